@@ -1,0 +1,56 @@
+"""The `tfbridge` command. Each subcommand is a module with `main(arguments) -> status`."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import tfbridge
+from tfbridge.errors import Error, did_you_mean
+
+COMMANDS = {
+    "inspect": "show a model's signatures, variables and ops",
+    "run": "run a model on arrays from files",
+    "compile": "export a model as StableHLO",
+    "opt": "run passes on MLIR, as tf-opt does",
+    "translate": "convert between TensorFlow's formats and MLIR, as tf-mlir-translate does",
+}
+_INTERRUPTED = 130
+
+
+def _usage() -> str:
+    listed = "".join(f"  {name:<11}{summary}\n" for name, summary in COMMANDS.items())
+    return f"usage: tfbridge COMMAND [--help] ...\n\n{tfbridge.__doc__}\n\ncommands:\n{listed}"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command in this process, and returns its exit status."""
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "-help", "--help", "-version", "--version"):
+        print(f"tfbridge {tfbridge.__version__}" if "version" in command else _usage().rstrip())
+        return 0
+    try:
+        if command not in COMMANDS:
+            hint = did_you_mean(command, COMMANDS) or f"; choose from {', '.join(COMMANDS)}"
+            raise Error(f"there is no command '{command}'{hint}")
+        status: int = importlib.import_module(f"{__name__}.{command}").main(arguments)
+    except SystemExit as stop:  # argparse, after --help or a bad option.
+        return stop.code if isinstance(stop.code, int) else 1
+    except Error as error:
+        from tfbridge.cli.terminal import report
+
+        report(error)
+        return 1
+    return status
+
+
+def console_main() -> int:
+    try:
+        status = main()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status

@@ -1,0 +1,122 @@
+"""`tfbridge opt`: parse MLIR, run passes, print."""
+
+import contextlib
+import textwrap
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import tfbridge.pipelines  # noqa: F401
+from tfbridge.cli.llvm_flags import CommandLine, Flag, describe_flags, parse_flags
+from tfbridge.cli.mlir_tool import COMMON_FLAGS, MlirTool
+from tfbridge.cli.terminal import read_input, say
+from tfbridge.errors import Error, did_you_mean
+from tfbridge.files import decode_text
+from tfbridge.ir import Operation
+from tfbridge.ir.pass_manager import (
+    Nested,
+    PassManager,
+    Step,
+    anchored_on,
+    make_step,
+    parse_pipeline,
+    paused_collection,
+)
+from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
+
+FLAGS = COMMON_FLAGS | {
+    "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),
+    "verify-each": Flag("Verify the IR after each pass (the default)."),
+    "mlir-print-ir-before": Flag("Print the IR to standard error before these passes.", "A,B"),
+    "mlir-print-ir-after": Flag("Print the IR to standard error after these passes.", "A,B"),
+    "mlir-print-ir-before-all": Flag("Print the IR before every pass."),
+    "mlir-print-ir-after-all": Flag("Print the IR after every pass."),
+    "mlir-timing": Flag("Report the time that parsing, each pass and printing take."),
+}
+
+
+def main(arguments: Sequence[str]) -> int:
+    flags = parse_flags(arguments, FLAGS)
+    if flags.on("help"):
+        print(_help(), end="")
+        return 0
+    steps, tool, timer = _steps(flags), MlirTool(flags), _Timer()
+    instruments = [_Dumper(tool).around, lambda action, _: timer.timing(action.flag)]
+    manager = PassManager(flags.on("verify-each", default=True), instruments)
+
+    def convert(text: str, first_line: int) -> str:
+        with timer.timing("(parse)"):
+            module = tool.parse(text, first_line)
+        manager.run(module, anchored_on(module, steps))
+        with timer.timing("(print)"):
+            return tool.print(module)
+
+    with paused_collection():
+        status = tool.process(decode_text(read_input(flags.input)), convert)
+    if flags.on("mlir-timing"):
+        say(timer.report())
+    return status
+
+
+def _steps(flags: CommandLine) -> Sequence[Step | Nested]:
+    for name, _ in flags.others:
+        if find_pass(name) is None:
+            known = [*FLAGS, *(each.flag for each in all_passes())]
+            hint = did_you_mean(name, known, "-") or "; --help lists them"
+            raise Error(f"there is no pass or flag -{name}{hint}")
+    if "pass-pipeline" not in flags.values:
+        return [make_step(name, options) for name, options in flags.others]
+    if flags.others:
+        raise Error(f"-{flags.others[0][0]} cannot go with -pass-pipeline; put it in the pipeline")
+    return parse_pipeline(flags.text("pass-pipeline"))
+
+
+class _Dumper:
+    def __init__(self, tool: MlirTool) -> None:
+        self._tool = tool
+        self._chosen = {
+            when: {
+                get_pass(name).flag
+                for listed in tool.flags.values.get(f"mlir-print-ir-{when}", ())
+                for name in listed.split(",")
+            }
+            for when in ("before", "after")
+        }
+
+    @contextlib.contextmanager
+    def around(self, action: Pass, op: Operation) -> Iterator[None]:
+        self._dump("before", action, op)
+        yield
+        self._dump("after", action, op)
+
+    def _dump(self, when: str, action: Pass, op: Operation) -> None:
+        if self._tool.flags.on(f"mlir-print-ir-{when}-all") or action.flag in self._chosen[when]:
+            title = f"// -----// IR Dump {when.title()} {action.flag} //----- //"
+            say(f"{title}\n{self._tool.print(op)}")
+
+
+class _Timer:
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    @contextlib.contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._seconds[name] += time.perf_counter() - start
+
+    def report(self) -> str:
+        total = sum(self._seconds.values())
+        rows = [*self._seconds.items(), ("total", total)]
+        return "\n".join(f"{s:10.4f} s {s / (total or 1):7.1%}  {name}" for name, s in rows)
+
+
+def _help() -> str:
+    text = "usage: tfbridge opt [FLAGS] [-PASS[='option=value ...']]... [FILE]\n\n"
+    text += f"Flags take one dash or two.\n\nflags:\n{describe_flags(FLAGS)}\npasses:\n"
+    for each in all_passes():
+        text += f"  {', '.join(f'-{name}' for name in (each.flag, *each.aliases))}\n"
+        text += textwrap.indent(textwrap.fill(each.summary, 94), " " * 6) + "\n"
+        if each.options:
+            text += textwrap.indent(textwrap.fill(each.describe_options(), 92), " " * 8) + "\n"
+    return text

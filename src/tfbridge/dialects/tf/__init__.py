@@ -1,0 +1,52 @@
+"""TensorFlow's ops. Passes use this as `tf.build(...)`, `tf.constant_array(...)` and so on."""
+
+from tfbridge.dialects.tf import dialect as dialect
+from tfbridge.dialects.tf.arguments import attribute, named_operands, named_results
+from tfbridge.dialects.tf.attributes import FuncAttr, ShapeAttr
+from tfbridge.dialects.tf.building import build, build_op, constant
+from tfbridge.dialects.tf.calling import Const, Invalid
+from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
+from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.types import (
+    RefType,
+    ResourceType,
+    VariantType,
+    compatible,
+    is_resource,
+    is_variant,
+    refine,
+    resource,
+    string,
+    subtype,
+    variant,
+)
+from tfbridge.ir.loading import import_submodules
+
+__all__ = [
+    "Const",
+    "FuncAttr",
+    "Invalid",
+    "RefType",
+    "ResourceType",
+    "ShapeAttr",
+    "VariantType",
+    "attribute",
+    "build",
+    "build_op",
+    "compatible",
+    "constant",
+    "constant_array",
+    "constant_ints",
+    "is_resource",
+    "is_variant",
+    "named_operands",
+    "named_results",
+    "op_def",
+    "refine",
+    "resource",
+    "string",
+    "subtype",
+    "variant",
+]
+
+import_submodules(f"{__name__}.ops")

@@ -1,0 +1,39 @@
+"""TensorFlow's attributes, spelled `#tf_type.*`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from tfbridge.ir import Attribute, DialectAttribute, Shape, SymbolRef, spell_attribute
+from tfbridge.ir.types import spell_dims
+
+
+@dataclass(frozen=True)
+class ShapeAttr(DialectAttribute):
+    shape: Shape
+
+    def __str__(self) -> str:
+        return f"#tf_type.shape<{'*' if self.shape is None else 'x'.join(spell_dims(self.shape))}>"
+
+
+@dataclass(frozen=True)
+class FuncAttr(DialectAttribute):
+    """A function together with the attributes to instantiate it with."""
+
+    symbol: SymbolRef
+    attributes: Mapping[str, Attribute] = field(default_factory=dict, hash=False)
+
+    @property
+    def name(self) -> str:
+        return self.symbol.name
+
+    def members(self) -> Iterable[Attribute]:
+        return self.symbol, dict(self.attributes)
+
+    def with_members(self, members: Iterable[Attribute]) -> FuncAttr:
+        return FuncAttr(*members)
+
+    def __str__(self) -> str:
+        symbol = spell_attribute(self.symbol) if self.name else '""'
+        return f"#tf_type.func<{symbol}, {spell_attribute(dict(self.attributes))}>"

@@ -1,0 +1,132 @@
+"""Calling a plain Python function for an op. Evaluators, lowerings and kernels share this form.
+
+Operands are positional, with a list for each list. Attributes are keywords, under TensorFlow's
+names: types come as NumPy dtypes, shapes as tuples, and tensors as arrays.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Annotated, Any, TypeAlias
+
+from tfbridge.dialects.tf.arguments import attribute, group
+from tfbridge.dialects.tf.attributes import ShapeAttr
+from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.ir import Array, Attribute, DenseElements, Operation, Type, attribute_key
+
+_CONST_MARK = object()
+Const: TypeAlias = Annotated[Array, _CONST_MARK]
+"""Annotates an operand whose value must be known at compile time; it comes as a NumPy array."""
+
+# These steer TensorFlow's choice of kernel or its gradients, and never a result.
+HINTS = frozenset(
+    {
+        "grad_a",
+        "grad_b",
+        "grad_x",
+        "grad_y",
+        "parallel_iterations",
+        "use_cudnn_on_gpu",
+        "use_locking",
+        "validate_indices",
+    }
+)
+
+
+class Invalid(Exception):
+    """The op's operands or attributes make no sense. The text continues "'tf.Op' ..."."""
+
+
+def plain(value: Attribute) -> Any:
+    if isinstance(value, Type):
+        return value.dtype
+    if isinstance(value, ShapeAttr):
+        return value.shape
+    if isinstance(value, DenseElements):
+        return value.array
+    if isinstance(value, (tuple, list)):
+        return tuple(map(plain, value))
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    return value
+
+
+class OpFunction:
+    """A function, and how to fill its parameters from an op."""
+
+    def __init__(
+        self, function: Callable[..., Any], ignores: Collection[str] = (), leading: int = 0
+    ) -> None:
+        """`ignores` are attributes that cannot change its result; `leading` parameters are not
+        operands."""
+        self.function = function
+        self._ignores = HINTS.union(ignores)
+        self._leading = leading
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())[self._leading :]
+
+    @cached_property
+    def _keywords(self) -> dict[str, inspect.Parameter]:
+        return {each.name: each for each in self._parameters if each.kind is each.KEYWORD_ONLY}
+
+    @cached_property
+    def _constant_parameters(self) -> list[int]:
+        return [
+            number
+            for number, each in enumerate(self._parameters)
+            if each.kind is each.POSITIONAL_OR_KEYWORD and _is_const(each.annotation)
+        ]
+
+    def grouped(self, op: Operation, operands: Sequence[Any]) -> list[Any]:
+        """The positional arguments, from one item for each operand."""
+        definition = op_def(op.name)
+        return group(op, definition.inputs, operands, "operand") if definition else list(operands)
+
+    def constant_operands(self, op: Operation) -> list[int]:
+        """The numbers of the operands that it takes as `Const`."""
+        if not self._constant_parameters:
+            return []
+        grouped = self.grouped(op, range(len(op.operands)))
+        entries = [grouped[number] for number in self._constant_parameters if number < len(grouped)]
+        return [n for entry in entries for n in (entry if isinstance(entry, list) else [entry])]
+
+    def keywords(self, op: Operation) -> dict[str, Any]:
+        """Raises `Invalid` rather than drop an attribute that could change the result."""
+        definition = op_def(op.name)
+        declared = definition.attrs if definition else {}
+        for name, value in op.attributes.items():
+            if definition and name in declared and name not in self._keywords:
+                harmless = name in self._ignores or name in definition.structural_attrs
+                if not harmless and attribute_key(value) != attribute_key(declared[name].default):
+                    raise Invalid(f"is not supported with the attribute {name} = {plain(value)!r}")
+        return {
+            name: plain(attribute(op, name))
+            for name, each in self._keywords.items()
+            if name in declared or name in op.attributes or each.default is each.empty
+        }
+
+
+def _is_const(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return re.search(r"\bConst\b", annotation) is not None
+    return annotation is _CONST_MARK or any(map(_is_const, _inner(annotation)))
+
+
+def _inner(annotation: Any) -> tuple[Any, ...]:
+    return (*getattr(annotation, "__metadata__", ()), *getattr(annotation, "__args__", ()))
+
+
+def as_results(returned: Any) -> list[Any]:
+    """One item for each result, from a value, a tuple of values and lists, or None."""
+    if returned is None:
+        return []
+    if not isinstance(returned, (tuple, list)):
+        return [returned]
+    return [item for entry in returned for item in as_results(entry)]

@@ -1,0 +1,69 @@
+"""The `tf` dialect: specs made from the op table, and what all its ops share."""
+
+from tfbridge.dialects.tf.arguments import list_lengths
+from tfbridge.dialects.tf.op_defs import OpDef, op_def
+from tfbridge.dialects.tf.types import resource
+from tfbridge.ir import (
+    Attribute,
+    Builder,
+    DenseElements,
+    Dialect,
+    Operation,
+    OpSpec,
+    TensorType,
+    Type,
+    Value,
+    constant_builder,
+    result_names,
+)
+
+
+def _is_pure(definition: OpDef) -> bool:
+    if definition.declaration:
+        return definition.has_trait("Pure")
+    arguments = (*definition.inputs, *definition.outputs)
+    touches_state = any(each.is_ref or each.element is resource for each in arguments)
+    calls = any("func" in each.kind for each in definition.attrs.values())
+    return bool(definition.outputs) and not (definition.stateful or touches_state or calls)
+
+
+def _look_up(name: str) -> OpSpec | None:
+    if (definition := op_def(name)) is None:
+        return None
+    declaration = definition.declaration
+    return OpSpec(
+        name,
+        regions=declaration.regions if declaration else None,
+        properties=frozenset(declaration.properties if declaration else ()),
+        pure=_is_pure(definition),
+        constant=name == "tf.Const",
+        commutative=definition.has_trait("IsCommutative"),
+        terminator=definition.has_trait("IsTerminator"),
+        single_block=declaration is not None,
+    )
+
+
+dialect = Dialect("tf", allows_unknown_ops=True, look_up=_look_up)
+
+
+@result_names("tf.*")
+def _name_results(op: Operation) -> dict[int, str]:
+    if op.name == "tf.Const":
+        return {0: "cst"}
+    definition = op_def(op.name)
+    if not definition or not definition.declaration or not definition.has_trait("NamesResults"):
+        return {}
+    names, start = {}, 0
+    outputs = definition.declaration.outputs
+    for output, length in zip(outputs, list_lengths(op, outputs, "result"), strict=True):
+        if length:
+            names[start] = output.name
+        start += length
+    return names
+
+
+@constant_builder("tf.*")
+def _build_constant(b: Builder, value: Attribute, type: Type) -> Value | None:
+    if isinstance(value, DenseElements) and isinstance(type, TensorType):
+        return b.value("tf.Const", (), type, value=value)
+    return None

@@ -1,0 +1,19 @@
+"""The one kind of failure that users see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of every refusal and run-time failure. It says where, what, and what to do."""
+
+
+def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
+    """A suggestion to append to a message about an unknown name; empty if nothing is close."""
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean '{prefix}{close[0]}'?" if close else ""
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 operand`, `2 operands`."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

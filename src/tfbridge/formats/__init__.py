@@ -1,0 +1,1 @@
+"""TensorFlow's files: reading, writing, importing and exporting."""

@@ -1,0 +1,26 @@
+"""How a lower layer gets what only a higher one knows, without importing it."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Capability(Generic[T]):
+    """A service that the caller of a pipeline may lend to its passes, for this thread only."""
+
+    def __init__(self, name: str, default: T) -> None:
+        self._current = ContextVar(name, default=default)
+
+    def get(self) -> T:
+        return self._current.get()
+
+    @contextlib.contextmanager
+    def provided(self, service: T) -> Iterator[None]:
+        token = self._current.set(service)
+        try:
+            yield
+        finally:
+            self._current.reset(token)

@@ -1,0 +1,9 @@
+"""Importing the modules of a package for what they register."""
+
+import importlib
+import pkgutil
+
+
+def import_submodules(package: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")

@@ -1,0 +1,92 @@
+"""Where an op came from: a place in a file, or a node of a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+class Location:
+    __slots__ = ()
+
+    def parts(self) -> Iterable[Location]:
+        return ()
+
+    def walk(self) -> Iterator[Location]:
+        pending = [self]
+        while pending:
+            yield (location := pending.pop())
+            pending += reversed(list(location.parts()))
+
+    @property
+    def node_name(self) -> str | None:
+        """The graph node that this names, without the function it lies in."""
+        for location in self.walk():
+            # Imported graphs name the op type too, with a colon after it.
+            if isinstance(location, NameLoc) and not location.name.endswith(":"):
+                return location.name.partition("@")[0]
+        return None
+
+    @property
+    def in_file(self) -> FileLoc | None:
+        return next((each for each in self.walk() if isinstance(each, FileLoc)), None)
+
+    def describe(self) -> str:
+        """How a message refers to this place; empty if it is unknown."""
+        if place := self.in_file:
+            return f"{place.file}:{place.line}:{place.column}"
+        return self.node_name or ""
+
+
+@dataclass(frozen=True, slots=True)
+class UnknownLoc(Location):
+    pass
+
+
+UNKNOWN = UnknownLoc()
+
+
+@dataclass(frozen=True, slots=True)
+class FileLoc(Location):
+    file: str
+    line: int
+    column: int
+
+
+@dataclass(frozen=True, slots=True)
+class NameLoc(Location):
+    name: str
+    child: Location = UNKNOWN
+
+    def parts(self) -> Iterable[Location]:
+        return (self.child,)
+
+
+@dataclass(frozen=True, slots=True)
+class CallSiteLoc(Location):
+    callee: Location
+    caller: Location
+
+    def parts(self) -> Iterable[Location]:
+        return self.callee, self.caller
+
+
+@dataclass(frozen=True, slots=True)
+class FusedLoc(Location):
+    locations: tuple[Location, ...]
+    metadata: Any = None
+
+    def parts(self) -> Iterable[Location]:
+        return self.locations
+
+
+def fuse(locations: Iterable[Location]) -> Location:
+    """One location for an op that stands for several."""
+    flat: dict[Location, None] = {}
+    for location in locations:
+        if isinstance(location, FusedLoc) and location.metadata is None:
+            flat.update(dict.fromkeys(location.locations))
+        elif location != UNKNOWN:
+            flat[location] = None
+    return FusedLoc(tuple(flat)) if len(flat) > 1 else next(iter(flat), UNKNOWN)

@@ -1,0 +1,296 @@
+"""Builtin types. They are interned, so equal types are one object and compare in O(1)."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+
+Dim = int | None
+"""A dimension's size; None is `?`."""
+Shape = tuple[Dim, ...] | None
+"""None is an unknown rank."""
+
+
+class _Interned(type):
+    def __init__(cls, *args: Any) -> None:
+        super().__init__(*args)
+        cls._instances: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        if not keywords:
+            try:
+                return cls._instances[args]
+            except (KeyError, TypeError):
+                pass
+        fresh = super().__call__(*args, **keywords)
+        fields = tuple(getattr(fresh, field.name) for field in dataclasses.fields(fresh))
+        shared = cls._instances.setdefault(fields, fresh)
+        if not keywords and args == fields[: len(args)]:
+            cls._instances[fields[: len(args)]] = shared
+        return shared
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Type(metaclass=_Interned):
+    """Subclass as a dataclass with `frozen=True, eq=False, repr=False`, and define `spell`."""
+
+    def spell(self) -> str:
+        raise NotImplementedError
+
+    @cached_property
+    def text(self) -> str:
+        return self.spell()
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return self.text
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """How NumPy holds the elements. Whatever is not a number is an object."""
+        return np.dtype(object)
+
+    # Every type answers as a tensor would, so that passes need no casts to ask.
+
+    @property
+    def shape(self) -> Shape:
+        return None
+
+    @property
+    def element(self) -> Type:
+        return self
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @cached_property
+    def is_static(self) -> bool:
+        return self.shape is not None and None not in self.shape
+
+    @cached_property
+    def dims(self) -> tuple[int, ...]:
+        """The shape of a type that is known to be static."""
+        if self.shape is None or not self.is_static:
+            raise ValueError(f"{self} has no static shape")
+        return tuple(size for size in self.shape if size is not None)
+
+    @property
+    def size(self) -> int:
+        """The number of elements of a type that is known to be static."""
+        return math.prod(self.dims)
+
+    def with_shape(self, shape: Iterable[Dim] | None) -> TensorType:
+        return TensorType(None if shape is None else tuple(shape), self.element)
+
+    def with_element(self, element: Type) -> TensorType:
+        return TensorType(self.shape, element)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IntegerType(Type):
+    width: int
+    sign: Literal["i", "si", "ui"] = "i"
+
+    def spell(self) -> str:
+        return f"{self.sign}{self.width}"
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.sign == "ui"
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if self.width == 1:
+            return np.dtype(np.bool_)
+        stem = "uint" if self.is_unsigned else "int"
+        if self.width in (2, 4):
+            return np.dtype(f"{stem}{self.width}")  # ml_dtypes registers these names.
+        return np.dtype(f"{stem}{next((n for n in (8, 16, 32) if self.width <= n), 64)}")
+
+
+FLOAT_DTYPES: dict[str, Any] = {
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E3M4": ml_dtypes.float8_e3m4,
+    "f8E4M3": ml_dtypes.float8_e4m3,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FloatType(Type):
+    name: str
+
+    def spell(self) -> str:
+        return self.name
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = np.dtype(FLOAT_DTYPES[self.name])
+        return dtype
+
+    @property
+    def width(self) -> int:
+        return int(ml_dtypes.finfo(self.dtype).bits)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComplexType(Type):
+    part: Type
+
+    def spell(self) -> str:
+        return f"complex<{self.part}>"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.complex128 if self.part is f64 else np.complex64)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IndexType(Type):
+    def spell(self) -> str:
+        return "index"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NoneType(Type):
+    def spell(self) -> str:
+        return "none"
+
+
+def spell_dims(shape: Iterable[Dim]) -> list[str]:
+    return ["?" if size is None else str(size) for size in shape]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapedType(Type):
+    _shape: Shape
+    _element: Type
+    encoding: Any = None
+
+    def __post_init__(self) -> None:
+        if self._shape is not None:
+            plain = tuple(size if size is None else int(size) for size in self._shape)
+            object.__setattr__(self, "_shape", plain)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def element(self) -> Type:
+        return self._element
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._element.dtype
+
+    def _parameters(self) -> str:
+        sizes = ["*"] if self._shape is None else spell_dims(self._shape)
+        encoding = "" if self.encoding is None else f", {self.encoding}"
+        return "x".join([*sizes, self._element.text]) + encoding
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TensorType(ShapedType):
+    """`TensorType((2, None), f32)` is `tensor<2x?xf32>`."""
+
+    def spell(self) -> str:
+        return f"tensor<{self._parameters()}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VectorType(ShapedType):
+    def spell(self) -> str:
+        return f"vector<{self._parameters()}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MemRefType(ShapedType):
+    def spell(self) -> str:
+        return f"memref<{self._parameters()}>"
+
+
+def spell_types(types: Iterable[Type]) -> str:
+    return ", ".join([each.text for each in types])
+
+
+def spell_results(types: Iterable[Type]) -> str:
+    """What follows an arrow: one type alone, or a list in parentheses."""
+    listed = list(types)
+    if len(listed) == 1 and not isinstance(listed[0], FunctionType):
+        return listed[0].text
+    return f"({spell_types(listed)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionType(Type):
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def spell(self) -> str:
+        return f"({spell_types(self.inputs)}) -> {spell_results(self.results)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TupleType(Type):
+    members: tuple[Type, ...]
+
+    def spell(self) -> str:
+        return f"tuple<{spell_types(self.members)}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OpaqueType(Type):
+    """A dialect type that is known only by its spelling, `!` included."""
+
+    spelling: str
+
+    def spell(self) -> str:
+        return self.spelling
+
+
+i1, i8, i16, i32, i64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
+ui8, ui16, ui32, ui64 = (IntegerType(width, "ui") for width in (8, 16, 32, 64))
+f16, bf16, f32, f64 = (FloatType(name) for name in ("f16", "bf16", "f32", "f64"))
+complex64, complex128 = ComplexType(f32), ComplexType(f64)
+index = IndexType()
+
+_NUMERIC_TYPES: dict[np.dtype[Any], Type] = {
+    each.dtype: each
+    for each in (
+        i1,
+        *(IntegerType(width) for width in (2, 4, 8, 16, 32, 64)),
+        *(IntegerType(width, "ui") for width in (2, 4, 8, 16, 32, 64)),
+        *map(FloatType, FLOAT_DTYPES),
+        complex64,
+        complex128,
+    )
+}
+
+
+def numeric_type(dtype: Any) -> Type:
+    """The element type for a NumPy dtype of numbers or booleans."""
+    return _NUMERIC_TYPES[np.dtype(dtype)]

@@ -1,0 +1,1 @@
+"""Fallback kernels: each op as a short JAX function, in files by family."""

@@ -1,0 +1,1 @@
+"""The passes that lower `tf` to StableHLO."""

@@ -1,0 +1,1 @@
+"""Passes on `tf_executor` graphs and islands."""

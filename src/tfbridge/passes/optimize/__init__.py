@@ -1,0 +1,1 @@
+"""Passes that keep results and make programs faster."""

@@ -1,0 +1,1 @@
+"""Passes on variables, stacks, lists and saved-model state."""
