@@ -1,0 +1,96 @@
+from collections.abc import Sequence
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import (
+    Attribute,
+    Block,
+    Builder,
+    Operation,
+    Region,
+    TensorType,
+    Value,
+    i1,
+    module_pass,
+    symbol_name,
+)
+
+_PREDICATE = TensorType((), i1)
+_GENERATOR = "tf.GeneratorDataset"
+_GENERATOR_FUNCTIONS = ("init_func", "next_func", "finalize_func")
+
+
+@module_pass("tf-functional-control-flow-to-regions")
+def functional_control_flow_to_regions(
+    module: Operation, *, allow_passthrough_args: bool = False
+) -> None:
+    """Turns If, Case, While and GeneratorDataset into ops whose regions call their functions.
+
+    With `allow-passthrough-args`, a loop's condition also yields its arguments, for the body.
+    """
+    for op in module.walk(*calls.IFS, *calls.CASES, *calls.WHILES, _GENERATOR):
+        if op.name in calls.WHILES:
+            converted = _convert_loop(op, allow_passthrough_args)
+        elif op.name == _GENERATOR:
+            converted = _convert_generator(op)
+        else:
+            converted = _convert_conditional(op)
+        calls.copy_placement(op, converted)
+        op.replace(converted.results)
+
+
+def _convert_conditional(op: Operation) -> Operation:
+    functions = calls.branch_functions(op)
+    regions = [_calling_region(op, function, op.operands[1:]) for function in functions]
+    attributes: dict[str, Attribute] = {"is_stateless": calls.is_stateless(op)}
+    b, name, selector = Builder.before(op), calls.CASE_REGION, op.operands[0]
+    if op.name in calls.IFS:
+        name, selector = calls.IF_REGION, _as_predicate(op, selector)
+        attributes["_then_func_name"], attributes["_else_func_name"] = map(symbol_name, functions)
+    return b.create(name, [selector], op.result_types, attributes, regions)
+
+
+def _convert_loop(op: Operation, pass_through: bool) -> Operation:
+    condition, body = (_calling_region(op, function) for function in calls.loop_functions(op))
+    end = condition.entry.terminator
+    forwarded = condition.entry.arguments if pass_through else []
+    end.set_operands([_as_predicate(end, end.operands[0]), *forwarded])
+    attributes = {
+        "is_stateless": calls.is_stateless(op),
+        "parallel_iterations": op.attributes.get("parallel_iterations", 10),
+        **_kept(op, "shape_invariant"),
+    }
+    b = Builder.before(op)
+    return b.create(calls.WHILE_REGION, op.operands, op.result_types, attributes, [condition, body])
+
+
+def _convert_generator(op: Operation) -> Operation:
+    regions = [_calling_region(op, calls.function_of(op, name)) for name in _GENERATOR_FUNCTIONS]
+    attributes = _kept(op, "output_types", "output_shapes", "metadata", "operandSegmentSizes")
+    b = Builder.before(op)
+    return b.create("tf.GeneratorDatasetRegion", op.operands, op.result_types, attributes, regions)
+
+
+def _kept(op: Operation, *names: str) -> dict[str, Attribute]:
+    return {name: op.attributes[name] for name in names if name in op.attributes}
+
+
+def _calling_region(
+    op: Operation, function: Operation, arguments: Sequence[Value] | None = None
+) -> Region:
+    """With no `arguments`, the region takes those of the function as its own."""
+    block = Block()
+    if arguments is None:
+        inputs = func.function_type(function).inputs
+        arguments = [block.add_argument(type, op.location) for type in inputs]
+    b = Builder.at_end(block, op.location)
+    b.create(calls.YIELD, calls.build_call(b, function, arguments).results)
+    return Region(block)
+
+
+def _as_predicate(user: Operation, value: Value) -> Value:
+    if value.type is _PREDICATE:
+        return value
+    converted = Builder.before(user).create("tf.ToBool", [value], [_PREDICATE])
+    calls.copy_placement(user, converted)
+    return converted.result
