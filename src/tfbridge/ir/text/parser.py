@@ -111,6 +111,11 @@ class Parser(AttributeParser):
             raise self.error(message, at=use.position)
         return value
 
+    def defined_type(self, use: Use) -> Type | None:
+        """For syntax that leaves an operand's type out. None if its definition is yet to come."""
+        group = self._values.defined.get(use.name)
+        return None if group is None else self._member(use, group).type
+
     def resolve_all(self, uses: Sequence[Use], types: Sequence[Type]) -> list[Value]:
         if len(uses) != len(types):
             message = f"the op has {plural(len(uses), 'operand')} but {plural(len(types), 'type')}"

@@ -1,0 +1,58 @@
+"""Making graphs and islands, and taking them apart."""
+
+from collections.abc import Iterable, Sequence
+
+from tfbridge.dialects.tf_executor.ops import FETCH, GRAPH, ISLAND, YIELD, control
+from tfbridge.ir import Block, Builder, Operation, Region, Value
+
+
+def build_graph(b: Builder, nodes: Block, fetches: Sequence[Value]) -> Operation:
+    """A graph round `nodes`, to which this adds the fetch. Controls come last in `fetches`."""
+    nodes.append(Operation(FETCH, fetches, location=b.location))
+    types = [value.type for value in fetches if value.type is not control]
+    return b.create(GRAPH, (), types, regions=[Region(nodes)])
+
+
+def build_island(
+    b: Builder, ops: Iterable[Operation], outputs: Sequence[Value], controls: Iterable[Value] = ()
+) -> Operation:
+    """Moves `ops` into a new island that yields `outputs`. Their uses are left as they are."""
+    body = Block()
+    types = [*(value.type for value in outputs), control]
+    island = b.create(ISLAND, controls, types, regions=[Region(body)])
+    for op in ops:
+        body.append(op)
+    body.append(Operation(YIELD, outputs, location=b.location))
+    return island
+
+
+def wrap(b: Builder, op: Operation, controls: Iterable[Value] = ()) -> Operation:
+    """Moves `op` into a new island at its location, which takes over the uses of its results."""
+    uses = [result.uses for result in op.results]
+    island = build_island(Builder(b.block, b.anchor, op.location), [op], op.results, controls)
+    for output, its_uses in zip(island.results, uses, strict=False):
+        for user, number in its_uses:
+            user.set_operand(number, output)
+    return island
+
+
+def add_control_inputs(node: Operation, controls: Iterable[Value]) -> None:
+    """Appends those that it does not have yet."""
+    present = set(node.operands)
+    for value in controls:
+        if value not in present:
+            present.add(value)
+            node.append_operand(value)
+
+
+def inline_graph(graph: Operation) -> None:
+    """Replaces a graph of islands by their ops. Their order already obeys the control edges."""
+    block, fetch = graph.block, graph.body.terminator
+    for island in graph.body.without_terminator:
+        end = island.body.terminator
+        for output, value in zip(island.results, end.operands, strict=False):
+            output.replace_uses(value)
+        for op in island.body:
+            if op is not end:
+                block.insert(op, graph)
+    graph.replace(fetch.operands[: len(graph.results)])

@@ -1,0 +1,17 @@
+from tfbridge.dialects import tf_executor
+from tfbridge.ir import Operation, function_pass
+
+
+@function_pass("tf-executor-to-functional-conversion")
+def executor_to_functional_conversion(function: Operation) -> None:
+    """Removes graphs and islands, leaving their ops as straight-line code."""
+    graphs = list(function.walk(tf_executor.GRAPH, post_order=True))
+    for graph in graphs:
+        for node in graph.body.without_terminator:
+            if node.name != tf_executor.ISLAND:
+                raise node.error(
+                    "is TF1 control flow, which has no meaning outside a graph",
+                    "run tf-functionalize-control-flow first",
+                )
+    for graph in graphs:
+        tf_executor.inline_graph(graph)
