@@ -68,7 +68,7 @@ def check(holds: ArrayLike, message: str, detail: ArrayLike = 0) -> None:
     """Makes the call fail unless every element of `holds` is true.
 
     `message` continues "'tf.Op' ...". A `{}` in it shows the integer `detail`, which broadcasts
-    against `holds`, at the first element that fails. The kernel still runs to its end, so it must
+    against `holds`, at an element that fails. The kernel still runs to its end, so it must
     be safe on bad values. Call this from the kernel itself, not from inside a JAX loop or `vmap`.
     """
     if (checks := _CHECKS.get()) is not None:
