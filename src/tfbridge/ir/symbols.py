@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from tfbridge.ir.attributes import Attribute, DenseArray, DialectAttribute, SymbolRef
 from tfbridge.ir.core import Operation
+from tfbridge.ir.registry import find_dialect
 
 
 def symbol_name(op: Operation) -> str:
@@ -20,6 +21,11 @@ def symbol_table(op: Operation) -> Operation:
     while not op.spec.symbol_table and (parent := op.parent_op) is not None:
         op = parent
     return op
+
+
+def may_hide_symbols(op: Operation) -> bool:
+    """Whether it could be a symbol table, for all that is known of its dialect."""
+    return len(op.regions) == 1 and find_dialect(op.spec.dialect) is None
 
 
 def lookup_symbol(origin: Operation, reference: SymbolRef | str) -> Operation | None:

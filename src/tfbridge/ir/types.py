@@ -180,6 +180,22 @@ class NoneType(Type):
         return "none"
 
 
+def shapes_compatible(first: Shape, second: Shape) -> bool:
+    """Whether one tensor could have both."""
+    if first is None or second is None:
+        return True
+    return len(first) == len(second) and all(
+        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
+    )
+
+
+def refine_shape(first: Shape, second: Shape) -> Shape:
+    """All that two compatible shapes know."""
+    if first is None or second is None:
+        return second if first is None else first
+    return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
+
+
 def spell_dims(shape: Iterable[Dim]) -> list[str]:
     return ["?" if size is None else str(size) for size in shape]
 

@@ -6,7 +6,7 @@ from tfbridge.errors import plural
 from tfbridge.ir.core import Block, Operation, Value
 from tfbridge.ir.diagnostics import error_at, for_each
 from tfbridge.ir.dominance import Dominance
-from tfbridge.ir.registry import Hook
+from tfbridge.ir.registry import Hook, find_dialect
 
 verifier = Hook[Callable[[Operation], None]]()
 """Raises `op.error(...)`. Runs before the ops inside are verified, but after its block's shape."""
@@ -29,6 +29,7 @@ def _verify_op(op: Operation) -> None:
         check(op)
     for name in op.attributes:
         if "." in name:
+            find_dialect(name.partition(".")[0])  # Loading it registers its checks.
             for check_attribute in attribute_verifier.all(name):
                 check_attribute(op, name)
     if not op.regions:

@@ -22,6 +22,7 @@ from tfbridge.ir import (
     spell_types,
     verifier,
 )
+from tfbridge.ir.registry import find_dialect
 
 argument_attribute_verifier = Hook[Callable[[Operation, int, str], None]]()
 """Checks an attribute on an argument: (function, argument number, name). Keyed by that name."""
@@ -43,7 +44,7 @@ dialect.declare("return", results=0, terminator=True, pure=True, parents=(FUNC,)
 
 
 @verifier(FUNC)
-def _verify_function(op: Operation) -> None:
+def verify_signature(op: Operation) -> None:
     signature = op.attributes.get("function_type")
     if not isinstance(op.attributes.get("sym_name"), str):
         raise op.error("needs a string attribute sym_name")
@@ -57,17 +58,27 @@ def _verify_function(op: Operation) -> None:
         raise op.error(
             f"has the type {signature}, but takes ({spell_types(op.body.argument_types)})"
         )
-    for noun, types, dictionaries, hook in (
-        ("argument", signature.inputs, argument_attributes(op), argument_attribute_verifier),
-        ("result", signature.results, result_attributes(op), result_attribute_verifier),
+    for noun, dictionaries in (
+        ("argument", argument_attributes(op)),
+        ("result", result_attributes(op)),
     ):
-        well_formed = isinstance(dictionaries, tuple) and len(dictionaries) == len(types)
+        count = len(signature.inputs if noun == "argument" else signature.results)
+        well_formed = isinstance(dictionaries, tuple) and len(dictionaries) == count
         if not well_formed or not all(isinstance(each, dict) for each in dictionaries):
             raise op.error(f"needs one dictionary of attributes for each {noun}")
+
+
+@verifier(FUNC)
+def _verify_dialect_attributes(op: Operation) -> None:
+    for noun, dictionaries, hook in (
+        ("argument", argument_attributes(op), argument_attribute_verifier),
+        ("result", result_attributes(op), result_attribute_verifier),
+    ):
         for number, dictionary in enumerate(dictionaries):
             for name in dictionary:
                 if "." not in name:
                     raise op.error(f"has '{name}' on {noun} {number}, with no dialect's prefix")
+                find_dialect(name.partition(".")[0])  # Loading it registers its checks.
                 for check in hook.all(name):
                     check(op, number, name)
 

@@ -10,6 +10,8 @@ import numpy as np
 from tfbridge import ir
 from tfbridge.errors import Error
 from tfbridge.ir import FloatType, IntegerType, Shape, TensorType, Type
+from tfbridge.ir.types import refine_shape as refine_shape
+from tfbridge.ir.types import shapes_compatible as shapes_compatible
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,22 +178,6 @@ def subtype(type: Type) -> Type | None:
     if isinstance(element, HandleType) and len(element.subtypes) == 1:
         return element.subtypes[0]
     return None
-
-
-def shapes_compatible(first: Shape, second: Shape) -> bool:
-    """Whether one tensor could have both."""
-    if first is None or second is None:
-        return True
-    return len(first) == len(second) and all(
-        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
-    )
-
-
-def refine_shape(first: Shape, second: Shape) -> Shape:
-    """All that two compatible shapes know."""
-    if first is None or second is None:
-        return second if first is None else first
-    return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
 
 
 def relax_shape(first: Shape, second: Shape) -> Shape:
