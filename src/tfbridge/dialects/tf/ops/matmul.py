@@ -1,0 +1,123 @@
+"""Matrix products and Einsum."""
+
+from collections import Counter
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.dimensions import (
+    Dims,
+    broadcast,
+    checker,
+    merge_dims,
+    with_min_rank,
+    with_rank,
+)
+from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.errors import plural
+from tfbridge.ir import ComplexType, Dim, Operation, Rewrite, Rewriter, Shape, canonicalizer
+
+_ELLIPSIS = "..."
+
+
+def _oriented(matrix: Dims, transposed: bool) -> Dims:
+    return (matrix[-1], matrix[-2]) if transposed else matrix[-2:]
+
+
+def _product(x: Dims, y: Dims) -> Dims:
+    merge_dims(x[1], y[0], "the inner dimensions of its matrices")
+    return x[0], y[1]
+
+
+@shape_rule("tf.MatMul", "tf.SparseMatMul", "tf._FusedMatMul")
+def _matmul_shape(op: Operation, known: Known) -> Shape:
+    return _product(
+        _oriented(with_rank(op.operands[0], 2, "a"), attribute(op, "transpose_a")),
+        _oriented(with_rank(op.operands[1], 2, "b"), attribute(op, "transpose_b")),
+    )
+
+
+def _batches_and_matrices(op: Operation) -> tuple[Shape, Dims, Dims] | None:
+    x, y = with_min_rank(op.operands[0], 2, "x"), with_min_rank(op.operands[1], 2, "y")
+    if x is None or y is None:
+        return None
+    if op.name == "tf.BatchMatMul":
+        for sizes in zip(x[:-2], y[:-2], strict=False):  # tf-opt lets the ranks differ.
+            merge_dims(*sizes, "the batch dimensions of its operands")
+    batch = broadcast(x[:-2], y[:-2])
+    return batch, _oriented(x, attribute(op, "adj_x")), _oriented(y, attribute(op, "adj_y"))
+
+
+@shape_rule("tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3")
+def _batch_matmul_shape(op: Operation, known: Known) -> Shape:
+    if (parts := _batches_and_matrices(op)) is None:
+        return None
+    batch, x, y = parts
+    return (*(batch or ()), *_product(x, y))
+
+
+@checker("tf.BatchMatMul", "tf.BatchMatMulV2")
+def _verify_batch_matmul(op: Operation) -> None:
+    if (parts := _batches_and_matrices(op)) is not None:
+        batch, x, y = parts
+        expected = op.result.type.with_shape((*(batch or ()), x[0], y[1]))
+        if not shapes_compatible(expected.shape, op.result.type.shape):
+            raise Invalid(f"gives a {expected}, but has the result {op.result.type}")
+
+
+@canonicalizer("tf.BatchMatMul", "tf.BatchMatMulV2")
+def _simplify_batch_matmul(op: Operation, b: Rewriter) -> Rewrite:
+    adj_x, adj_y = attribute(op, "adj_x"), attribute(op, "adj_y")
+    conjugates = (adj_x or adj_y) and isinstance(op.result.type.element, ComplexType)
+    if all(type.rank == 2 for type in op.operand_types) and not conjugates:
+        name, attributes = "tf.MatMul", {"transpose_a": adj_x, "transpose_b": adj_y}
+        attributes |= {"grad_a": attribute(op, "grad_x"), "grad_b": attribute(op, "grad_y")}
+    elif op.name == "tf.BatchMatMul" and all(type.is_static for type in op.operand_types):
+        name = "tf.BatchMatMulV2"
+        attributes = {key: attribute(op, key) for key in ("adj_x", "adj_y", "grad_x", "grad_y")}
+    else:
+        return None
+    return b.value(name, op.operands, op.result.type, **attributes)
+
+
+@checker("tf.Einsum")
+def _verify_einsum(op: Operation) -> None:
+    if len(op.operands) not in (1, 2):
+        raise Invalid(f"takes one or two operands, but has {len(op.operands)}")
+
+
+@shape_rule("tf.Einsum")
+def _einsum_shape(op: Operation, known: Known) -> Shape:
+    equation: str = attribute(op, "equation").replace(" ", "")
+    inputs, arrow, output = equation.partition("->")
+    terms = inputs.split(",")
+    if not arrow or len(terms) != len(op.operands):
+        raise Invalid(f"has {plural(len(op.operands), 'operand')} for the equation {equation!r}")
+    sizes: dict[str, Dim] = {}
+    batch = broadcast(
+        *[
+            _bind_labels(term, v.type.shape, sizes)
+            for term, v in zip(terms, op.operands, strict=True)
+        ]
+    )
+    before, ellipsis, after = output.partition(_ELLIPSIS)
+    if not Counter(before + after) <= Counter(sizes.keys()):
+        raise Invalid(f"has output labels in {equation!r} that repeat, or that no input has")
+    if batch and not ellipsis:
+        raise Invalid(f"has no place in the output of {equation!r} for what '...' stands for")
+    if ellipsis and batch is None:
+        return None
+    return (*map(sizes.get, before), *(batch or ()), *map(sizes.get, after))
+
+
+def _bind_labels(term: str, shape: Shape, sizes: dict[str, Dim]) -> Shape:
+    """Notes the size of each label, and returns the dimensions that an ellipsis stands for."""
+    before, ellipsis, after = term.partition(_ELLIPSIS)
+    labels = before + after
+    dims = (None,) * len(labels) if shape is None else shape
+    if len(dims) < len(labels) or (len(dims) > len(labels) and not ellipsis):
+        raise Invalid(f"labels an operand of {plural(len(dims), 'dimension')} with {term!r}")
+    end = len(dims) - len(after)
+    for label, size in zip(labels, dims[: len(before)] + dims[end:], strict=True):
+        sizes[label] = merge_dims(sizes.get(label), size, f"the dimensions labelled {label!r}")
+    return None if ellipsis and shape is None else dims[len(before) : end]

@@ -1,0 +1,52 @@
+"""Pooling and its gradients."""
+
+from collections.abc import Sequence
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.convolutions import stated_shape
+from tfbridge.dialects.tf.ops.dimensions import checker, with_rank
+from tfbridge.dialects.tf.ops.elementwise import tf_names
+from tfbridge.dialects.tf.ops.windows import Layout, window_counts
+from tfbridge.ir import Operation, Shape
+
+
+def _pooled(op: Operation, ksize: Sequence[int] | None, strides: Sequence[int] | None) -> Shape:
+    layout = Layout.of(op)
+    x = with_rank(op.operands[0], layout.rank, "input")
+    if ksize is None or strides is None:
+        return (None,) * layout.rank
+    spatial = window_counts(op, layout, x, layout.positive(ksize, "ksize"), strides)
+    channels, step = x[layout.channel_axis], strides[layout.channel_axis]
+    return layout.shape(x[0], spatial, None if channels is None else -(-channels // step))
+
+
+@shape_rule(*tf_names("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolWithArgmax"))
+def _pool_shape(op: Operation, known: Known) -> list[Shape]:
+    return [_pooled(op, attribute(op, "ksize"), attribute(op, "strides"))] * len(op.results)
+
+
+@shape_rule("tf.MaxPoolV2")
+def _dynamic_pool_shape(op: Operation, known: Known) -> Shape:
+    return _pooled(op, known.ints(op.operands[1]), known.ints(op.operands[2]))
+
+
+@shape_rule("tf.AvgPoolGrad", "tf.AvgPool3DGrad")
+def _average_gradient_shape(op: Operation, known: Known) -> Shape:
+    return stated_shape(op, known, 0, Layout.of(op).rank)
+
+
+@shape_rule(*tf_names("MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax"))
+def _max_gradient_shape(op: Operation, known: Known) -> Shape:
+    return with_rank(op.operands[0], Layout.of(op).rank, "orig_input")
+
+
+@shape_rule(*tf_names("MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2"))
+def _second_gradient_shape(op: Operation, known: Known) -> Shape:
+    return with_rank(op.operands[1], Layout.of(op).rank, "orig_output")
+
+
+@checker("tf.MaxPoolGrad")
+def _verify_max_gradient(op: Operation) -> None:
+    for operand, name in zip(op.operands, ("orig_input", "orig_output", "grad"), strict=True):
+        with_rank(operand, 4, name)

@@ -1,0 +1,174 @@
+"""Reductions, running totals and segment ops."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.dimensions import (
+    axis_index,
+    checker,
+    merge_shapes,
+    with_min_rank,
+    with_rank,
+)
+from tfbridge.dialects.tf.ops.elementwise import divide, shape_of_first, tf_names, widened
+from tfbridge.ir import Array, Dim, Operation, Shape, Value, folder
+
+_CUMULATIVE = tf_names("Cumprod Cumsum CumulativeLogsumexp")
+_UNSORTED_SEGMENTS = [f"tf.UnsortedSegment{kind}" for kind in ("Max", "Min", "Prod", "Sum")]
+
+
+@shape_rule(*tf_names("All Any EuclideanNorm Max Mean Min Prod Sum"))
+def _reduction_shape(op: Operation, known: Known) -> Shape:
+    shape, axes = op.operands[0].type.shape, known.ints(op.operands[1])
+    keeps = attribute(op, "keep_dims")
+    if shape is None:
+        return None
+    if axes is None:
+        return (None,) * len(shape) if keeps else None
+    reduced = {axis_index(axis, len(shape)) for axis in axes}
+    return tuple(1 if n in reduced else d for n, d in enumerate(shape) if keeps or n not in reduced)
+
+
+def _verify_axes(op: Operation) -> None:
+    if (rank := op.operands[0].type.rank) is not None:
+        for axis in constant_ints(op.operands[1]) or ():
+            axis_index(axis, rank)
+
+
+@checker("tf.All", "tf.Any")
+def _verify_reduction(op: Operation) -> None:
+    if ((axes := op.operands[1].type).rank or 0) > 1:
+        raise Invalid(f"needs its axes in a scalar or a vector, not in a {axes}")
+    _verify_axes(op)
+
+
+@folder("tf.Sum")
+def _fold_sum_of_nothing(op: Operation) -> Value | None:
+    x = op.operands[0]
+    keeps_rank = x.type.rank is not None and x.type is op.result.type
+    return x if keeps_rank and not attribute(op, "keep_dims") else None
+
+
+def _mean(x: Array, axes: tuple[int, ...]) -> Any:
+    count = math.prod(x.shape[axis] for axis in axes)
+    if x.dtype.kind not in "iu":
+        return x.sum(axes) / count
+    total = np.asarray(x.sum(axes))  # NumPy adds integers in 64 bits.
+    return divide(total, np.asarray(count, total.dtype))
+
+
+def _bounds(x: Array) -> tuple[float, float]:
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    return -math.inf, math.inf
+
+
+def _reduction(reduce: Callable[[Array, tuple[int, ...]], Any]) -> Callable[..., Array]:
+    def evaluate(x: Array, indices: Array, *, keep_dims: bool) -> Array:
+        axes = tuple(axis_index(axis, x.ndim) for axis in indices.ravel().tolist())
+        result = np.asarray(reduce(widened(x), axes)).astype(x.dtype, copy=False)
+        return np.expand_dims(result, axes) if keep_dims else result
+
+    return evaluate
+
+
+_REDUCERS: dict[str, Callable[[Array, tuple[int, ...]], Any]] = {
+    "tf.All": np.all,
+    "tf.Any": np.any,
+    "tf.Max": lambda x, axes: x.max(axes, initial=_bounds(x)[0]),
+    "tf.Mean": _mean,
+    "tf.Min": lambda x, axes: x.min(axes, initial=_bounds(x)[1]),
+    "tf.Prod": np.prod,
+    "tf.Sum": np.sum,
+}
+for _name, _reduce in _REDUCERS.items():
+    evaluator(_name)(_reduction(_reduce))
+
+
+@shape_rule("tf.ArgMax", "tf.ArgMin")
+def _arg_extreme_shape(op: Operation, known: Known) -> Shape:
+    shape, axes = op.operands[0].type.shape, known.ints(op.operands[1])
+    if shape is None or len(shape) <= 1:
+        return None if shape is None else ()
+    if axes is None or len(axes) != 1:
+        return (None,) * (len(shape) - 1)
+    axis = axis_index(axes[0], len(shape))
+    return shape[:axis] + shape[axis + 1 :]
+
+
+shape_rule(*_CUMULATIVE)(shape_of_first)
+
+
+@checker(*_CUMULATIVE)
+def _verify_cumulative(op: Operation) -> None:
+    with_rank(op.operands[1], 0, "axis")
+    _verify_axes(op)
+
+
+def _running(operation: np.ufunc) -> Callable[..., Array]:
+    def evaluate(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
+        if axis.ndim or widened(x) is not x:
+            raise Invalid("is evaluated for a scalar axis and full-width numbers only")
+        step = -1 if reverse else 1
+        rows = np.moveaxis(x, int(axis), 0)[::step]
+        if exclusive:
+            rows = np.concatenate([np.full_like(rows[:1], operation.identity), rows[:-1]])
+        return np.moveaxis(operation.accumulate(rows, dtype=x.dtype)[::step], 0, int(axis))
+
+    return evaluate
+
+
+evaluator("tf.Cumsum")(_running(np.add))
+evaluator("tf.Cumprod")(_running(np.multiply))
+
+
+def known_size(value: Value, known: Known, name: str) -> Dim:
+    """An operand that holds the size of one dimension."""
+    sizes = known.ints(value)
+    if not sizes:
+        return None
+    if sizes[0] < 0:
+        raise Invalid(f"needs '{name}' to be 0 or more, not {sizes[0]}")
+    return sizes[0]
+
+
+@shape_rule(*_UNSORTED_SEGMENTS)
+def _unsorted_segment_shape(op: Operation, known: Known) -> Shape:
+    count = known_size(op.operands[2], known, "num_segments")
+    data, ids = (type.shape for type in op.operand_types[:2])
+    if data is None or ids is None:
+        return None
+    merge_shapes(data[: len(ids)], ids, "the leading dimensions of 'data' and those of its ids")
+    return (count, *data[len(ids) :])
+
+
+@checker(*_UNSORTED_SEGMENTS)
+def _verify_unsorted_segment(op: Operation) -> None:
+    with_rank(op.operands[2], 0, "num_segments")
+    _unsorted_segment_shape(op, Known())
+
+
+@shape_rule(
+    *[f"tf.Segment{kind}" for kind in ("Max", "Mean", "Min", "Prod", "Sum")],
+    *[f"tf.SparseSegment{kind}" for kind in ("Mean", "SqrtN", "Sum")],
+)
+def _segment_shape(op: Operation, known: Known) -> Shape:
+    data = with_min_rank(op.operands[0], 1, "data")
+    return None if data is None else (None, *data[1:])
+
+
+@shape_rule(
+    *[f"tf.Segment{kind}V2" for kind in ("Max", "Min", "Prod", "Sum")],
+    *[f"tf.SparseSegment{kind}WithNumSegments" for kind in ("Mean", "SqrtN", "Sum")],
+    *[f"tf.SparseSegment{kind}Grad" for kind in ("Mean", "SqrtN", "Sum")],
+)
+def _counted_segment_shape(op: Operation, known: Known) -> Shape:
+    data = with_min_rank(op.operands[0], 1, "data")
+    return None if data is None else (known_size(op.operands[-1], known, "num_segments"), *data[1:])

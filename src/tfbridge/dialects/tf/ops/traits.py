@@ -1,0 +1,17 @@
+"""Folds that follow from an op's traits."""
+
+from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.ir import Operation, Value, folder
+
+
+@folder("tf.*")
+def _fold_repeat(op: Operation) -> Value | None:
+    """f(f(x)) is f(x) for an idempotent op, and x for an involution."""
+    if len(op.operands) != 1 or (inner := op.operands[0].defined_by(op.name)) is None:
+        return None
+    if (definition := op_def(op.name)) is None:
+        return None
+    for trait, values in (("IsIdempotent", op.operands), ("IsInvolution", inner.operands)):
+        if definition.has_trait(trait) and values[0].type is op.result.type:
+            return values[0]
+    return None
