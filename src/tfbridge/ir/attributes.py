@@ -18,13 +18,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfbridge.ir.types import TensorType, Type, numeric_type
+from tfbridge.ir.types import NoneType, TensorType, Type, numeric_type
 
 Attribute: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
@@ -82,6 +82,13 @@ class DialectAttribute:
 
     def with_members(self, members: Iterable[Attribute]) -> DialectAttribute:
         return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class TypedAttribute(DialectAttribute):
+    """One that `: type` follows. The parser reads that part itself."""
+
+    type: Type = field(default_factory=NoneType)
 
 
 @dataclass(frozen=True)

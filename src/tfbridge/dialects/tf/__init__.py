@@ -6,6 +6,7 @@ from tfbridge.dialects.tf.attributes import FuncAttr, ShapeAttr
 from tfbridge.dialects.tf.building import build, build_op, constant
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
+from tfbridge.dialects.tf.graph_attributes import PlaceholderAttr, TensorProtoAttr
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.types import (
     RefType,
@@ -26,9 +27,11 @@ __all__ = [
     "Const",
     "FuncAttr",
     "Invalid",
+    "PlaceholderAttr",
     "RefType",
     "ResourceType",
     "ShapeAttr",
+    "TensorProtoAttr",
     "VariantType",
     "attribute",
     "build",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from tfbridge.ir.attributes import (
     IntAttr,
     OpaqueAttribute,
     SymbolRef,
+    TypedAttribute,
 )
 from tfbridge.ir.locations import (
     UNKNOWN,
@@ -104,7 +106,9 @@ class AttributeParser(TypeParser):
         if self.peek("@"):
             return self.symbol_reference()
         if self.peek("#"):
-            return self.dialect_item(attribute_parser, OpaqueAttribute)
+            item = self.dialect_item(attribute_parser, OpaqueAttribute)
+            is_typed = isinstance(item, TypedAttribute) and self.accept(":")
+            return replace(item, type=self.type()) if is_typed else item
         if number := self._accept_number():
             default = f64 if "." in number.text else i64
             return _number_attribute(number, self.type() if self.accept(":") else default)
