@@ -9,6 +9,7 @@ from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import checker, merge_dims, merge_shapes, with_min_rank
 from tfbridge.dialects.tf.ops.elementwise import per_element, widened
+from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import (
     Array,
     FloatType,
@@ -85,4 +86,4 @@ def _merge_bitcasts(op: Operation, b: Rewriter) -> Rewrite:
     )
     if middle not in (first, last) and first != last:
         return b.decline("one step would add or drop other dimensions than these two do")
-    return b.value("tf.Bitcast", inner.operands, op.result.type)
+    return in_place_of(op, b, "tf.Bitcast", inner.operands)

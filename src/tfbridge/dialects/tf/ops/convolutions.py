@@ -5,14 +5,15 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import Dims, checker, merge_dims, times, with_rank
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
-from tfbridge.dialects.tf.ops.windows import Layout, total_paddings, window_counts
+from tfbridge.dialects.tf.ops.sliding import attribute_or, layout_of, spatial_paddings, spatial_steps, window_counts
+from tfbridge.dialects.tf.windows import Layout
 from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.ir import Dim, Operation, Shape
 
 
 def _convolved(op: Operation, layout: Layout, x: Dims, window: Dims, channels: Dim) -> Dims:
     strides, dilations = attribute(op, "strides"), attribute(op, "dilations")
-    return layout.shape(x[0], window_counts(op, layout, x, window, strides, dilations), channels)
+    return layout.arrange(x[0], window_counts(op, layout, x, window, strides, dilations), channels)
 
 
 def _check_groups(channels: Dim, per_group: Dim) -> None:
@@ -24,18 +25,18 @@ def _check_groups(channels: Dim, per_group: Dim) -> None:
 
 @shape_rule("tf.Conv2D", "tf.Conv3D", "tf._FusedConv2D")
 def _convolution_shape(op: Operation, known: Known | None = None) -> Shape:
-    layout = Layout.of(op)
+    layout = layout_of(op)
     x = with_rank(op.operands[0], layout.rank, "input")
     *window, per_group, channels = with_rank(op.operands[1], layout.rank, "filter")
-    _check_groups(x[layout.channel_axis], per_group)
+    _check_groups(x[layout.feature], per_group)
     return _convolved(op, layout, x, tuple(window), channels)
 
 
 def _verify_window_attributes(op: Operation) -> None:
-    layout = Layout.of(op)
+    layout = layout_of(op)
     for name in ("strides", "dilations"):
-        layout.positive(attribute(op, name), name)
-    total_paddings(op, layout)
+        spatial_steps(layout, attribute(op, name), name)
+    spatial_paddings(op, layout)
 
 
 @checker("tf.Conv2D", "tf.Conv3D")
@@ -48,9 +49,9 @@ def _verify_convolution(op: Operation) -> None:
 
 @shape_rule("tf.DepthwiseConv2dNative")
 def _depthwise_shape(op: Operation, known: Known) -> Shape:
-    layout = Layout.of(op)
+    layout = layout_of(op)
     x, weights = with_rank(op.operands[0], 4, "input"), with_rank(op.operands[1], 4, "filter")
-    channels = merge_dims(x[layout.channel_axis], weights[2], "the channels of input and filter")
+    channels = merge_dims(x[layout.feature], weights[2], "the channels of input and filter")
     return _convolved(op, layout, x, weights[:2], times(channels, weights[3]))
 
 
@@ -64,11 +65,11 @@ def stated_shape(op: Operation, known: Known, operand: int, rank: int) -> Dims:
 
 @shape_rule("tf.Conv2DBackpropInput")
 def _input_gradient_shape(op: Operation, known: Known) -> Shape:
-    layout, sizes = Layout.of(op), known.as_shape(op.operands[0])
+    layout, sizes = layout_of(op), known.as_shape(op.operands[0])
     weights = with_rank(op.operands[1], 4, "filter")
     batch = with_rank(op.operands[2], 4, "out_backprop")[0]
     if sizes is not None and len(sizes) == 2:
-        return layout.shape(batch, sizes, weights[2])
+        return layout.arrange(batch, sizes, weights[2])
     first, *rest = stated_shape(op, known, 0, 4)
     return (batch if first is None else first, *rest)
 
@@ -83,14 +84,14 @@ def _verify_input_gradient(op: Operation) -> None:
 
 @shape_rule("tf.Conv3DBackpropInputV2", "tf.DepthwiseConv2dNativeBackpropInput")
 def _stated_input_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 0, Layout.of(op).rank)
+    return stated_shape(op, known, 0, layout_of(op).rank)
 
 
 @shape_rule(
     *tf_names("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter")
 )
 def _stated_filter_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 1, Layout.of(op).rank)
+    return stated_shape(op, known, 1, layout_of(op).rank)
 
 
 shape_rule(*tf_names("Conv2DBackpropInputV2 Conv3DBackpropInput Dilation2DBackpropInput"))(
@@ -105,8 +106,8 @@ def _shape_of_filter(op: Operation, known: Known) -> Shape:
 
 @shape_rule("tf.Dilation2D")
 def _dilation_shape(op: Operation, known: Known) -> Shape:
-    layout = Layout.of(op)
+    layout = layout_of(op)
     x, weights = with_rank(op.operands[0], 4, "input"), with_rank(op.operands[1], 3, "filter")
     strides, rates = attribute(op, "strides"), attribute(op, "rates")
     channels = merge_dims(x[3], weights[2], "the channels of input and filter")
-    return layout.shape(x[0], window_counts(op, layout, x, weights[:2], strides, rates), channels)
+    return layout.arrange(x[0], window_counts(op, layout, x, weights[:2], strides, rates), channels)

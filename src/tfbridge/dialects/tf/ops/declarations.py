@@ -203,7 +203,7 @@ def _require_alike(noun: str, alike: Callable[[Type, Type], bool]) -> Callable[[
     return check
 
 
-def _verify_broadcast(op: Operation) -> None:
+def verify_broadcast(op: Operation) -> None:
     ranked = [type.shape for type in op.operand_types if type.shape is not None]
     try:
         shape = broadcast(*ranked) or ()
@@ -219,7 +219,7 @@ def _verify_broadcast(op: Operation) -> None:
 _same_type = _require_alike("type", compatible)
 _same_element = _require_alike("element type", lambda a, b: _plain_element(a) is _plain_element(b))
 _TRAIT_CHECKS = {
-    "ResultsBroadcastableShape": _verify_broadcast,
+    "ResultsBroadcastableShape": verify_broadcast,
     "SameOperandsAndResultTypeResolveRef": _same_type,
     "OperandsSameAsResultsTypeOrRef": _same_type,
     "SameOperandsAndResultElementType": _same_element,

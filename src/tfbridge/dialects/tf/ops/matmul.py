@@ -15,6 +15,7 @@ from tfbridge.dialects.tf.ops.dimensions import (
 )
 from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.errors import plural
+from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import ComplexType, Dim, Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 _ELLIPSIS = "..."
@@ -77,7 +78,7 @@ def _simplify_batch_matmul(op: Operation, b: Rewriter) -> Rewrite:
         attributes = {key: attribute(op, key) for key in ("adj_x", "adj_y", "grad_x", "grad_y")}
     else:
         return None
-    return b.value(name, op.operands, op.result.type, **attributes)
+    return in_place_of(op, b, name, op.operands, **attributes)
 
 
 @checker("tf.Einsum")

@@ -13,7 +13,9 @@ from tfbridge.dialects.tf.ops.dimensions import (
 )
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
-from tfbridge.dialects.tf.ops.windows import Layout, attribute_or
+from tfbridge.dialects.tf.ops.sliding import attribute_or, layout_of, spatial_paddings, spatial_steps, window_counts
+from tfbridge.dialects.tf.windows import Layout
+from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import Dim, Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, f32
 
 shape_rule(*tf_names("DataFormatDimMap DataFormatVecPermute LRN LRNGrad"))(shape_of_first)
@@ -52,15 +54,15 @@ def _verify_bias(op: Operation) -> None:
 
 @canonicalizer("tf.BiasAddV1")
 def _upgrade_bias_add(op: Operation, b: Rewriter) -> Rewrite:
-    return b.value("tf.BiasAdd", op.operands, op.result.type, data_format="NHWC")
+    return in_place_of(op, b, "tf.BiasAdd", op.operands, data_format="NHWC")
 
 
 def _normalized_shape(op: Operation, name: str, scale: int) -> tuple[Shape, Dim]:
-    layout = Layout.of(op)
+    layout = layout_of(op)
     x = with_rank(op.operands[0], layout.rank, name)
     (length,) = with_rank(op.operands[scale], 1, "scale")
-    channels = merge_dims(x[layout.channel_axis], length, "the channels of its input and its scale")
-    return layout.shape(x[0], layout.spatial(x, name), channels), channels
+    channels = merge_dims(x[layout.feature], length, "the channels of its input and its scale")
+    return layout.arrange(x[0], layout.pick(x), channels), channels
 
 
 @shape_rule(*tf_names("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 _FusedBatchNormEx"))
@@ -125,7 +127,7 @@ def _sparse_cross_entropy_shape(op: Operation, known: Known) -> list[Shape]:
 
 
 @checker("tf.Softmax", "tf.SoftmaxCrossEntropyWithLogits", "tf.SparseSoftmaxCrossEntropyWithLogits")
-def verify_by_shape_rule(op: Operation) -> None:
+def _verify_by_shape_rule(op: Operation) -> None:
     for rule in shape_rule.all(op.name):
         rule(op, Known())
 

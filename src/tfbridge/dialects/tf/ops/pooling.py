@@ -7,18 +7,19 @@ from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape
 from tfbridge.dialects.tf.ops.dimensions import checker, with_rank
 from tfbridge.dialects.tf.ops.elementwise import tf_names
-from tfbridge.dialects.tf.ops.windows import Layout, window_counts
+from tfbridge.dialects.tf.ops.sliding import attribute_or, layout_of, spatial_paddings, spatial_steps, window_counts
+from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Operation, Shape
 
 
 def _pooled(op: Operation, ksize: Sequence[int] | None, strides: Sequence[int] | None) -> Shape:
-    layout = Layout.of(op)
+    layout = layout_of(op)
     x = with_rank(op.operands[0], layout.rank, "input")
     if ksize is None or strides is None:
         return (None,) * layout.rank
-    spatial = window_counts(op, layout, x, layout.positive(ksize, "ksize"), strides)
-    channels, step = x[layout.channel_axis], strides[layout.channel_axis]
-    return layout.shape(x[0], spatial, None if channels is None else -(-channels // step))
+    spatial = window_counts(op, layout, x, spatial_steps(layout, ksize, "ksize"), strides)
+    channels, step = x[layout.feature], strides[layout.feature]
+    return layout.arrange(x[0], spatial, None if channels is None else -(-channels // step))
 
 
 @shape_rule(*tf_names("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolWithArgmax"))
@@ -33,17 +34,17 @@ def _dynamic_pool_shape(op: Operation, known: Known) -> Shape:
 
 @shape_rule("tf.AvgPoolGrad", "tf.AvgPool3DGrad")
 def _average_gradient_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 0, Layout.of(op).rank)
+    return stated_shape(op, known, 0, layout_of(op).rank)
 
 
 @shape_rule(*tf_names("MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax"))
 def _max_gradient_shape(op: Operation, known: Known) -> Shape:
-    return with_rank(op.operands[0], Layout.of(op).rank, "orig_input")
+    return with_rank(op.operands[0], layout_of(op).rank, "orig_input")
 
 
 @shape_rule(*tf_names("MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2"))
 def _second_gradient_shape(op: Operation, known: Known) -> Shape:
-    return with_rank(op.operands[1], Layout.of(op).rank, "orig_output")
+    return with_rank(op.operands[1], layout_of(op).rank, "orig_output")
 
 
 @checker("tf.MaxPoolGrad")

@@ -1,0 +1,231 @@
+"""Algebraic simplifications of the elementwise ops."""
+
+import re
+
+import numpy as np
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.calls import copy_placement
+from tfbridge.dialects.tf.evaluation import constant_array
+from tfbridge.dialects.tf.ops.declarations import verify_broadcast
+from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES, cannot_broadcast, in_place_of, is_all
+from tfbridge.dialects.tf.types import string, without_ref
+from tfbridge.ir import (
+    Array,
+    ComplexType,
+    DenseElements,
+    FloatType,
+    IntegerType,
+    Operation,
+    Rewrite,
+    Rewriter,
+    Value,
+    canonicalizer,
+    constant_attribute,
+    f32,
+    folder,
+    i32,
+    verifier,
+)
+
+# The right operand that changes nothing.
+_NEUTRAL = {"tf.AddV2": 0, "tf.Sub": 0, "tf.Mul": 1, "tf.Div": 1, "tf.RealDiv": 1, "tf.Pow": 1}
+_OPPOSITES = {
+    "tf.Equal": "tf.NotEqual",
+    "tf.NotEqual": "tf.Equal",
+    "tf.Greater": "tf.LessEqual",
+    "tf.GreaterEqual": "tf.Less",
+    "tf.Less": "tf.GreaterEqual",
+    "tf.LessEqual": "tf.Greater",
+}
+
+
+def _is_real(value: Value) -> bool:
+    return isinstance(value.type.element, (FloatType, IntegerType))
+
+
+def _must_stay_exact(value: Value) -> bool:
+    return KEEP_VALUES.get() and not isinstance(value.type.element, IntegerType)
+
+
+def _is_uniform_operand(constant: Value, number: float, other: Value) -> bool:
+    return is_all(constant, number) and cannot_broadcast(constant, other)
+
+
+@folder(*_NEUTRAL)
+def _fold_neutral_operand(op: Operation) -> Value | None:
+    x, y = op.operands
+    if not _is_real(op.result) or (op.name == "tf.AddV2" and _must_stay_exact(op.result)):
+        return None  # -0.0 + 0.0 is 0.0.
+    for kept, neutral in ((x, y), (y, x)) if op.spec.commutative else ((x, y),):
+        if kept.type is op.result.type and _is_uniform_operand(neutral, _NEUTRAL[op.name], kept):
+            return kept
+    return None
+
+
+@folder("tf.Pow")
+def _fold_zeroth_power(op: Operation) -> DenseElements | None:
+    type = op.result.type
+    is_one = type.is_static and _is_real(op.result) and is_all(op.operands[1], 0)
+    return DenseElements(1, type) if is_one else None
+
+
+@folder("tf.AddN")
+def _fold_zero_terms(op: Operation) -> Value | None:
+    terms = op.operands
+    if len(terms) > 1:
+        if not op.result.type.is_static or not _is_real(op.result):
+            return None
+        terms = [term for term in terms if not is_all(term, 0)] or terms[:1]
+    return terms[0] if len(terms) == 1 and terms[0].type is op.result.type else None
+
+
+@folder("tf.LeakyRelu")
+def _fold_full_leak(op: Operation) -> Value | None:
+    (x,) = op.operands
+    return x if attribute(op, "alpha") == 1 and x.type is op.result.type else None
+
+
+@folder("tf.LogicalAnd")
+def _fold_and_false(op: Operation) -> DenseElements | None:
+    is_false = any(each.type is op.result.type and is_all(each, 0) for each in op.operands)
+    return DenseElements(False, op.result.type) if is_false and op.result.type.is_static else None
+
+
+@canonicalizer("tf.Add")
+def _upgrade_add(op: Operation, b: Rewriter) -> Rewrite:
+    if without_ref(op.result.type.element) is string:
+        return b.decline("AddV2 does not join strings")
+    return in_place_of(op, b, "tf.AddV2", op.operands)
+
+
+@canonicalizer("tf.AddV2")
+def _add_negated(op: Operation, b: Rewriter) -> Rewrite:
+    x, y = op.operands
+    for term, other in ((x, y), (y, x)):
+        if negation := term.defined_by("tf.Neg"):
+            return in_place_of(op, b, "tf.Sub", [other, *negation.operands])
+    return None
+
+
+@canonicalizer("tf.Sub")
+def _subtract_negated(op: Operation, b: Rewriter) -> Rewrite:
+    x, y = op.operands
+    negation = y.defined_by("tf.Neg")
+    return in_place_of(op, b, "tf.AddV2", [x, *negation.operands]) if negation else None
+
+
+@canonicalizer("tf.Square")
+def _square_difference(op: Operation, b: Rewriter) -> Rewrite:
+    if (difference := op.operands[0].defined_by("tf.Sub")) is None:
+        return None
+    element = op.result.type.element
+    if isinstance(element, ComplexType):
+        return b.decline("SquaredDifference multiplies by the conjugate")
+    if not isinstance(element, FloatType) and element.dtype not in (np.int32, np.int64):
+        return b.decline("SquaredDifference does not take this type")
+    return in_place_of(op, b, "tf.SquaredDifference", difference.operands)
+
+
+@canonicalizer("tf.Div", "tf.RealDiv", "tf.TruncateDiv", "tf.Xdivy")
+def _divide_by_root(op: Operation, b: Rewriter) -> Rewrite:
+    x, y = op.operands
+    if (root := y.defined_by("tf.Sqrt")) is None or KEEP_VALUES.get():
+        return None
+    inverse = b.create("tf.Rsqrt", root.operands, [y.type])
+    copy_placement(op, inverse)
+    if op.name == "tf.Xdivy":
+        return in_place_of(op, b, "tf.MulNoNan", [inverse.result, x])
+    return in_place_of(op, b, "tf.Mul", [x, inverse.result])
+
+
+@canonicalizer("tf.RealDiv")
+def _divide_by_constant(op: Operation, b: Rewriter) -> Rewrite:
+    x, y = op.operands
+    is_constant = y.defined_by("tf.Const") and isinstance(constant_attribute(y), DenseElements)
+    if not is_constant or y.type.element is not f32 or KEEP_VALUES.get():
+        return None
+    return in_place_of(op, b, "tf.Mul", [x, b.value("tf.Reciprocal", [y], y.type)])
+
+
+def _has_zero(array: Array) -> bool:
+    return not np.all(array if any(array.strides) else array.flat[:1])
+
+
+@canonicalizer("tf.DivNoNan", "tf.MulNoNan")
+def _drop_zero_guard(op: Operation, b: Rewriter) -> Rewrite:
+    y, type = op.operands[1], op.result.type
+    if (array := constant_array(y)) is None:
+        return None
+    if not _has_zero(array):
+        return in_place_of(op, b, op.name.removesuffix("NoNan"), op.operands)
+    if not is_all(y, 0) or not type.is_static:
+        return None
+    return y if y.type is type else b.value("tf.Const", (), type, value=DenseElements(0, type))
+
+
+@canonicalizer("tf.Log")
+def _merge_into_logarithm(op: Operation, b: Rewriter) -> Rewrite:
+    (x,) = op.operands
+    if KEEP_VALUES.get():
+        return None
+    if softmax := x.defined_by("tf.Softmax"):
+        return in_place_of(op, b, "tf.LogSoftmax", softmax.operands)
+    if addition := x.defined_by("tf.AddV2"):
+        term, one = addition.operands
+        if one.type.rank == 0 and one.type.element is f32 and is_all(one, 1):
+            return in_place_of(op, b, "tf.Log1p", [term])
+    return None
+
+
+def _is_int32_on_gpu(op: Operation) -> bool:
+    device = op.attributes.get("device")
+    on_gpu = isinstance(device, str) and re.search(r"(?i)(^|[/:])gpu(:|$)", device) is not None
+    return on_gpu and op.result.type.element is i32
+
+
+@canonicalizer("tf.Maximum")
+def _maximum_to_relu(op: Operation, b: Rewriter) -> Rewrite:
+    x, y = op.operands
+    if not _is_uniform_operand(y, 0, x):
+        return None
+    if _is_int32_on_gpu(op):
+        return b.decline("TensorFlow has no such Relu kernel")
+    return in_place_of(op, b, "tf.Relu", [x])
+
+
+@canonicalizer("tf.Relu")
+def _relu_of_minimum(op: Operation, b: Rewriter) -> Rewrite:
+    if (minimum := op.operands[0].defined_by("tf.Minimum")) is None:
+        return None
+    x, y = minimum.operands
+    return in_place_of(op, b, "tf.Relu6", [x]) if _is_uniform_operand(y, 6, x) else None
+
+
+@canonicalizer("tf.LogicalNot")
+def _negate_comparison(op: Operation, b: Rewriter) -> Rewrite:
+    if (test := op.operands[0].defined_by(*_OPPOSITES)) is None:
+        return None
+    attributes = {}
+    if test.name in ("tf.Equal", "tf.NotEqual"):
+        attributes["incompatible_shape_error"] = attribute(test, "incompatible_shape_error")
+    elif _must_stay_exact(test.operands[0]):
+        return b.decline("NaN fails both comparisons")
+    return in_place_of(op, b, _OPPOSITES[test.name], test.operands, **attributes)
+
+
+@verifier("tf.Equal", "tf.NotEqual")
+def _verify_equality(op: Operation) -> None:
+    if attribute(op, "incompatible_shape_error"):
+        verify_broadcast(op)
+
+
+@canonicalizer("tf.Equal", "tf.NotEqual")
+def _require_broadcast(op: Operation, b: Rewriter) -> Rewrite:
+    """Shapes that do not broadcast give a scalar, so any other result shows that they do."""
+    rank = op.result.type.rank
+    if attribute(op, "incompatible_shape_error") or rank is None:
+        return None
+    if rank == 0 and any(type.rank != 0 for type in op.operand_types):
+        return None
+    return in_place_of(op, b, op.name, op.operands, incompatible_shape_error=True)

@@ -1,0 +1,71 @@
+"""Resizing, cropping, colours and the choice of boxes."""
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.calls import copy_placement
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.convolutions import stated_shape
+from tfbridge.dialects.tf.ops.dimensions import merge_dims, with_rank
+from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
+from tfbridge.dialects.tf.ops.reductions import known_size
+from tfbridge.dialects.tf.ops.sliding import attribute_or
+from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, i32
+
+_SAME_SHAPE = "AdjustContrastv2 AdjustHue AdjustSaturation DrawBoundingBoxesV2 HSVToRGB RGBToHSV"
+_RESIZES = """
+    ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor ResizeNearestNeighborGrad
+    ScaleAndTranslate
+"""
+
+shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
+
+
+@shape_rule(*tf_names(_RESIZES))
+def _resize_shape(op: Operation, known: Known) -> Shape:
+    batch, _, _, channels = with_rank(op.operands[0], 4, "images")
+    return (batch, *stated_shape(op, known, 1, 2), channels)
+
+
+@shape_rule("tf.ResizeBicubicGrad", "tf.ResizeBilinearGrad")
+def _resize_gradient_shape(op: Operation, known: Known) -> Shape:
+    return op.operands[1].type.shape
+
+
+@shape_rule("tf.ImageProjectiveTransformV2", "tf.ImageProjectiveTransformV3")
+def _transform_shape(op: Operation, known: Known) -> Shape:
+    batch, _, _, channels = with_rank(op.operands[0], 4, "images")
+    return (batch, *stated_shape(op, known, 2, 2), channels)
+
+
+@shape_rule("tf.CropAndResize")
+def _crop_shape(op: Operation, known: Known) -> Shape:
+    image, boxes, indices, _ = op.operands
+    counts = with_rank(boxes, 2, "boxes")[0], with_rank(indices, 1, "box_ind")[0]
+    count = merge_dims(*counts, "the numbers of boxes and of their indices")
+    return (count, *stated_shape(op, known, 3, 2), with_rank(image, 4, "image")[3])
+
+
+@shape_rule("tf.CropAndResizeGradBoxes")
+def _box_gradient_shape(op: Operation, known: Known) -> Shape:
+    return op.operands[2].type.shape
+
+
+@shape_rule("tf.CropAndResizeGradImage")
+def _image_gradient_shape(op: Operation, known: Known) -> Shape:
+    return stated_shape(op, known, 3, 4)
+
+
+@shape_rule(*[f"tf.NonMaxSuppression{v}" for v in ("", "V2", "V3", "V4", "V5", "WithOverlaps")])
+def _suppression_shape(op: Operation, known: Known) -> list[Shape]:
+    is_padded = attribute_or(op, "pad_to_max_output_size", False)
+    selected = (known_size(op.operands[2], known, "max_output_size") if is_padded else None,)
+    if len(op.results) == 1:
+        return [selected]
+    return [*[selected] * (len(op.results) - 1), ()]
+
+
+@canonicalizer("tf.NonMaxSuppressionV3")
+def _upgrade_suppression(op: Operation, b: Rewriter) -> Rewrite:
+    types = [op.result.type, TensorType((), i32)]
+    new = b.create("tf.NonMaxSuppressionV4", op.operands, types, {"pad_to_max_output_size": False})
+    copy_placement(op, new)
+    return new.results[0]

@@ -1,0 +1,95 @@
+"""Real and simulated quantization."""
+
+from tfbridge.dialects.tf.arguments import attribute, named_operands
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.dimensions import (
+    axis_index,
+    checker,
+    merge_dims,
+    merge_shapes,
+    with_min_rank,
+    with_rank,
+)
+from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
+from tfbridge.dialects.tf.ops.rewriting import in_place_of
+from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer
+
+_SAME_SHAPE = """
+    Dequantize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars
+    FakeQuantWithMinMaxVarsPerChannel QuantizeAndDequantize QuantizeAndDequantizeV2
+    QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 UniformDequantize UniformQuantize
+    UniformQuantizedClipByValue UniformRequantize
+"""
+_UNIFORM = """
+    UniformDequantize UniformQuantize UniformQuantizedAdd UniformQuantizedClipByValue
+    UniformQuantizedConvolution UniformQuantizedConvolutionHybrid UniformQuantizedDot
+    UniformQuantizedDotHybrid UniformRequantize
+"""
+_ROUND_TRIP_ATTRIBUTES = "signed_input num_bits range_given round_mode narrow_range axis"
+
+shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
+
+
+@shape_rule(
+    "tf.FakeQuantWithMinMaxVarsGradient",
+    "tf.FakeQuantWithMinMaxVarsPerChannelGradient",
+    "tf.QuantizeAndDequantizeV4Grad",
+)
+def _gradient_shape(op: Operation, known: Known) -> list[Shape]:
+    gradients, inputs, low, high = (type.shape for type in op.operand_types)
+    limits = merge_shapes(low, high, "the shapes of its limits")
+    return [merge_shapes(gradients, inputs, "the shapes of gradients and inputs"), limits, limits]
+
+
+@shape_rule("tf.QuantizeV2")
+def _quantize_shape(op: Operation, known: Known) -> list[Shape]:
+    shape, axis = op.operands[0].type.shape, attribute(op, "axis")
+    if axis == -1:
+        return [shape, (), ()]
+    limits = (None if shape is None else shape[axis_index(axis, len(shape))],)
+    return [shape, limits, limits]
+
+
+@checker(*[f"tf.FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel")])
+def _verify_bits(op: Operation) -> None:
+    if not 2 <= (bits := attribute(op, "num_bits")) <= 16:
+        raise Invalid(f"quantizes to between 2 and 16 bits, not to {bits}")
+
+
+@checker("tf.FakeQuantWithMinMaxArgs")
+def _verify_range(op: Operation) -> None:
+    if (low := attribute(op, "min")) >= (high := attribute(op, "max")):
+        raise Invalid(f"needs 'min' below 'max', but they are {low:g} and {high:g}")
+
+
+@checker("tf.FakeQuantWithMinMaxVars")
+def _verify_scalar_limits(op: Operation) -> None:
+    with_rank(op.operands[1], 0, "min")
+    with_rank(op.operands[2], 0, "max")
+
+
+@checker("tf.FakeQuantWithMinMaxVarsPerChannel")
+def _verify_channel_limits(op: Operation) -> None:
+    shape = with_min_rank(op.operands[0], 1, "inputs") or (None,)
+    for operand, name in zip(op.operands[1:], ("min", "max"), strict=True):
+        (length,) = with_rank(operand, 1, name)
+        merge_dims(shape[-1], length, f"the number of channels and the length of '{name}'")
+
+
+@checker(*tf_names(_UNIFORM))
+def _verify_scales(op: Operation) -> None:
+    operands = named_operands(op)
+    for prefix in [name.removesuffix("scales") for name in operands if name.endswith("scales")]:
+        rank = 0 if attribute(op, f"{prefix}quantization_axis") == -1 else 1
+        scales, zero_points = (
+            with_rank(operands[name], rank, name)
+            for name in (f"{prefix}scales", f"{prefix}zero_points")
+        )
+        merge_shapes(scales, zero_points, f"the shapes of '{prefix}scales' and its zero points")
+
+
+@canonicalizer("tf.QuantizeAndDequantizeV2")
+def _upgrade_round_trip(op: Operation, b: Rewriter) -> Rewrite:
+    attributes = {name: attribute(op, name) for name in _ROUND_TRIP_ATTRIBUTES.split()}
+    return in_place_of(op, b, "tf.QuantizeAndDequantizeV4", op.operands, **attributes)
