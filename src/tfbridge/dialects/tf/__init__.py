@@ -8,6 +8,7 @@ from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
 from tfbridge.dialects.tf.graph_attributes import PlaceholderAttr, TensorProtoAttr
 from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES
 from tfbridge.dialects.tf.types import (
     RefType,
     ResourceType,
@@ -24,6 +25,7 @@ from tfbridge.dialects.tf.types import (
 from tfbridge.ir.loading import import_submodules
 
 __all__ = [
+    "KEEP_VALUES",
     "Const",
     "FuncAttr",
     "Invalid",

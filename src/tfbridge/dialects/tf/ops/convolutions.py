@@ -5,9 +5,14 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import Dims, checker, merge_dims, times, with_rank
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
-from tfbridge.dialects.tf.ops.sliding import attribute_or, layout_of, spatial_paddings, spatial_steps, window_counts
-from tfbridge.dialects.tf.windows import Layout
+from tfbridge.dialects.tf.ops.sliding import (
+    layout_of,
+    spatial_paddings,
+    spatial_steps,
+    window_counts,
+)
 from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Dim, Operation, Shape
 
 

@@ -1,6 +1,5 @@
 """Resizing, cropping, colours and the choice of boxes."""
 
-from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape

@@ -13,9 +13,9 @@ from tfbridge.dialects.tf.ops.dimensions import (
     with_min_rank,
     with_rank,
 )
+from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.errors import plural
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import ComplexType, Dim, Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 _ELLIPSIS = "..."

@@ -13,9 +13,11 @@ from tfbridge.dialects.tf.ops.dimensions import (
 )
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
-from tfbridge.dialects.tf.ops.sliding import attribute_or, layout_of, spatial_paddings, spatial_steps, window_counts
-from tfbridge.dialects.tf.windows import Layout
 from tfbridge.dialects.tf.ops.rewriting import in_place_of
+from tfbridge.dialects.tf.ops.sliding import (
+    attribute_or,
+    layout_of,
+)
 from tfbridge.ir import Dim, Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, f32
 
 shape_rule(*tf_names("DataFormatDimMap DataFormatVecPermute LRN LRNGrad"))(shape_of_first)

@@ -7,8 +7,11 @@ from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape
 from tfbridge.dialects.tf.ops.dimensions import checker, with_rank
 from tfbridge.dialects.tf.ops.elementwise import tf_names
-from tfbridge.dialects.tf.ops.sliding import attribute_or, layout_of, spatial_paddings, spatial_steps, window_counts
-from tfbridge.dialects.tf.windows import Layout
+from tfbridge.dialects.tf.ops.sliding import (
+    layout_of,
+    spatial_steps,
+    window_counts,
+)
 from tfbridge.ir import Operation, Shape
 
 
