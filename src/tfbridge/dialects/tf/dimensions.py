@@ -1,0 +1,178 @@
+"""Arithmetic and checks on partly known shapes, shared by verifiers, shape rules and evaluators.
+
+They raise `Invalid`. A `what` names an operand in the message.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.inference import Inferred, Known, infer_types
+from tfbridge.dialects.tf.types import (
+    HandleType,
+    compatible,
+    refine_shape,
+    shapes_compatible,
+    without_ref,
+)
+from tfbridge.ir import Array, Dim, Operation, Shape, Type, Value, verifier
+from tfbridge.ir.types import spell_dims
+
+Dims: TypeAlias = tuple[Dim, ...]
+"""A shape of known rank."""
+Check: TypeAlias = Callable[[Operation], None]
+
+CONSTANTS = Known()
+"""What a verifier knows: the values of constant ops."""
+
+_MOST_ELEMENTS = 1 << 28
+
+
+def checks(*names: str) -> Callable[[Check], Check]:
+    """Registers a verifier that raises `Invalid`, and so can share code with a shape rule."""
+
+    def register(check: Check) -> Check:
+        @verifier(*names)
+        def verify(op: Operation) -> None:
+            try:
+                check(op)
+            except Invalid as fault:
+                raise op.error(str(fault)) from None
+
+        return check
+
+    return register
+
+
+def check_operands(op: Operation) -> None:
+    """The op's shape rule accepts it."""
+    infer_types(op, CONSTANTS)
+
+
+def check_inferred(op: Operation) -> None:
+    """The op's shape rule accepts it, and agrees with its result types."""
+    for result, type in zip(op.results, infer_types(op, CONSTANTS) or (), strict=True):
+        if not compatible(result.type, type):
+            raise Invalid(f"has a result of type {result.type}, but its operands give {type}")
+
+
+def spell(shape: Iterable[Dim] | None) -> str:
+    return "of unknown rank" if shape is None else f"[{', '.join(spell_dims(shape))}]"
+
+
+def check_rank(shape: Shape, what: str, *ranks: int) -> None:
+    if shape is not None and len(shape) not in ranks:
+        wanted = " or ".join(map(str, ranks))
+        raise Invalid(f"needs {what} of rank {wanted}, but its shape is {spell(shape)}")
+
+
+def check_least_rank(shape: Shape, what: str, rank: int) -> None:
+    if shape is not None and len(shape) < rank:
+        raise Invalid(f"needs {what} of rank {rank} or more, but its shape is {spell(shape)}")
+
+
+def check_not_negative(values: Sequence[int], what: str) -> None:
+    if values and min(values) < 0:
+        raise Invalid(f"has the negative value {min(values)} in {what}")
+
+
+def merged(shape: Shape, wanted: Shape, what: str) -> Shape:
+    """All that both know, if they agree."""
+    if not shapes_compatible(shape, wanted):
+        raise Invalid(f"needs {what} of shape {spell(wanted)}, but its shape is {spell(shape)}")
+    return refine_shape(shape, wanted)
+
+
+def axis_in(axis: int, rank: int, what: str = "axis") -> int:
+    """Counted from the front."""
+    if not -rank <= axis < rank:
+        raise Invalid(f"has {what} {axis}, which is outside [{-rank}, {rank})")
+    return axis % rank
+
+
+def total(sizes: Iterable[Dim]) -> Dim:
+    listed = list(sizes)
+    return None if None in listed else sum(size for size in listed if size)
+
+
+def product(sizes: Iterable[Dim]) -> Dim:
+    listed = list(sizes)
+    known = math.prod(size for size in listed if size is not None)
+    return None if known and None in listed else known
+
+
+def quotient(size: Dim, divisor: Dim, what: str) -> Dim:
+    """For a division that must leave nothing over."""
+    if size is None or divisor is None:
+        return None
+    if divisor <= 0 or size % divisor:
+        raise Invalid(f"cannot divide {what}, of size {size}, evenly by {divisor}")
+    return size // divisor
+
+
+def replaced(shape: Sequence[Dim], axis: int, *sizes: Dim) -> Dims:
+    """With any number of sizes in the place of one dimension."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def inserted(shape: Sequence[Dim], axis: int, size: Dim) -> Dims:
+    position = axis_in(axis, len(shape) + 1)
+    return (*shape[:position], size, *shape[position:])
+
+
+def joined(*parts: Shape) -> Shape:
+    """The dimensions of one shape after another's."""
+    return None if None in parts else tuple(size for part in parts for size in part or ())
+
+
+def after(shape: Shape, count: int | None) -> Shape:
+    """Without the first `count` dimensions."""
+    return None if shape is None or count is None else shape[count:]
+
+
+def unknown_sizes(rank: int | None) -> Shape:
+    return None if rank is None else (None,) * rank
+
+
+def leading_size(value: Value) -> Dim:
+    """The length of a vector, or the number of rows."""
+    return value.type.shape[0] if value.type.shape else None
+
+
+def known_int(known: Known, value: Value) -> int | None:
+    values = known.ints(value)
+    return values[0] if values is not None and len(values) == 1 else None
+
+
+def carrying(source: Value, shape: Shape) -> Inferred:
+    """For a result made of the elements of `source`: handles keep what they hold."""
+    type: Type = without_ref(source.type)
+    return type.with_shape(shape) if isinstance(type.element, HandleType) else shape
+
+
+def scalar_of(array: Array, what: str) -> int:
+    """For an evaluator."""
+    check_rank(array.shape, what, 0)
+    return int(array)
+
+
+def vector_of(array: Array, what: str) -> list[int]:
+    """For an evaluator."""
+    check_rank(array.shape, what, 1)
+    values: list[int] = array.tolist()
+    return values
+
+
+def static(shape: Shape) -> tuple[int, ...]:
+    """What a shape function gives for an evaluator's arrays, where nothing is unknown."""
+    if shape is None or None in shape:
+        raise Invalid(f"has the incomplete shape {spell(shape)}")
+    return tuple(size for size in shape if size is not None)
+
+
+def affordable(shape: Shape) -> tuple[int, ...]:
+    """As `static`, for an array that small operands would have an evaluator allocate."""
+    if math.prod(sizes := static(shape)) > _MOST_ELEMENTS:
+        raise Invalid(f"gives a result of shape {spell(shape)}, too large to compute in advance")
+    return sizes

@@ -1,0 +1,172 @@
+"""Ops that make a tensor from a few numbers."""
+
+import math
+
+import numpy as np
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    affordable,
+    check_not_negative,
+    check_operands,
+    check_rank,
+    checks,
+    inserted,
+    known_int,
+    scalar_of,
+    vector_of,
+)
+from tfbridge.dialects.tf.evaluation import constant_array, constant_ints, evaluator
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.array.identity import like_first_operand
+from tfbridge.dialects.tf.ops.array.slices import shaped_by_first_operand
+from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.ir import (
+    Array,
+    DenseElements,
+    Dim,
+    FloatType,
+    IntegerType,
+    Operation,
+    Shape,
+    folder,
+)
+
+_LONGEST_FOLDED_RANGE = 1 << 16
+
+shape_rule("tf.ZerosLike", "tf.OnesLike")(like_first_operand)
+shape_rule("tf.Fill", "tf.Empty")(shaped_by_first_operand)
+
+
+@checks("tf.Fill")
+def _check_fill(op: Operation) -> None:
+    dims, value = op.operands
+    check_rank(dims.type.shape, "dims", 1)
+    check_rank(value.type.shape, "a value", 0)
+
+
+@evaluator("tf.Fill")
+def _fill(dims: Array, value: Array) -> Array:
+    return np.broadcast_to(value.reshape(()), vector_of(dims, "dims"))
+
+
+@folder("tf.Fill")
+def _fill_splat(op: Operation) -> DenseElements | None:
+    """A splat costs one element, so no size is too large to fold."""
+    dims, value, type = (
+        constant_ints(op.operands[0]),
+        constant_array(op.operands[1]),
+        op.result.type,
+    )
+    if value is None or value.ndim:
+        return None
+    if dims is None:
+        return DenseElements(value, type) if type.is_static else None
+    if min(dims, default=0) < 0 or not shapes_compatible(tuple(dims), type.shape):
+        return None
+    try:
+        return DenseElements(value, type.with_shape(dims))
+    except ValueError:  # More bytes than an address can count.
+        return None
+
+
+@folder("tf.Empty")
+def _empty_as_zeros(op: Operation) -> DenseElements | None:
+    type = op.result.type
+    if constant_ints(op.operands[0]) is None or not type.is_static:
+        return None
+    return DenseElements(0, type) if isinstance(type.element, (IntegerType, FloatType)) else None
+
+
+@evaluator("tf.ZerosLike")
+def _zeros_like(x: Array) -> Array:
+    return np.broadcast_to(np.array(b"" if x.dtype == object else 0, x.dtype), x.shape)
+
+
+@evaluator("tf.OnesLike")
+def _ones_like(x: Array) -> Array:
+    return np.broadcast_to(np.ones((), x.dtype), x.shape)
+
+
+def _range_length(start: Array, limit: Array, delta: Array) -> int:
+    first, last, step = start.item(), limit.item(), delta.item()
+    if not (first <= last if step > 0 else step < 0 and first >= last):
+        raise Invalid(f"cannot get from {first} to {last} in steps of {step}")
+    if start.dtype.kind in "iu":
+        return int(-((first - last) // step))
+    with np.errstate(all="ignore"):
+        steps = abs(((limit - start) / delta).item())
+    if not math.isfinite(steps):
+        raise Invalid(f"would take endless steps of {step} from {first} to {last}")
+    return math.ceil(float(steps))
+
+
+@shape_rule("tf.Range")
+def _range_rule(op: Operation, known: Known) -> tuple[Dim]:
+    bounds = [array for array in map(known.value, op.operands) if array is not None]
+    if len(bounds) < 3 or any(bound.size != 1 for bound in bounds):
+        return (None,)
+    return (_range_length(*bounds),)
+
+
+@evaluator("tf.Range")
+def _range(start: Array, limit: Array, delta: Array) -> Array:
+    (length,) = affordable((_range_length(start, limit, delta),))
+    values: Array = start.reshape(()) + np.arange(length).astype(start.dtype) * delta.reshape(())
+    return values
+
+
+@folder("tf.Range")
+def _constant_range(op: Operation) -> DenseElements | None:
+    """It folds at sizes that other ops do not: indices and axes must often be constant."""
+    bounds = [array for array in map(constant_array, op.operands) if array is not None]
+    try:
+        if len(bounds) < 3 or (length := _range_length(*bounds)) > _LONGEST_FOLDED_RANGE:
+            return None
+    except (Invalid, ValueError):
+        return None
+    if not shapes_compatible((length,), op.result.type.shape):
+        return None
+    return DenseElements(_range(*bounds), op.result.type.with_shape([length]))
+
+
+@shape_rule("tf.LinSpace")
+def _lin_space_rule(op: Operation, known: Known) -> Shape:
+    count = known_int(known, op.operands[2])
+    if count is not None and count < 1:
+        raise Invalid(f"needs a positive number of points, not {count}")
+    return (count,)
+
+
+def _one_hot_shape(indices: Shape, depth: int | None, axis: int) -> Shape:
+    check_not_negative([depth or 0], "its depth")
+    if axis < -1 or (indices is not None and axis > len(indices)):
+        raise Invalid(f"has axis {axis}, which is neither -1 nor a dimension of the result")
+    return None if indices is None else inserted(indices, axis, depth)
+
+
+@shape_rule("tf.OneHot")
+def _one_hot_rule(op: Operation, known: Known) -> Shape:
+    indices, depth, on_value, off_value = op.operands
+    for what, scalar in (
+        ("a depth", depth),
+        ("an on value", on_value),
+        ("an off value", off_value),
+    ):
+        check_rank(scalar.type.shape, what, 0)
+    return _one_hot_shape(indices.type.shape, known_int(known, depth), attribute(op, "axis"))
+
+
+checks("tf.OneHot")(check_operands)
+
+
+@evaluator("tf.OneHot")
+def _one_hot(
+    indices: Array, depth: Array, on_value: Array, off_value: Array, *, axis: int
+) -> Array:
+    """An index out of range selects nothing."""
+    count = scalar_of(depth, "a depth")
+    affordable(_one_hot_shape(indices.shape, count, axis))
+    hot = np.moveaxis(indices[..., None] == np.arange(count), -1, axis)
+    return np.where(hot, on_value.reshape(()), off_value.reshape(()))

@@ -1,0 +1,116 @@
+"""Ops that hand their operand on, perhaps after a check, and those that stand for an input."""
+
+import numpy as np
+
+from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.attributes import ShapeAttr
+from tfbridge.dialects.tf.building import constant
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import carrying, check_inferred, checks, merged, product
+from tfbridge.dialects.tf.evaluation import evaluator
+from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.replacing import derive, stand_in, zero_of
+from tfbridge.dialects.tf.types import refine_shape, shapes_compatible, string
+from tfbridge.ir import (
+    Array,
+    FloatType,
+    IntegerType,
+    Operation,
+    Rewrite,
+    Rewriter,
+    Shape,
+    TensorType,
+    Value,
+    canonicalizer,
+    folder,
+    i1,
+)
+
+_COPIES = ("tf.Identity", "tf.StopGradient", "tf.Snapshot", "tf.PreventGradient", "tf.DeepCopy")
+
+
+@shape_rule(*_COPIES, "tf.GuaranteeConst", "tf.DebugGradientIdentity", "tf.Print")
+@shape_rule("tf.CheckNumerics", "tf.CheckNumericsV2", "tf.DebugIdentityV2", "tf.DebugIdentityV3")
+def like_first_operand(op: Operation, known: Known) -> Inferred:
+    return carrying(op.operands[0], op.operands[0].type.shape)
+
+
+@shape_rule("tf.IdentityN")
+def like_each_operand(op: Operation, known: Known) -> list[Inferred]:
+    return [carrying(operand, operand.type.shape) for operand in op.operands]
+
+
+@evaluator(*_COPIES, ignores=["message"])
+def _identity(x: Array) -> Array:
+    return x
+
+
+@evaluator("tf.IdentityN")
+def _identity_n(values: list[Array]) -> list[Array]:
+    return values
+
+
+@evaluator("tf.CheckNumerics", "tf.CheckNumericsV2", ignores=["message"])
+def _check_numerics(x: Array) -> Array:
+    if not np.isfinite(x).all():
+        raise Invalid("was given a value that is not finite")
+    return x
+
+
+def stated_shape(op: Operation, name: str = "shape") -> Shape:
+    """Unknown if the attribute is left out, as ops whose types imply it may do."""
+    stated = op.attributes.get(name)
+    return stated.shape if isinstance(stated, ShapeAttr) else None
+
+
+@shape_rule("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault", "tf.ImmutableConst")
+def as_stated(op: Operation, known: Known) -> Shape:
+    """A default value does not bind what is fed."""
+    return stated_shape(op)
+
+
+@shape_rule("tf.EnsureShape")
+def _ensured_shape(op: Operation, known: Known) -> Inferred:
+    (x,) = op.operands
+    return carrying(x, merged(x.type.shape, attribute(op, "shape").shape, "an input"))
+
+
+@evaluator("tf.EnsureShape")
+def _ensure_shape(x: Array, *, shape: Shape) -> Array:
+    merged(x.shape, shape, "an input")
+    return x
+
+
+@folder("tf.EnsureShape")
+def _drop_proven_check(op: Operation) -> Value | None:
+    (x,), wanted = op.operands, attribute(op, "shape").shape
+    shape = x.type.shape
+    if shape is None or not shapes_compatible(shape, wanted):
+        return None
+    return stand_in(op, x) if refine_shape(shape, wanted) == shape else None
+
+
+checks("tf.ToBool")(check_inferred)
+
+
+@canonicalizer("tf.ToBool")
+def _spell_out_truth(op: Operation, b: Rewriter) -> Rewrite:
+    """A scalar is true unless it is zero; any other tensor, unless it is empty."""
+    (x,) = op.operands
+    shape, element, truth = x.type.shape, x.type.element, TensorType((), i1)
+    if shape is None or op.result.type is not truth:
+        return None
+    if shape:
+        size = product(shape)
+        return None if size is None else constant(b, size > 0, i1)
+    if element is i1:
+        return x
+    if element is not string and not isinstance(element, (IntegerType, FloatType)):
+        return None
+    zero = constant(b, zero_of(element), element)
+    return derive(b, op, "tf.NotEqual", [x, zero], incompatible_shape_error=True).result
+
+
+@evaluator("tf.ToBool")
+def _to_bool(x: Array) -> bool:
+    return x.size > 0 if x.ndim else bool(x.item())

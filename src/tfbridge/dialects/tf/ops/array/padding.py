@@ -1,0 +1,69 @@
+"""Padding with a value or with a mirror image."""
+
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    Dims,
+    affordable,
+    check_not_negative,
+    check_rank,
+    checks,
+    merged,
+    total,
+    unknown_sizes,
+)
+from tfbridge.dialects.tf.evaluation import evaluator
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.ir import Array, Operation, Shape
+
+_PADS = ("tf.Pad", "tf.PadV2", "tf.MirrorPad", "tf.MirrorPadGrad")
+
+
+@checks(*_PADS)
+def _check_pad(op: Operation) -> None:
+    check_rank(op.operands[1].type.shape, "paddings", 2)
+
+
+def padded(shape: Dims, paddings: Array, sign: int = 1) -> Dims:
+    """A `sign` of -1 takes the paddings off."""
+    merged(paddings.shape, (len(shape), 2), "paddings")
+    check_not_negative(paddings.ravel().tolist(), "its paddings")
+    rows = zip(shape, paddings.tolist(), strict=True)
+    sizes = tuple(total([size, sign * sum(pair)]) for size, pair in rows)
+    if any(size is not None and size < 0 for size in sizes):
+        raise Invalid(f"takes {paddings.tolist()} off dimensions that are smaller")
+    return sizes
+
+
+@shape_rule(*_PADS)
+def _pad_rule(op: Operation, known: Known) -> Shape:
+    x, paddings = op.operands[:2]
+    rank, _ = merged(paddings.type.shape, (x.type.rank, 2), "paddings") or (None, 2)
+    amounts = known.value(paddings)
+    if amounts is None or x.type.shape is None:
+        return unknown_sizes(rank)
+    return padded(x.type.shape, amounts, -1 if op.name == "tf.MirrorPadGrad" else 1)
+
+
+@evaluator("tf.Pad", "tf.PadV2")
+def _pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
+    shape = affordable(padded(x.shape, paddings))
+    if value is not None:
+        check_rank(value.shape, "a padding value", 0)
+    zero = b"" if x.dtype == object else 0
+    result = np.full(shape, np.asarray(zero if value is None else value, x.dtype))
+    rows = zip(paddings[:, 0].tolist(), x.shape, strict=True)
+    result[*(slice(before, before + size) for before, size in rows), ...] = x
+    return result
+
+
+@evaluator("tf.MirrorPad")
+def _mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
+    affordable(padded(x.shape, paddings))
+    widest = np.array(x.shape, np.int64)[:, None] - (mode == "REFLECT")
+    if (paddings > widest).any():
+        raise Invalid(f"has paddings {paddings.tolist()}, wider than what it can mirror")
+    if not paddings.any():
+        return x
+    return np.pad(x, paddings, "reflect" if mode == "REFLECT" else "symmetric")

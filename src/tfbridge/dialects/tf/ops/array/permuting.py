@@ -1,0 +1,107 @@
+"""Ops that reorder dimensions or elements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    axis_in,
+    carrying,
+    check_rank,
+    checks,
+    merged,
+    unknown_sizes,
+    vector_of,
+)
+from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.ops.array.identity import like_first_operand
+from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.ir import Array, Operation, Value, folder
+
+shape_rule("tf.Reverse", "tf.ReverseV2", "tf.ReverseSequence", "tf.Roll")(like_first_operand)
+
+
+def _axes(perm: Sequence[int]) -> list[int]:
+    return [axis_in(axis, len(perm), "the permutation entry") for axis in perm]
+
+
+def _permutation(perm: Sequence[int]) -> list[int]:
+    if len(set(axes := _axes(perm))) != len(axes):
+        raise Invalid(f"has the permutation {list(perm)}, which repeats an entry")
+    return axes
+
+
+@checks("tf.Transpose")
+def _check_transpose(op: Operation) -> None:
+    x, perm = op.operands
+    check_rank(perm.type.shape, "a permutation", 1)
+    merged(perm.type.shape, (x.type.rank,), "a permutation")
+    wanted, shape, axes = unknown_sizes(x.type.rank), x.type.shape, constant_ints(perm)
+    if shape is not None and axes is not None and len(axes) == len(shape):
+        wanted = tuple(shape[axis] for axis in _axes(axes))
+    merged(op.result.type.shape, wanted, "a result")
+
+
+@shape_rule("tf.Transpose", "tf.ConjugateTranspose")
+def _transpose_rule(op: Operation, known: Known) -> Inferred:
+    x, perm = op.operands
+    axes, shape = known.ints(perm), x.type.shape
+    vector = perm.type.shape if axes is None else (len(axes),)
+    (rank,) = merged(vector, (x.type.rank,), "a permutation") or (None,)
+    if axes is None or shape is None:
+        return carrying(x, unknown_sizes(rank))
+    return carrying(x, tuple(shape[axis] for axis in _permutation(axes)))
+
+
+@evaluator("tf.Transpose")
+def _transpose(x: Array, perm: Array) -> Array:
+    return x.transpose(_permutation(vector_of(perm, "a permutation")))
+
+
+def _constant_permutation(op: Operation) -> list[int] | None:
+    perm = constant_ints(op.operands[1])
+    try:
+        return None if perm is None else _permutation(perm)
+    except Invalid:
+        return None
+
+
+@folder("tf.Transpose")
+def _drop_idle_transposes(op: Operation) -> Value | None:
+    x = op.operands[0]
+    if (outer := _constant_permutation(op)) is None:
+        return None
+    if outer == sorted(outer):
+        return stand_in(op, x)
+    first = x.defined_by("tf.Transpose")
+    # In different blocks they may be on different devices, with the layout changed on purpose.
+    if first is None or first.parent is not op.parent:
+        return None
+    inner = _constant_permutation(first)
+    if inner is None or len(inner) != len(outer) or [inner[a] for a in outer] != sorted(outer):
+        return None
+    return stand_in(op, first.operands[0])
+
+
+@evaluator("tf.ReverseV2")
+def _reverse(x: Array, axis: Array) -> Array:
+    return np.flip(x, vector_of(axis, "axes")) if x.ndim else x
+
+
+@checks("tf.InvertPermutation")
+def _check_invert_permutation(op: Operation) -> None:
+    check_rank(op.operands[0].type.shape, "a permutation", 1)
+
+
+@shape_rule("tf.InvertPermutation")
+def _invert_permutation_rule(op: Operation, known: Known) -> Inferred:
+    return merged(op.operands[0].type.shape, (None,), "a permutation")
+
+
+@evaluator("tf.InvertPermutation")
+def _invert_permutation(x: Array) -> Array:
+    if sorted(vector_of(x, "a permutation")) != list(range(x.size)):
+        raise Invalid("was given a vector that is not a permutation")
+    return np.argsort(x)

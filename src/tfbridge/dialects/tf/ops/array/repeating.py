@@ -1,0 +1,183 @@
+"""Tiling and broadcasting, and the shape arithmetic of broadcasts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    CONSTANTS,
+    affordable,
+    carrying,
+    check_inferred,
+    check_not_negative,
+    check_rank,
+    checks,
+    leading_size,
+    merged,
+    product,
+    spell,
+    unknown_sizes,
+    vector_of,
+)
+from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.ir import (
+    Array,
+    DenseElements,
+    Operation,
+    Rewrite,
+    Rewriter,
+    Shape,
+    Value,
+    canonicalizer,
+    constant_attribute,
+    folder,
+)
+
+
+def _tiled(shape: Shape, multiples: Shape) -> Shape:
+    if shape is None or multiples is None:
+        return unknown_sizes(next((len(s) for s in (shape, multiples) if s is not None), None))
+    if len(shape) != len(multiples):
+        raise Invalid(f"has {len(multiples)} multiples for an input of rank {len(shape)}")
+    return tuple(map(product, zip(shape, multiples, strict=True)))
+
+
+def _tile_result(op: Operation, known: Known) -> Shape:
+    x, multiples = op.operands
+    check_rank(multiples.type.shape, "multiples", 1)
+    check_not_negative(known.ints(multiples) or (), "its multiples")
+    return _tiled(x.type.shape, known.as_shape(multiples))
+
+
+@checks("tf.Tile")
+def _check_tile(op: Operation) -> None:
+    merged(op.result.type.shape, _tile_result(op, CONSTANTS), "a result")
+
+
+@shape_rule("tf.Tile")
+def _tile_rule(op: Operation, known: Known) -> Inferred:
+    return carrying(op.operands[0], _tile_result(op, known))
+
+
+@evaluator("tf.Tile")
+def _tile(x: Array, multiples: Array) -> Array:
+    counts = vector_of(multiples, "multiples")
+    check_not_negative(counts, "its multiples")
+    shape = affordable(_tiled(x.shape, tuple(counts)))
+    if all(size == 1 or count == 1 for size, count in zip(x.shape, counts, strict=True)):
+        return np.broadcast_to(x, shape)
+    return np.tile(x, counts)
+
+
+@folder("tf.Tile")
+def _drop_single_tile(op: Operation) -> Value | None:
+    x, multiples = op.operands
+    counts = constant_ints(multiples)
+    return stand_in(op, x) if counts is not None and set(counts) <= {1} else None
+
+
+@canonicalizer("tf.Tile")
+def _leave_tiling_to_broadcast(op: Operation, b: Rewriter) -> Rewrite:
+    """A user that broadcasts can take the input itself, if other operands give it the sizes."""
+    x, multiples = op.operands
+    shape, counts = x.type.shape, constant_ints(multiples)
+    if shape is None or counts is None or len(shape) != len(counts):
+        return None
+    grown = {axis - len(shape): count for axis, count in enumerate(counts) if count != 1}
+    if any(shape[axis] != 1 for axis in grown):
+        return None
+    users = {user for user in op.users if _supplies_sizes(user, op.result, grown)}
+    op.result.replace_uses(x, users.__contains__)
+    return True if users else None
+
+
+def _supplies_sizes(user: Operation, tiled: Value, sizes: dict[int, int]) -> bool:
+    """`sizes` are keyed by axes counted from the end."""
+    definition = op_def(user.name) if user.spec.dialect == "tf" else None
+    if definition is None or not definition.has_trait("ResultsBroadcastableShape"):
+        return False
+    shapes = [operand.type.shape or () for operand in user.operands if operand is not tiled]
+    return all(
+        any(len(shape) >= -axis and shape[axis] == size for shape in shapes)
+        for axis, size in sizes.items()
+    )
+
+
+@shape_rule("tf.BroadcastTo")
+def _broadcast_to_rule(op: Operation, known: Known) -> Inferred:
+    x, sizes = op.operands
+    wanted, shape = known.as_shape(sizes), x.type.shape
+    if wanted is None or shape is None:
+        return carrying(x, wanted)
+    fixed = (None,) * (len(wanted) - len(shape)) + tuple(None if s == 1 else s for s in shape)
+    try:
+        return carrying(x, merged(wanted, fixed, "a result"))
+    except Invalid:
+        raise Invalid(f"cannot broadcast {spell(shape)} to {spell(wanted)}") from None
+
+
+@evaluator("tf.BroadcastTo")
+def _broadcast_to(x: Array, shape: Array) -> Array:
+    return np.broadcast_to(x, vector_of(shape, "a shape operand"))
+
+
+@folder("tf.BroadcastTo")
+def _broadcast_splat(op: Operation) -> DenseElements | None:
+    value, type = constant_attribute(op.operands[0]), op.result.type
+    if not (type.is_static and isinstance(value, DenseElements) and value.is_splat):
+        return None
+    try:
+        return DenseElements(np.broadcast_to(value.array, type.dims).flat[:1].reshape(()), type)
+    except ValueError:
+        return None
+
+
+def _broadcast(first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:
+    """The sizes side by side, with 1 before the shorter shape."""
+    rank = max(len(first), len(second))
+    left, right = ([1] * (rank - len(shape)) + list(shape) for shape in (first, second))
+    pairs = list(zip(left, right, strict=True))
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise Invalid(f"has the shapes {spell(first)} and {spell(second)}, which do not broadcast")
+    return pairs
+
+
+@shape_rule("tf.BroadcastArgs")
+def _broadcast_args_rule(op: Operation, known: Known) -> Shape:
+    first, second = map(leading_size, op.operands)
+    return (None if first is None or second is None else max(first, second),)
+
+
+@evaluator("tf.BroadcastArgs")
+def _broadcast_args(s0: Array, s1: Array) -> Array:
+    pairs = _broadcast(vector_of(s0, "a shape"), vector_of(s1, "a shape"))
+    return np.array([b if a == 1 else a for a, b in pairs], s0.dtype)
+
+
+def _summed_axes(first: list[int], second: list[int]) -> list[list[int]]:
+    """For each shape, the axes over which its gradient is summed."""
+    pairs = [] if first == second else _broadcast(first, second)
+    return [[axis for axis, pair in enumerate(pairs) if pair[side] == 1] for side in (0, 1)]
+
+
+@shape_rule("tf.BroadcastGradientArgs")
+def _gradient_args_rule(op: Operation, known: Known) -> list[Inferred]:
+    for shape in op.operands:
+        check_rank(shape.type.shape, "each operand", 1)
+    first, second = map(known.ints, op.operands)
+    if first is None or second is None:
+        return [(None,), (None,)]
+    return [(len(axes),) for axes in _summed_axes(first, second)]
+
+
+checks("tf.BroadcastGradientArgs")(check_inferred)
+
+
+@evaluator("tf.BroadcastGradientArgs")
+def _gradient_args(s0: Array, s1: Array) -> list[Array]:
+    summed = _summed_axes(vector_of(s0, "a shape"), vector_of(s1, "a shape"))
+    return [np.array(axes, s0.dtype) for axes in summed]

@@ -1,0 +1,140 @@
+"""Ops that place elements by index."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    CONSTANTS,
+    affordable,
+    after,
+    check_least_rank,
+    check_not_negative,
+    checks,
+    joined,
+    merged,
+    vector_of,
+)
+from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.ops.array.gathering import check_indices, gathered_nd, index_depth
+from tfbridge.dialects.tf.ops.array.identity import like_first_operand
+from tfbridge.ir import Array, Operation, Shape
+
+_STITCHES = ("tf.DynamicStitch", "tf.ParallelDynamicStitch")
+
+shape_rule(
+    *(f"tf.TensorScatter{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max")),
+    *(f"tf.Inplace{kind}" for kind in ("Update", "Add", "Sub")),
+    "tf.ScatterNdNonAliasingAdd",
+    "tf.TensorStridedSliceUpdate",
+)(like_first_operand)
+
+
+@checks("tf.TensorScatterUpdate")
+def _check_tensor_scatter(op: Operation) -> None:
+    tensor, indices, _ = op.operands
+    check_least_rank(tensor.type.shape, "a tensor", 1)
+    index_depth(tensor.type.shape, indices.type.shape)
+
+
+@shape_rule("tf.ScatterNd")
+def _scatter_nd_rule(op: Operation, known: Known) -> Shape:
+    return known.as_shape(op.operands[2])
+
+
+def _places(shape: tuple[int, ...], indices: Array, updates: Array) -> tuple[Array, ...]:
+    """The index for NumPy, in the plain case of a matrix of indices or more."""
+    check_least_rank(indices.shape, "indices", 2)
+    merged(updates.shape, gathered_nd(shape, indices.shape), "updates")
+    if not indices.shape[-1]:
+        raise Invalid("has indices into no dimension")
+    check_indices(indices, shape[: indices.shape[-1]])
+    return tuple(np.moveaxis(indices, -1, 0))
+
+
+@evaluator("tf.TensorScatterUpdate", ignores=["bad_indices_policy"])
+def _tensor_scatter_update(tensor: Array, indices: Array, updates: Array) -> Array:
+    result = tensor.copy()
+    result[_places(tensor.shape, indices, updates)] = updates
+    return result
+
+
+@evaluator("tf.TensorScatterAdd", ignores=["bad_indices_policy"])
+def _tensor_scatter_add(tensor: Array, indices: Array, updates: Array) -> Array:
+    result = tensor.copy()
+    np.add.at(result, _places(tensor.shape, indices, updates), updates)
+    return result
+
+
+@evaluator("tf.ScatterNd", ignores=["bad_indices_policy"])
+def _scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
+    sizes = affordable(tuple(vector_of(shape, "a shape operand")))
+    zero = np.array(b"" if updates.dtype == object else 0, updates.dtype)
+    return _tensor_scatter_add(np.broadcast_to(zero, sizes), indices, updates)
+
+
+def _row_shape(indices: Sequence[Shape], data: Sequence[Shape]) -> Shape:
+    """The shape of what one index of a stitch stands for."""
+    if not indices or len(indices) != len(data):
+        raise Invalid("needs one pair or more of indices and data")
+    row: Shape = None
+    for index_shape, shape in zip(indices, data, strict=True):
+        if index_shape is not None and shape is not None:
+            merged(shape[: len(index_shape)], index_shape, "the leading dimensions of data")
+            row = merged(after(shape, len(index_shape)), row, "each row of data")
+    return row
+
+
+def _stitch_result(op: Operation, known: Known) -> Shape:
+    count, shapes = len(op.operands) // 2, [type.shape for type in op.operand_types]
+    row = _row_shape(shapes[:count], shapes[count:])
+    indices = [known.ints(each) for each in op.operands[:count]]
+    places = [place for each in indices for place in each or ()]
+    check_not_negative(places, "its indices")
+    return joined((None if None in indices else max(places, default=-1) + 1,), row)
+
+
+shape_rule(*_STITCHES)(_stitch_result)
+
+
+@checks("tf.DynamicStitch")
+def _check_stitch(op: Operation) -> None:
+    check_least_rank(op.result.type.shape, "a result", 1)
+    shape = _stitch_result(op, CONSTANTS)
+    indices = [constant_ints(each) for each in op.operands[: len(op.operands) // 2]]
+    if None not in indices:
+        places = sorted({place for each in indices for place in each or ()})
+        if gaps := [number for number, place in enumerate(places) if number != place]:
+            raise Invalid(f"has no data for row {gaps[0]} of its result")
+        merged(op.result.type.shape, shape, "a result")
+
+
+@evaluator(*_STITCHES)
+def _stitch(indices: list[Array], data: list[Array]) -> Array:
+    """Of equal indices, the last wins."""
+    row = affordable(_row_shape([each.shape for each in indices], [each.shape for each in data]))
+    places = np.concatenate([each.ravel() for each in indices])
+    count = len(np.unique(places))
+    check_indices(places, count)  # With a gap, a row would be undefined.
+    result = np.empty((count, *row), data[0].dtype)
+    for index, values in zip(indices, data, strict=True):
+        result[index.ravel()] = values.reshape(index.size, *row)
+    return result
+
+
+@shape_rule("tf.DynamicPartition")
+def _partition_rule(op: Operation, known: Known) -> list[Inferred]:
+    data, partitions = op.operands
+    row = after(data.type.shape, partitions.type.rank)
+    if (numbers := known.ints(partitions)) is None:
+        return [joined((None,), row)] * len(op.results)
+    return [joined((numbers.count(result.index),), row) for result in op.results]
+
+
+@evaluator("tf.DynamicPartition")
+def _partition(data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
+    _row_shape([partitions.shape], [data.shape])
+    check_indices(partitions, num_partitions)
+    return [data[partitions == number] for number in range(num_partitions)]

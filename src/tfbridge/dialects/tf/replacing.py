@@ -1,0 +1,46 @@
+"""What folders and patterns put in the place of a `tf` op."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tfbridge.dialects.tf.calls import copy_placement
+from tfbridge.dialects.tf.types import refine, string
+from tfbridge.ir import Attribute, Builder, DenseElements, Dim, Operation, TensorType, Type, Value
+
+
+def derive(
+    b: Builder,
+    source: Operation,
+    name: str,
+    operands: Iterable[Value],
+    types: Iterable[Type] | None = None,
+    /,
+    **attributes: Attribute,
+) -> Operation:
+    """A new op with the placement of `source` and, by default, its result types."""
+    op = b.create(name, operands, source.result_types if types is None else types, attributes)
+    copy_placement(source, op)
+    return op
+
+
+def stand_in(op: Operation, value: Value) -> Value | None:
+    """`value`, if the users of the op's result accept it. Only `tf` ops accept a refined type."""
+    if value.type is op.result.type:
+        return value
+    if refine(value.type, op.result.type) is not value.type:
+        return None
+    return value if all(user.spec.dialect == "tf" for user in op.users) else None
+
+
+def integer_constant(values: Dim | Sequence[Dim], result: Value) -> DenseElements | None:
+    """For `result`, if the values are all known and fit its type."""
+    array = np.array(values, object)
+    most = np.iinfo(result.type.dtype).max
+    if any(each is None or each > most for each in array.flat):
+        return None
+    return DenseElements(array, TensorType(array.shape, result.type.element))
+
+
+def zero_of(element: Type) -> bytes | int:
+    return b"" if element is string else 0
