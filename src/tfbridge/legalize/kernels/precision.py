@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 
 HIGHEST = lax.Precision.HIGHEST
 """Keeps accelerators from rounding float32 factors to fewer bits."""
@@ -20,3 +21,9 @@ def product(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def adjoint_of(matrices: jax.Array) -> jax.Array:
     return jnp.conj(matrices.mT)
+
+
+def quotient(a: ArrayLike, b: ArrayLike) -> jax.Array:
+    """A true division. XLA would multiply by a constant's reciprocal, and so move ties."""
+    dtype = jnp.result_type(a, b)
+    return jnp.divide(a, lax.optimization_barrier(jnp.asarray(b, dtype)))
