@@ -3,7 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfbridge.dialects import func
-from tfbridge.ir import Attribute, Builder, Operation, SymbolRef, Type, Value, lookup_symbol
+from tfbridge.ir import (
+    Array,
+    Attribute,
+    Builder,
+    Operation,
+    SymbolRef,
+    TensorType,
+    Type,
+    Value,
+    i1,
+    lookup_symbol,
+)
 from tfbridge.ir.symbols import references_in, symbol_name, symbol_uses
 
 CALLS = {
@@ -18,7 +29,10 @@ IFS = ("tf.If", "tf.StatelessIf", "tf.XlaIf")
 CASES = ("tf.Case", "tf.StatelessCase")
 WHILES = ("tf.While", "tf.StatelessWhile", "tf.XlaWhile")
 IF_REGION, CASE_REGION, WHILE_REGION = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion"
+GENERATOR, GENERATOR_REGION = "tf.GeneratorDataset", "tf.GeneratorDatasetRegion"
+GENERATOR_FUNCTIONS = ("init_func", "next_func", "finalize_func")
 YIELD = "tf.Yield"
+PREDICATE = TensorType((), i1)
 
 
 def find_function(op: Operation, reference: Attribute) -> Operation | None:
@@ -77,6 +91,24 @@ def called_functions(op: Operation) -> list[Operation]:
 def is_stateless(op: Operation) -> bool:
     """For a conditional or a loop in any spelling."""
     return op.name.startswith("tf.Stateless") or op.attributes.get("is_stateless") is True
+
+
+def is_true(condition: Array) -> bool:
+    """A scalar is true unless it is zero or "", and any other tensor unless it is empty."""
+    return bool(condition.size if condition.ndim else condition.item())
+
+
+def chosen_branch(op: Operation, selector: Array) -> int:
+    """The branch that a conditional in any spelling takes. A stray index means the last."""
+    if op.name in (*IFS, IF_REGION):
+        return 0 if is_true(selector) else 1
+    index, count = int(selector.flat[0]), len(op.regions or op.attributes["branches"])
+    return index if 0 <= index < count else count - 1
+
+
+def inline_branch(b: Builder, op: Operation, number: int) -> list[Value]:
+    """Moves one region of a conditional to `b`, and returns what stands for its results."""
+    return cast_all(b, b.inline_block(op.regions[number].entry), op.result_types)
 
 
 def cast(b: Builder, value: Value, type: Type) -> Value:

@@ -8,16 +8,10 @@ from tfbridge.ir import (
     Builder,
     Operation,
     Region,
-    TensorType,
     Value,
-    i1,
     module_pass,
     symbol_name,
 )
-
-_PREDICATE = TensorType((), i1)
-_GENERATOR = "tf.GeneratorDataset"
-_GENERATOR_FUNCTIONS = ("init_func", "next_func", "finalize_func")
 
 
 @module_pass("tf-functional-control-flow-to-regions")
@@ -28,10 +22,10 @@ def functional_control_flow_to_regions(
 
     With `allow-passthrough-args`, a loop's condition also yields its arguments, for the body.
     """
-    for op in module.walk(*calls.IFS, *calls.CASES, *calls.WHILES, _GENERATOR):
+    for op in module.walk(*calls.IFS, *calls.CASES, *calls.WHILES, calls.GENERATOR):
         if op.name in calls.WHILES:
             converted = _convert_loop(op, allow_passthrough_args)
-        elif op.name == _GENERATOR:
+        elif op.name == calls.GENERATOR:
             converted = _convert_generator(op)
         else:
             converted = _convert_conditional(op)
@@ -65,10 +59,12 @@ def _convert_loop(op: Operation, pass_through: bool) -> Operation:
 
 
 def _convert_generator(op: Operation) -> Operation:
-    regions = [_calling_region(op, calls.function_of(op, name)) for name in _GENERATOR_FUNCTIONS]
+    regions = [
+        _calling_region(op, calls.function_of(op, name)) for name in calls.GENERATOR_FUNCTIONS
+    ]
     attributes = _kept(op, "output_types", "output_shapes", "metadata", "operandSegmentSizes")
     b = Builder.before(op)
-    return b.create("tf.GeneratorDatasetRegion", op.operands, op.result_types, attributes, regions)
+    return b.create(calls.GENERATOR_REGION, op.operands, op.result_types, attributes, regions)
 
 
 def _kept(op: Operation, *names: str) -> dict[str, Attribute]:
@@ -89,8 +85,8 @@ def _calling_region(
 
 
 def _as_predicate(user: Operation, value: Value) -> Value:
-    if value.type is _PREDICATE:
+    if value.type is calls.PREDICATE:
         return value
-    converted = Builder.before(user).create("tf.ToBool", [value], [_PREDICATE])
+    converted = Builder.before(user).create("tf.ToBool", [value], [calls.PREDICATE])
     calls.copy_placement(user, converted)
     return converted.result

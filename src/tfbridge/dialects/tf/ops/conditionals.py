@@ -1,0 +1,96 @@
+"""Simplifying conditionals."""
+
+import numpy as np
+
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.building import constant
+from tfbridge.dialects.tf.evaluation import constant_array, evaluator
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.types import string
+from tfbridge.ir import (
+    Array,
+    Operation,
+    Rewrite,
+    Rewriter,
+    Shape,
+    SymbolRef,
+    canonicalizer,
+    symbol_name,
+)
+
+_REGIONS = (calls.IF_REGION, calls.CASE_REGION)
+
+
+@shape_rule("tf.ToBool")
+def _to_bool_shape(op: Operation, known: Known) -> Shape:
+    return ()
+
+
+@evaluator("tf.ToBool")
+def _to_bool(x: Array) -> Array:
+    return np.asarray(calls.is_true(x))
+
+
+@canonicalizer("tf.ToBool")
+def _simplify_to_bool(op: Operation, b: Rewriter) -> Rewrite:
+    (x,) = op.operands
+    if x.type is op.result.type:
+        return x
+    if x.type.rank == 0:
+        zero = constant(b, b"" if x.type.element is string else 0, x.type.element)
+        differs = b.create(
+            "tf.NotEqual", [x, zero], op.result_types, {"incompatible_shape_error": True}
+        )
+        calls.copy_placement(op, differs)
+        return differs.results
+    if x.type.shape is not None and (x.type.is_static or 0 in x.type.shape):
+        return calls.cast(b, constant(b, np.asarray(0 not in x.type.shape)), op.result.type)
+    return b.decline("whether its operand is empty is not known")
+
+
+def _constant_branch(op: Operation) -> int | None:
+    selector = constant_array(op.operands[0])
+    return None if selector is None else calls.chosen_branch(op, selector)
+
+
+@canonicalizer(*calls.IFS, *calls.CASES)
+def _call_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
+    if (number := _constant_branch(op)) is None:
+        return None
+    target = SymbolRef(symbol_name(calls.branch_functions(op)[number]))
+    name = "tf.PartitionedCall" if calls.is_stateless(op) else "tf.StatefulPartitionedCall"
+    attributes = {"f": target, "config": "", "config_proto": "", "executor_type": ""}
+    call = b.create(name, op.operands[1:], op.result_types, attributes)
+    calls.copy_placement(op, call)
+    return call.results
+
+
+@canonicalizer(*_REGIONS)
+def _inline_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
+    number = _constant_branch(op)
+    return None if number is None else calls.inline_branch(b, op, number)
+
+
+@canonicalizer(*_REGIONS)
+def _drop_common_results(op: Operation, b: Rewriter) -> Rewrite:
+    """What every branch yields comes from outside, and needs no conditional."""
+    ends = [region.entry.terminator for region in op.regions]
+    kept = []
+    for result, value in zip(op.results, ends[0].operands, strict=True):
+        is_outer = value.block is not ends[0].block
+        if is_outer and all(end.operands[result.index] is value for end in ends):
+            result.replace_uses(calls.cast(b, value, result.type))
+        else:
+            kept.append(result)
+    if len(kept) == len(op.results):
+        return None
+    for end in ends:
+        end.set_operands([end.operands[result.index] for result in kept])
+    op.set_results(kept)
+    return True
+
+
+@canonicalizer("tf.If", "tf.Case", "tf.While")
+def _drop_output_shapes(op: Operation, b: Rewriter) -> Rewrite:
+    """The result types say it all, and stay true."""
+    return None if op.attributes.pop("output_shapes", None) is None else True

@@ -1,0 +1,56 @@
+"""Simplifying what a loop carries."""
+
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.forwarding import is_loop_invariant
+from tfbridge.dialects.tf.types import refine
+from tfbridge.ir import Operation, Rewrite, Rewriter, Value, canonicalizer
+
+
+@canonicalizer(calls.WHILE_REGION)
+def _cast_initial_values(op: Operation, b: Rewriter) -> Rewrite:
+    """Spells out the cast of an operand that knows less than both regions do."""
+    changed = False
+    arguments = (region.entry.arguments for region in op.regions)
+    for number, (operand, tested, taken) in enumerate(zip(op.operands, *arguments, strict=True)):
+        exact = refine(operand.type, taken.type)
+        if tested.type is taken.type and exact is not None and exact is not operand.type:
+            op.set_operand(number, calls.cast(b, operand, exact))
+            changed = True
+    return True if changed else None
+
+
+@canonicalizer(calls.WHILE_REGION)
+def _drop_idle_values(op: Operation, b: Rewriter) -> Rewrite:
+    """Values that never change are used directly, and those that nothing reads are not carried."""
+    condition, body = (region.entry for region in op.regions)
+    answer, *forwarded = condition.terminator.operands
+    condition.terminator.set_operands([answer])
+    kept, changed = [], False
+    for number, operand in enumerate(op.operands):
+        carriers = condition.arguments[number], body.arguments[number], op.results[number]
+        if is_loop_invariant(op, body, number):
+            for carrier in carriers:
+                changed |= _bypass(carrier, operand)
+        if any(carrier.use_count for carrier in carriers):
+            kept.append(number)
+    changed |= len(kept) < len(op.operands)
+    answer = condition.terminator.operands[0]
+    body.terminator.set_operands([body.terminator.operands[number] for number in kept])
+    for block in (condition, body):
+        block.set_arguments([block.arguments[number] for number in kept])
+    condition.terminator.set_operands([answer, *(condition.arguments if forwarded else ())])
+    op.set_operands([op.operands[number] for number in kept])
+    op.set_results([op.results[number] for number in kept])
+    return True if changed else None
+
+
+def _bypass(carrier: Value, operand: Value) -> bool:
+    """Only `tf` ops take a more exact type than they had."""
+    if not carrier.use_count:
+        return False
+    if carrier.type is not operand.type:
+        is_more_exact = refine(carrier.type, operand.type) is operand.type
+        if not is_more_exact or any(user.spec.dialect != "tf" for user in carrier.users):
+            return False
+    carrier.replace_uses(operand)
+    return True

@@ -1,0 +1,1 @@
+"""Shape inference. The rules for single ops live with their dialect."""
