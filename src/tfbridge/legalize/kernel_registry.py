@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import OpFunction
-from tfbridge.ir import Capability
+from tfbridge.ir import Capability, Operation
 from tfbridge.ir.loading import import_submodules
 
 if TYPE_CHECKING:
@@ -21,12 +21,17 @@ _kernels: dict[str, OpFunction] = {}
 _user_kernels: dict[str, OpFunction] = {}
 
 
-def kernel(*op_types: str, ignores: Collection[str] = ()) -> Callable[[F], F]:
+def kernel(
+    *op_types: str,
+    ignores: Collection[str] = (),
+    also_constant: Callable[[Operation], list[int]] | None = None,
+) -> Callable[[F], F]:
     """Registers a JAX function as the meaning of an op type, such as `"Bucketize"`.
 
     Operands are positional, with a list for each list; one annotated `Const` comes as a NumPy
     array. Attributes are keyword-only, and a function attribute comes as a callable that returns
     a list. An op with an attribute that the function neither takes nor `ignores` is refused.
+    Beside those `Const` operands, `also_constant` may number more for a given op.
     """
 
     def register(function: F) -> F:
@@ -34,7 +39,8 @@ def kernel(*op_types: str, ignores: Collection[str] = ()) -> Callable[[F], F]:
         for op_type in op_types:
             name = f"tf.{op_type.removeprefix('tf.')}"
             assert not (is_built_in and name in _kernels), f"{name} has two kernels"
-            (_kernels if is_built_in else _user_kernels)[name] = OpFunction(function, ignores)
+            registry = _kernels if is_built_in else _user_kernels
+            registry[name] = OpFunction(function, ignores, also_constant=also_constant)
         return function
 
     return register

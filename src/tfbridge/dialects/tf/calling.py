@@ -60,13 +60,18 @@ class OpFunction:
     """A function, and how to fill its parameters from an op."""
 
     def __init__(
-        self, function: Callable[..., Any], ignores: Collection[str] = (), leading: int = 0
+        self,
+        function: Callable[..., Any],
+        ignores: Collection[str] = (),
+        leading: int = 0,
+        also_constant: Callable[[Operation], list[int]] | None = None,
     ) -> None:
         """`ignores` are attributes that cannot change its result; `leading` parameters are not
-        operands."""
+        operands; `also_constant` numbers the operands that are `Const` only for some ops."""
         self.function = function
         self._ignores = HINTS.union(ignores)
         self._leading = leading
+        self._also_constant = also_constant
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -95,7 +100,8 @@ class OpFunction:
             return []
         grouped = self.grouped(op, range(len(op.operands)))
         entries = [grouped[number] for number in self._constant_parameters if number < len(grouped)]
-        return [n for entry in entries for n in (entry if isinstance(entry, list) else [entry])]
+        numbers = [n for each in entries for n in (each if isinstance(each, list) else [each])]
+        return sorted(numbers + self._also_constant(op)) if self._also_constant else numbers
 
     def keywords(self, op: Operation) -> dict[str, Any]:
         """Raises `Invalid` rather than drop an attribute that could change the result."""

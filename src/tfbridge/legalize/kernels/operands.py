@@ -1,0 +1,121 @@
+"""Reading and checking the operands of kernels."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.ir import Array
+from tfbridge.legalize.kernel_registry import check
+from tfbridge.legalize.kernels.expectations import (
+    common_shape,
+    expect_shape,
+)
+
+DType: TypeAlias = np.dtype[Any]
+
+
+def expect(holds: object, message: str) -> None:
+    """For what is known at compile time. `message` continues "'tf.Op' ..."."""
+    if not holds:
+        raise Invalid(message)
+
+
+def shown(shape: Sequence[int]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def expect_rank_in(x: jax.Array | Array, name: str, *ranks: int) -> None:
+    wanted = " or ".join(map(str, ranks))
+    expect(x.ndim in ranks, f"needs {name} of rank {wanted}, but its shape is {shown(x.shape)}")
+
+
+def expect_shape_in(x: jax.Array | Array, name: str, *shapes: Sequence[int]) -> None:
+    message = f"needs {name} of shape {' or '.join(map(shown, shapes))}, not {shown(x.shape)}"
+    expect(x.shape in map(tuple, shapes), message)
+
+
+def expect_one_shape(values: Sequence[jax.Array]) -> None:
+    for value in values:
+        expect_shape(value, values[0].shape, "all operands")
+
+
+def broadcast(*values: jax.Array) -> list[jax.Array]:
+    shape = functools.reduce(common_shape, (value.shape for value in values))
+    return [jnp.broadcast_to(value, shape) for value in values]
+
+
+def scalar(x: jax.Array, name: str) -> jax.Array:
+    """A vector of one element also counts, as it does in old graphs."""
+    expect_shape_in(x, name, (), (1,))
+    return x.reshape(())
+
+
+def integer(x: Array, name: str) -> int:
+    expect(x.size == 1, f"needs {name} to be one number, but its shape is {shown(x.shape)}")
+    value: int = x.item()
+    return value
+
+
+def integers(x: Array, name: str) -> list[int]:
+    expect_rank_in(x, name, 0, 1)
+    return list(x.reshape(-1).tolist())
+
+
+def count(x: Array, name: str) -> int:
+    value = integer(x, name)
+    expect(value >= 0, f"needs {name} to be 0 or more, not {value}")
+    return value
+
+
+def sizes(x: Array, name: str = "shape") -> tuple[int, ...]:
+    values = integers(x, name)
+    expect(all(size >= 0 for size in values), f"has a negative size in {name} = {shown(values)}")
+    return tuple(values)
+
+
+def axis_in(axis: int | Array, rank: int) -> int:
+    """The axis counted from the front."""
+    axis = axis if isinstance(axis, int) else integer(axis, "the axis")
+    expect(-rank <= axis < rank, f"has the axis {axis}, which is outside [{-rank}, {rank})")
+    return axis % rank
+
+
+def distinct_axes(axes: Array, rank: int) -> tuple[int, ...]:
+    found = tuple(axis_in(axis, rank) for axis in axes.reshape(-1).tolist())
+    expect(len(set(found)) == len(found), f"names an axis twice in {shown(axes.ravel().tolist())}")
+    return found
+
+
+def check_range(indices: jax.Array, bound: int, noun: str = "index") -> None:
+    wide = indices.astype(jnp.int64)  # The bound may not fit the type of the indices.
+    check((wide >= 0) & (wide < bound), f"got the {noun} {{}}, which is outside [0, {bound})", wide)
+
+
+def is_integer(x: jax.Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.integer)
+
+
+def is_float(x: jax.Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def finite_range(dtype: DType) -> tuple[Any, Any]:
+    """The lowest and the highest finite value."""
+    if dtype == np.bool_:
+        return np.False_, np.True_
+    limits = jnp.iinfo(dtype) if jnp.issubdtype(dtype, jnp.integer) else jnp.finfo(dtype)
+    return dtype.type(limits.min), dtype.type(limits.max)
+
+
+def full_range(dtype: DType) -> tuple[Any, Any]:
+    """The identities of the maximum and of the minimum."""
+    if jnp.issubdtype(dtype, jnp.floating):
+        return dtype.type(-np.inf), dtype.type(np.inf)
+    return finite_range(dtype)

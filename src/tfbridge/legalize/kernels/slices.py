@@ -1,0 +1,137 @@
+"""Taking slices, and writing to them."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf.calling import Const
+from tfbridge.dialects.tf.slicing import MASKS, resolve_strided_slice
+from tfbridge.ir import Array, Operation
+from tfbridge.legalize.kernel_registry import check, kernel
+from tfbridge.legalize.kernels.expectations import (
+    common_shape,
+    expect_shape,
+)
+from tfbridge.legalize.kernels.operands import (
+    expect,
+    integers,
+    shown,
+    sizes,
+)
+
+_Entry = slice | int | EllipsisType | None
+
+
+def _begin_if_it_decides_the_shape(op: Operation) -> list[int]:
+    """It does where a size is -1. In a loop it may still vary, along the other axes."""
+    _, begin, size = op.operands
+    if (lengths := tf.constant_array(size)) is not None and -1 not in lengths:
+        return []
+    if tf.constant_array(begin) is not None:
+        return [1]
+    if op.enclosing("tf.WhileRegion", "stablehlo.while"):
+        return []
+    return [1] if lengths is not None or begin.op is None else []
+
+
+@kernel("Slice", also_constant=_begin_if_it_decides_the_shape)
+def slice_(x: jax.Array, begin: jax.Array | Array, size: Const) -> jax.Array:
+    """A size of -1 reaches to the end."""
+    expect_shape(begin, (x.ndim,), "begin")
+    expect_shape(size, (x.ndim,), "size")
+    is_known = isinstance(begin, np.ndarray)
+    starts, lengths = begin.tolist() if is_known else list(begin), size.tolist()
+    for axis, (whole, start) in enumerate(zip(x.shape, starts, strict=True)):
+        where = f"axis {axis}, whose size is {whole}"
+        if lengths[axis] == -1:
+            lengths[axis] = whole - start if is_known else whole
+            check(is_known or start == 0, f"has a size of -1 and a begin that varies on {where}")
+        length = lengths[axis]
+        expect(0 <= length <= whole, f"cannot take {length} elements from {where}")
+        fits = (start >= 0) & (start <= whole - length)
+        check(fits, f"cannot take {length} elements from index {{}} of {where}", start)
+    return lax.dynamic_slice(x, starts, lengths, allow_negative_indices=False)
+
+
+def _subscript(
+    shape: Sequence[int], bounds: Sequence[Array], masks: Sequence[int]
+) -> tuple[_Entry, ...]:
+    """The op as what goes between Python's brackets, where sizes may also be symbols."""
+    lists = [integers(each, "begin, end and strides") for each in bounds]
+    known = ([n if isinstance(n, int) else None for n in each] for each in (shape, *lists))
+    resolve_strided_slice(*known, **dict(zip(MASKS, masks, strict=True)))  # To reject bad ones.
+
+    def entry(position: int, begin: int, end: int, stride: int) -> _Entry:
+        no_begin, no_end, ellipsis, new_axis, shrinks = (mask >> position & 1 for mask in masks)
+        if ellipsis or new_axis:
+            return ... if ellipsis else None
+        if shrinks:
+            return begin
+        return slice(None if no_begin else begin, None if no_end else end, stride)
+
+    return tuple(entry(position, *each) for position, each in enumerate(zip(*lists, strict=True)))
+
+
+@kernel("StridedSlice")
+def strided_slice(
+    x: jax.Array,
+    begin: Const,
+    end: Const,
+    strides: Const,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> jax.Array:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    return x[_subscript(x.shape, (begin, end, strides), masks)]
+
+
+@kernel("StridedSliceGrad")
+def strided_slice_grad(
+    shape: Const,
+    begin: Const,
+    end: Const,
+    strides: Const,
+    dy: jax.Array,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> jax.Array:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    zeros = jnp.zeros(sizes(shape), dy.dtype)
+    subscript = _subscript(zeros.shape, (begin, end, strides), masks)
+    expect_shape(dy, jax.eval_shape(lambda: zeros[subscript]).shape, "dy")
+    return zeros.at[subscript].set(dy)
+
+
+@kernel("TensorStridedSliceUpdate")
+def tensor_strided_slice_update(
+    x: jax.Array,
+    begin: Const,
+    end: Const,
+    strides: Const,
+    value: jax.Array,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> jax.Array:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    subscript = _subscript(x.shape, (begin, end, strides), masks)
+    target = jax.eval_shape(lambda: x[subscript]).shape
+    fits = common_shape(value.shape, target) == (1,) * (value.ndim - len(target)) + target
+    expect(fits, f"cannot write the shape {shown(value.shape)} to a slice of {shown(target)}")
+    return x.at[subscript].set(value)

@@ -1,0 +1,73 @@
+"""Special functions: the error function, the gamma function and their kin."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tfbridge.legalize.kernel_registry import kernel
+from tfbridge.legalize.kernels.binary import Binary, register_binary
+from tfbridge.legalize.kernels.operands import (
+    broadcast,
+    expect_shape_in,
+)
+from tfbridge.legalize.kernels.precision import widened
+from tfbridge.legalize.kernels.unary import Unary, register_unary
+
+
+def _scipy(name: str) -> Callable[[jax.Array], jax.Array]:
+    """`jax.scipy` is slow to import, and few models need it."""
+    function: Unary = getattr(import_module("jax.scipy.special"), name)
+    return function
+
+
+def _polygamma(order: jax.Array, x: jax.Array) -> jax.Array:
+    sign = jnp.where(order % 2 == 1, 1, -1)
+    higher = sign * lax.exp(lax.lgamma(order + 1)) * lax.zeta(order + 1, x)
+    value = jnp.where(order == 0, lax.digamma(x), higher)
+    return jnp.where((order < 0) | (order != lax.floor(order)), jnp.nan, value)
+
+
+def _igamma(a: jax.Array, x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, 0, jnp.where(a > 0, lax.igamma(a, x), jnp.nan))
+
+
+def _register_widened(op_type: str, formula: Binary) -> None:
+    register_binary(op_type, lambda x, y: formula(widened(x), widened(y)).astype(x.dtype))
+
+
+_UNARY: dict[str, Unary] = {
+    "Dawsn": lambda x: _scipy("dawsn")(x),
+    "Digamma": lambda x: jnp.where(x == 0, -jnp.inf, lax.digamma(x)),
+    "Erf": lax.erf,
+    "Erfc": lax.erfc,
+    "Erfinv": lax.erf_inv,
+    "FresnelCos": lambda x: _scipy("fresnel")(x)[1],
+    "FresnelSin": lambda x: _scipy("fresnel")(x)[0],
+    "Lgamma": lax.lgamma,
+    "Ndtri": lambda x: _scipy("ndtri")(x),
+    "Spence": lambda x: _scipy("spence")(x),
+}
+_BINARY: dict[str, Binary] = {
+    "Igamma": _igamma,
+    "IgammaGradA": lax.igamma_grad_a,
+    "Igammac": lambda a, x: jnp.where(a > 0, lax.igammac(a, x), jnp.nan),
+    "Polygamma": _polygamma,
+    "RandomGammaGrad": lambda alpha, sample: lax.random_gamma_grad(alpha, sample),
+    "Zeta": lax.zeta,
+}
+
+for _name, _unary in _UNARY.items():
+    register_unary(_name, _unary)
+for _name, _binary in _BINARY.items():
+    _register_widened(_name, _binary)
+
+
+@kernel("Betainc")
+def betainc(a: jax.Array, b: jax.Array, x: jax.Array) -> jax.Array:
+    shape = a.shape or b.shape or x.shape
+    for each in (a, b, x):
+        expect_shape_in(each, "all operands", (), shape)
+    return lax.betainc(*broadcast(widened(a), widened(b), widened(x))).astype(x.dtype)
