@@ -5,6 +5,7 @@ from tfbridge.dialects.tf_executor.building import (
     add_control_inputs,
     build_graph,
     build_island,
+    enclose,
     inline_graph,
     wrap,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "control",
     "control_inputs",
     "data_inputs",
+    "enclose",
     "graph_of",
     "inline_graph",
     "node_inputs",
