@@ -1,0 +1,106 @@
+"""Finding the graph file that a path stands for, and parsing it whatever its suffix."""
+
+import re
+from pathlib import Path
+
+from tfbridge import files
+from tfbridge.errors import Error
+from tfbridge.formats import protos
+from tfbridge.formats.protos import Message
+from tfbridge.formats.recognition import refuse_foreign, refuse_foreign_folder
+
+SAVED_MODEL, META_GRAPH, GRAPH_DEF = "SavedModel", "MetaGraphDef", "GraphDef"
+
+_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
+_GRAPH_SUFFIXES = (".meta", ".pb", ".pbtxt")
+_CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
+_FIRST_FIELD = re.compile(r"(?:\s|#.*)*+(\w+)\s*[:{<]")
+_OP_TYPE = re.compile(r"[\w>./-]+")
+_SNIFFED_BYTES = 1 << 16
+_DEEPEST_FOLDER = 8
+
+
+def find_graph_file(path: Path, shown_as: Path) -> Path:
+    """`shown_as` is what the user gave, which for an archive is not `path`."""
+    if not path.is_dir():
+        prefix = _CHECKPOINT_SUFFIX.sub("", str(path))
+        if (prefix != str(path) or not path.exists()) and Path(f"{prefix}.meta").is_file():
+            return Path(f"{prefix}.meta")
+        if Path(f"{prefix}.index").is_file() and (prefix != str(path) or not path.exists()):
+            raise _no_graph(path)
+        return path
+    for _ in range(_DEEPEST_FOLDER):
+        if (path := _step_into(path, shown_as)).is_file():
+            return path
+    raise Error(f"{shown_as} holds no model within {_DEEPEST_FOLDER} levels of folders")
+
+
+def _no_graph(path: Path) -> Error:
+    return Error(f"{path} is a checkpoint with no graph; give its SavedModel or its .meta file")
+
+
+def _step_into(folder: Path, shown_as: Path) -> Path:
+    for name in _SAVED_MODEL_FILES:
+        if (folder / name).is_file():
+            return folder / name
+    refuse_foreign_folder(folder, shown_as)
+    entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+    folders = [each for each in entries if each.is_dir()]
+    if versions := [each for each in folders if each.name.isdecimal()]:
+        return max(versions, key=lambda each: int(each.name))  # As TensorFlow Serving picks.
+    graphs = [each for each in entries if each.suffix in _GRAPH_SUFFIXES and each.is_file()]
+    if latest := [each for each in graphs if each.name == f"{_latest_checkpoint(folder)}.meta"]:
+        return latest[0]
+    if len(graphs) > 1:
+        names = ", ".join(each.name for each in graphs)
+        raise Error(f"{shown_as} holds several graphs ({names}); give the path of one")
+    if graphs or (len(folders) == 1 and folders[0].name != "variables"):
+        return (graphs or folders)[0]
+    for each in entries:
+        refuse_foreign(each, b"")
+        if each.suffix == ".index":
+            raise _no_graph(shown_as)
+    raise Error(f"{shown_as} holds no saved_model.pb, numbered version, .meta file or GraphDef")
+
+
+def _latest_checkpoint(folder: Path) -> str | None:
+    if not (state := folder / "checkpoint").is_file():
+        return None
+    named = re.search(r'^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', files.read_text(state), re.M)
+    return named[1] if named else None
+
+
+def parse_graph_file(path: Path, data: bytes) -> tuple[str, Message]:
+    """Which of the three messages it is, and that message."""
+    if kind := _kind_of_text(data):
+        return kind, protos.parse_text(kind, files.decode_text(data), path)
+    if not data:
+        raise Error(f"{path} is empty")
+    if path.name in _SAVED_MODEL_FILES:
+        kinds = [SAVED_MODEL, GRAPH_DEF]  # Frozen graphs get this name by mistake.
+    else:
+        kinds = [META_GRAPH] if path.suffix == ".meta" else [GRAPH_DEF, META_GRAPH, SAVED_MODEL]
+    for kind in kinds:
+        try:
+            message = protos.parse_binary(kind, data, path)
+        except Error:
+            continue
+        if _is_plausible(kind, message):
+            return kind, message
+    raise Error(f"{path} does not parse as a {' or '.join(kinds)}: it is damaged or something else")
+
+
+def _kind_of_text(data: bytes) -> str | None:
+    if first := _FIRST_FIELD.match(files.decode_text(data[:_SNIFFED_BYTES])):
+        for kind in (GRAPH_DEF, META_GRAPH, SAVED_MODEL):
+            if first[1] in protos.message_class(kind).DESCRIPTOR.fields_by_name:
+                return kind
+    return None
+
+
+def _is_plausible(kind: str, message: Message) -> bool:
+    """The wire format has no names, so one message often parses as another."""
+    if kind == SAVED_MODEL:
+        return any(_is_plausible(META_GRAPH, each) for each in message.meta_graphs)
+    nodes = (message.graph_def if kind == META_GRAPH else message).node
+    return bool(nodes and nodes[0].name and _OP_TYPE.fullmatch(nodes[0].op))

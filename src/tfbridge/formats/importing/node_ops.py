@@ -1,0 +1,150 @@
+"""The op that stands for a node: its name, attributes and location."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from tfbridge.dialects import tf_executor
+from tfbridge.dialects.tf import FuncAttr, op_def, types
+from tfbridge.errors import Error
+from tfbridge.formats import tensors
+from tfbridge.formats.attr_values import opaque_constant
+from tfbridge.formats.importing.node_reading import Attributes, Reading
+from tfbridge.formats.importing.options import ImportOptions
+from tfbridge.formats.importing.topology import Node
+from tfbridge.ir import (
+    UNIT,
+    Attribute,
+    DenseArray,
+    DenseElements,
+    FusedLoc,
+    Location,
+    NameLoc,
+    SymbolRef,
+    fuse,
+    i32,
+)
+
+ImportFunction = Callable[[str, Mapping[str, Attribute]], SymbolRef]
+
+_FLOW_OPS = {
+    "Switch": tf_executor.SWITCH,
+    "Merge": tf_executor.MERGE,
+    "Enter": tf_executor.ENTER,
+    "Exit": tf_executor.EXIT,
+    "NextIteration": tf_executor.SINK,
+}
+EXECUTOR_OPS = {
+    **_FLOW_OPS,
+    **{f"Ref{op}": name for op, name in _FLOW_OPS.items()},
+    "_SwitchN": tf_executor.SWITCH_N,
+    "LoopCond": tf_executor.LOOP_COND,
+    "ControlTrigger": tf_executor.CONTROL_TRIGGER,
+}
+FUNCTIONAL_OPS = frozenset({"If", "Case", "While"})
+_OLD_NAMES = {"Variable": "VariableV2", "PlaceholderV2": "Placeholder", "HostConst": "Const"}
+
+# What TensorFlow 2 writes for a resource that has no name.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+_DEVICE_PART = re.compile(
+    r"(job|replica|task):([\w*]+)|(?:device:|(?=(?i:cpu|gpu):))([\w*]+)(?::(\d+|\*))?"
+)
+
+
+def resource_name(node_name: str, shared_name: str) -> str:
+    return node_name if shared_name in ("", _ANONYMOUS) else shared_name
+
+
+def location_of(node: Node, function: str, with_origins: bool) -> Location:
+    def named(name: str, inside: str) -> NameLoc:
+        return NameLoc(f"{name}@{inside}" if inside else name)
+
+    parts = NameLoc(f"{node.op}:"), named(node.name, function)
+    if not with_origins or not (info := node.proto.experimental_debug_info).original_node_names:
+        return FusedLoc(parts)
+    names = info.original_node_names
+    origins = list(map(named, names, [*info.original_func_names, *[""] * len(names)]))
+    return fuse([parts[0], *origins, *(parts[1:] if len(origins) > 1 else ())])
+
+
+def full_device_name(device: str) -> str:
+    """In the standard spelling, with CPU for a missing type and 0 for a missing number."""
+    if not device:
+        return ""
+    place, kind, number = {}, "CPU", "0"
+    for text in filter(None, device.split("/")):
+        if not (part := _DEVICE_PART.fullmatch(text)):
+            raise Error(f"'{device}' is not a device name such as /job:a/task:0/device:CPU:0")
+        if part[1]:
+            place[part[1]] = part[2]
+        else:
+            kind = {"*": "CPU", "cpu": "CPU", "gpu": "GPU"}.get(part[3], part[3])
+            number = (part[4] or "0").replace("*", "0")
+    known = [
+        f"/{key}:{place[key]}" for key in ("job", "replica", "task") if place.get(key, "*") != "*"
+    ]
+    return f"{''.join(known)}/device:{kind}:{number}"
+
+
+class OpMaker:
+    def __init__(self, options: ImportOptions, import_function: ImportFunction) -> None:
+        self._options = options
+        self._import_function = import_function
+
+    def call(self, node: Node, reading: Reading) -> tuple[str, Attributes]:
+        """For a node whose op type is a function of the library."""
+        attributes = self._attributes(node, reading)
+        attributes["f"] = self._import_function(node.op, reading.attributes)
+        flag = "_disable_call_shape_inference"
+        attributes[flag] = attributes.get(flag) is True and not self._options.for_running
+        return "tf.LegacyCall", attributes
+
+    def op(self, node: Node, reading: Reading, function: str) -> tuple[str, Attributes]:
+        attributes = self._attributes(node, reading)
+        if node.op in EXECUTOR_OPS:
+            return EXECUTOR_OPS[node.op], attributes
+        name = _OLD_NAMES.get(node.op, node.op) if self._options.for_running else node.op
+        if (plain := name.removeprefix("Stateless")) in FUNCTIONAL_OPS:
+            name, attributes["is_stateless"] = plain, plain != name
+            if name == "While" and attributes.get("output_shapes"):
+                attributes["shape_invariant"] = UNIT
+        if self._options.name_resources and "shared_name" in reading.definition.attrs:
+            place = f"{node.name}@{function}" if function else node.name
+            if any(
+                each.is_ref or each.element is types.resource for each in reading.definition.outputs
+            ):
+                attributes["shared_name"] = resource_name(place, attributes.get("shared_name", ""))
+        if (definition := op_def(name)) and definition.declaration:
+            for derived in definition.declaration.derived:
+                attributes.pop(derived, None)
+            for noun, groups in (("operand", reading.inputs), ("result", reading.outputs)):
+                if (key := f"{noun}SegmentSizes") in definition.declaration.properties:
+                    attributes[key] = DenseArray(map(len, groups), i32)
+        return f"tf.{name}", attributes
+
+    def _attributes(self, node: Node, reading: Reading) -> Attributes:
+        attributes: Attributes = {}
+        for name, value in reading.attributes.items():
+            if isinstance(value, FuncAttr):
+                if value.name:
+                    attributes[name] = self._import_function(value.name, value.attributes)
+                    for inner, each in value.attributes.items():
+                        attributes[f"{name}.{inner}"] = each
+            elif isinstance(value, tuple) and value and isinstance(value[0], FuncAttr):
+                functions = [each for each in value if isinstance(each, FuncAttr) and each.name]
+                attributes[name] = tuple(
+                    self._import_function(f.name, f.attributes) for f in functions
+                )
+            elif isinstance(value, DenseElements) and self._is_opaque(value):
+                attributes[name] = opaque_constant(
+                    tensors.from_array(value.array, value.type.element)
+                )
+            elif name != "_output_shapes":
+                attributes[name] = value
+        if (device := node.proto.device) or not self._options.for_running:
+            attributes["device"] = full_device_name(device)
+        return attributes
+
+    def _is_opaque(self, constant: DenseElements) -> bool:
+        """TensorFlow's own parser takes no `dense<...>` of quantized integers."""
+        is_quantized = isinstance(constant.type.element, types.QuantizedType)
+        return is_quantized and not self._options.for_running

@@ -1,0 +1,21 @@
+"""The choices that an import has."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tfbridge.ir import Attribute, Type
+
+CustomOp = Callable[[str, Mapping[str, Attribute]], Sequence[Type] | None]
+"""From an op type that nothing defines and a node's attributes, to its results' element types."""
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    for_running: bool = False
+    """Keep only what decides results: no dead nodes, bookkeeping attributes or traced shapes."""
+    name_resources: bool = False
+    """A resource with no `shared_name` gets its node's name."""
+    trust_output_shapes: bool = False
+    """Result types come from `_output_shapes`."""
+    record_original_names: bool = False
+    custom_op: CustomOp | None = None

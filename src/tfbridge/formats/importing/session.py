@@ -1,0 +1,85 @@
+"""Parts of a graph, cut out by feeds, fetches and targets as `Session.run` does."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tfbridge.dialects.tf import types
+from tfbridge.errors import Error
+from tfbridge.formats.importing.body import output_number
+from tfbridge.formats.importing.importer import MAIN, Importer
+from tfbridge.formats.importing.node_reading import shapes_in
+from tfbridge.formats.importing.options import CustomOp, ImportOptions
+from tfbridge.formats.importing.topology import Edge, NodeTable, parse_edge
+from tfbridge.formats.op_signatures import Signatures
+from tfbridge.formats.protos import Message
+from tfbridge.ir import Operation, TensorType, Type
+from tfbridge.ir.pass_manager import paused_collection
+
+_PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+
+
+class Session:
+    def __init__(self, graph: Message, declared_ops: Sequence[Message] = ()) -> None:
+        self.graph = graph
+        self.nodes = NodeTable(graph.node)
+        self.signatures = Signatures(graph.library, declared_ops)
+
+    def importer(self, options: ImportOptions) -> Importer:
+        return Importer(self.graph, self.signatures, options)
+
+    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
+        return self.edge_type(self._running(custom_op), parse_edge(name))
+
+    def import_graph(
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+        custom_op: CustomOp | None = None,
+    ) -> Operation:
+        importer = self._running(custom_op)
+        with paused_collection():
+            typed = [(edge, self.edge_type(importer, edge)) for edge in map(parse_edge, feeds)]
+            self.add_entry(importer, MAIN, typed, fetches, targets)
+            return importer.finish()
+
+    def add_entry(
+        self,
+        importer: Importer,
+        name: str,
+        feeds: Sequence[tuple[Edge, Type]],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+    ) -> Operation:
+        fed = distinct_feeds(feeds)
+        # Any other node that is fed still runs for what has a control edge from it.
+        replaced = {node for node, _ in fed if self.nodes.node(node).op in _PLACEHOLDERS}
+        fetched = list(map(parse_edge, fetches))
+        wanted = [parse_edge(each.removeprefix("^"))[0] for each in targets]
+        wanted = [each for each in wanted if each not in replaced]
+        roots = [*(edge[0] for edge in fetched if edge not in fed), *wanted]
+        return importer.add_entry(
+            name, self.nodes.reach(roots, fed, replaced), fed, fetched, wanted
+        )
+
+    def edge_type(self, importer: Importer, edge: Edge) -> TensorType:
+        """What may be fed there."""
+        node = self.nodes.node(edge[0])
+        reading = importer.read(node)
+        importer.refuse_unknown_ops()
+        assert reading is not None
+        type = types.without_ref(reading.result_types[output_number(edge, reading)])
+        if node.op == "PlaceholderWithDefault":
+            return type.with_shape(next(iter(shapes_in(reading.attributes.get("shape"))), None))
+        return type.with_shape(type.shape)
+
+    def _running(self, custom_op: CustomOp | None) -> Importer:
+        options = ImportOptions(for_running=True, name_resources=True, custom_op=custom_op)
+        return self.importer(options)
+
+
+def distinct_feeds(feeds: Sequence[tuple[Edge, Type]]) -> dict[Edge, Type]:
+    for edge, count in Counter(edge for edge, _ in feeds).items():
+        if count > 1:
+            raise Error(f"the tensor '{':'.join(edge)}' is fed {count} times")
+    return dict(feeds)

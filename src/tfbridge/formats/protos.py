@@ -1,0 +1,126 @@
+"""TensorFlow's messages, built from `schema.txt`: `protos.GraphDef()`, `protos.NodeDef(...)`.
+
+They live in a pool of their own, so a program may import TensorFlow as well.
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from tfbridge.dialects.tf.types import DATA_TYPE_NAMES
+from tfbridge.errors import Error
+from tfbridge.ir import error_at
+from tfbridge.ir.locations import FileLoc
+
+Message: TypeAlias = Any
+"""The classes are made at run time, where no type checker sees their fields."""
+
+_PACKAGE = "tensorflow"
+_Field = descriptor_pb2.FieldDescriptorProto
+_FIELD = re.compile(r"(\d+):(\w+):(?:(\w+)>)?(\w+)(\*?)(?:\|(\w+))?")
+_LONGEST_COMPLAINT = 200
+
+
+def _set_type(field: Message, name: str) -> None:
+    if name.islower():
+        field.type = getattr(_Field, f"TYPE_{name.upper()}")
+    else:
+        field.type_name = ".google.protobuf.Any" if name == "Any" else f".{_PACKAGE}.{name}"
+
+
+def _add_field(message: Message, text: str) -> None:
+    match = _FIELD.fullmatch(text)
+    assert match, text
+    number, name, key, type, star, group = match.groups()
+    label = _Field.LABEL_REPEATED if star or key else _Field.LABEL_OPTIONAL
+    field = message.field.add(name=name, number=int(number), label=label)
+    if key:
+        entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
+        entry.options.map_entry = True
+        _add_field(entry, f"1:key:{key}")
+        _add_field(entry, f"2:value:{type}")
+        type = f"{message.name}.{entry.name}"
+    _set_type(field, type)
+    if group:
+        if not message.oneof_decl:
+            message.oneof_decl.add(name=group)
+        field.oneof_index = 0
+
+
+def _records() -> list[list[str]]:
+    text = re.sub(r"#.*", "", Path(__file__).with_name("schema.txt").read_text("utf-8"))
+    data_types = [f"{n}:{name} {n + 100}:{name}_REF" for n, name in DATA_TYPE_NAMES.items()]
+    text += f"enum DataType 0:DT_INVALID {' '.join(data_types)}"
+    return [line.split() for line in text.replace("\n ", " ").splitlines() if line]
+
+
+@cache
+def _pool() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(
+        name="tfbridge.proto", package=_PACKAGE, syntax="proto3"
+    )
+    file.dependency.append(any_pb2.DESCRIPTOR.name)
+    for name, *fields in _records():
+        if name == "enum":
+            enum = file.enum_type.add(name=fields[0])
+            for number, label in (each.split(":") for each in fields[1:]):
+                enum.value.add(name=label, number=int(number))
+        else:
+            message = file.message_type.add(name=name)
+            for field in fields:
+                _add_field(message, field)
+    pool: Any = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(any_pb2.DESCRIPTOR.serialized_pb)
+    pool.AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+@cache
+def message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"{_PACKAGE}.{name}"))
+
+
+def __getattr__(name: str) -> Any:
+    try:
+        return message_class(name)
+    except KeyError:
+        raise AttributeError(name) from None
+
+
+def parse_binary(kind: str, data: bytes, source: object) -> Message:
+    """`kind` names the message, and `source` says where the bytes are from."""
+    try:
+        return message_class(kind).FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise Error(f"{source} is damaged or cut short: it does not parse as a {kind}") from None
+
+
+def parse_text(kind: str, text: str, source: object, first_line: int = 1) -> Message:
+    from google.protobuf import text_format  # Slow to load, and most models are binary.
+
+    message = message_class(kind)()
+    try:
+        text_format.Merge(text, message, descriptor_pool=_pool())
+    except text_format.ParseError as error:
+        line, column = error.GetLine() or 1, error.GetColumn() or 1
+        # The library quotes the whole line, which may hold a weight matrix.
+        complaint = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))[:_LONGEST_COMPLAINT]
+        place = FileLoc(str(source), first_line + line - 1, column)
+        raise error_at(place, f"this is not a {kind} in text format: {complaint}") from None
+    except RecursionError:
+        raise Error(f"{source} nests messages too deeply to be a {kind}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise Error(f"{source} is not a {kind} in text format: {error}") from None
+    return message
+
+
+def to_text(message: Message, *, one_line: bool = False) -> str:
+    from google.protobuf import text_format
+
+    return text_format.MessageToString(
+        message, as_utf8=False, as_one_line=one_line, descriptor_pool=_pool()
+    )

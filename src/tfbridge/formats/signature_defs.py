@@ -1,0 +1,107 @@
+"""What a MetaGraph says about calling it: signatures, initializers and assets."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+
+from tfbridge.dialects.tf import types
+from tfbridge.errors import Error
+from tfbridge.formats import protos, tensors
+from tfbridge.formats.importing import Session
+from tfbridge.formats.importing.topology import parse_edge
+from tfbridge.formats.protos import Message
+from tfbridge.ir import Array, TensorType
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_TRAIN_SIGNATURE = "__saved_model_train_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_SPARSE_SPEC = 1
+_SPARSE_PARTS = ("indices", "values", "dense_shape")
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    tensor: str
+    type: TensorType
+
+
+@dataclass(frozen=True)
+class StoredSignature:
+    """A sparse tensor `x` comes as `x.indices`, `x.values` and `x.dense_shape`, and any other
+    composite as `x.0`, `x.1` and so on."""
+
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    targets: list[str] = field(default_factory=list)
+    defaults: dict[str, Array] = field(default_factory=dict)
+
+
+def read_signatures(meta_graph: Message, session: Session) -> dict[str, StoredSignature]:
+    signatures = {}
+    for name in sorted(set(meta_graph.signature_def) - {_INIT_SIGNATURE}):
+        try:
+            signatures[name] = _read_signature(name, meta_graph.signature_def[name], session)
+        except Error as error:
+            raise Error(f"in the signature '{name}', {error}") from None
+    return signatures
+
+
+def _read_signature(name: str, proto: Message, session: Session) -> StoredSignature:
+    def flattened(infos: Mapping[str, Message]) -> dict[str, TensorInfo]:
+        return dict(pair for key in sorted(infos) for pair in _flatten(key, infos[key], session))
+
+    # An output that is an op and not a tensor has no type.
+    ops = {
+        key: info.name
+        for key, info in sorted(proto.outputs.items())
+        if info.name and (name == _TRAIN_SIGNATURE or (not info.dtype and ":" not in info.name))
+    }
+    outputs = {key: info for key, info in proto.outputs.items() if key not in ops}
+    defaults = {key: tensors.to_array(value) for key, value in proto.defaults.items()}
+    targets = [parse_edge(each)[0] for each in ops.values()]
+    return StoredSignature(flattened(proto.inputs), flattened(outputs), targets, defaults)
+
+
+def _flatten(key: str, info: Message, session: Session) -> Iterator[tuple[str, TensorInfo]]:
+    if info.HasField("coo_sparse"):
+        for part in _SPARSE_PARTS:
+            tensor = getattr(info.coo_sparse, f"{part}_tensor_name")
+            yield f"{key}.{part}", TensorInfo(tensor, session.tensor_type(tensor))
+    elif info.HasField("composite_tensor"):
+        components, spec = info.composite_tensor.components, info.composite_tensor.type_spec
+        is_sparse = spec.type_spec_class == _SPARSE_SPEC and len(components) == len(_SPARSE_PARTS)
+        for number, component in enumerate(components):
+            part = _SPARSE_PARTS[number] if is_sparse else str(number)
+            yield from _flatten(f"{key}.{part}", component, session)
+    elif info.dtype and info.HasField("tensor_shape"):
+        type = types.without_ref(tensors.read_type(info.dtype, info.tensor_shape))
+        yield key, TensorInfo(info.name, type.with_shape(type.shape))
+    else:
+        yield key, TensorInfo(info.name, session.tensor_type(info.name))
+
+
+def read_initializers(meta_graph: Message, is_saved_model: bool) -> list[str]:
+    def collected(collection: str) -> list[str]:
+        found = meta_graph.collection_def.get(collection)
+        return list(found.node_list.value) if found else []
+
+    if _INIT_SIGNATURE in meta_graph.signature_def:
+        names = [each.name for each in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
+    else:
+        names = next(filter(None, map(collected, _INIT_COLLECTIONS)), [])
+    if not names and not is_saved_model:
+        names = collected("table_initializer")
+    return [parse_edge(name)[0] for name in names]
+
+
+def read_assets(meta_graph: Message) -> list[tuple[str, str]]:
+    """Each tensor to feed, and the file's name inside `assets/`."""
+    assets = list(meta_graph.asset_file_def)
+    if not assets and (listed := meta_graph.collection_def.get("saved_model_assets")):
+        packed = listed.any_list.value
+        assets = [protos.parse_binary("AssetFileDef", each.value, "an asset") for each in packed]
+    for asset in assets:
+        path = PureWindowsPath(asset.filename)
+        if path.anchor or ".." in path.parts or "\0" in asset.filename:
+            raise Error(f"the asset '{asset.filename}' lies outside the model's assets folder")
+    return [(asset.tensor_info.name, asset.filename) for asset in assets]

@@ -1,0 +1,182 @@
+"""TensorProto and TensorShapeProto, to and from arrays and types."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfbridge.dialects.tf import types
+from tfbridge.errors import Error, plural
+from tfbridge.formats import protos
+from tfbridge.formats.protos import Message
+from tfbridge.ir import Array, FloatType, Shape, TensorType, Type
+
+MAX_RANK = 32
+MAX_ELEMENTS = 1 << 48
+"""Of any declared tensor. One that repeats a single value takes no memory."""
+MAX_PADDED_BYTES = 1 << 31
+"""Of a tensor that a short list of values is padded to: what a protobuf could hold in full."""
+
+# By NumPy's name: the field that lists the values, and the dtype that they have there.
+_FIELDS = {
+    "float32": ("float_val", "float32"),
+    "float64": ("double_val", "float64"),
+    "complex64": ("scomplex_val", "float32"),
+    "complex128": ("dcomplex_val", "float64"),
+    "float16": ("half_val", "uint16"),
+    "bfloat16": ("half_val", "uint16"),
+    "int64": ("int64_val", "int64"),
+    "uint32": ("uint32_val", "uint32"),
+    "uint64": ("uint64_val", "uint64"),
+    "bool": ("bool_val", "bool"),
+}
+
+
+def read_shape(proto: Message) -> Shape:
+    if proto.unknown_rank:
+        return None
+    return tuple([None if dim.size < 0 else dim.size for dim in proto.dim])
+
+
+def write_shape(proto: Message, shape: Shape) -> None:
+    proto.SetInParent()
+    proto.unknown_rank = shape is None
+    for size in shape or ():
+        proto.dim.add(size=-1 if size is None else size)
+
+
+def read_type(dtype: int, shape: Message) -> TensorType:
+    return TensorType(read_shape(shape), types.type_from_enum(dtype))
+
+
+def static_type(dtype: int, shape: Message) -> TensorType:
+    """The type of a tensor whose values are stored."""
+    type = types.without_ref(read_type(dtype, shape))
+    if not type.is_static:
+        raise Error(f"a stored tensor needs a full shape, not {type}")
+    if len(type.dims) > MAX_RANK or math.prod(filter(None, type.dims)) > MAX_ELEMENTS:
+        raise Error(f"a stored tensor is limited to {MAX_RANK} dimensions and 2^48 elements")
+    return TensorType(type.shape, type.element)
+
+
+def is_array_element(element: Type) -> bool:
+    """Resources and variants are TensorFlow's own objects, which no array holds."""
+    return not isinstance(element, types.HandleType)
+
+
+def to_array(proto: Message) -> Array:
+    """Read-only. Strings are `bytes` objects, and a repeated value is a broadcast view."""
+    type = static_type(proto.dtype, proto.tensor_shape)
+    if not is_array_element(type.element):
+        raise Error(f"a constant of {type.element} cannot be read as an array")
+    if content := proto.tensor_content:
+        values = _unpack(content, type)
+    else:
+        values = _listed_values(proto, type.element)[: type.size]
+    if len(values) == type.size:
+        return np.broadcast_to(values.reshape(type.dims), type.dims)
+    if len(values) == 0:
+        values = np.full(1, b"" if type.dtype == object else 0, type.dtype)
+    if len(values) == 1:
+        return np.broadcast_to(values.reshape(()), type.dims)
+    if type.size * type.dtype.itemsize > MAX_PADDED_BYTES:
+        raise Error(f"{plural(len(values), 'value')} would be padded to {type}, over 2 GiB")
+    padded = np.full(type.size, values[-1:], type.dtype)
+    padded[: len(values)] = values
+    return np.broadcast_to(padded.reshape(type.dims), type.dims)
+
+
+def _unpack(content: bytes, type: TensorType) -> Array:
+    if type.element is types.string:
+        lengths, start = read_varints(content, type.size)
+        return split_strings(content, start, lengths)
+    if len(content) != type.size * type.dtype.itemsize:
+        raise Error(f"{plural(len(content), 'byte')} cannot be the contents of a {type}")
+    return np.frombuffer(content, type.dtype)
+
+
+def _listed_values(proto: Message, element: Type) -> Array:
+    dtype = element.dtype
+    if element is types.string:
+        return np.fromiter(proto.string_val, object)
+    if _is_small_float(element):
+        return np.frombuffer(proto.float8_val, dtype)
+    if dtype.name not in _FIELDS:
+        return np.fromiter(proto.int_val, np.int32).astype(dtype)
+    field, listed_as = _FIELDS[dtype.name]
+    if field == "half_val":
+        return np.fromiter(proto.half_val, np.int32).astype(listed_as).view(dtype)
+    values = np.fromiter(getattr(proto, field), listed_as)
+    if dtype.kind == "c" and len(values) % 2:
+        raise Error("a complex constant needs an even number of parts")
+    return values.view(dtype)
+
+
+def _is_small_float(element: Type) -> bool:
+    return isinstance(element, FloatType) and element.width <= 8
+
+
+def from_array(array: Array, element: Type | None = None) -> Message:
+    """`element` tells quantized integers from plain ones."""
+    element = element or types.element_of(array.dtype)
+    proto = protos.TensorProto(dtype=types.enum_from_type(element))
+    write_shape(proto.tensor_shape, array.shape)
+    is_splat = array.size > 0 and (array.size == 1 or not any(array.strides))
+    values = np.asarray(array.flat[:1]) if is_splat else array
+    if element is types.string:
+        proto.string_val.extend(map(as_bytes, values.flat))
+        return proto
+    values = np.ascontiguousarray(values, element.dtype).reshape(-1)
+    field, listed_as = _FIELDS.get(values.dtype.name, ("int_val", None))
+    if is_splat and not any(values.tobytes()):
+        return proto  # No values at all mean zeros.
+    if _is_small_float(element):
+        proto.float8_val = values.tobytes()
+    elif is_splat or field == "half_val":
+        getattr(proto, field).extend((values.view(listed_as) if listed_as else values).tolist())
+    else:
+        proto.tensor_content = values.tobytes()
+    return proto
+
+
+def as_bytes(item: Any) -> bytes:
+    if not isinstance(item, (str, bytes)):
+        raise Error(f"a tensor of strings cannot hold the {type(item).__name__} {item!r}")
+    return item.encode() if isinstance(item, str) else bytes(item)
+
+
+def read_varints(data: bytes, count: int, position: int = 0) -> tuple[list[int], int]:
+    """The numbers, and the position after them."""
+    numbers: list[int] = []
+    number = shift = 0
+    while len(numbers) < count:
+        if position >= len(data) or shift > 63:
+            raise Error("a length is cut short or too long")
+        byte = data[position]
+        position += 1
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            numbers.append(number)
+            number = shift = 0
+    return numbers, position
+
+
+def varints(*numbers: int) -> bytes:
+    encoded = bytearray()
+    for number in numbers:
+        while number >= 0x80:
+            encoded.append(number & 0x7F | 0x80)
+            number >>= 7
+        encoded.append(number)
+    return bytes(encoded)
+
+
+def split_strings(data: bytes, start: int, lengths: list[int]) -> Array:
+    if start + sum(lengths) != len(data):
+        raise Error("the lengths of the strings do not add up to their bytes")
+    strings = np.empty(len(lengths), object)
+    for number, length in enumerate(lengths):
+        strings[number] = data[start : start + length]
+        start += length
+    return strings
