@@ -14,7 +14,7 @@ class EffectKind(Enum):
     ALLOCATE = "allocate"
     FREE = "free"
     MUST_EXECUTE = "must-execute"
-    """Never pruned, and ordered only against ops of unknown effect."""
+    """Never pruned. By itself it orders the op against nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,11 @@ def effects_of(op: Operation) -> Sequence[Effect] | None:
     if not op.spec.recursive_effects:
         rule = effect_rule.get(op.name)
         return rule(op) if rule else None
+    return effects_inside(op)
+
+
+def effects_inside(op: Operation) -> Sequence[Effect] | None:
+    """Those of the ops in its regions."""
     found: list[Effect] = []
     for inner in (inner for r in op.regions for block in r.blocks for inner in block):
         if (effects := effects_of(inner)) is None:

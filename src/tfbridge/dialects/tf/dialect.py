@@ -20,7 +20,11 @@ from tfbridge.ir import (
 
 def _is_pure(definition: OpDef) -> bool:
     if definition.declaration:
-        return definition.has_trait("Pure")
+        # For calls it depends on the callee; see `ops/effects.py`.
+        return definition.has_trait("Pure") and definition.name not in (
+            "LegacyCall",
+            "PartitionedCall",
+        )
     arguments = (*definition.inputs, *definition.outputs)
     touches_state = any(each.is_ref or each.element is resource for each in arguments)
     calls = any("func" in each.kind for each in definition.attrs.values())

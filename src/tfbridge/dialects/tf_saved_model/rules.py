@@ -94,7 +94,8 @@ def _verify_exported_signature(function: Operation, unfinished: bool) -> None:
 def _verify_argument(function: Operation, number: int, name: str) -> None:
     value = argument_attributes(function)[number][name]
     if name != BOUND_INPUT:
-        return _verify_index_path(function, f"argument {number}", name, value)
+        _verify_index_path(function, f"argument {number}", name, value)
+        return
     if not isinstance(value, SymbolRef) or value.nested:
         raise function.error(f"needs a symbol as the {name} of argument {number}")
     if (symbol := lookup_symbol(function, value)) is None:
