@@ -1,0 +1,75 @@
+"""Device names such as `/job:worker/replica:0/task:1/device:TPU:0`, and a module's `tf.devices`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from tfbridge.ir import Attribute, Operation
+
+DEVICES = "tf.devices"
+
+_NUMBER = r"(?:\d{1,9}|\*)"
+_PART = re.compile(
+    rf"/job:(?P<job>[A-Za-z][A-Za-z0-9_]*|\*)|/replica:(?P<replica>{_NUMBER})"
+    rf"|/task:(?P<task>{_NUMBER})"
+    rf"|/device:(?P<type>[A-Za-z][A-Za-z0-9_]*|\*)(?::(?P<id>{_NUMBER}))?"
+    rf"|/(?P<short_type>cpu|CPU|gpu|GPU):(?P<short_id>{_NUMBER})"
+)
+
+
+@dataclass(frozen=True)
+class DeviceName:
+    """None stands for a part that the name leaves open."""
+
+    job: str | None = None
+    replica: int | None = None
+    task: int | None = None
+    type: str | None = None
+    id: int | None = None
+
+    def __str__(self) -> str:
+        parts = {"job": self.job, "replica": self.replica, "task": self.task}
+        host = "".join(f"/{name}:{part}" for name, part in parts.items() if part is not None)
+        if self.type is None:
+            return host
+        return f"{host}/device:{self.type}:{'*' if self.id is None else self.id}"
+
+
+def parse_device(text: str) -> DeviceName | None:
+    """None for what is not a device name, such as the alias `TPU_REPLICATED_CORE_0`."""
+    parts: dict[str, str] = {}
+    position = len(text) if text == "/" else 0
+    while position < len(text):
+        if (match := _PART.match(text, position)) is None:
+            return None
+        for name, part in match.groupdict().items():
+            if part is not None and part != "*":
+                parts[name.removeprefix("short_")] = part.upper() if name == "short_type" else part
+        position = match.end()
+    replica, task, id = (int(parts[n]) if n in parts else None for n in ("replica", "task", "id"))
+    return DeviceName(parts.get("job"), replica, task, parts.get("type"), id)
+
+
+def device_of(op: Operation) -> str:
+    """Its `device` attribute; empty if it has none."""
+    device = op.attributes.get("device")
+    return device if isinstance(device, str) else ""
+
+
+def is_tpu(device: Attribute) -> bool:
+    name = parse_device(device) if isinstance(device, str) else None
+    return name is not None and name.type == "TPU"
+
+
+def module_devices(module: Operation) -> list[DeviceName]:
+    """What `tf.devices` lists, as an array of names or as the keys of a dictionary."""
+    listed = module.attributes.get(DEVICES, ())
+    if not isinstance(listed, (tuple, dict)):
+        raise module.error(f"needs an array or a dictionary of device names as its {DEVICES}")
+    names = []
+    for entry in listed:
+        if not isinstance(entry, str) or (name := parse_device(entry)) is None:
+            raise module.error(f"lists {entry!r} in {DEVICES}, which is not a device name")
+        names.append(name)
+    return names

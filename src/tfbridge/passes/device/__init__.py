@@ -1,0 +1,1 @@
+"""Forming and dissolving the ops that say where work runs."""

@@ -1,0 +1,15 @@
+from tfbridge.dialects import tf_device
+from tfbridge.ir import Operation, function_pass
+from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
+
+
+@function_pass("tf-parallel-execute-to-islands")
+def parallel_execute_to_islands(function: Operation, *, legacy_graph_export: bool = True) -> None:
+    """Makes an island of each region of a parallel_execute that has an island to itself.
+
+    With `legacy-graph-export=false`, each op gets its own island and `_parallel_execution_ids`.
+    """
+    for number, op in enumerate(wrapped_ops(function, tf_device.PARALLEL_EXECUTE)):
+        branches = [branch_island(op, region.entry) for region in op.regions]
+        outputs = [output for branch in branches for output in branch.results[:-1]]
+        replace_by_branches(op, branches, outputs, None if legacy_graph_export else f"p{number}")

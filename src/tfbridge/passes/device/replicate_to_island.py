@@ -1,0 +1,52 @@
+from tfbridge.dialects import tf, tf_device
+from tfbridge.dialects.tf.devices import device_of, parse_device
+from tfbridge.dialects.tf_device import Replicate
+from tfbridge.ir import Builder, Operation, Value, function_pass, i64
+from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
+
+REPLICA_ID = "_xla_replica_id"
+NEED_REPLICA_ID = tuple(
+    f"tf.EnqueueTPUEmbedding{kind}TensorBatch" for kind in ("Sparse", "Ragged", "Arbitrary")
+)
+ORDINAL_PLACEHOLDER = "tf._TPUDeviceOrdinalPlaceholder"
+
+
+@function_pass("tf-replicate-to-island")
+def replicate_to_island(function: Operation, *, legacy_graph_export: bool = True) -> None:
+    """Makes an island of each replica of a replicate that has an island to itself.
+
+    With `legacy-graph-export=false`, each op gets its own island and `_parallel_execution_ids`.
+    """
+    for number, op in enumerate(wrapped_ops(function, tf_device.REPLICATE)):
+        replicate = Replicate(op)
+        replicas = [_replica_island(replicate, replica) for replica in range(replicate.n)]
+        returned = range(len(op.body.terminator.operands))
+        outputs = [island.results[position] for position in returned for island in replicas]
+        replace_by_branches(op, replicas, outputs, None if legacy_graph_export else f"r{number}")
+
+
+def _replica_island(replicate: Replicate, replica: int) -> Operation:
+    copies: dict[Value, Value] = {}
+    body = replicate.op.regions[0].clone(copies).entry
+    for argument in replicate.op.body.arguments:
+        copies[argument].replace_uses(replicate.operand(argument, replica))
+    for op in body.walk():
+        if op.name in NEED_REPLICA_ID:
+            op.attributes[REPLICA_ID] = replica
+        elif op.name == ORDINAL_PLACEHOLDER:
+            ordinal = tf.constant(Builder.before(op), _ordinal(replicate, replica, op), i64)
+            ordinal.type = op.result.type
+            op.replace([ordinal])
+        elif op.name == tf_device.LAUNCH and device_of(op) in replicate.devices:
+            op.attributes["device"] = replicate.devices[device_of(op)][replica]
+    return branch_island(replicate.op, body)
+
+
+def _ordinal(replicate: Replicate, replica: int, placeholder: Operation) -> int:
+    alias = f"TPU_REPLICATED_CORE_{placeholder.attributes.get('logical_core', 0)}"
+    if alias not in replicate.devices:
+        raise placeholder.error(f"needs {alias} among the devices of its replicate")
+    device = replicate.devices[alias][replica]
+    if (name := parse_device(device)) is None or name.id is None:
+        raise placeholder.error(f"finds no device number in '{device}'")
+    return name.id
