@@ -19,6 +19,7 @@ from tfbridge.ir import (
     Operation,
     Rewrite,
     Rewriter,
+    TensorType,
     Value,
     canonicalizer,
     constant_attribute,
@@ -155,7 +156,7 @@ def _has_zero(array: Array) -> bool:
 @canonicalizer("tf.DivNoNan", "tf.MulNoNan")
 def _drop_zero_guard(op: Operation, b: Rewriter) -> Rewrite:
     y, type = op.operands[1], op.result.type
-    if (array := constant_array(y)) is None:
+    if not y.defined_by("tf.Const") or (array := constant_array(y)) is None:
         return None
     if not _has_zero(array):
         return in_place_of(op, b, op.name.removesuffix("NoNan"), op.operands)
@@ -173,7 +174,7 @@ def _merge_into_logarithm(op: Operation, b: Rewriter) -> Rewrite:
         return in_place_of(op, b, "tf.LogSoftmax", softmax.operands)
     if addition := x.defined_by("tf.AddV2"):
         term, one = addition.operands
-        if one.type.rank == 0 and one.type.element is f32 and is_all(one, 1):
+        if one.defined_by("tf.Const") and one.type is TensorType((), f32) and is_all(one, 1):
             return in_place_of(op, b, "tf.Log1p", [term])
     return None
 

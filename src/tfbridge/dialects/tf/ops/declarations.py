@@ -14,6 +14,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.op_defs import ArgDef, AttrDef, OpDef, op_def
 from tfbridge.dialects.tf.ops.dimensions import broadcast
 from tfbridge.dialects.tf.types import (
+    RefType,
     compatible,
     is_tf_element,
     shapes_compatible,
@@ -216,12 +217,19 @@ def verify_broadcast(op: Operation) -> None:
                 raise op.error(f"broadcasts to {type.with_shape(shape)}, but has the result {type}")
 
 
+def _verify_passes_through(op: Operation) -> None:
+    _same_type(op)
+    for operand, result in zip(op.operand_types, op.result_types, strict=True):
+        if isinstance(result.element, RefType) and not isinstance(operand.element, RefType):
+            raise op.error(f"cannot make the reference {result} from the plain {operand}")
+
+
 _same_type = _require_alike("type", compatible)
 _same_element = _require_alike("element type", lambda a, b: _plain_element(a) is _plain_element(b))
 _TRAIT_CHECKS = {
     "ResultsBroadcastableShape": verify_broadcast,
     "SameOperandsAndResultTypeResolveRef": _same_type,
-    "OperandsSameAsResultsTypeOrRef": _same_type,
+    "OperandsSameAsResultsTypeOrRef": _verify_passes_through,
     "SameOperandsAndResultElementType": _same_element,
     "SameOperandsAndResultElementTypeResolveRef": _same_element,
     "SameOperandsAndResultShape": _require_alike(

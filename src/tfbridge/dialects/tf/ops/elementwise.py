@@ -77,10 +77,13 @@ def widened(x: Array) -> Array:
 
 def per_element(function: Callable[..., Any], *operands: Array) -> Array:
     """Applies a function once for all the elements that repeat, so that splats stay cheap."""
-    if not any(0 in each.strides for each in operands):
-        return np.asarray(function(*operands))
-    shape = np.broadcast_shapes(*[each.shape for each in operands])
-    return np.broadcast_to(function(*map(_without_repeats, operands)), shape)
+    try:
+        if not any(0 in each.strides for each in operands):
+            return np.asarray(function(*operands))
+        shape = np.broadcast_shapes(*[each.shape for each in operands])
+        return np.broadcast_to(function(*map(_without_repeats, operands)), shape)
+    except TypeError:
+        raise Invalid("does not take operands of these types") from None
 
 
 def _without_repeats(x: Array) -> Array:
@@ -92,6 +95,11 @@ def _in_own_type(function: Callable[..., Any]) -> Callable[..., Array]:
         return np.asarray(function(*map(widened, operands)), operands[0].dtype)
 
     return lambda *operands: per_element(compute, *operands)
+
+
+def _precisely(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's 32-bit versions are off by a digit or two, and differ between processors."""
+    return lambda *xs: function(*[x.astype(np.float64) if x.dtype.kind == "f" else x for x in xs])
 
 
 def _is_integer(x: Array) -> bool:
@@ -175,30 +183,30 @@ _DIRECT: dict[str, Callable[..., Any]] = {
 _WIDENED: dict[str, Callable[..., Any]] = {
     "Add AddV2": np.add,
     "Ceil": np.ceil,
-    "Cos": np.cos,
+    "Cos": _precisely(np.cos),
     "Div RealDiv": divide,
-    "Exp": np.exp,
-    "Expm1": np.expm1,
+    "Exp": _precisely(np.exp),
+    "Expm1": _precisely(np.expm1),
     "Floor": np.floor,
     "FloorMod": _floor_mod,
     "Inv Reciprocal": _reciprocal,
-    "Log": np.log,
-    "Log1p": np.log1p,
+    "Log": _precisely(np.log),
+    "Log1p": _precisely(np.log1p),
     "Maximum": np.maximum,
     "Minimum": np.minimum,
     "Mod TruncateMod": lambda x, y: np.fmod(x, _divisor(y)),
     "Mul": np.multiply,
-    "Pow": np.power,
+    "Pow": _precisely(np.power),
     "Relu": lambda x: np.maximum(x, 0),
     "Relu6": lambda x: np.clip(x, 0, 6),
     "Rint Round": _round,
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "Sign": np.sign,
-    "Sin": np.sin,
+    "Sin": _precisely(np.sin),
     "Sqrt": np.sqrt,
     "Square": np.square,
     "Sub": np.subtract,
-    "Tanh": np.tanh,
+    "Tanh": _precisely(np.tanh),
 }
 for _words, _function in _DIRECT.items():
     evaluator(*tf_names(_words))(functools.partial(per_element, _function))

@@ -1,5 +1,7 @@
 """Biases, normalization, softmax, losses and top-k."""
 
+from collections.abc import Sequence
+
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Known, shape_rule
@@ -18,7 +20,17 @@ from tfbridge.dialects.tf.ops.sliding import (
     attribute_or,
     layout_of,
 )
-from tfbridge.ir import Dim, Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, f32
+from tfbridge.ir import (
+    Dim,
+    Operation,
+    Rewrite,
+    Rewriter,
+    Shape,
+    TensorType,
+    Value,
+    canonicalizer,
+    f32,
+)
 
 shape_rule(*tf_names("DataFormatDimMap DataFormatVecPermute LRN LRNGrad"))(shape_of_first)
 
@@ -59,24 +71,27 @@ def _upgrade_bias_add(op: Operation, b: Rewriter) -> Rewrite:
     return in_place_of(op, b, "tf.BiasAdd", op.operands, data_format="NHWC")
 
 
-def _normalized_shape(op: Operation, name: str, scale: int) -> tuple[Shape, Dim]:
+def _normalized_shape(op: Operation, name: str, vectors: Sequence[Value]) -> tuple[Shape, Dim]:
     layout = layout_of(op)
     x = with_rank(op.operands[0], layout.rank, name)
-    (length,) = with_rank(op.operands[scale], 1, "scale")
-    channels = merge_dims(x[layout.feature], length, "the channels of its input and its scale")
+    channels = x[layout.feature]
+    for vector in vectors:
+        (length,) = with_rank(vector, 1, "scale, offset, mean, variance")
+        channels = merge_dims(channels, length, "the channels of its operands")
     return layout.arrange(x[0], layout.pick(x), channels), channels
 
 
 @shape_rule(*tf_names("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 _FusedBatchNormEx"))
 def _batch_norm_shape(op: Operation, known: Known) -> list[Shape]:
-    shape, channels = _normalized_shape(op, "x", scale=1)
+    end = 3 if attribute(op, "is_training") else 5  # Training may come with empty statistics.
+    shape, channels = _normalized_shape(op, "x", op.operands[1:end])
     shapes: list[Shape] = [shape, *[(channels,)] * 4, None]
     return shapes[: len(op.results)]
 
 
 @shape_rule(*tf_names("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3"))
 def _batch_norm_gradient_shape(op: Operation, known: Known) -> list[Shape]:
-    shape, channels = _normalized_shape(op, "y_backprop", scale=2)
+    shape, channels = _normalized_shape(op, "y_backprop", op.operands[2:5])
     return [shape, (channels,), (channels,), (0,), (0,)]
 
 

@@ -59,7 +59,7 @@ def _fold_sum_of_nothing(op: Operation) -> Value | None:
 def _mean(x: Array, axes: tuple[int, ...]) -> Any:
     count = math.prod(x.shape[axis] for axis in axes)
     if x.dtype.kind not in "iu":
-        return x.sum(axes) / count
+        return x.sum(axes) / (max(count, 1) if x.dtype.kind == "c" else count)
     total = np.asarray(x.sum(axes))  # NumPy adds integers in 64 bits.
     return divide(total, np.asarray(count, total.dtype))
 
@@ -73,6 +73,8 @@ def _bounds(x: Array) -> tuple[float, float]:
 def _reduction(reduce: Callable[[Array, tuple[int, ...]], Any]) -> Callable[..., Array]:
     def evaluate(x: Array, indices: Array, *, keep_dims: bool) -> Array:
         axes = tuple(axis_index(axis, x.ndim) for axis in indices.ravel().tolist())
+        if not axes:
+            return x
         result = np.asarray(reduce(widened(x), axes)).astype(x.dtype, copy=False)
         return np.expand_dims(result, axes) if keep_dims else result
 
