@@ -121,6 +121,8 @@ class Operation:
             operand._uses[self, number] = None
         self.results = tuple([Value(type, self, number) for number, type in enumerate(types)])
         self.attributes: dict[str, Attribute] = dict(attributes) if attributes else {}
+        for key, default in self.spec.defaults:
+            self.attributes.setdefault(key, default)
         self.regions = tuple(regions)
         for region in self.regions:
             region.parent = self

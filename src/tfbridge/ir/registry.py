@@ -21,6 +21,8 @@ class OpSpec:
     regions: int | None = 0
     properties: frozenset[str] = frozenset()
     """The attributes that print between `<{` and `}>`."""
+    defaults: tuple[tuple[str, Any], ...] = ()
+    """The attributes, with their values, that a new op is given if it lacks them."""
     parents: tuple[str, ...] = ()
     """If not empty, the only ops that may hold this one."""
     registered: bool = True

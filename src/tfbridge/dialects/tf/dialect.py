@@ -17,6 +17,14 @@ from tfbridge.ir import (
     result_names,
 )
 
+# The few defaults that TensorFlow's dialect writes out; it leaves all others implied.
+_WRITTEN_DEFAULTS = {
+    "tf.StringFormat": {"placeholder": "%s", "strtemplate": "%s"},
+    "tf.VarHandleOp": {"container": "", "shared_name": ""},
+    "tf.XlaHostCompute": {"recv_key": "", "send_key": ""},
+    "tf.XlaSharding": {"sharding": ""},
+}
+
 
 def _is_pure(definition: OpDef) -> bool:
     if definition.declaration:
@@ -39,6 +47,7 @@ def _look_up(name: str) -> OpSpec | None:
         name,
         regions=declaration.regions if declaration else None,
         properties=frozenset(declaration.properties if declaration else ()),
+        defaults=tuple(_WRITTEN_DEFAULTS.get(name, {}).items()),
         pure=_is_pure(definition),
         constant=name == "tf.Const",
         commutative=definition.has_trait("IsCommutative"),

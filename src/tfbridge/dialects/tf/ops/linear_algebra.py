@@ -18,9 +18,9 @@ _FFT_RANKS = {"": 1, "2D": 2, "3D": 3}
 _LARGEST_QR_SIDE = 2**31 - 1
 
 
-def _matrices(op: Operation) -> tuple[Shape, Dim, Dim]:
-    """The batch dimensions, the rows and the columns of the first operand."""
-    shape = with_min_rank(op.operands[0], 2, "input")
+def _matrices(op: Operation, operand: int = 0, name: str = "input") -> tuple[Shape, Dim, Dim]:
+    """The batch dimensions, the rows and the columns of an operand."""
+    shape = with_min_rank(op.operands[operand], 2, name)
     return (None, None, None) if shape is None else (shape[:-2], shape[-2], shape[-1])
 
 
@@ -91,8 +91,7 @@ def _svd_shape(op: Operation, known: Known) -> list[Shape]:
 @shape_rule("tf.MatrixSolve", "tf.MatrixSolveLs", "tf.MatrixTriangularSolve")
 def _solve_shape(op: Operation, known: Known) -> list[Shape]:
     batch, rows, columns = _matrices(op)
-    rhs = with_min_rank(op.operands[1], 2, "rhs")
-    rhs_batch, rhs_rows, count = (None, None, None) if rhs is None else (rhs[:-2], *rhs[-2:])
+    rhs_batch, rhs_rows, count = _matrices(op, 1, "rhs")
     rows = merge_dims(rows, rhs_rows, "the rows of 'matrix' and of 'rhs'")
     if op.name != "tf.MatrixSolveLs":
         columns = merge_dims(rows, columns, "the sides of its matrices")
