@@ -78,7 +78,7 @@ def test_infers(name, operands, attributes, shapes):
     ("name", "operands", "attributes", "words"),
     [
         ("MatMul", [(2, 3), (4, 5)], {}, "inner dimensions"),
-        ("Sum", [(2,), i(1)], {}, "has the axis 1"),
+        ("Sum", [(2,), i(1)], {}, "has axis 1"),
         ("Einsum", [[(2, 3)]], {"equation": "aa->a"}, "labelled 'a'"),
         ("Einsum", [[(2,)]], {"equation": "a->b"}, "no input has"),
         ("TopKV2", [(2,), i(3)], {}, "largest 3 of only 2"),

@@ -19,7 +19,7 @@ RANGE = "quantization_min_val = -128, quantization_max_val = 127"
         ("Bitcast", "3xi8", "i32", "", "they are 3 and 4"),
         ("Bitcast", "3xi32", "3x2xi8", "", "[3, 4] and [3, 2]"),
         ("Conv2D", f"{IMAGE} 2x2x3x1xf32", "*xf32", CONV, "no multiple"),
-        ("Conv2D", f"{IMAGE} 2x2x4x1xf32", "1x5x5x1xf32", CONV, "gives a tensor<1x4x4x1xf32>"),
+        ("Conv2D", f"{IMAGE} 2x2x4x1xf32", "1x5x5x1xf32", CONV, "give tensor<1x4x4x1xf32>"),
         ("Conv2D", f"{IMAGE} 9x2x4x1xf32", "*xf32", CONV, "window of 9"),
         ("Conv2D", "*xf32 *xf32", "*xf32", f"{CONV}, dilations = []", "'dilations'"),
         ("Conv2DBackpropInput", "4xi32 2xf32 *xf32", "*xf32", CONV, "'filter' to have 4"),

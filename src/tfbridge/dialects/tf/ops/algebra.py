@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.ops.declarations import verify_broadcast
 from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES, cannot_broadcast, in_place_of, is_all
+from tfbridge.dialects.tf.replacing import derive, stand_in
 from tfbridge.dialects.tf.types import string, without_ref
 from tfbridge.ir import (
     Array,
@@ -78,7 +78,7 @@ def _fold_zero_terms(op: Operation) -> Value | None:
         if not op.result.type.is_static or not _is_real(op.result):
             return None
         terms = [term for term in terms if not is_all(term, 0)] or terms[:1]
-    return terms[0] if len(terms) == 1 and terms[0].type is op.result.type else None
+    return stand_in(op, terms[0]) if len(terms) == 1 else None
 
 
 @folder("tf.LeakyRelu")
@@ -133,11 +133,10 @@ def _divide_by_root(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operands
     if (root := y.defined_by("tf.Sqrt")) is None or KEEP_VALUES.get():
         return None
-    inverse = b.create("tf.Rsqrt", root.operands, [y.type])
-    copy_placement(op, inverse)
+    inverse = derive(b, op, "tf.Rsqrt", root.operands, [y.type]).result
     if op.name == "tf.Xdivy":
-        return in_place_of(op, b, "tf.MulNoNan", [inverse.result, x])
-    return in_place_of(op, b, "tf.Mul", [x, inverse.result])
+        return in_place_of(op, b, "tf.MulNoNan", [inverse, x])
+    return in_place_of(op, b, "tf.Mul", [x, inverse])
 
 
 @canonicalizer("tf.RealDiv")

@@ -5,9 +5,16 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    checks,
+)
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import checker, merge_dims, merge_shapes, with_min_rank
+from tfbridge.dialects.tf.ops.dimensions import (
+    merge_dims,
+    merge_shapes,
+    with_min_rank,
+)
 from tfbridge.dialects.tf.ops.elementwise import per_element, widened
 from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import (
@@ -69,7 +76,7 @@ def _bitcast_shape(op: Operation, known: Known | None = None) -> Shape:
     return shape[:-1]
 
 
-@checker("tf.Bitcast")
+@checks("tf.Bitcast")
 def _verify_bitcast(op: Operation) -> None:
     types = op.operands[0].type, op.result.type
     if all(each.is_static and isinstance(each.element, (IntegerType, FloatType)) for each in types):

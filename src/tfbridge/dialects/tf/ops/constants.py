@@ -6,10 +6,15 @@ from functools import cache
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    checks,
+)
 from tfbridge.dialects.tf.evaluation import constant_array, evaluate
 from tfbridge.dialects.tf.inference import Known, infer_types, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.ops.dimensions import broadcast, checker
+from tfbridge.dialects.tf.ops.dimensions import (
+    broadcast,
+)
 from tfbridge.dialects.tf.types import HandleType, RefType, compatible, shapes_compatible
 from tfbridge.ir import (
     Attribute,
@@ -29,7 +34,7 @@ _LARGEST_OPERANDS = 1 << 30
 _GROWTH = 2
 
 
-@checker("tf.Const")
+@checks("tf.Const")
 def _verify_const(op: Operation) -> None:
     value = op.attributes["value"]
     if isinstance(value, DenseElements) and value.type is not op.result.type:

@@ -2,8 +2,17 @@
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    Dims,
+    check_inferred,
+    checks,
+    product,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import Dims, checker, merge_dims, times, with_rank
+from tfbridge.dialects.tf.ops.dimensions import (
+    merge_dims,
+    with_rank,
+)
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,
@@ -11,7 +20,6 @@ from tfbridge.dialects.tf.ops.sliding import (
     spatial_steps,
     window_counts,
 )
-from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Dim, Operation, Shape
 
@@ -29,7 +37,7 @@ def _check_groups(channels: Dim, per_group: Dim) -> None:
 
 
 @shape_rule("tf.Conv2D", "tf.Conv3D", "tf._FusedConv2D")
-def _convolution_shape(op: Operation, known: Known | None = None) -> Shape:
+def _convolution_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
     x = with_rank(op.operands[0], layout.rank, "input")
     *window, per_group, channels = with_rank(op.operands[1], layout.rank, "filter")
@@ -44,12 +52,10 @@ def _verify_window_attributes(op: Operation) -> None:
     spatial_paddings(op, layout)
 
 
-@checker("tf.Conv2D", "tf.Conv3D")
+@checks("tf.Conv2D", "tf.Conv3D")
 def _verify_convolution(op: Operation) -> None:
     _verify_window_attributes(op)
-    expected = op.result.type.with_shape(_convolution_shape(op))
-    if not shapes_compatible(expected.shape, op.result.type.shape):
-        raise Invalid(f"gives a {expected}, but has the result {op.result.type}")
+    check_inferred(op)
 
 
 @shape_rule("tf.DepthwiseConv2dNative")
@@ -57,7 +63,7 @@ def _depthwise_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
     x, weights = with_rank(op.operands[0], 4, "input"), with_rank(op.operands[1], 4, "filter")
     channels = merge_dims(x[layout.feature], weights[2], "the channels of input and filter")
-    return _convolved(op, layout, x, weights[:2], times(channels, weights[3]))
+    return _convolved(op, layout, x, weights[:2], product([channels, weights[3]]))
 
 
 def stated_shape(op: Operation, known: Known, operand: int, rank: int) -> Dims:
@@ -79,7 +85,7 @@ def _input_gradient_shape(op: Operation, known: Known) -> Shape:
     return (batch if first is None else first, *rest)
 
 
-@checker("tf.Conv2DBackpropInput")
+@checks("tf.Conv2DBackpropInput")
 def _verify_input_gradient(op: Operation) -> None:
     with_rank(op.operands[1], 4, "filter")
     with_rank(op.operands[2], 4, "out_backprop")

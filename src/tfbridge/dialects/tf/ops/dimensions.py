@@ -1,36 +1,10 @@
-"""Arithmetic on partly known shapes, for verifiers and shape rules. Misfits raise `Invalid`."""
-
-from collections.abc import Callable
-from typing import TypeVar
+"""Ranks, merging and broadcasting of partly known shapes. Misfits raise `Invalid`."""
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import Dims, spell
 from tfbridge.dialects.tf.types import refine_shape, shapes_compatible
 from tfbridge.errors import plural
-from tfbridge.ir import Dim, Operation, Shape, Value, verifier
-from tfbridge.ir.types import spell_dims
-
-Check = TypeVar("Check", bound=Callable[[Operation], None])
-Dims = tuple[Dim, ...]
-
-
-def checker(*names: str) -> Callable[[Check], Check]:
-    """As `verifier`, for a function that raises `Invalid`."""
-
-    def register(check: Check) -> Check:
-        @verifier(*names)
-        def verify(op: Operation) -> None:
-            try:
-                check(op)
-            except Invalid as invalid:
-                raise op.error(str(invalid)) from None
-
-        return check
-
-    return register
-
-
-def spell(shape: Shape) -> str:
-    return "[*]" if shape is None else f"[{', '.join(spell_dims(shape))}]"
+from tfbridge.ir import Dim, Shape, Value
 
 
 def with_rank(value: Value, rank: int, name: str) -> Dims:
@@ -61,16 +35,6 @@ def merge_shapes(first: Shape, second: Shape, what: str) -> Shape:
     if not shapes_compatible(first, second):
         raise Invalid(f"needs {what} to be equal, but they are {spell(first)} and {spell(second)}")
     return refine_shape(first, second)
-
-
-def times(first: Dim, second: Dim) -> Dim:
-    return None if first is None or second is None else first * second
-
-
-def axis_index(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Invalid(f"has the axis {axis}, but its input has {plural(rank, 'dimension')}")
-    return axis % rank
 
 
 def broadcast(*shapes: Shape) -> Shape:

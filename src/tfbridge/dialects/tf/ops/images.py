@@ -1,12 +1,15 @@
 """Resizing, cropping, colours and the choice of boxes."""
 
-from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape
-from tfbridge.dialects.tf.ops.dimensions import merge_dims, with_rank
+from tfbridge.dialects.tf.ops.dimensions import (
+    merge_dims,
+    with_rank,
+)
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
 from tfbridge.dialects.tf.ops.sliding import attribute_or
+from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, i32
 
 _SAME_SHAPE = "AdjustContrastv2 AdjustHue AdjustSaturation DrawBoundingBoxesV2 HSVToRGB RGBToHSV"
@@ -65,6 +68,5 @@ def _suppression_shape(op: Operation, known: Known) -> list[Shape]:
 @canonicalizer("tf.NonMaxSuppressionV3")
 def _upgrade_suppression(op: Operation, b: Rewriter) -> Rewrite:
     types = [op.result.type, TensorType((), i32)]
-    new = b.create("tf.NonMaxSuppressionV4", op.operands, types, {"pad_to_max_output_size": False})
-    copy_placement(op, new)
+    new = derive(b, op, "tf.NonMaxSuppressionV4", op.operands, types, pad_to_max_output_size=False)
     return new.results[0]

@@ -2,11 +2,13 @@
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    Dims,
+    checks,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import (
-    Dims,
     broadcast,
-    checker,
     merge_dims,
     merge_shapes,
     with_min_rank,
@@ -71,7 +73,7 @@ def _qr_shape(op: Operation, known: Known) -> list[Shape]:
     return _batched(batch, (rows, inner), (inner, columns))
 
 
-@checker("tf.Qr")
+@checks("tf.Qr")
 def _verify_qr(op: Operation) -> None:
     if any((side or 0) > _LARGEST_QR_SIDE for side in _matrices(op)[1:]):
         raise Invalid(f"takes matrices with sides of at most {_LARGEST_QR_SIDE}")

@@ -4,11 +4,13 @@ from collections import Counter
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    Dims,
+    checks,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import (
-    Dims,
     broadcast,
-    checker,
     merge_dims,
     with_min_rank,
     with_rank,
@@ -57,7 +59,7 @@ def _batch_matmul_shape(op: Operation, known: Known) -> Shape:
     return (*(batch or ()), *_product(x, y))
 
 
-@checker("tf.BatchMatMul", "tf.BatchMatMulV2")
+@checks("tf.BatchMatMul", "tf.BatchMatMulV2")
 def _verify_batch_matmul(op: Operation) -> None:
     if (parts := _batches_and_matrices(op)) is not None:
         batch, x, y = parts
@@ -81,7 +83,7 @@ def _simplify_batch_matmul(op: Operation, b: Rewriter) -> Rewrite:
     return in_place_of(op, b, name, op.operands, **attributes)
 
 
-@checker("tf.Einsum")
+@checks("tf.Einsum")
 def _verify_einsum(op: Operation) -> None:
     if len(op.operands) not in (1, 2):
         raise Invalid(f"takes one or two operands, but has {len(op.operands)}")

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    check_operands,
+    checks,
+    spell,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import (
     broadcast,
-    checker,
     merge_dims,
-    spell,
     with_min_rank,
     with_rank,
 )
@@ -58,7 +61,7 @@ def _bias_gradient_shape(op: Operation, known: Known) -> Shape:
     return (None if shape is None else shape[axis],)
 
 
-@checker("tf.BiasAdd", "tf.BiasAddGrad")
+@checks("tf.BiasAdd", "tf.BiasAddGrad")
 def _verify_bias(op: Operation) -> None:
     name = "value" if op.name == "tf.BiasAdd" else "out_backprop"
     with_min_rank(op.operands[0], 3 if attribute(op, "data_format") == "NCHW" else 2, name)
@@ -95,7 +98,7 @@ def _batch_norm_gradient_shape(op: Operation, known: Known) -> list[Shape]:
     return [shape, (channels,), (channels,), (0,), (0,)]
 
 
-@checker("tf.FusedBatchNorm")
+@checks("tf.FusedBatchNorm")
 def _verify_batch_norm(op: Operation) -> None:
     with_rank(op.operands[0], 4, "x")
     for operand, name in zip(op.operands[1:], ("scale", "offset", "mean", "variance"), strict=True):
@@ -108,7 +111,7 @@ def _upgrade_batch_norm(op: Operation, b: Rewriter) -> Rewrite:
     return b.create("tf.FusedBatchNormV3", op.operands, types, op.attributes).results[:-1]
 
 
-@checker("tf.DataFormatVecPermute")
+@checks("tf.DataFormatVecPermute")
 def _verify_vector_permute(op: Operation) -> None:
     shape = op.operands[0].type.shape
     rank = len(attribute(op, "src_format"))
@@ -143,10 +146,9 @@ def _sparse_cross_entropy_shape(op: Operation, known: Known) -> list[Shape]:
     return [(batch,), (batch, classes)]
 
 
-@checker("tf.Softmax", "tf.SoftmaxCrossEntropyWithLogits", "tf.SparseSoftmaxCrossEntropyWithLogits")
-def _verify_by_shape_rule(op: Operation) -> None:
-    for rule in shape_rule.all(op.name):
-        rule(op, Known())
+checks("tf.Softmax", "tf.SoftmaxCrossEntropyWithLogits", "tf.SparseSoftmaxCrossEntropyWithLogits")(
+    check_operands
+)
 
 
 @shape_rule("tf.L2Loss")
@@ -164,7 +166,7 @@ def _top_k_shape(op: Operation, known: Known) -> list[Shape]:
     return [(*shape[:-1], k)] * 2
 
 
-@checker("tf.TopKV2")
+@checks("tf.TopKV2")
 def _verify_top_k(op: Operation) -> None:
     with_min_rank(op.operands[0], 1, "input")
     with_rank(op.operands[1], 0, "k")

@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.dimensions import (
+    checks,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape
-from tfbridge.dialects.tf.ops.dimensions import checker, with_rank
+from tfbridge.dialects.tf.ops.dimensions import (
+    with_rank,
+)
 from tfbridge.dialects.tf.ops.elementwise import tf_names
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,
@@ -50,7 +55,7 @@ def _second_gradient_shape(op: Operation, known: Known) -> Shape:
     return with_rank(op.operands[1], layout_of(op).rank, "orig_output")
 
 
-@checker("tf.MaxPoolGrad")
+@checks("tf.MaxPoolGrad")
 def _verify_max_gradient(op: Operation) -> None:
     for operand, name in zip(op.operands, ("orig_input", "orig_output", "grad"), strict=True):
         with_rank(operand, 4, name)

@@ -2,10 +2,12 @@
 
 from tfbridge.dialects.tf.arguments import attribute, named_operands
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    axis_in,
+    checks,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import (
-    axis_index,
-    checker,
     merge_dims,
     merge_shapes,
     with_min_rank,
@@ -47,29 +49,29 @@ def _quantize_shape(op: Operation, known: Known) -> list[Shape]:
     shape, axis = op.operands[0].type.shape, attribute(op, "axis")
     if axis == -1:
         return [shape, (), ()]
-    limits = (None if shape is None else shape[axis_index(axis, len(shape))],)
+    limits = (None if shape is None else shape[axis_in(axis, len(shape))],)
     return [shape, limits, limits]
 
 
-@checker(*[f"tf.FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel")])
+@checks(*[f"tf.FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel")])
 def _verify_bits(op: Operation) -> None:
     if not 2 <= (bits := attribute(op, "num_bits")) <= 16:
         raise Invalid(f"quantizes to between 2 and 16 bits, not to {bits}")
 
 
-@checker("tf.FakeQuantWithMinMaxArgs")
+@checks("tf.FakeQuantWithMinMaxArgs")
 def _verify_range(op: Operation) -> None:
     if (low := attribute(op, "min")) >= (high := attribute(op, "max")):
         raise Invalid(f"needs 'min' below 'max', but they are {low:g} and {high:g}")
 
 
-@checker("tf.FakeQuantWithMinMaxVars")
+@checks("tf.FakeQuantWithMinMaxVars")
 def _verify_scalar_limits(op: Operation) -> None:
     with_rank(op.operands[1], 0, "min")
     with_rank(op.operands[2], 0, "max")
 
 
-@checker("tf.FakeQuantWithMinMaxVarsPerChannel")
+@checks("tf.FakeQuantWithMinMaxVarsPerChannel")
 def _verify_channel_limits(op: Operation) -> None:
     shape = with_min_rank(op.operands[0], 1, "inputs") or (None,)
     for operand, name in zip(op.operands[1:], ("min", "max"), strict=True):
@@ -77,7 +79,7 @@ def _verify_channel_limits(op: Operation) -> None:
         merge_dims(shape[-1], length, f"the number of channels and the length of '{name}'")
 
 
-@checker(*tf_names(_UNIFORM))
+@checks(*tf_names(_UNIFORM))
 def _verify_scales(op: Operation) -> None:
     operands = named_operands(op)
     for prefix in [name.removesuffix("scales") for name in operands if name.endswith("scales")]:

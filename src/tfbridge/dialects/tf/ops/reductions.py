@@ -8,11 +8,13 @@ import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    axis_in,
+    checks,
+)
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import (
-    axis_index,
-    checker,
     merge_shapes,
     with_min_rank,
     with_rank,
@@ -32,17 +34,17 @@ def _reduction_shape(op: Operation, known: Known) -> Shape:
         return None
     if axes is None:
         return (None,) * len(shape) if keeps else None
-    reduced = {axis_index(axis, len(shape)) for axis in axes}
+    reduced = {axis_in(axis, len(shape)) for axis in axes}
     return tuple(1 if n in reduced else d for n, d in enumerate(shape) if keeps or n not in reduced)
 
 
 def _verify_axes(op: Operation) -> None:
     if (rank := op.operands[0].type.rank) is not None:
         for axis in constant_ints(op.operands[1]) or ():
-            axis_index(axis, rank)
+            axis_in(axis, rank)
 
 
-@checker("tf.All", "tf.Any")
+@checks("tf.All", "tf.Any")
 def _verify_reduction(op: Operation) -> None:
     if ((axes := op.operands[1].type).rank or 0) > 1:
         raise Invalid(f"needs its axes in a scalar or a vector, not in a {axes}")
@@ -72,7 +74,7 @@ def _bounds(x: Array) -> tuple[float, float]:
 
 def _reduction(reduce: Callable[[Array, tuple[int, ...]], Any]) -> Callable[..., Array]:
     def evaluate(x: Array, indices: Array, *, keep_dims: bool) -> Array:
-        axes = tuple(axis_index(axis, x.ndim) for axis in indices.ravel().tolist())
+        axes = tuple(axis_in(axis, x.ndim) for axis in indices.ravel().tolist())
         if not axes:
             return x
         result = np.asarray(reduce(widened(x), axes)).astype(x.dtype, copy=False)
@@ -101,14 +103,14 @@ def _arg_extreme_shape(op: Operation, known: Known) -> Shape:
         return None if shape is None else ()
     if axes is None or len(axes) != 1:
         return (None,) * (len(shape) - 1)
-    axis = axis_index(axes[0], len(shape))
+    axis = axis_in(axes[0], len(shape))
     return shape[:axis] + shape[axis + 1 :]
 
 
 shape_rule(*_CUMULATIVE)(shape_of_first)
 
 
-@checker(*_CUMULATIVE)
+@checks(*_CUMULATIVE)
 def _verify_cumulative(op: Operation) -> None:
     with_rank(op.operands[1], 0, "axis")
     _verify_axes(op)
@@ -151,7 +153,7 @@ def _unsorted_segment_shape(op: Operation, known: Known) -> Shape:
     return (count, *data[len(ids) :])
 
 
-@checker(*_UNSORTED_SEGMENTS)
+@checks(*_UNSORTED_SEGMENTS)
 def _verify_unsorted_segment(op: Operation) -> None:
     with_rank(op.operands[2], 0, "num_segments")
     _unsorted_segment_shape(op, Known())

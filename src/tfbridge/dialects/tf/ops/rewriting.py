@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.evaluation import constant_array
+from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import Attribute, Builder, Capability, Operation, Value
 
 KEEP_VALUES = Capability[bool]("keep values", False)
@@ -20,9 +20,7 @@ def in_place_of(
     op: Operation, b: Builder, name: str, operands: Iterable[Value], /, **attributes: Attribute
 ) -> Value:
     """An op with the result type and the placement of `op`."""
-    new = b.create(name, operands, op.result_types, attributes)
-    copy_placement(op, new)
-    return new.result
+    return derive(b, op, name, operands, **attributes).result
 
 
 def is_all(value: Value, number: float) -> bool:

@@ -1,8 +1,13 @@
 """Random numbers."""
 
 from tfbridge.dialects.tf.arguments import named_operands
+from tfbridge.dialects.tf.dimensions import (
+    checks,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import checker, with_rank
+from tfbridge.dialects.tf.ops.dimensions import (
+    with_rank,
+)
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
 from tfbridge.ir import Operation, Shape
@@ -49,6 +54,6 @@ def _state_shape(op: Operation, known: Known) -> list[Shape]:
     return _STATE_SHAPES[op.name]
 
 
-@checker("tf.RandomUniform")
+@checks("tf.RandomUniform")
 def _verify_uniform(op: Operation) -> None:
     with_rank(op.operands[0], 1, "shape")

@@ -3,9 +3,16 @@
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import (
+    checks,
+    spell,
+)
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import checker, merge_dims, merge_shapes, spell
+from tfbridge.dialects.tf.ops.dimensions import (
+    merge_dims,
+    merge_shapes,
+)
 from tfbridge.dialects.tf.ops.elementwise import per_element
 from tfbridge.ir import Array, Operation, Shape
 
@@ -29,7 +36,7 @@ def _select_shape(op: Operation, known: Known) -> Shape:
     return _selected_shape(*[type.shape for type in op.operand_types])
 
 
-@checker("tf.Select")
+@checks("tf.Select")
 def _verify_select(op: Operation) -> None:
     condition, first, second = (type.shape for type in op.operand_types)
     if condition is not None and len(condition) != 1:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from tfbridge.dialects.tf.arguments import attribute, definition_of
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.ops.dimensions import Dims
+from tfbridge.dialects.tf.dimensions import (
+    Dims,
+)
 from tfbridge.dialects.tf.windows import Layout, Padding, output_size
 from tfbridge.ir import Attribute, Dim, Operation
 

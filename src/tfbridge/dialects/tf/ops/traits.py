@@ -1,6 +1,7 @@
 """Folds that follow from an op's traits."""
 
 from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.replacing import stand_in
 from tfbridge.ir import Operation, Value, folder
 
 
@@ -12,6 +13,6 @@ def _fold_repeat(op: Operation) -> Value | None:
     if (definition := op_def(op.name)) is None:
         return None
     for trait, values in (("IsIdempotent", op.operands), ("IsInvolution", inner.operands)):
-        if definition.has_trait(trait) and values[0].type is op.result.type:
-            return values[0]
+        if definition.has_trait(trait):
+            return stand_in(op, values[0])
     return None

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import axis_in
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import axis_index
 from tfbridge.dialects.tf.types import refine
 from tfbridge.dialects.tf.xla_messages import integer_fields
 from tfbridge.ir import Dim, Operation, Shape, Type
@@ -48,7 +48,7 @@ def _replicated_output(op: Operation, known: Known) -> list[Inferred]:
 def _reduce(op: Operation, known: Known) -> list[Inferred]:
     shape = op.operands[0].type.shape
     if shape is not None:
-        gone = {axis_index(axis, len(shape)) for axis in attribute(op, "dimensions_to_reduce")}
+        gone = {axis_in(axis, len(shape)) for axis in attribute(op, "dimensions_to_reduce")}
         shape = tuple(size for axis, size in enumerate(shape) if axis not in gone)
     return [shape] * len(op.results)
 
@@ -58,7 +58,7 @@ def _set_dynamic_size(op: Operation, known: Known) -> Shape:
     shape, axes = op.operands[0].type.shape, known.ints(op.operands[1])
     if shape is None:
         return None
-    dynamic = [axis_index(axis, len(shape)) for axis in axes] if axes else range(len(shape))
+    dynamic = [axis_in(axis, len(shape)) for axis in axes] if axes else range(len(shape))
     return tuple(None if axis in dynamic else size for axis, size in enumerate(shape))
 
 
