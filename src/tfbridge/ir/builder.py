@@ -37,6 +37,10 @@ class Builder:
     def at_end(cls, block: Block, location: Location = UNKNOWN) -> Self:
         return cls(block, None, location)
 
+    def move_before(self, op: Operation) -> None:
+        """Goes on before another op, at its location."""
+        self.block, self.anchor, self.location = op.block, op, op.location
+
     def insert(self, op: Operation) -> Operation:
         return self.block.insert(op, self.anchor)
 

@@ -91,7 +91,11 @@ def _pad_rule(op: Operation, known: Known) -> Shape:
 @shape_rule("tf.XlaBroadcastHelper")
 def _broadcast_helper_rule(op: Operation, known: Known) -> list[Inferred]:
     """The operand of lower rank gains dimensions of 1; its own go to `broadcast_dims`."""
-    lhs, rhs, axes = op.operands[0].type.shape, op.operands[1].type.shape, known.ints(op.operands[2])
+    lhs, rhs, axes = (
+        op.operands[0].type.shape,
+        op.operands[1].type.shape,
+        known.ints(op.operands[2]),
+    )
     if lhs is None or rhs is None or axes is None:
         return [None, None]
     small, large = (lhs, rhs) if len(lhs) < len(rhs) else (rhs, lhs)
