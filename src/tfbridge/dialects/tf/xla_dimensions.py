@@ -1,14 +1,10 @@
-"""The `dimension_numbers` of the Xla ops, which hold serialized protobuf messages of integers."""
+"""The `dimension_numbers` of the Xla ops, under XLA's names for their fields."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.ir import to_bytes
+from tfbridge.dialects.tf.xla_messages import integer_fields
 
 Axes = tuple[int, ...]
-
-_VARINT, _PACKED = 0, 2
 
 
 class ConvolutionLayout(NamedTuple):
@@ -64,37 +60,10 @@ class IndexingDimensions(NamedTuple):
 
 class _Fields:
     def __init__(self, serialized: str) -> None:
-        self._values: dict[int, list[int]] = {}
-        data = iter(to_bytes(serialized))
-        for tag in (numbers := _varints(data)):
-            value = next(numbers, None)
-            if value is None or tag & 7 not in (_VARINT, _PACKED):
-                raise _damaged()
-            values = [value]
-            if tag & 7 == _PACKED:
-                packed = [byte for _, byte in zip(range(value), data, strict=False)]
-                if len(packed) < value:
-                    raise _damaged()
-                values = list(_varints(iter(packed)))
-            self._values.setdefault(tag >> 3, []).extend(values)
+        self._values = integer_fields(serialized)
 
     def all(self, number: int) -> Axes:
-        return tuple(self._values.get(number, ()))
+        return tuple(self._values[number])
 
     def one(self, number: int) -> int:
-        return (0, *self.all(number))[-1]
-
-
-def _varints(data: Iterator[int]) -> Iterator[int]:
-    value = shift = 0
-    for byte in data:
-        value, shift = value | (byte & 0x7F) << shift, shift + 7
-        if byte < 0x80:
-            yield value
-            value = shift = 0
-    if shift:
-        raise _damaged()
-
-
-def _damaged() -> Invalid:
-    return Invalid("has dimension_numbers that are not a serialized message of XLA")
+        return (0, *self._values[number])[-1]

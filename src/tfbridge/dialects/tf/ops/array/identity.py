@@ -4,26 +4,18 @@ import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.attributes import ShapeAttr
-from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import carrying, check_inferred, checks, merged, product
+from tfbridge.dialects.tf.dimensions import carrying, check_inferred, checks, merged
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.replacing import derive, stand_in, zero_of
-from tfbridge.dialects.tf.types import refine_shape, shapes_compatible, string
+from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.dialects.tf.types import refine_shape, shapes_compatible
 from tfbridge.ir import (
     Array,
-    FloatType,
-    IntegerType,
     Operation,
-    Rewrite,
-    Rewriter,
     Shape,
-    TensorType,
     Value,
-    canonicalizer,
     folder,
-    i1,
 )
 
 _COPIES = ("tf.Identity", "tf.StopGradient", "tf.Snapshot", "tf.PreventGradient", "tf.DeepCopy")
@@ -91,26 +83,3 @@ def _drop_proven_check(op: Operation) -> Value | None:
 
 
 checks("tf.ToBool")(check_inferred)
-
-
-@canonicalizer("tf.ToBool")
-def _spell_out_truth(op: Operation, b: Rewriter) -> Rewrite:
-    """A scalar is true unless it is zero; any other tensor, unless it is empty."""
-    (x,) = op.operands
-    shape, element, truth = x.type.shape, x.type.element, TensorType((), i1)
-    if shape is None or op.result.type is not truth:
-        return None
-    if shape:
-        size = product(shape)
-        return None if size is None else constant(b, size > 0, i1)
-    if element is i1:
-        return x
-    if element is not string and not isinstance(element, (IntegerType, FloatType)):
-        return None
-    zero = constant(b, zero_of(element), element)
-    return derive(b, op, "tf.NotEqual", [x, zero], incompatible_shape_error=True).result
-
-
-@evaluator("tf.ToBool")
-def _to_bool(x: Array) -> bool:
-    return x.size > 0 if x.ndim else bool(x.item())

@@ -72,7 +72,7 @@ def _check_size(op: Operation) -> None:
     check_rank(op.result.type.shape, "a result", 0)
 
 
-@shape_rule("tf.Size", "tf.Rank", "tf.ToBool")
+@shape_rule("tf.Size", "tf.Rank")
 def scalars(op: Operation, known: Known) -> list[Inferred]:
     return [()] * len(op.results)
 

@@ -36,13 +36,15 @@ def _reshaped(shape: Shape, wanted: Shape) -> Shape:
     """`wanted`, with a lone unknown size worked out."""
     if shape is None or wanted is None or None in shape or wanted.count(None) > 1:
         return wanted
+    if 0 in wanted and 0 not in shape and None in wanted:
+        return wanted  # No size fits, but TensorFlow only says so at run time.
     if None not in wanted:
         fits, missing = product(shape) == product(wanted), 0
     else:
         # Beside a requested 0, TensorFlow finds the missing size from the sizes that are not 0.
         sizes = [size for size in static(shape) if size or 0 not in wanted]
         missing, over = divmod(math.prod(sizes), math.prod(size for size in wanted if size))
-        fits = not over and (0 in shape or 0 not in wanted)
+        fits = not over
     if not fits:
         raise Invalid(f"cannot arrange the elements of {spell(shape)} as {spell(wanted)}")
     return tuple(missing if size is None else size for size in wanted)

@@ -28,7 +28,7 @@ def host_function(op: Operation) -> Operation | None:
 
 def _parse_host_function(text: str) -> Operation:
     try:
-        module = parse_module(text, "host_mlir_module")
+        module = parse_module(text, "host_mlir_module", allow_unregistered=True)
     except CompileError as error:
         reason = error.diagnostics[0]
         where = reason.location.describe()
