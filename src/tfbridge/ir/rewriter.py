@@ -108,7 +108,7 @@ class _Driver:
         self._worklist: dict[Operation, None] = {}
 
     def sweep(self, top_down: bool) -> bool:
-        constants = _ConstantPool(self._scope)
+        constants = ConstantPool(self._scope)
         ops = [
             op
             for op in self._scope.walk(post_order=not top_down)
@@ -189,7 +189,7 @@ def _move_constants_right(op: Operation) -> bool:
     return True
 
 
-class _ConstantPool:
+class ConstantPool:
     """Keeps one of each constant, at the top of the nearest region that may hold it."""
 
     def __init__(self, scope: Operation) -> None:

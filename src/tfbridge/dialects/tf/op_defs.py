@@ -1,7 +1,7 @@
 """What the op table says about each op.
 
-`op_table.tsv` is written by `scripts/make_op_table.py`. `extra_ops.tsv` has the same form, and
-holds the ops that TensorFlow has retired. A line is parsed when its op first comes up.
+`op_table.tsv` is written by `scripts/make_op_table.py`. Besides the registry it has the ops that
+are retired or exist only in MLIR. A line is parsed when its op first comes up.
 """
 
 from __future__ import annotations
@@ -101,12 +101,8 @@ class OpDef:
 
 @cache
 def _rows() -> dict[str, str]:
-    rows: dict[str, str] = {}
-    for table in ("op_table.tsv", "extra_ops.tsv"):
-        for line in Path(__file__).with_name(table).read_text("utf-8").splitlines():
-            name, _, row = line.partition("\t")
-            rows[name] = row
-    return rows
+    lines = Path(__file__).with_name("op_table.tsv").read_text("utf-8").splitlines()
+    return dict(line.split("\t", 1) for line in lines)
 
 
 def op_names() -> list[str]:

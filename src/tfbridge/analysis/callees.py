@@ -1,0 +1,41 @@
+"""The functions that an op runs in its place, for the analyses that look into them."""
+
+from collections.abc import Iterable, Iterator
+
+from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Operation
+
+_RUNS_ITS_FUNCTIONS = frozenset(
+    {*calls.CALLS, *calls.IFS, *calls.CASES, *calls.WHILES}
+    | {tf_device.CLUSTER_FUNC, "tf.XlaCallModule"}
+)
+
+
+def is_call(op: Operation) -> bool:
+    """Whether it runs one function, once."""
+    return op.name in calls.CALLS or op.name == tf_device.CLUSTER_FUNC
+
+
+def functions_run(op: Operation) -> list[Operation]:
+    """For calls, conditionals and loops; for other ops, none."""
+    return calls.called_functions(op) if op.name in _RUNS_ITS_FUNCTIONS else []
+
+
+def functions_in(scope: Operation) -> list[Operation]:
+    """A function itself, or those of a module."""
+    return [scope] if scope.name == func.FUNC else func.functions(scope)
+
+
+def callees_first(roots: Iterable[Operation]) -> list[Operation]:
+    """`roots` and all that they run, each after its callees as far as recursion allows."""
+    order: list[Operation] = []
+    seen: set[Operation] = set()
+    path: list[tuple[Operation | None, Iterator[Operation]]] = [(None, iter(roots))]
+    while path:
+        if callee := next((each for each in path[-1][1] if each not in seen), None):
+            seen.add(callee)
+            path.append((callee, (each for op in callee.walk() for each in functions_run(op))))
+        elif finished := path.pop()[0]:
+            order.append(finished)
+    return order
