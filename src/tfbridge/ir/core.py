@@ -383,6 +383,14 @@ class Block:
             self._symbols.setdefault(name, op)
         return op
 
+    def split_before(self, op: Operation, types: Iterable[Type] = ()) -> Block:
+        """Moves `op` and all after it to a new block, which follows this one and takes `types`."""
+        assert self.parent is not None
+        tail = self.parent.insert(self.parent.blocks.index(self) + 1, Block(types))
+        while self.last is not None and op.parent is self:
+            tail.insert(self.last, before=tail.first)
+        return tail
+
     def symbol(self, name: str) -> Operation | None:
         """The op here with this `sym_name`, in O(1). Rename symbols with `rename_symbol`."""
         if self._symbols is None:

@@ -77,9 +77,8 @@ def _verify_terminated(op: Operation, block: Block) -> None:
     if block.last is None:
         raise op.error("has an empty block, which needs a terminator at least")
     if block.last.spec.registered and not block.last.spec.terminator:
-        culprit = op if op.spec.single_block else block.last
         raise error_at(
-            culprit.location,
+            block.last.location,
             f"a block of '{op.name}' ends with '{block.last.name}', which is not a terminator",
         )
 

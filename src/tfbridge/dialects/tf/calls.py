@@ -31,6 +31,7 @@ WHILES = ("tf.While", "tf.StatelessWhile", "tf.XlaWhile")
 IF_REGION, CASE_REGION, WHILE_REGION = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion"
 GENERATOR, GENERATOR_REGION = "tf.GeneratorDataset", "tf.GeneratorDatasetRegion"
 GENERATOR_FUNCTIONS = ("init_func", "next_func", "finalize_func")
+GENERATOR_ATTRIBUTES = ("output_types", "output_shapes", "metadata", "operandSegmentSizes")
 YIELD = "tf.Yield"
 PREDICATE = TensorType((), i1)
 
@@ -126,6 +127,20 @@ def build_call(b: Builder, function: Operation, arguments: Iterable[Value]) -> O
     operands = cast_all(b, arguments, signature.inputs)
     target = SymbolRef(symbol_name(function))
     return b.create(func.CALL, operands, signature.results, {"callee": target})
+
+
+def stored_attributes(op: Operation, *names: str) -> dict[str, Attribute]:
+    """Those of `names` that the op has."""
+    return {name: op.attributes[name] for name in names if name in op.attributes}
+
+
+def loop_attributes(loop: Operation) -> dict[str, Attribute]:
+    """What a loop keeps when it changes between functions and regions."""
+    return {
+        "is_stateless": is_stateless(loop),
+        "parallel_iterations": loop.attributes.get("parallel_iterations", 10),
+        **stored_attributes(loop, "shape_invariant"),
+    }
 
 
 def copy_placement(source: Operation, target: Operation) -> None:

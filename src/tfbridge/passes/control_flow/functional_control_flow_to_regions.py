@@ -49,11 +49,7 @@ def _convert_loop(op: Operation, pass_through: bool) -> Operation:
     end = condition.entry.terminator
     forwarded = condition.entry.arguments if pass_through else []
     end.set_operands([_as_predicate(end, end.operands[0]), *forwarded])
-    attributes = {
-        "is_stateless": calls.is_stateless(op),
-        "parallel_iterations": op.attributes.get("parallel_iterations", 10),
-        **_kept(op, "shape_invariant"),
-    }
+    attributes = calls.loop_attributes(op)
     b = Builder.before(op)
     return b.create(calls.WHILE_REGION, op.operands, op.result_types, attributes, [condition, body])
 
@@ -62,13 +58,9 @@ def _convert_generator(op: Operation) -> Operation:
     regions = [
         _calling_region(op, calls.function_of(op, name)) for name in calls.GENERATOR_FUNCTIONS
     ]
-    attributes = _kept(op, "output_types", "output_shapes", "metadata", "operandSegmentSizes")
+    attributes = calls.stored_attributes(op, *calls.GENERATOR_ATTRIBUTES)
     b = Builder.before(op)
     return b.create(calls.GENERATOR_REGION, op.operands, op.result_types, attributes, regions)
-
-
-def _kept(op: Operation, *names: str) -> dict[str, Attribute]:
-    return {name: op.attributes[name] for name in names if name in op.attributes}
 
 
 def _calling_region(

@@ -1,12 +1,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tfbridge.dialects import func, tf
+from tfbridge.dialects import cf, func, tf
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import (
     UNKNOWN,
-    Block,
     Builder,
     CallSiteLoc,
     Operation,
@@ -187,20 +186,18 @@ def _splice_blocks(
     call: Operation, body: Region, arguments: Sequence[Value], result_types: Sequence[Type]
 ) -> list[Value]:
     """Cuts the block before `call`, and has each return branch to the second part."""
-    head, tail = call.block, Block(result_types)
-    region = head.parent
+    head, region = call.block, call.block.parent
     assert region is not None
-    for op in head.ops[head.ops.index(call) :]:
-        tail.append(op)
+    tail = head.split_before(call, result_types)
     for block in body.blocks:
         if (end := block.terminator).name == func.RETURN:
-            Builder.before(end).create("cf.br", end.operands, successors=[tail])
+            cf.branch(Builder.before(end), tail, end.operands)
             end.erase()
     entry, *others = body.blocks
     for argument, value in zip(entry.arguments, arguments, strict=True):
         argument.replace_uses(value)
     for op in entry:
         head.append(op)
-    for position, block in enumerate([*others, tail], region.blocks.index(head) + 1):
+    for position, block in enumerate(others, region.blocks.index(tail)):
         region.insert(position, block)
     return list(tail.arguments)
