@@ -75,7 +75,7 @@ def _fold_zeroth_power(op: Operation) -> DenseElements | None:
 def _fold_zero_terms(op: Operation) -> Value | None:
     terms = op.operands
     if len(terms) > 1:
-        if not op.result.type.is_static or not _is_real(op.result):
+        if not op.result.type.is_static or not _is_real(op.result) or _must_stay_exact(op.result):
             return None
         terms = [term for term in terms if not is_all(term, 0)] or terms[:1]
     return stand_in(op, terms[0]) if len(terms) == 1 else None

@@ -15,7 +15,7 @@ from tfbridge.dialects.tf.ops.dimensions import (
     merge_shapes,
     with_min_rank,
 )
-from tfbridge.dialects.tf.ops.elementwise import per_element, widened
+from tfbridge.dialects.tf.ops.elementwise import is_half, per_element, widened
 from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import (
     Array,
@@ -26,9 +26,7 @@ from tfbridge.ir import (
     Rewriter,
     Shape,
     Value,
-    bf16,
     canonicalizer,
-    f16,
     folder,
 )
 
@@ -42,7 +40,7 @@ def _fold_same_type(op: Operation) -> Value | None:
 def _cast(x: Array, *, DstT: np.dtype[Any], Truncate: bool) -> Array:
     if x.dtype == DstT:
         return x
-    if any(each.kind not in "biufc" and each != bf16.dtype for each in (x.dtype, DstT)):
+    if any(each.kind not in "biufc" and not is_half(each) for each in (x.dtype, DstT)):
         raise Invalid("is evaluated for the common numeric types only")
     if DstT.itemsize == 1 and DstT.kind == "f":
         raise Invalid("is not evaluated for 8-bit floats")
@@ -58,7 +56,7 @@ def _convert(x: Array, dtype: np.dtype[Any]) -> Array:
         limits = np.iinfo(dtype)
         if not limits.min - 1 < float(x.min()) <= float(x.max()) < limits.max + 1:
             raise Invalid("has a value out of range, for which the result depends on the device")
-    if dtype in (f16.dtype, bf16.dtype):
+    if is_half(dtype):
         x = x.astype(np.float32, copy=False)
     return x.astype(dtype)
 

@@ -11,7 +11,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.dimensions import broadcast, merge_shapes
-from tfbridge.ir import Array, Operation, Shape, bf16, f16
+from tfbridge.ir import Array, Operation, Shape
 
 
 def tf_names(words: str) -> list[str]:
@@ -70,9 +70,13 @@ def _equality_shape(op: Operation, known: Known) -> Shape:
     return broadcast(x, y) if all(a == b or 1 in (a, b) for a, b in pairs) else ()
 
 
+def is_half(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize == 2 and dtype.name in ("float16", "bfloat16")
+
+
 def widened(x: Array) -> Array:
     """TensorFlow computes with 16-bit floats in 32 bits, and rounds once."""
-    return x.astype(np.float32) if x.dtype in (f16.dtype, bf16.dtype) else x
+    return x.astype(np.float32) if is_half(x.dtype) else x
 
 
 def per_element(function: Callable[..., Any], *operands: Array) -> Array:
