@@ -6,6 +6,7 @@ from the declarations of the MLIR dialect among the wheel's headers. It takes no
 
 import json
 import re
+import typing
 from pathlib import Path
 
 import tensorflow as tf
@@ -78,7 +79,8 @@ def describe_attribute(attribute):
 def registry_rows():
     buffer = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
     for op in op_def_pb2.OpList.FromString(buffer).op:
-        is_test_op = hasattr(test_ops, op.name.replace(">", "_")) or op.name == "None"
+        wrapper = getattr(test_ops, op.name.replace(">", "_"), None)  # `Any` there is typing's.
+        is_test_op = wrapper not in (None, typing.Any) or op.name == "None"
         if not is_test_op and not op.name.lstrip("_").startswith(("Mkl", "Risc")):
             yield (
                 op.name,
