@@ -37,7 +37,7 @@ def _divisor(y: jax.Array) -> jax.Array:
 def _exact_quotient(x: jax.Array, y: jax.Array) -> jax.Array:
     """XLA would multiply by the reciprocal of a constant, and 49 * (1 / 49) is below 1."""
     limits = jnp.finfo(x.dtype)
-    quotient = widened(x) / lax.optimization_barrier(widened(y))
+    quotient: jax.Array = widened(x) / lax.optimization_barrier(widened(y))
     if limits.bits < 32:
         quotient = lax.reduce_precision(quotient, 8, limits.nmant)
     return quotient.astype(x.dtype)
@@ -76,9 +76,8 @@ def _pow(x: jax.Array, y: jax.Array) -> jax.Array:
 
 def _zero_where(is_zero: jax.Array, formula: Binary, x: jax.Array, y: jax.Array) -> jax.Array:
     """`y` is replaced there too, so that no NaN reaches a gradient."""
-    return jnp.where(is_zero, 0, formula(widened(x), jnp.where(is_zero, 1, widened(y)))).astype(
-        x.dtype
-    )
+    value = formula(widened(x), jnp.where(is_zero, 1, widened(y)))
+    return jnp.where(is_zero, 0, value).astype(x.dtype)
 
 
 def _div_no_nan(x: jax.Array, y: jax.Array) -> jax.Array:
@@ -163,6 +162,9 @@ def clip_by_value(x: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
     """A NaN in `x` stays, and one in a bound does not bind."""
     expect_shape_in(low, "clip_value_min", (), x.shape)
     expect_shape_in(high, "clip_value_max", (), x.shape)
+    if jnp.iscomplexobj(x):
+        real = clip_by_value(x.real, low.real, high.real)
+        return lax.complex(real, clip_by_value(x.imag, low.imag, high.imag))
     x = jnp.where(high < x, high, x)
     return jnp.where(x < low, low, x)
 

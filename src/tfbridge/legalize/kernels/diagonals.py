@@ -90,7 +90,10 @@ def matrix_diag_part(
 def matrix_set_diag(
     x: jax.Array, packed: jax.Array, k: Const = _MAIN, *, align: str = "LEFT_LEFT"
 ) -> jax.Array:
-    band = _band(x, k, align)
+    return _with_band(x, packed, _band(x, k, align))
+
+
+def _with_band(x: jax.Array, packed: jax.Array, band: _Band) -> jax.Array:
     expect_shape(packed, (*x.shape[:-2], *band.packed_shape), "diagonal")
     if x.size == 0:
         return x
@@ -125,7 +128,7 @@ def matrix_diag(
     padding = jnp.zeros((), packed.dtype) if padding is None else padding
     expect_shape(padding, (), "padding_value")
     blank = jnp.broadcast_to(padding, (*packed.shape[:-packed_rank], rows, columns))
-    return matrix_set_diag(blank, packed, k, align=align) if blank.size else blank
+    return _with_band(blank, packed, _Band(rows, columns, low, high, align))
 
 
 @kernel("MatrixBandPart")

@@ -85,8 +85,8 @@ def bits(generator: Philox, shape: tuple[int, ...], dtype: DType) -> jax.Array:
 def _unit_interval(words: jax.Array, dtype: DType) -> jax.Array:
     """The low bits become the mantissa of a number in [1, 2). A double's high word comes first."""
     unsigned = np.dtype(f"uint{8 * dtype.itemsize}")
-    raw = words[..., 0].astype(unsigned) if _width(dtype) == 1 else _joined(*words.T[::-1]).T
-    mantissa = raw & unsigned.type((1 << jnp.finfo(dtype).nmant) - 1)
+    raw = words[..., 0] if _width(dtype) == 1 else _joined(words[..., 1], words[..., 0])
+    mantissa = raw.astype(unsigned) & unsigned.type((1 << jnp.finfo(dtype).nmant) - 1)
     return lax.bitcast_convert_type(mantissa | np.ones((), dtype).view(unsigned), dtype) - 1
 
 
@@ -124,6 +124,7 @@ def truncated_normal(generator: Philox, shape: tuple[int, ...], dtype: DType) ->
             filled += accepted
         return values, filled, offsets + 1
 
+    empty: tuple[jax.Array, ...]
     empty = jnp.zeros((starts.size, group), dtype), jnp.zeros_like(starts), starts
     values = lax.while_loop(lambda state: (state[1] < group).any(), draw, empty)[0]
     return values.ravel()[:size].reshape(shape)

@@ -106,7 +106,7 @@ def nth_element(x: jax.Array, n: jax.Array, *, reverse: bool) -> jax.Array:
     expect_least_rank(x, 1, "an input")
     expect_shape(n, (), "n")
     check((n >= 0) & (n < x.shape[-1]), f"cannot take element {{}} of {x.shape[-1]}", n)
-    return lax.dynamic_index_in_dim(jnp.sort(x, descending=reverse), n, -1, keepdims=False)
+    return jnp.take(jnp.sort(x, descending=reverse), n, -1, mode="clip")
 
 
 @kernel("InTopKV2")

@@ -50,11 +50,16 @@ def slice_(x: jax.Array, begin: jax.Array | Array, size: Const) -> jax.Array:
         where = f"axis {axis}, whose size is {whole}"
         if lengths[axis] == -1:
             lengths[axis] = whole - start if is_known else whole
-            check(is_known or start == 0, f"has a size of -1 and a begin that varies on {where}")
+            if not is_known:
+                check(start == 0, f"has a size of -1, so its begin cannot vary on {where}")
         length = lengths[axis]
         expect(0 <= length <= whole, f"cannot take {length} elements from {where}")
         fits = (start >= 0) & (start <= whole - length)
-        check(fits, f"cannot take {length} elements from index {{}} of {where}", start)
+        message = f"cannot take {length} elements from index {{}} of {where}"
+        if is_known:
+            expect(fits, message.format(start))
+        else:
+            check(fits, message, start)
     return lax.dynamic_slice(x, starts, lengths, allow_negative_indices=False)
 
 
@@ -63,8 +68,11 @@ def _subscript(
 ) -> tuple[_Entry, ...]:
     """The op as what goes between Python's brackets, where sizes may also be symbols."""
     lists = [integers(each, "begin, end and strides") for each in bounds]
-    known = ([n if isinstance(n, int) else None for n in each] for each in (shape, *lists))
-    resolve_strided_slice(*known, **dict(zip(MASKS, masks, strict=True)))  # To reject bad ones.
+    dims, begins, ends, strides = (
+        [n if isinstance(n, int) else None for n in each] for each in (shape, *lists)
+    )
+    named_masks = dict(zip(MASKS, masks, strict=True))
+    resolve_strided_slice(dims, begins, ends, strides, **named_masks)  # To reject bad ones.
 
     def entry(position: int, begin: int, end: int, stride: int) -> _Entry:
         no_begin, no_end, ellipsis, new_axis, shrinks = (mask >> position & 1 for mask in masks)

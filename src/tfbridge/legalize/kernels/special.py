@@ -30,8 +30,13 @@ def _polygamma(order: jax.Array, x: jax.Array) -> jax.Array:
     return jnp.where((order < 0) | (order != lax.floor(order)), jnp.nan, value)
 
 
-def _igamma(a: jax.Array, x: jax.Array) -> jax.Array:
-    return jnp.where(x == 0, 0, jnp.where(a > 0, lax.igamma(a, x), jnp.nan))
+def _zeta(x: jax.Array, q: jax.Array) -> jax.Array:
+    return jnp.where(x < 1, jnp.nan, lax.zeta(x, q))
+
+
+def _zero_at_zero(formula: Binary) -> Binary:
+    """The lower incomplete gamma function and its derivatives are 0 at x = 0, whatever `a` is."""
+    return lambda a, x: jnp.where(x == 0, 0, jnp.where(a > 0, formula(a, x), jnp.nan))
 
 
 def _register_widened(op_type: str, formula: Binary) -> None:
@@ -51,12 +56,12 @@ _UNARY: dict[str, Unary] = {
     "Spence": lambda x: _scipy("spence")(x),
 }
 _BINARY: dict[str, Binary] = {
-    "Igamma": _igamma,
-    "IgammaGradA": lax.igamma_grad_a,
+    "Igamma": _zero_at_zero(lax.igamma),
+    "IgammaGradA": _zero_at_zero(lax.igamma_grad_a),
     "Igammac": lambda a, x: jnp.where(a > 0, lax.igammac(a, x), jnp.nan),
     "Polygamma": _polygamma,
-    "RandomGammaGrad": lambda alpha, sample: lax.random_gamma_grad(alpha, sample),
-    "Zeta": lax.zeta,
+    "RandomGammaGrad": _zero_at_zero(lax.random_gamma_grad),
+    "Zeta": _zeta,
 }
 
 for _name, _unary in _UNARY.items():

@@ -1,0 +1,132 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
+from tfbridge.dialects.tf.types import ResourceType, element_of
+from tfbridge.ir import Builder, Operation, TensorType, Value, function_pass, i32, i64
+
+SHARED_COUNTER = "tfbridge/random"
+"""The variable that unseeded ops draw from. The runtime starts it from entropy, and each
+`tfbridge/random/...` at zero."""
+
+_PHILOX, _AUTO_SELECT = 1, 3
+_STRIDE = 256  # The blocks that TensorFlow reserves for each value that it draws.
+_COUNTER_TYPE = TensorType((2,), i64)
+_U64 = element_of(np.uint64)
+
+# Each stateful op, and its stateless form.
+_SEEDED = {
+    "tf.Multinomial": "StatelessMultinomial",
+    "tf.ParameterizedTruncatedNormal": "StatelessParameterizedTruncatedNormal",
+    "tf.RandomShuffle": "StatelessShuffle",
+    "tf.RandomStandardNormal": "StatelessRandomNormalV2",
+    "tf.RandomUniform": "StatelessRandomUniformV2",
+    "tf.RandomUniformInt": "StatelessRandomUniformIntV2",
+    "tf.TruncatedNormal": "StatelessTruncatedNormalV2",
+}
+_ON_GENERATOR = {
+    "tf.StatefulStandardNormalV2": "StatelessRandomNormalV2",
+    "tf.StatefulTruncatedNormal": "StatelessTruncatedNormalV2",
+    "tf.StatefulUniform": "StatelessRandomUniformV2",
+    "tf.StatefulUniformFullInt": "StatelessRandomUniformFullIntV2",
+    "tf.StatefulUniformInt": "StatelessRandomUniformIntV2",
+}
+
+
+@function_pass("tfbridge-seed-random-ops")
+def seed_random_ops(function: Operation) -> None:
+    """Spells stateful random ops as stateless ones, with their state in variables.
+
+    Ops without a seed share a hidden counter, and each op with one has its own, so that it repeats
+    from one load of the model to the next. Ops on a generator read and assign its variable.
+    """
+    for op in function.walk(*_SEEDED):
+        _draw_from_hidden_counter(op)
+    for op in function.walk(*_ON_GENERATOR):
+        _draw_from_generator(op)
+    for op in function.walk("tf.RngReadAndSkip", "tf.RngSkip"):
+        _skip(op)
+
+
+def _draw_from_hidden_counter(op: Operation) -> None:
+    b = Builder.before(op)
+    seed, seed2 = (int(attribute(op, name)) for name in ("seed", "seed2"))
+    name = SHARED_COUNTER
+    if seed or seed2:
+        name += f"/{op.location.node_name or op.name}/{seed}/{seed2}"
+    handle_type = TensorType((), ResourceType((_COUNTER_TYPE,)))
+    handle = b.value("tf.VarHandleOp", (), handle_type, container="", shared_name=name)
+    counter = b.value("tf.ReadVariableOp", [handle], _COUNTER_TYPE)
+    drawn = _draw(b, op, counter, seed, seed2)
+    step = build(b, "Mul", build(b, "Size", drawn, out_type=i64), constant(b, [_STRIDE, 0], i64))
+    build_op(b, "AssignVariableOp", handle, build(b, "AddV2", counter, step))
+    op.replace([drawn])
+
+
+def _draw(b: Builder, op: Operation, counter: Value, seed: int, seed2: int) -> Value:
+    name, type = f"tf.{_SEEDED[op.name]}", op.result.type
+    if op.name in ("tf.Multinomial", "tf.ParameterizedTruncatedNormal"):
+        seeds = build(b, "AddV2", counter, constant(b, [seed, seed2], i64))
+        if op.name == "tf.Multinomial":
+            return b.value(name, [*op.operands, seeds], type)
+        return _draw_batch_last(b, name, op, seeds)
+    # As in TensorFlow, one seed is the key and the other is the upper half of the counter.
+    key = constant(b, np.array([seed], np.int64).view(np.uint64))
+    words = build(b, "Cast", build(b, "AddV2", counter, constant(b, [0, seed2], i64)), DstT=_U64)
+    first, *rest = op.operands
+    return b.value(name, [first, key, words, constant(b, _PHILOX), *rest], type)
+
+
+def _draw_batch_last(b: Builder, name: str, op: Operation, seeds: Value) -> Value:
+    """The stateful op's parameters run along the first axis, the stateless op's along the last."""
+    shape, *parameters = op.operands
+    backwards = build(b, "ReverseV2", shape, constant(b, [0]))
+    drawn = b.value(name, [backwards, seeds, *parameters], op.result.type.with_shape(None))
+    axes = build(b, "Range", constant(b, 0), build(b, "Size", shape), constant(b, 1))
+    order = build(b, "ReverseV2", axes, constant(b, [0]))
+    return b.value("tf.Transpose", [drawn, order], op.result.type)
+
+
+def _draw_from_generator(op: Operation) -> None:
+    b = Builder.before(op)
+    handle, algorithm, shape, *limits = op.operands
+    size = build(b, "Prod", build(b, "Cast", shape, DstT=i64), constant(b, [0]))
+    low, high, rest = _advance(b, handle, size)
+    key = build(b, "Slice", rest, constant(b, [0]), constant(b, [1]))
+    alg = build(b, "Cast", algorithm, DstT=i32)
+    operands = [shape, key, _joined(b, [low, high]), alg, *limits]
+    op.replace([b.value(f"tf.{_ON_GENERATOR[op.name]}", operands, op.result.type)])
+
+
+def _skip(op: Operation) -> None:
+    b = Builder.before(op)
+    handle, algorithm, size = op.operands
+    known = constant_array(algorithm)
+    if known is not None and known.tolist() not in (_PHILOX, _AUTO_SELECT):
+        raise op.error(
+            f"uses the algorithm {known}, but only Philox is supported",
+            "create the generator with alg='philox'",
+        )
+    state = build(b, "Cast", _joined(b, _advance(b, handle, size)), DstT=i64)
+    before = [state, constant(b, [0]), constant(b, [3])]
+    op.replace([b.value("tf.Slice", before, type) for type in op.result_types])
+
+
+def _advance(b: Builder, handle: Value, size: Value) -> Sequence[Value]:
+    """Skips `size` values. Returns the old state: the counter's halves, and the key onwards."""
+    state = build(
+        b, "Cast", b.value("tf.ReadVariableOp", [handle], TensorType(None, i64)), DstT=_U64
+    )
+    parts = build_op(b, "SplitV", state, constant(b, [1, 1, -1]), constant(b, 0), num_split=3)
+    low, high, rest = parts.results
+    step = build(b, "Mul", build(b, "Cast", size, DstT=_U64), constant(b, _STRIDE, _U64))
+    new_low = build(b, "AddV2", low, step)
+    new_high = build(b, "AddV2", high, build(b, "Cast", build(b, "Less", new_low, low), DstT=_U64))
+    new_state = build(b, "Cast", _joined(b, [new_low, new_high, rest]), DstT=i64)
+    build_op(b, "AssignVariableOp", handle, new_state)
+    return parts.results
+
+
+def _joined(b: Builder, vectors: Sequence[Value]) -> Value:
+    return build(b, "ConcatV2", vectors, constant(b, 0))
