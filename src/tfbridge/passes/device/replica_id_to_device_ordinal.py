@@ -2,14 +2,22 @@ from tfbridge.dialects.tf.devices import module_devices
 from tfbridge.ir import Operation, function_pass, symbol_table
 from tfbridge.passes.device.replicate_to_island import NEED_REPLICA_ID, REPLICA_ID
 
+_ORDINAL, _UNSET = "device_ordinal", -1
+
 
 @function_pass("tf-replica-id-to-device-ordinal")
 def replica_id_to_device_ordinal(function: Operation) -> None:
-    """Sets the `device_ordinal` of each embedding enqueue from its replica and `tf.devices`."""
+    """Sets the `device_ordinal` of each embedding enqueue from its replica and `tf.devices`.
+
+    A function's only enqueue goes to device 0.
+    """
     ops = [op for op in function.walk(*NEED_REPLICA_ID) if REPLICA_ID in op.attributes]
     devices = module_devices(symbol_table(function)) if ops else []
-    if tpu_count := sum(device.type == "TPU" for device in devices):
-        for op in ops:
-            if not isinstance(replica := op.attributes[REPLICA_ID], int):
-                raise op.error(f"needs an integer as its attribute {REPLICA_ID}")
-            op.attributes["device_ordinal"] = replica % tpu_count
+    tpu_count = sum(device.type == "TPU" for device in devices)
+    for op in ops if tpu_count else ():
+        if not isinstance(replica := op.attributes[REPLICA_ID], int):
+            raise op.error(f"needs an integer as its attribute {REPLICA_ID}")
+        if len(ops) == 1:
+            op.attributes[_ORDINAL] = 0
+        elif op.attributes.get(_ORDINAL, _UNSET) == _UNSET:
+            op.attributes[_ORDINAL] = replica % tpu_count

@@ -46,7 +46,8 @@ def replace_by_branches(
     for number, branch in enumerate(branches):
         if group is None and not branch.is_used:
             branch.block.terminator.append_operand(branch.results[-1])
-        elif group is not None and (ops := branch.body.without_terminator):
-            for each in ops:
+        elif group is not None:
+            for each in branch.body:
                 each.attributes[PARALLEL_IDS] = ",".join([*map(str, outer), f"{group}:{number}"])
-            split_island(branch)
+            if branch.body.without_terminator:
+                split_island(branch)
