@@ -1,0 +1,170 @@
+"""Converting a function's `tf` ops to StableHLO: which tier goes first, and what is left over."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tfbridge import CHECK
+from tfbridge.errors import plural
+from tfbridge.ir import (
+    Array,
+    CompileError,
+    Operation,
+    Value,
+    erase_dead_ops,
+    error_at,
+    i1,
+    is_dead,
+)
+from tfbridge.legalize.hlo_builder import Declined, HloBuilder
+from tfbridge.legalize.kernel_registry import find_kernel, user_kernels
+from tfbridge.legalize.native import native_lowerings
+from tfbridge.legalize.structure import as_type, most_precise, stored_type, structural_lowering
+from tfbridge.passes.shapes.known import Constants
+
+Tier = Callable[[HloBuilder, Operation], Sequence[Value]]
+
+# These stay native when kernels are preferred: each is one StableHLO op or none, which a trace
+# could only repeat more slowly.
+ALWAYS_NATIVE = frozenset(
+    f"tf.{name}" for name in ("Abs", "Ceil", "Floor", "Identity", "LogicalNot", "Neg", "Shape")
+)
+_NAMES_SHOWN = 3
+
+
+@dataclass
+class Conversion:
+    native: bool = True
+    fallback: bool = False
+    prefer_fallback: bool = False
+    keep_checks: bool = False
+
+    def __post_init__(self) -> None:
+        self._constants = Constants()
+        self._reasons: dict[Operation, str] = {}
+
+    def convert(self, function: Operation) -> None:
+        for op in function.walk(post_order=True):
+            if op.spec.dialect == "tf" and not op.spec.terminator:
+                self._convert_op(op)
+        if not self.keep_checks:
+            for check in function.walk(CHECK):
+                check.erase()
+        erase_dead_ops(function)
+        func.refresh_type(function)
+
+    def _tiers(self, op: Operation) -> Iterator[Tier]:
+        if lower := structural_lowering.get(op.name):
+            if self.native or op.spec.constant:
+                yield lower
+            return
+        has_kernel_first = op.name in user_kernels() or (
+            self.prefer_fallback and op.name not in ALWAYS_NATIVE
+        )
+        has_native = self.native and op.name in native_lowerings()
+        if has_native and not (self.fallback and has_kernel_first):
+            yield self._native
+        if self.fallback and find_kernel(op.name):
+            yield self._kernel
+        if has_native and self.fallback and has_kernel_first:
+            yield self._native
+
+    def _convert_op(self, op: Operation) -> None:
+        if is_dead(op):
+            return
+        b = HloBuilder.before(op)
+        for tier in self._tiers(op):
+            try:
+                results = tier(b, op)
+            except Declined as reason:  # What it has built is dead, and goes with the rest.
+                self._reasons[op] = str(reason)
+            except Invalid as fault:
+                self._fail(b, op, str(fault))
+                return
+            else:
+                self._replace(b, op, results)
+                return
+
+    def _replace(self, b: HloBuilder, op: Operation, values: Sequence[Value]) -> None:
+        if len(values) != len(op.results):
+            raise op.error(f"has {plural(len(op.results), 'result')}, but gives {len(values)}")
+        for result, value in zip(op.results, values, strict=True):
+            if result.use_count:
+                if not shapes_compatible(result.type.shape, value.type.shape):
+                    raise op.error(f"is declared to give {result.type}, but gives {value.type}")
+                result.replace_uses(as_type(b, value, result.type))
+        op.erase()
+
+    def _fail(self, b: HloBuilder, op: Operation, message: str) -> None:
+        """In a branch or a loop, an invalid op is an error only if it is reached."""
+        may_be_skipped = op.parent_op is not None and op.parent_op.name != func.FUNC
+        if not (self.keep_checks and may_be_skipped and all(t.is_static for t in op.result_types)):
+            raise op.error(message)
+        b.check(b.scalar(False, i1), f"'{op.name}' {message}")
+        op.replace(b.constant(0, stored_type(type)) for type in op.result_types)
+
+    def _operands(
+        self, op: Operation, function: OpFunction, any_shape: bool = False
+    ) -> tuple[list[Value], dict[int, Array]]:
+        values, constants = list(map(most_precise, op.operands)), {}
+        for number in function.constant_operands(op):
+            if (array := self._constants.value(op.operands[number])) is None:
+                raise Declined(f"needs the value of operand {number} at compile time")
+            constants[number] = array
+        for number, value in enumerate(values):
+            if number not in constants:
+                stored_type(value.type)
+                if not value.type.is_static and not any_shape:
+                    raise Declined(f"needs static shapes, but operand {number} is {value.type}")
+        return values, constants
+
+    def _native(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
+        lowering = native_lowerings()[op.name]
+        values, constants = self._operands(op, lowering, lowering.any_shape)
+        operands = [constants.get(number, value) for number, value in enumerate(values)]
+        try:
+            keywords = lowering.keywords(op)
+        except Invalid as unsupported:
+            raise Declined(str(unsupported)) from None
+        return as_results(lowering.function(b, *lowering.grouped(op, operands), **keywords))
+
+    def _kernel(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
+        from tfbridge.legalize.tracing import trace
+
+        kernel = find_kernel(op.name)
+        assert kernel is not None
+        values, constants = self._operands(op, kernel)
+        traced = trace(op, kernel, [value.type for value in values], constants)
+        return traced.splice(b, [v for number, v in enumerate(values) if number not in constants])
+
+    def leftover_error(self, function: Operation) -> CompileError | None:
+        """One error for all the `tf` ops that remain."""
+        groups: dict[tuple[str, str], list[Operation]] = defaultdict(list)
+        for op in function.walk():
+            if op.spec.dialect.startswith("tf") and op.name != CHECK and not op.spec.terminator:
+                groups[op.name, self._reason(op)].append(op)
+        if not groups:
+            return None
+        notes = [
+            f"{name} ({len(ops)}) {reason}: {_places(ops)}" for (name, reason), ops in groups.items()
+        ]
+        count = sum(map(len, groups.values()))
+        first = next(iter(groups.values()))[0]
+        return error_at(first.location, f"cannot lower {plural(count, 'op')} to StableHLO", *notes)
+
+    def _reason(self, op: Operation) -> str:
+        if op in self._reasons:
+            return self._reasons[op]
+        if not self.fallback and find_kernel(op.name):
+            return "lowers only with use-tf2xla-fallback"
+        return "has no lowering"
+
+
+def _places(ops: Sequence[Operation]) -> str:
+    names = [op.location.node_name or op.location.describe() or "?" for op in ops[:_NAMES_SHOWN]]
+    return ", ".join(names) + (", ..." if len(ops) > _NAMES_SHOWN else "")

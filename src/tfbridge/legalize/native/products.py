@@ -1,0 +1,126 @@
+"""Matrix products and convolutions."""
+
+from collections.abc import Sequence
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
+from tfbridge.ir import OpaqueAttribute, Value
+from tfbridge.legalize.hlo_builder import (
+    FULL_PRECISION,
+    Declined,
+    HloBuilder,
+    broadcast_shape,
+    ints,
+    pairs,
+    struct,
+)
+from tfbridge.legalize.native import lowering, require
+
+
+@lowering("MatMul")
+def matmul(b: HloBuilder, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
+    if (x.type.rank, y.type.rank) != (2, 2):
+        raise Invalid(f"needs two matrices, not {x.type} and {y.type}")
+    return batch_matmul(b, x, y, adj_x=transpose_a, adj_y=transpose_b)
+
+
+@lowering("BatchMatMulV2")
+def batch_matmul(b: HloBuilder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Value:
+    require("f", x, y)
+    left, right = x.type.dims, y.type.dims
+    if min(len(left), len(right)) < 2 or left[-1 - adj_x] != right[-2 + adj_y]:
+        raise Invalid(f"cannot multiply the shapes {list(left)} and {list(right)}")
+    batch = x.type.with_shape(broadcast_shape(left[:-2], right[:-2])).dims
+    # One matrix on the right serves every batch, with no copies made of it.
+    shared = range(len(batch) if len(right) > 2 else 0)
+    if shared:
+        x, y = b.broadcast(x, batch + left[-2:]), b.broadcast(y, batch + right[-2:])
+    numbers = struct(
+        "dot",
+        lhs_batching_dimensions=shared,
+        rhs_batching_dimensions=shared,
+        lhs_contracting_dimensions=[len(batch) + 1 - adj_x],
+        rhs_contracting_dimensions=[len(shared) + adj_y],
+    )
+    type = x.type.with_shape((*batch, left[-2 + adj_x], right[-1 - adj_y]))
+    return b.hlo(
+        "dot_general", [x, y], type, dot_dimension_numbers=numbers, precision_config=FULL_PRECISION
+    )
+
+
+@lowering("Conv2D")
+def conv_2d(
+    b: HloBuilder,
+    x: Value,
+    filters: Value,
+    *,
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int],
+    data_format: str,
+    dilations: Sequence[int],
+) -> Value:
+    _require_images(x, filters)
+    layout, shape, (*taps, _, outputs) = Layout.of(data_format, 4), x.type.dims, filters.type.dims
+    moves = slides(
+        layout,
+        shape,
+        taps,
+        strides=strides,
+        padding=padding,
+        dilations=dilations,
+        explicit_paddings=explicit_paddings,
+    )
+    type = x.type.with_shape(layout.arrange(shape[0], [each.output for each in moves], outputs))
+    if not type.size:
+        return b.constant(0, type)
+    image = ", ".join(layout.arrange("b", "01", "f"))
+    return b.hlo(
+        "convolution",
+        [x, filters],
+        type,
+        dimension_numbers=OpaqueAttribute(f"#stablehlo.conv<[{image}]x[0, 1, i, o]->[{image}]>"),
+        window_strides=ints(each.stride for each in moves),
+        padding=pairs([each.padding for each in moves]),
+        rhs_dilation=ints(each.dilation for each in moves),
+        feature_group_count=feature_groups(shape[layout.feature], filters.type.dims),
+        batch_group_count=1,
+        precision_config=FULL_PRECISION,
+    )
+
+
+def _require_images(x: Value, filters: Value) -> None:
+    require("f", x, filters)
+    if (x.type.rank, filters.type.rank) != (4, 4):
+        raise Invalid(f"needs operands of rank 4, not {x.type} and {filters.type}")
+    if not x.type.size or not filters.type.size:
+        raise Declined("has no native lowering for empty operands")
+
+
+@lowering("DepthwiseConv2dNative")
+def depthwise_conv_2d(
+    b: HloBuilder,
+    x: Value,
+    filters: Value,
+    *,
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int],
+    data_format: str,
+    dilations: Sequence[int],
+) -> Value:
+    """A convolution with one group for each channel."""
+    _require_images(x, filters)
+    height, width, channels, multiplier = filters.type.dims
+    if (given := x.type.dims[Layout.of(data_format, 4).feature]) != channels:
+        raise Invalid(f"has {given} input channels, but a filter for {channels}")
+    return conv_2d(
+        b,
+        x,
+        b.reshape(filters, (height, width, 1, channels * multiplier)),
+        strides=strides,
+        padding=padding,
+        explicit_paddings=explicit_paddings,
+        data_format=data_format,
+        dilations=dilations,
+    )

@@ -1,0 +1,109 @@
+"""Taking parts of tensors."""
+
+import itertools
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf.calling import Const, Invalid
+from tfbridge.dialects.tf.slicing import resolve_strided_slice
+from tfbridge.ir import Value, i64
+from tfbridge.legalize.hlo_builder import Declined, HloBuilder, ints, struct
+from tfbridge.legalize.native import lowering, one_axis, require, vector
+
+
+@lowering("StridedSlice")
+def strided_slice(
+    b: HloBuilder,
+    x: Value,
+    begin: Const,
+    end: Const,
+    strides: Const,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Value:
+    resolved = resolve_strided_slice(
+        x.type.dims,
+        vector(begin, "begin"),
+        vector(end, "end"),
+        vector(strides, "strides"),
+        begin_mask=begin_mask,
+        end_mask=end_mask,
+        ellipsis_mask=ellipsis_mask,
+        new_axis_mask=new_axis_mask,
+        shrink_axis_mask=shrink_axis_mask,
+    )
+    ranges = [each for each in resolved.ranges if each is not None]
+    taken = b.slice(x, [each if each.step > 0 else each[::-1] for each in ranges])
+    if backwards := [axis for axis, each in enumerate(ranges) if each.step < 0]:
+        taken = b.hlo("reverse", [taken], taken.type, dimensions=ints(backwards))
+    return b.reshape(taken, x.type.with_shape(resolved.shape).dims)
+
+
+@lowering("Slice")
+def slice_(b: HloBuilder, x: Value, begin: Value, size: Const) -> Value:
+    if (starts := tf.constant_ints(begin)) is None:
+        raise Declined("has no native lowering for a start that is not constant")
+    shape, sizes = x.type.dims, vector(size, "the size")
+    ranges = [
+        range(start, whole if count == -1 else start + count)
+        for start, count, whole in zip(starts, sizes, shape, strict=False)
+    ]
+    inside = all(0 <= r.start <= r.stop <= whole for r, whole in zip(ranges, shape, strict=False))
+    if not inside or not len(starts) == len(sizes) == len(shape):
+        raise Invalid(f"cannot take the size {sizes} at {starts} from the shape {list(shape)}")
+    return b.slice(x, ranges)
+
+
+def _cut(b: HloBuilder, x: Value, axis: int, sizes: list[int]) -> list[Value]:
+    if sum(sizes) != (whole := x.type.dims[axis]) or min(sizes, default=0) < 0:
+        raise Invalid(f"cannot cut a dimension of {whole} into parts of {sizes}")
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [b.slice_along(x, axis, range(start, stop)) for start, stop in bounds]
+
+
+@lowering("Split")
+def split(b: HloBuilder, axis: Const, x: Value, *, num_split: int) -> list[Value]:
+    along = one_axis(axis, len(x.type.dims))
+    return _cut(b, x, along, [x.type.dims[along] // num_split] * num_split)
+
+
+@lowering("SplitV")
+def split_unevenly(b: HloBuilder, x: Value, sizes: Const, axis: Const) -> list[Value]:
+    along, listed = one_axis(axis, len(x.type.dims)), vector(sizes, "the sizes")
+    if -1 in listed:
+        listed[listed.index(-1)] = x.type.dims[along] - sum(listed) - 1
+    return _cut(b, x, along, listed)
+
+
+@lowering("Unpack")
+def unpack(b: HloBuilder, x: Value, *, num: int, axis: int) -> list[Value]:
+    axis = one_axis(axis, len(shape := x.type.dims))
+    parts = _cut(b, x, axis, [1] * num)
+    return [b.reshape(part, shape[:axis] + shape[axis + 1 :]) for part in parts]
+
+
+@lowering("GatherV2")
+def gather(b: HloBuilder, x: Value, indices: Value, axis: Const, *, batch_dims: int) -> Value:
+    require("i", indices)
+    if batch_dims or not x.type.size:
+        raise Declined("has no native lowering for batch dimensions or an empty operand")
+    shape, rank = x.type.dims, len(indices.type.dims)
+    along, wide = one_axis(axis, len(shape)), b.convert(indices, i64)
+    b.check(
+        b.binary("and", b.compare("GE", wide, 0), b.compare("LT", wide, shape[along])),
+        f"'tf.GatherV2' has the index {{}}, which is outside [0, {shape[along]})",
+        wide,
+    )
+    type = x.type.with_shape((*shape[:along], *indices.type.dims, *shape[along + 1 :]))
+    numbers = struct(
+        "gather",
+        offset_dims=[*range(along), *range(along + rank, len(type.dims))],
+        collapsed_slice_dims=[along],
+        start_index_map=[along],
+        index_vector_dim=rank,
+    )
+    sizes = ints(1 if at == along else size for at, size in enumerate(shape))
+    return b.hlo("gather", [x, indices], type, dimension_numbers=numbers, slice_sizes=sizes)

@@ -1,0 +1,104 @@
+"""Run-time checks as one more result of the program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED, STATUS_TYPE
+from tfbridge.ir import Block, Operation, Value, function_pass, i64
+from tfbridge.legalize.hlo_builder import HloBuilder
+
+CHECKS = "tfbridge.checks"
+"""On the status result: for each check, where it is and its message."""
+
+# A status is the least of `outcome + number * _SPACING`, so the earliest failed check decides it.
+_SPACING = 4 * DETAIL_LIMIT
+_FAILED_BELOW = PASSED // 2
+
+
+class Failure(NamedTuple):
+    where: str
+    message: str
+
+
+def decode_status(status: int, checks: Sequence[Sequence[str]]) -> Failure | None:
+    if status >= _FAILED_BELOW:
+        return None
+    number, shifted = divmod(status + _SPACING // 2, _SPACING)
+    where, message = checks[number]
+    return Failure(where, message.replace("{}", str(shifted - _SPACING // 2)))
+
+
+@function_pass("tfbridge-checks-to-status")
+def checks_to_status(function: Operation) -> None:
+    """Turns `tfbridge.check` ops into a last result, which says which check failed first.
+
+    A loop stops once a check has failed, and variables then keep the values they came with.
+    """
+    threader = _Threader(function)
+    if (status := threader.thread(function.body, None)) is None:
+        return
+    end = function.body.terminator
+    b = HloBuilder.before(end)
+    passed = b.compare("GE", status, _FAILED_BELOW)
+    attributes = func.argument_attributes(function)
+    for argument in function.body.arguments:
+        number = attributes[argument.index].get("tf.aliasing_output")
+        if number is not None and end.operands[number].type is argument.type:
+            end.set_operand(number, b.select(passed, end.operands[number], argument))
+    func.add_result(function, status, {CHECKS: tuple(threader.checks)})
+
+
+class _Threader:
+    def __init__(self, function: Operation) -> None:
+        self.checks: list[tuple[str, str]] = []
+        self._holders = {holder for op in function.walk(CHECK) for holder in op.ancestors()}
+
+    def thread(self, block: Block, status: Value | None) -> Value | None:
+        """The status at the end of the block, given that at its start; None if nothing can fail."""
+        for op in block.ops:
+            if op.name == CHECK:
+                status = self._check(op, status)
+            elif op in self._holders:
+                start = status or HloBuilder.before(op).scalar(PASSED, i64)
+                if op.name == "stablehlo.while":
+                    status = self._loop(op, start)
+                elif op.name in ("stablehlo.if", "stablehlo.case"):
+                    status = self._branches(op, start)
+                else:
+                    raise op.error("holds a run-time check, which cannot leave it")
+        return status
+
+    def _check(self, op: Operation, status: Value | None) -> Value:
+        b = HloBuilder.before(op)
+        outcome = b.add(op.operands[0], len(self.checks) * _SPACING)
+        self.checks.append((op.location.describe(), op.attributes["message"]))
+        op.erase()
+        return outcome if status is None else b.minimum(status, outcome)
+
+    def _branches(self, op: Operation, status: Value) -> Value:
+        for region in op.regions:
+            region.entry.terminator.append_operand(self.thread(region.entry, status) or status)
+        return op.append_result(STATUS_TYPE)
+
+    def _loop(self, op: Operation, status: Value) -> Value:
+        condition, body = (region.entry for region in op.regions)
+        # A condition can return nothing else, so its checks are made once more after the loop.
+        after = HloBuilder.after(op)
+        repeated = op.regions[0].clone().entry if any(condition.walk(CHECK)) else None
+        results = op.results
+        op.append_operand(status)
+        so_far = condition.add_argument(STATUS_TYPE)
+        b, end = HloBuilder.before(condition.terminator), condition.terminator
+        passed = b.compare("GE", self.thread(condition, so_far) or so_far, _FAILED_BELOW)
+        end.set_operand(0, b.binary("and", end.operands[0], passed))
+        so_far = body.add_argument(STATUS_TYPE)
+        body.terminator.append_operand(self.thread(body, so_far) or so_far)
+        status = op.append_result(STATUS_TYPE)
+        if repeated is not None:
+            self._holders.update(h for check in repeated.walk(CHECK) for h in check.ancestors())
+            repeated.terminator.set_operands([self.thread(repeated, status) or status])
+            (status,) = after.inline_block(repeated, results)
+        return status

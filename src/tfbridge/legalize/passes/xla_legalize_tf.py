@@ -1,0 +1,59 @@
+from tfbridge.dialects import func
+from tfbridge.errors import Error
+from tfbridge.ir import Operation, for_each, module_pass, run_pipeline
+from tfbridge.legalize.conversion import Conversion
+from tfbridge.legalize.passes.expand_broadcasts import expand_broadcasts
+
+DEVICE_TYPES = ("XLA_CPU_JIT", "XLA_GPU_JIT", "XLA_TPU_JIT")
+_FUNCTIONAL_CONTROL_FLOW = ("tf.If", "tf.Case", "tf.While")
+
+
+def _check_device_type(device_type: str) -> None:
+    if device_type not in ("", "INVALID_DEVICE_TYPE", *DEVICE_TYPES):
+        raise Error(f"device-type is one of {', '.join(DEVICE_TYPES)}, not '{device_type}'")
+
+
+@module_pass("xla-legalize-tf")
+def xla_legalize_tf(
+    module: Operation,
+    *,
+    allow_partial_conversion: bool = False,
+    legalize_chlo: bool = True,
+    use_tf2xla_fallback: bool = False,
+    device_type: str = "",
+    prefer_tf2xla: bool = False,
+    keep_checks: bool = False,
+) -> None:
+    """Lowers `tf` ops to StableHLO, by native patterns and, if asked, by fallback kernels.
+
+    `prefer-tf2xla` tries kernels first, and does nothing unless the fallback is on. The output is
+    the same for every `device-type`. Assertions and checks of values are dropped, unless
+    `keep-checks` leaves them as `tfbridge.check` ops.
+    """
+    _check_device_type(device_type)
+    if any(module.walk(*_FUNCTIONAL_CONTROL_FLOW)):
+        run_pipeline(module, "tf-functional-control-flow-to-regions", verify_each=False)
+    conversion = Conversion(
+        fallback=use_tf2xla_fallback, prefer_fallback=prefer_tf2xla, keep_checks=keep_checks
+    )
+    for_each(func.functions(module), conversion.convert)
+    if not allow_partial_conversion and (error := conversion.leftover_error(module)):
+        raise error
+    if legalize_chlo:
+        for_each(func.functions(module), expand_broadcasts)
+        if special := [op for op in module.walk() if op.spec.dialect == "chlo"]:
+            from tfbridge.legalize.chlo_expansion import expand_chlo
+
+            for_each(special, expand_chlo)
+
+
+@module_pass("xla-legalize-tf-with-tf2xla")
+def xla_legalize_tf_with_tf2xla(
+    module: Operation, *, device_type: str = "", prefer_tf2xla: bool = False
+) -> None:
+    """Lowers the `tf` ops that have a fallback kernel, by that alone, and leaves the others.
+
+    With no native patterns to compete with, `prefer-tf2xla` changes nothing.
+    """
+    _check_device_type(device_type)
+    for_each(func.functions(module), Conversion(native=False, fallback=True).convert)

@@ -1,0 +1,76 @@
+"""What the kernels can do for the passes below them: find shapes, and evaluate ops."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, Known
+from tfbridge.ir import Array, Operation, Type
+from tfbridge.legalize.kernel_registry import collecting_checks, find_kernel
+from tfbridge.legalize.native import native_lowerings
+from tfbridge.legalize.structure import structural_lowering
+
+
+def can_lower(name: str) -> bool:
+    """Whether ops of this name have a lowering of any kind."""
+    return bool(structural_lowering.get(name) or name in native_lowerings() or find_kernel(name))
+
+
+def constant_operands(op: Operation) -> list[int]:
+    """The numbers of the operands whose values the op's lowering must know."""
+    function = native_lowerings().get(op.name) or find_kernel(op.name)
+    return function.constant_operands(op) if function else []
+
+
+def types_from_kernel(op: Operation, known: Known) -> list[Type] | None:
+    if not all(type.dtype != object for type in op.operand_types) or not find_kernel(op.name):
+        return None
+    from tfbridge.legalize.tracing import trace
+
+    kernel, constants = find_kernel(op.name), {}
+    assert kernel is not None
+    if not all(type.is_static for type in op.operand_types):
+        return None
+    for number in kernel.constant_operands(op):
+        if (array := known.value(op.operands[number])) is None:
+            return None
+        constants[number] = array
+    traced = trace(op, kernel, op.operand_types, constants).result_types
+    return [old.with_shape(new.shape) for old, new in zip(op.result_types, traced, strict=True)]
+
+
+def evaluate_by_kernel(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
+    """None if the op has no kernel, or would fail."""
+    if any(array.dtype == object for array in operands) or not (kernel := find_kernel(op.name)):
+        return None
+    import jax
+
+    from tfbridge.legalize.interpreter import call_kernel
+    from tfbridge.legalize.tracing import kernel_faults, kernel_settings
+
+    constant = kernel.constant_operands(op)
+
+    def function(*staged: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
+        given = [operands[n] if n in constant else each for n, each in enumerate(staged)]
+        with collecting_checks() as checks:
+            return call_kernel(op, kernel, given), [jax.numpy.all(c.holds) for c in checks]
+
+    try:
+        with kernel_settings(), kernel_faults():
+            results, passed = jax.device_get(jax.jit(function)(*operands))
+    except Invalid:
+        return None
+    return list(results) if all(passed) else None
+
+
+@contextlib.contextmanager
+def kernel_services() -> Iterator[None]:
+    """Lends both to the passes that run inside."""
+    with (
+        FALLBACK_EVALUATOR.provided(evaluate_by_kernel),
+        FALLBACK_SHAPE_RULE.provided(types_from_kernel),
+    ):
+        yield
