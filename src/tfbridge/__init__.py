@@ -1,6 +1,30 @@
 """TensorFlow's MLIR compiler, in Python, without TensorFlow."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from tfbridge.errors import Error
 
+if TYPE_CHECKING:
+    from tfbridge.dialects.tf.calling import Const
+    from tfbridge.legalize.kernel_registry import check, kernel
+    from tfbridge.runtime.model import Model, Signature, load
+
 __version__ = "0.1.0"
-__all__ = ["Error"]
+__all__ = ["Const", "Error", "Model", "Signature", "check", "kernel", "load"]
+
+# Loaded on first use, so that each command pays only for what it needs.
+_HOMES = {
+    "Const": "dialects.tf.calling",
+    "check": "legalize.kernel_registry",
+    "kernel": "legalize.kernel_registry",
+    "Model": "runtime.model",
+    "Signature": "runtime.model",
+    "load": "runtime.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

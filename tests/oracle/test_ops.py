@@ -7,12 +7,12 @@ import pytest
 import tensorflow as tf
 from oracle.cases import GENERATORS, Variable
 from tensorflow.python.framework import kernels as tf_kernels
-from tfbridge.legalize.native import native_lowerings
 
 import tfbridge
 from tfbridge.dialects.tf import op_def
 from tfbridge.ir.loading import import_submodules
 from tfbridge.legalize.kernel_registry import built_in_kernels
+from tfbridge.legalize.native import native_lowerings
 
 import_submodules("oracle.cases")
 

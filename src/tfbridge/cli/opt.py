@@ -23,6 +23,7 @@ from tfbridge.ir.pass_manager import (
     paused_collection,
 )
 from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
+from tfbridge.legalize.services import kernel_services
 
 FLAGS = COMMON_FLAGS | {
     "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str]) -> int:
         with timer.timing("(print)"):
             return tool.print(module)
 
-    with paused_collection():
+    with paused_collection(), kernel_services():
         status = tool.process(decode_text(read_input(flags.input)), convert)
     if flags.on("mlir-timing"):
         say(timer.report())

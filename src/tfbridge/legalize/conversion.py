@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tfbridge.dialects import func
-from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.errors import plural
 from tfbridge.ir import (
     Array,
+    Builder,
     CompileError,
     Operation,
     Value,
@@ -25,7 +26,7 @@ from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 from tfbridge.legalize.kernel_registry import find_kernel, user_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import as_type, most_precise, stored_type, structural_lowering
-from tfbridge.passes.shapes.known import Constants
+from tfbridge.passes.shapes.values import Values
 
 Tier = Callable[[HloBuilder, Operation], Sequence[Value]]
 
@@ -45,10 +46,10 @@ class Conversion:
     keep_checks: bool = False
 
     def __post_init__(self) -> None:
-        self._constants = Constants()
         self._reasons: dict[Operation, str] = {}
 
     def convert(self, function: Operation) -> None:
+        self._fold_constant_operands(function)
         for op in function.walk(post_order=True):
             if op.spec.dialect == "tf" and not op.spec.terminator:
                 self._convert_op(op)
@@ -57,6 +58,23 @@ class Conversion:
                 check.erase()
         erase_dead_ops(function)
         func.refresh_type(function)
+
+    def _fold_constant_operands(self, function: Operation) -> None:
+        """Works out the values that lowerings need, while the ops that give them are still `tf`."""
+        known = Values(lambda _: None)
+        for op in function.walk():
+            lowering = native_lowerings().get(op.name) if self.native else None
+            if lowering is None and self.fallback and not structural_lowering.get(op.name):
+                lowering = find_kernel(op.name)
+            for number in lowering.constant_operands(op) if lowering else ():
+                operand = op.operands[number]
+                if (
+                    tf.constant_array(operand) is None
+                    and (array := known.value(operand)) is not None
+                ):
+                    op.set_operand(
+                        number, tf.constant(Builder.before(op), array, operand.type.element)
+                    )
 
     def _tiers(self, op: Operation) -> Iterator[Tier]:
         if lower := structural_lowering.get(op.name):
@@ -113,7 +131,7 @@ class Conversion:
     ) -> tuple[list[Value], dict[int, Array]]:
         values, constants = list(map(most_precise, op.operands)), {}
         for number in function.constant_operands(op):
-            if (array := self._constants.value(op.operands[number])) is None:
+            if (array := tf.constant_array(values[number])) is None:
                 raise Declined(f"needs the value of operand {number} at compile time")
             constants[number] = array
         for number, value in enumerate(values):
@@ -151,7 +169,8 @@ class Conversion:
         if not groups:
             return None
         notes = [
-            f"{name} ({len(ops)}) {reason}: {_places(ops)}" for (name, reason), ops in groups.items()
+            f"{name} ({len(ops)}) {reason}: {_places(ops)}"
+            for (name, reason), ops in groups.items()
         ]
         count = sum(map(len, groups.values()))
         first = next(iter(groups.values()))[0]

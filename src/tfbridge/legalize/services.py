@@ -26,14 +26,13 @@ def constant_operands(op: Operation) -> list[int]:
 
 
 def types_from_kernel(op: Operation, known: Known) -> list[Type] | None:
-    if not all(type.dtype != object for type in op.operand_types) or not find_kernel(op.name):
+    if not all(type.is_static and type.dtype != object for type in op.operand_types):
+        return None
+    if op.spec.dialect != "tf" or not (kernel := find_kernel(op.name)):
         return None
     from tfbridge.legalize.tracing import trace
 
-    kernel, constants = find_kernel(op.name), {}
-    assert kernel is not None
-    if not all(type.is_static for type in op.operand_types):
-        return None
+    constants = {}
     for number in kernel.constant_operands(op):
         if (array := known.value(op.operands[number])) is None:
             return None

@@ -1,0 +1,60 @@
+"""Which arguments of a function must be known at compile time, since shapes depend on them."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from tfbridge.dialects import tf
+from tfbridge.ir import Operation, Value
+
+ConstantOperands = Callable[[Operation], Iterable[int]]
+"""The numbers of the operands whose values an op's lowering must know."""
+
+_READ_ONLY_SHAPES = frozenset(
+    f"tf.{name}"
+    for name in (
+        "Shape",
+        "ShapeN",
+        "Size",
+        "Rank",
+        "ZerosLike",
+        "OnesLike",
+        "TensorListElementShape",
+    )
+)
+# Containers become buffers before lowering, and these operands give their sizes.
+_SIZING_OPERANDS = ("element_shape", "num_elements", "max_num_elements", "max_size", "lengths")
+_CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.StackV2")
+
+
+def constant_arguments(function: Operation, constant_operands: ConstantOperands) -> set[int]:
+    """For a function whose calls are inlined and whose control flow has regions."""
+    pending = [value for op in function.walk() for value in _demands(op, constant_operands)]
+    needed: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in needed:
+            needed.add(value)
+            pending += _sources(value)
+    return {argument.index for argument in function.body.arguments if argument in needed}
+
+
+def _demands(op: Operation, constant_operands: ConstantOperands) -> Iterator[Value]:
+    if op.name.startswith(_CONTAINERS) and tf.op_def(op.name):
+        for name, operand in tf.named_operands(op).items():
+            if name in _SIZING_OPERANDS or name == "size":
+                yield operand
+    else:
+        yield from (op.operands[number] for number in constant_operands(op))
+
+
+def _sources(value: Value) -> Iterable[Value]:
+    """What must be known for `value` to be."""
+    op = value.op or value.block.parent_op
+    assert op is not None
+    if op.name == "tf.WhileRegion":
+        body = op.regions[1].entry
+        is_invariant = body.terminator.operands[value.index] is body.arguments[value.index]
+        return [op.operands[value.index]] if is_invariant else []
+    if op.name in ("tf.IfRegion", "tf.CaseRegion"):
+        return [op.operands[0], *(r.entry.terminator.operands[value.index] for r in op.regions)]
+    if op.name in _READ_ONLY_SHAPES or op.name.startswith(_CONTAINERS) or not op.spec.pure:
+        return []
+    return op.operands

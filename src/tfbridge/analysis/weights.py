@@ -1,0 +1,31 @@
+"""Which values stay the same from call to call."""
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tf.evaluation import has_evaluator
+from tfbridge.ir import Operation, Value
+
+WEIGHT = "tfbridge.weight"
+"""Marks an argument that the function only reads, and that seldom changes. It holds its name."""
+
+
+class FixedValues:
+    """The values that NumPy can work out from constants and weights alone, ahead of any call."""
+
+    def __init__(self, function: Operation) -> None:
+        marked = zip(function.body.arguments, func.argument_attributes(function), strict=True)
+        self._fixed: dict[Value, bool] = {value: WEIGHT in each for value, each in marked}
+
+    def __contains__(self, value: Value) -> bool:
+        pending = [value]
+        while pending:
+            current = pending[-1]
+            op = current.op
+            if current in self._fixed:
+                pending.pop()
+            elif op is None or not op.spec.pure or not (op.spec.constant or has_evaluator(op)):
+                self._fixed[current] = False
+            elif unknown := [each for each in op.operands if each not in self._fixed]:
+                pending += unknown
+            else:
+                self._fixed[current] = all(self._fixed[each] for each in op.operands)
+        return self._fixed[value]

@@ -1,0 +1,1 @@
+"""Forms that XLA's CPU backend runs faster than the plain ones."""

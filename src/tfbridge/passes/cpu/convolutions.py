@@ -1,0 +1,40 @@
+"""What the rewrites of convolutions share."""
+
+from collections.abc import Sequence
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf.windows import Layout, Slide, slides
+from tfbridge.ir import Builder, Operation, Value, f32, f64
+
+
+def plain_slides(op: Operation) -> list[Slide] | None:
+    """For a valid convolution over NHWC images of static shape, in float32 or float64."""
+    types = (*op.operand_types, op.result.type)
+    if not all(t.is_static and t.rank == 4 and t.size and t.element in (f32, f64) for t in types):
+        return None
+    if tf.attribute(op, "data_format") != "NHWC" or types[0].dims[3] != types[1].dims[2]:
+        return None
+    options = ("strides", "padding", "dilations", "explicit_paddings")
+    try:
+        given = {name: tf.attribute(op, name) for name in options}
+        return slides(Layout.of("NHWC", 4), types[0].dims, types[1].dims[:2], **given)
+    except tf.Invalid:
+        return None
+
+
+def reshaped(b: Builder, x: Value, shape: Sequence[int]) -> Value:
+    return tf.build(b, "Reshape", x, tf.constant(b, list(shape)))
+
+
+def padded(b: Builder, image: Value, moves: Sequence[Slide]) -> Value:
+    edges = [(0, 0), *(each.padding for each in moves), (0, 0)]
+    return tf.build(b, "Pad", image, tf.constant(b, edges)) if any(map(any, edges)) else image
+
+
+def shifted(b: Builder, image: Value, moves: Sequence[Slide], tap: Sequence[int]) -> Value:
+    """What one tap of the filter sees of the padded image, at each place of the output."""
+    starts = [offset * move.dilation for offset, move in zip(tap, moves, strict=True)]
+    stops = [at + (m.output - 1) * m.stride + 1 for at, m in zip(starts, moves, strict=True)]
+    batch, _, _, channels = image.type.dims
+    bounds = [0, *starts, 0], [batch, *stops, channels], [1, *(m.stride for m in moves), 1]
+    return tf.build(b, "StridedSlice", image, *(tf.constant(b, each) for each in bounds))

@@ -1,0 +1,44 @@
+import itertools
+import math
+from functools import reduce
+
+from tfbridge.dialects import tf
+from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.passes.cpu.convolutions import padded, plain_slides, reshaped, shifted
+
+# Each tap is code of its own, so compile time grows with their number.
+_MOST_TAPS = 49
+
+
+@function_pass("tfbridge-depthwise-to-shifts")
+def depthwise_to_shifts(function: Operation) -> None:
+    """Writes a depthwise convolution as a sum of shifted products, which XLA makes one loop of."""
+    for op in function.walk("tf.DepthwiseConv2dNative"):
+        moves = plain_slides(op)
+        if moves is None or math.prod(move.taps for move in moves) > _MOST_TAPS:
+            continue
+        b, (image, filters) = Builder.before(op), op.operands
+        *_, channels, multiplier = filters.type.dims
+        image = padded(b, _repeated_channels(b, image, multiplier), moves)
+        rows = reshaped(b, filters, [-1, channels * multiplier])
+        taps = list(itertools.product(*(range(move.taps) for move in moves)))
+        weights = tf.build_op(b, "Unpack", rows, num=len(taps)).results
+        terms = [
+            tf.build(b, "Mul", shifted(b, image, moves, tap), weight)
+            for tap, weight in zip(taps, weights, strict=True)
+        ]
+        op.replace([_sum(b, terms)])
+
+
+def _sum(b: Builder, terms: list[Value]) -> Value:
+    return reduce(lambda total, term: tf.build(b, "AddV2", total, term), terms)
+
+
+def _repeated_channels(b: Builder, image: Value, times: int) -> Value:
+    if times == 1:
+        return image
+    shape = image.type.dims
+    spread = tf.build(
+        b, "BroadcastTo", reshaped(b, image, [*shape, 1]), tf.constant(b, [*shape, times])
+    )
+    return reshaped(b, spread, [*shape[:3], -1])

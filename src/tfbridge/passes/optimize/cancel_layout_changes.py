@@ -1,0 +1,58 @@
+from tfbridge.dialects import tf
+from tfbridge.ir import (
+    Operation,
+    Rewrite,
+    Rewriter,
+    Value,
+    apply_patterns,
+    function_pass,
+    pattern_set,
+)
+
+_RESHAPES = ("tf.Reshape", "tf.Squeeze", "tf.ExpandDims")
+
+patterns = pattern_set()
+
+
+@function_pass("tfbridge-cancel-layout-changes")
+def cancel_layout_changes(function: Operation) -> None:
+    """Merges runs of reshapes and of transposes, and drops those that change nothing."""
+    apply_patterns(function, patterns, folding=False)
+
+
+def _reshaped(b: Rewriter, x: Value, like: Value) -> Value:
+    return x if x.type is like.type else tf.build(b, "Reshape", x, tf.constant(b, like.type.dims))
+
+
+def _order(op: Operation) -> list[int] | None:
+    order, type = tf.constant_ints(op.operands[1]), op.operands[0].type
+    is_valid = type.is_static and order is not None and sorted(order) == [*range(len(type.dims))]
+    return order if is_valid and op.result.type.is_static else None
+
+
+@patterns(*_RESHAPES)
+def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
+    x, y = op.operands[0], op.result
+    if not (x.type.is_static and y.type.is_static and x.type.size == y.type.size):
+        return b.decline("its shapes are unknown or do not agree")
+    if x.type is y.type:
+        return x
+    inner = x.defined_by(*_RESHAPES)
+    source = inner.operands[0] if inner else None
+    if source is None or not source.type.is_static or source.type.size != y.type.size:
+        return None
+    return _reshaped(b, source, y)
+
+
+@patterns("tf.Transpose")
+def _merge_transposes(op: Operation, b: Rewriter) -> Rewrite:
+    if (order := _order(op)) is None:
+        return b.decline("its shape or permutation is unknown")
+    x = op.operands[0]
+    moved = [axis for axis in order if x.type.dims[axis] != 1]
+    if moved == sorted(moved):  # No element changes its place.
+        return _reshaped(b, x, op.result)
+    if (inner := x.defined_by("tf.Transpose")) and (first := _order(inner)):
+        combined = tf.constant(b, [first[axis] for axis in order])
+        return tf.build(b, "Transpose", inner.operands[0], combined)
+    return None

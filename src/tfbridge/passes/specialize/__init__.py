@@ -1,0 +1,1 @@
+"""Passes that fit a program to the runtime: its arguments, its weights and static shapes."""

@@ -1,0 +1,103 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf.slicing import MASKS
+from tfbridge.ir import Builder, Operation, Value, function_pass
+
+Bound = int | Value
+
+
+@function_pass("tfbridge-dynamic-indexing")
+def dynamic_indexing(function: Operation) -> None:
+    """Turns `x[i]`, and `x[i:i + n]` on a loop's counter, into gathers.
+
+    A StridedSlice needs its bounds at compile time, and a gather does not. A range that runs off
+    the end, which TensorFlow would shorten, becomes an error.
+    """
+    varying = _loop_dependent(function)
+    for op in function.walk("tf.StridedSlice"):
+        _rewrite(op, varying)
+
+
+def _loop_dependent(function: Operation) -> set[Value]:
+    found: set[Value] = set()
+    for loop in function.walk("tf.WhileRegion"):
+        body = loop.regions[1].entry
+        for number, value in enumerate(body.terminator.operands):
+            if value is not body.arguments[number]:
+                found.update(region.entry.arguments[number] for region in loop.regions)
+    for op in function.walk() if found else ():
+        if op.name not in ("tf.Shape", "tf.Size") and not found.isdisjoint(op.operands):
+            found.update(op.results)
+    return found
+
+
+def _bounds(vector: Value) -> Sequence[Bound] | None:
+    if pack := vector.defined_by("tf.Pack"):
+        return [(tf.constant_ints(each) or [each])[0] for each in pack.operands]
+    return tf.constant_ints(vector)
+
+
+def _length(start: Value, stop: Bound) -> int | None:
+    """The n of `start + n`."""
+    if isinstance(stop, Value) and (sum_ := stop.defined_by("tf.AddV2", "tf.Add")):
+        for one, other in (sum_.operands, sum_.operands[::-1]):
+            if one is start and (amount := tf.constant_ints(other)):
+                return max(amount[0], 0)
+    return None
+
+
+def _rewrite(op: Operation, varying: set[Value]) -> None:
+    x, *vectors = op.operands
+    begin, end, strides = map(_bounds, vectors)
+    if (
+        begin is None
+        or end is None
+        or strides is None
+        or len({*map(len, (begin, end, strides))}) > 1
+    ):
+        return
+    masks = {name: tf.attribute(op, name) for name in MASKS}
+    b, element = Builder.before(op), vectors[0].type.element
+    begin, end, before = list(begin), list(end), x
+    for entry, start in enumerate(begin):
+        flags = {name for name, mask in masks.items() if mask >> entry & 1}
+        if not isinstance(start, Value) or strides[entry] != 1:
+            continue
+        axis = _axis(entry, len(begin), masks)
+        if "shrink_axis_mask" in flags and not flags & {"ellipsis_mask", "new_axis_mask"}:
+            count, start = 1, _from_the_front(b, start, x, axis)
+        elif flags or start not in varying or (length := _length(start, end[entry])) is None:
+            continue
+        else:
+            count = length
+        positions = tf.build(b, "AddV2", start, tf.constant(b, np.arange(count), element))
+        x = tf.build(b, "GatherV2", x, positions, tf.constant(b, axis))
+        begin[entry], end[entry] = 0, count
+    if x is not before:
+        op.set_operands([x, _vector(b, begin, vectors[0]), _vector(b, end, vectors[1]), vectors[2]])
+
+
+def _axis(entry: int, count: int, masks: dict[str, int]) -> int:
+    """After an ellipsis, axes count from the end."""
+    indexing = [n for n in range(count) if not masks["new_axis_mask"] >> n & 1]
+    if masks["ellipsis_mask"] & ((1 << entry) - 1):
+        return -sum(n >= entry for n in indexing)
+    return sum(n < entry for n in indexing)
+
+
+def _from_the_front(b: Builder, index: Value, x: Value, axis: int) -> Value:
+    element = index.type.element
+    shape = tf.build(b, "Shape", x, out_type=element)
+    bounds = (tf.constant(b, [each]) for each in (axis, axis + 1, 1))
+    size = tf.build(b, "StridedSlice", shape, *bounds, shrink_axis_mask=1)
+    is_negative = tf.build(b, "Less", index, tf.constant(b, 0, element))
+    return tf.build(b, "SelectV2", is_negative, tf.build(b, "AddV2", index, size), index)
+
+
+def _vector(b: Builder, bounds: Sequence[Bound], like: Value) -> Value:
+    element = like.type.element
+    parts = [each if isinstance(each, Value) else tf.constant(b, each, element) for each in bounds]
+    return tf.build(b, "Pack", parts)

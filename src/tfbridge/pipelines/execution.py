@@ -1,0 +1,57 @@
+"""From an imported graph to StableHLO. `run`, `compile` and `load` go through these in order."""
+
+from tfbridge.ir import pipeline
+
+
+@pipeline("tfbridge-flatten")
+def flatten() -> list[str]:
+    """Makes an imported graph one function of plain ops, whatever the shapes of its inputs.
+
+    Control flow has regions, and variables are arguments and results.
+    """
+    return [
+        "tf-executor-graph-pruning",
+        "tf-functionalize-control-flow",
+        "tf-executor-to-functional-conversion",
+        "tf-functional-control-flow-to-regions",
+        "inline{force default-pipeline=}",
+        "tf-drop-while-shape-invariant",
+        "tfbridge-forward-identities",
+        "tf-device-decompose-resource-ops",
+        "tf-promote-resources-to-args",
+        "tfbridge-dynamic-indexing",
+        "symbol-dce",
+    ]
+
+
+@pipeline("tfbridge-specialize")
+def specialize() -> list[str]:
+    """Makes every shape static, once the arguments' are."""
+    return [
+        "tf-shape-inference{strict}",
+        "canonicalize",
+        "cse",
+    ]
+
+
+@pipeline("tfbridge-tune")
+def tune(*, platform: str = "") -> list[str]:
+    """Chooses the forms that run fastest on `platform`, and sets the work on weights aside."""
+    cpu_forms = ["tfbridge-depthwise-to-shifts", "tfbridge-pointwise-to-dot"]
+    return [
+        "tfbridge-fold-batch-norm",
+        *(cpu_forms if platform == "cpu" else []),
+        "tfbridge-cancel-layout-changes",
+        "tfbridge-split-preparation",
+    ]
+
+
+@pipeline("tfbridge-lower")
+def lower(*, prefer_tf2xla: bool = False, checks: bool = True) -> list[str]:
+    """Lowers to what XLA compiles. CHLO's special functions stay, as XLA has its own for them."""
+    options = f"prefer-tf2xla={prefer_tf2xla} keep-checks={checks}"
+    return [
+        f"xla-legalize-tf{{use-tf2xla-fallback legalize-chlo=false {options}}}",
+        "tfbridge-expand-broadcasts",
+        "tfbridge-checks-to-status",
+    ]

@@ -1,0 +1,178 @@
+"""The two halves of compilation: once for a function, then once for each set of shapes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+import tfbridge.pipelines  # noqa: F401
+from tfbridge.analysis.constant_arguments import constant_arguments
+from tfbridge.analysis.weights import WEIGHT
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.ir import (
+    Array,
+    Builder,
+    DenseElements,
+    Operation,
+    TensorType,
+    erase_dead_ops,
+    lookup_symbol,
+    to_text,
+)
+from tfbridge.ir.pass_manager import PassManager, parse_pipeline, paused_collection
+from tfbridge.ir.passes import Pass
+from tfbridge.legalize.passes.checks_to_status import CHECKS
+from tfbridge.legalize.services import constant_operands, kernel_services
+from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
+from tfbridge.runtime.options import Options
+from tfbridge.runtime.plans import Argument, Interface, Plan
+from tfbridge.runtime.progress import announce
+from tfbridge.runtime.weights import CONSTANT
+
+# A larger constant is a weight: it is passed in, and never goes through text or XLA's folding.
+_LARGEST_LITERAL = 1024
+_ORIGIN = "tfbridge.argument"
+_VARIABLE, _UPDATED_AT = "tf.resource_name", "tf.aliasing_output"
+
+
+@dataclass
+class Flattened:
+    module: Operation
+    interface: Interface
+
+
+class Specialized(NamedTuple):
+    module: Operation
+    """StableHLO."""
+    plan: Plan
+    constants: dict[str, Array]
+
+
+def main_of(module: Operation) -> Operation:
+    main = lookup_symbol(module, "main")
+    assert main is not None
+    return main
+
+
+def _run(module: Operation, pipeline: str) -> None:
+    def without_slow_folding(action: Pass, _: Operation) -> AbstractContextManager[None]:
+        # XLA folds what is left in the one compilation that follows, not in one for each op.
+        return FALLBACK_EVALUATOR.provided(None) if action.flag == "canonicalize" else nullcontext()
+
+    with tf.KEEP_VALUES.provided(True):
+        PassManager(False, [without_slow_folding]).run(module, parse_pipeline(pipeline))
+
+
+def flatten(module: Operation) -> Flattened:
+    """From an imported module, which it takes over."""
+    announce("running graph passes")
+    main = main_of(module)
+    inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
+    _run(module, "tfbridge-flatten")
+    erase_dead_ops(main)
+    _refuse_unfed(main)
+    static = constant_arguments(main, constant_operands)
+    arguments = [Argument("input", str(number), number in static) for number in range(inputs)]
+    updates = {n: each.get(_VARIABLE) for n, each in enumerate(func.result_attributes(main))}
+    for number, each in enumerate(func.argument_attributes(main)[inputs:], inputs):
+        arguments.append(
+            Argument(
+                "state" if _UPDATED_AT in each else "weight", each[_VARIABLE], number in static
+            )
+        )
+        updates[each.get(_UPDATED_AT, -1)] = each[_VARIABLE]
+    written = [
+        str(updates[number]) for number in range(outputs, len(main.body.terminator.operands))
+    ]
+    return Flattened(module, Interface(arguments, written))
+
+
+def _refuse_unfed(main: Operation) -> None:
+    for op in main.walk("tf.Placeholder", "tf.PlaceholderV2"):
+        raise op.error("is needed but not fed", "add it to the feeds")
+
+
+def specialize(
+    flattened: Flattened,
+    values: Sequence[TensorType | DenseElements],
+    options: Options,
+    tune_for: str,
+) -> Specialized:
+    """`values` has a type for each argument, or the contents of a static one."""
+    with paused_collection(), kernel_services():
+        announce("inferring shapes")
+        module = flattened.module.clone()
+        main = main_of(module)
+        arguments = list(flattened.interface.arguments)
+        _bind(main, arguments, values)
+        _run(module, "tfbridge-specialize")
+        constants = _lift_constants(main, arguments)
+        _run(module, f"tfbridge-tune{{platform={tune_for}}}")
+        preparation = _take_preparation(module)
+        announce("lowering to StableHLO")
+        choices = f"prefer-tf2xla={options.prefer_tf2xla} checks={options.checks}"
+        _run(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+    func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
+    used = [
+        Argument("derived", each[DERIVED]) if DERIVED in each else arguments[each[_ORIGIN]]
+        for each in func.argument_attributes(main)
+    ]
+    checks = next((each[CHECKS] for each in func.result_attributes(main) if CHECKS in each), ())
+    func.set_argument_attributes(main, ())
+    func.set_result_attributes(main, ())
+    main.attributes = {name: each for name, each in main.attributes.items() if "." not in name}
+    module.attributes.clear()
+    return Specialized(module, Plan(used, checks, preparation, sorted(constants)), constants)
+
+
+def _bind(
+    main: Operation, arguments: Sequence[Argument], values: Sequence[TensorType | DenseElements]
+) -> None:
+    marks, b = [], Builder.at_start(main.body)
+    rows = zip(main.body.arguments, arguments, values, func.argument_attributes(main), strict=True)
+    for parameter, argument, value, attributes in rows:
+        known = value if isinstance(value, TensorType) else value.type
+        parameter.type = parameter.type.with_shape(known.shape)
+        if isinstance(value, DenseElements):
+            parameter.replace_uses(tf.constant(b, value.array, parameter.type.element))
+        weight = {WEIGHT: argument.name} if argument.kind == "weight" else {}
+        marks.append({**attributes, **weight, _ORIGIN: parameter.index})
+    func.set_argument_attributes(main, marks)
+    func.refresh_type(main)
+
+
+def _lift_constants(main: Operation, arguments: list[Argument]) -> dict[str, Array]:
+    lifted, marks = {}, list(func.argument_attributes(main))
+    for op in main.walk("tf.Const"):
+        value = op.attributes["value"]
+        if not isinstance(value, DenseElements) or value.array.dtype == object:
+            continue
+        if value.array.size <= _LARGEST_LITERAL or value.is_splat or _decides_a_shape(op):
+            continue
+        array = np.ascontiguousarray(value.array)
+        content = hashlib.sha256(array.reshape(-1).view(np.uint8).data)
+        content.update(value.type.text.encode())
+        name = CONSTANT + content.hexdigest()[:32]
+        lifted[name] = array
+        marks.append({WEIGHT: name, _ORIGIN: len(arguments)})
+        arguments.append(Argument("weight", name))
+        op.replace([main.body.add_argument(value.type)])
+    func.set_argument_attributes(main, marks)
+    func.refresh_type(main)
+    return lifted
+
+
+def _decides_a_shape(constant: Operation) -> bool:
+    return any(number in constant_operands(user) for user, number in constant.result.uses)
+
+
+def _take_preparation(module: Operation) -> str:
+    if (prepare := lookup_symbol(module, PREPARE)) is None:
+        return ""
+    return to_text(prepare.detach())

@@ -1,0 +1,198 @@
+"""A function of a model: it finds, loads or compiles the program for each call's shapes."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tf.types import type_of
+from tfbridge.errors import Error
+from tfbridge.ir import Array, DenseElements, Operation, TensorType
+from tfbridge.legalize.kernel_registry import user_kernels
+from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
+from tfbridge.runtime.options import Options
+from tfbridge.runtime.plans import Argument, Interface, Plan
+from tfbridge.runtime.progress import announce
+from tfbridge.runtime.weights import Weights
+
+if TYPE_CHECKING:
+    from tfbridge.runtime.compiler import Flattened
+    from tfbridge.runtime.program import Program
+    from tfbridge.runtime.xla import Device
+
+Binding = TensorType | DenseElements
+
+# Each holds machine code and buffers; one that is dropped comes back from the disk cache.
+_PROGRAMS_KEPT = 128
+
+
+@dataclass
+class Context:
+    """What the functions of one model share."""
+
+    options: Options
+    weights: Weights
+    cache: DiskCache
+    initialize: Callable[[], None]
+    """Runs the model's own initializers, once."""
+
+    @cached_property
+    def device(self) -> Device:
+        from tfbridge.runtime.xla import find_device
+
+        return find_device(self.options.device)
+
+
+class Function:
+    def __init__(
+        self, context: Context, identity: object, import_module: Callable[[], Operation]
+    ) -> None:
+        """The `repr` of `identity` must differ whenever the imported module would."""
+        self._context = context
+        self._store = context.weights.store
+        self._identity = identity
+        self._import_module = import_module
+        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._shortcuts: dict[Hashable, Program] = {}
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        """The arrays have the right dtypes."""
+        store = self._store
+        with store.lock:
+            shapes = store.layout_version, *[array.shape for array in arrays]
+            program = self._shortcuts.get(shapes) or self._program(arrays, shapes)
+            try:
+                pending = program.dispatch(arrays)
+            except RuntimeError as fault:
+                raise _run_failure(fault) from fault
+        try:
+            return program.collect(pending)
+        except RuntimeError as fault:
+            raise _run_failure(fault) from fault
+
+    @cached_property
+    def flattened(self) -> Flattened:
+        from tfbridge.runtime.compiler import flatten
+
+        announce("importing the graph")
+        return flatten(self._import_module())
+
+    @cached_property
+    def _key(self) -> str:
+        return digest(source_digest(), self._identity, self._context.options)
+
+    @cached_property
+    def interface(self) -> Interface:
+        if entry := self._stored(self._key):
+            return Interface.from_json(entry.manifest)
+        self._keep(self._key, Entry(self.flattened.interface, ()))
+        return self.flattened.interface
+
+    def bindings(self, inputs: Sequence[Array | TensorType]) -> list[Binding]:
+        """What each argument is specialised on: its type, or for a static one its value."""
+        return [self._binding(argument, inputs) for argument in self.interface.arguments]
+
+    def _binding(self, argument: Argument, inputs: Sequence[Array | TensorType]) -> Binding:
+        if argument.kind == "input":
+            value = inputs[int(argument.name)]
+        else:
+            if self._store.type(argument.name) is None:
+                self._context.initialize()
+            held = (self._store.on_host if argument.is_static else self._store.type)(argument.name)
+            if held is None:
+                raise Error(
+                    f"the variable '{argument.name}' is read before it has a value; "
+                    "run its initializer, or set it in model.variables"
+                )
+            value = held
+        if isinstance(value, TensorType):
+            return value
+        return DenseElements(value.copy(), type_of(value)) if argument.is_static else type_of(value)
+
+    def _program(self, arrays: Sequence[Array], shapes: Hashable) -> Program:
+        bindings = tuple(self.bindings(arrays))
+        if (program := self._programs.get(bindings)) is None:
+            program = self._programs[bindings] = self._build(bindings)
+            if len(self._programs) > _PROGRAMS_KEPT:
+                self._programs.popitem(last=False)
+                self._shortcuts.clear()
+        self._programs.move_to_end(bindings)
+        if len(self._shortcuts) > _PROGRAMS_KEPT:
+            self._shortcuts.clear()
+        if not any(argument.is_static for argument in self.interface.arguments):
+            self._shortcuts[shapes] = program
+        return program
+
+    def _build(self, bindings: Sequence[Binding]) -> Program:
+        from tfbridge.runtime import xla
+        from tfbridge.runtime.program import Program
+
+        device = self._context.device
+        key = digest(self._key, xla.describe(device), [_spell(each) for each in bindings])
+        plan, executable = self._load(key) or self._compile(key, bindings)
+        return Program(executable, plan, self.interface.updates, self._context.weights, device)
+
+    def _load(self, key: str) -> tuple[Plan, Any] | None:
+        from tfbridge.runtime import xla
+
+        if (entry := self._stored(key)) is None:
+            return None
+        plan = Plan.from_json(entry.manifest)
+        if not self._context.weights.has_constants(plan.constants):
+            if (held := self._stored(digest(plan.constants))) is None:
+                return None
+            rows = zip(plan.constants, held.manifest, held.blobs, strict=True)
+            self._context.weights.add_constants(
+                {
+                    name: np.frombuffer(data, dtype).reshape(dims)
+                    for name, (dtype, dims), data in rows
+                }
+            )
+        executable = xla.deserialize(entry.blobs[0], self._context.device)
+        return None if executable is None else (plan, executable)
+
+    def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
+        from tfbridge.runtime import xla
+        from tfbridge.runtime.compiler import main_of, specialize
+
+        context = self._context
+        options = context.options
+        module, plan, constants = specialize(self.flattened, bindings, options, options.device)
+        announce("compiling with XLA")
+        donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
+        signature = func.function_type(main_of(module))
+        executable = xla.compile_module(module, signature, donated, context.device)
+        if constants and self._stored(digest(plan.constants)) is None:
+            arrays = [constants[name] for name in plan.constants]
+            layout = [(array.dtype.name, array.shape) for array in arrays]
+            self._keep(digest(plan.constants), Entry(layout, [each.tobytes() for each in arrays]))
+        context.weights.add_constants(constants)
+        if data := xla.serialize(executable):
+            self._keep(key, Entry(plan, [data]))
+        return plan, executable
+
+    # A user's kernel may depend on anything in the process, which no key could cover.
+
+    def _stored(self, key: str) -> Entry | None:
+        return None if user_kernels() else self._context.cache.get(key)
+
+    def _keep(self, key: str, entry: Entry) -> None:
+        if not user_kernels():
+            self._context.cache.put(key, entry)
+
+
+def _spell(binding: Binding) -> object:
+    if isinstance(binding, TensorType):
+        return binding.text
+    array = binding.array
+    return binding.type.text, array.tolist() if array.dtype == object else array.tobytes()
+
+
+def _run_failure(fault: RuntimeError) -> Error:
+    return Error(f"XLA failed while running: {str(fault)[:1000]}")

@@ -1,0 +1,174 @@
+"""The Python API: a loaded model, its signatures, and functions cut from its graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfbridge.errors import Error, did_you_mean, plural
+from tfbridge.files import PathLike
+from tfbridge.formats.stored_model import StoredSignature
+from tfbridge.ir import Array, TensorType
+from tfbridge.runtime.cache import DiskCache
+from tfbridge.runtime.function import Context, Function
+from tfbridge.runtime.inputs import as_tensor, spell_type
+from tfbridge.runtime.options import Options
+from tfbridge.runtime.sources import Source, open_source
+from tfbridge.runtime.variables import Store, UnknownName, Variables
+from tfbridge.runtime.weights import Weights
+
+
+def load(
+    path: PathLike,
+    host_fallback: bool = True,
+    *,
+    device: str = "cpu",
+    checks: bool = True,
+    prefer_tf2xla: bool = False,
+    tags: str | Iterable[str] | None = None,
+) -> Model:
+    """Opens a SavedModel, MetaGraph, GraphDef or `.mlir` file. Each call compiles what it needs.
+
+    `device` is "cpu", "gpu" or "tpu". Without `checks`, assertions are dropped and invalid values,
+    such as an index out of range, go unnoticed. `prefer_tf2xla` lowers ops by their JAX kernels
+    where there is a choice. `tags` choose among the graphs of a SavedModel.
+    """
+    return Model(open_source(path, tags), Options(host_fallback, device, checks, prefer_tf2xla))
+
+
+class Model:
+    """Variables live here, and are shared by all its functions."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self._source = source
+        store = Store(source)
+        self._context = Context(options, Weights(store), DiskCache(), self._initialize)
+        self._functions: dict[object, Function] = {}
+        self._is_initialized = False
+        self.variables = Variables(store)
+        self.signatures: Mapping[str, Signature] = _Signatures(
+            {name: Signature(name, each, self) for name, each in source.signatures.items()}
+        )
+
+    def prune(
+        self, feeds: Sequence[str] = (), fetches: Sequence[str] = (), targets: Sequence[str] = ()
+    ) -> PrunedFunction:
+        """The function from the tensors in `feeds` to those in `fetches`, which also runs the
+        nodes in `targets`. Tensors are named as TensorFlow names them: `"dense/BiasAdd:0"`."""
+        feeds, fetches, targets = (
+            [names] if isinstance(names, str) else list(names)
+            for names in (feeds, fetches, targets)
+        )
+        for name in fetches:
+            self._source.tensor_type(name)
+        types = [(f"the feed '{name}'", self._source.tensor_type(name)) for name in feeds]
+        return PrunedFunction(self._function(feeds, fetches, targets), types)
+
+    def _function(self, *names: Sequence[str]) -> Function:
+        key = tuple(map(tuple, names))
+        if key not in self._functions:
+            import_module = partial(self._source.import_graph, *key)
+            self._functions[key] = Function(
+                self._context, (self._source.digest, key), import_module
+            )
+        return self._functions[key]
+
+    def _initialize(self) -> None:
+        if self._source.initializers and not self._is_initialized:
+            self._is_initialized = True
+            self.prune(targets=self._source.initializers)()
+
+
+class PrunedFunction:
+    """Takes an array for each feed, and returns a list with one for each fetch."""
+
+    def __init__(self, function: Function, types: Sequence[tuple[str, TensorType]]) -> None:
+        self._function = function
+        self._types = types
+        self._accepted: list[object] = [None] * len(types)
+
+    def __call__(self, *values: Any) -> list[Array]:
+        if len(values) != len(self._types):
+            wanted = plural(len(self._types), "array")
+            raise Error(f"the function takes {wanted}, one for each feed, but got {len(values)}")
+        arrays = list(values)
+        for number, value in enumerate(values):
+            # Most calls are like the last, and need no second look.
+            if (
+                type(value) is not np.ndarray
+                or (value.shape, value.dtype) != self._accepted[number]
+            ):
+                what, declared = self._types[number]
+                array = arrays[number] = as_tensor(value, declared, what)
+                if array.dtype != object:
+                    self._accepted[number] = array.shape, array.dtype
+        return self._function(arrays)
+
+
+class Signature:
+    """Takes arrays by name, and returns a dictionary of them."""
+
+    def __init__(self, name: str, stored: StoredSignature, model: Model) -> None:
+        self.name = name
+        self._stored = stored
+        self._function = model._function(
+            [each.tensor for each in stored.inputs.values()],
+            [each.tensor for each in stored.outputs.values()],
+            stored.targets,
+        )
+        types = [(f"the input '{key}'", each.type) for key, each in stored.inputs.items()]
+        self._call = PrunedFunction(self._function, types)
+
+    def __call__(self, /, *positional: Any, **arrays: Any) -> dict[str, Array]:
+        """An only input may also be given without its name."""
+        inputs = self._stored.inputs
+        if positional or arrays.keys() != inputs.keys():
+            arrays = self._completed(positional, arrays)
+        outputs = self._call(*[arrays[name] for name in inputs])
+        return dict(zip(self._stored.outputs, outputs, strict=True))
+
+    def _completed(self, positional: Sequence[Any], arrays: dict[str, Any]) -> dict[str, Any]:
+        inputs = self._stored.inputs
+        if len(positional) == len(inputs) == 1 and not arrays:
+            return dict(zip(inputs, positional, strict=True))
+        listed = ", ".join(f"{name}: {spell_type(each.type)}" for name, each in inputs.items())
+        takes = f"it takes {listed or 'none'}"
+        if positional:
+            raise Error(f"give the inputs of the signature '{self.name}' by name; {takes}")
+        for name in arrays.keys() - inputs.keys():
+            raise Error(f"the signature '{self.name}' has no input '{name}'; {takes}")
+        arrays = {**self._stored.defaults, **arrays}
+        if missing := ", ".join(f"'{name}'" for name in inputs if name not in arrays):
+            raise Error(f"the signature '{self.name}' lacks a value for {missing}; {takes}")
+        return arrays
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {spell_type(each.type)}" for name, each in side.items())
+            for side in (self._stored.inputs, self._stored.outputs)
+        )
+        return f"<signature {self.name}({inputs}) -> ({outputs})>"
+
+
+class _Signatures(Mapping[str, Signature]):
+    def __init__(self, signatures: Mapping[str, Signature]) -> None:
+        self._signatures = signatures
+
+    def __getitem__(self, name: str) -> Signature:
+        if name not in self._signatures:
+            known = ", ".join(self._signatures) or "none, so name its tensors to feed and fetch"
+            hint = did_you_mean(str(name), self._signatures)
+            raise UnknownName(f"the model has no signature '{name}'; it has {known}{hint}")
+        return self._signatures[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._signatures)
+
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def __repr__(self) -> str:
+        return repr(self._signatures)

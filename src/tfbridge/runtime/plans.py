@@ -1,0 +1,44 @@
+"""How programs are called. The cache stores these, so that a hit needs no import or pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+
+class Argument(NamedTuple):
+    kind: Literal["input", "weight", "state", "derived"]
+    """`state` is a variable that the program also writes."""
+    name: str
+    """For an input, its position."""
+    is_static: bool = False
+    """Its value decides a shape, so there is a program for each value."""
+
+
+class Interface(NamedTuple):
+    """What a function takes and gives, whatever the shapes."""
+
+    arguments: Sequence[Argument]
+    updates: Sequence[str]
+    """The variables whose new values follow the outputs."""
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Interface:
+        arguments, updates = stored
+        return cls([Argument(*each) for each in arguments], updates)
+
+
+class Plan(NamedTuple):
+    """How to call a compiled program."""
+
+    arguments: Sequence[Argument]
+    checks: Sequence[Sequence[str]]
+    """If there are any, the status is the last result."""
+    preparation: str
+    constants: Sequence[str]
+    """The names of the weights that the graph itself held."""
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Plan:
+        arguments, *rest = stored
+        return cls([Argument(*each) for each in arguments], *rest)

@@ -1,0 +1,72 @@
+"""One function, compiled for one set of shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfbridge.errors import Error
+from tfbridge.ir import Array
+from tfbridge.legalize.passes.checks_to_status import decode_status
+from tfbridge.runtime.plans import Plan
+from tfbridge.runtime.weights import Preparation, Weights
+from tfbridge.runtime.xla import Device, Executable
+
+
+class Program:
+    def __init__(
+        self,
+        executable: Executable,
+        plan: Plan,
+        updates: Sequence[str],
+        weights: Weights,
+        device: Device,
+    ) -> None:
+        self._executable = executable
+        self._plan = plan
+        self._preparation = Preparation(plan.preparation)
+        self._updates = updates
+        self._weights = weights
+        self._store = weights.store
+        self._device = device
+        self._inputs = [int(each.name) for each in plan.arguments if each.kind == "input"]
+        self._resident: list[jax.Array] = []
+        self._resident_version = -1
+
+    def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
+        """Starts the work, and hands the variables their new values. Needs the store's lock."""
+        store = self._store
+        if self._resident_version != store.version:
+            self._resident, self._resident_version = self._gather(), store.version
+        with jax.enable_x64(True):
+            results = list(self._executable(*[arrays[n] for n in self._inputs], *self._resident))
+        if self._updates:
+            status = [results.pop()] if self._plan.checks else []
+            first = len(results) - len(self._updates)
+            failed = any(decode_status(int(each), self._plan.checks) for each in status)
+            # After a failure, the results for donated variables are their old values.
+            donated = {each.name for each in self._plan.arguments if each.kind == "state"}
+            for name, value in zip(self._updates, results[first:], strict=True):
+                if not failed or name in donated:
+                    store.write(name, value)
+            results[first:] = status
+        return results
+
+    def collect(self, results: list[Any]) -> list[Array]:
+        """Waits for what `dispatch` started."""
+        outputs = [np.array(result) for result in results]
+        if self._plan.checks and (failure := decode_status(int(outputs.pop()), self._plan.checks)):
+            raise Error(f"{failure.where}: error: {failure.message}".removeprefix(": "))
+        return outputs
+
+    def _gather(self) -> list[jax.Array]:
+        return [
+            self._weights.derived(each.name, self._preparation, self._device)
+            if each.kind == "derived"
+            else self._weights.on_device(each.name, self._device)
+            for each in self._plan.arguments
+            if each.kind != "input"
+        ]

@@ -1,0 +1,157 @@
+"""A model's variables: mapped from its checkpoint until a program needs them on the device."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfbridge.dialects.tf.types import type_of
+from tfbridge.errors import Error, did_you_mean
+from tfbridge.files import PathLike
+from tfbridge.ir import Array, TensorType
+from tfbridge.runtime.inputs import as_tensor
+from tfbridge.runtime.sources import Source
+
+if TYPE_CHECKING:
+    import jax
+
+    from tfbridge.runtime.xla import Device
+
+HIDDEN = "tfbridge/"
+RANDOM = f"{HIDDEN}random"
+"""The state of random ops. Ops with a seed of their own count under longer names, from zero."""
+INITIALIZED = f"{HIDDEN}initialized/"
+"""Followed by a variable's name: whether that has a value."""
+
+
+class Store:
+    """The current values. Hold `lock` from reading any until the program has been dispatched."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.lock = threading.RLock()
+        self.version = 0
+        """Goes up with every write."""
+        self.layout_version = 0
+        """Goes up when a variable gets its first value, or another shape."""
+        self._written: dict[str, Any] = {}
+        self._written_at: dict[str, int] = {}
+        self._resident: dict[str, jax.Array] = {}
+
+    def type(self, name: str) -> TensorType | None:
+        """None for a variable that has no value."""
+        value = self._written.get(name)
+        stored = self.source.variables.get(name)
+        if value is None and stored and stored.checkpoint_key is not None and stored.type.is_static:
+            return stored.type
+        value = self.on_host(name) if value is None else value
+        return None if value is None else type_of(value)
+
+    def written_at(self, name: str) -> int:
+        return self._written_at.get(name, 0)
+
+    def on_host(self, name: str) -> Array | None:
+        """A view, which is good only while the lock is held."""
+        if name.startswith(INITIALIZED):
+            return np.array(self.type(name.removeprefix(INITIALIZED)) is not None)
+        if name.startswith(RANDOM) and name not in self._written:
+            entropy = secrets.token_bytes(16) if name == RANDOM else bytes(16)
+            self._written[name] = np.frombuffer(entropy, np.int64)
+        if name in self._written:
+            return np.asarray(self._written[name])
+        stored = self.source.variables.get(name)
+        return stored.read() if stored else None
+
+    def on_device(self, name: str, device: Device) -> jax.Array:
+        from tfbridge.runtime.xla import to_device
+
+        if name not in self._resident or name.startswith(INITIALIZED):
+            value = self.on_host(name)
+            assert value is not None
+            self._resident[name] = to_device(value, device)
+            self.release(name)
+        return self._resident[name]
+
+    def release(self, name: str) -> None:
+        """Lets go of the checkpoint's pages, once a copy has been made of them."""
+        if stored := self.source.variables.get(name):
+            stored.release()
+
+    def write(self, name: str, value: Any) -> None:
+        """Takes over a NumPy or device array."""
+        before = self._written.get(name)
+        if before is None or before.shape != value.shape:
+            self.layout_version += 1
+        self.version += 1
+        self._written[name], self._written_at[name] = value, self.version
+        if isinstance(value, np.ndarray):
+            self._resident.pop(name, None)
+        else:
+            self._resident[name] = value
+
+
+class Variables(Mapping[str, Array]):
+    """The variables that have a value, by name. Reading gives a copy; assigning sets one."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._store.source.variables if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        known = isinstance(name, str) and name in self._store.source.variables
+        return known and self._store.type(str(name)) is not None
+
+    def __getitem__(self, name: str) -> Array:
+        self._declared(name)
+        with self._store.lock:
+            if (value := self._store.on_host(name)) is None:
+                raise UnknownName(f"the variable '{name}' has no value yet; assign one first")
+            copy = np.array(value)
+        self._store.release(name)
+        return copy
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.update({name: value})
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        """Sets several at once, or none if any does not fit."""
+        arrays = {
+            name: as_tensor(value, self._declared(name), f"the variable '{name}'").copy()
+            for name, value in values.items()
+        }
+        with self._store.lock:
+            for name, array in arrays.items():
+                self._store.write(name, array)
+
+    def save(self, prefix: PathLike) -> None:
+        """Writes a checkpoint that TensorFlow restores, under the keys of the model's own."""
+        with self._store.lock:
+            values = {name: self._store.on_host(name) for name in self}
+            arrays = {name: value for name, value in values.items() if value is not None}
+            self._store.source.write_variables(prefix, arrays)
+
+    def restore(self, prefix: PathLike) -> None:
+        """Sets the variables from a checkpoint of this model, by TensorFlow or by `save`."""
+        self.update(self._store.source.read_variables(prefix))
+
+    def _declared(self, name: str) -> TensorType:
+        declared = self._store.source.variables
+        if name not in declared:
+            raise UnknownName(f"the model has no variable '{name}'{did_you_mean(name, declared)}")
+        return declared[name].type
+
+
+class UnknownName(Error, KeyError):
+    """A miss in one of a model's mappings."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])

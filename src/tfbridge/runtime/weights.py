@@ -1,0 +1,112 @@
+"""Weights on the device, and those derived from them by a program's preparation function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tfbridge.analysis.weights import WEIGHT
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
+from tfbridge.ir import Array, Operation, Parser, Value
+from tfbridge.passes.specialize.split_preparation import DERIVED
+from tfbridge.runtime.variables import HIDDEN, Store
+
+if TYPE_CHECKING:
+    import jax
+
+    from tfbridge.runtime.xla import Device
+
+CONSTANT = f"{HIDDEN}constant/"
+"""Followed by a digest: a weight that a frozen graph holds as a constant."""
+
+
+class Preparation:
+    """A `@prepare` function, run by NumPy one result at a time so that little is held at once."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def _function(self) -> Operation:
+        return Parser(self.text).operation()
+
+    @cached_property
+    def _results(self) -> dict[str, Value]:
+        keys = [each[DERIVED] for each in func.result_attributes(self._function)]
+        return dict(zip(keys, self._function.body.terminator.operands, strict=True))
+
+    def _steps(self, key: str) -> tuple[dict[Value, str], list[Operation]]:
+        names, weights, ops = func.argument_attributes(self._function), {}, set()
+        pending = [self._results[key]]
+        while pending:
+            value = pending.pop()
+            if value.op is None:
+                weights[value] = names[value.index][WEIGHT]
+            elif value.op not in ops:
+                ops.add(value.op)
+                pending += value.op.operands
+        return weights, sorted(ops, key=self._positions.__getitem__)
+
+    @cached_property
+    def _positions(self) -> dict[Operation, int]:
+        return {op: position for position, op in enumerate(self._function.body)}
+
+    def inputs(self, key: str) -> list[str]:
+        return list(self._steps(key)[0].values())
+
+    def compute(self, key: str, weights: Weights) -> Array:
+        names, ops = self._steps(key)
+        values = {value: weights.on_host(name) for value, name in names.items()}
+        for op in ops:
+            if (constant := tf.constant_array(op.results[0])) is not None:
+                results: list[Array] | None = [constant]
+            else:
+                results = evaluate_with_numpy(op, [values[each] for each in op.operands])
+            if results is None:
+                raise op.error(f"cannot work on the weights {', '.join(names.values())}")
+            values.update(zip(op.results, results, strict=True))
+        return values[self._results[key]]
+
+
+class Weights:
+    """Shared by all programs of a model, so that a new input shape costs no second copy."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._constants: dict[str, Array] = {}
+        self._resident: dict[str, jax.Array] = {}
+        self._derived_from: dict[str, dict[str, int]] = {}
+
+    def has_constants(self, names: Iterable[str]) -> bool:
+        return all(name in self._constants for name in names)
+
+    def add_constants(self, constants: Mapping[str, Array]) -> None:
+        self._constants = {**constants, **self._constants}
+
+    def on_host(self, name: str) -> Array:
+        value = self._constants[name] if name.startswith(CONSTANT) else self.store.on_host(name)
+        assert value is not None
+        return value
+
+    def on_device(self, name: str, device: Device) -> jax.Array:
+        from tfbridge.runtime.xla import to_device
+
+        if not name.startswith(CONSTANT):
+            return self.store.on_device(name, device)
+        if name not in self._resident:
+            self._resident[name] = to_device(self._constants[name], device)
+        return self._resident[name]
+
+    def derived(self, key: str, preparation: Preparation, device: Device) -> jax.Array:
+        """Worked out again if any variable that it comes from has been written since."""
+        from tfbridge.runtime.xla import to_device
+
+        versions = self._derived_from.get(key)
+        if versions is None or any(self.store.written_at(n) != v for n, v in versions.items()):
+            self._resident[key] = to_device(preparation.compute(key, self), device)
+            self._derived_from[key] = {n: self.store.written_at(n) for n in preparation.inputs(key)}
+            for name in self._derived_from[key]:
+                self.store.release(name)
+        return self._resident[key]

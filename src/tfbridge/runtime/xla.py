@@ -1,0 +1,118 @@
+"""Compiling and running StableHLO through JAX's public interface."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+from jax.experimental import serialize_executable
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir as mlir_ir
+from jax.interpreters import mlir
+
+from tfbridge.errors import Error
+from tfbridge.ir import Array, FunctionType, to_text
+from tfbridge.ir import Operation as Module
+from tfbridge.runtime.cache import processor_features
+
+Device = Any
+Executable = Callable[..., Sequence[jax.Array]]
+
+# XLA takes over a host buffer with this alignment, where it would copy any other.
+_ALIGNMENT = 64
+
+_module_p = Primitive("tfbridge_module")
+_module_p.multiple_results = True
+
+
+@_module_p.def_abstract_eval
+def _result_types(*_: Any, text: str, signature: FunctionType) -> list[Any]:
+    return [jax.core.ShapedArray(type.dims, type.dtype) for type in signature.results]
+
+
+def _call_module(ctx: Any, *arguments: Any, text: str, signature: FunctionType) -> Any:
+    context, module = ctx.module_context, mlir_ir.Module.parse(text)
+    types = mlir_ir.SymbolTable(module.operation)["main"].type.results  # type: ignore[attr-defined]
+    name = mlir.merge_mlir_modules(context.module, "model", module, context.symbol_table)
+    callee = {"callee": mlir_ir.FlatSymbolRefAttr.get(name)}
+    return mlir_ir.Operation.create("func.call", types, list(arguments), callee).results
+
+
+mlir.register_lowering(_module_p, _call_module)
+
+
+def find_device(kind: str) -> Device:
+    try:
+        return jax.local_devices(backend=kind)[0]
+    except RuntimeError:
+        hint = f"install tfbridge[{kind}]" if kind != "cpu" else "add cpu to JAX_PLATFORMS"
+        raise Error(f"JAX finds no {kind} device; {hint}, or choose another device") from None
+
+
+def describe(device: Device) -> tuple[object, ...]:
+    """All that decides which machine code XLA makes for the device."""
+    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
+    host = processor_features(), os.cpu_count(), os.environ.get("XLA_FLAGS")
+    return device.platform, device.device_kind, device.client.device_count(), versions, host
+
+
+@contextlib.contextmanager
+def xla_faults(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, mlir_ir.MLIRError) as error:
+        raise Error(f"XLA failed while {doing}: {str(error)[:1000]}") from error
+
+
+def compile_module(
+    module: Module, signature: FunctionType, donated: Sequence[int], device: Device
+) -> Executable:
+    """The buffers of the `donated` arguments may be reused for results."""
+    text = to_text(module, generic=True)
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    specs = [jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t in signature.inputs]
+
+    def main(*arguments: jax.Array) -> Any:
+        return _module_p.bind(*arguments, text=text, signature=signature)
+
+    staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=sharding)
+    with jax.enable_x64(True), xla_faults("compiling"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some donated buffers")
+        return staged.lower(*specs).compile()
+
+
+def serialize(executable: Any) -> bytes | None:
+    try:
+        return pickle.dumps(serialize_executable.serialize(executable))
+    except (ValueError, jax.errors.JaxRuntimeError):  # Not every backend or program allows it.
+        return None
+
+
+def deserialize(data: bytes, device: Device) -> Executable | None:
+    try:
+        with jax.enable_x64(True):
+            return serialize_executable.deserialize_and_load(
+                *pickle.loads(data), backend=device.client, execution_devices=[device]
+            )
+    except jax.errors.JaxRuntimeError:
+        return None
+
+
+def to_device(array: Array, device: Device) -> jax.Array:
+    """A copy that shares nothing with `array`, which may be mapped from a file."""
+    if device.platform == "cpu":
+        room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+        start = -room.ctypes.data % _ALIGNMENT
+        copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        copy[...] = array
+        array = copy
+    with jax.enable_x64(True), xla_faults("copying weights"):
+        placed: jax.Array = jax.device_put(array, device).block_until_ready()
+    return placed
