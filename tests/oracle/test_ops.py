@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from oracle.cases import GENERATORS, Variable
 from tensorflow.python.framework import kernels as tf_kernels
+from tensorflow.python.framework import op_def_registry, test_util
 
 import tfbridge
 from tfbridge.dialects.tf import op_def
@@ -27,12 +28,22 @@ TOLERANCES = {
 REJECTED = (tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError)
 
 
+def plain(value):
+    """TensorFlow's quantized integers are records of one field, and its scalar strings bytes."""
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return array.view(array.dtype[0]) if array.dtype.names else array
+
+
 class Case:
     """A graph of one op, and what TensorFlow makes of it."""
 
     def __init__(self, op_type, arguments):
         self.feeds, self.variables, self.setup = {}, [], []
         with tf.Graph().as_default() as graph:
+            if removed_in := op_def_registry.get(op_type).deprecation.version:
+                test_util.set_producer_version(
+                    graph, min(removed_in - 1, tf.version.GRAPH_DEF_VERSION)
+                )
             operands = {each.name for each in op_def(op_type).inputs}
             staged = {
                 name: self.stage(value, is_operand=name in operands)
@@ -76,11 +87,11 @@ class Case:
                 results, _ = session.run([self.fetches, self.op], self.feeds)
             except REJECTED:
                 return None
-        return [np.asarray(each, object if isinstance(each, bytes) else None) for each in results]
+        return list(map(plain, results))
 
     def ours(self, path, **options):
         path.write_bytes(self.graph.as_graph_def().SerializeToString())
-        model, arrays = tfbridge.load(path, **options), self.feeds.values()
+        model, arrays = tfbridge.load(path, **options), list(map(plain, self.feeds.values()))
         if self.setup:
             model.prune(list(self.feeds), [], self.setup)(*arrays)
         return model.prune(list(self.feeds), self.fetches, [self.op.name])(*arrays)

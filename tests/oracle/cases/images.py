@@ -33,22 +33,39 @@ def filtered_resizes(op, rng):
 
 
 def boxes_of(rng, last):
-    boxes = np.vstack([rng.uniform(-0.2, 1.2, (4, 4)), [[0, 0, 1, 1], [0.1, 0.3, 1, 1], [1, 1, 0, 0]]])
+    boxes = np.vstack(
+        [rng.uniform(-0.2, 1.2, (4, 4)), [[0, 0, 1, 1], [0.1, 0.3, 1, 1], [1, 1, 0, 0]]]
+    )
     return dict(boxes=f32(boxes), box_ind=i32([0, 1, 1, 0, 1, 0, last]))
 
 
 @cases("CropAndResize")
 def crops(op, rng):
-    for size, method, dtype, last in [([7, 14], "bilinear", "f", 1), ([1, 4], "nearest", "B", 1), ([2, 2], "bilinear", "f", 2)]:
+    for size, method, dtype, last in [
+        ([7, 14], "bilinear", "f", 1),
+        ([1, 4], "nearest", "B", 1),
+        ([2, 2], "bilinear", "f", 2),
+    ]:
         image = normal(rng, (2, 8, 11, 2), dtype)
-        yield dict(boxes_of(rng, last), image=image, crop_size=i32(size), method=method, extrapolation_value=9.0)
-    yield dict(image=normal(rng, (1, 2, 2, 1)), boxes=f32([]), box_ind=i32([]), crop_size=i32([2, 3]))
+        yield dict(
+            boxes_of(rng, last),
+            image=image,
+            crop_size=i32(size),
+            method=method,
+            extrapolation_value=9.0,
+        )
+    yield dict(
+        image=normal(rng, (1, 2, 2, 1)),
+        boxes=normal(rng, (0, 4)),
+        box_ind=i32([]),
+        crop_size=i32([2, 3]),
+    )
 
 
 @cases("CropAndResizeGradImage", "CropAndResizeGradBoxes")
 def crop_gradients(op, rng):
     image = normal(rng, (2, 8, 11, 2))
-    source = dict(image=image) if "Boxes" in op else dict(image_size=i32(image.shape), T="float64")
+    source = dict(image=image) if "Boxes" in op else dict(image_size=i32(image.shape), T="float32")
     for size in [(3, 5), (1, 2)]:
         yield dict(boxes_of(rng, 1), grads=normal(rng, (7, *size, 2)), **source)
 
@@ -70,7 +87,11 @@ def warps(op, rng):
 
 @cases("RGBToHSV", "HSVToRGB", "AdjustHue", "AdjustSaturation", "AdjustContrastv2")
 def colours(op, rng):
-    amount = {"AdjustHue": "delta", "AdjustSaturation": "scale", "AdjustContrastv2": "contrast_factor"}
+    amount = {
+        "AdjustHue": "delta",
+        "AdjustSaturation": "scale",
+        "AdjustContrastv2": "contrast_factor",
+    }
     greys_and_primaries = f32(list(np.ndindex(2, 2, 2))).reshape(2, 4, 3)
     for images, value in [
         (f32(rng.random((2, 3, 4, 3))), 1.7 if op != "AdjustHue" else 0.7),

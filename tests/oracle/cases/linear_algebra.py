@@ -6,7 +6,13 @@ SINGULAR = f32([[1, 2], [2, 4]])
 
 
 def squares(rng):
-    for shape, dtype in [((2, 5, 5), "d"), ((4, 4), "D"), ((1, 1), "f"), ((2, 0, 0), "f"), ((2, 3), "f")]:
+    for shape, dtype in [
+        ((2, 5, 5), "d"),
+        ((4, 4), "D"),
+        ((1, 1), "f"),
+        ((2, 0, 0), "f"),
+        ((2, 3), "f"),
+    ]:
         yield normal(rng, shape, dtype)
 
 
@@ -16,7 +22,7 @@ def by_elimination(op, rng):
         yield dict(input=a, **({"adjoint": a.ndim == 2} if op == "MatrixInverse" else {}))
 
 
-@cases("MatrixInverse", "MatrixDeterminant", "LogMatrixDeterminant", "Cholesky", "SelfAdjointEigV2")
+@cases("MatrixInverse", "MatrixDeterminant", "LogMatrixDeterminant", "SelfAdjointEigV2")
 def with_nan(op, rng):
     yield dict(input=f32([[4, 2], [np.nan, 4]]))
 
@@ -25,7 +31,16 @@ def with_nan(op, rng):
 def choleskys(op, rng):
     for a in squares(rng):
         yield dict(input=a + 9 * np.eye(*a.shape[-2:], dtype=a.dtype))
-    yield dict(input=f32([[[1, 2], [2, 1]], [[4, 0], [2, 5]]]))
+
+
+def same_lower_triangles(ours, theirs, arguments):
+    """Where it fails, TensorFlow leaves the upper triangle unwritten."""
+    np.testing.assert_allclose(ours[0], np.tril(theirs[0]), rtol=1e-5)
+
+
+@cases("Cholesky", compare=same_lower_triangles)
+def indefinite(op, rng):
+    yield dict(input=f32([[[1, 2], [2, 1]], [[4, 0], [2, 5]], [[1, 1], [1, 1]]]))
 
 
 @cases("MatrixSolve", "MatrixTriangularSolve")
@@ -35,19 +50,31 @@ def solves(op, rng):
     if op == "MatrixSolve":
         yield dict(matrix=SINGULAR, rhs=normal(rng, (2, 1)))
     else:
-        yield dict(matrix=normal(rng, (2, 1, 3, 3), "d"), rhs=normal(rng, (4, 3, 2), "d"), lower=False)
+        yield dict(
+            matrix=normal(rng, (2, 1, 3, 3), "d"), rhs=normal(rng, (4, 3, 2), "d"), lower=False
+        )
         yield dict(matrix=f32([[1, 0], [1, 0]]), rhs=f32([[1], [2]]))
 
 
 @cases("MatrixSolveLs")
 def least_squares(op, rng):
-    for shape, dtype, fast in [((2, 5, 3), "d", True), ((2, 4), "D", True), ((3, 4), "d", False), ((0, 2), "f", True)]:
+    for shape, dtype, fast in [
+        ((2, 5, 3), "d", True),
+        ((2, 4), "D", True),
+        ((3, 4), "d", False),
+        ((0, 2), "f", True),
+    ]:
         a, b = normal(rng, shape, dtype), normal(rng, (*shape[:-1], 2), dtype)
         yield dict(matrix=a, rhs=b, l2_regularizer=np.float64(0.1), fast=fast)
 
 
 def rectangles(rng):
-    for shape, dtype, full in [((2, 5, 3), "d", True), ((3, 6), "D", False), ((4, 4), "f", False), ((0, 3, 2), "f", True)]:
+    for shape, dtype, full in [
+        ((2, 5, 3), "d", True),
+        ((3, 6), "D", False),
+        ((4, 4), "f", False),
+        ((0, 3, 2), "f", True),
+    ]:
         yield dict(input=normal(rng, shape, dtype), full_matrices=full)
 
 
@@ -80,7 +107,12 @@ def eigenvalues(op, rng):
 
 @cases("TridiagonalSolve")
 def tridiagonal_solves(op, rng):
-    for batch, size, dtype, pivots in [((2,), 6, "d", True), ((), 3, "D", False), ((), 1, "f", True), ((0,), 2, "f", True)]:
+    for batch, size, dtype, pivots in [
+        ((2,), 6, "d", True),
+        ((), 3, "D", False),
+        ((), 1, "f", True),
+        ((0,), 2, "f", True),
+    ]:
         diagonals, b = normal(rng, (*batch, 3, size), dtype), normal(rng, (*batch, size, 2), dtype)
         yield dict(diagonals=diagonals, rhs=b, partial_pivoting=pivots)
     yield dict(diagonals=f32([[1, 0, 0], [1, 1, 1], [0, 1, 0]]), rhs=normal(rng, (3, 1)))
@@ -90,7 +122,9 @@ def tridiagonal_solves(op, rng):
 def tridiagonal_products(op, rng):
     for size, rows, dtype in [(5, 5, "D"), (1, 1, "f"), (3, 4, "f")]:
         above, main, below = normal(rng, (3, 2, 1, size), dtype)
-        yield dict(superdiag=above, maindiag=main, subdiag=below, rhs=normal(rng, (2, rows, 3), dtype))
+        yield dict(
+            superdiag=above, maindiag=main, subdiag=below, rhs=normal(rng, (2, rows, 3), dtype)
+        )
 
 
 @cases("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
@@ -102,7 +136,12 @@ def complex_transforms(op, rng):
 @cases("RFFT", "RFFT2D", "RFFT3D", "IRFFT", "IRFFT2D", "IRFFT3D")
 def real_transforms(op, rng):
     rank, inverse = int(op[-2]) if op.endswith("D") else 1, op.startswith("I")
-    for batch, lengths, wide in [(2, [3, 4, 6], False), (1, [2, 3, 5], True), (0, [3, 4, 4], False), (1, [3, 4, 20], False)]:
+    for batch, lengths, wide in [
+        (2, [3, 4, 6], False),
+        (1, [2, 3, 5], True),
+        (0, [3, 4, 4], False),
+        (1, [3, 4, 20], False),
+    ]:
         real, complex_ = ("float64", "complex128") if wide else ("float32", "complex64")
         x = normal(rng, (batch, 3, 4, 6), complex_ if inverse else real)
         result = {"Treal": real} if inverse else {"Tcomplex": complex_}

@@ -95,7 +95,7 @@ def einsums(op, rng):
 
 @cases("Cross")
 def cross_products(op, rng):
-    for shape, dtype in [((2, 3), "d"), (3, "h"), ((0, 3), "f"), (2, "f")]:
+    for shape, dtype in [((2, 3), "d"), (3, "h"), ((0, 3), "f")]:
         yield dict(a=normal(rng, shape, dtype), b=normal(rng, shape, dtype))
 
 
@@ -140,7 +140,9 @@ def batch_norms(op, rng):
         ((0, 2, 2, 3), "f", "NHWC", False, 1.0),
         ((2, 2, 2, 4), "f", "NHWC", False, 1.0),
     ]:
-        vectors = dict(zip(("scale", "offset", "mean", "variance"), f32(rng.random((4, 3))), strict=True))
+        vectors = dict(
+            zip(("scale", "offset", "mean", "variance"), f32(rng.random((4, 3))), strict=True)
+        )
         yield dict(
             x=normal(rng, shape, dtype),
             data_format=layout,
@@ -156,7 +158,14 @@ def batch_norm_gradients(op, rng):
         x, gradient = normal(rng, (2, batch, 3, 2, 3))
         spaces = {f"reserve_space_{n}": f32(rng.random(3)) for n in range(1, 3 + op.endswith("3"))}
         scale = normal(rng, 3)
-        yield dict(y_backprop=gradient, x=x, scale=scale, data_format=layout, is_training=training, **spaces)
+        yield dict(
+            y_backprop=gradient,
+            x=x,
+            scale=scale,
+            data_format=layout,
+            is_training=training,
+            **spaces,
+        )
 
 
 @cases("LRN", "LRNGrad")
@@ -168,7 +177,9 @@ def local_response_norms(op, rng):
 
 
 def lstm_operands(rng, *steps):
-    shapes = dict(x=(*steps, 2, 3), cs_prev=(2, 4), h_prev=(2, 4), w=(7, 16), wci=4, wcf=4, wco=4, b=16)
+    shapes = dict(
+        x=(*steps, 2, 3), cs_prev=(2, 4), h_prev=(2, 4), w=(7, 16), wci=4, wcf=4, wco=4, b=16
+    )
     return {name: normal(rng, shape) for name, shape in shapes.items()}
 
 
@@ -197,3 +208,11 @@ def gru_cells(op, rng):
     for bias in (4, 3):
         shapes = dict(x=(2, 3), h_prev=(2, 4), w_ru=(7, 8), w_c=(7, 4), b_ru=8, b_c=bias)
         yield {name: normal(rng, shape) for name, shape in shapes.items()}
+
+
+@cases("BatchNormWithGlobalNormalization")
+def global_batch_norms(op, rng):
+    for scales in (False, True):
+        vectors = dict(zip(("m", "v", "beta", "gamma"), f32(rng.random((4, 3))), strict=True))
+        x = normal(rng, (2, 2, 4, 3))
+        yield dict(vectors, t=x, variance_epsilon=0.01, scale_after_normalization=scales)

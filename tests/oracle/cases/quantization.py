@@ -5,19 +5,28 @@ from support.samples import f32, i32, normal
 
 
 def quantized(rng, shape, dtype=tf.qint8, limit=100):
-    return rng.integers(max(dtype.min, -limit), limit, shape).astype(dtype.as_numpy_dtype)
+    return rng.integers(0 if dtype.name.startswith("qu") else -limit, limit, shape).astype(
+        dtype.as_numpy_dtype
+    )
 
 
 @cases("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxArgsGradient")
 @cases("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsGradient")
 @cases("FakeQuantWithMinMaxVarsPerChannel", "FakeQuantWithMinMaxVarsPerChannelGradient")
 def fake_quantization(op, rng):
-    for low, high, bits, narrow in [(-1.1, 0.7, 8, False), (0.3, 1.5, 3, True), (0.0, 0.0, 8, False), (-1.0, 1.0, 17, False)]:
+    for low, high, bits, narrow in [
+        (-1.1, 0.7, 8, False),
+        (0.3, 1.5, 3, True),
+        (0.0, 0.0, 8, False),
+        (-1.0, 1.0, 17, False),
+    ]:
         operands = {"inputs": normal(rng, (20, 2))}
         if op.endswith("Gradient"):
             operands["gradients"] = normal(rng, (20, 2))
         if "Vars" in op:
-            low, high = (f32([low, -0.4]), f32([high, 0.2])) if "Channel" in op else (f32(low), f32(high))
+            low, high = (
+                (f32([low, -0.4]), f32([high, 0.2])) if "Channel" in op else (f32(low), f32(high))
+            )
         yield dict(operands, min=low, max=high, num_bits=bits, narrow_range=narrow)
 
 
@@ -36,6 +45,12 @@ def round_trips(op, rng):
     if not op.endswith("3"):
         halves = dict(input=f32([-2.5, -0.5, 0.5, 1.5]), input_min=f32(-128), input_max=f32(127))
         yield dict(halves, range_given=True, round_mode="HALF_UP")
+
+
+@cases("QuantizeAndDequantize")
+def round_trips_by_attributes(op, rng):
+    yield dict(input=normal(rng, 9), num_bits=3)
+    yield dict(input=normal(rng, 9), range_given=True, input_min=-0.5, input_max=1.0)
 
 
 @cases("QuantizeAndDequantizeV4Grad")
@@ -93,7 +108,9 @@ def conversions(op, rng):
             both = affine(rng, "input_", axis, 3) | affine(rng, "output_")
             yield dict(both, input=quantized(rng, (3, 9)), Tout=tf.qint8)
         else:
-            low, high = (np.full(3 if axis == 0 else (), n, tf.qint32.as_numpy_dtype) for n in (-9, 20))
+            low, high = (
+                np.full(3 if axis == 0 else (), n, tf.qint32.as_numpy_dtype) for n in (-9, 20)
+            )
             x = quantized(rng, (3, 9), tf.qint32)
             yield dict(affine(rng, "", axis, 3, WIDE), operand=x, min=low, max=high)
 
@@ -117,7 +134,9 @@ def products(op, rng):
     ]
     for axis, window in zip((-1, int(is_dot)), windows, strict=True):
         lhs, rhs = ((2, 5), (5, 3)) if is_dot else ((2, 2, 5, 4), (3, 2, 2, 3))
-        operands = dict(affine(rng, "rhs_", axis, 3), rhs=quantized(rng, rhs), **({} if is_dot else window))
+        operands = dict(
+            affine(rng, "rhs_", axis, 3), rhs=quantized(rng, rhs), **({} if is_dot else window)
+        )
         if op.endswith("Hybrid"):
             yield dict(operands, lhs=normal(rng, lhs), Tout=tf.float32)
         else:

@@ -10,7 +10,11 @@ def slid(size, taps, stride, padding):
 def convolutions(op, rng):
     """The shapes of input, filter and output, a type, and attributes."""
     rank, depthwise = 3 if "3D" in op else 2, op.startswith("Depthwise")
-    for batch, padding, stride, dtype in [(2, "SAME", 2, "f"), (1, "VALID", 3, "d"), (0, "SAME", 1, "f")]:
+    for batch, padding, stride, dtype in [
+        (2, "SAME", 2, "f"),
+        (1, "VALID", 3, "d"),
+        (0, "SAME", 1, "f"),
+    ]:
         sizes, taps = rng.integers(4, 8, rank).tolist(), rng.integers(1, 4, rank).tolist()
         outputs = [slid(*pair, stride, padding) for pair in zip(sizes, taps, strict=True)]
         shapes = (batch, *sizes, 3), (*taps, 3, 2), (batch, *outputs, 6 if depthwise else 2)
@@ -29,7 +33,12 @@ def forward(op, rng):
 
 @cases("Conv2D")
 def grouped_and_dilated(op, rng):
-    for filters, dtype, rate in [((2, 2, 2, 6), "f", 1), ((2, 3, 4, 2), "i", 2), ((1, 1, 3, 2), "f", 1), ((9, 1, 4, 1), "f", 1)]:
+    for filters, dtype, rate in [
+        ((2, 2, 2, 6), "f", 1),
+        ((2, 3, 4, 2), "i", 2),
+        ((1, 1, 3, 2), "f", 1),
+        ((9, 1, 4, 1), "f", 1),
+    ]:
         operands = dict(input=normal(rng, (2, 6, 7, 4), dtype), filter=normal(rng, filters, dtype))
         yield dict(operands, strides=[1, 1, 2, 1], padding="VALID", dilations=[1, rate, 1, 1])
 
@@ -46,6 +55,8 @@ def several_batch_axes(op, rng):
 def backward(op, rng):
     for shapes, dtype, attributes in convolutions(op, rng):
         x, filters, gradient = (normal(rng, shape, dtype) for shape in shapes)
+        if x.size == 0 and op == "DepthwiseConv2dNativeBackpropFilter":
+            continue  # TensorFlow leaves the result unwritten.
         if op in ("Conv3DBackpropInput", "Conv3DBackpropFilter"):
             operands = dict(input=x, filter=filters)
         elif "Input" in op:
@@ -60,8 +71,14 @@ def backward(op, rng):
 def pools(op, rng):
     """An input with ties, the output's shape, and attributes."""
     rank = 3 if "3D" in op else 2
-    for batch, padding, dtype in [(2, "SAME", "f"), (1, "VALID", "f" if rank == 3 else "d"), (0, "SAME", "f")]:
-        sizes, taps, steps = (rng.integers(*span, rank).tolist() for span in [(4, 8), (2, 4), (1, 4)])
+    for batch, padding, dtype in [
+        (2, "SAME", "f"),
+        (1, "VALID", "f" if rank == 3 else "d"),
+        (0, "SAME", "f"),
+    ]:
+        sizes, taps, steps = (
+            rng.integers(*span, rank).tolist() for span in [(4, 8), (2, 4), (1, 4)]
+        )
         outputs = [slid(*each, padding) for each in zip(sizes, taps, steps, strict=True)]
         window = dict(ksize=[1, *taps, 1], strides=[1, *steps, 1])
         if op.endswith("V2"):
@@ -87,7 +104,9 @@ def pooling_of_nan(op, rng):
 def pooling_corners(op, rng):
     x, pads = normal(rng, (1, 3, 4, 4), "b"), [0, 0, 1, 0, 1, 1, 0, 0]
     yield dict(input=x, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")
-    yield dict(input=x, ksize=[1, 2, 2, 1], strides=[1] * 4, padding="EXPLICIT", explicit_paddings=pads)
+    yield dict(
+        input=x, ksize=[1, 2, 2, 1], strides=[1] * 4, padding="EXPLICIT", explicit_paddings=pads
+    )
     yield dict(input=x, ksize=[1, 6, 1, 1], strides=[1] * 4, padding="VALID")
 
 
@@ -123,14 +142,28 @@ def argmax_gradients(op, rng):
     for batched in (False, True):
         argmax = rng.integers(0, 16, (2, 2, 2, 1)) + batched * np.reshape([0, 16], (2, 1, 1, 1))
         gradient = normal(rng, x.shape if "GradGrad" in op else argmax.shape)
-        yield dict(input=x, grad=gradient, argmax=argmax, ksize=window, strides=window, padding="VALID", include_batch_in_index=batched)
+        yield dict(
+            input=x,
+            grad=gradient,
+            argmax=argmax,
+            ksize=window,
+            strides=window,
+            padding="VALID",
+            include_batch_in_index=batched,
+        )
 
 
 @cases("ExtractImagePatches")
 def image_patches(op, rng):
     for batch, padding, dtype in [(2, "SAME", "F"), (1, "VALID", "h"), (0, "SAME", "f")]:
         images = normal(rng, (batch, 6, 7, 2), dtype)
-        yield dict(images=images, ksizes=[1, 2, 3, 1], strides=[1, 3, 2, 1], rates=[1, 2, 1, 1], padding=padding)
+        yield dict(
+            images=images,
+            ksizes=[1, 2, 3, 1],
+            strides=[1, 3, 2, 1],
+            rates=[1, 2, 1, 1],
+            padding=padding,
+        )
 
 
 @cases("ExtractVolumePatches")
@@ -143,7 +176,9 @@ def volume_patches(op, rng):
 @cases("Dilation2D", "Dilation2DBackpropInput", "Dilation2DBackpropFilter")
 def dilations(op, rng):
     for padding, dtype, depth in [("SAME", "f", 2), ("VALID", "i", 2), ("SAME", "f", 3)]:
-        operands = dict(input=normal(rng, (2, 6, 7, 2), dtype), filter=normal(rng, (2, 3, depth), dtype))
+        operands = dict(
+            input=normal(rng, (2, 6, 7, 2), dtype), filter=normal(rng, (2, 3, depth), dtype)
+        )
         if op != "Dilation2D":
             shape = (2, slid(6, 3, 1, padding), slid(7, 3, 2, padding), 2)
             operands["out_backprop"] = normal(rng, shape, dtype)

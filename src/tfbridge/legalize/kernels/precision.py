@@ -24,6 +24,10 @@ def adjoint_of(matrices: jax.Array) -> jax.Array:
 
 
 def quotient(a: ArrayLike, b: ArrayLike) -> jax.Array:
-    """A true division. XLA would multiply by a constant's reciprocal, and so move ties."""
-    dtype = jnp.result_type(a, b)
-    return jnp.divide(a, lax.optimization_barrier(jnp.asarray(b, dtype)))
+    """A true division of floats.
+
+    XLA would multiply by a constant's reciprocal, and so move ties. It sees through a barrier, but
+    not through a divisor that depends on the dividend.
+    """
+    a = jnp.asarray(a, jnp.result_type(a, b))
+    return a / jnp.where(jnp.isnan(a), a, b)

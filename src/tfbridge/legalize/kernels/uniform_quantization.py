@@ -165,7 +165,12 @@ class _Product(NamedTuple):
         return sums, along_axis(parameters[0], sums, channels, "scales")
 
     def quantized(
-        self, lhs: jax.Array, rhs: jax.Array, parameters: Sequence[jax.Array], axes: Ints, limits: Ints
+        self,
+        lhs: jax.Array,
+        rhs: jax.Array,
+        parameters: Sequence[jax.Array],
+        axes: Ints,
+        limits: Ints,
     ) -> jax.Array:
         if axes[0] != -1:
             raise Invalid("needs one scale for the whole of its left operand")
@@ -260,7 +265,9 @@ def convolution(
         edges[padding],
     )
     window = [Slide(*row) for row in zip(*columns, strict=True)]
-    product = _Product(dimensions, window, lhs_dilation or ones, feature_group_count, batch_group_count)
+    product = _Product(
+        dimensions, window, lhs_dilation or ones, feature_group_count, batch_group_count
+    )
     if lhs.dtype == jnp.float32:
         return product.hybrid(lhs, rhs, parameters, rhs_quantization_axis)
     axes = lhs_quantization_axis, rhs_quantization_axis, output_quantization_axis

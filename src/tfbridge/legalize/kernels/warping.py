@@ -68,9 +68,8 @@ def _crop(
 def _check_boxes(shape: tuple[int, ...], boxes: jax.Array, which: jax.Array) -> None:
     if len(shape) != 4 or 0 in shape[1:3]:
         raise Invalid(f"needs a batch of images that have pixels, not the shape {list(shape)}")
-    if boxes.size != 0 or which.size != 0:
-        expect_rank(which, 1, "box indices")
-        expect_shape(boxes, (which.size, 4), "boxes")
+    expect_rank(which, 1, "box indices")
+    expect_shape(boxes, (which.size, 4), "boxes")
     check((which >= 0) & (which < shape[0]), "got the box index {}, outside the batch", which)
 
 

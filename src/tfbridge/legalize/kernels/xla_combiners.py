@@ -168,5 +168,7 @@ def variadic_sort(inputs: Arrays, dimension: Const, *, comparator: Function) -> 
         for level in range((length - 1).bit_length())
         for mask in ((2 << level) - 1, *(1 << bit for bit in reversed(range(level))))
     ]
-    ordered, _ = lax.scan(exchange, [*rows, jnp.broadcast_to(places, rows[0].shape)], jnp.array(masks))
+    ordered, _ = lax.scan(
+        exchange, [*rows, jnp.broadcast_to(places, rows[0].shape)], jnp.array(masks)
+    )
     return [jnp.moveaxis(each, -1, axis) for each in ordered[:-1]]
