@@ -1,5 +1,7 @@
 """The `tf` dialect: specs made from the op table, and what all its ops share."""
 
+from typing import NoReturn
+
 from tfbridge.dialects.tf.arguments import list_lengths
 from tfbridge.dialects.tf.op_defs import OpDef, op_def
 from tfbridge.dialects.tf.types import resource
@@ -10,11 +12,14 @@ from tfbridge.ir import (
     Dialect,
     Operation,
     OpSpec,
+    Parser,
     TensorType,
     Type,
     Value,
+    attribute_parser,
     constant_builder,
     result_names,
+    type_parser,
 )
 
 # The few defaults that TensorFlow's dialect writes out; it leaves all others implied.
@@ -80,3 +85,12 @@ def _build_constant(b: Builder, value: Attribute, type: Type) -> Value | None:
     if isinstance(value, DenseElements) and isinstance(type, TensorType):
         return b.value("tf.Const", (), type, value=value)
     return None
+
+
+@type_parser("tf.*")
+@attribute_parser("tf.*")
+def _reject_old_prefix(p: Parser) -> NoReturn:
+    raise p.error(
+        "the prefix of TensorFlow's types and attributes is tf_type, not tf",
+        "this looks like an old dump: write !tf_type.string, #tf_type.shape and so on",
+    )
