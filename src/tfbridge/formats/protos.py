@@ -23,6 +23,12 @@ _PACKAGE = "tensorflow"
 _Field = descriptor_pb2.FieldDescriptorProto
 _FIELD = re.compile(r"(\d+):(\w+):(?:(\w+)>)?(\w+)(\*?)(?:\|(\w+))?")
 _LONGEST_COMPLAINT = 200
+# The C++ printer shows the zeros in a map, and writes 1.0 as 1.
+_AS_IN_CPP = (
+    (r"^( *)(?:arg_attr|resource_arg_unique_id) \{\n(?! *key:)", r"\g<0>\1  key: 0\n"),
+    (r"^( *)resource_arg_unique_id \{\n *key: \d+\n(?! *value:)", r"\g<0>\1  value: 0\n"),
+    (r"^( *\w+: -?\d+)\.0$", r"\1"),
+)
 
 
 def _set_type(field: Message, name: str) -> None:
@@ -121,6 +127,9 @@ def parse_text(kind: str, text: str, source: object, first_line: int = 1) -> Mes
 def to_text(message: Message, *, one_line: bool = False) -> str:
     from google.protobuf import text_format
 
-    return text_format.MessageToString(
+    text = text_format.MessageToString(
         message, as_utf8=False, as_one_line=one_line, descriptor_pool=_pool()
     )
+    for pattern, replacement in () if one_line else _AS_IN_CPP:
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    return text

@@ -20,6 +20,7 @@ from tfbridge.formats.importing.node_ops import resource_name
 from tfbridge.formats.protos import Message
 from tfbridge.formats.restore_graph import VARIABLE_OPS, Restored, Saved, follow_restore
 from tfbridge.ir import Array, FloatType, TensorType, from_bytes
+from tfbridge.ir.pass_manager import paused_collection
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _SCALAR_STRING = TensorType((), types.string)
@@ -97,14 +98,15 @@ class VariableStore:
     def _restored(self) -> Restored:
         if self._prefix is None:
             return Restored()
-        return follow_restore(self._session, self._restore_op)
+        with paused_collection():
+            return follow_restore(self._session, self._restore_op)
 
     @cached_property
     def variables(self) -> dict[str, StoredVariable]:
         found: dict[str, StoredVariable] = {}
         for node, proto in self._session.nodes.protos.items():
             if proto.op in VARIABLE_OPS:
-                name, type = _name_of(proto), self._session.tensor_type(node)
+                name, type = name_of(proto), self._session.tensor_type(node)
                 held = types.subtype(type) if proto.op == "VarHandleOp" else None
                 if name not in found or node in self._restored.variables:
                     saved = self._restored.variables.get(node) or self._key_by_name(name)
@@ -126,7 +128,7 @@ class VariableStore:
 
     def read_tables(self) -> dict[str, tuple[Array, Array]]:
         return {
-            _name_of(self._session.nodes.protos[node]): (
+            name_of(self._session.nodes.protos[node]): (
                 self.checkpoint.read(keys.key),
                 self.checkpoint.read(values.key),
             )
@@ -193,6 +195,6 @@ def object_graph(checkpoint: Checkpoint) -> Message:
     return protos.parse_binary("TrackableObjectGraph", data, f"{checkpoint.prefix}.index")
 
 
-def _name_of(node: Message) -> str:
+def name_of(node: Message) -> str:
     shared_name = node.attr["shared_name"].s if "shared_name" in node.attr else b""
     return resource_name(node.name, from_bytes(shared_name))

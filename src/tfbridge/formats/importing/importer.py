@@ -75,6 +75,12 @@ class Importer:
             self._unknown.setdefault(node.op, node.name)
         return reading
 
+    def read_known(self, node: Node) -> Reading:
+        reading = self.read(node)
+        self.refuse_unknown_ops()
+        assert reading is not None
+        return reading
+
     def add_entry(
         self,
         name: str,

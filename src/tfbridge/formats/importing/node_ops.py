@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from tfbridge.dialects import tf_executor
-from tfbridge.dialects.tf import FuncAttr, op_def, types
+from tfbridge.dialects.tf import FuncAttr, TensorProtoAttr, op_def, types
 from tfbridge.errors import Error
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import opaque_constant
@@ -26,7 +26,7 @@ from tfbridge.ir import (
 
 ImportFunction = Callable[[str, Mapping[str, Attribute]], SymbolRef]
 
-_FLOW_OPS = {
+FLOW_OPS = {
     "Switch": tf_executor.SWITCH,
     "Merge": tf_executor.MERGE,
     "Enter": tf_executor.ENTER,
@@ -34,8 +34,8 @@ _FLOW_OPS = {
     "NextIteration": tf_executor.SINK,
 }
 EXECUTOR_OPS = {
-    **_FLOW_OPS,
-    **{f"Ref{op}": name for op, name in _FLOW_OPS.items()},
+    **FLOW_OPS,
+    **{f"Ref{op}": name for op, name in FLOW_OPS.items()},
     "_SwitchN": tf_executor.SWITCH_N,
     "LoopCond": tf_executor.LOOP_COND,
     "ControlTrigger": tf_executor.CONTROL_TRIGGER,
@@ -63,7 +63,7 @@ def location_of(node: Node, function: str, with_origins: bool) -> Location:
         return FusedLoc(parts)
     names = info.original_node_names
     origins = list(map(named, names, [*info.original_func_names, *[""] * len(names)]))
-    return fuse([parts[0], *origins, *(parts[1:] if len(origins) > 1 else ())])
+    return fuse([parts[0], *origins, parts[1]])
 
 
 def full_device_name(device: str) -> str:
@@ -83,6 +83,13 @@ def full_device_name(device: str) -> str:
         f"/{key}:{place[key]}" for key in ("job", "replica", "task") if place.get(key, "*") != "*"
     ]
     return f"{''.join(known)}/device:{kind}:{number}"
+
+
+def printable_constant(constant: DenseElements) -> DenseElements | TensorProtoAttr:
+    """TensorFlow's own parser takes no `dense<...>` of quantized integers."""
+    if not isinstance(constant.type.element, types.QuantizedType):
+        return constant
+    return opaque_constant(tensors.from_array(constant.array, constant.type.element))
 
 
 class OpMaker:
@@ -134,17 +141,10 @@ class OpMaker:
                 attributes[name] = tuple(
                     self._import_function(f.name, f.attributes) for f in functions
                 )
-            elif isinstance(value, DenseElements) and self._is_opaque(value):
-                attributes[name] = opaque_constant(
-                    tensors.from_array(value.array, value.type.element)
-                )
+            elif isinstance(value, DenseElements) and not self._options.for_running:
+                attributes[name] = printable_constant(value)
             elif name != "_output_shapes":
                 attributes[name] = value
         if (device := node.proto.device) or not self._options.for_running:
             attributes["device"] = full_device_name(device)
         return attributes
-
-    def _is_opaque(self, constant: DenseElements) -> bool:
-        """TensorFlow's own parser takes no `dense<...>` of quantized integers."""
-        is_quantized = isinstance(constant.type.element, types.QuantizedType)
-        return is_quantized and not self._options.for_running

@@ -65,9 +65,7 @@ class Session:
     def edge_type(self, importer: Importer, edge: Edge) -> TensorType:
         """What may be fed there."""
         node = self.nodes.node(edge[0])
-        reading = importer.read(node)
-        importer.refuse_unknown_ops()
-        assert reading is not None
+        reading = importer.read_known(node)
         type = types.without_ref(reading.result_types[output_number(edge, reading)])
         if node.op == "PlaceholderWithDefault":
             return type.with_shape(next(iter(shapes_in(reading.attributes.get("shape"))), None))
