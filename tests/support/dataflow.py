@@ -86,6 +86,7 @@ class Dataflow:
 _OPERATORS = {
     "tf.AddV2": operator.add,
     "tf.Sub": operator.sub,
+    "tf.Equal": operator.eq,
     "tf.Less": operator.lt,
     "tf.Identity": lambda x: x,
     "tf.FakeParam": lambda: None,

@@ -87,6 +87,30 @@ def test_a_branch_that_contradicts_its_enclosing_one_is_dropped():
     assert "tf.Log_" not in op_names(module)
 
 
+def test_a_loop_in_a_branch_tests_the_branchs_predicate_again():
+    g = Dataflow(2)
+    x, y = g.arguments
+    predicate = g.less(x, y)
+    false, true = g.switch(x, predicate)
+
+    def body(_, i, n, step, again):
+        return [g.op("AddV2", i, g.switch(step, again)[1])]
+
+    (end,) = g.loop([true], [y, true, predicate], lambda _, i, n, *rest: g.less(i, n), body)
+    module = structured(g, g.merge(false, end)[0])
+    assert (run(module, 3, 10)[0], run(module, 7, 1)[0]) == ([12], [7])
+
+
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_a_test_of_a_value_index_is_the_predicate_of_its_merge(wanted):
+    g = Dataflow(2)
+    x, y = g.arguments
+    sides = g.switch(x, g.less(x, y))
+    chosen = g.op("Equal", g.merge(*sides)[1], g.constant(wanted), type=BOOL)
+    module = structured(g, g.merge(g.switch(y, chosen)[1], sides[1 - wanted])[0])
+    assert run(module, 1, 2)[0] == run(module, 2, 1)[0] == [1 + wanted]
+
+
 def test_a_control_trigger_waits_for_a_branch_without_joining_it():
     g = Dataflow(1)
 

@@ -1,6 +1,15 @@
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, function_pass
-from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
+from tfbridge.passes.device.unrolling import (
+    PARALLEL_IDS,
+    branch_island,
+    replace_by_branches,
+    wrapped_ops,
+)
 
 
 @function_pass("tf-parallel-execute-to-islands")
@@ -9,7 +18,9 @@ def parallel_execute_to_islands(function: Operation, *, legacy_graph_export: boo
 
     With `legacy-graph-export=false`, each op gets its own island and `_parallel_execution_ids`.
     """
-    for number, op in enumerate(wrapped_ops(function, tf_device.PARALLEL_EXECUTE)):
+    counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    for op in wrapped_ops(function, tf_device.PARALLEL_EXECUTE):
+        number = next(counters[str(op.attributes.get(PARALLEL_IDS))])
         branches = [branch_island(op, region.entry) for region in op.regions]
         outputs = [output for branch in branches for output in branch.results[:-1]]
         replace_by_branches(op, branches, outputs, None if legacy_graph_export else f"p{number}")

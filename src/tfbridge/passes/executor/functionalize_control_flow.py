@@ -22,11 +22,13 @@ def functionalize_control_flow(function: Operation) -> None:
 
 def _functionalize(graph: Operation) -> None:
     top, loops = find_frames(graph)
+    # The gradient of a loop in a conditional tests the predicate again in each iteration.
+    settled = Guards(graph.body.without_terminator, {}).settled if loops else {}
     for frame in loops:
         assert frame.parent is not None
-        frame.parent.nodes.append(collapse_loop(frame, graph))
+        frame.parent.nodes.append(collapse_loop(frame, graph, settled))
     old_nodes = graph.body.without_terminator
-    _rebuild(graph.body.terminator, Emitter(Guards(top.nodes)))
+    _rebuild(graph.body.terminator, Emitter(Guards(top.nodes, settled)))
     for node in old_nodes:
         for op in (node, *node.walk()):
             op.set_operands(())

@@ -244,11 +244,20 @@ class Propagation:
             self.taken_branches[op] = calls.chosen_branch(op, selector)
             blocks = [blocks[self.taken_branches[op]]]
             yield self._block(blocks[0])
+        yielded = zip(*(block.terminator.operands for block in blocks), strict=True)
+        given = [self._without_stand_ins(each) for each in yielded]
         self._merge(op, [block.terminator.operand_types for block in blocks])
-        given = zip(*(block.terminator.operands for block in blocks), strict=True)
         self._equate(op.results, (each[0] if len(set(each)) == 1 else None for each in given))
         for block in blocks:
             self._check_yield(block, op.results)
+
+    def _without_stand_ins(self, values: Sequence[Value]) -> Sequence[Value]:
+        """Nothing reads a FakeParam, so it may as well be what another branch gives."""
+        real = [value for value in values if not value.defined_by("tf.FakeParam")] or values
+        for value in values:
+            if value not in real and tf.compatible(value.type, real[0].type):
+                self.types.refine(value, real[0].type)
+        return real
 
     def _merge(self, op: Operation, branches: Sequence[Sequence[Type]]) -> None:
         common = [functools.reduce(relax, types) for types in zip(*branches, strict=True)]

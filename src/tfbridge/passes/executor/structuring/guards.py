@@ -9,8 +9,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from tfbridge.dialects import tf, tf_executor
-from tfbridge.dialects.tf_executor import CONTROL_TRIGGER, LOOP_COND, MERGE, SWITCH, SWITCH_N
-from tfbridge.ir import Operation, Value
+from tfbridge.dialects.tf_executor import (
+    CONTROL_TRIGGER,
+    ENTER,
+    EXIT,
+    LOOP_COND,
+    MERGE,
+    SOURCE,
+    SWITCH,
+    SWITCH_N,
+)
+from tfbridge.ir import Operation, Value, i1
 
 Guard: TypeAlias = Mapping[Value, int]
 """The Switch output that each predicate must select, outermost predicate first."""
@@ -39,9 +48,11 @@ def _conjunction(guards: Sequence[Guard | None]) -> Guard | None:
 
 
 class Guards:
-    """The guards of the nodes of one frame. None stands for a node that can never run."""
+    """The guards of the nodes of a frame or a whole graph. None means that a node never runs."""
 
-    def __init__(self, nodes: Sequence[Operation]) -> None:
+    def __init__(self, nodes: Sequence[Operation], settled: Mapping[Operation, int]) -> None:
+        self.settled = dict(settled)
+        """The switches that an enclosing conditional leaves one output, with its number."""
         inside = set(nodes)
         inputs = {node: tf_executor.node_inputs(node) for node in nodes}
         self.predecessors = {
@@ -56,6 +67,8 @@ class Guards:
         """In topological order."""
         self._of_output: dict[Value, Guard | None] = {}
         self._originals: dict[Value, Value] = {}
+        self._equivalents: dict[Value, tuple[Value, bool]] = {}
+        """For a predicate that only repeats another: that one, and whether it is negated."""
         for node in _topological_order(nodes, self.predecessors):
             self.of_node[node] = self._node_guard(node, inputs[node])
             self._record_outputs(node)
@@ -67,7 +80,7 @@ class Guards:
 
     def _node_guard(self, node: Operation, inputs: list[Value]) -> Guard | None:
         if node.name == MERGE:
-            live = self._live(tf_executor.data_inputs(node))
+            live = self._live(v for v in tf_executor.data_inputs(node) if not v.defined_by(SOURCE))
             if not live:
                 return None
             return {p: n for p, n in live[0].items() if all(each.get(p) == n for each in live)}
@@ -75,31 +88,55 @@ class Guards:
             # It always runs, but can only wait for a loop's body from inside that body.
             taken = (item for guard in self._live(inputs) for item in guard.items())
             return {p: n for p, n in taken if n and p.defined_by(LOOP_COND)}
-        return _conjunction([self.of(value) for value in inputs])
+        guard = _conjunction([self.of(value) for value in inputs])
+        if node.name == EXIT and guard is not None:
+            return {p: n for p, n in guard.items() if n or not p.defined_by(LOOP_COND)}
+        return guard
 
     def _live(self, values: Iterable[Value]) -> list[Guard]:
         return [guard for guard in map(self.of, values) if guard is not None]
 
     def _record_outputs(self, node: Operation) -> None:
-        if node.name in (SWITCH, SWITCH_N):
+        op = tf_executor.wrapped_op(node) or node
+        if op.name in (SWITCH, SWITCH_N):
             self._record_switch(node)
-        elif (op := tf_executor.wrapped_op(node)) and op.name == "tf.Identity" and op.operands:
+        elif op.name == "tf.Identity" or (op.name == ENTER and op.attributes.get("is_constant")):
             self._record_copy(op.operands[0], node.results[0])
+        elif op.name == "tf.Equal":
+            self._record_index_test(op, node.results[0])
 
     def _record_switch(self, switch: Operation) -> None:
         data, predicate = switch.operands[:2]
         predicate, outputs = self._originals.get(predicate, predicate), switch.results[:-1]
+        predicate, is_negated = self._equivalents.get(predicate, (predicate, False))
         if self.output_counts.setdefault(predicate, len(outputs)) != len(outputs):
             raise switch.error("shares its index with a switch that has another number of outputs")
-        guard = self.of_node[switch]
-        if guard is not None and len(guard) >= MAX_DEPTH:
+        if (guard := self.of_node[switch]) is None:
+            return
+        if len(guard) >= MAX_DEPTH:
             raise switch.error(f"lies in more than {MAX_DEPTH} conditionals, which is the limit")
+        if predicate in guard:
+            self.settled[switch] = guard[predicate] ^ is_negated
         for output in outputs:
-            is_live = guard is not None and guard.get(predicate, output.index) == output.index
-            self._of_output[output] = (
-                {**(guard or {}), predicate: output.index} if is_live else None
-            )
             self._record_copy(data, output)
+            if switch in self.settled:
+                self._of_output[output] = guard if output.index == self.settled[switch] else None
+            else:
+                self._of_output[output] = {**guard, predicate: output.index ^ is_negated}
+
+    def _record_index_test(self, equal: Operation, outcome: Value) -> None:
+        """The gradient of a Merge asks for its value index, which only repeats its predicate."""
+        index, wanted = equal.operands
+        merge, constant = index.defined_by(MERGE), wanted.op and tf_executor.wrapped_op(wanted.op)
+        if not (merge and index.index == 1 and constant and constant.name == "tf.Const"):
+            return
+        inputs, common = tf_executor.data_inputs(merge), self.of_node.get(merge) or {}
+        own = [guard.items() - common.items() for guard in self._live(inputs)]
+        number = tf.constant_ints(constant.result) or []
+        if len(inputs) == 2 and list(map(len, own)) == [1, 1] and number in ([0], [1]):
+            (predicate, taken), (other, its_taken) = own[number[0]].pop(), own[1 - number[0]].pop()
+            if predicate is other and taken != its_taken and predicate.type.element is i1:
+                self._equivalents[outcome] = predicate, not taken
 
     def _record_copy(self, source: Value, copy: Value) -> None:
         """Copies of a predicate are one predicate, but two reads of a variable are not."""

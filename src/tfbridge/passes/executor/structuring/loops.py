@@ -4,7 +4,7 @@ A frame has three parts. Its header runs before every test of the LoopCond, its 
 test that succeeds, and its epilogue, which is mostly empty, after the one that fails.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tfbridge.dialects import tf, tf_executor
@@ -47,7 +47,7 @@ class _Parts:
     """From the same to the exits."""
 
 
-def collapse_loop(frame: Frame, graph: Operation) -> Operation:
+def collapse_loop(frame: Frame, graph: Operation, settled: Mapping[Operation, int]) -> Operation:
     """An island that takes over the uses of the frame's Exits.
 
     It lists the data of the Enters among its operands, so that it inherits their guards.
@@ -56,7 +56,7 @@ def collapse_loop(frame: Frame, graph: Operation) -> Operation:
     loop_cond = _loop_cond(frame)
     code = Block()
     b = Builder.at_end(code, loop_cond.location)
-    start, parts = _split(b, frame, loop_cond)
+    start, parts = _split(b, frame, loop_cond, settled)
     state = _build_loop(b, start, parts, enters[0].attributes.get("parallel_iterations", 10))
     outputs = b.inline_block(parts.epilogue, state)
     inputs = [value for enter in enters for value in enter.operands]
@@ -100,12 +100,15 @@ def _variables(frame: Frame) -> list[_Variable]:
     return found
 
 
-def _split(b: Builder, frame: Frame, loop_cond: Operation) -> tuple[list[Value], _Parts]:
+def _split(
+    b: Builder, frame: Frame, loop_cond: Operation, settled: Mapping[Operation, int]
+) -> tuple[list[Value], _Parts]:
     """The first values of the variables, which this builds with `b`, and the frame's code."""
     variables = _variables(frame)
     merges = {variable.merge for variable in variables}
     edges = (ENTER, EXIT, SINK)
-    emitter = Emitter(Guards([n for n in frame.nodes if n.name not in edges and n not in merges]))
+    nodes = [node for node in frame.nodes if node.name not in edges and node not in merges]
+    emitter = Emitter(Guards(nodes, settled))
     for enter in _named(frame, ENTER):
         emitter.values[enter.results[0]] = convert(b, enter.operands[0], enter.results[0].type)
     carried = [
