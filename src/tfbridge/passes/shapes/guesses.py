@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import tf
 from tfbridge.ir import Operation, Type
-from tfbridge.passes.shapes.containers import WRITES, Container, written_type
+from tfbridge.passes.shapes.containers import Container, written_type
 from tfbridge.passes.shapes.refinement import relax
 
 
@@ -17,6 +17,8 @@ class Guesses:
     def __init__(self, needs_proof: bool) -> None:
         """Without `needs_proof`, a loop is believed unless its body contradicts it."""
         self.items: dict[Container, Type] = {}
+        self.writes: dict[Operation, Container] = {}
+        """Those that the last sweep reached."""
         self.mixed: set[Container] = set()
         """The containers that turned out to hold items of several shapes."""
         self.varying: dict[Operation, dict[int, Type]] = {}
@@ -35,8 +37,8 @@ class Guesses:
         """Returns whether there were any, and then all that was guessed is forgotten."""
         wrong = [
             container
-            for container, item in self.items.items()
-            if any(written_type(op).shape != item.shape for op in container.named(*WRITES))
+            for op, container in self.writes.items()
+            if container in self.items and written_type(op).shape != self.items[container].shape
         ]
         self.mixed.update(wrong)
         relaxed = [self._relax_loop(loop, *types) for loop, types in self._loops.items()]

@@ -1,23 +1,23 @@
 """Sweeping a module in program order, into regions and callees and out again."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_loop_invariant, only_return
+from tfbridge.dialects.tf.ops.xla.host_compute import host_function
 from tfbridge.dialects.tf.types import relax_shape
 from tfbridge.ir import (
     Block,
     Operation,
-    SymbolRef,
     TensorType,
     Type,
     Value,
     emit,
-    parse_module,
     symbol_name,
+    symbol_table,
 )
 from tfbridge.passes.shapes import attached_functions
 from tfbridge.passes.shapes.containers import find_containers
@@ -64,7 +64,7 @@ class Propagation:
             "tf_executor.NextIteration.Sink": self._back_edge,
         }
 
-    def run(self, entry_types: dict[Value, Type], max_sweeps: int) -> bool:
+    def run(self, entry_types: Mapping[Value, Type], max_sweeps: int) -> bool:
         """Returns whether the types settled."""
         while True:
             self.types.refine_all(entry_types, entry_types.values())
@@ -85,6 +85,7 @@ class Propagation:
         self._needs_sweep = False
         for record in (self._visited, self.faults, self.guarded, self.taken_branches):
             record.clear()
+        self.guesses.writes.clear()
         self._values.sources.clear()
         self._values.forget()
         for function in self.graph.top_down:
@@ -204,13 +205,14 @@ class Propagation:
         self._single_op(op)
 
     def _embedded_host_function(self, op: Operation) -> Task:
-        if text := op.attributes.get("host_mlir_module"):
-            module = parse_module(text, "host_mlir_module", allow_unregistered=True)
-            if function := calls.find_function(module, SymbolRef("host_func")):
-                arguments = function.body.arguments if func.has_body(function) else []
-                inner = Propagation(module, strict=False)
-                inner.run(dict(zip(arguments, op.operand_types, strict=False)), _HOST_SWEEPS)
-                self.types.refine_all(op.results, inner.returned_types(function))
+        function = host_function(op)
+        if function is not None and func.has_body(function):
+            inner = Propagation(symbol_table(function), strict=False)
+            entry_types: dict[Value, Type] = dict(
+                zip(function.body.arguments, op.operand_types, strict=True)
+            )
+            inner.run(entry_types, _HOST_SWEEPS)
+            self.types.refine_all(op.results, inner.returned_types(function))
         yield from ()
 
     # Regions that always run
@@ -297,7 +299,7 @@ class Propagation:
     def _carried_types(self, loop: Operation) -> list[Type]:
         if not self._may_change_shapes(loop):
             return self.guesses.carried_types(loop)
-        pairs = zip(loop.operand_types, map(self.types.original, loop.results), strict=True)
+        pairs = zip(loop.operand_types, loop.result_types, strict=True)
         return [start.with_shape(relax_shape(start.shape, end.shape)) for start, end in pairs]
 
     def _leave_loop(
@@ -312,9 +314,12 @@ class Propagation:
             self.guesses.record_loop(loop, carried, given)
             self._note(loop, self.types.refine_all(loop.results, carried))
             return
+        changes = self.types.changes
         for result, start, end in zip(loop.results, loop.operand_types, given, strict=True):
+            shape = end.shape if tf.is_resource(end) else relax_shape(start.shape, end.shape)
             for element in (start.element, end.element):
-                self.types.refine(result, TensorType(relax_shape(start.shape, end.shape), element))
+                self.types.refine(result, TensorType(shape, element))
+        self._needs_sweep |= self.types.changes != changes
 
 
 def _steady_values(loop: Operation, body: Block) -> list[Value | None]:

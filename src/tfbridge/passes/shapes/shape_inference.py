@@ -19,7 +19,8 @@ def shape_inference(
 ) -> None:
     """Refines tensor types to a fixed point, across calls and control flow.
 
-    `input-arg-shapes` gives the shapes of the arguments of @main, as in `1,28,28:?,10`.
+    `input-arg-shapes` gives the shapes of the arguments of @main, as in `1,28,28:?,10`. The
+    module inside an XlaCallModule is never rewritten; `enable-stablehlo-propagation` warns of that.
 
     `strict` is for compiling. An op that cannot take its operands is then an error, unless it lies
     in a branch or a loop. A loop keeps a shape only if its body is shown to. It also finds more
@@ -29,6 +30,8 @@ def shape_inference(
     entry_types = _entry_types(module, input_arg_shapes) if input_arg_shapes else {}
     for op in module.walk(HOST_COMPUTE):
         send_constants_to_host(op)
+    for op in module.walk("tf.XlaCallModule") if enable_stablehlo_propagation else ():
+        op.warn("keeps its module as it is", "that is specialised when the op is lowered")
     inferred = Propagation(module, strict)
     if not inferred.run(entry_types, max(max_iterations, 1)):
         module.warn(

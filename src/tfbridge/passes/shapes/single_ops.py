@@ -16,7 +16,7 @@ from tfbridge.passes.shapes.containers import (
 )
 from tfbridge.passes.shapes.guesses import Guesses
 from tfbridge.passes.shapes.refinement import Refinements, is_exact
-from tfbridge.passes.shapes.tf_opt_limits import forgets_declared_type, limited
+from tfbridge.passes.shapes.tf_opt_limits import forgets_declared_type, is_left_alone, limited
 from tfbridge.passes.shapes.values import Values
 
 
@@ -45,11 +45,11 @@ class SingleOps:
             return self._types.refine_all(op.results, op.operand_types)
         if op.name in ("tf.ZerosLike", "tf.AddN") and tf.is_variant(op.result.type):
             return self._types.refine_all(op.results, op.operand_types)
-        if op.spec.dialect != "tf":
+        if op.spec.dialect != "tf" or (not self._strict and is_left_alone(op)):
             return None
         try:
             fault = self._apply_rule(op)
-            if fault is None and not _is_static(op):
+            if fault is None and _is_worth_more(op):
                 fault = self._look_further(op)
         except tf.Invalid as error:
             return str(error)
@@ -89,8 +89,11 @@ class SingleOps:
     def guess_items(self, op: Operation) -> bool:
         """Takes what `op` writes as the type of its container's items; True if that is news."""
         container = self._containers.get(op) if op.name in WRITES else None
+        if container is None:
+            return False
         guesses = self._guesses
-        if container is None or container in guesses.items or container in guesses.mixed:
+        guesses.writes[op] = container
+        if container in guesses.items or container in guesses.mixed:
             return False
         item = written_type(op)
         handle = op.results[0] if op.results else op.operands[0]
@@ -138,5 +141,7 @@ def _resource_of(held: Type) -> Type:
     return TensorType(None, tf.ResourceType((held,)))
 
 
-def _is_static(op: Operation) -> bool:
-    return all(result.type.is_static for result in op.results)
+def _is_worth_more(op: Operation) -> bool:
+    """Not for a by-product that nothing uses, such as the scratch space of a batch norm."""
+    vague = [result for result in op.results if not result.type.is_static]
+    return bool(vague) and (len(vague) == len(op.results) or any(each.use_count for each in vague))

@@ -4,10 +4,13 @@ from tfbridge.dialects import func
 from tfbridge.ir import Operation, Type
 
 
+def is_left_alone(op: Operation) -> bool:
+    is_comparison = op.name in ("tf.Equal", "tf.NotEqual")
+    return is_comparison and "incompatible_shape_error" not in op.attributes
+
+
 def limited(op: Operation, inferred: list[Type]) -> list[Type]:
     """As much of `inferred` as TensorFlow finds."""
-    if op.name in ("tf.Equal", "tf.NotEqual") and "incompatible_shape_error" not in op.attributes:
-        return []
     if op.name == "tf.Conv2D" and op.operands[1].type.shape is None:
         return [type.with_shape((*(type.shape or ())[:1], None, None, None)) for type in inferred]
     return inferred

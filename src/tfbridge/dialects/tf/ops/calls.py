@@ -13,3 +13,8 @@ def _verify_call(op: Operation) -> None:
     if given != wanted:
         name = symbol_name(target)
         raise op.error(f"passes {plural(given, 'argument')}, but @{name} takes {wanted}")
+
+
+@verifier("tf.BatchFunction")
+def _verify_batch_function(op: Operation) -> None:
+    calls.function_of(op, "f")

@@ -6,7 +6,7 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.evaluation import constant_array, evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.types import string
+from tfbridge.dialects.tf.types import HandleType, string
 from tfbridge.ir import (
     Array,
     Operation,
@@ -36,14 +36,14 @@ def _simplify_to_bool(op: Operation, b: Rewriter) -> Rewrite:
     (x,) = op.operands
     if x.type is op.result.type:
         return x
-    if x.type.rank == 0:
+    if x.type.rank == 0 and not isinstance(x.type.element, HandleType):
         zero = constant(b, b"" if x.type.element is string else 0, x.type.element)
         differs = b.create(
             "tf.NotEqual", [x, zero], op.result_types, {"incompatible_shape_error": True}
         )
         calls.copy_placement(op, differs)
         return differs.results
-    if x.type.shape is not None and (x.type.is_static or 0 in x.type.shape):
+    if x.type.shape and (x.type.is_static or 0 in x.type.shape):
         return calls.cast(b, constant(b, np.asarray(0 not in x.type.shape)), op.result.type)
     return b.decline("whether its operand is empty is not known")
 
