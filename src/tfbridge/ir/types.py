@@ -6,16 +6,22 @@ import dataclasses
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 Dim = int | None
 """A dimension's size; None is `?`."""
 Shape = tuple[Dim, ...] | None
 """None is an unknown rank."""
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if not hasattr(np, name):
+        # It teaches NumPy the narrow types, and can take a second to load.
+        import ml_dtypes  # noqa: F401
+    return np.dtype(name)
 
 
 class _Interned(type):
@@ -114,24 +120,25 @@ class IntegerType(Type):
             return np.dtype(np.bool_)
         stem = "uint" if self.is_unsigned else "int"
         if self.width in (2, 4):
-            return np.dtype(f"{stem}{self.width}")  # ml_dtypes registers these names.
+            return dtype_named(f"{stem}{self.width}")
         return np.dtype(f"{stem}{next((n for n in (8, 16, 32) if self.width <= n), 64)}")
 
 
-FLOAT_DTYPES: dict[str, Any] = {
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E3M4": ml_dtypes.float8_e3m4,
-    "f8E4M3": ml_dtypes.float8_e4m3,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-    "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+# For each float type: its name in NumPy, its width, and the bits of its significand.
+FLOAT_FORMATS = {
+    "f16": ("float16", 16, 11),
+    "f32": ("float32", 32, 24),
+    "f64": ("float64", 64, 53),
+    "bf16": ("bfloat16", 16, 8),
+    "f8E3M4": ("float8_e3m4", 8, 5),
+    "f8E4M3": ("float8_e4m3", 8, 4),
+    "f8E4M3FN": ("float8_e4m3fn", 8, 4),
+    "f8E4M3FNUZ": ("float8_e4m3fnuz", 8, 4),
+    "f8E4M3B11FNUZ": ("float8_e4m3b11fnuz", 8, 4),
+    "f8E5M2": ("float8_e5m2", 8, 3),
+    "f8E5M2FNUZ": ("float8_e5m2fnuz", 8, 3),
+    "f8E8M0FNU": ("float8_e8m0fnu", 8, 1),
+    "f4E2M1FN": ("float4_e2m1fn", 4, 2),
 }
 
 
@@ -144,12 +151,15 @@ class FloatType(Type):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = np.dtype(FLOAT_DTYPES[self.name])
-        return dtype
+        return dtype_named(FLOAT_FORMATS[self.name][0])
 
     @property
     def width(self) -> int:
-        return int(ml_dtypes.finfo(self.dtype).bits)
+        return FLOAT_FORMATS[self.name][1]
+
+    @property
+    def precision(self) -> int:
+        return FLOAT_FORMATS[self.name][2]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -294,19 +304,17 @@ f16, bf16, f32, f64 = (FloatType(name) for name in ("f16", "bf16", "f32", "f64")
 complex64, complex128 = ComplexType(f32), ComplexType(f64)
 index = IndexType()
 
-_NUMERIC_TYPES: dict[np.dtype[Any], Type] = {
-    each.dtype: each
-    for each in (
-        i1,
-        *(IntegerType(width) for width in (2, 4, 8, 16, 32, 64)),
-        *(IntegerType(width, "ui") for width in (2, 4, 8, 16, 32, 64)),
-        *map(FloatType, FLOAT_DTYPES),
-        complex64,
-        complex128,
-    )
+_NUMERIC_TYPES: dict[str, Type] = {
+    "bool": i1,
+    **{f"int{width}": IntegerType(width) for width in (2, 4, 8, 16, 32, 64)},
+    **{f"uint{width}": IntegerType(width, "ui") for width in (2, 4, 8, 16, 32, 64)},
+    **{dtype: FloatType(name) for name, (dtype, _, _) in FLOAT_FORMATS.items()},
+    "complex64": complex64,
+    "complex128": complex128,
 }
 
 
+@cache
 def numeric_type(dtype: Any) -> Type:
     """The element type for a NumPy dtype of numbers or booleans."""
-    return _NUMERIC_TYPES[np.dtype(dtype)]
+    return _NUMERIC_TYPES[np.dtype(dtype).name]

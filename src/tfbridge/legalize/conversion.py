@@ -63,7 +63,7 @@ class Conversion:
         """Works out the values that lowerings need, while the ops that give them are still `tf`."""
         known = Values(lambda _: None)
         for op in function.walk():
-            lowering = native_lowerings().get(op.name) if self.native else None
+            lowering: OpFunction | None = native_lowerings().get(op.name) if self.native else None
             if lowering is None and self.fallback and not structural_lowering.get(op.name):
                 lowering = find_kernel(op.name)
             for number in lowering.constant_operands(op) if lowering else ():

@@ -14,6 +14,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
+from tfbridge.ir.types import dtype_named
 from tfbridge.legalize.kernel_registry import user_kernels
 from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
 from tfbridge.runtime.options import Options
@@ -150,7 +151,7 @@ class Function:
             rows = zip(plan.constants, held.manifest, held.blobs, strict=True)
             self._context.weights.add_constants(
                 {
-                    name: np.frombuffer(data, dtype).reshape(dims)
+                    name: np.frombuffer(data, dtype_named(dtype)).reshape(dims)
                     for name, (dtype, dims), data in rows
                 }
             )

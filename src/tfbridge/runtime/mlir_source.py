@@ -15,7 +15,7 @@ from tfbridge import files
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error, did_you_mean
-from tfbridge.formats.checkpoint import Checkpoint, write_checkpoint
+from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import (
     Array,
@@ -159,7 +159,7 @@ class MlirSource:
         return {name: reader.read(name) for name in self.variables}
 
     def write_variables(self, prefix: files.PathLike, values: Mapping[str, Array]) -> None:
-        write_checkpoint(prefix, values)
+        write_checkpoint(prefix, [(name, record_of(each)) for name, each in values.items()])
 
 
 def _with_index(tensor: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 from jax.experimental import serialize_executable
 from jax.extend.core import Primitive
@@ -32,7 +32,6 @@ _module_p = Primitive("tfbridge_module")
 _module_p.multiple_results = True
 
 
-@_module_p.def_abstract_eval
 def _result_types(*_: Any, text: str, signature: FunctionType) -> list[Any]:
     return [jax.core.ShapedArray(type.dims, type.dtype) for type in signature.results]
 
@@ -41,10 +40,11 @@ def _call_module(ctx: Any, *arguments: Any, text: str, signature: FunctionType) 
     context, module = ctx.module_context, mlir_ir.Module.parse(text)
     types = mlir_ir.SymbolTable(module.operation)["main"].type.results  # type: ignore[attr-defined]
     name = mlir.merge_mlir_modules(context.module, "model", module, context.symbol_table)
-    callee = {"callee": mlir_ir.FlatSymbolRefAttr.get(name)}
+    callee: dict[str, Any] = {"callee": mlir_ir.FlatSymbolRefAttr.get(name)}
     return mlir_ir.Operation.create("func.call", types, list(arguments), callee).results
 
 
+_module_p.def_abstract_eval(_result_types)
 mlir.register_lowering(_module_p, _call_module)
 
 
@@ -58,7 +58,7 @@ def find_device(kind: str) -> Device:
 
 def describe(device: Device) -> tuple[object, ...]:
     """All that decides which machine code XLA makes for the device."""
-    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
+    versions = jax.__version__, jaxlib.version.__version__, device.client.platform_version
     host = processor_features(), os.cpu_count(), os.environ.get("XLA_FLAGS")
     return device.platform, device.device_kind, device.client.device_count(), versions, host
 
@@ -96,13 +96,15 @@ def serialize(executable: Any) -> bytes | None:
 
 
 def deserialize(data: bytes, device: Device) -> Executable | None:
+    payload, in_tree, out_tree = pickle.loads(data)
     try:
         with jax.enable_x64(True):
-            return serialize_executable.deserialize_and_load(
-                *pickle.loads(data), backend=device.client, execution_devices=[device]
+            loaded: Executable = serialize_executable.deserialize_and_load(
+                payload, in_tree, out_tree, backend=device.client, execution_devices=[device]
             )
     except jax.errors.JaxRuntimeError:
         return None
+    return loaded
 
 
 def to_device(array: Array, device: Device) -> jax.Array:

@@ -3,15 +3,17 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+
+from tfbridge.ir.types import FloatType
 
 _SHORT_DIGITS = 6
 _MAX_PADDING = 3
 
 
-def spell_float(value: Any, dtype: np.dtype[Any]) -> str:
+def spell_float(value: Any, type: FloatType) -> str:
     """Six digits if they read back exactly; else all that the type has; else its bits in hex."""
+    dtype = type.dtype
     with np.errstate(over="ignore"):
         stored = np.asarray(value, dtype)
         number = float(stored)
@@ -20,8 +22,7 @@ def spell_float(value: Any, dtype: np.dtype[Any]) -> str:
             short = sign + _short_form(abs(number))
             if float(np.asarray(float(short), dtype)) == number:
                 return short
-            bits = int(ml_dtypes.finfo(dtype).nmant) + 1
-            if "." in (full := _full_form(abs(number), 2 + bits * 59 // 196)):
+            if "." in (full := _full_form(abs(number), 2 + type.precision * 59 // 196)):
                 return sign + full
     return f"0x{int(stored.view(f'u{dtype.itemsize}')):X}"
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def spell_attribute(value: Attribute, elide_above: int | None = None, bare: bool
         return str(int(value)) if bare and type is i64 else f"{int(value)} : {type}"
     if isinstance(value, (float, np.floating)):
         type = getattr(value, "type", f32)
-        text = spell_float(float(value), type.dtype)
+        text = spell_float(float(value), cast(FloatType, type))
         return text if bare and type is f64 and "x" not in text else f"{text} : {type}"
     if isinstance(value, DenseArray):
         items = ", ".join(map(_element_speller(value.element), value))
@@ -78,7 +78,7 @@ def spell_attribute(value: Attribute, elide_above: int | None = None, bare: bool
 
 def _element_speller(element: Type) -> Callable[[Any], str]:
     if isinstance(element, FloatType):
-        return lambda x: spell_float(x, element.dtype)
+        return lambda x: spell_float(x, element)
     if isinstance(element, ComplexType):
         part = _element_speller(element.part)
         return lambda z: f"({part(z.real)},{part(z.imag)})"

@@ -24,7 +24,7 @@ _SHAPED = {"tensor": types.TensorType, "vector": types.VectorType, "memref": typ
 _NAMED: dict[str, Type] = {
     "index": types.index,
     "none": types.NoneType(),
-    **{name: types.FloatType(name) for name in types.FLOAT_DTYPES},
+    **{name: types.FloatType(name) for name in types.FLOAT_FORMATS},
 }
 
 

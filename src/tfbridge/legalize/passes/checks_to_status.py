@@ -75,8 +75,9 @@ class _Threader:
         b = HloBuilder.before(op)
         outcome = b.add(op.operands[0], len(self.checks) * _SPACING)
         self.checks.append((op.location.describe(), op.attributes["message"]))
+        status = outcome if status is None else b.minimum(status, outcome)
         op.erase()
-        return outcome if status is None else b.minimum(status, outcome)
+        return status
 
     def _branches(self, op: Operation, status: Value) -> Value:
         for region in op.regions:

@@ -36,7 +36,7 @@ def _loop_dependent(function: Operation) -> set[Value]:
 
 def _bounds(vector: Value) -> Sequence[Bound] | None:
     if pack := vector.defined_by("tf.Pack"):
-        return [(tf.constant_ints(each) or [each])[0] for each in pack.operands]
+        return [known[0] if (known := tf.constant_ints(each)) else each for each in pack.operands]
     return tf.constant_ints(vector)
 
 

@@ -27,7 +27,7 @@ def split_preparation(module: Operation) -> None:
     if (main := lookup_symbol(module, "main")) is None:
         return
     attributes = func.argument_attributes(main)
-    names = {
+    names: dict[Value, str] = {
         v: attributes[v.index][WEIGHT] for v in main.body.arguments if WEIGHT in attributes[v.index]
     }
     moved, formulas = _movable_ops(main, names)
