@@ -24,6 +24,7 @@ from tfbridge.dialects.tf_executor.ops import (
 from tfbridge.ir import (
     Attribute,
     Block,
+    Location,
     Operation,
     Parser,
     Printer,
@@ -84,7 +85,8 @@ def _print_body(p: Printer, op: Operation) -> None:
 
 @op_parser(ISLAND)
 def _parse_island(p: Parser, name: str) -> Operation:
-    controls, location = _bracketed_controls(p), p.location(p.op_start)
+    location: Location = p.location(p.op_start)
+    controls = _bracketed_controls(p)
     if p.accept_keyword("wraps"):
         p.descend()
         body = Block()
