@@ -171,8 +171,8 @@ def _entry(flags: CommandLine) -> Entry:
     attributes: dict[str, Attribute] = {}
     if device := flags.text("tf-xla-compile-device-type"):
         attributes["_xla_compile_device_type"] = device
-    if flags.on("tf-enable-soft-placement-on-import"):
-        attributes["allow_soft_placement"] = True
+    if (soft := flags.on("tf-enable-soft-placement-on-import")) or flags.on("tf-graph-as-function"):
+        attributes["allow_soft_placement"] = soft
     return Entry(
         feeds=list(map(Feed, inputs, shapes, elements)),
         fetches=_listed(flags, "tf-output-arrays"),

@@ -71,7 +71,7 @@ class _Exporter:
             device = device_of(main, noted, "tf.device")
             node = self.graph.node.add(name=name, op=op, input=inputs, device=device)
             write_attributes(
-                main, node.attr, _tf_attributes(noted, "tf.device", "tf.aliasing_output") | own
+                main, node.attr, _dialect_attributes(noted, "tf.device", "tf.aliasing_output") | own
             )
 
         for index, noted in enumerate(func.argument_attributes(main)):
@@ -100,9 +100,9 @@ class _Exporter:
         for index, noted in enumerate(func.argument_attributes(function)):
             type = signature.inputs[index]
             proto.signature.input_arg.add(name=interface.arguments[index], type=_enum(type))
-            attributes = _tf_attributes(noted, "tf.device", "tf.aliasing_output") | _shape_notes(
-                type
-            )
+            attributes = _dialect_attributes(
+                noted, "tf.device", "tf.aliasing_output"
+            ) | _shape_notes(type)
             write_attributes(function, proto.arg_attr[index].attr, attributes)
             if isinstance(unique := noted.get("tf._resource_arg_unique_id"), int):
                 proto.resource_arg_unique_id[index] = unique % (1 << 32)
@@ -114,7 +114,7 @@ class _Exporter:
         proto.signature.control_output.extend(writer.control_results)
         proto.control_ret.update({node: node for node in writer.control_results})
         proto.signature.is_stateful = _STATEFUL in function.attributes
-        attributes = _tf_attributes(function.attributes, _STATEFUL, _GRADIENT, ENTRY_FUNCTION)
+        attributes = _dialect_attributes(function.attributes, _STATEFUL, _GRADIENT, ENTRY_FUNCTION)
         write_attributes(function, proto.attr, attributes)
         if isinstance(gradient := function.attributes.get(_GRADIENT), SymbolRef):
             self.graph.library.gradient.add(
@@ -163,11 +163,11 @@ def _original_names(library: Sequence[Operation]) -> dict[str, str]:
     return {name: names.take(original, "_") for name, original in wanted.items()}
 
 
-def _tf_attributes(attributes: Mapping[str, Attribute], *without: str) -> Attributes:
+def _dialect_attributes(attributes: Mapping[str, Attribute], *without: str) -> Attributes:
     return {
         name.removeprefix("tf."): value
         for name, value in attributes.items()
-        if name.startswith("tf.") and name not in without
+        if "." in name and name not in without
     }
 
 

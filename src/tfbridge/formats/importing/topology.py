@@ -123,11 +123,16 @@ def emission_order(nodes: Mapping[str, Node], fed: Collection[Edge]) -> list[Nod
     return [nodes[name] for name in order if name in nodes]
 
 
+def _feed_name(edge: Edge) -> str:
+    """It sorts where its node's name does, and is no node's."""
+    return "\0".join(edge)
+
+
 def _users(nodes: Mapping[str, Node], fed: Collection[Edge]) -> dict[str, list[str]]:
-    """Back edges are left out. A fed edge counts as a node, named with a colon."""
-    users: dict[str, list[str]] = {name: [] for name in (*nodes, *map(":".join, fed))}
+    """Back edges are left out. A fed edge counts as a node."""
+    users: dict[str, list[str]] = {name: [] for name in (*nodes, *map(_feed_name, fed))}
     for name, node in nodes.items():
-        producers = [":".join(edge) if edge in fed else edge[0] for edge in node.inputs]
+        producers = [_feed_name(edge) if edge in fed else edge[0] for edge in node.inputs]
         for producer in producers + node.controls:
             if producer not in nodes or nodes[producer].op not in BACK_EDGE_OPS:
                 users[producer].append(name)

@@ -30,7 +30,7 @@ from tfbridge.ir import (
 
 IndexPath = tuple[str | int, ...]
 
-MAX_NAMES = 16
+MAX_NAMES = 64
 """For one object. Shared objects can be reached by exponentially many paths."""
 
 _BINDABLE = ("variable", "constant", "asset")
@@ -58,7 +58,7 @@ def _paths(objects: Sequence[Message]) -> dict[int, list[str]]:
     pending: deque[tuple[tuple[int, ...], str]] = deque([((0,), "")])
     while pending:
         trail, prefix = pending.popleft()
-        for child in sorted(objects[trail[-1]].children, key=lambda each: each.local_name):
+        for child in objects[trail[-1]].children:
             if not 0 <= child.node_id < len(objects):
                 raise Error(f"the object graph is damaged at '{prefix}{child.local_name}'")
             if child.node_id not in trail and len(names[child.node_id]) < MAX_NAMES:
