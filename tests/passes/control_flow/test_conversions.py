@@ -13,7 +13,7 @@ func.func private @step(<*xf32>) -> <*xf32>
 func.func private @other(<*xf32>) -> <*xf32>
 func.func private @test(<*xf32>) -> <i32>
 """
-IF = '"tf.If"(%p, %x) {then_branch = @step, else_branch = @other, is_stateless = false, _xla_propagate_compile_time_consts = true} : (<i32>, <2xf32>)'
+IF = '"tf.If"(%p, %x) {then_branch = @step, else_branch = @other, is_stateless = false, _then_func_name = "step", _else_func_name = "other", _xla_propagate_compile_time_consts = true} : (<i32>, <2xf32>)'
 WHILE = '"tf.While"(%x) {cond = @test, body = @step, is_stateless = true, parallel_iterations = 3, shape_invariant, device = "d", _xla_propagate_compile_time_consts = true} : (<2xf32>)'
 
 

@@ -19,7 +19,7 @@ from tfbridge.ir import (
     symbol_table,
 )
 
-_BRANCH_NAMES = {"then": "_then_func_name", "else": "_else_func_name"}
+_ROLES = ("then", "else")
 
 
 @module_pass("tf-region-control-flow-to-functional")
@@ -39,8 +39,6 @@ def region_control_flow_to_functional(module: Operation) -> None:
         selector = op.operands[0].defined_by("tf.ToBool") if op.name == calls.IF_REGION else None
         converted = converters[op.name](op, outliner)
         calls.copy_placement(op, converted)
-        for name in _BRANCH_NAMES.values():
-            converted.attributes.pop(name, None)
         converted.attributes["_xla_propagate_compile_time_consts"] = True
         op.replace(converted.results[: len(op.results)])
         if selector is not None and not selector.is_used:
@@ -54,7 +52,10 @@ class _Outliner:
 
     def stem(self, op: Operation) -> str:
         """What the names of an op's functions start with."""
-        name = op.location.node_name or op.name
+        return self.numbered(op.location.node_name or op.name)
+
+    def numbered(self, name: str) -> str:
+        """`name` the first time, and then `name1`, `name2`, ..."""
         self._stems[name] += 1
         return name if self._stems[name] == 1 else f"{name}{self._stems[name] - 1}"
 
@@ -83,10 +84,10 @@ def _captured_values(regions: Sequence[Region]) -> list[Value]:
     """What they use from outside, after each has been given its own copy of the constants."""
     captured: dict[Value, None] = {}
     for region in regions:
-        b, copies = Builder.at_start(region.entry), {}
+        copies = {}
         for value in region.captured_values():
             if value.op is not None and value.op.spec.constant:
-                copies[value] = b.clone(value.op).result
+                copies[value] = Builder.at_start(region.entry).clone(value.op).result
             else:
                 captured[value] = None
         for op in region.walk() if copies else ():
@@ -121,11 +122,12 @@ def _convert_if(op: Operation, outliner: _Outliner) -> Operation:
     if first and second and first[1] == second[1]:
         branches, passed = [first[0], second[0]], first[1]
     else:
-        passed, stem = _captured_values(op.regions), outliner.stem(op)
-        branches = [
-            outliner.outline(region, op.attributes.get(key) or f"{stem}_{role}", passed)
-            for region, (role, key) in zip(op.regions, _BRANCH_NAMES.items(), strict=True)
-        ]
+        passed, branches = _captured_values(op.regions), []
+        wished = [op.attributes.get(f"_{role}_func_name") for role in _ROLES]
+        stem = "" if all(wished) else outliner.stem(op)
+        for region, role, wish in zip(op.regions, _ROLES, wished, strict=True):
+            name = outliner.numbered(wish) if wish else f"{stem}_{role}"
+            branches.append(outliner.outline(region, name, passed))
     (condition,) = op.operands
     if to_bool := condition.defined_by("tf.ToBool"):
         (condition,) = to_bool.operands
