@@ -77,6 +77,8 @@ def _verify_terminated(op: Operation, block: Block) -> None:
     if block.last is None:
         raise op.error("has an empty block, which needs a terminator at least")
     if block.last.spec.registered and not block.last.spec.terminator:
+        for each in block:  # As in MLIR, a fault of an op comes first.
+            _verify_op(each)
         raise error_at(
             block.last.location,
             f"a block of '{op.name}' ends with '{block.last.name}', which is not a terminator",

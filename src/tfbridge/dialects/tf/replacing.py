@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tfbridge.dialects.tf.calls import copy_placement
-from tfbridge.dialects.tf.types import refine, string
-from tfbridge.ir import Attribute, Builder, DenseElements, Dim, Operation, TensorType, Type, Value
+from tfbridge.dialects.tf.types import refine, shapes_compatible, string
+from tfbridge.ir import Attribute, Builder, DenseElements, Dim, Operation, Type, Value
 
 
 def derive(
@@ -39,7 +39,8 @@ def integer_constant(values: Dim | Sequence[Dim], result: Value) -> DenseElement
     most = np.iinfo(result.type.dtype).max
     if any(each is None or each > most for each in array.flat):
         return None
-    return DenseElements(array, TensorType(array.shape, result.type.element))
+    fits = shapes_compatible(array.shape, result.type.shape)
+    return DenseElements(array, result.type.with_shape(array.shape)) if fits else None
 
 
 def zero_of(element: Type) -> bytes | int:

@@ -95,8 +95,7 @@ def _gather(
 
 @canonicalizer("tf.Gather")
 def _gather_to_v2(op: Operation, b: Rewriter) -> Rewrite:
-    axis = constant(b, 0, op.operands[1].type.element)
-    return derive(b, op, "tf.GatherV2", [*op.operands, axis], batch_dims=0).result
+    return derive(b, op, "tf.GatherV2", [*op.operands, constant(b, 0)], batch_dims=0).result
 
 
 def index_depth(tensor: Shape, indices: Shape) -> int | None:

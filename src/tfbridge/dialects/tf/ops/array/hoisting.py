@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.dimensions import CONSTANTS, known_int
 from tfbridge.dialects.tf.op_defs import op_def
@@ -28,10 +29,11 @@ def _apply_before_unpack(op: Operation, b: Rewriter) -> Rewrite:
         return None
     if any(user.result.type is not user.operands[0].type for user in users):
         return b.decline("a user changes the type")
-    op.set_operand(0, derive(b, op, name, [x], [x.type]).result)
+    whole = derive(b, op, name, [x], [x.type])
+    parts = derive(b, op, "tf.Unpack", whole.results, axis=attribute(op, "axis"))
     for user in users:
         user.replace(user.operands[:])
-    return True
+    return parts.results
 
 
 @canonicalizer("tf.ConcatV2")

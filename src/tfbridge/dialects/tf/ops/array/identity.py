@@ -77,7 +77,7 @@ def _ensure_shape(x: Array, *, shape: Shape) -> Array:
 def _drop_proven_check(op: Operation) -> Value | None:
     (x,), wanted = op.operands, attribute(op, "shape").shape
     shape = x.type.shape
-    if shape is None or not shapes_compatible(shape, wanted):
+    if shape is None or wanted is None or not shapes_compatible(shape, wanted):
         return None
     return stand_in(op, x) if refine_shape(shape, wanted) == shape else None
 

@@ -18,7 +18,19 @@ from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.identity import like_first_operand
 from tfbridge.dialects.tf.replacing import stand_in
-from tfbridge.ir import Array, Operation, Value, folder
+from tfbridge.ir import (
+    Array,
+    ComplexType,
+    IntegerType,
+    Operation,
+    Type,
+    Value,
+    bf16,
+    f16,
+    f32,
+    f64,
+    folder,
+)
 
 shape_rule("tf.Reverse", "tf.ReverseV2", "tf.ReverseSequence", "tf.Roll")(like_first_operand)
 
@@ -68,16 +80,23 @@ def _constant_permutation(op: Operation) -> list[int] | None:
         return None
 
 
+def _is_ordinary(element: Type) -> bool:
+    """Whether every device can transpose it."""
+    if isinstance(element, IntegerType):
+        return element.width not in (2, 4)
+    return isinstance(element, ComplexType) or element in (f16, bf16, f32, f64)
+
+
 @folder("tf.Transpose")
 def _drop_idle_transposes(op: Operation) -> Value | None:
     x = op.operands[0]
     if (outer := _constant_permutation(op)) is None:
         return None
     if outer == sorted(outer):
-        return stand_in(op, x)
+        return x if x.type is op.result.type else None
     first = x.defined_by("tf.Transpose")
     # In different blocks they may be on different devices, with the layout changed on purpose.
-    if first is None or first.parent is not op.parent:
+    if first is None or (first.parent is not op.parent and _is_ordinary(x.type.element)):
         return None
     inner = _constant_permutation(first)
     if inner is None or len(inner) != len(outer) or [inner[a] for a in outer] != sorted(outer):

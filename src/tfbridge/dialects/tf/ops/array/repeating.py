@@ -26,14 +26,12 @@ from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.replacing import stand_in
 from tfbridge.ir import (
     Array,
-    DenseElements,
     Operation,
     Rewrite,
     Rewriter,
     Shape,
     Value,
     canonicalizer,
-    constant_attribute,
     folder,
 )
 
@@ -123,17 +121,6 @@ def _broadcast_to_rule(op: Operation, known: Known) -> Inferred:
 @evaluator("tf.BroadcastTo")
 def _broadcast_to(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, vector_of(shape, "a shape operand"))
-
-
-@folder("tf.BroadcastTo")
-def _broadcast_splat(op: Operation) -> DenseElements | None:
-    value, type = constant_attribute(op.operands[0]), op.result.type
-    if not (type.is_static and isinstance(value, DenseElements) and value.is_splat):
-        return None
-    try:
-        return DenseElements(np.broadcast_to(value.array, type.dims).flat[:1].reshape(()), type)
-    except ValueError:
-        return None
 
 
 def _broadcast(first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:

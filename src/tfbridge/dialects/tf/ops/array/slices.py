@@ -94,7 +94,7 @@ def _check_strided_slice(op: Operation) -> None:
     _bound_count(op.operands[1:4], CONSTANTS)
     if 0 in (constant_ints(op.operands[3]) or ()):
         raise Invalid("has a stride of 0")
-    if attribute(op, "ellipsis_mask").bit_count() > 1:
+    if (mask := attribute(op, "ellipsis_mask")) & (mask - 1):
         raise Invalid("has more than one ellipsis")
 
 

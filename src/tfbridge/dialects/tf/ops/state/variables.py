@@ -2,7 +2,7 @@
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import checks, merged
+from tfbridge.dialects.tf.dimensions import check_rank, checks, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.gathering import gathered, gathered_nd
 from tfbridge.dialects.tf.ops.array.identity import as_stated, like_first_operand, stated_shape
@@ -81,6 +81,7 @@ def _check_variable_shape(op: Operation) -> None:
     held = type.element.subtypes if isinstance(type.element, HandleType) else ()
     if len(held) > 1:
         raise Invalid(f"measures one tensor, but its handle names {len(held)}")
+    check_rank(op.result.type.shape, "a result", 1)
     if held:
         check_shape_vector(op, held[0], op.result)
 
