@@ -44,8 +44,8 @@ def _diag_rule(op: Operation, known: Known) -> Shape:
 def _diag_part_rule(op: Operation, known: Known) -> Shape:
     if (shape := op.operands[0].type.shape) is None:
         return None
-    if not shape or len(shape) % 2:
-        raise Invalid(f"needs an input of rank 2, 4 or more, but its shape is {spell(shape)}")
+    if len(shape) % 2:
+        raise Invalid(f"needs an input of even rank, but its shape is {spell(shape)}")
     half = len(shape) // 2
     return merged(shape[half:], shape[:half], "the last dimensions")
 

@@ -121,5 +121,7 @@ def _gather_nd_rule(op: Operation, known: Known) -> Inferred:
 def _gather_nd(params: Array, indices: Array) -> Array:
     check_least_rank(params.shape, "params", 1)
     shape = affordable(gathered_nd(params.shape, indices.shape))
+    if not params.size and math.prod(indices.shape[:-1]):
+        raise Invalid("gathers from an empty tensor")
     check_indices(indices, params.shape[: indices.shape[-1]])
     return np.broadcast_to(params[*np.moveaxis(indices, -1, 0), ...], shape)

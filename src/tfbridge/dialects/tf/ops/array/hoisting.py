@@ -1,6 +1,6 @@
 """Patterns that turn an elementwise op on each of many parts into one op on the whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.building import constant
@@ -13,9 +13,9 @@ from tfbridge.ir import FloatType, Operation, Rewrite, Rewriter, Value, canonica
 _NEUTRAL = {"tf.Sub": 0, "tf.Mul": 1, "tf.RealDiv": 1}
 
 
-def _kind(ops: Sequence[Operation | None], trait: str) -> str | None:
-    """The name that all the ops share, if it has the trait."""
-    first = ops[0] if ops else None
+def _kind(ops: Iterator[Operation | None], trait: str) -> str | None:
+    """The name that all the ops share, if it has the trait. It stops at the first that differs."""
+    first = next(ops, None)
     definition = op_def(first.name) if first and first.spec.dialect == "tf" else None
     if first is None or definition is None or not definition.has_trait(trait):
         return None
@@ -24,9 +24,9 @@ def _kind(ops: Sequence[Operation | None], trait: str) -> str | None:
 
 @canonicalizer("tf.Unpack")
 def _apply_before_unpack(op: Operation, b: Rewriter) -> Rewrite:
-    users, (x,) = op.users, op.operands
-    if (name := _kind(users, "CwiseUnary")) is None:
+    if (name := _kind((user for part in op.results for user in part.users), "CwiseUnary")) is None:
         return None
+    users, (x,) = op.users, op.operands
     if any(user.result.type is not user.operands[0].type for user in users):
         return b.decline("a user changes the type")
     whole = derive(b, op, name, [x], [x.type])
@@ -41,7 +41,7 @@ def _apply_binary_after_concat(op: Operation, b: Rewriter) -> Rewrite:
     """`concat(x * a, y * b)` is `concat(x, y) * [a, b]`, for columns and scalars."""
     *parts, axis_operand = op.operands
     axis = known_int(CONSTANTS, axis_operand)
-    name = _kind([part.op for part in parts[:1]], "CwiseBinary")
+    name = _kind((part.op for part in parts[:1]), "CwiseBinary")
     if name is None or axis is None or op.result.type.rank != axis + 1 or axis < 0:
         return None
     makers = [part.defined_by(name) for part in parts]
@@ -89,7 +89,7 @@ def _scalar_side(
 def _apply_unary_after_concat(op: Operation, b: Rewriter) -> Rewrite:
     *parts, axis = op.operands
     makers = [part.op for part in parts]
-    if (name := _kind(makers, "CwiseUnary")) is None:
+    if (name := _kind(iter(makers), "CwiseUnary")) is None:
         return None
     whole = derive(b, op, "tf.ConcatV2", [*(maker.operands[0] for maker in makers if maker), axis])
     return derive(b, op, name, whole.results).result

@@ -15,6 +15,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.array.slices import window
 from tfbridge.ir import Array, Operation, Shape
 
 _PADS = ("tf.Pad", "tf.PadV2", "tf.MirrorPad", "tf.MirrorPadGrad")
@@ -53,8 +54,7 @@ def _pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
         check_rank(value.shape, "a padding value", 0)
     zero = b"" if x.dtype == object else 0
     result = np.full(shape, np.asarray(zero if value is None else value, x.dtype))
-    rows = zip(paddings[:, 0].tolist(), x.shape, strict=True)
-    result[*(slice(before, before + size) for before, size in rows), ...] = x
+    window(result, paddings[:, 0].tolist(), x.shape)[...] = x
     return result
 
 

@@ -106,7 +106,8 @@ def _drop_idle_transposes(op: Operation) -> Value | None:
 
 @evaluator("tf.ReverseV2")
 def _reverse(x: Array, axis: Array) -> Array:
-    return np.flip(x, vector_of(axis, "axes")) if x.ndim else x
+    axes = vector_of(axis, "axes")
+    return np.flip(x, tuple(axes)) if axes else x
 
 
 @checks("tf.InvertPermutation")

@@ -17,7 +17,6 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     product,
     spell,
-    unknown_sizes,
     vector_of,
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
@@ -38,7 +37,8 @@ from tfbridge.ir import (
 
 def _tiled(shape: Shape, multiples: Shape) -> Shape:
     if shape is None or multiples is None:
-        return unknown_sizes(next((len(s) for s in (shape, multiples) if s is not None), None))
+        factors = multiples if shape is None else shape
+        return factors and tuple(product([factor, None]) for factor in factors)
     if len(shape) != len(multiples):
         raise Invalid(f"has {len(multiples)} multiples for an input of rank {len(shape)}")
     return tuple(map(product, zip(shape, multiples, strict=True)))

@@ -62,9 +62,14 @@ def _reshape_result(op: Operation, known: Known) -> Shape:
 
 @checks("tf.Reshape")
 def _check_reshape(op: Operation) -> None:
-    merged(op.result.type.shape, _reshape_result(op, CONSTANTS), "a result")
-    if op.result.type.is_static:
-        _reshaped(op.operands[0].type.shape, op.result.type.shape)
+    """Sizes that are all stated, and wrong, only matter if the op is reached."""
+    (x, sizes), result = op.operands, op.result.type
+    values = CONSTANTS.ints(sizes)
+    is_complete = values is not None and sizes.type.rank == 1 and -1 not in values
+    wanted = _requested(values or ()) if is_complete else _reshape_result(op, CONSTANTS)
+    merged(result.shape, wanted, "a result")
+    if result.is_static:
+        _reshaped(x.type.shape, result.shape)
 
 
 @shape_rule("tf.Reshape")

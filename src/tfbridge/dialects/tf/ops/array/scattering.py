@@ -48,8 +48,8 @@ def _places(shape: tuple[int, ...], indices: Array, updates: Array) -> tuple[Arr
     """The index for NumPy, in the plain case of a matrix of indices or more."""
     check_least_rank(indices.shape, "indices", 2)
     merged(updates.shape, gathered_nd(shape, indices.shape), "updates")
-    if not indices.shape[-1]:
-        raise Invalid("has indices into no dimension")
+    if not indices.shape[-1] or (indices.size and 0 in shape):
+        raise Invalid("has indices into no dimension, or into an empty tensor")
     check_indices(indices, shape[: indices.shape[-1]])
     return tuple(np.moveaxis(indices, -1, 0))
 

@@ -68,9 +68,15 @@ def _slice_rule(op: Operation, known: Known) -> Inferred:
 
 @evaluator("tf.Slice")
 def _slice(x: Array, begin: Array, size: Array) -> Array:
-    rows = list(zip(x.shape, vector_of(begin, "begin"), vector_of(size, "size"), strict=True))
-    sizes = static(tuple(_slice_size(*row) for row in rows))
-    return x[*(slice(row[1], row[1] + count) for row, count in zip(rows, sizes, strict=True)), ...]
+    starts, stated = vector_of(begin, "begin"), vector_of(size, "size")
+    sizes = static(tuple(_slice_size(*row) for row in zip(x.shape, starts, stated, strict=True)))
+    return window(x, starts, sizes)
+
+
+def window(x: Array, starts: Sequence[int], sizes: Sequence[int]) -> Array:
+    """A view, even of a scalar."""
+    slices = tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
+    return x[slices] if slices else x
 
 
 def _bound_count(bounds: Sequence[Value], known: Known) -> int | None:

@@ -21,9 +21,9 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.identity import as_stated, like_first_operand, stated_shape
 from tfbridge.dialects.tf.ops.array.measuring import scalars
-from tfbridge.dialects.tf.types import is_resource, refine
+from tfbridge.dialects.tf.types import HandleType, is_resource, refine, without_ref
 from tfbridge.errors import plural
-from tfbridge.ir import Operation, Shape, Value
+from tfbridge.ir import Operation, Shape, Type, Value
 
 shape_rule(
     *("tf.CollectiveReduce", "tf.CollectiveReduceV2", "tf.CollectiveReduceV3"),
@@ -35,7 +35,7 @@ shape_rule("tf.CollectiveBcastSend", "tf.CollectiveBcastRecv")(as_stated)
 shape_rule("tf.XlaReplicaId", "tf.TPUCompilationResult", "tf.CollectiveAssignGroupV2")(scalars)
 
 
-def _shared_type(values: Sequence[Value]) -> Inferred:
+def _shared_type(values: Sequence[Value]) -> Type:
     if not values:
         raise Invalid("needs one input or more")
     shared = values[0].type
@@ -43,12 +43,13 @@ def _shared_type(values: Sequence[Value]) -> Inferred:
         if (refined := refine(shared, value.type)) is None:
             raise Invalid(f"needs inputs of one type, but has {shared} and {value.type}")
         shared = refined
-    return shared if is_resource(shared) else shared.shape
+    return shared
 
 
 @shape_rule("tf.TPUReplicatedInput")
 def _replicated_input_rule(op: Operation, known: Known) -> Inferred:
-    return _shared_type(op.operands)
+    shared = without_ref(_shared_type(op.operands))
+    return shared if isinstance(shared.element, HandleType) else shared.shape
 
 
 @shape_rule("tf.TPUReplicatedOutput")
@@ -79,8 +80,9 @@ def _check_partitioned_input(op: Operation) -> None:
 
 @shape_rule("tf.TPUPartitionedInput", "tf.TPUPartitionedInputV2")
 def _partitioned_input_rule(op: Operation, known: Known) -> Shape:
-    if not isinstance(shape := _shared_type(op.operands), tuple):
-        return shape and shape.shape  # Of handles it is what they hold that grows.
+    shared = _shared_type(op.operands)
+    if (shape := shared.shape) is None or is_resource(shared):
+        return shape  # Of handles it is what they hold that grows.
     parts = _partitions(op, len(shape), len(op.operands))
     return tuple(map(product, zip(shape, parts, strict=True)))
 
