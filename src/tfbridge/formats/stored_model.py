@@ -132,6 +132,15 @@ class StoredModel:
         """Of `node:0`. Only nodes that declare a shape, such as placeholders, give one."""
         return self.session.tensor_type(name, custom_op)
 
+    def whole_graph(self) -> StoredSignature:
+        """For a graph with no signatures: from its placeholders to the results nothing uses."""
+        session = self.session
+        feeds, fetches = (
+            {name: TensorInfo(name, session.tensor_type(name)) for name in names}
+            for names in session.loose_ends()
+        )
+        return StoredSignature(feeds, fetches)
+
     def op_counts(self) -> Counter[str]:
         """Over the graph and its whole library, whether or not any signature reaches them."""
         graph = self.session.graph

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import OpFunction
-from tfbridge.ir import Capability, Operation
+from tfbridge.dialects.tf.types import element_of
+from tfbridge.errors import Error
+from tfbridge.ir import Attribute, Capability, Operation, Type
 from tfbridge.ir.loading import import_submodules
 
 if TYPE_CHECKING:
@@ -16,15 +18,20 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+TARGET_PLATFORM = Capability("target platform", "cpu")
+"""Where the program will run: "cpu", "gpu" or "tpu". Only a carried module depends on it."""
+
 _BUILT_IN = "tfbridge.legalize.kernels"
 _kernels: dict[str, OpFunction] = {}
 _user_kernels: dict[str, OpFunction] = {}
+_declared_results: dict[str, Sequence[Any]] = {}
 
 
 def kernel(
     *op_types: str,
     ignores: Collection[str] = (),
     also_constant: Callable[[Operation], list[int]] | None = None,
+    results: Sequence[Any] = ("T",),
 ) -> Callable[[F], F]:
     """Registers a JAX function as the meaning of an op type, such as `"Bucketize"`.
 
@@ -32,6 +39,9 @@ def kernel(
     array. Attributes are keyword-only, and a function attribute comes as a callable that returns
     a list. An op with an attribute that the function neither takes nor `ignores` is refused.
     Beside those `Const` operands, `also_constant` may number more for a given op.
+
+    For a custom op, which no table describes, `results` gives each result's dtype, or the name of
+    the attribute that holds it.
     """
 
     def register(function: F) -> F:
@@ -41,6 +51,7 @@ def kernel(
             assert not (is_built_in and name in _kernels), f"{name} has two kernels"
             registry = _kernels if is_built_in else _user_kernels
             registry[name] = OpFunction(function, ignores, also_constant=also_constant)
+            _declared_results[op_type] = results
         return function
 
     return register
@@ -59,6 +70,20 @@ def user_kernels() -> dict[str, OpFunction]:
 def find_kernel(name: str) -> OpFunction | None:
     """A user's kernel goes before ours."""
     return _user_kernels.get(name) or built_in_kernels().get(name)
+
+
+def custom_op_results(op_type: str, attributes: Mapping[str, Attribute]) -> list[Type] | None:
+    """The element types that a user's kernel declares for a node of a custom op."""
+    if f"tf.{op_type}" not in _user_kernels:
+        return None
+    declared = _declared_results[op_type]
+    for name in declared:
+        if isinstance(name, str) and not isinstance(attributes.get(name), Type):
+            raise Error(
+                f"the custom op {op_type} has no type attribute '{name}'; "
+                f'give its dtypes, as in kernel("{op_type}", results=[numpy.float32])'
+            )
+    return [attributes[each] if isinstance(each, str) else element_of(each) for each in declared]
 
 
 class Check(NamedTuple):

@@ -26,7 +26,7 @@ from tfbridge.ir import (
     symbol_uses,
 )
 from tfbridge.legalize.interpreter import call_kernel
-from tfbridge.legalize.kernel_registry import Check, collecting_checks
+from tfbridge.legalize.kernel_registry import TARGET_PLATFORM, Check, collecting_checks
 from tfbridge.legalize.real_mlir import flattened_main, from_real
 
 # JAX calls LAPACK and the like for other platforms; for this one it writes plain StableHLO.
@@ -98,7 +98,8 @@ def _key(
     callees = tuple(str(lookup_symbol(op, reference)) for _, reference in symbol_uses(op))
     values = tuple(DenseElements(array, types[number]) for number, array in constants.items())
     elements = tuple(type.element for type in op.result_types)
-    return op.name, kernel, attribute_key(attributes), callees, tuple(types), values, elements
+    use = op.name, attribute_key(attributes), callees, tuple(types), values, elements
+    return kernel, TARGET_PLATFORM.get(), use
 
 
 def _trace(

@@ -47,11 +47,10 @@ def tune(*, platform: str = "") -> list[str]:
 
 
 @pipeline("tfbridge-lower")
-def lower(*, prefer_tf2xla: bool = False, checks: bool = True) -> list[str]:
+def lower(*, prefer_tf2xla: bool = False, keep_checks: bool = False) -> list[str]:
     """Lowers to what XLA compiles. CHLO's special functions stay, as XLA has its own for them."""
-    options = f"prefer-tf2xla={prefer_tf2xla} keep-checks={checks}"
+    options = f"prefer-tf2xla={prefer_tf2xla} keep-checks={keep_checks}"
     return [
         f"xla-legalize-tf{{use-tf2xla-fallback legalize-chlo=false {options}}}",
         "tfbridge-expand-broadcasts",
-        "tfbridge-checks-to-status",
     ]

@@ -15,6 +15,7 @@ from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.ir import (
     Array,
     Builder,
@@ -27,6 +28,7 @@ from tfbridge.ir import (
 )
 from tfbridge.ir.pass_manager import PassManager, parse_pipeline, paused_collection
 from tfbridge.ir.passes import Pass
+from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.passes.checks_to_status import CHECKS
 from tfbridge.legalize.services import constant_operands, kernel_services
 from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
@@ -103,9 +105,10 @@ def specialize(
     values: Sequence[TensorType | DenseElements],
     options: Options,
     tune_for: str,
+    with_status: bool = True,
 ) -> Specialized:
     """`values` has a type for each argument, or the contents of a static one."""
-    with paused_collection(), kernel_services():
+    with paused_collection(), kernel_services(), TARGET_PLATFORM.provided(options.device):
         announce("inferring shapes")
         module = flattened.module.clone()
         main = main_of(module)
@@ -116,14 +119,14 @@ def specialize(
         _run(module, f"tfbridge-tune{{platform={tune_for}}}")
         preparation = _take_preparation(module)
         announce("lowering to StableHLO")
-        choices = f"prefer-tf2xla={options.prefer_tf2xla} checks={options.checks}"
+        choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
         _run(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+        checks = _settle_checks(main, with_status)
     func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
     used = [
         Argument("derived", each[DERIVED]) if DERIVED in each else arguments[each[_ORIGIN]]
         for each in func.argument_attributes(main)
     ]
-    checks = next((each[CHECKS] for each in func.result_attributes(main) if CHECKS in each), ())
     func.set_argument_attributes(main, ())
     func.set_result_attributes(main, ())
     main.attributes = {name: each for name, each in main.attributes.items() if "." not in name}
@@ -170,6 +173,18 @@ def _lift_constants(main: Operation, arguments: list[Argument]) -> dict[str, Arr
 
 def _decides_a_shape(constant: Operation) -> bool:
     return any(number in constant_operands(user) for user, number in constant.result.uses)
+
+
+def _settle_checks(main: Operation, with_status: bool) -> Sequence[Sequence[str]]:
+    """Where each check is, and its message. They become the status result, or else are dropped."""
+    if with_status:
+        _run(main, "tfbridge-checks-to-status")
+        return next((each[CHECKS] for each in func.result_attributes(main) if CHECKS in each), ())
+    checks = [(op.location.describe(), op.attributes["message"]) for op in main.walk(CHECK)]
+    for op in main.walk(CHECK):
+        op.erase()
+    erase_dead_ops(main)
+    return checks
 
 
 def _take_preparation(module: Operation) -> str:

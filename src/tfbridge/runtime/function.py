@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
@@ -55,7 +54,7 @@ class Function:
         self, context: Context, identity: object, import_module: Callable[[], Operation]
     ) -> None:
         """The `repr` of `identity` must differ whenever the imported module would."""
-        self._context = context
+        self.context = context
         self._store = context.weights.store
         self._identity = identity
         self._import_module = import_module
@@ -86,7 +85,7 @@ class Function:
 
     @cached_property
     def _key(self) -> str:
-        return digest(source_digest(), self._identity, self._context.options)
+        return digest(source_digest(), self._identity, self.context.options)
 
     @cached_property
     def interface(self) -> Interface:
@@ -104,7 +103,7 @@ class Function:
             value = inputs[int(argument.name)]
         else:
             if self._store.type(argument.name) is None:
-                self._context.initialize()
+                self.context.initialize()
             held = (self._store.on_host if argument.is_static else self._store.type)(argument.name)
             if held is None:
                 raise Error(
@@ -134,10 +133,10 @@ class Function:
         from tfbridge.runtime import xla
         from tfbridge.runtime.program import Program
 
-        device = self._context.device
+        device = self.context.device
         key = digest(self._key, xla.describe(device), [_spell(each) for each in bindings])
         plan, executable = self._load(key) or self._compile(key, bindings)
-        return Program(executable, plan, self.interface.updates, self._context.weights, device)
+        return Program(executable, plan, self.interface.updates, self.context.weights, device)
 
     def _load(self, key: str) -> tuple[Plan, Any] | None:
         from tfbridge.runtime import xla
@@ -145,30 +144,29 @@ class Function:
         if (entry := self._stored(key)) is None:
             return None
         plan = Plan.from_json(entry.manifest)
-        if not self._context.weights.has_constants(plan.constants):
+        if not self.context.weights.has_constants(plan.constants):
             if (held := self._stored(digest(plan.constants))) is None:
                 return None
             rows = zip(plan.constants, held.manifest, held.blobs, strict=True)
-            self._context.weights.add_constants(
+            self.context.weights.add_constants(
                 {
                     name: np.frombuffer(data, dtype_named(dtype)).reshape(dims)
                     for name, (dtype, dims), data in rows
                 }
             )
-        executable = xla.deserialize(entry.blobs[0], self._context.device)
+        executable = xla.deserialize(entry.blobs[0], self.context.device)
         return None if executable is None else (plan, executable)
 
     def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
         from tfbridge.runtime import xla
-        from tfbridge.runtime.compiler import main_of, specialize
+        from tfbridge.runtime.compiler import specialize
 
-        context = self._context
+        context = self.context
         options = context.options
         module, plan, constants = specialize(self.flattened, bindings, options, options.device)
         announce("compiling with XLA")
         donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
-        signature = func.function_type(main_of(module))
-        executable = xla.compile_module(module, signature, donated, context.device)
+        executable = xla.compile_module(module, donated, context.device)
         if constants and self._stored(digest(plan.constants)) is None:
             arrays = [constants[name] for name in plan.constants]
             layout = [(array.dtype.name, array.shape) for array in arrays]
@@ -181,11 +179,11 @@ class Function:
     # A user's kernel may depend on anything in the process, which no key could cover.
 
     def _stored(self, key: str) -> Entry | None:
-        return None if user_kernels() else self._context.cache.get(key)
+        return None if user_kernels() else self.context.cache.get(key)
 
     def _keep(self, key: str, entry: Entry) -> None:
         if not user_kernels():
-            self._context.cache.put(key, entry)
+            self.context.cache.put(key, entry)
 
 
 def _spell(binding: Binding) -> object:

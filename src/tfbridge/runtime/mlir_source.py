@@ -16,6 +16,7 @@ from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
+from tfbridge.formats.importing import CustomOp
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import (
     Array,
@@ -112,11 +113,18 @@ class MlirSource:
             raise Error(f"'{name}' is not among the {role} of the module's functions{hint}")
         return port
 
-    def tensor_type(self, name: str) -> TensorType:
+    def whole_graph(self) -> StoredSignature:
+        raise Error("the module has no public or exported function to run")
+
+    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         return self._port(name, self._fetches | self._feeds, "inputs and outputs").type
 
     def import_graph(
-        self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+        custom_op: CustomOp | None = None,
     ) -> Operation:
         """A new `@main` that calls each function which the fetches and targets name."""
         module = self._module.clone()

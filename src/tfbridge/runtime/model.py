@@ -16,9 +16,11 @@ from tfbridge.runtime.cache import DiskCache
 from tfbridge.runtime.function import Context, Function
 from tfbridge.runtime.inputs import as_tensor, spell_type
 from tfbridge.runtime.options import Options
-from tfbridge.runtime.sources import Source, open_source
+from tfbridge.runtime.sources import Source, import_function, open_source, tensor_info
 from tfbridge.runtime.variables import Store, UnknownName, Variables
 from tfbridge.runtime.weights import Weights
+
+DEFAULT_SIGNATURE = "serving_default"
 
 
 def load(
@@ -63,14 +65,25 @@ class Model:
             for names in (feeds, fetches, targets)
         )
         for name in fetches:
-            self._source.tensor_type(name)
-        types = [(f"the feed '{name}'", self._source.tensor_type(name)) for name in feeds]
+            tensor_info(self._source, name)
+        types = [(f"the feed '{name}'", tensor_info(self._source, name).type) for name in feeds]
         return PrunedFunction(self._function(feeds, fetches, targets), types)
+
+    def _cut(self, feeds: Sequence[str] | None, fetches: Sequence[str] | None) -> Signature:
+        """A signature between tensors. A side that is not given is that of the model as a whole."""
+        sides = []
+        for names, side in ((feeds, "inputs"), (fetches, "outputs")):
+            if names is None:
+                default = self._source.signatures.get(DEFAULT_SIGNATURE)
+                sides.append(getattr(default or self._source.whole_graph(), side))
+            else:
+                sides.append({name: tensor_info(self._source, name) for name in names if name})
+        return Signature("(graph)", StoredSignature(sides[0], sides[1]), self)
 
     def _function(self, *names: Sequence[str]) -> Function:
         key = tuple(map(tuple, names))
         if key not in self._functions:
-            import_module = partial(self._source.import_graph, *key)
+            import_module = partial(import_function, self._source, *key)
             self._functions[key] = Function(
                 self._context, (self._source.digest, key), import_module
             )
@@ -113,6 +126,9 @@ class Signature:
 
     def __init__(self, name: str, stored: StoredSignature, model: Model) -> None:
         self.name = name
+        self.inputs = {key: each.type for key, each in stored.inputs.items()}
+        """Each has a `shape`, with None for a size that may vary, and a `dtype`."""
+        self.outputs = {key: each.type for key, each in stored.outputs.items()}
         self._stored = stored
         self._function = model._function(
             [each.tensor for each in stored.inputs.values()],

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from tfbridge.files import PathLike
-from tfbridge.formats.stored_model import StoredSignature, open_model
+from tfbridge.formats.importing import CustomOp
+from tfbridge.formats.stored_model import StoredSignature, TensorInfo, open_model
 from tfbridge.ir import Array, Operation, TensorType
+from tfbridge.legalize.kernel_registry import custom_op_results
 
 _MLIR_START = re.compile(rb'(?:\s|//.*\n|\xef\xbb\xbf)*(?:"?(?:builtin\.)?module\b|"?func[. ])')
 _HEAD_BYTES = 4096
@@ -37,9 +39,14 @@ class Source(Protocol):
     def initializers(self) -> Sequence[str]: ...
     @property
     def variables(self) -> Mapping[str, SourceVariable]: ...
-    def tensor_type(self, name: str) -> TensorType: ...
+    def whole_graph(self) -> StoredSignature: ...
+    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType: ...
     def import_graph(
-        self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+        custom_op: CustomOp | None = None,
     ) -> Operation: ...
     def read_variables(self, prefix: PathLike) -> dict[str, Array]: ...
     def write_variables(self, prefix: PathLike, values: Mapping[str, Array]) -> None: ...
@@ -51,6 +58,16 @@ def open_source(path: PathLike, tags: str | Iterable[str] | None = None) -> Sour
 
         return MlirSource(Path(path))
     return open_model(path, tags)
+
+
+def import_function(
+    source: Source, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+) -> Operation:
+    return source.import_graph(feeds, fetches, targets, custom_op_results)
+
+
+def tensor_info(source: Source, name: str) -> TensorInfo:
+    return TensorInfo(name, source.tensor_type(name, custom_op_results))
 
 
 def _is_mlir(path: Path) -> bool:

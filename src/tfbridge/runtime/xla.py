@@ -13,13 +13,11 @@ import jax
 import jaxlib.version
 import numpy as np
 from jax.experimental import serialize_executable
-from jax.extend.core import Primitive
 from jax.extend.mlir import ir as mlir_ir
-from jax.interpreters import mlir
 
 from tfbridge.errors import Error
-from tfbridge.ir import Array, FunctionType, to_text
-from tfbridge.ir import Operation as Module
+from tfbridge.ir import Array, Operation, lookup_symbol
+from tfbridge.legalize.module_call import call_module
 from tfbridge.runtime.cache import processor_features
 
 Device = Any
@@ -27,25 +25,7 @@ Executable = Callable[..., Sequence[jax.Array]]
 
 # XLA takes over a host buffer with this alignment, where it would copy any other.
 _ALIGNMENT = 64
-
-_module_p = Primitive("tfbridge_module")
-_module_p.multiple_results = True
-
-
-def _result_types(*_: Any, text: str, signature: FunctionType) -> list[Any]:
-    return [jax.core.ShapedArray(type.dims, type.dtype) for type in signature.results]
-
-
-def _call_module(ctx: Any, *arguments: Any, text: str, signature: FunctionType) -> Any:
-    context, module = ctx.module_context, mlir_ir.Module.parse(text)
-    types = mlir_ir.SymbolTable(module.operation)["main"].type.results  # type: ignore[attr-defined]
-    name = mlir.merge_mlir_modules(context.module, "model", module, context.symbol_table)
-    callee: dict[str, Any] = {"callee": mlir_ir.FlatSymbolRefAttr.get(name)}
-    return mlir_ir.Operation.create("func.call", types, list(arguments), callee).results
-
-
-_module_p.def_abstract_eval(_result_types)
-mlir.register_lowering(_module_p, _call_module)
+_CUSTOM_CALL = "stablehlo.custom_call"
 
 
 def find_device(kind: str) -> Device:
@@ -71,21 +51,29 @@ def xla_faults(doing: str) -> Iterator[None]:
         raise Error(f"XLA failed while {doing}: {str(error)[:1000]}") from error
 
 
-def compile_module(
-    module: Module, signature: FunctionType, donated: Sequence[int], device: Device
-) -> Executable:
+def compile_module(module: Operation, donated: Sequence[int], device: Device) -> Executable:
     """The buffers of the `donated` arguments may be reused for results."""
-    text = to_text(module, generic=True)
+    entry = lookup_symbol(module, "main")
+    assert entry is not None
+    if any("lapack_" in op.attributes["call_target_name"] for op in module.walk(_CUSTOM_CALL)):
+        _load_lapack()
     sharding = jax.sharding.SingleDeviceSharding(device)
-    specs = [jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t in signature.inputs]
+    specs = [
+        jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t in entry.body.argument_types
+    ]
 
     def main(*arguments: jax.Array) -> Any:
-        return _module_p.bind(*arguments, text=text, signature=signature)
+        return call_module(module, arguments)
 
     staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=sharding)
     with jax.enable_x64(True), xla_faults("compiling"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")
         return staged.lower(*specs).compile()
+
+
+def _load_lapack() -> None:
+    """A module from jax2tf may call LAPACK, which JAX loads only when it lowers such a call."""
+    jax.jit(jax.lax.linalg.cholesky).trace(np.eye(2)).lower(lowering_platforms=("cpu",))
 
 
 def serialize(executable: Any) -> bytes | None:
@@ -97,6 +85,8 @@ def serialize(executable: Any) -> bytes | None:
 
 def deserialize(data: bytes, device: Device) -> Executable | None:
     payload, in_tree, out_tree = pickle.loads(data)
+    if b"lapack_" in payload:
+        _load_lapack()
     try:
         with jax.enable_x64(True):
             loaded: Executable = serialize_executable.deserialize_and_load(

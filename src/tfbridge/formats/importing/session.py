@@ -43,6 +43,25 @@ class Session:
             self.add_entry(importer, MAIN, typed, fetches, targets)
             return importer.finish()
 
+    def loose_ends(self) -> tuple[list[str], list[str]]:
+        """The placeholders; and the results of the nodes that depend on one and that none uses."""
+        nodes = self.nodes.reach(self.nodes.protos)
+        users: dict[str, list[str]] = {name: [] for name in nodes}
+        for node in nodes.values():
+            for source in (*(edge[0] for edge in node.inputs), *node.controls):
+                users[source].append(node.name)
+        feeds = [name for name in self.nodes.protos if nodes[name].op in _PLACEHOLDERS]
+        reached, pending = set(), list(feeds or nodes)
+        while pending:
+            if (name := pending.pop()) not in reached:
+                reached.add(name)
+                pending += users[name]
+        importer = self._running(None)
+        ends = [name for name in self.nodes.protos if name in reached and not users[name]]
+        counts = {name: len(importer.read_known(nodes[name]).result_types) for name in ends}
+        fetches = [f"{name}:{number}" for name in ends for number in range(counts[name])]
+        return [f"{name}:0" for name in feeds], fetches
+
     def add_entry(
         self,
         importer: Importer,

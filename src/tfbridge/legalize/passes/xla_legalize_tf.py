@@ -1,16 +1,20 @@
+from contextlib import AbstractContextManager
+
 from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, for_each, module_pass, run_pipeline
 from tfbridge.legalize.conversion import Conversion
+from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.passes.expand_broadcasts import expand_broadcasts
 
-DEVICE_TYPES = ("XLA_CPU_JIT", "XLA_GPU_JIT", "XLA_TPU_JIT")
+_PLATFORMS = {"XLA_CPU_JIT": "cpu", "XLA_GPU_JIT": "gpu", "XLA_TPU_JIT": "tpu"}
 _FUNCTIONAL_CONTROL_FLOW = ("tf.If", "tf.Case", "tf.While")
 
 
-def _check_device_type(device_type: str) -> None:
-    if device_type not in ("", "INVALID_DEVICE_TYPE", *DEVICE_TYPES):
-        raise Error(f"device-type is one of {', '.join(DEVICE_TYPES)}, not '{device_type}'")
+def _targeting(device_type: str) -> AbstractContextManager[None]:
+    if device_type not in ("", "INVALID_DEVICE_TYPE", *_PLATFORMS):
+        raise Error(f"device-type is one of {', '.join(_PLATFORMS)}, not '{device_type}'")
+    return TARGET_PLATFORM.provided(_PLATFORMS.get(device_type, TARGET_PLATFORM.get()))
 
 
 @module_pass("xla-legalize-tf")
@@ -26,17 +30,17 @@ def xla_legalize_tf(
 ) -> None:
     """Lowers `tf` ops to StableHLO, by native patterns and, if asked, by fallback kernels.
 
-    `prefer-tf2xla` tries kernels first, and does nothing unless the fallback is on. The output is
-    the same for every `device-type`. Assertions and checks of values are dropped, unless
+    `prefer-tf2xla` tries kernels first, and does nothing unless the fallback is on. `device-type`
+    picks the platform of an XlaCallModule. Assertions and checks of values are dropped, unless
     `keep-checks` leaves them as `tfbridge.check` ops.
     """
-    _check_device_type(device_type)
     if any(module.walk(*_FUNCTIONAL_CONTROL_FLOW)):
         run_pipeline(module, "tf-functional-control-flow-to-regions", verify_each=False)
     conversion = Conversion(
         fallback=use_tf2xla_fallback, prefer_fallback=prefer_tf2xla, keep_checks=keep_checks
     )
-    for_each(func.functions(module), conversion.convert)
+    with _targeting(device_type):
+        for_each(func.functions(module), conversion.convert)
     if not allow_partial_conversion and (error := conversion.leftover_error(module)):
         raise error
     if legalize_chlo:
@@ -55,5 +59,5 @@ def xla_legalize_tf_with_tf2xla(
 
     With no native patterns to compete with, `prefer-tf2xla` changes nothing.
     """
-    _check_device_type(device_type)
-    for_each(func.functions(module), Conversion(native=False, fallback=True).convert)
+    with _targeting(device_type):
+        for_each(func.functions(module), Conversion(native=False, fallback=True).convert)

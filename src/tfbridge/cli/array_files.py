@@ -1,0 +1,51 @@
+"""Arrays in NumPy's files. Nothing is ever unpickled."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from tfbridge import files
+from tfbridge.errors import Error
+from tfbridge.ir import Array
+
+_MAGIC = (b"\x93NUMPY", b"PK")
+
+
+def read_array(path: str, name: str) -> Array:
+    """A `.npy` file; or from a `.npz` file the array called `name`, or its only one."""
+    try:
+        with Path(path).open("rb") as file:
+            if not file.read(6).startswith(_MAGIC):
+                raise Error(f"{path} is not a .npy or .npz file; write one with numpy.save")
+            file.seek(0)
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            key = loaded.files[0] if len(loaded.files) == 1 else name
+            if key not in loaded.files:
+                raise Error(f"{path} has no array '{name}', only {', '.join(loaded.files)}")
+            return np.asarray(loaded[key])
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        if "pickle" in str(error):
+            raise Error(f"{path} holds Python objects; save it as numbers or strings") from None
+        raise Error(f"{path} is damaged or cut short: {error}") from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """As `numpy.savez` does, but under any names. Strings and narrow floats become NumPy's own."""
+    with files.replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, _storable(array), allow_pickle=False)
+
+
+def _storable(array: Array) -> Array:
+    if array.dtype == object:
+        return array.astype(bytes)
+    if array.dtype.isbuiltin == 2:  # One of ml_dtypes', which the format has no name for.
+        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    return array

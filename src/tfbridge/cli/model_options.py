@@ -1,0 +1,105 @@
+"""What the commands that take a model share."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tfbridge.cli import COMMANDS
+from tfbridge.errors import Error
+from tfbridge.runtime.model import DEFAULT_SIGNATURE, Model, Signature, load
+from tfbridge.runtime.options import DEVICES
+from tfbridge.runtime.progress import PROGRESS
+
+_ERASE_LINE = "\r\x1b[K"
+
+
+def model_parser(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"tfbridge {command}", description=COMMANDS[command])
+    parser.add_argument(
+        "model", type=Path, help="a SavedModel, MetaGraph, GraphDef or .mlir file", metavar="MODEL"
+    )
+    parser.add_argument("--tags", help="which graph of a SavedModel, such as serve,gpu")
+    return parser
+
+
+def add_function_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--signature", metavar="NAME", help=f"the signature (default: {DEFAULT_SIGNATURE})")
+    add("--inputs", metavar="TENSORS", help="instead, tensors to feed, such as x:0,y:0")
+    add("--outputs", metavar="TENSORS", help="and tensors to fetch")
+    add("--prefer-tf2xla", action="store_true", help="lower by kernels where there is a choice")
+
+
+def add_device_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=DEVICES, default="cpu")
+    parser.add_argument("--no-checks", action="store_true", help="drop run-time checks")
+
+
+def load_model(options: argparse.Namespace) -> Model:
+    return load(
+        options.model,
+        device=getattr(options, "device", "cpu"),
+        checks=not getattr(options, "no_checks", False),
+        prefer_tf2xla=options.prefer_tf2xla,
+        tags=options.tags,
+    )
+
+
+def chosen_function(model: Model, options: argparse.Namespace) -> Signature:
+    if options.signature is not None:
+        if options.inputs or options.outputs:
+            raise Error("give --signature, or --inputs and --outputs, but not both")
+        return model.signatures[options.signature]
+    if options.inputs or options.outputs or not model.signatures:
+        feeds, fetches = (
+            None if names is None else names.split(",")
+            for names in (options.inputs, options.outputs)
+        )
+        return model._cut(feeds, fetches)
+    only = next(iter(model.signatures)) if len(model.signatures) == 1 else DEFAULT_SIGNATURE
+    return model.signatures[only]
+
+
+def named_values(given: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:
+    """From `name=value` arguments. An only input needs no name, and a tensor no `:0`."""
+    found: dict[str, str] = {}
+    for argument in given:
+        name, equals, value = argument.partition("=")
+        if not equals and len(names) != 1:
+            raise Error(
+                f"write {flag} NAME={argument}, with one of {', '.join(names) or 'no name'}"
+            )
+        if not equals:
+            name, value = names[0], argument
+        name = f"{name}:0" if f"{name}:0" in names else name
+        if name not in names:
+            raise Error(f"there is no input '{name}'; the inputs are {', '.join(names) or 'none'}")
+        if name in found:
+            raise Error(f"{flag} gives '{name}' twice")
+        found[name] = value
+    return found
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[None]:
+    """On a terminal, one line says what is being done. It is gone by the end."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    start = time.monotonic()
+
+    def show(stage: str) -> None:
+        line = f"{_ERASE_LINE}[{time.monotonic() - start:4.1f} s] {stage}..."
+        print(line, end="", file=sys.stderr, flush=True)
+
+    try:
+        with PROGRESS.provided(show):
+            show("reading the model")
+            yield
+    finally:
+        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
