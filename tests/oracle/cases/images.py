@@ -97,7 +97,7 @@ def colours(op, rng):
         (f32(rng.random((2, 3, 4, 3))), 1.7 if op != "AdjustHue" else 0.7),
         (greys_and_primaries, -0.3),
         (normal(rng, (0, 2, 3)), 1),
-        (normal(rng, (2, 2, 4)), 1),
+        *([(normal(rng, (2, 2, 4)), 1)] if op in amount else []),
     ]:
         yield dict(images=images, **({amount[op]: f32(value)} if op in amount else {}))
 

@@ -62,7 +62,7 @@ def least_squares(op, rng):
         ((2, 5, 3), "d", True),
         ((2, 4), "D", True),
         ((3, 4), "d", False),
-        ((0, 2), "f", True),
+        ((0, 3, 2), "f", True),
     ]:
         a, b = normal(rng, shape, dtype), normal(rng, (*shape[:-1], 2), dtype)
         yield dict(matrix=a, rhs=b, l2_regularizer=np.float64(0.1), fast=fast)
@@ -86,6 +86,8 @@ def qrs(op, rng):
 
 def same_up_to_phase(ours, theirs, arguments):
     count = min(arguments["input"].shape[-2:])
+    if not arguments.get("compute_v", True) or not arguments.get("compute_uv", True):
+        ours, theirs = ours[:1], theirs[:1]  # TensorFlow leaves the others unwritten.
     for got, wanted in zip(ours, theirs, strict=True):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         tolerance = 1e4 * np.finfo(got.dtype).eps

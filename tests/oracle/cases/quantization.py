@@ -39,6 +39,8 @@ def round_trips(op, rng):
         ([0, 0, 0], [0, 0, 0], "f", dict(range_given=False, axis=0)),
         (1, -1, "f", dict(range_given=True)),
     ]:
+        if attributes.get("axis") == 1 and not op.endswith("3"):
+            continue  # TensorFlow's kernel cannot take a range for each slice.
         bounds = dict(input_min=np.array(low, dtype), input_max=np.array(high, dtype))
         bits = i32(5) if op.endswith("3") else 5
         yield dict(bounds, input=normal(rng, (3, 2, 5), dtype), num_bits=bits, **attributes)
@@ -81,7 +83,9 @@ def quantizing(op, rng):
 def dequantizing(op, rng):
     for mode, dtype, low, high, axis in RANGES:
         bounds = dict(min_range=f32(low), max_range=f32(high), axis=axis, narrow_range=axis == 1)
-        yield dict(bounds, input=quantized(rng, (9, 2), dtype), mode=mode)
+        x = quantized(rng, (9, 2), dtype)
+        # TensorFlow wants to know the rank if there is an axis.
+        yield dict(bounds, input=x if axis == -1 else x.view(x.dtype[0]).tolist(), mode=mode)
 
 
 def affine(rng, prefix="", axis=-1, size=(), limit=127):

@@ -83,6 +83,8 @@ def pools(op, rng):
         window = dict(ksize=[1, *taps, 1], strides=[1, *steps, 1])
         if op.endswith("V2"):
             window = {name: i32(each) for name, each in window.items()}
+        if batch == 0 and op in ("MaxPoolWithArgmax", "MaxPool3DGradGrad"):
+            continue  # TensorFlow's kernels cannot take an empty batch.
         x = normal(rng, (batch, *sizes, 2), "i").astype(dtype)
         yield x, (batch, *outputs, 2), dict(window, padding=padding)
 
@@ -136,12 +138,12 @@ def max_gradients(op, rng):
         yield dict(orig_input=x, orig_output=y, grad=gradient, **attributes)
 
 
-@cases("MaxPoolGradWithArgmax", "MaxPoolGradGradWithArgmax")
+@cases("MaxPoolGradWithArgmax")
 def argmax_gradients(op, rng):
     x, window = normal(rng, (2, 4, 4, 1)), [1, 2, 2, 1]
     for batched in (False, True):
         argmax = rng.integers(0, 16, (2, 2, 2, 1)) + batched * np.reshape([0, 16], (2, 1, 1, 1))
-        gradient = normal(rng, x.shape if "GradGrad" in op else argmax.shape)
+        gradient = normal(rng, argmax.shape)
         yield dict(
             input=x,
             grad=gradient,

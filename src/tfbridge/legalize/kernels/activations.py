@@ -85,7 +85,7 @@ def elu_grad(gradients: jax.Array, y: jax.Array) -> jax.Array:
 @kernel("SeluGrad")
 def selu_grad(gradients: jax.Array, y: jax.Array) -> jax.Array:
     expect_shape(gradients, y.shape, "gradients")
-    return gradients * jnp.where(y < 0, y + _SELU_SCALED_ALPHA, _SELU_SCALE)
+    return gradients * jnp.where(y >= 0, _SELU_SCALE, y + _SELU_SCALED_ALPHA)
 
 
 @kernel("SoftplusGrad")

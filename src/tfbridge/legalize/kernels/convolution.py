@@ -5,7 +5,6 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
@@ -123,35 +122,78 @@ def convolve_depthwise(
     )
 
 
-def _input_gradient(
-    forward: Convolve, layout: Layout, sizes: Const, filters: jax.Array, gradient: jax.Array
-) -> jax.Array:
-    """`sizes` may leave out the batch and the channels of a 2-D convolution."""
-    expect_rank(gradient, layout.rank, "a gradient")
-    expect_rank(filters, layout.rank, "a filter")
-    if sizes.shape == (2,) and layout.rank == 4:
-        shape = layout.arrange(gradient.shape[0], sizes_in(sizes, 2, "sizes"), filters.shape[-2])
-    else:
-        shape = sizes_in(sizes, layout.rank, "the input's sizes")
-    return pull_back(lambda x: forward(x, widened(filters)), shape, gradient)
+def _register_gradients(op_type: str, forward: Convolve) -> None:
+    """The gradients that are given their result's shape as an operand."""
+
+    @kernel(op_type.format("Input"))
+    def input_gradient(
+        sizes: Const,
+        filters: jax.Array,
+        gradient: jax.Array,
+        *,
+        strides: Ints,
+        padding: str,
+        data_format: str,
+        dilations: Ints,
+        explicit_paddings: Ints = (),
+    ) -> jax.Array:
+        """In two dimensions, `sizes` may leave out the batch and the channels."""
+        layout = Layout.of(data_format, len(data_format))
+        expect_rank(gradient, layout.rank, "a gradient")
+        expect_rank(filters, layout.rank, "a filter")
+        if sizes.shape == (2,) and layout.rank == 4:
+            spatial = sizes_in(sizes, 2, "the input's sizes")
+            shape = layout.arrange(gradient.shape[0], spatial, filters.shape[-2])
+        else:
+            shape = sizes_in(sizes, layout.rank, "the input's sizes")
+        linear = partial(
+            forward,
+            filters=widened(filters),
+            strides=strides,
+            padding=padding,
+            data_format=data_format,
+            dilations=dilations,
+            explicit_paddings=explicit_paddings,
+        )
+        return pull_back(linear, shape, gradient)
+
+    @kernel(op_type.format("Filter"))
+    def filter_gradient(
+        x: jax.Array,
+        sizes: Const,
+        gradient: jax.Array,
+        *,
+        strides: Ints,
+        padding: str,
+        data_format: str,
+        dilations: Ints,
+        explicit_paddings: Ints = (),
+    ) -> jax.Array:
+        linear = partial(
+            forward,
+            widened(x),
+            strides=strides,
+            padding=padding,
+            data_format=data_format,
+            dilations=dilations,
+            explicit_paddings=explicit_paddings,
+        )
+        return pull_back(linear, sizes_in(sizes, len(data_format), "the filter's sizes"), gradient)
 
 
-def _filter_gradient(
-    forward: Convolve, layout: Layout, x: jax.Array, sizes: Const, gradient: jax.Array
-) -> jax.Array:
-    shape = sizes_in(sizes, layout.rank, "the filter's sizes")
-    return pull_back(partial(forward, widened(x)), shape, gradient)
+_register_gradients("Conv2DBackprop{}", convolve)
+_register_gradients("Conv3DBackprop{}V2", convolve)
+_register_gradients("DepthwiseConv2dNativeBackprop{}", convolve_depthwise)
 
 
-def _register_gradient(
-    op_type: str, forward: Convolve, gradient_of: Convolve, shape_operand: int, is_sizes: bool
-) -> None:
-    """The operand at `shape_operand` gives the result's shape: as its value, or as its own."""
+def _register_gradient_like(op_type: str, operand: int) -> None:
+    """A gradient that is given the input and the filter, and takes the shape of one."""
 
-    def gradient(
-        first: jax.Array,
-        second: jax.Array,
-        backprop: jax.Array,
+    @kernel(op_type)
+    def gradient_like(
+        x: jax.Array,
+        filters: jax.Array,
+        gradient: jax.Array,
         *,
         strides: Ints,
         padding: str,
@@ -159,31 +201,19 @@ def _register_gradient(
         data_format: str = "NDHWC",
         explicit_paddings: Ints = (),
     ) -> jax.Array:
-        configured = partial(
-            forward,
-            strides=strides,
-            padding=padding,
-            dilations=dilations,
-            data_format=data_format,
-            explicit_paddings=explicit_paddings,
-        )
-        operands: list[object] = [first, second]
-        if not is_sizes:
-            operands[shape_operand] = np.array((first, second)[shape_operand].shape)
-        layout = Layout.of(data_format, len(data_format))
-        return gradient_of(configured, layout, *operands, backprop)
+        def linear(varied: jax.Array) -> jax.Array:
+            return convolve(
+                *((widened(x), varied) if operand else (varied, widened(filters))),
+                strides=strides,
+                padding=padding,
+                data_format=data_format,
+                dilations=dilations,
+                explicit_paddings=explicit_paddings,
+            )
 
-    if is_sizes:
-        gradient.__annotations__[("first", "second")[shape_operand]] = Const
-    kernel(op_type)(gradient)
+        return pull_back(linear, (x, filters)[operand].shape, gradient)
 
 
-for _op_type, _forward, _is_sizes in [
-    ("Conv2DBackprop{}", convolve, True),
-    ("Conv2DBackprop{}V2", convolve, False),
-    ("Conv3DBackprop{}", convolve, False),
-    ("Conv3DBackprop{}V2", convolve, True),
-    ("DepthwiseConv2dNativeBackprop{}", convolve_depthwise, True),
-]:
-    _register_gradient(_op_type.format("Input"), _forward, _input_gradient, 0, _is_sizes)
-    _register_gradient(_op_type.format("Filter"), _forward, _filter_gradient, 1, _is_sizes)
+for _op_type in ("Conv2DBackprop{}V2", "Conv3DBackprop{}"):
+    _register_gradient_like(_op_type.format("Input"), 0)
+    _register_gradient_like(_op_type.format("Filter"), 1)

@@ -25,7 +25,7 @@ def nonzero(x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, 1, x)
 
 
-def phase(x: jax.Array) -> jax.Array:
+def _phase(x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, 1, x / nonzero(jnp.abs(x)))
 
 
@@ -87,7 +87,7 @@ def _rotation(left: jax.Array, right: jax.Array, between: jax.Array) -> Triple:
     tangent = jnp.where(ratio < 0, -1, 1) / (jnp.abs(ratio) + jnp.hypot(1, ratio))
     tangent = jnp.where(needed, tangent, 0)
     cosine = 1 / jnp.sqrt(1 + tangent**2)
-    return cosine, tangent * cosine * phase(between), jnp.any(needed)
+    return cosine, tangent * cosine * _phase(between), jnp.any(needed)
 
 
 def _rotate_columns(x: jax.Array, cosine: jax.Array, sine: jax.Array) -> jax.Array:
@@ -180,7 +180,7 @@ def _tall_svd(a: jax.Array, full: bool) -> Triple:
     order = jnp.argsort(-values)
     # Dividing the columns by their lengths would fail where the rank falls short.
     u, r = qr(orthogonal[:, order], full)
-    u = u.at[:, : len(values)].multiply(phase(jnp.diagonal(r)))
+    u = u.at[:, : len(values)].multiply(_phase(jnp.diagonal(r)))
     return values[order] * scale, u, v[:, order]
 
 

@@ -18,7 +18,7 @@ from tfbridge.legalize.kernels.expectations import (
     expect_rank,
     expect_shape,
 )
-from tfbridge.legalize.kernels.factoring import Pair, Triple, nonzero, phase
+from tfbridge.legalize.kernels.factoring import Pair, Triple, nonzero
 from tfbridge.legalize.kernels.precision import adjoint_of, product, widened
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ def triangular_solve(a: jax.Array, b: jax.Array, *, lower: bool, adjoint: bool) 
 
 def _invertible_lu(a: jax.Array) -> Pair:
     factors, order, _ = _each_matrix(factoring.lu, a)
-    check(jnp.abs(_diagonals(factors)) > 0, "got a matrix that has no inverse")
+    check(_diagonals(factors) != 0, "got a matrix that has no inverse")
     return factors, order
 
 
@@ -142,16 +142,15 @@ def least_squares(a: jax.Array, b: jax.Array, regularizer: jax.Array, *, fast: b
 
 @kernel("LogMatrixDeterminant")
 def log_determinant(a: jax.Array) -> Pair:
-    """The sign and the logarithm. Where the latter is not finite, the sign is 0."""
+    """The sign, and the logarithm of the magnitude."""
     _expect_square(a)
     if a.size == 0:
         return jnp.ones(a.shape[:-2], a.dtype), jnp.zeros(a.shape[:-2], a.dtype)
     factors, _, sign = _each_matrix(factoring.lu, a)
     pivots = _diagonals(factors)
+    signs = pivots / nonzero(jnp.abs(pivots)) if jnp.iscomplexobj(a) else jnp.sign(pivots)
     logarithm = jnp.sum(jnp.log(jnp.abs(pivots)), axis=-1)
-    sign = jnp.where(jnp.isfinite(logarithm), sign * jnp.prod(phase(pivots), axis=-1), 0)
-    logarithm = jnp.where(jnp.isnan(logarithm), -jnp.inf, logarithm)
-    return sign.astype(a.dtype), logarithm.astype(a.dtype)
+    return (sign * jnp.prod(signs, axis=-1)).astype(a.dtype), logarithm.astype(a.dtype)
 
 
 @kernel("MatrixDeterminant")

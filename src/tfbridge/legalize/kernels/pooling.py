@@ -20,6 +20,8 @@ from tfbridge.legalize.kernels.sliding import lowest, pull_back, windows_of
 
 Ints = Sequence[int]
 
+_TIE_3D = 1e-5
+
 
 def _window(
     shape: Ints,
@@ -65,6 +67,8 @@ def average_pool(
 ) -> jax.Array:
     """Padding does not count towards the average."""
     window = _window(x.shape, ksize, strides, padding, data_format)
+    if 0 in (shape := _pooled_shape(window)):
+        return jnp.zeros(shape, x.dtype)
     sums: jax.Array = lax.reduce_window(widened(x), 0.0, lax.add, *_geometry(window))
     counts = reduce(np.multiply.outer, map(_covered, window))
     return (sums / counts.astype(sums.dtype)).astype(x.dtype)
@@ -94,6 +98,8 @@ def max_pool(
 ) -> jax.Array:
     """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
     window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    if 0 in (shape := _pooled_shape(window)):
+        return jnp.zeros(shape, x.dtype)
     floor = lowest(x)
     identity = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min
     x = jnp.where(x > floor, x, floor)
@@ -133,7 +139,7 @@ def _read_at(x: jax.Array, places: jax.Array) -> jax.Array:
     return jnp.take(x.ravel(), places, mode="fill", fill_value=0)
 
 
-@kernel("MaxPoolGrad", "MaxPool3DGrad")
+@kernel("MaxPoolGrad")
 def max_pool_grad(
     x: jax.Array,
     pooled: jax.Array,
@@ -148,6 +154,25 @@ def max_pool_grad(
     window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
     expect_shape(pooled, _pooled_shape(window), "the pool's output")
     return _add_at(x, _winners(x, window), gradient)
+
+
+@kernel("MaxPool3DGrad")
+def max_pool_3d_grad(
+    x: jax.Array,
+    pooled: jax.Array,
+    gradient: jax.Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+) -> jax.Array:
+    """Unlike in two dimensions, every element that ties for the maximum gets the gradient."""
+    window = _window(x.shape, ksize, strides, padding, data_format)
+    expect_shape(pooled, _pooled_shape(window), "the pool's output")
+    expect_shape(gradient, pooled.shape, "a gradient")
+    ties = jnp.abs(widened(windows_of(x, window, 0)) - pooled) < _TIE_3D
+    return pull_back(lambda each: windows_of(each, window, 0), x.shape, gradient * ties)
 
 
 @kernel("MaxPoolGradGrad", "MaxPool3DGradGrad")

@@ -40,14 +40,16 @@ class _Affine(NamedTuple):
     def centred(self, x: jax.Array) -> jax.Array:
         return x.astype(jnp.int32) - self.zero
 
-    def requantized(self, centred: jax.Array, scale: jax.Array, low: int, high: int) -> jax.Array:
+    def rescaled(self, centred: jax.Array, scale: jax.Array) -> jax.Array:
         """Multiplies in fixed point, by 31 bits and a shift, and rounds halves up."""
         ratio = quotient(scale.astype(jnp.float64), self.scale.astype(jnp.float64))
         fraction, exponent = jnp.frexp(ratio)
         multiplier = jnp.where(exponent < -31, 0, lax.round(fraction * 2**31)).astype(jnp.int64)
         shift = 31 - jnp.clip(exponent, -31, 30).astype(jnp.int64)
-        scaled = (centred * multiplier + (1 << (shift - 1))) >> shift
-        return jnp.clip(scaled + self.zero, low, high)
+        return (centred * multiplier + (1 << (shift - 1))) >> shift
+
+    def requantized(self, centred: jax.Array, scale: jax.Array, low: int, high: int) -> jax.Array:
+        return jnp.clip(self.rescaled(centred, scale) + self.zero, low, high)
 
 
 @kernel("UniformQuantize")
@@ -124,9 +126,9 @@ def add(
     axes = lhs_quantization_axis, rhs_quantization_axis, output_quantization_axis
     left, right, target = _affines([lhs, rhs, like], parameters, axes)
     limits = output_quantization_min_val, output_quantization_max_val
-    first = target.requantized(left.centred(lhs), left.scale, *limits)
-    second = target.requantized(right.centred(rhs), right.scale, *limits)
-    return jnp.clip(first + second - target.zero, *limits).astype(lhs.dtype)
+    first = target.rescaled(left.centred(lhs), left.scale)
+    second = target.rescaled(right.centred(rhs), right.scale)
+    return jnp.clip(first + second + target.zero, *limits).astype(lhs.dtype)
 
 
 class _Product(NamedTuple):
