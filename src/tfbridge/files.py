@@ -5,12 +5,34 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfbridge.errors import Error
 
 PathLike = str | os.PathLike[str]
+
+
+class Confinement:
+    """The files that a model may read: those in its folder, and those that the user allows."""
+
+    def __init__(self, folder: PathLike, allowed: Iterable[PathLike] = ()) -> None:
+        self._folder = Path(os.path.realpath(folder))
+        self._roots = [self._folder, *(Path(os.path.realpath(each)) for each in allowed)]
+
+    def admit(self, path: PathLike) -> Path:
+        """The real path, with all links followed. A relative one starts at the model's folder."""
+        if "\0" in os.fspath(path):
+            raise Error(f"cannot read {os.fspath(path)!r}: the name holds a zero byte")
+        real = Path(os.path.realpath(self._folder / path))
+        if not any(real.is_relative_to(root) for root in self._roots):
+            raise Error(
+                f"may not read {str(real)!r}, which is outside the model's folder; "
+                "if you trust it, name it in allow_paths (--allow-path)"
+            )
+        if real.exists() and not real.is_file():
+            raise Error(f"cannot read {str(real)!r}: it is not a regular file")
+        return real
 
 
 def read_bytes(path: PathLike) -> bytes:

@@ -25,12 +25,8 @@ def as_attribute(kind, value):
     return ir.DenseElements(value) if kind == "tensor" else value
 
 
-def run_op(name, /, *inputs, **attributes):
-    """The op's result, or a tuple of them, for NumPy inputs (a list for each list of operands).
-
-    A function attribute is a Python callable that returns a list. Raises `tfbridge.Error` for an
-    invalid op or a failed check.
-    """
+def op_for(name, inputs, attributes):
+    """The op, and one array for each of its operands."""
     block = ir.Block()
     arrays = []
 
@@ -45,6 +41,16 @@ def run_op(name, /, *inputs, **attributes):
     ]
     attributes = {k: as_attribute(definition.attrs[k].kind, v) for k, v in attributes.items()}
     op = tf.build_op(ir.Builder.at_end(block), name, *operands, **attributes)
+    return op, arrays
+
+
+def run_op(name, /, *inputs, **attributes):
+    """The op's result, or a tuple of them, for NumPy inputs (a list for each list of operands).
+
+    A function attribute is a Python callable that returns a list. Raises `tfbridge.Error` for an
+    invalid op or a failed check.
+    """
+    op, arrays = op_for(name, inputs, attributes)
     kernel = find_kernel(op.name)
     constant = kernel.constant_operands(op)
     messages = []

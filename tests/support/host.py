@@ -1,0 +1,34 @@
+"""Running one op's host kernel."""
+
+import numpy as np
+
+from support.ops import op_for
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf.calling import as_results
+from tfbridge.files import Confinement
+from tfbridge.runtime.host.context import HostContext
+from tfbridge.runtime.host.registry import host_kernels
+
+
+def strings(values):
+    """A string tensor, from nested lists of `str` or `bytes`."""
+    encode = np.frompyfunc(lambda s: s.encode() if isinstance(s, str) else s, 1, 1)
+    return np.asarray(encode(np.array(values, object)), object)
+
+
+def host_context(folder="no such folder", tables=()):
+    return HostContext(Confinement(folder), lambda: dict(tables))
+
+
+def run_host_op(name, /, *inputs, context=None, **attributes):
+    """As `run_op`. Pass one `context` to the ops that share resources."""
+    op, arrays = op_for(name, inputs, attributes)
+    kernel = host_kernels()[op.name]
+    try:
+        with np.errstate(all="ignore"):
+            returned = kernel.bound(op, context or host_context())(*kernel.grouped(op, arrays))
+    except tf.Invalid as fault:
+        raise op.error(str(fault)) from None
+    pairs = zip(as_results(returned), op.results, strict=True)
+    results = tuple(np.asarray(array, result.type.dtype) for array, result in pairs)
+    return results[0] if len(results) == 1 else results
