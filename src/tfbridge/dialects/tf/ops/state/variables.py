@@ -60,7 +60,7 @@ def _read_rule(op: Operation, known: Known) -> Inferred:
 @canonicalizer("tf.ReadVariableOp")
 def _read_through_cast(op: Operation, b: Rewriter) -> Rewrite:
     cast = op.operands[0].defined_by("tf.Cast")
-    if cast is None or cast.result.use_count > 1:
+    if cast is None or any(user.name != op.name for user in cast.users):
         return None
     return derive(b, op, "tf.ReadVariableOp", cast.operands).result
 
