@@ -33,6 +33,7 @@ TABLE = "h = HashTable() {key_dtype = i64, value_dtype = f32} -> 2xstringref; n 
         (COLUMNS, "k = 1 : i32; p = Sub(x, a) -> 4x1xf32; q = Sub(y, b) -> 4x1xf32; r = ConcatV2(p, q, k) -> 4x2xf32", "k = 1 : i32; c = ConcatV2(x, y, k) -> 4x2xf32; s = Pack(a, b) {axis = 0} -> 2xf32; r = Sub(c, s) -> 4x2xf32"),
         ("x:5x3xf32 s:1xi32 k:i32", ROWS, "a = 0 : i32; y = GatherV2(x, k, a) {batch_dims = 0} -> 3xf32"),
         ("v:resource<tensor<4xf32>>", "y = VariableShape(v) -> 1xi32; u = VarIsInitializedOp(v) -> i1; return y", "y = 4 : 1xi32"),
+        ("v:resource<tensor<f32>>", "c = Cast(v) -> resource; a = ReadVariableOp(c) -> f32; b = ReadVariableOp(c) -> f32; return a, b", "a = ReadVariableOp(v) -> f32; b = ReadVariableOp(v) -> f32; return a, b"),
         ("x:f32", "c = true : i1; = Assert(c, x) ->; return x", "return x"),
     ],
 )

@@ -61,6 +61,8 @@ GATHER = {
         ("DepthToSpace", [(1, N, 3, 8)], BLOCK, [(1, N, 6, 2)]),
         ("MatrixDiagV3", [(N, 2, 3), i([1, 2]), i(-1), i(-1), ()], {}, [(N, 4, 4)]),
         ("MatrixDiagPartV3", [(3, 5), i([-2, -1]), ()], {}, [(2, 2)]),
+        ("SparseReshape", [(7, 2), (2,), (3,)], {}, [(7, 3), (3,)]),
+        ("SparseTensorDenseMatMul", [N, N, i([4, 5]), (4, 6)], {"adjoint_a": True}, [(5, 6)]),
         ("StringJoin", [[(), (N, 2), (3, N)]], {}, [(3, 2)]),
         ("ReduceJoin", [(2, 3), i(-1)], {"keep_dims": True}, [(2, 1)]),
         ("XlaConvV2", [(N, 9, 4), (3, 2, 6), i([2]), i([[1, 0]]), i([1]), i([2]), i(2)], CONV, [(N, 6, 3)]),

@@ -34,8 +34,9 @@ def _batch_rank(batch_dims: int, indices_rank: int) -> int:
     return batch_dims + indices_rank if batch_dims < 0 else batch_dims
 
 
-def _gather_axis(axis: int, params_rank: int, batch_rank: int) -> int:
-    if (position := axis_in(axis, params_rank)) < batch_rank:
+def _gather_axis(axis: int, params_rank: int | None, batch_rank: int) -> int:
+    position = axis if params_rank is None else axis_in(axis, params_rank)
+    if 0 <= position < batch_rank:
         raise Invalid(f"gathers along axis {axis}, which is one of its {batch_rank} batch_dims")
     return position
 
@@ -60,7 +61,7 @@ def _check_gather(op: Operation) -> None:
         batch_rank = _batch_rank(batch_rank, indices.type.rank)
     check_rank(axis_operand.type.shape, "an axis", 0, 1)
     axis = known_int(CONSTANTS, axis_operand)
-    if axis is not None and params.type.rank is not None:
+    if axis is not None:
         _gather_axis(axis, params.type.rank, batch_rank)
 
 

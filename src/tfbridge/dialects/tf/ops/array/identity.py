@@ -33,6 +33,7 @@ def like_each_operand(op: Operation, known: Known) -> list[Inferred]:
 
 
 @evaluator(*_COPIES, ignores=["message"])
+@evaluator("tf.PlaceholderWithDefault", ignores=["shape"])  # One that is fed is not imported.
 def _identity(x: Array) -> Array:
     return x
 

@@ -52,6 +52,11 @@ def _unique_rule(op: Operation, known: Known) -> list[Inferred]:
     return shapes[: len(op.results)]
 
 
+@shape_rule("tf.LowerBound", "tf.UpperBound")
+def _bound_rule(op: Operation, known: Known) -> Shape:
+    return op.operands[1].type.shape
+
+
 @shape_rule("tf.UnravelIndex")
 def _unravel_index_rule(op: Operation, known: Known) -> Shape:
     indices, dims = op.operands
