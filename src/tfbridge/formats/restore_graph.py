@@ -48,7 +48,7 @@ class _Scope:
             node = self.nodes.node(edge[0])
             if node.op in _TRANSPARENT and node.inputs:
                 edge = node.inputs[0]
-            elif node.op == "RestoreV2":
+            elif node.op in ("RestoreV2", "RestoreSlice"):
                 self._known[edge] = self._saved(node, edge[1].rpartition(":")[2])
             else:
                 self._known[edge] = None if self.nodes.function else node.name

@@ -86,6 +86,8 @@ class Checkpoint:
 
     def _fault(self, key: str, problem: object, entry: Message = None) -> Error:
         file = self._index if entry is None else self._shard_path(entry)
+        if entry is not None and entry.shard_id in self._shards:
+            refuse_foreign(file, self._shards[entry.shard_id][:64])
         return Error(f"cannot read the tensor '{key}' from {file}: {problem}")
 
     def _entry(self, key: str, stored_as: bytes | None = None) -> Message:
@@ -123,7 +125,6 @@ class Checkpoint:
             raise self._fault(key, error.strerror, entry) from None
         end = entry.offset + entry.size
         if not 0 <= entry.offset <= end <= len(shard):
-            refuse_foreign(self._shard_path(entry), shard[:64])
             problem = f"the file is cut short: it has {len(shard)} bytes, and needs {end}"
             raise self._fault(key, problem, entry)
         return Record(self._type(key, entry), memoryview(shard)[entry.offset : end], entry.crc32c)

@@ -91,20 +91,13 @@ class Body:
 
 def output_number(edge: Edge, reading: Reading, in_library: bool = False) -> int:
     name, _, digits = edge[1].rpartition(":")
-    start, count = 0, len(reading.result_types)
+    span = range(len(reading.result_types) if in_library or not name else 0)
     if in_library and reading.definition.in_registry:
-        count = 0
-        for output, elements in zip(reading.definition.outputs, reading.outputs, strict=True):
-            if output.name == name:
-                count = len(elements)
-                break
-            start += len(elements)
-    elif name and not in_library:
-        count = 0
-    if not (digits.isdecimal() and len(digits) < 10 and int(digits) < count):
+        span = reading.spans.get(name, range(0))
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits) < len(span)):
         total = plural(len(reading.result_types), "output")
         raise Error(f"there is no tensor '{':'.join(edge)}'; that node has {total}")
-    return start + int(digits)
+    return span[int(digits)]
 
 
 def _check_operands(node: Node, operands: Sequence[Value], expected: Sequence[Type]) -> None:

@@ -56,7 +56,8 @@ class Importer:
         self._reader = NodeReader(signatures, graph.versions.producer, options)
         self._maker = OpMaker(options, self.function)
         self._library = signatures.functions
-        self._gradients = {g.function_name: g.gradient_func for g in graph.library.gradient}
+        gradients = () if options.for_running else graph.library.gradient
+        self._gradients = {each.function_name: each.gradient_func for each in gradients}
         # TensorFlow's importer numbers every function, so that none keeps its library name.
         self.names = UniqueNames([MAIN, *(() if options.for_running else self._library)], first=0)
         self._symbols: dict[tuple[str, Hashable], SymbolRef] = {}

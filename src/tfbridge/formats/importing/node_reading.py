@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tfbridge.dialects.tf import FuncAttr, PlaceholderAttr, ShapeAttr, types
 from tfbridge.dialects.tf.op_defs import ArgDef, OpDef
@@ -48,7 +49,7 @@ _SHAPE_ATTRIBUTES = {
 _LAST_VERSION_WITHOUT_UNKNOWN_RANK = 21
 
 
-@dataclass(slots=True)
+@dataclass
 class Reading:
     definition: OpDef
     attributes: Attributes
@@ -57,6 +58,14 @@ class Reading:
     """The element types of each named input."""
     outputs: list[Sequence[Type]]
     result_types: list[Type]
+
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        """The numbers of the results that each named output has."""
+        spans, start = {}, 0
+        for output, elements in zip(self.definition.outputs, self.outputs, strict=True):
+            spans[output.name] = range(start, start := start + len(elements))
+        return spans
 
 
 class NodeReader:
