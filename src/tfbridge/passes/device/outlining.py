@@ -1,0 +1,31 @@
+"""Turning the body of a cluster or a launch into a function."""
+
+from tfbridge.dialects import func
+from tfbridge.ir import Builder, Operation, SymbolRef, insert_symbol
+
+FUNCTION_NAME = "_cluster_outlined_function_name"
+"""On a cluster or a launch: what to call its function."""
+
+
+def outline(op: Operation, call_name: str) -> Operation:
+    """Replaces `op` by a `call_name` with its attributes, which passes what the body captured."""
+    captured = op.regions[0].captured_values()
+    name = op.attributes.get(FUNCTION_NAME, "_func")
+    if not isinstance(name, str) or not name:
+        raise op.error(f"needs a name as its attribute {FUNCTION_NAME}")
+    types = [value.type for value in captured]
+    function = func.new_function(name, types, private=True, location=op.location)
+    b = Builder.at_end(function.body, op.location)
+    b.create(func.RETURN, b.inline_block(op.body))
+    arguments = dict(zip(captured, function.body.arguments, strict=True))
+    for value, argument in arguments.items():
+        argument.location = value.location
+    for inner in function.walk():
+        inner.set_operands([arguments.get(operand, operand) for operand in inner.operands])
+    func.refresh_type(function)
+
+    attributes = {key: value for key, value in op.attributes.items() if key != FUNCTION_NAME}
+    attributes["func"] = SymbolRef(insert_symbol(op, function))
+    call = Builder.before(op).create(call_name, captured, op.result_types, attributes)
+    op.replace(call.results)
+    return call
