@@ -1,0 +1,54 @@
+"""The names of the attributes through which the bridge's passes speak to each other."""
+
+from typing import TypeVar
+
+from tfbridge.ir import Operation
+
+T = TypeVar("T")
+
+# On the ops of a computation, and then on its cluster
+LEGACY_REPLICATE = "_tpu_replicate"
+REPLICATION_INFO = "_replication_info"
+COMPILE_DEVICE_TYPE = "_xla_compile_device_type"
+MUST_COMPILE = "_XlaMustCompile"
+OUTSIDE_COMPILATION = "_xla_outside_compilation"
+COMPILATION_STATUS = "_tpu_compilation_status"
+XLA_SHARDING, XLA_SHARDING_V2 = "_XlaSharding", "_XlaShardingV2"
+
+# On a cluster
+CORES_PER_REPLICA = "num_cores_per_replica"
+TOPOLOGY, DEVICE_ASSIGNMENT = "topology", "device_assignment"
+SOFT_PLACEMENT = "allow_soft_placement"
+USE_SPMD = "use_spmd_for_xla_partitioning"
+INPUT_SHARDINGS, OUTPUT_SHARDINGS = "input_sharding_configuration", "output_sharding_configuration"
+
+# On a replicate
+MIRRORED_VARIABLES = "_mirrored_variable_indices"
+
+# On the arguments and results of a cluster's function
+SHARDING = "mhlo.sharding"
+SAME_ACROSS_REPLICAS = "mhlo.is_same_data_across_replicas"
+ALIASING_OUTPUT = "tf.aliasing_output"
+
+_DEVICE_TYPES = ("", "CPU", "GPU", "TPU")
+_NOUNS: dict[type, str] = {int: "an integer", str: "a string", tuple: "a list", bool: "a boolean"}
+
+
+def required(op: Operation, name: str, kind: type[T]) -> T:
+    """An attribute that must be there, as an `int`, `str`, `tuple` or `bool`."""
+    value = op.attributes.get(name)
+    if not isinstance(value, kind):
+        raise op.error(f"needs {_NOUNS[kind]} as its attribute {name}")
+    return value
+
+
+def check_markers(op: Operation) -> None:
+    """An op of a replicated computation must name both the computation and a type of device."""
+    if REPLICATION_INFO in op.attributes:
+        if COMPILE_DEVICE_TYPE not in op.attributes:
+            raise op.error(f"has {REPLICATION_INFO}, and so needs {COMPILE_DEVICE_TYPE} too")
+        if not required(op, REPLICATION_INFO, str):
+            raise op.error(f"needs the name of its computation in {REPLICATION_INFO}")
+    device_type = op.attributes.get(COMPILE_DEVICE_TYPE, "")
+    if device_type not in _DEVICE_TYPES:
+        raise op.error(f"has {device_type!r} as its {COMPILE_DEVICE_TYPE}, not CPU, GPU or TPU")
