@@ -51,6 +51,8 @@ def test_a_tensor_may_be_fed_and_fetched_twice(g):
     )
     with pytest.raises(Error, match="'x:0' is fed 2 times"):
         imported(g, [x, "x"], [])
+    with pytest.raises(Error, match="no tensor 'x:1'"):
+        imported(g, [x], ["x:1"])
 
 
 def test_feeding_one_output_leaves_the_others(g):
@@ -88,7 +90,8 @@ def test_attributes_are_completed_and_trimmed(g):
 
 
 def test_resources_are_named_after_their_nodes(g):
-    handle, ref = g.variable("v", np.float32([1, 2])), g.variable("r", np.int32(1), ref=True)
+    handle = g.op("VarHandleOp", name="v", dtype=np.float32, shape=(2,))
+    ref = g.op("VariableV2", name="r", dtype=np.int32, shape=())
     table = g.op("HashTableV2", name="t", key_dtype=np.int64, value_dtype=np.int64)
     module = imported(g, [], [handle, ref, table])
     named = {

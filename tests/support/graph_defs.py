@@ -147,7 +147,7 @@ class Graph(_Nodes):
         """Returns the handle, or the reference. The saver restores it from `key`."""
         value, key = np.asarray(value), key or name
         op_type = "VariableV2" if ref else "VarHandleOp"
-        handle = self.op(op_type, name=name, dtype=value.dtype, shape=value.shape)
+        handle = self.op(op_type, name=name, dtype=value.dtype, shape=value.shape, shared_name=name)
         self.checkpoint[key] = value
         self.restore(handle, key, value.dtype, ref=ref)
         return handle

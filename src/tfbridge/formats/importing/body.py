@@ -55,6 +55,8 @@ class Body:
     def value(self, edge: Edge) -> Value:
         if edge in self._arguments:
             return self._arguments[edge]
+        if edge[0] not in self._made:
+            raise Error(f"there is no tensor '{':'.join(edge)}'; that input has no such output")
         reading, op = self._made[edge[0]]
         return op.results[output_number(edge, reading, self._in_library)]
 

@@ -81,9 +81,6 @@ def _main(session: Session, importer: Importer, entry: Entry) -> Operation:
             replaced.add(node.name)
     fed, fetches = distinct_feeds(feeds), list(map(parse_edge, entry.fetches))
     targets = [name for name in entry.targets if name not in replaced]
-    for edge in fetches:
-        if edge[0] in replaced and edge not in fed:
-            session.edge_type(importer, edge)  # Says that the node has no such output.
     roots = [*(edge[0] for edge in fetches if edge not in fed), *targets]
     is_cut = bool(feeds or fetches or entry.targets)
     if not (entry.prune and is_cut):
