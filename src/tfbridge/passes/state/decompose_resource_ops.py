@@ -1,12 +1,13 @@
-from tfbridge.dialects import tf
-from tfbridge.ir import Builder, Operation, function_pass
+from tfbridge.ir import Operation, function_pass
+from tfbridge.passes.state.seed_random_ops import advance_generators
+from tfbridge.passes.state.variables.decomposition import decompose
 
 
 @function_pass("tf-device-decompose-resource-ops")
-def decompose_resource_ops(function: Operation) -> None:
-    """Spells out gathers on variables as a read and a gather."""
-    for op in function.walk("tf.ResourceGather"):
-        b, (handle, indices) = Builder.before(op), op.operands
-        value = tf.build(b, "ReadVariableOp", handle, dtype=op.result.type.element)
-        axis = tf.attribute(op, "batch_dims")
-        op.replace([tf.build(b, "GatherV2", value, indices, tf.constant(b, axis), batch_dims=axis)])
+def decompose_resource_ops(function: Operation, *, strict: bool = False) -> None:
+    """Spells out optimizer updates, gathers and scatters on variables as read, compute, assign.
+
+    `strict` is for compiling: it adds the checks of shapes and rates that the CPU kernels make.
+    """
+    advance_generators(function)
+    decompose(function.walk(), strict)

@@ -2,57 +2,65 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf
 from tfbridge.ir import Operation, Value, module_pass, symbol_name
+from tfbridge.passes.state.promote_var_handles_to_args import promote_var_handles_to_args
+from tfbridge.passes.state.variables.accesses import ALIASING_OUTPUT, ASSIGN, READ
+from tfbridge.passes.state.variables.lifting import Lifter
+from tfbridge.passes.state.variables.usage import Usage, run_accesses, usage_in
 
 
 @module_pass("tf-promote-resources-to-args")
-def promote_resources_to_args(module: Operation, *, functions: Sequence[str] = ()) -> None:
+def promote_resources_to_args(
+    module: Operation, *, functions: Sequence[str] = (), strict: bool = False
+) -> None:
     """Replaces reads and writes of variables by tensor arguments and results.
 
-    It works on `@main`, or on the `functions` named. An argument whose variable is written says
-    in `tf.aliasing_output` which result holds the new value.
+    It works on `@main`, or on the `functions` named, after lifting the accesses out of their
+    control flow. An argument whose variable is written says in `tf.aliasing_output` which result
+    holds the new value. With `strict`, an assignment may change a variable's shape.
     """
+    lifter = Lifter(module, keeps_shapes=not strict)
     for function in func.functions(module):
         if symbol_name(function) in (functions or ("main",)):
-            _promote(function)
+            given = len(function.body.arguments)
+            promote_var_handles_to_args(function)
+            lifter.lift_inside(function)
+            _promote(function, given, strict)
 
 
-def _promote(function: Operation) -> None:
-    if len(function.regions[0].blocks) > 1 or function.body.terminator.name != func.RETURN:
-        raise function.error("must be one block that ends in func.return")
-    block, attributes = function.body, [dict(a) for a in func.argument_attributes(function)]
-    given, by_name = len(attributes), dict[str, Value]()
-    for op in function.walk("tf.VarHandleOp"):
-        if op.attributes.get("_is_initialized", True):
-            if (name := op.attributes["shared_name"]) not in by_name:
-                by_name[name] = block.add_argument(op.result.type)
-                attributes.append({"tf.resource_name": name})
-            op.replace([by_name[name]])
-    current: dict[Value, Value] = {}
+def _promote(function: Operation, given: int, strict: bool) -> None:
+    block, usages = function.body, usage_in(function.body)
+    arguments = [dict(each) for each in func.argument_attributes(function)]
+    results, unread = list(func.result_attributes(function)), []
     for argument in block.arguments:
-        if tf.is_resource(argument.type):
-            if (held := tf.subtype(argument.type)) is None:
-                raise function.error(f"does not say what its resource {argument.index} holds")
-            for user in argument.users:
-                if user.name not in ("tf.ReadVariableOp", "tf.AssignVariableOp"):
-                    raise user.error("uses a variable in a way that cannot be promoted")
-                if user.name == "tf.AssignVariableOp" and user.parent is not block:
-                    raise user.error("writes a variable inside a region")
-            argument.type, current[argument] = held, argument
-    variables, written = list(current), set()
-    for op in function.walk("tf.ReadVariableOp", "tf.AssignVariableOp"):
-        if (variable := op.operands[0]) in current and op.results:
-            op.replace([current[variable]])
-        elif variable in current:
-            current[variable] = op.operands[1]
-            written.add(variable)
-            op.erase()
-    func.set_argument_attributes(function, attributes)
-    for variable in filter(written.__contains__, variables):
-        is_read = variable.use_count or variable.index < given or current[variable] is variable
-        if is_read:
-            attributes[variable.index]["tf.aliasing_output"] = len(block.terminator.operands)
-        func.add_result(function, current[variable], {} if is_read else attributes[variable.index])
-    func.set_argument_attributes(function, attributes)
-    func.erase_arguments(
-        function, [v.index for v in variables if v.index >= given and not v.use_count]
+        if not tf.is_resource(argument.type):
+            continue
+        usage = usages.get(argument, Usage())
+        if (held := tf.subtype(argument.type)) is None:
+            raise function.error(f"does not say what its resource argument {argument.index} holds")
+        if usage.escapes:
+            raise _stray_use(function, argument, strict)
+        is_kept = usage.reads_initial_value or argument.index < given
+        writes, argument.type = usage.writes, held
+        last = run_accesses(usage.accesses, argument) or argument
+        if writes:
+            if is_kept:
+                arguments[argument.index][ALIASING_OUTPUT] = len(results)
+            results.append({} if is_kept else arguments[argument.index])
+            block.terminator.append_operand(last)
+        if not is_kept:
+            unread.append(argument.index)
+    func.set_argument_attributes(function, arguments)
+    func.set_result_attributes(function, results)
+    func.refresh_type(function)
+    func.erase_arguments(function, unread)
+
+
+def _stray_use(function: Operation, handle: Value, strict: bool) -> Exception:
+    strays = [user for user in handle.users if user.name not in (READ, ASSIGN)]
+    user = strays[0] if strays else next(u for u in handle.users if u.parent is not function.body)
+    if strict:
+        return user.error("uses a variable in a way that cannot be compiled")
+    return function.error(
+        f"gives its resource argument {handle.index} to '{user.name}', so it cannot be promoted",
+        "run tf-device-decompose-resource-ops first",
     )

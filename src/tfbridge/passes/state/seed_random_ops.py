@@ -45,7 +45,12 @@ def seed_random_ops(function: Operation) -> None:
         _draw_from_hidden_counter(op)
     for op in function.walk(*_ON_GENERATOR):
         _draw_from_generator(op)
-    for op in function.walk("tf.RngReadAndSkip", "tf.RngSkip"):
+    advance_generators(function)
+
+
+def advance_generators(scope: Operation) -> None:
+    """Spells the ops that skip ahead in a generator as a read and an assignment."""
+    for op in scope.walk("tf.RngReadAndSkip", "tf.RngSkip"):
         _skip(op)
 
 

@@ -1,0 +1,1 @@
+"""What the passes on tensor lists, TensorArrays and stacks share."""

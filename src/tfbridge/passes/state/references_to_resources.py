@@ -1,0 +1,124 @@
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.types import without_ref
+from tfbridge.ir import Builder, Operation, Type, Value, function_pass
+from tfbridge.passes.state.variables.accesses import (
+    ASSIGN,
+    IS_INITIALIZED,
+    READ,
+    local_variable,
+    named_variable,
+)
+from tfbridge.passes.state.variables.handles import forward_handles
+
+_VARIABLES = ("tf.VariableV2", "tf.Variable", "tf.TemporaryVariable")
+_READS = ("tf.Identity", "tf.DestroyTemporaryVariable")
+# Any other op has a counterpart whose name starts with Resource.
+_COUNTERPARTS = {
+    "tf.Assign": ASSIGN,
+    "tf.AssignAdd": "tf.AssignAddVariableOp",
+    "tf.AssignSub": "tf.AssignSubVariableOp",
+    "tf.IsVariableInitialized": IS_INITIALIZED,
+}
+
+
+@function_pass("tfbridge-references-to-resources")
+def references_to_resources(function: Operation) -> None:
+    """Turns the reference variables of TensorFlow 1, and the ops on them, into resource ones.
+
+    An op that takes a reference as a plain tensor reads the variable when it runs. Calls must be
+    inlined, and control flow must have regions.
+    """
+    if next(function.walk(*_VARIABLES), None) is None:
+        return
+    for op in function.walk():
+        if op.name == "tf.RefIdentity" or _counterpart(op):
+            _bypass_result(op)
+    forward_handles(function, _is_reference)
+    for op in function.walk(*_VARIABLES):
+        replace_reference(op.result, _handle_for(op))
+        op.erase()
+    for op in function.walk():
+        if _counterpart(op):
+            raise op.error("needs a variable that is known at compile time, and is not fed")
+        for value in (*op.results, *(a for region in op.regions for a in region.entry.arguments)):
+            if op.regions or op.name == "tf.Cast":
+                value.type = without_ref(value.type)
+    func.refresh_type(function)
+
+
+def replace_reference(reference: Value, handle: Value) -> None:
+    """Gives `handle` to the ops that work on a variable, and its value to all others."""
+    for user, number in reference.uses:
+        b = Builder.before(user)
+        if user.name in _READS:
+            user.replace([b.value(READ, [handle], without_ref(user.result.type))])
+        elif _counterpart(user) and _takes_reference(user, number):
+            user.set_operand(number, handle)
+            if not any(
+                _is_reference(type) and _takes_reference(user, n)
+                for n, type in enumerate(user.operand_types)
+            ):
+                _convert(b, user)
+        else:
+            user.set_operand(
+                number,
+                b.value(
+                    READ,
+                    [handle],
+                    reference.type.with_shape(None).with_element(
+                        without_ref(reference.type.element)
+                    ),
+                ),
+            )
+
+
+def _is_reference(type: Type) -> bool:
+    return isinstance(type.element, tf.RefType)
+
+
+def _takes_reference(op: Operation, number: int) -> bool:
+    definition = tf.op_def(op.name)
+    return definition is not None and definition.inputs[number].is_ref
+
+
+def _counterpart(op: Operation) -> str | None:
+    definition = tf.op_def(op.name)
+    if definition is None or not definition.inputs or not definition.inputs[0].is_ref:
+        return None
+    name = _COUNTERPARTS.get(op.name, f"tf.Resource{definition.name}")
+    return name if tf.op_def(name) else None
+
+
+def _bypass_result(op: Operation) -> None:
+    if op.results and _is_reference(op.results[0].type):
+        op.results[0].replace_uses(op.operands[0])
+    if op.name == "tf.RefIdentity":
+        op.replace(op.operands)
+
+
+def _handle_for(variable: Operation) -> Value:
+    b, shape = Builder.before(variable), tf.attribute(variable, "shape").shape
+    if variable.name == "tf.Variable" and not shape:
+        shape = None  # This old op cannot tell a scalar from an unknown shape.
+    held = without_ref(variable.result.type).with_shape(shape)
+    if variable.name == "tf.TemporaryVariable":
+        return local_variable(b, held)
+    name = tf.attribute(variable, "shared_name") or variable.location.node_name
+    if not name:
+        raise variable.error("has no name: it needs the attribute shared_name")
+    return named_variable(b, name, held)
+
+
+def _convert(b: Builder, op: Operation) -> None:
+    name = _counterpart(op)
+    definition = tf.op_def(name or "")
+    assert name is not None and definition is not None
+    attributes = calls.stored_attributes(op, *definition.attrs)
+    if name == ASSIGN:
+        attributes["validate_shape"] = tf.attribute(op, "validate_shape")
+    values = [result for result in op.results if not _is_reference(result.type)]
+    made = b.create(name, op.operands, [value.type for value in values], attributes)
+    for old, new in zip(values, made.results, strict=True):
+        old.replace_uses(new)
+    op.erase()

@@ -1,0 +1,67 @@
+"""The part of a variable that an update works on: all of it, or one row after another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Block, Builder, Region, TensorType, Value, i32
+from tfbridge.passes.state.variables.accesses import assign, read
+from tfbridge.passes.state.variables.terms import Term
+
+
+@dataclass
+class Slot:
+    handle: Value
+    like: Term
+    """What the slot is updated with."""
+    checks_shape: bool
+    row: Value | None = None
+
+    def read(self) -> Term:
+        b = self.like.b
+        value = self._whole()
+        if self.row is not None:
+            value = tf.build(b, "GatherV2", value, self.row, tf.constant(b, 0))
+        if self.checks_shape:
+            # Unlike arithmetic, Select does not broadcast. It folds away once shapes agree.
+            value = tf.build(b, "Select", tf.constant(b, True), value, self.like.value)
+        return Term(b, value)
+
+    def assign(self, new: Term) -> None:
+        b, value = new.b, new.value
+        if self.row is not None:
+            rows = tf.build(b, "Reshape", self.row, tf.constant(b, [1, 1]))
+            value = tf.build(b, "ExpandDims", value, tf.constant(b, 0))
+            value = tf.build(b, "TensorScatterUpdate", self._whole(), rows, value)
+        assign(b, self.handle, value).attributes["validate_shape"] = False
+
+    def add(self, step: Term) -> None:
+        self.assign(self.read() + step)
+
+    def subtract(self, step: Term) -> None:
+        self.assign(self.read() - step)
+
+    def _whole(self) -> Value:
+        return read(self.like.b, self.handle, self.like.value.type.element)
+
+
+def for_each_row(
+    b: Builder, indices: Value, rows: Value, update: Callable[[Value, Term], None]
+) -> None:
+    """Builds a loop of `update(indices[i], rows[i])`, so that a repeated index counts again."""
+    count, counter = Term(b, tf.build(b, "Size", indices)), TensorType((), i32)
+    condition, body = Block([counter]), Block([counter])
+    inner = Builder.at_end(condition, b.location)
+    more = (Term(inner, condition.arguments[0]) < count).value
+    inner.create(calls.YIELD, [calls.cast(inner, more, calls.PREDICATE)])
+    inner = Builder.at_end(body, b.location)
+    position = Term(inner, body.arguments[0])
+    index, row = (
+        Term(inner, each).apply("GatherV2", position, position.lift(0)) for each in (indices, rows)
+    )
+    update(index.value, row)
+    inner.create(calls.YIELD, [(position + 1).value])
+    attributes = {"is_stateless": False, "parallel_iterations": 1}
+    regions = [Region(condition), Region(body)]
+    b.create(calls.WHILE_REGION, [tf.constant(b, 0)], [counter], attributes, regions)
