@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf
-from tfbridge.ir import Operation, Value, module_pass, symbol_name
+from tfbridge.ir import Operation, Value, error_at, module_pass, symbol_name
 from tfbridge.passes.state.promote_var_handles_to_args import promote_var_handles_to_args
 from tfbridge.passes.state.variables.accesses import ALIASING_OUTPUT, ASSIGN, READ
 from tfbridge.passes.state.variables.lifting import Lifter
@@ -38,7 +38,7 @@ def _promote(function: Operation, given: int, strict: bool) -> None:
         if (held := tf.subtype(argument.type)) is None:
             raise function.error(f"does not say what its resource argument {argument.index} holds")
         if usage.escapes:
-            raise _stray_use(function, argument, strict)
+            raise _stray_use(function, argument, argument.index >= given, strict)
         is_kept = usage.reads_initial_value or argument.index < given
         writes, argument.type = usage.writes, held
         last = run_accesses(usage.accesses, argument) or argument
@@ -55,12 +55,13 @@ def _promote(function: Operation, given: int, strict: bool) -> None:
     func.erase_arguments(function, unread)
 
 
-def _stray_use(function: Operation, handle: Value, strict: bool) -> Exception:
+def _stray_use(function: Operation, handle: Value, is_promoted: bool, strict: bool) -> Exception:
     strays = [user for user in handle.users if user.name not in (READ, ASSIGN)]
     user = strays[0] if strays else next(u for u in handle.users if u.parent is not function.body)
     if strict:
         return user.error("uses a variable in a way that cannot be compiled")
-    return function.error(
-        f"gives its resource argument {handle.index} to '{user.name}', so it cannot be promoted",
-        "run tf-device-decompose-resource-ops first",
+    return error_at(
+        handle.location if is_promoted else function.location,
+        f"a variable that is given to '{user.name}' cannot become an argument",
+        "only reads and assignments may use it; run tf-device-decompose-resource-ops first",
     )

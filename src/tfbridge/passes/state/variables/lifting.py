@@ -164,8 +164,8 @@ class Lifter:
                 signature.unused.add(number)
                 continue
             if is_loop and uses[0].writes:
-                raise functions[0].error(
-                    "is a loop's condition, and writes a variable",
+                raise op.error(
+                    "has a condition that writes a variable",
                     "run tf-functional-control-flow-to-regions and inline first",
                 )
             declared = arguments[0] if op.name in calls.CALLS else handle

@@ -159,17 +159,24 @@ def _power_sign(
     var.subtract(lr * (logbase * _signed_step(m, decay, beta, grad)).apply("Exp") * grad)
 
 
+def _proximal_step(
+    var: Slot, lr: Term, l1: Term, l2: Term, grad: Term, one: Term, zero: Term
+) -> None:
+    moved = var.read() - grad * lr
+    shrunk = moved.sign() * (abs(moved) - lr * l1).maximum(zero)
+    var.assign(select(l1 > zero, shrunk, moved) / one.apply("Add", lr * l2))
+
+
 @_optimizer("ProximalGradientDescent")
 def _proximal_descent(var: Slot, lr: Term, l1: Term, l2: Term, grad: Term) -> None:
-    moved = var.read() - grad * lr
-    shrunk = select(l1 > 0, moved.sign() * (abs(moved) - lr * l1).maximum(0), moved)
-    var.assign(shrunk / (1 + lr * l2))
+    _proximal_step(var, lr, l1, l2, grad, grad.lift(1), grad.lift(0))
 
 
 @_optimizer("ProximalAdagrad")
 def _proximal_adagrad(var: Slot, accum: Slot, lr: Term, l1: Term, l2: Term, grad: Term) -> None:
+    one, zero = grad.lift(1), grad.lift(0)
     total = accum.read() + grad.square()
-    _proximal_descent(var, lr * total.apply("Rsqrt"), l1, l2, grad)
+    _proximal_step(var, lr * total.apply("Rsqrt"), l1, l2, grad, one, zero)
     accum.assign(total)
 
 
