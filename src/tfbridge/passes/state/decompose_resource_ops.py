@@ -7,7 +7,7 @@ from tfbridge.passes.state.variables.decomposition import decompose
 def decompose_resource_ops(function: Operation, *, strict: bool = False) -> None:
     """Spells out optimizer updates, gathers and scatters on variables as read, compute, assign.
 
-    `strict` is for compiling: it adds the checks of shapes and rates that the CPU kernels make.
+    `strict` is for compiling: it adds the checks of shapes that the CPU kernels make.
     """
     advance_generators(function)
     decompose(function.walk(), strict)

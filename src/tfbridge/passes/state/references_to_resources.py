@@ -8,6 +8,7 @@ from tfbridge.passes.state.variables.accesses import (
     READ,
     local_variable,
     named_variable,
+    read,
 )
 from tfbridge.passes.state.variables.handles import forward_handles
 
@@ -49,28 +50,18 @@ def references_to_resources(function: Operation) -> None:
 
 def replace_reference(reference: Value, handle: Value) -> None:
     """Gives `handle` to the ops that work on a variable, and its value to all others."""
-    for user, number in reference.uses:
+    # Updates go last: converting one replaces it, with any other use that it makes of `reference`.
+    for user, number in sorted(reference.uses, key=lambda use: _takes_reference(*use)):
         b = Builder.before(user)
         if user.name in _READS:
             user.replace([b.value(READ, [handle], without_ref(user.result.type))])
-        elif _counterpart(user) and _takes_reference(user, number):
+        elif _takes_reference(user, number):
             user.set_operand(number, handle)
-            if not any(
-                _is_reference(type) and _takes_reference(user, n)
-                for n, type in enumerate(user.operand_types)
-            ):
+            waiting = (n for n, type in enumerate(user.operand_types) if _is_reference(type))
+            if not any(_takes_reference(user, n) for n in waiting):
                 _convert(b, user)
         else:
-            user.set_operand(
-                number,
-                b.value(
-                    READ,
-                    [handle],
-                    reference.type.with_shape(None).with_element(
-                        without_ref(reference.type.element)
-                    ),
-                ),
-            )
+            user.set_operand(number, read(b, handle))
 
 
 def _is_reference(type: Type) -> bool:
@@ -78,7 +69,7 @@ def _is_reference(type: Type) -> bool:
 
 
 def _takes_reference(op: Operation, number: int) -> bool:
-    definition = tf.op_def(op.name)
+    definition = tf.op_def(op.name) if _counterpart(op) else None
     return definition is not None and definition.inputs[number].is_ref
 
 
@@ -116,7 +107,10 @@ def _convert(b: Builder, op: Operation) -> None:
     assert name is not None and definition is not None
     attributes = calls.stored_attributes(op, *definition.attrs)
     if name == ASSIGN:
-        attributes["validate_shape"] = tf.attribute(op, "validate_shape")
+        attributes = {}
+        if tf.attribute(op, "validate_shape") and (held := tf.subtype(op.operands[0].type)):
+            shape = tf.ShapeAttr(held.shape)
+            op.set_operand(1, tf.build(b, "EnsureShape", op.operands[1], shape=shape))
     values = [result for result in op.results if not _is_reference(result.type)]
     made = b.create(name, op.operands, [value.type for value in values], attributes)
     for old, new in zip(values, made.results, strict=True):

@@ -12,6 +12,7 @@ from tfbridge.passes.state.variables.accesses import (
     local_variable,
     named_variable,
     read,
+    shaped_like,
 )
 from tfbridge.passes.state.variables.handles import forward_handles
 
@@ -37,22 +38,24 @@ def settle_variables(function: Operation) -> None:
         b.insert(op)
     forward_handles(function)
     for op in function.walk(HANDLE, LOCAL):
-        _free_shape(op.result)
+        if held := tf.subtype(op.result.type):
+            op.result.type = handle_type(held.with_shape(None))
         if any(user.name == IS_INITIALIZED for user in op.users):
             _track_initialization(op)
+    _free_shapes(function)
 
 
-def _free_shape(handle: Value) -> None:
-    if (held := tf.subtype(handle.type)) is None:
-        return
-    handle.type = handle_type(held.with_shape(None))
-    for user in handle.users:
-        if user.name == ASSIGN and user.attributes.pop("validate_shape", False):
-            shape = tf.ShapeAttr(held.shape)
-            checked = tf.build(Builder.before(user), "EnsureShape", user.operands[1], shape=shape)
-            user.set_operand(1, checked)
-        elif user.name == READ:
-            user.result.type = user.result.type.with_shape(None)
+def _free_shapes(function: Operation) -> None:
+    """An assignment may be a variable's first, so it is validated only after another access."""
+    has_value: set[Value] = set()
+    for op in function.walk(READ, ASSIGN):
+        handle = op.operands[0]
+        if op.name == READ:
+            op.result.type = op.result.type.with_shape(None)
+        elif op.attributes.pop("validate_shape", False) and handle in has_value:
+            b, value = Builder.before(op), op.operands[1]
+            op.set_operand(1, shaped_like(b, value, read(b, handle, value.type.element)))
+        has_value.add(handle)
 
 
 def _track_initialization(variable: Operation) -> None:

@@ -33,6 +33,11 @@ def assign(b: Builder, handle: Value, value: Value) -> Operation:
     return b.create(ASSIGN, [handle, value])
 
 
+def shaped_like(b: Builder, value: Value, other: Value) -> Value:
+    """`value`, through an op that refuses two shapes that differ, and then folds away."""
+    return tf.build(b, "Select", tf.constant(b, True), value, other)
+
+
 def require(b: Builder, condition: Value, *message: str | Value) -> None:
     """Fails the call unless `condition`, a scalar, holds. One integer may be among the words."""
     data = [

@@ -16,18 +16,6 @@ _rule = Hook[Callable[[Builder, Operation, bool], Sequence[Value] | None]]()
 """Gives what replaces the results, or None to leave the op. The flag asks for checks."""
 
 _SCATTERS = ("Update", "Add", "Sub", "Min", "Max")
-# What each operand must be, by optimizer, for the CPU kernel to accept it.
-_POSITIVE, _NOT_NEGATIVE = ("Greater", "positive"), ("GreaterEqual", "zero or more")
-_FTRL_LIMITS = {
-    **dict.fromkeys(("l1", "l2", "l2_shrinkage"), _NOT_NEGATIVE),
-    "lr": _POSITIVE,
-    "lr_power": ("LessEqual", "zero or less"),
-}
-_LIMITS = {
-    "Ftrl": _FTRL_LIMITS,
-    "FtrlV2": _FTRL_LIMITS,
-    "ProximalAdagrad": {"lr": _POSITIVE, "l1": _NOT_NEGATIVE, "l2": _NOT_NEGATIVE},
-}
 
 
 def decompose(ops: Iterable[Operation], strict: bool) -> None:
@@ -68,11 +56,6 @@ def _apply_optimizer(b: Builder, op: Operation, strict: bool) -> Sequence[Value]
     rates = [key for key in rates if key not in ("grad", "delta")]
     for key in rates if strict else ():
         operands[key] = tf.build(b, "EnsureShape", operands[key], shape=tf.ShapeAttr(()))
-        if limit := _LIMITS.get(name, {}).get(key):
-            if key == "lr" and options.get("multiply_linear_by_lr"):
-                limit = _NOT_NEGATIVE
-            holds = Term(b, operands[key]).apply(limit[0], 0).value
-            require(b, holds, f"{key} must be {limit[1]}")
 
     def update(row: Value | None, grad: Term) -> None:
         arguments = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Block, Builder, Region, TensorType, Value, i32
-from tfbridge.passes.state.variables.accesses import assign, read
+from tfbridge.passes.state.variables.accesses import assign, read, shaped_like
 from tfbridge.passes.state.variables.terms import Term
 
 
@@ -24,8 +24,7 @@ class Slot:
         if self.row is not None:
             value = tf.build(b, "GatherV2", value, self.row, tf.constant(b, 0))
         if self.checks_shape:
-            # Unlike arithmetic, Select does not broadcast. It folds away once shapes agree.
-            value = tf.build(b, "Select", tf.constant(b, True), value, self.like.value)
+            value = shaped_like(b, value, self.like.value)
         return Term(b, value)
 
     def assign(self, new: Term) -> None:
