@@ -20,6 +20,8 @@ def flatten() -> list[str]:
         "tfbridge-forward-identities",
         "tfbridge-seed-random-ops",
         "tfbridge-settle-variables",
+        "tf-stack-ops-decomposition{strict}",
+        "tf-tensor-array-ops-decomposition{strict}",
         "tf-device-decompose-resource-ops{strict}",
         "tf-promote-resources-to-args{strict}",
         "tfbridge-dynamic-indexing",
@@ -32,6 +34,7 @@ def specialize() -> list[str]:
     """Makes every shape static, once the arguments' are."""
     return [
         "tf-shape-inference{strict}",
+        "tf-tensor-list-ops-decomposition{strict}",
         "canonicalize",
         "cse",
     ]

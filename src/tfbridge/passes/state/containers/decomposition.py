@@ -1,0 +1,257 @@
+"""Carrying a decomposed container through calls, conditionals and loops.
+
+A container becomes one value, which takes the place of its handle, and some extra values, which
+are appended wherever the handle is passed.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.forwarding import IDENTITIES, is_identity
+from tfbridge.ir import (
+    Block,
+    Builder,
+    Operation,
+    Type,
+    Value,
+    is_public,
+    symbol_name,
+    symbol_table,
+)
+from tfbridge.passes.state import editing
+from tfbridge.passes.state.variables.handles import forward_results
+
+
+@dataclass
+class Parts:
+    extras: list[Value]
+    is_fixed: bool = False
+    """For a list: its length is its capacity."""
+    sources: list[str] = dataclasses.field(default_factory=list)
+    """For a TensorArray: what each extra is the gradient for."""
+    accumulates: bool = False
+    """For a TensorArray: it is a gradient, so writes add up."""
+
+
+Rule: TypeAlias = Callable[..., Sequence[Value] | None]
+"""Takes the decomposition, a builder and the op; gives what replaces the results, or None."""
+_Passed: TypeAlias = dict[int, Parts]
+
+
+class Decomposition:
+    noun: ClassVar[str]
+    suffix: ClassVar[str]
+    """Ends the name of a public callee's decomposed copy."""
+    hides_callees: ClassVar[bool] = True
+    """Whether, as in tf-opt, a callee becomes private although its signature stays."""
+    is_container: ClassVar[Callable[[Type], bool]] = staticmethod(tf.is_resource)
+
+    def __init__(self, origin: Operation) -> None:
+        self.parts: dict[Value, Parts] = {}
+        self._copier = editing.Copier(symbol_table(origin))
+        self._callees: dict[Operation, Operation] = {}
+        self._open: set[Operation] = set()
+
+    def rule(self, op: Operation) -> Rule | None:
+        raise NotImplementedError
+
+    def passed_parts(self, op: Operation, number: int, value: Value) -> Parts:
+        """What goes with the operand of this number into the functions of `op`."""
+        return self.parts[value]
+
+    def parts_of(self, op: Operation) -> Parts:
+        if op.operands[0] not in self.parts:
+            raise op.error(
+                f"works on a {self.noun} that cannot be traced to the op that made it",
+                "it must be the same one on every path, and be made in this module",
+            )
+        return self.parts[op.operands[0]]
+
+    def run_on_main(self, module: Operation) -> None:
+        for function in func.functions(module):
+            if symbol_name(function) == "main":
+                self.run(function)
+
+    def run(self, function: Operation) -> None:
+        self._open.add(function)
+        for block in function.regions[0].blocks:
+            self._block(block)
+        func.refresh_type(function)
+        self._open.discard(function)
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops:
+            if rule := self.rule(op):
+                if (results := rule(self, Builder.before(op), op)) is not None:
+                    op.replace(results)
+            elif op.name in (*IDENTITIES, "tf.Cast"):
+                if is_identity(op) and self._containers(op.operands, op.results):
+                    op.replace(op.operands)
+            elif op.name in editing.REGION_CONTROL_FLOW:
+                self._regions(op)
+            elif op.name in editing.FUNCTIONAL:
+                self._functions(op)
+            else:
+                for inner in (each for region in op.regions for each in region.blocks):
+                    self._block(inner)
+
+    def _containers(self, values: Sequence[Value], slots: Sequence[Value]) -> _Passed:
+        """The decomposed ones among `values`, which go to `slots`."""
+        return {
+            number: self.parts[value]
+            for number, (value, slot) in enumerate(zip(values, slots, strict=False))
+            if value in self.parts and type(self).is_container(slot.type)
+        }
+
+    def _adopt(self, slot: Value, value: Value, parts: Parts, add: Callable[[Type], Value]) -> None:
+        slot.type = value.type
+        extras = [add(extra.type) for extra in parts.extras]
+        self.parts[slot] = dataclasses.replace(parts, extras=extras, sources=[*parts.sources])
+
+    def _enter(self, block: Block, values: Sequence[Value], passed: _Passed) -> None:
+        holder = block.parent_op
+        assert holder is not None
+        is_function = holder.name == func.FUNC
+
+        def add(type: Type) -> Value:
+            return func.add_argument(holder, type) if is_function else block.add_argument(type)
+
+        for number, parts in passed.items():
+            self._adopt(block.arguments[number], values[number], parts, add)
+        if is_function:
+            self.run(holder)
+        else:
+            self._block(block)
+
+    def _leave(self, op: Operation, ends: Sequence[Operation], numbers: Sequence[int]) -> None:
+        """Makes the terminators and the op give the extras of these results."""
+        for number in numbers:
+            given = [end.operands[number] for end in ends]
+            if any(each not in self.parts or each.type is not given[0].type for each in given):
+                raise op.error(f"gives different kinds of {self.noun} as result {number}")
+            parts = self.parts[given[0]]
+            is_fixed = all(self.parts[each].is_fixed for each in given)
+            parts = dataclasses.replace(parts, is_fixed=is_fixed)
+            self._adopt(op.results[number], given[0], parts, op.append_result)
+
+    def _return_extras(self, end: Operation, numbers: Sequence[int]) -> None:
+        parts = (self.parts.get(end.operands[number]) for number in numbers)
+        extras = [extra for each in parts if each for extra in each.extras]
+        for extra in extras:
+            if end.name == func.RETURN and (function := end.parent_op):
+                func.add_result(function, extra)
+            else:
+                end.append_operand(extra)
+
+    def _regions(self, op: Operation) -> None:
+        blocks = [region.entry for region in op.regions]
+        if type(self).is_container is tf.is_resource:
+            for noun, values in (("operand", op.operands), ("result", op.results)):
+                if any(tf.is_resource(value.type) for value in values):
+                    raise op.error(
+                        f"has a resource as an {noun}, where its regions should capture it",
+                        "run canonicalize first",
+                    )
+        passed = self._containers(op.operands, blocks[-1].arguments)
+        if passed:
+            editing.yield_only_predicate(op)
+        for block in blocks:
+            self._enter(block, op.operands, passed)
+        ends = [block.terminator for block in blocks[op.name == calls.WHILE_REGION :]]
+        numbers = list(passed or self._containers(ends[0].operands, op.results))
+        for end in ends:
+            self._return_extras(end, numbers)
+        self._leave(op, ends, numbers)
+        _append_extras(op, passed)
+
+    def _functions(self, op: Operation) -> None:
+        values, functions = calls.passed_operands(op), editing.functions_of(op)
+        if self._open.intersection(functions):
+            return
+        slots = functions[0].body.arguments if functions[0] not in self._callees else values
+        passed = {
+            number: self.passed_parts(op, number, value)
+            for number, value in enumerate(values)
+            if value in self.parts and self._takes_container(functions[0], slots[number], number)
+        }
+        is_new = op.name not in calls.CALLS or functions[0] not in self._callees
+        functions = self._decomposed(op, functions, passed)
+        if is_new:
+            for function in functions:
+                self._enter(function.body, values, passed)
+        is_loop = op.name in calls.WHILES
+        ends = [function.body.terminator for function in functions[is_loop:]]
+        returns_extras = is_loop or type(self).is_container is not tf.is_resource
+        numbers = list(passed if is_loop else self._containers(ends[0].operands, op.results))
+        if returns_extras:
+            for end in ends if is_new else ():
+                self._return_extras(end, numbers)
+            self._leave(op, ends, numbers)
+        forward_results(op, functions)
+        if op.name == func.CALL:
+            for result, returned in zip(op.results, ends[0].operand_types, strict=True):
+                result.type = returned
+        _append_extras(op, passed)
+        op.attributes.pop("output_shapes", None)
+
+    def _takes_container(self, function: Operation, slot: Value, number: int) -> bool:
+        if decomposed := self._callees.get(function):
+            return decomposed.body.arguments[number] in self.parts
+        return type(self).is_container(slot.type)
+
+    def _decomposed(
+        self, op: Operation, functions: list[Operation], passed: _Passed
+    ) -> list[Operation]:
+        """The functions that `op` is to run from now on."""
+        changes = bool(passed) or any(map(tf.is_variant, op.result_types))
+        if op.name not in calls.CALLS:
+            return self._copier.own_functions(op) if changes else functions
+        (callee,) = functions
+        if callee not in self._callees:
+            is_copied = changes and is_public(callee)
+            self._callees[callee] = self._copier.copy(callee, self.suffix) if is_copied else callee
+            if self.hides_callees and not changes:
+                callee.attributes["sym_visibility"] = "private"
+        elif any(
+            op.operands[number].type is not self._callees[callee].body.arguments[number].type
+            for number in passed
+        ):
+            raise op.error(
+                f"passes another kind of {self.noun} than an earlier call of its function",
+                "run tf-guarantee-all-funcs-one-use first",
+            )
+        editing.set_functions(op, [self._callees[callee]])
+        return [self._callees[callee]]
+
+
+def _append_extras(op: Operation, passed: _Passed) -> None:
+    for parts in passed.values():
+        for extra in parts.extras:
+            op.append_operand(extra)
+
+
+def handle_uses(handle: Value) -> Iterator[Operation]:
+    """The ops that take `handle` first, here and in the functions that it is passed to."""
+    copies, seen = [handle], {handle}
+    for copy in copies:
+        for user, number in copy.uses:
+            found: list[Value] = []
+            if user.name in editing.FUNCTIONAL:
+                position = number - (user.name in editing.CONDITIONALS)
+                functions = editing.functions_of(user)
+                found = [function.body.arguments[position] for function in functions]
+                found += [user.results[number]] if user.name in calls.WHILES else []
+            elif user.name == calls.WHILE_REGION:
+                found = [region.entry.arguments[number] for region in user.regions]
+            elif user.name in IDENTITIES:
+                found = [user.results[number]]
+            elif number == 0:
+                yield user
+            copies += [each for each in found if each not in seen]
+            seen.update(found)

@@ -1,0 +1,110 @@
+"""Finding the shape of every list's buffer.
+
+What is read from one list often decides what is written to the next, so this takes turns with
+shape inference.
+"""
+
+import math
+
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tf.inference import Known
+from tfbridge.ir import (
+    Builder,
+    Operation,
+    Shape,
+    Value,
+    apply_patterns,
+    canonicalizer,
+    symbol_table,
+)
+from tfbridge.passes.shapes.shape_inference import shape_inference
+from tfbridge.passes.shapes.values import Values
+from tfbridge.passes.state.containers import families as lists
+from tfbridge.passes.state.containers.families import Families, Family
+from tfbridge.passes.state.containers.lengths import Lengths
+
+_BUDGET = 500_000
+"""How many scalar ops may be run to follow loops, which takes a few seconds."""
+_NEED_LENGTH = (lists.STACK, lists.LENGTH, *lists.CONCATS)
+
+
+def size_lists(function: Operation) -> tuple[Families, Known]:
+    """Sets the item type and the capacity of each family, as far as they can be known."""
+    while True:
+        with FALLBACK_EVALUATOR.provided(None):
+            apply_patterns(function, canonicalizer)
+        families, known = Families(function), Values(lambda _: None)
+        lengths = _lengths(function, families, known)
+        changed = False
+        for family in families.all:
+            lists.find_item_type(family, known)
+            family.capacity = _capacity(family, lengths, known)
+            changed |= _state_results(family, lengths, known)
+        if not changed:
+            return families, known
+        func.refresh_type(function)
+        shape_inference(symbol_table(function), strict=True)
+
+
+def _lengths(function: Operation, families: Families, known: Known) -> Lengths:
+    """Most lists never change their length, and for those no loop needs following."""
+    quick = Lengths(function, families, known, budget=0)
+    if all(quick.of(v).exact is not None for family in families.all for v in family.values):
+        return quick
+    return Lengths(function, families, known, _BUDGET)
+
+
+def limit_of(family: Family, known: Known) -> float:
+    """The most elements that the lists were created to allow."""
+    stated = [
+        known.ints(op.operands[1]) if op.name == lists.EMPTY else None
+        for op in family.named(*lists.MAKERS)
+    ]
+    return max((each[0] if each and each[0] >= 0 else math.inf for each in stated), default=0)
+
+
+def _capacity(family: Family, lengths: Lengths, known: Known) -> float:
+    longest = max(lengths.of(value).high for value in family.values)
+    is_limited = not family.named(lists.RESIZE, lists.SCATTER_INTO, lists.APPEND)
+    return min(longest, limit_of(family, known)) if is_limited else longest
+
+
+def _state_results(family: Family, lengths: Lengths, known: Known) -> bool:
+    """Tells the ops that read the family what is known of it. Returns whether that was news."""
+    changed, item = False, family.item.shape if family.item else None
+    for op in family.ops:
+        count = lengths.of(op.operands[0]).exact if op.name in _NEED_LENGTH else None
+        if op.name == lists.LENGTH and count is not None:
+            op.replace([tf.constant(Builder.before(op), count)])
+            changed = True
+        elif op.name == lists.ELEMENT_SHAPE:
+            changed |= _state_element_shape(op, family, known)
+        elif op.name in lists.CONCATS:
+            changed |= _refine(op.results[1], (count,))
+            if item:
+                total = None if count is None or item[0] is None else count * item[0]
+                changed |= _refine(op.results[0], (total, *item[1:]))
+        elif op.name in (lists.GET, lists.POP):
+            changed |= _refine(op.results[-1], item)
+        elif op.name in (lists.STACK, lists.GATHER) and item is not None:
+            stated = tf.attribute(op, "num_elements") if op.name == lists.STACK else -1
+            changed |= _refine(op.result, (count if stated < 0 else stated, *item))
+    return changed
+
+
+def _refine(value: Value, shape: Shape) -> bool:
+    """A contradiction is left to the checks of the running program."""
+    before = value.type
+    value.type = tf.refine(before, before.with_shape(shape)) or before
+    return value.type is not before
+
+
+def _state_element_shape(op: Operation, family: Family, known: Known) -> bool:
+    """A list answers with the shape that it was made with, whatever it holds."""
+    for maker in family.named(*lists.MAKERS):
+        declared = lists.declared_shape(maker)
+        if declared and (sizes := known.value(declared)) is not None:
+            op.replace([tf.constant(Builder.before(op), sizes, op.result.type.element)])
+            return True
+    return False
