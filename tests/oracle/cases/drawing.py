@@ -59,6 +59,11 @@ def values(rng, shape, dtype=np.float32, scale=3):
     return np.asarray(real + 1j * imag if dtype.kind == "c" else real).astype(dtype)
 
 
+def normal(rng, shape, dtype=np.float32):
+    """Of unit variance, if they are floats. A vector's shape may be its length alone."""
+    return values(rng, (shape,) if np.isscalar(shape) else shape, dtype, scale=1)
+
+
 def indices(rng, items):
     """As int32 or int64."""
     return np.array(items, rng.choice(["int32", "int64"]))

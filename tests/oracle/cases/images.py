@@ -1,13 +1,15 @@
 import numpy as np
 from oracle.cases import cases
-from support.samples import f32, i32, normal
+from oracle.cases.drawing import f32, i32, normal
 
 ALIGNMENTS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 
 
 @cases("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor", "ResizeArea")
 def resizes(op, rng):
-    for alignment, dtype in zip(ALIGNMENTS[: 2 if op == "ResizeArea" else 3], "Bdf", strict=False):
+    for alignment, dtype in zip(
+        ALIGNMENTS[: 2 if op == "ResizeArea" else 3], ("uint8", "float64", "float32"), strict=False
+    ):
         size = i32([rng.integers(1, 7), rng.integers(6, 20)])
         yield dict(images=normal(rng, (2, 7, 5, 3), dtype), size=size, **alignment)
     yield dict(images=normal(rng, (0, 2, 2, 1)), size=i32([3, 3]))
@@ -21,6 +23,8 @@ def resize_gradients(op, rng):
         source = {"size": i32([7, 5])} if "Nearest" in op else {"original_image": old}
         gradient = normal(rng, (2, rng.integers(1, 7), rng.integers(6, 20), 3))
         yield dict(grads=gradient, **source, **alignment)
+    if "Nearest" in op:
+        yield dict(grads=normal(rng, (1, 5, 4, 2), "int32"), size=i32([2, 2]))
 
 
 @cases("ScaleAndTranslate")
@@ -42,9 +46,9 @@ def boxes_of(rng, last):
 @cases("CropAndResize")
 def crops(op, rng):
     for size, method, dtype, last in [
-        ([7, 14], "bilinear", "f", 1),
-        ([1, 4], "nearest", "B", 1),
-        ([2, 2], "bilinear", "f", 2),
+        ([7, 14], "bilinear", "float32", 1),
+        ([1, 4], "nearest", "uint8", 1),
+        ([2, 2], "bilinear", "float32", 2),
     ]:
         image = normal(rng, (2, 8, 11, 2), dtype)
         yield dict(
@@ -76,7 +80,7 @@ def warps(op, rng):
     for number, mode in enumerate(["CONSTANT", "REFLECT", "WRAP", "NEAREST", "CONSTANT"]):
         spread = [1, 1, 5, 1, 1, 5, 0.01, 0.01]
         yield dict(
-            images=normal(rng, (2, 5, 6, 2), "B" if number == 4 else "f"),
+            images=normal(rng, (2, 5, 6, 2), "uint8" if number == 4 else "float32"),
             transforms=f32(normal(rng, (1 + number % 2, 8)) * spread),
             output_shape=i32([7, 8]),
             interpolation="NEAREST" if number > 2 else "BILINEAR",

@@ -1,17 +1,17 @@
 import numpy as np
 from oracle.cases import cases
-from support.samples import f32, i32, normal
+from oracle.cases.drawing import f32, i32, normal
 
 SINGULAR = f32([[1, 2], [2, 4]])
 
 
 def squares(rng):
     for shape, dtype in [
-        ((2, 5, 5), "d"),
-        ((4, 4), "D"),
-        ((1, 1), "f"),
-        ((2, 0, 0), "f"),
-        ((2, 3), "f"),
+        ((2, 5, 5), "float64"),
+        ((4, 4), "complex128"),
+        ((1, 1), "float32"),
+        ((2, 0, 0), "float32"),
+        ((2, 3), "float32"),
     ]:
         yield normal(rng, shape, dtype)
 
@@ -51,7 +51,9 @@ def solves(op, rng):
         yield dict(matrix=SINGULAR, rhs=normal(rng, (2, 1)))
     else:
         yield dict(
-            matrix=normal(rng, (2, 1, 3, 3), "d"), rhs=normal(rng, (4, 3, 2), "d"), lower=False
+            matrix=normal(rng, (2, 1, 3, 3), "float64"),
+            rhs=normal(rng, (4, 3, 2), "float64"),
+            lower=False,
         )
         yield dict(matrix=f32([[1, 0], [1, 0]]), rhs=f32([[1], [2]]))
 
@@ -59,10 +61,10 @@ def solves(op, rng):
 @cases("MatrixSolveLs")
 def least_squares(op, rng):
     for shape, dtype, fast in [
-        ((2, 5, 3), "d", True),
-        ((2, 4), "D", True),
-        ((3, 4), "d", False),
-        ((0, 3, 2), "f", True),
+        ((2, 5, 3), "float64", True),
+        ((2, 4), "complex128", True),
+        ((3, 4), "float64", False),
+        ((0, 3, 2), "float32", True),
     ]:
         a, b = normal(rng, shape, dtype), normal(rng, (*shape[:-1], 2), dtype)
         yield dict(matrix=a, rhs=b, l2_regularizer=np.float64(0.1), fast=fast)
@@ -70,10 +72,10 @@ def least_squares(op, rng):
 
 def rectangles(rng):
     for shape, dtype, full in [
-        ((2, 5, 3), "d", True),
-        ((3, 6), "D", False),
-        ((4, 4), "f", False),
-        ((0, 3, 2), "f", True),
+        ((2, 5, 3), "float64", True),
+        ((3, 6), "complex128", False),
+        ((4, 4), "float32", False),
+        ((0, 3, 2), "float32", True),
     ]:
         yield dict(input=normal(rng, shape, dtype), full_matrices=full)
 
@@ -110,10 +112,10 @@ def eigenvalues(op, rng):
 @cases("TridiagonalSolve")
 def tridiagonal_solves(op, rng):
     for batch, size, dtype, pivots in [
-        ((2,), 6, "d", True),
-        ((), 3, "D", False),
-        ((), 1, "f", True),
-        ((0,), 2, "f", True),
+        ((2,), 6, "float64", True),
+        ((), 3, "complex128", False),
+        ((), 1, "float32", True),
+        ((0,), 2, "float32", True),
     ]:
         diagonals, b = normal(rng, (*batch, 3, size), dtype), normal(rng, (*batch, size, 2), dtype)
         yield dict(diagonals=diagonals, rhs=b, partial_pivoting=pivots)
@@ -122,7 +124,7 @@ def tridiagonal_solves(op, rng):
 
 @cases("TridiagonalMatMul")
 def tridiagonal_products(op, rng):
-    for size, rows, dtype in [(5, 5, "D"), (1, 1, "f"), (3, 4, "f")]:
+    for size, rows, dtype in [(5, 5, "complex128"), (1, 1, "float32"), (3, 4, "float32")]:
         above, main, below = normal(rng, (3, 2, 1, size), dtype)
         yield dict(
             superdiag=above, maindiag=main, subdiag=below, rhs=normal(rng, (2, rows, 3), dtype)
@@ -131,13 +133,18 @@ def tridiagonal_products(op, rng):
 
 @cases("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
 def complex_transforms(op, rng):
-    for shape, dtype in [((2, 3, 5, 4), "F"), ((2, 1, 7), "D"), ((2, 0, 3), "F"), ((), "F")]:
+    for shape, dtype in [
+        ((2, 3, 5, 4), "complex64"),
+        ((2, 1, 7), "complex128"),
+        ((2, 0, 3), "complex64"),
+        ((), "complex64"),
+    ]:
         yield dict(input=normal(rng, shape, dtype))
 
 
 @cases("RFFT", "RFFT2D", "RFFT3D", "IRFFT", "IRFFT2D", "IRFFT3D")
 def real_transforms(op, rng):
-    rank, inverse = int(op[-2]) if op.endswith("D") else 1, op.startswith("I")
+    rank, inverse = int(op[-2]) if op.endswith("complex128") else 1, op.startswith("I")
     for batch, lengths, wide in [
         (2, [3, 4, 6], False),
         (1, [2, 3, 5], True),

@@ -1,6 +1,6 @@
 import numpy as np
 from oracle.cases import cases
-from support.samples import BFLOAT16, f32, i32, normal
+from oracle.cases.drawing import dtype_named, f32, i32, normal
 
 CORNERS = f32([np.nan, np.inf, -np.inf, 0, 6, -1e-3, 100, -100])
 
@@ -26,13 +26,23 @@ def activation_gradients(op, rng):
 @cases("Softmax", "LogSoftmax")
 def softmaxes(op, rng):
     yield dict(logits=f32([[1, -np.inf, 2], [np.inf, 0, 0], [np.nan, 1, 2], [900, 901, -900]]))
-    for shape, dtype in [((2, 3, 5), np.float64), (7, np.float16), ((2, 0), "f"), ((), "f")]:
+    for shape, dtype in [
+        ((2, 3, 5), np.float64),
+        (7, np.float16),
+        ((2, 0), "float32"),
+        ((), "float32"),
+    ]:
         yield dict(logits=normal(rng, shape, dtype))
 
 
 @cases("SoftmaxCrossEntropyWithLogits")
 def cross_entropies(op, rng):
-    for a, b, dtype in [((3, 4), (3, 4), "d"), ((3, 1), 4, "f"), ((0, 4), 4, "f"), (4, 4, "f")]:
+    for a, b, dtype in [
+        ((3, 4), (3, 4), "float64"),
+        ((3, 1), 4, "float32"),
+        ((0, 4), 4, "float32"),
+        (4, 4, "float32"),
+    ]:
         yield dict(features=normal(rng, a, dtype), labels=rng.random(b).astype(dtype))
 
 
@@ -40,18 +50,24 @@ def cross_entropies(op, rng):
 def sparse_cross_entropies(op, rng):
     yield dict(features=f32([[1, -np.inf, 2]]), labels=np.array([2]))
     for labels in ([0, 3], [1, 4], [-1, 0], []):
-        yield dict(features=normal(rng, (len(labels), 4), "d"), labels=i32(labels))
+        yield dict(features=normal(rng, (len(labels), 4), "float64"), labels=i32(labels))
 
 
 @cases("L2Loss")
 def l2_losses(op, rng):
-    for shape, dtype in [((3, 4), "d"), (5, BFLOAT16), (0, "f")]:
+    for shape, dtype in [((3, 4), "float64"), (5, dtype_named("bfloat16")), (0, "float32")]:
         yield dict(t=normal(rng, shape, dtype))
 
 
 @cases("BiasAdd", "BiasAddV1")
 def biases(op, rng):
-    for shape, dtype in [((2, 5, 3), "F"), ((0, 3), "f"), ((2, 3), "B"), ((3, 2), "f"), (3, "f")]:
+    for shape, dtype in [
+        ((2, 5, 3), "complex64"),
+        ((0, 3), "float32"),
+        ((2, 3), "uint8"),
+        ((3, 2), "float32"),
+        (3, "float32"),
+    ]:
         yield dict(value=normal(rng, shape, dtype), bias=normal(rng, 3, dtype))
     if op == "BiasAdd":
         yield dict(value=normal(rng, (2, 3, 4)), bias=normal(rng, 3), data_format="NCHW")
@@ -59,14 +75,18 @@ def biases(op, rng):
 
 @cases("BiasAddGrad")
 def bias_gradients(op, rng):
-    for shape, dtype, layout in [((2, 3, 4), "e", "NHWC"), ((2, 3, 4), "i", "NCHW")]:
+    for shape, dtype, layout in [((2, 3, 4), "float16", "NHWC"), ((2, 3, 4), "int32", "NCHW")]:
         yield dict(out_backprop=normal(rng, shape, dtype), data_format=layout)
     yield dict(out_backprop=normal(rng, (0, 3)))
 
 
 @cases("MatMul", "SparseMatMul")
 def matmuls(op, rng):
-    for dtype in ("D", "l", "e") if op == "MatMul" else ("f", BFLOAT16):
+    for dtype in (
+        ("complex128", "int64", "float16")
+        if op == "MatMul"
+        else ("float32", dtype_named("bfloat16"))
+    ):
         yield dict(a=normal(rng, (4, 3), dtype), b=normal(rng, (4, 2), dtype), transpose_a=True)
     yield dict(a=normal(rng, (2, 0)), b=normal(rng, (3, 0)), transpose_b=True)
     yield dict(a=normal(rng, (2, 3)), b=normal(rng, (2, 3)))
@@ -74,28 +94,30 @@ def matmuls(op, rng):
 
 @cases("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_matmuls(op, rng):
-    for x, y, dtype in [((2, 3, 4), (2, 5, 4), "F"), ((2, 1, 3, 4), (3, 2, 4), "d")]:
+    for x, y, dtype in [((2, 3, 4), (2, 5, 4), "complex64"), ((2, 1, 3, 4), (3, 2, 4), "float64")]:
         extra = {"Tout": np.dtype(dtype).name} if op.endswith("3") else {}
         yield dict(x=normal(rng, x, dtype), y=normal(rng, y, dtype), adj_y=True, **extra)
     if op.endswith("3"):
-        yield dict(x=normal(rng, (2, 9), "b") * 9, y=normal(rng, (9, 2), "B") * 9, Tout="int32")
+        yield dict(
+            x=normal(rng, (2, 9), "int8") * 9, y=normal(rng, (9, 2), "uint8") * 9, Tout="int32"
+        )
 
 
 @cases("Einsum")
 def einsums(op, rng):
     for equation, shapes, dtype in [
-        ("b...i,...ij->j...b", [(2, 1, 3), (4, 5, 3, 2)], "d"),
-        ("iij->jiji", [(2, 2, 3)], "i"),
-        ("ab,bc->c", [(2, 0), (0, 3)], "F"),
-        ("ab,bc->ac", [(2, 1), (3, 3)], "f"),
-        ("...a->a", [(2, 3)], "f"),
+        ("b...i,...ij->j...b", [(2, 1, 3), (4, 5, 3, 2)], "float64"),
+        ("iij->jiji", [(2, 2, 3)], "int32"),
+        ("ab,bc->c", [(2, 0), (0, 3)], "complex64"),
+        ("ab,bc->ac", [(2, 1), (3, 3)], "float32"),
+        ("...a->a", [(2, 3)], "float32"),
     ]:
         yield dict(inputs=[normal(rng, shape, dtype) for shape in shapes], equation=equation)
 
 
 @cases("Cross")
 def cross_products(op, rng):
-    for shape, dtype in [((2, 3), "d"), (3, "h"), ((0, 3), "f")]:
+    for shape, dtype in [((2, 3), "float64"), (3, "int16"), ((0, 3), "float32")]:
         yield dict(a=normal(rng, shape, dtype), b=normal(rng, shape, dtype))
 
 
@@ -110,8 +132,8 @@ def axis_maps(op, rng):
 @cases("DataFormatVecPermute")
 def size_permutations(op, rng):
     for shape in (4, (4, 2), 2, 3):
-        yield dict(x=normal(rng, shape, "i"), src_format="NHWC", dst_format="WCHN")
-    yield dict(x=normal(rng, (3, 2), "l"), src_format="NDHWC", dst_format="CWHDN")
+        yield dict(x=normal(rng, shape, "int32"), src_format="NHWC", dst_format="WCHN")
+    yield dict(x=normal(rng, (3, 2), "int64"), src_format="NDHWC", dst_format="CWHDN")
 
 
 def only(count):
@@ -121,7 +143,7 @@ def only(count):
         assert [each.shape for each in ours] == [each.shape for each in theirs]
         for got, wanted in list(zip(ours, theirs, strict=True))[: count(arguments)]:
             assert got.dtype == wanted.dtype
-            np.testing.assert_allclose(got, wanted, atol=1e-2 if got.dtype == "e" else 1e-4)
+            np.testing.assert_allclose(got, wanted, atol=1e-2 if got.dtype == "float16" else 1e-4)
 
     return compare
 
@@ -134,11 +156,11 @@ def only(count):
 )
 def batch_norms(op, rng):
     for shape, dtype, layout, training, factor in [
-        ((2, 4, 5, 3), "f", "NHWC", True, 1.0),
-        ((2, 3, 4, 1), "f" if op == "FusedBatchNorm" else "e", "NCHW", True, 0.25),
-        ((2, 3, 2, 2), "f", "NCHW", False, 0.5),
-        ((0, 2, 2, 3), "f", "NHWC", False, 1.0),
-        ((2, 2, 2, 4), "f", "NHWC", False, 1.0),
+        ((2, 4, 5, 3), "float32", "NHWC", True, 1.0),
+        ((2, 3, 4, 1), "float32" if op == "FusedBatchNorm" else "float16", "NCHW", True, 0.25),
+        ((2, 3, 2, 2), "float32", "NCHW", False, 0.5),
+        ((0, 2, 2, 3), "float32", "NHWC", False, 1.0),
+        ((2, 2, 2, 4), "float32", "NHWC", False, 1.0),
     ]:
         vectors = dict(
             zip(("scale", "offset", "mean", "variance"), f32(rng.random((4, 3))), strict=True)

@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 from oracle.cases import cases
-from support.samples import f32, i32, normal
+from oracle.cases.drawing import f32, i32, normal
 
 
 def quantized(rng, shape, dtype=tf.qint8, limit=100):
@@ -33,11 +33,11 @@ def fake_quantization(op, rng):
 @cases("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
 def round_trips(op, rng):
     for low, high, dtype, attributes in [
-        (0, 0, "f", dict(range_given=False, narrow_range=True)),
-        (-1, 0.5, "d", dict(range_given=True, signed_input=False)),
-        ([-1, -0.2], [0.5, 2], "f", dict(range_given=True, axis=1)),
-        ([0, 0, 0], [0, 0, 0], "f", dict(range_given=False, axis=0)),
-        (1, -1, "f", dict(range_given=True)),
+        (0, 0, "float32", dict(range_given=False, narrow_range=True)),
+        (-1, 0.5, "float64", dict(range_given=True, signed_input=False)),
+        ([-1, -0.2], [0.5, 2], "float32", dict(range_given=True, axis=1)),
+        ([0, 0, 0], [0, 0, 0], "float32", dict(range_given=False, axis=0)),
+        (1, -1, "float32", dict(range_given=True)),
     ]:
         if attributes.get("axis") == 1 and not op.endswith("3"):
             continue  # TensorFlow's kernel cannot take a range for each slice.

@@ -1,6 +1,6 @@
 import numpy as np
 from oracle.cases import cases
-from support.samples import f32, i32, normal
+from oracle.cases.drawing import f32, i32, normal
 
 
 def slid(size, taps, stride, padding):
@@ -11,9 +11,9 @@ def convolutions(op, rng):
     """The shapes of input, filter and output, a type, and attributes."""
     rank, depthwise = 3 if "3D" in op else 2, op.startswith("Depthwise")
     for batch, padding, stride, dtype in [
-        (2, "SAME", 2, "f"),
-        (1, "VALID", 3, "d"),
-        (0, "SAME", 1, "f"),
+        (2, "SAME", 2, "float32"),
+        (1, "VALID", 3, "float64"),
+        (0, "SAME", 1, "float32"),
     ]:
         sizes, taps = rng.integers(4, 8, rank).tolist(), rng.integers(1, 4, rank).tolist()
         outputs = [slid(*pair, stride, padding) for pair in zip(sizes, taps, strict=True)]
@@ -22,7 +22,7 @@ def convolutions(op, rng):
     if rank == 2:
         shapes = (1, 4, 5, 2), (2, 3, 2, 1), (1, 6, 6, 2 if depthwise else 1)
         pads = [0, 0, 1, 2, 3, 0, 0, 0]
-        yield shapes, "f", dict(strides=[1] * 4, padding="EXPLICIT", explicit_paddings=pads)
+        yield shapes, "float32", dict(strides=[1] * 4, padding="EXPLICIT", explicit_paddings=pads)
 
 
 @cases("Conv", "Conv2D", "Conv3D", "DepthwiseConv2dNative")
@@ -34,10 +34,10 @@ def forward(op, rng):
 @cases("Conv2D")
 def grouped_and_dilated(op, rng):
     for filters, dtype, rate in [
-        ((2, 2, 2, 6), "f", 1),
-        ((2, 3, 4, 2), "i", 2),
-        ((1, 1, 3, 2), "f", 1),
-        ((9, 1, 4, 1), "f", 1),
+        ((2, 2, 2, 6), "float32", 1),
+        ((2, 3, 4, 2), "int32", 2),
+        ((1, 1, 3, 2), "float32", 1),
+        ((9, 1, 4, 1), "float32", 1),
     ]:
         operands = dict(input=normal(rng, (2, 6, 7, 4), dtype), filter=normal(rng, filters, dtype))
         yield dict(operands, strides=[1, 1, 2, 1], padding="VALID", dilations=[1, rate, 1, 1])
@@ -68,13 +68,21 @@ def backward(op, rng):
             yield dict(operands, out_backprop=gradient[:, 1:], **attributes)
 
 
+@cases("Conv2DBackpropInput")
+def backward_of_integers(op, rng):
+    operands = dict(
+        filter=normal(rng, (2, 2, 3, 2), "int32"), out_backprop=normal(rng, (1, 4, 2, 2), "int32")
+    )
+    yield dict(operands, input_sizes=i32([4, 4]), strides=[1, 1, 2, 1], padding="SAME")
+
+
 def pools(op, rng):
     """An input with ties, the output's shape, and attributes."""
     rank = 3 if "3D" in op else 2
     for batch, padding, dtype in [
-        (2, "SAME", "f"),
-        (1, "VALID", "f" if rank == 3 else "d"),
-        (0, "SAME", "f"),
+        (2, "SAME", "float32"),
+        (1, "VALID", "float32" if rank == 3 else "float64"),
+        (0, "SAME", "float32"),
     ]:
         sizes, taps, steps = (
             rng.integers(*span, rank).tolist() for span in [(4, 8), (2, 4), (1, 4)]
@@ -85,7 +93,7 @@ def pools(op, rng):
             window = {name: i32(each) for name, each in window.items()}
         if batch == 0 and op in ("MaxPoolWithArgmax", "MaxPool3DGradGrad"):
             continue  # TensorFlow's kernels cannot take an empty batch.
-        x = normal(rng, (batch, *sizes, 2), "i").astype(dtype)
+        x = normal(rng, (batch, *sizes, 2), "int32").astype(dtype)
         yield x, (batch, *outputs, 2), dict(window, padding=padding)
 
 
@@ -104,7 +112,7 @@ def pooling_of_nan(op, rng):
 
 @cases("MaxPool")
 def pooling_corners(op, rng):
-    x, pads = normal(rng, (1, 3, 4, 4), "b"), [0, 0, 1, 0, 1, 1, 0, 0]
+    x, pads = normal(rng, (1, 3, 4, 4), "int8"), [0, 0, 1, 0, 1, 1, 0, 0]
     yield dict(input=x, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")
     yield dict(
         input=x, ksize=[1, 2, 2, 1], strides=[1] * 4, padding="EXPLICIT", explicit_paddings=pads
@@ -157,7 +165,11 @@ def argmax_gradients(op, rng):
 
 @cases("ExtractImagePatches")
 def image_patches(op, rng):
-    for batch, padding, dtype in [(2, "SAME", "F"), (1, "VALID", "h"), (0, "SAME", "f")]:
+    for batch, padding, dtype in [
+        (2, "SAME", "complex64"),
+        (1, "VALID", "int16"),
+        (0, "SAME", "float32"),
+    ]:
         images = normal(rng, (batch, 6, 7, 2), dtype)
         yield dict(
             images=images,
@@ -177,7 +189,11 @@ def volume_patches(op, rng):
 
 @cases("Dilation2D", "Dilation2DBackpropInput", "Dilation2DBackpropFilter")
 def dilations(op, rng):
-    for padding, dtype, depth in [("SAME", "f", 2), ("VALID", "i", 2), ("SAME", "f", 3)]:
+    for padding, dtype, depth in [
+        ("SAME", "float32", 2),
+        ("VALID", "int32", 2),
+        ("SAME", "float32", 3),
+    ]:
         operands = dict(
             input=normal(rng, (2, 6, 7, 2), dtype), filter=normal(rng, (2, 3, depth), dtype)
         )

@@ -48,10 +48,10 @@ def convolve(
     shape = layout.arrange(x.shape[0], [each.output for each in window], filters.shape[-1])
     if x.size == 0 or 0 in shape:
         return jnp.zeros(shape, x.dtype)
-    filter_order = (rank - 1, rank - 2, *range(rank - 2))
+    wide, filter_order = widened(x), (rank - 1, rank - 2, *range(rank - 2))
     return lax.conv_general_dilated(
-        widened(x),
-        widened(filters),
+        wide,
+        filters.astype(wide.dtype),
         window_strides=[each.stride for each in window],
         padding=[each.padding for each in window],
         rhs_dilation=[each.dilation for each in window],
@@ -148,7 +148,7 @@ def _register_gradients(op_type: str, forward: Convolve) -> None:
             shape = sizes_in(sizes, layout.rank, "the input's sizes")
         linear = partial(
             forward,
-            filters=widened(filters),
+            filters=filters,
             strides=strides,
             padding=padding,
             data_format=data_format,
@@ -203,7 +203,7 @@ def _register_gradient_like(op_type: str, operand: int) -> None:
     ) -> jax.Array:
         def linear(varied: jax.Array) -> jax.Array:
             return convolve(
-                *((widened(x), varied) if operand else (varied, widened(filters))),
+                *((widened(x), varied) if operand else (varied, filters)),
                 strides=strides,
                 padding=padding,
                 data_format=data_format,

@@ -131,7 +131,8 @@ def _jacobi(a: jax.Array, find_rotation: Callable[[jax.Array], Triple], two_side
 
 def _inverse_gaps(values: jax.Array) -> jax.Array:
     gaps = values - values[:, None]
-    return jnp.where(gaps == 0, 0, 1 / nonzero(gaps))
+    # After a fused multiply-add, a value's gap to itself need not be 0.
+    return jnp.where(jnp.eye(len(values), dtype=bool) | (gaps == 0), 0, 1 / nonzero(gaps))
 
 
 @jax.custom_jvp

@@ -74,9 +74,10 @@ def triangular_solve(a: jax.Array, b: jax.Array, *, lower: bool, adjoint: bool) 
     _expect_right_side(a, b)
     if b.size == 0:
         return b
+    # TensorFlow solves in bfloat16 only through XLA, which does not widen it.
+    wide = (a, b) if a.dtype == jnp.bfloat16 else (widened(a), widened(b))
     return lax.linalg.triangular_solve(
-        widened(a),
-        widened(b),
+        *wide,
         left_side=True,
         lower=lower,
         transpose_a=adjoint,

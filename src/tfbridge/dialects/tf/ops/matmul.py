@@ -1,6 +1,5 @@
 """Matrix products and Einsum."""
 
-from collections import Counter
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
@@ -104,8 +103,8 @@ def _einsum_shape(op: Operation, known: Known) -> Shape:
         ]
     )
     before, ellipsis, after = output.partition(_ELLIPSIS)
-    if not Counter(before + after) <= Counter(sizes.keys()):
-        raise Invalid(f"has output labels in {equation!r} that repeat, or that no input has")
+    if not sizes.keys() >= set(before + after):
+        raise Invalid(f"has output labels in {equation!r} that no input has")
     if batch and not ellipsis:
         raise Invalid(f"has no place in the output of {equation!r} for what '...' stands for")
     if ellipsis and batch is None:
