@@ -144,7 +144,7 @@ def complex_transforms(op, rng):
 
 @cases("RFFT", "RFFT2D", "RFFT3D", "IRFFT", "IRFFT2D", "IRFFT3D")
 def real_transforms(op, rng):
-    rank, inverse = int(op[-2]) if op.endswith("complex128") else 1, op.startswith("I")
+    rank, inverse = int(op[-2]) if op.endswith("D") else 1, op.startswith("I")
     for batch, lengths, wide in [
         (2, [3, 4, 6], False),
         (1, [2, 3, 5], True),

@@ -41,7 +41,7 @@ def _expect_right_side(a: jax.Array, b: jax.Array) -> None:
 
 
 def _diagonals(a: jax.Array) -> jax.Array:
-    return jnp.diagonal(a, axis1=-2, axis2=-1)
+    return jnp.linalg.diagonal(a)
 
 
 def _identities(a: jax.Array, rows: int, columns: int) -> jax.Array:

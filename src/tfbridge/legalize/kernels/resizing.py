@@ -91,7 +91,7 @@ def _linear(x: jax.Array, axis: _Axis) -> jax.Array:
 def _keys_cubic(distance: Array, a: float = -0.5) -> Array:
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.select([distance <= 1, distance < 2], [near, far])
+    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
 def _normalized(weights: Array) -> Array:
@@ -178,7 +178,7 @@ def _lanczos(radius: int, distance: Array) -> Array:
 def _mitchell_cubic(distance: Array) -> Array:
     near = (7 / 6 * distance - 2) * distance**2 + 8 / 9
     far = ((-7 / 18 * distance + 2) * distance - 10 / 3) * distance + 16 / 9
-    return np.select([distance < 1, distance < 2], [near, far])
+    return np.where(distance < 1, near, np.where(distance < 2, far, 0))
 
 
 # Each filter's radius, and its weight at a distance.

@@ -9,7 +9,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.dialects.tf.windows import Slide
+from tfbridge.dialects.tf.windows import Padding, Slide
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import common_shape, expect_rank, expect_shape
 from tfbridge.legalize.kernels.fake_quantization import along_axis
@@ -252,7 +252,7 @@ def convolution(
         dimensions = convolution_dimensions(decoded(kind, dimension_numbers))
     ones = (1,) * (lhs.ndim - 2)
     spread = zip(dimensions.lhs_spec[2:], lhs_dilation or ones, strict=True)
-    edges = {
+    edges: dict[str, Sequence[Padding | None]] = {
         "EXPLICIT": list(zip(explicit_padding[::2], explicit_padding[1::2], strict=True)),
         "SAME": [None] * len(ones),
         "VALID": [(0, 0)] * len(ones),

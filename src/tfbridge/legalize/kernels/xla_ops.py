@@ -69,7 +69,7 @@ def convolution(
     return lax.conv_general_dilated(
         *factors,
         strides.tolist(),
-        padding.reshape(-1, 2).tolist(),
+        [(low, high) for low, high in padding.tolist()],
         lhs_dilation.tolist() or None,
         rhs_dilation.tolist() or None,
         convolution_dimensions(decoded("ConvolutionDimensionNumbers", dimension_numbers)),
