@@ -106,3 +106,9 @@ def test_unknown_fields_survive():
 def test_text_errors_give_the_place():
     with pytest.raises(Error, match=r"graph\.pbtxt:2:3: .*nome"):
         protos.parse_text("GraphDef", "node {\n  nome: 'a' }", "graph.pbtxt")
+
+
+def test_stray_bytes_in_text():
+    assert array_of("dtype: DT_STRING string_val: 'é\udce9'").item() == b"\xc3\xa9\xe9"
+    with pytest.raises(Error, match="not a TensorProto"):
+        array_of("dtype: DT_\udce9")

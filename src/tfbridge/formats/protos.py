@@ -109,6 +109,8 @@ def parse_text(kind: str, text: str, source: object, first_line: int = 1) -> Mes
     from google.protobuf import text_format  # Slow to load, and most models are binary.
 
     message = message_class(kind)()
+    if not text.isascii():  # The library takes bytes that are not UTF-8 only as escapes.
+        text = re.sub("[\udc80-\udcff]", lambda stray: f"\\{ord(stray[0]) & 0xFF:o}", text)
     try:
         text_format.Merge(text, message, descriptor_pool=_pool())
     except text_format.ParseError as error:
