@@ -1,10 +1,11 @@
 """The op that stands for a node: its name, attributes and location."""
 
-import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf import FuncAttr, TensorProtoAttr, op_def, types
+from tfbridge.dialects.tf.devices import parse_device
 from tfbridge.errors import Error
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import opaque_constant
@@ -45,9 +46,6 @@ _OLD_NAMES = {"Variable": "VariableV2", "PlaceholderV2": "Placeholder", "HostCon
 
 # What TensorFlow 2 writes for a resource that has no name.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-_DEVICE_PART = re.compile(
-    r"(job|replica|task):([\w*]+)|(?:device:|(?=(?i:cpu|gpu):))([\w*]+)(?::(\d+|\*))?"
-)
 
 
 def resource_name(node_name: str, shared_name: str) -> str:
@@ -70,19 +68,9 @@ def full_device_name(device: str) -> str:
     """In the standard spelling, with CPU for a missing type and 0 for a missing number."""
     if not device:
         return ""
-    place, kind, number = {}, "CPU", "0"
-    for text in filter(None, device.split("/")):
-        if not (part := _DEVICE_PART.fullmatch(text)):
-            raise Error(f"'{device}' is not a device name such as /job:a/task:0/device:CPU:0")
-        if part[1]:
-            place[part[1]] = part[2]
-        else:
-            kind = {"*": "CPU", "cpu": "CPU", "gpu": "GPU"}.get(part[3], part[3])
-            number = (part[4] or "0").replace("*", "0")
-    known = [
-        f"/{key}:{place[key]}" for key in ("job", "replica", "task") if place.get(key, "*") != "*"
-    ]
-    return f"{''.join(known)}/device:{kind}:{number}"
+    if (name := parse_device(device)) is None:
+        raise Error(f"'{device}' is not a device name such as /job:a/task:0/device:CPU:0")
+    return str(replace(name, type=name.type or "CPU", id=name.id or 0))
 
 
 def printable_constant(constant: DenseElements) -> DenseElements | TensorProtoAttr:
