@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
-from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.dialects.tf.types import QuantizedType, shapes_compatible
 from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.errors import plural
 from tfbridge.ir import (
@@ -50,6 +50,10 @@ class Conversion:
 
     def convert(self, function: Operation) -> None:
         self._fold_constant_operands(function)
+        if self.fallback:  # Only kernels take quantized types, and take them as plain integers.
+            for argument in function.body.arguments:
+                if isinstance(argument.type.element, QuantizedType):
+                    argument.type = stored_type(argument.type)
         for op in function.walk(post_order=True):
             if op.spec.dialect == "tf" and not op.spec.terminator:
                 self._convert_op(op)

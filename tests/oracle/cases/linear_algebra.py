@@ -55,7 +55,7 @@ def solves(op, rng):
             rhs=normal(rng, (4, 3, 2), "float64"),
             lower=False,
         )
-        yield dict(matrix=f32([[1, 0], [1, 0]]), rhs=f32([[1], [2]]))
+        yield dict(matrix=f32([[1, np.nan], [1, 2]]), rhs=f32([[1], [2]]))
 
 
 @cases("MatrixSolveLs")

@@ -10,7 +10,17 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import infer_types
 from tfbridge.dialects.tf.op_defs import ArgDef, OpDef, op_def
 from tfbridge.dialects.tf.types import element_of, without_ref
-from tfbridge.ir import Attribute, Builder, DenseElements, Operation, TensorType, Type, Value, i32
+from tfbridge.ir import (
+    Attribute,
+    Builder,
+    DenseArray,
+    DenseElements,
+    Operation,
+    TensorType,
+    Type,
+    Value,
+    i32,
+)
 
 
 def constant(b: Builder, values: Any, element: Type | None = None) -> Value:
@@ -43,6 +53,9 @@ def build_op(
     if definition.declaration:
         derived = definition.declaration.derived
         attributes = {key: value for key, value in attributes.items() if key not in derived}
+        if "operandSegmentSizes" in definition.declaration.properties:
+            lengths = (1 if isinstance(entry, Value) else len(entry) for entry in operands)
+            attributes.setdefault("operandSegmentSizes", DenseArray(lengths, i32))
     flat = [v for entry in operands for v in ([entry] if isinstance(entry, Value) else entry)]
     types = [TensorType(None, element) for element in elements]
     op = b.create(f"tf.{definition.name}", flat, types, attributes)

@@ -1,5 +1,6 @@
 """Resizing, cropping, colours and the choice of boxes."""
 
+from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape
 from tfbridge.dialects.tf.ops.dimensions import (
@@ -24,7 +25,9 @@ shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
 @shape_rule(*tf_names(_RESIZES))
 def _resize_shape(op: Operation, known: Known) -> Shape:
     batch, _, _, channels = with_rank(op.operands[0], 4, "images")
-    return (batch, *stated_shape(op, known, 1, 2), channels)
+    if 0 in (size := stated_shape(op, known, 1, 2)):
+        raise Invalid("cannot make images with no pixels")
+    return (batch, *size, channels)
 
 
 @shape_rule("tf.ResizeBicubicGrad", "tf.ResizeBilinearGrad")
