@@ -1,0 +1,141 @@
+"""The tuned forms give the results of the plain ones, and are really chosen."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfbridge
+from support.graph_defs import Graph
+from support.mlir import op_names
+from support.ops import run_op
+from tfbridge.runtime.compiler import specialize
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.normal(size=shape).astype(np.float32)
+
+
+def run(g, y, x, folder, tune_for="cpu"):
+    """The answer, and the ops of the program."""
+    g.signature({"x": "x:0"}, {"y": y})
+    signature = tfbridge.load(g.save(folder)).signatures["serving_default"]
+    function = signature._function
+    lowered = specialize(
+        function.flattened, function.bindings([x]), function.context.options, tune_for
+    )
+    return signature(x=x)["y"], [name.partition(".")[2] for name in op_names(lowered.module)]
+
+
+def weight(g, value):
+    return g.op("ReadVariableOp", g.variable(f"v{len(g.checkpoint)}", value), dtype="f")
+
+
+@settings(max_examples=15)
+@given(
+    depthwise=st.booleans(),
+    taps=st.tuples(st.integers(1, 3), st.integers(1, 3)),
+    stride=st.integers(1, 2),
+    dilation=st.integers(1, 2),
+    multiplier=st.integers(1, 2),
+    padding=st.sampled_from(["SAME", "VALID", "EXPLICIT"]),
+)
+def test_convolutions_keep_their_results(
+    tmp_path_factory, depthwise, taps, stride, dilation, multiplier, padding
+):
+    name = "DepthwiseConv2dNative" if depthwise else "Conv2D"
+    x, filters = normal(2, 7, 6, 3), normal(*(taps if depthwise else (1, 1)), 3, multiplier)
+    options = {
+        "strides": [1, stride, stride, 1],
+        "dilations": [1, dilation, 1, 1],
+        "padding": padding,
+        "explicit_paddings": [0, 0, 1, 2, 0, 1, 0, 0] if padding == "EXPLICIT" else [],
+    }
+    g = Graph()
+    y = g.op(name, g.placeholder("x"), weight(g, filters), **options)
+    got, ops = run(g, y, x, tmp_path_factory.mktemp("model"))
+    np.testing.assert_allclose(got, run_op(name, x, filters, **options), atol=1e-5)
+    assert "convolution" not in ops
+
+
+def test_other_platforms_keep_the_plain_forms(tmp_path):
+    g = Graph()
+    y = g.op(
+        "Conv2D", g.placeholder("x"), weight(g, normal(1, 1, 3, 2)), strides=[1] * 4, padding="SAME"
+    )
+    assert "convolution" in run(g, y, normal(1, 4, 4, 3), tmp_path, tune_for="gpu")[1]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+def test_batch_norm_goes_into_the_weights(tmp_path, fused, data_format):
+    x, filters, bias = normal(2, 4, 4, 4), normal(3, 3, 4, 4), normal(4)
+    scale, offset, mean, variance = statistics = np.abs(normal(4, 4)) + 0.5
+    shape = (4,) if data_format == "NHWC" else (4, 1, 1)
+    options = {"strides": [1] * 4, "padding": "SAME", "data_format": data_format}
+    g = Graph()
+    y = g.op("Conv2D", g.placeholder("x"), weight(g, filters), **options)
+    y = g.op("BiasAdd", y, weight(g, bias), data_format=data_format)
+    if fused:
+        reads = [weight(g, each) for each in statistics]
+        y = g.op(
+            "FusedBatchNormV3", y, *reads, is_training=False, epsilon=0.1, data_format=data_format
+        )[0]
+    else:
+        s, o, m, v = (weight(g, each.reshape(shape)) for each in statistics)
+        factor = g.op("Mul", g.op("Rsqrt", g.op("AddV2", v, g.constant(0.1))), s)
+        y = g.op("AddV2", g.op("Mul", g.op("Sub", y, m), factor), o)
+    got, ops = run(g, y, x, tmp_path)
+    centred = run_op("Conv2D", x, filters, **options) + (bias - mean).reshape(shape)
+    expected = centred * (scale / np.sqrt(variance + 0.1)).reshape(shape) + offset.reshape(shape)
+    np.testing.assert_allclose(got, expected, atol=1e-4)
+    assert not {"multiply", "rsqrt", "subtract"} & set(ops) and ops.count("add") == 1
+
+
+@pytest.mark.parametrize(("scale_shape", "folds"), [((3,), True), ((), True), ((3, 1), False)])
+def test_only_a_scale_along_the_outputs_folds(tmp_path, scale_shape, folds):
+    x, w, scale = normal(3, 3), normal(3, 3), normal(*scale_shape)
+    g = Graph()
+    product = g.op("MatMul", g.placeholder("x"), weight(g, w), transpose_b=True)
+    got, ops = run(g, g.op("Mul", weight(g, scale), product), x, tmp_path)
+    np.testing.assert_allclose(got, x @ w.T * scale, atol=1e-5)
+    assert ("multiply" not in ops) == folds
+
+
+def test_reshapes_and_transposes_cancel(tmp_path):
+    g, x = Graph(), normal(2, 3, 4)
+    y = g.placeholder("x")
+    for order in ([1, 2, 0], [2, 0, 1]):
+        y = g.op("Transpose", y, g.constant(order))
+    y = g.op(
+        "Squeeze", g.op("Transpose", g.op("ExpandDims", y, g.constant(0)), g.constant([1, 0, 2, 3]))
+    )
+    got, ops = run(g, g.op("Neg", y), x, tmp_path)
+    np.testing.assert_array_equal(got, -x)
+    assert ops == ["func", "negate", "return"]
+
+
+@pytest.mark.parametrize("ellipsis", [False, True])
+def test_an_index_that_is_an_input_needs_no_program_of_its_own(tmp_path, ellipsis):
+    g, x = Graph(), normal(2, 3)
+    i, zero = g.placeholder("i", np.int32, ()), g.constant(0)
+    begin, end = (g.op("Pack", [zero, each]) for each in (i, g.op("AddV2", i, g.constant(1))))
+    masks = {"ellipsis_mask": 1} if ellipsis else {"begin_mask": 1, "end_mask": 1}
+    g.op(
+        "StridedSlice",
+        g.placeholder("x"),
+        begin,
+        end,
+        g.constant([1, 1]),
+        name="y",
+        shrink_axis_mask=2,
+        **masks,
+    )
+    column = tfbridge.load(g.write(tmp_path / "g.pb"), host_fallback=False).prune(["x", "i"], ["y"])
+    for index in (0, 2, -1):
+        np.testing.assert_array_equal(column(x, index)[0], x[:, index])
+    assert not any(argument.is_static for argument in column._function.interface.arguments)
+    with pytest.raises(tfbridge.Error, match="index 3"):
+        column(x, 3)

@@ -1,0 +1,80 @@
+import os
+
+import numpy as np
+import pytest
+
+import tfbridge
+from support.graph_defs import Graph, linear_model
+from tfbridge.runtime.cache import DiskCache, Entry
+from tfbridge.runtime.progress import PROGRESS
+
+
+def call(path, x=((1, 1),), **options):
+    """The answer of a freshly loaded model, and whether anything was imported or compiled."""
+    stages = []
+    with PROGRESS.provided(stages.append):
+        y = tfbridge.load(path, **options).signatures["serving_default"](x=x)["y"]
+    return y.tolist(), bool(stages)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return linear_model().save(tmp_path / "model")
+
+
+def test_a_hit_skips_import_passes_and_compilation(model):
+    assert [call(model), call(model)] == [([[14, 26]], True), ([[14, 26]], False)]
+
+
+def test_shapes_and_options_are_part_of_the_key(model):
+    call(model)
+    assert call(model, x=np.ones((2, 2)))[1] and call(model, checks=False)[1]
+
+
+def test_new_weights_reuse_the_program_and_give_their_own_answer(model):
+    call(model)
+    retrained = linear_model()
+    retrained.checkpoint["model/b"] = np.float32([0, 0])
+    assert call(retrained.save(model)) == ([[4, 6]], False)
+
+
+def test_a_frozen_graphs_weights_come_back_with_the_program(tmp_path):
+    g, weights = Graph(), np.arange(4000, dtype="f").reshape(2, -1)
+    x = g.placeholder("x")
+    g.signature({"x": x}, {"y": g.op("MatMul", x, g.constant(weights))})
+    path, expected = g.save(tmp_path), [weights.sum(0).tolist()]
+    assert [call(path), call(path)] == [(expected, True), (expected, False)]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda d: d[:10], lambda d: d[:-1], lambda d: d[:-1] + bytes([d[-1] ^ 1])]
+)
+def test_a_damaged_entry_is_rebuilt(model, private_cache, damage):
+    call(model)
+    for entry in private_cache.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert [call(model), call(model)] == [([[14, 26]], True), ([[14, 26]], False)]
+
+
+def test_an_entry_that_others_could_write_is_not_run(private_cache):
+    DiskCache().put("key", Entry(1, [b"code"]))
+    assert DiskCache().get("key") == Entry(1, [b"code"])
+    next(private_cache.iterdir()).chmod(0o666)
+    assert DiskCache().get("key") is None
+
+
+def test_a_cache_that_cannot_be_written_does_no_harm(model, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TFBRIDGE_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert call(model) == ([[14, 26]], True)
+
+
+def test_the_least_recently_used_entries_go(private_cache, monkeypatch):
+    monkeypatch.setenv("TFBRIDGE_CACHE_MB", "1")
+    cache, entry = DiskCache(), Entry(None, [bytes(400_000)])
+    for age, key in enumerate("ab"):
+        cache.put(key, entry)
+        os.utime(private_cache / f"{key}.entry", (age, age))
+    cache.get("a")
+    cache.put("c", entry)
+    assert sorted(path.stem for path in private_cache.iterdir()) == ["a", "c"]
