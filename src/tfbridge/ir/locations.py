@@ -71,6 +71,9 @@ class CallSiteLoc(Location):
     def parts(self) -> Iterable[Location]:
         return self.callee, self.caller
 
+    def describe(self) -> str:
+        return self.callee.describe() or self.caller.describe()
+
 
 @dataclass(frozen=True, slots=True)
 class FusedLoc(Location):

@@ -18,7 +18,7 @@ from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.ir import Array, IntAttr, Operation, TensorType, i32
 from tfbridge.legalize.hlo_builder import HloBuilder
-from tfbridge.legalize.real_mlir import real_context, run_real_passes, to_real
+from tfbridge.legalize.real_mlir import RealModule, real_context, run_real_passes, to_real
 from tfbridge.runtime.compiler import main_of, specialize
 from tfbridge.runtime.function import Function
 from tfbridge.runtime.plans import Plan
@@ -57,7 +57,7 @@ class Export:
                     f"this jaxlib writes versions {known}, and an old one may lack an op"
                 ) from None
 
-    def _real(self) -> object:
+    def _real(self) -> RealModule:
         real = to_real(self.module)
         run_real_passes(real, "func.func(chlo-legalize-to-stablehlo)")
         return real
