@@ -20,6 +20,9 @@ from tfbridge.ir import (
     i1,
     op_parser,
     op_printer,
+    region_edges,
+    region_flow,
+    region_selector,
     region_verifier,
     spell_types,
     verifier,
@@ -35,6 +38,9 @@ dialect.declare("yield", results=0, terminator=True, pure=True, parents=(IF, WHI
 dialect.declare("condition", results=0, terminator=True, pure=True, parents=(WHILE,))
 
 constant_builder("scf.*")(arith.build_constant)
+region_edges(IF)(region_flow.branch_edges)
+region_edges(WHILE)(region_flow.while_edges)
+region_selector(IF)(region_flow.first_if_true)
 op_parser(YIELD)(parse_return)
 op_printer(YIELD)(print_return)
 

@@ -33,6 +33,7 @@ from tfbridge.ir.effects import (
 from tfbridge.ir.locations import UNKNOWN, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc, fuse
 from tfbridge.ir.pass_manager import run_pipeline
 from tfbridge.ir.passes import function_pass, module_pass, operation_pass, pipeline
+from tfbridge.ir.region_flow import RegionEdge, region_edges, region_selector, region_successors
 from tfbridge.ir.registry import Dialect, Hook, OpSpec
 from tfbridge.ir.rewriter import (
     Rewrite,
@@ -128,6 +129,7 @@ __all__ = [
     "Parser",
     "Printer",
     "Region",
+    "RegionEdge",
     "Rewrite",
     "Rewriter",
     "Shape",
@@ -180,6 +182,9 @@ __all__ = [
     "pattern_set",
     "pipeline",
     "prints_generic",
+    "region_edges",
+    "region_selector",
+    "region_successors",
     "region_verifier",
     "rename_symbol",
     "replace_symbol_uses",

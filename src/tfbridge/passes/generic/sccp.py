@@ -2,7 +2,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tfbridge.dialects import cf, func, scf, tf
+from tfbridge.dialects import cf, func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import (
     Attribute,
@@ -11,6 +11,7 @@ from tfbridge.ir import (
     DenseElements,
     Operation,
     Region,
+    RegionEdge,
     Value,
     attribute_key,
     constant_attribute,
@@ -19,10 +20,10 @@ from tfbridge.ir import (
     is_dead,
     is_public,
     operation_pass,
+    region_edges,
+    region_selector,
 )
 from tfbridge.ir.rewriter import ConstantPool
-
-_CONDITIONALS = (scf.IF, calls.IF_REGION, calls.CASE_REGION)
 
 
 @operation_pass("sccp")
@@ -150,11 +151,8 @@ class _Solver:
             edges = cf.edges(op)
             for number in self._choices(op, len(edges)):
                 self._enter(*edges[number])
-        elif op.name in _CONDITIONALS:
-            for number in self._choices(op, len(op.regions)):
-                self._run(op.regions[number], (), op.results)
-        elif op.name in (scf.WHILE, calls.WHILE_REGION):
-            self._visit_loop(op)
+        elif edges_of := region_edges.get(op.name):
+            self._follow(op, edges_of(op))
         elif op.name == func.RETURN and op.parent_op in self._returned:
             self._flow(op.operands, self._returned[op.parent_op])
         elif (callee := calls.callee(op)) in self._returned and _calls(op, callee):
@@ -174,29 +172,32 @@ class _Solver:
             return [0]
         if op.operands[0] not in self._facts:
             return []
+        selector = self._selector(op)
+        return range(count) if selector is None else [0 if selector else 1]
+
+    def _selector(self, op: Operation) -> int | None:
         fact = self._facts[op.operands[0]]
         selector = fact.attribute if fact else None
         if isinstance(selector, DenseElements) and selector.array.size == 1:
             selector = selector.array.item()
-        if not isinstance(selector, int):
-            return range(count)
-        if op.name == calls.CASE_REGION:
-            return [selector if 0 <= selector < count else count - 1]
-        return [0 if selector else 1]
+        return selector if isinstance(selector, int) else None
 
-    def _run(self, region: Region, arguments: Sequence[Value], results: Sequence[Value]) -> None:
-        if region.blocks:
-            self._enter(region.entry, arguments)
-            self._flow(region.entry.terminator.operands, results)
-
-    def _visit_loop(self, op: Operation) -> None:
-        condition, body = op.regions
-        forwarded = condition.entry.terminator.operands[1:]
-        if op.name == calls.WHILE_REGION and not forwarded:
-            forwarded = condition.entry.arguments
-        self._enter(condition.entry, op.operands)
-        self._run(body, forwarded, condition.entry.arguments)
-        self._flow(forwarded, op.results)
+    def _follow(self, op: Operation, edges: Sequence[RegionEdge]) -> None:
+        """Takes the edges between the op and those of its regions that may run."""
+        live: set[Region | None] = {None, *op.regions}
+        if select := region_selector.get(op.name):
+            if op.operands[0] not in self._facts:
+                return
+            if (selector := self._selector(op)) is not None:
+                live = {None, select(op, selector)}
+        edges = [edge for edge in edges if edge.source in live and edge.target in live]
+        received = {value for edge in edges for value in edge.receivers}
+        for edge in edges:
+            self._flow(edge.values, edge.receivers)
+            if edge.target is not None:
+                self._give_up(v for v in edge.target.entry.arguments if v not in received)
+                self._enter(edge.target.entry)
+        self._give_up(value for value in op.results if value not in received)
 
     def _simulate(self, op: Operation) -> None:
         if not all(operand in self._facts for operand in reversed(op.operands)):
@@ -246,6 +247,6 @@ def _calls(op: Operation, function: Operation) -> bool:
 
 def _depends_on(op: Operation, operand: int) -> bool:
     """Whether to visit `op` again for news of an operand, which is not just handed on."""
-    if op.name == cf.COND_BR or op.name in _CONDITIONALS:
+    if op.name == cf.COND_BR or region_selector.get(op.name):
         return operand == 0
     return bool(op.results) and not op.regions and op.name not in calls.CALLS

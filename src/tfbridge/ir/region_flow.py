@@ -1,0 +1,64 @@
+"""How control and values pass between an op and its regions, for analyses that know no op."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tfbridge.ir.core import Operation, Region, Value
+from tfbridge.ir.registry import Hook
+
+
+class RegionEdge(NamedTuple):
+    """Control may go from `source` to `target`. None is the op itself: its start, or its end."""
+
+    source: Region | None
+    target: Region | None
+    values: Sequence[Value] = ()
+    receivers: Sequence[Value] = ()
+    """The block arguments or results that `values` become. The op makes any others itself."""
+
+
+region_edges = Hook[Callable[[Operation], list[RegionEdge]]]()
+"""All the edges of a valid op."""
+region_selector = Hook[Callable[[Operation, int], Region]]()
+"""For an op that runs one region: which, given the value of its first operand."""
+
+
+def region_successors(op: Operation, source: Region | None = None) -> list[RegionEdge] | None:
+    """The edges out of `source`, or else out of the op's start. None if the op does not say."""
+    edges = region_edges.get(op.name)
+    return [edge for edge in edges(op) if edge.source is source] if edges else None
+
+
+def first_if_true(op: Operation, condition: int) -> Region:
+    return op.regions[0 if condition else 1]
+
+
+def numbered_or_last(op: Operation, index: int) -> Region:
+    return op.regions[index if 0 <= index < len(op.regions) else -1]
+
+
+def branch_edges(
+    op: Operation,
+    yielded: Callable[[Operation], Sequence[Value]] = lambda end: end.operands,
+    results: Sequence[Value] | None = None,
+) -> list[RegionEdge]:
+    """For an op that runs one of its regions once. An empty region leads straight out."""
+    results = op.results if results is None else results
+    edges = []
+    for region in op.regions:
+        edges.append(RegionEdge(None, region if region.blocks else None))
+        if region.blocks:
+            edges.append(RegionEdge(region, None, yielded(region.entry.terminator), results))
+    return edges
+
+
+def while_edges(op: Operation, forwarded: Sequence[Value] | None = None) -> list[RegionEdge]:
+    """For a condition and a body. The condition forwards what follows its answer, by default."""
+    condition, body = op.regions
+    forwarded = condition.entry.terminator.operands[1:] if forwarded is None else forwarded
+    return [
+        RegionEdge(None, condition, op.operands, condition.entry.arguments),
+        RegionEdge(condition, body, forwarded, body.entry.arguments),
+        RegionEdge(condition, None, forwarded, op.results),
+        RegionEdge(body, condition, body.entry.terminator.operands, condition.entry.arguments),
+    ]
