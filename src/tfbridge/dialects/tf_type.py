@@ -8,6 +8,11 @@ from tfbridge.ir import Dialect, Parser, SymbolRef, TensorType, Type, attribute_
 
 dialect = Dialect("tf_type")
 
+control = types.NamedType("control")
+"""The type of a control edge in the tfg dialect."""
+opaque_tensor = types.NamedType("tensor")
+"""In a generic tfg function, any number of tensors of any type."""
+
 _SHAPE = re.compile(r"<\s*(\*|(?:\?|\d{1,18})(?:\s*x\s*(?:\?|\d{1,18}))*|)\s*>")
 
 
@@ -17,6 +22,7 @@ def register_plain_type(type: Type) -> None:
 
 
 for _type in (
+    *(control, opaque_tensor),
     *(types.string, types.qint8, types.quint8, types.qint16, types.quint16, types.qint32),
     *map(types.RefType, types.REF_NAMES),
 ):

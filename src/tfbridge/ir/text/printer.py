@@ -77,6 +77,10 @@ class Printer:
     def name(self, value: Value) -> str:
         return self._names.values.get(value, "<<UNKNOWN SSA VALUE>>")
 
+    def rename(self, value: Value, name: str) -> None:
+        """For an argument whose name the syntax implies."""
+        self._names.values[value] = name
+
     def names(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self.name, values))
 
