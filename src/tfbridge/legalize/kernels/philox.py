@@ -117,12 +117,12 @@ def truncated_normal(generator: Philox, shape: tuple[int, ...], dtype: DType) ->
 
     def draw(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         values, filled, offsets = state
-        for candidate in _box_muller(generator.blocks(offsets), dtype).T:
-            accepted = jnp.abs(candidate) < _TRUNCATION
-            slot = accepted[:, None] & (filled[:, None] == jnp.arange(group))
-            values = jnp.where(slot, candidate[:, None].astype(dtype), values)
-            filled += accepted
-        return values, filled, offsets + 1
+        candidates = _box_muller(generator.blocks(offsets), dtype)
+        accepted = jnp.abs(candidates) < _TRUNCATION
+        ranks = filled[:, None] + jnp.cumsum(accepted, 1)
+        lands = accepted[..., None] & (ranks[..., None] == jnp.arange(1, group + 1))
+        landed = jnp.sum(jnp.where(lands, candidates[..., None], 0), 1)
+        return values + landed.astype(dtype), ranks[:, -1], offsets + 1
 
     empty: tuple[jax.Array, ...]
     empty = jnp.zeros((starts.size, group), dtype), jnp.zeros_like(starts), starts
