@@ -21,8 +21,8 @@ def can_lower(name: str) -> bool:
 
 def constant_operands(op: Operation) -> list[int]:
     """The numbers of the operands whose values the op's lowering must know."""
-    function = native_lowerings().get(op.name) or find_kernel(op.name)
-    return function.constant_operands(op) if function else []
+    tiers = native_lowerings().get(op.name), find_kernel(op.name)
+    return sorted({number for tier in tiers if tier for number in tier.constant_operands(op)})
 
 
 def types_from_kernel(op: Operation, known: Known) -> list[Type] | None:

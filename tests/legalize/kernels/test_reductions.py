@@ -44,6 +44,10 @@ def test_empty_segments():
     assert run_op("SegmentMaxV2", data, ids, i32(3)).tolist() == [-5, -(2**31), -3]
 
 
+def test_segments_beyond_the_count_are_dropped_by_the_second_version():
+    assert run_op("SegmentSumV2", i32([1, 2, 4]), i32([0, 0, 1]), i32(1)).tolist() == [3]
+
+
 @pytest.mark.parametrize(
     ("op", "inputs", "words"),
     [

@@ -116,6 +116,11 @@ def concat(op, rng):
         yield operands(op, *[parts, i32(axis)][:: 1 if op == "ConcatV2" else -1])
 
 
+@cases("ParallelConcat")
+def parallel_concat(op, rng):
+    yield operands(op, list(values(rng, (3, 1, 2))), shape=[3, 2])
+
+
 @cases("ConcatOffset")
 def concat_offset(op, rng):
     for axis in -1, 0:

@@ -82,15 +82,21 @@ def _segments_in(ids: Const) -> int:
 
 
 def _register_unsorted(kind: str) -> None:
-    @kernel(f"UnsortedSegment{kind}", f"Segment{kind}V2")
-    def apply(data: jax.Array, ids: jax.Array, num_segments: Const) -> jax.Array:
-        """Rows with a negative id are dropped. An empty Max or Min is the most distant finite."""
+    @kernel(f"Segment{kind}V2")
+    def lenient(data: jax.Array, ids: jax.Array, num_segments: Const) -> jax.Array:
+        """An empty Max is the lowest finite value, and an empty Min the highest."""
+        start = _start(kind, data.dtype, finite_range)
+        segments = count(num_segments, "num_segments")
+        return _reduce(kind, data, ids, segments, start).astype(data.dtype)
+
+    @kernel(f"UnsortedSegment{kind}")
+    def checked(data: jax.Array, ids: jax.Array, num_segments: Const) -> jax.Array:
+        """Only a negative id drops its row."""
         segments = count(num_segments, "num_segments")
         if data.size != 0:
             message = f"got the segment id {{}}, but there are only {segments} segments"
             check(ids.astype(jnp.int64) < segments, message, ids)
-        start = _start(kind, data.dtype, finite_range)
-        return _reduce(kind, data, ids, segments, start).astype(data.dtype)
+        return lenient(data, ids, num_segments)
 
 
 def _register_sorted(kind: str) -> None:

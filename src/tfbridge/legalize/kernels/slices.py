@@ -28,15 +28,22 @@ _Entry = slice | int | EllipsisType | None
 
 
 def _begin_if_it_decides_the_shape(op: Operation) -> list[int]:
-    """It does where a size is -1. In a loop it may still vary, along the other axes."""
+    """It does where a size is -1, unless it is 0 there. A loop may vary it along other axes."""
     _, begin, size = op.operands
-    if (lengths := tf.constant_array(size)) is not None and -1 not in lengths:
+    lengths = tf.constant_ints(size)
+    if lengths is not None and -1 not in lengths:
         return []
     if tf.constant_array(begin) is not None:
         return [1]
     if op.enclosing("tf.WhileRegion", "stablehlo.while"):
         return []
-    return [1] if lengths is not None or begin.op is None else []
+    if lengths is None:
+        return [1] if begin.op is None else []
+    if pack := begin.defined_by("tf.Pack"):
+        pairs = zip(pack.operands, lengths, strict=False)
+        if all(tf.constant_array(start) == 0 for start, length in pairs if length == -1):
+            return []
+    return [1]
 
 
 @kernel("Slice", also_constant=_begin_if_it_decides_the_shape)
