@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.graphs import Graph
+from support.graph_defs import Graph
 from support.mlir import assert_rejected, op_names, transformed
 from support.ops import run_op
 
