@@ -145,4 +145,5 @@ def test_every_lowering_with_a_cpu_kernel_has_cases():
     on_cpu = {each.op for each in registered if each.device_type in ("CPU", "DEFAULT")}
     lowered = {name.removeprefix("tf.") for name in (*built_in_kernels(), *native_lowerings())}
     callable_ops = {name for name in lowered & on_cpu if hasattr(tf.raw_ops, name)}
+    callable_ops.discard("TopK")  # Its kernels ask for an attribute that only TopKV2 has.
     assert sorted(callable_ops - set(GENERATORS)) == []

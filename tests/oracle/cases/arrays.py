@@ -118,7 +118,7 @@ def concat(op, rng):
 
 @cases("ParallelConcat")
 def parallel_concat(op, rng):
-    yield operands(op, list(values(rng, (3, 1, 2))), shape=[3, 2])
+    yield operands(op, values(rng, (3, 1, 2)).tolist(), shape=[3, 2])
 
 
 @cases("ConcatOffset")
@@ -240,7 +240,7 @@ def space_and_batch(op, rng):
     for shape in (4, 3, 2, 2), (0, 1, 4, 1), (3, 2, 2, 1):
         x, margins = values(rng, shape), i32([[1, 0], [0, 2]])
         yield (
-            operands(op, x, i32([2, 2]), margins)
+            operands(op, x, [2, 2], margins)
             if op.endswith("ND")
             else operands(op, x, margins, block_size=2)
         )
@@ -261,6 +261,12 @@ def fill(op, rng):
 @cases("Empty")
 def empty(op, rng):
     yield operands(op, i32([2, 3]), dtype=np.dtype(np.int64), init=True)
+
+
+@cases("FakeParam")
+def fake_param(op, rng):
+    """Only an empty one has known contents."""
+    yield {"dtype": np.dtype(np.float32), "shape": [None, 2]}
 
 
 @cases("Range")

@@ -121,11 +121,18 @@ def bounds(op, rng):
     yield operands(op, f32([[-1, 0, 0, 1]]), f32([SPECIALS]), out_type=np.dtype(np.int64))
 
 
-@cases("TopK", "TopKV2")
+@cases("TopKV2")
 def top_k(op, rng):
     given = [(values(rng, (2, 8), dtype), int(rng.integers(9))) for dtype in some_types(op, rng)]
     for x, k in *given, (f32([np.nan, 4, 5.5]), 1), (f32([-0.0, 0, -0.0]), 3), (f32([1]), 2):
-        yield operands(op, x, k=k if op == "TopK" else i32(k))
+        yield operands(op, x, i32(k))
+
+
+@cases("ApproxTopK")
+def approx_top_k(op, rng):
+    x = values(rng, (6, 7)).tolist()  # TensorFlow cannot build this op on an unknown rank.
+    yield operands(op, x, k=3, aggregate_to_topk=False)
+    yield operands(op, x, k=2, reduction_dimension=0, is_max_k=False)
 
 
 @cases("NthElement")

@@ -80,24 +80,16 @@ def top_k_v2(x: jax.Array, k: Const, *, index_type: DType) -> tuple[jax.Array, j
     return values, indices.astype(index_type)
 
 
-@kernel("ApproxTopK")
+@kernel(
+    "ApproxTopK", ignores=["recall_target", "reduction_input_size_override", "aggregate_to_topk"]
+)
 def approx_top_k(
-    x: jax.Array,
-    *,
-    k: int,
-    reduction_dimension: int,
-    recall_target: float,
-    is_max_k: bool,
-    reduction_input_size_override: int,
-    aggregate_to_topk: bool,
+    x: jax.Array, *, k: int, reduction_dimension: int, is_max_k: bool
 ) -> list[jax.Array]:
-    """Exact. Without aggregation, it gives as many candidates as XLA would."""
+    """Exact, and always `k` long, as on the CPU."""
     axis = axis_in(reduction_dimension, x.ndim)
-    expect(0 < recall_target <= 1, f"needs a recall_target in (0, 1], not {recall_target}")
-    settings = k, axis, recall_target, reduction_input_size_override, aggregate_to_topk
-    length = jax.eval_shape(lambda: lax.approx_max_k(x, *settings))[0].shape[axis]
     rows = jnp.moveaxis(x, axis, -1)
-    indices = jnp.moveaxis(_greatest(rows if is_max_k else -rows, length), -1, axis)
+    indices = jnp.moveaxis(_greatest(rows if is_max_k else -rows, k), -1, axis)
     return [jnp.take_along_axis(x, indices, axis, mode="promise_in_bounds"), indices]
 
 
