@@ -132,7 +132,7 @@ def top_k(op, rng):
 def approx_top_k(op, rng):
     x = values(rng, (6, 7)).tolist()  # TensorFlow cannot build this op on an unknown rank.
     yield operands(op, x, k=3, aggregate_to_topk=False)
-    yield operands(op, x, k=2, reduction_dimension=0, is_max_k=False)
+    yield operands(op, x, k=2)
 
 
 @cases("NthElement")

@@ -53,6 +53,15 @@ def test_a_seeded_op_follows_the_stream_of_its_seeds(tmp_path):
         assert_array_equal(draw()[0], philox_uniform(3, 5, [3 * 256, 6]))
 
 
+def test_namesakes_in_different_functions_count_apart(tmp_path):
+    g = Graph()
+    inner = g.function("inner")
+    settings = {"dtype": np.float32, "seed": 5, "seed2": 6}
+    inner.returns(inner.op("RandomUniform", inner.constant([3]), **settings))
+    draw = sampler(tmp_path, g, g.op("inner"), g.op("RandomUniform", g.constant([3]), **settings))
+    assert_array_equal(*draw())
+
+
 def test_shuffles_and_classes_are_fresh(tmp_path):
     g = Graph()
     shuffled = g.op("RandomShuffle", g.constant(list(range(40))))

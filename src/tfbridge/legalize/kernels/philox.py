@@ -22,6 +22,8 @@ _SEEDING_KEY = np.uint64(0x02461E29_3EC8F720)
 _TRUNCATION = 2.0
 _RESERVED_WORDS = 256  # For each truncated normal value, however few of them it takes.
 
+_Draws = tuple[jax.Array, jax.Array, jax.Array]
+
 
 def _halves(x: jax.Array) -> tuple[jax.Array, jax.Array]:
     return x.astype(jnp.uint32), (x >> 32).astype(jnp.uint32)
@@ -115,7 +117,7 @@ def truncated_normal(generator: Philox, shape: tuple[int, ...], dtype: DType) ->
     size, group = math.prod(shape), 4 // _width(dtype)
     starts = jnp.arange(-(-size // group)) * (group * _RESERVED_WORDS // 4)
 
-    def draw(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def draw(state: _Draws) -> _Draws:
         values, filled, offsets = state
         candidates = _box_muller(generator.blocks(offsets), dtype)
         accepted = jnp.abs(candidates) < _TRUNCATION
@@ -124,7 +126,6 @@ def truncated_normal(generator: Philox, shape: tuple[int, ...], dtype: DType) ->
         landed = jnp.sum(jnp.where(lands, candidates[..., None], 0), 1)
         return values + landed.astype(dtype), ranks[:, -1], offsets + 1
 
-    empty: tuple[jax.Array, ...]
     empty = jnp.zeros((starts.size, group), dtype), jnp.zeros_like(starts), starts
     values = lax.while_loop(lambda state: (state[1] < group).any(), draw, empty)[0]
     return values.ravel()[:size].reshape(shape)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
 from tfbridge.dialects.tf.types import ResourceType, element_of
-from tfbridge.ir import Builder, Operation, TensorType, Value, function_pass, i32, i64
+from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
 
 SHARED_COUNTER = "tfbridge/random"
 """The variable that unseeded ops draw from. The runtime starts it from entropy, and each
@@ -59,7 +59,7 @@ def _draw_from_hidden_counter(op: Operation) -> None:
     seed, seed2 = (int(attribute(op, name)) for name in ("seed", "seed2"))
     name = SHARED_COUNTER
     if seed or seed2:
-        name += f"/{op.location.node_name or op.name}/{seed}/{seed2}"
+        name += f"/{_full_name(op)}/{seed}/{seed2}"
     handle_type = TensorType((), ResourceType((_COUNTER_TYPE,)))
     handle = b.value("tf.VarHandleOp", (), handle_type, container="", shared_name=name)
     counter = b.value("tf.ReadVariableOp", [handle], _COUNTER_TYPE)
@@ -67,6 +67,12 @@ def _draw_from_hidden_counter(op: Operation) -> None:
     step = build(b, "Mul", build(b, "Size", drawn, out_type=i64), constant(b, [_STRIDE, 0], i64))
     build_op(b, "AssignVariableOp", handle, build(b, "AddV2", counter, step))
     op.replace([drawn])
+
+
+def _full_name(op: Operation) -> str:
+    """With its function, since nodes in different functions may share a name."""
+    names = (each.name for each in op.location.walk() if isinstance(each, NameLoc))
+    return next((name for name in names if not name.endswith(":")), op.location.describe())
 
 
 def _draw(b: Builder, op: Operation, counter: Value, seed: int, seed2: int) -> Value:
