@@ -1,13 +1,15 @@
 """Which arguments of a function must be known at compile time, since shapes depend on them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 from tfbridge.dialects import tf
-from tfbridge.ir import Operation, Value
+from tfbridge.ir import Operation, Shape, Value
 
 ConstantOperands = Callable[[Operation], Iterable[int]]
 """The numbers of the operands whose values an op's lowering must know."""
 
+_MOST_SIZES = 8
 _READ_ONLY_SHAPES = frozenset(
     f"tf.{name}"
     for name in (
@@ -23,6 +25,13 @@ _READ_ONLY_SHAPES = frozenset(
 # Containers become buffers before lowering, and these operands give their sizes.
 _SIZING_OPERANDS = ("element_shape", "num_elements", "max_num_elements", "max_size", "lengths")
 _CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.StackV2")
+
+
+def may_be_sizes(shape: Shape, kind: str) -> bool:
+    """Whether an input of this shape and dtype kind is worth a program for each of its values."""
+    if shape is None or None in shape:
+        return False
+    return math.prod(size or 0 for size in shape) <= (_MOST_SIZES if kind in "iu" else 1)
 
 
 def constant_arguments(function: Operation, constant_operands: ConstantOperands) -> set[int]:

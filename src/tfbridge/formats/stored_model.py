@@ -36,10 +36,13 @@ _HEAD_BYTES = 512
 class StoredModel:
     """Opening reads the graph file; all else waits until it is asked for."""
 
-    def __init__(self, path: Path, tags: frozenset[str] | None) -> None:
+    def __init__(
+        self, path: Path, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike] = ()
+    ) -> None:
         self.path = path
         """The graph file."""
         self.folder = path.absolute().parent
+        self.confinement = files.Confinement(self.folder, allow_paths)
         self._tags = tags
         self._data = files.read_bytes(path)
         refuse_foreign(path, self._data)
@@ -109,7 +112,9 @@ class StoredModel:
             SAVED_MODEL: self.folder / "variables" / "variables",
             META_GRAPH: self.folder / self.path.stem,
         }.get(self._parsed[0])
-        return VariableStore(self.session, self.meta_graph.saver_def.restore_op_name, prefix, self)
+        return VariableStore(
+            self.session, self.meta_graph.saver_def.restore_op_name, prefix, self.confinement, self
+        )
 
     @property
     def variables(self) -> dict[str, StoredVariable]:
@@ -158,7 +163,11 @@ class StoredModel:
         return self.session.import_graph(feeds, fetches, targets, custom_op)
 
 
-def open_model(path: files.PathLike, tags: str | Iterable[str] | None = None) -> StoredModel:
+def open_model(
+    path: files.PathLike,
+    tags: str | Iterable[str] | None = None,
+    allow_paths: Sequence[files.PathLike] = (),
+) -> StoredModel:
     """Without `tags`, a SavedModel gives its only graph, or else the one tagged `serve`."""
     given = Path(path)
     listed = tags.split(",") if isinstance(tags, str) else tags
@@ -169,9 +178,9 @@ def open_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
             head = file.read(_HEAD_BYTES)
         refuse_foreign(found, head)
         return (
-            _open_archive(found, head, chosen)
+            _open_archive(found, head, chosen, allow_paths)
             if archives.is_archive(head)
-            else StoredModel(found, chosen)
+            else StoredModel(found, chosen, allow_paths)
         )
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
@@ -179,11 +188,13 @@ def open_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
         raise Error(f"cannot read {str(path)!r}: {error}") from None
 
 
-def _open_archive(archive: Path, head: bytes, tags: frozenset[str] | None) -> StoredModel:
+def _open_archive(
+    archive: Path, head: bytes, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike]
+) -> StoredModel:
     folder = Path(tempfile.mkdtemp(prefix="tfbridge-"))
     try:
         archives.unpack(archive, head, folder)
-        model = StoredModel(find_graph_file(folder, archive), tags)
+        model = StoredModel(find_graph_file(folder, archive), tags, allow_paths)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -67,12 +67,18 @@ class StoredVariable:
 
 class VariableStore:
     def __init__(
-        self, session: Session, restore_op: str, prefix: Path | None, owner: object
+        self,
+        session: Session,
+        restore_op: str,
+        prefix: Path | None,
+        confinement: files.Confinement,
+        owner: object,
     ) -> None:
         """`owner` is kept alive, as it may hold the folder that `prefix` lies in."""
         self._session = session
         self._restore_op = restore_op
         self._prefix = prefix
+        self._confinement = confinement
         self._owner = owner
 
     @cached_property
@@ -83,7 +89,7 @@ class VariableStore:
     def checkpoint(self) -> Checkpoint:
         assert self._prefix is not None
         if self.has_checkpoint:
-            return Checkpoint(self._prefix)
+            return Checkpoint(self._prefix, self._confinement.admit)
         if self._prefix.is_file() or Path(f"{self._prefix}-00000-of-00001").is_file():
             raise Error(
                 f"{self._prefix} is a checkpoint in the format of TensorFlow 0.11; restore it "

@@ -62,7 +62,7 @@ def main_of(module: Operation) -> Operation:
     return main
 
 
-def _run(module: Operation, pipeline: str) -> None:
+def run_passes(module: Operation, pipeline: str) -> None:
     def without_slow_folding(action: Pass, _: Operation) -> AbstractContextManager[None]:
         # XLA folds what is left in the one compilation that follows, not in one for each op.
         return FALLBACK_EVALUATOR.provided(None) if action.flag == "canonicalize" else nullcontext()
@@ -76,7 +76,7 @@ def flatten(module: Operation) -> Flattened:
     announce("running graph passes")
     main = main_of(module)
     inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
-    _run(module, "tfbridge-flatten")
+    run_passes(module, "tfbridge-flatten")
     erase_dead_ops(main)
     _refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
@@ -114,13 +114,13 @@ def specialize(
         main = main_of(module)
         arguments = list(flattened.interface.arguments)
         _bind(main, arguments, values)
-        _run(module, "tfbridge-specialize")
+        run_passes(module, "tfbridge-specialize")
         constants = _lift_constants(main, arguments)
-        _run(module, f"tfbridge-tune{{platform={tune_for}}}")
+        run_passes(module, f"tfbridge-tune{{platform={tune_for}}}")
         preparation = _take_preparation(module)
         announce("lowering to StableHLO")
         choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
-        _run(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+        run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
         checks = _settle_checks(main, with_status)
     func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
     used = [
@@ -178,7 +178,7 @@ def _decides_a_shape(constant: Operation) -> bool:
 def _settle_checks(main: Operation, with_status: bool) -> Sequence[Sequence[str]]:
     """Where each check is, and its message. They become the status result, or else are dropped."""
     if with_status:
-        _run(main, "tfbridge-checks-to-status")
+        run_passes(main, "tfbridge-checks-to-status")
         return next((each[CHECKS] for each in func.result_attributes(main) if CHECKS in each), ())
     checks = [(op.location.describe(), op.attributes["message"]) for op in main.walk(CHECK)]
     for op in main.walk(CHECK):

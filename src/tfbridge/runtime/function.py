@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from tfbridge.runtime.weights import Weights
 
 if TYPE_CHECKING:
     from tfbridge.runtime.compiler import Flattened
+    from tfbridge.runtime.host.context import HostContext
     from tfbridge.runtime.program import Program
     from tfbridge.runtime.xla import Device
 
@@ -41,6 +42,17 @@ class Context:
     cache: DiskCache
     initialize: Callable[[], None]
     """Runs the model's own initializers, once."""
+
+    @cached_property
+    def host(self) -> HostContext:
+        from tfbridge.runtime.host.cells import StoredCell
+        from tfbridge.runtime.host.context import HostContext
+
+        store = self.weights.store
+        variable = partial(StoredCell, store=store, initialize=self.initialize)
+        return HostContext(
+            store.source.confinement, store.source.read_tables, variable, self.options.checks
+        )
 
     @cached_property
     def device(self) -> Device:

@@ -58,7 +58,9 @@ class _Port:
 class MlirSource:
     kind = "MLIR"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, allow_paths: Sequence[files.PathLike] = ()) -> None:
+        self.confinement = files.Confinement(path.absolute().parent, allow_paths)
+        self.assets: dict[str, Path] = {}
         data = files.read_bytes(path)
         self.digest = hashlib.sha256(data + bytes(path)).hexdigest()
         self._module = parse_module(files.decode_text(data), str(path))
@@ -161,6 +163,9 @@ class MlirSource:
             fed.get(each.index) or b.value("tf.Placeholder", (), each.type)
             for each in function.body.arguments
         ]
+
+    def read_tables(self) -> dict[str, tuple[Array, Array]]:
+        return {}
 
     def read_variables(self, prefix: files.PathLike) -> dict[str, Array]:
         reader = Checkpoint(prefix)

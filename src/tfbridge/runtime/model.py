@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from tfbridge.files import PathLike
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array, TensorType
 from tfbridge.runtime.cache import DiskCache
+from tfbridge.runtime.fallback import FallingBack
 from tfbridge.runtime.function import Context, Function
 from tfbridge.runtime.inputs import as_tensor, spell_type
 from tfbridge.runtime.options import Options
@@ -31,14 +33,20 @@ def load(
     checks: bool = True,
     prefer_tf2xla: bool = False,
     tags: str | Iterable[str] | None = None,
+    allow_paths: PathLike | Iterable[PathLike] = (),
 ) -> Model:
     """Opens a SavedModel, MetaGraph, GraphDef or `.mlir` file. Each call compiles what it needs.
 
     `device` is "cpu", "gpu" or "tpu". Without `checks`, assertions are dropped and invalid values,
     such as an index out of range, go unnoticed. `prefer_tf2xla` lowers ops by their JAX kernels
     where there is a choice. `tags` choose among the graphs of a SavedModel.
+
+    With `host_fallback`, what XLA cannot compile runs on the host. The model may read only the
+    files in its own folder, and the files and folders in `allow_paths`.
     """
-    return Model(open_source(path, tags), Options(host_fallback, device, checks, prefer_tf2xla))
+    allowed = [allow_paths] if isinstance(allow_paths, (str, os.PathLike)) else list(allow_paths)
+    source = open_source(path, tags, allowed)
+    return Model(source, Options(host_fallback, device, checks, prefer_tf2xla))
 
 
 class Model:
@@ -84,7 +92,7 @@ class Model:
         key = tuple(map(tuple, names))
         if key not in self._functions:
             import_module = partial(import_function, self._source, *key)
-            self._functions[key] = Function(
+            self._functions[key] = FallingBack(
                 self._context, (self._source.digest, key), import_module
             )
         return self._functions[key]
@@ -92,7 +100,11 @@ class Model:
     def _initialize(self) -> None:
         if self._source.initializers and not self._is_initialized:
             self._is_initialized = True
-            self.prune(targets=self._source.initializers)()
+            try:
+                self.prune(targets=self._source.initializers)()
+            except BaseException:
+                self._is_initialized = False  # The next call reports the same fault.
+                raise
 
 
 class PrunedFunction:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tfbridge.files import PathLike
+from tfbridge.dialects import func, tf
+from tfbridge.files import Confinement, PathLike
 from tfbridge.formats.importing import CustomOp
+from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo, open_model
-from tfbridge.ir import Array, Operation, TensorType
+from tfbridge.ir import Array, Builder, Operation, TensorType, lookup_symbol
 from tfbridge.legalize.kernel_registry import custom_op_results
 
 _MLIR_START = re.compile(rb'(?:\s|//.*\n|\xef\xbb\xbf)*(?:"?(?:builtin\.)?module\b|"?func[. ])')
@@ -30,6 +33,7 @@ class Source(Protocol):
     """As `StoredModel` documents."""
 
     digest: str
+    confinement: Confinement
 
     @property
     def kind(self) -> str: ...
@@ -39,6 +43,9 @@ class Source(Protocol):
     def initializers(self) -> Sequence[str]: ...
     @property
     def variables(self) -> Mapping[str, SourceVariable]: ...
+    @property
+    def assets(self) -> Mapping[str, Path]: ...
+    def read_tables(self) -> dict[str, tuple[Array, Array]]: ...
     def whole_graph(self) -> StoredSignature: ...
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType: ...
     def import_graph(
@@ -52,18 +59,29 @@ class Source(Protocol):
     def write_variables(self, prefix: PathLike, values: Mapping[str, Array]) -> None: ...
 
 
-def open_source(path: PathLike, tags: str | Iterable[str] | None = None) -> Source:
+def open_source(
+    path: PathLike, tags: str | Iterable[str] | None = None, allow_paths: Sequence[PathLike] = ()
+) -> Source:
     if _is_mlir(Path(path)):
         from tfbridge.runtime.mlir_source import MlirSource
 
-        return MlirSource(Path(path))
-    return open_model(path, tags)
+        return MlirSource(Path(path), allow_paths)
+    return open_model(path, tags, allow_paths)
 
 
 def import_function(
     source: Source, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
 ) -> Operation:
-    return source.import_graph(feeds, fetches, targets, custom_op_results)
+    """The paths of assets become constants, unless they are fed."""
+    fed = set(map(parse_edge, feeds))
+    assets = {name: path for name, path in source.assets.items() if parse_edge(name) not in fed}
+    module = source.import_graph([*feeds, *assets], fetches, targets, custom_op_results)
+    if assets and (main := lookup_symbol(module, "main")):
+        arguments, b = main.body.arguments[len(feeds) :], Builder.at_start(main.body)
+        for argument, path in zip(arguments, assets.values(), strict=True):
+            argument.replace_uses(tf.constant(b, os.fsencode(path), tf.string))
+        func.erase_arguments(main, [each.index for each in arguments])
+    return module
 
 
 def tensor_info(source: Source, name: str) -> TensorInfo:

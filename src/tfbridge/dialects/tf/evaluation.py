@@ -32,6 +32,10 @@ def evaluator(*names: str, ignores: Collection[str] = ()) -> Callable[[F], F]:
     return register
 
 
+def find_evaluator(name: str) -> OpFunction | None:
+    return _evaluators.get(name)
+
+
 def has_evaluator(op: Operation) -> bool:
     return op.name in _evaluators
 

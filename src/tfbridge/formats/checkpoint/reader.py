@@ -1,7 +1,7 @@
 """Reading a checkpoint through memory maps."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +23,12 @@ _FORMAT_VERSION = 1
 class Checkpoint:
     """Iterating gives the keys of its tensors."""
 
-    def __init__(self, prefix: files.PathLike) -> None:
+    def __init__(self, prefix: files.PathLike, admit: Callable[[Path], Path] = Path) -> None:
+        """`admit` may refuse a file, or else gives the path to open."""
+        self._admit = admit
         self.prefix = Path(prefix)
         self._index = Path(f"{prefix}.index")
-        data = files.read_bytes(self._index)
+        data = files.read_bytes(admit(self._index))
         try:
             self._entries = read_table(data)
             header = protos.parse_binary("BundleHeaderProto", self._entries.pop(b"", b""), "it")
@@ -134,7 +136,7 @@ class Checkpoint:
 
     def _shard(self, entry: Message) -> mmap.mmap | bytes:
         if entry.shard_id not in self._shards:
-            with self._shard_path(entry).open("rb") as file:
+            with self._admit(self._shard_path(entry)).open("rb") as file:
                 is_empty = not file.read(1)  # An empty file cannot be mapped.
                 self._shards[entry.shard_id] = (
                     b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

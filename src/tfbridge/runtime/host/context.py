@@ -10,6 +10,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.errors import Error
 from tfbridge.files import Confinement, read_bytes
 from tfbridge.ir import Array, Operation, from_bytes
+from tfbridge.runtime.host.cells import Cell
 
 T = TypeVar("T")
 
@@ -17,7 +18,16 @@ Tables = Mapping[str, tuple[Array, Array]]
 
 
 class HostContext:
-    def __init__(self, confinement: Confinement, read_tables: Callable[[], Tables] = dict) -> None:
+    def __init__(
+        self,
+        confinement: Confinement,
+        read_tables: Callable[[], Tables] = dict,
+        new_variable: Callable[[str], Cell] = Cell,
+        checks: bool = True,
+    ) -> None:
+        self.checks = checks
+        """Whether assertions count."""
+        self._new_variable = new_variable
         self._confinement = confinement
         self._read_tables = read_tables
         self._resources: dict[Hashable, Any] = {}
@@ -28,6 +38,9 @@ class HostContext:
             self._resources[key] = create()
         found: T = self._resources[key]
         return found
+
+    def variable(self, name: str) -> Cell:
+        return self.resource(("variable", name), lambda: self._new_variable(name))
 
     @cached_property
     def stored_tables(self) -> Tables:

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import OpFunction
+from tfbridge.dialects.tf.calling import Invalid, OpFunction
 from tfbridge.ir import Array, Operation
 from tfbridge.ir.loading import import_submodules
 from tfbridge.runtime.host.context import HostContext
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _LEADING = ("context", "op")
 _kernels: dict[str, HostKernel] = {}
@@ -69,3 +70,10 @@ def object_array(items: Sequence[object], shape: Sequence[int] | None = None) ->
     """A tensor of strings or other objects, from its elements in order. By default a vector."""
     array = np.fromiter(items, object, len(items))
     return array if shape is None else array.reshape(shape)
+
+
+def held(box: Array, kind: type[T], noun: str) -> T:
+    """What `boxed` was given. A model may pass a handle of any other kind."""
+    if box.ndim or not isinstance(item := box.item(), kind):
+        raise Invalid(f"needs {noun}, but is given something else")
+    return item

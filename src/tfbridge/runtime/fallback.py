@@ -1,0 +1,129 @@
+"""A function that XLA compiles whole if it can, and that otherwise turns to the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.errors import Error
+from tfbridge.ir import Array, CompileError, Operation
+from tfbridge.runtime.cache import Entry, digest
+from tfbridge.runtime.function import Context, Function
+
+if TYPE_CHECKING:
+    from tfbridge.runtime.host.function import HostFunction
+    from tfbridge.runtime.program import Program
+
+# So many values of the inputs that decide shapes get a program each. Others go to the host.
+_MOST_VALUES = 32
+_REFUSALS_KEPT = 1024
+
+
+class _Outlook(NamedTuple):
+    has_host_ops: bool
+    has_structure: bool
+    """Control flow or lists, which may need more freedom of shape than XLA gives."""
+
+
+class _Diverted(Exception):
+    def __init__(self, open_control_flow: bool) -> None:
+        self.open_control_flow = open_control_flow
+
+
+class FallingBack(Function):
+    def __init__(
+        self,
+        context: Context,
+        identity: object,
+        import_module: Callable[[], Operation],
+        *,
+        is_cluster: bool = False,
+    ) -> None:
+        """Partitioning a cluster again is of use only if that opens its control flow."""
+        super().__init__(context, identity, import_module)
+        self._is_cluster = is_cluster
+        self._always: HostFunction | None = None
+        self._on_host: dict[bool, HostFunction] = {}
+        self._refused: set[Hashable] = set()
+        self._values: set[Hashable] = set()
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        if self._always:
+            return self._always(arrays)
+        try:
+            return super().__call__(arrays)
+        except _Diverted as diverted:
+            open_control_flow = diverted.open_control_flow
+        return self._hosted(open_control_flow)(arrays)
+
+    def _hosted(self, open_control_flow: bool) -> HostFunction:
+        from tfbridge.runtime.host.function import HostFunction
+
+        with self._store.lock:
+            if open_control_flow not in self._on_host:
+                self._on_host[open_control_flow] = HostFunction(
+                    self.context, self._identity, self._import_module, open_control_flow
+                )
+        return self._on_host[open_control_flow]
+
+    def _program(self, arrays: Sequence[Array], shapes: Hashable) -> Program:
+        if not self.context.options.host_fallback:
+            try:
+                return super()._program(arrays, shapes)
+            except CompileError as fault:
+                from tfbridge.runtime.host.splitting import refusal_of_host_ops
+
+                raise refusal_of_host_ops(self._import_module) or fault from None
+        outlook = self._outlook
+        if outlook.has_host_ops:
+            self._always = self._hosted(self._is_cluster)
+            raise _Diverted(self._is_cluster)
+        if shapes in self._refused:
+            raise _Diverted(True)
+        if (outlook.has_structure or not self._is_cluster) and self._shapes_follow_data(arrays):
+            raise _Diverted(self._is_cluster)
+        try:
+            return super()._program(arrays, shapes)
+        except Error:
+            if not outlook.has_structure:
+                raise
+        if len(self._refused) > _REFUSALS_KEPT:
+            self._refused.clear()
+        self._refused.add(shapes)
+        raise _Diverted(True)
+
+    def _shapes_follow_data(self, arrays: Sequence[Array]) -> bool:
+        """Whether compiling for the values that decide shapes would never come to an end."""
+        static = [each for each in self.interface.arguments if each.is_static]
+        if any(each.kind == "state" for each in static):
+            return True
+        given = [arrays[int(each.name)] for each in static if each.kind == "input"]
+        if not all(may_be_sizes(each.shape, each.dtype.kind) for each in given):
+            return True
+        values = tuple(each.tobytes() for each in given)
+        if len(self._values) < _MOST_VALUES:
+            self._values.add(values)
+        return values not in self._values
+
+    @cached_property
+    def _outlook(self) -> _Outlook:
+        key = digest(self._key, "outlook")
+        if entry := self._stored(key):
+            return _Outlook(*entry.manifest)
+        outlook = self._look()
+        self._keep(key, Entry(outlook, ()))
+        return outlook
+
+    def _look(self) -> _Outlook:
+        from tfbridge.legalize.host_ops import CONTROL_FLOW, is_container_op
+        from tfbridge.runtime.compiler import main_of
+        from tfbridge.runtime.host.splitting import needs_host
+
+        try:
+            main = main_of(self.flattened.module)
+        except CompileError:
+            return _Outlook(True, True)
+        has_structure = any(op.name in CONTROL_FLOW or is_container_op(op) for op in main.walk())
+        return _Outlook(not self._is_cluster and needs_host(main), has_structure)

@@ -1,0 +1,84 @@
+"""Splitting a function between the host and XLA."""
+
+from collections.abc import Callable
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tf import calls
+from tfbridge.errors import plural
+from tfbridge.ir import Block, CompileError, Operation, Region, erase_dead_ops, error_at
+from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.legalize.host_ops import NO_LOWERING, RUNS_IN_NUMPY, describe_ops, host_ops
+from tfbridge.passes.state.variables.accesses import ASSIGN, IS_INITIALIZED, LOCAL, READ
+from tfbridge.runtime.compiler import main_of, run_passes
+from tfbridge.runtime.host.refusals import forbidden_reason
+from tfbridge.runtime.host.single_ops import runs_in_numpy
+from tfbridge.runtime.progress import announce
+
+# Each leaves more of TensorFlow 1 to the executor than the last.
+_ATTEMPTS = ("", "keep-references", "keep-references keep-dataflow")
+_PROMOTED = (READ, ASSIGN, IS_INITIALIZED, LOCAL)
+
+
+def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Operation:
+    """A module for the host executor, in which each cluster is a function."""
+    announce("partitioning")
+    for kept in _ATTEMPTS:
+        module, options = import_module(), f"{kept} open-control-flow={open_control_flow}"
+        try:
+            with paused_collection(), RUNS_IN_NUMPY.provided(runs_in_numpy):
+                run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")
+        except CompileError:
+            if kept == _ATTEMPTS[-1]:
+                raise
+        else:
+            break
+    erase_dead_ops(main_of(module))
+    return module
+
+
+def needs_host(main: Operation) -> bool:
+    """Of a flattened function. Passes may yet rewrite an op that only lacks a lowering."""
+    return any(each.dtype == object for each in main.body.terminator.operand_types) or any(
+        reason != NO_LOWERING or runs_in_numpy(op) or forbidden_reason(op.name)
+        for op, reason in host_ops(main).items()
+    )
+
+
+def strictly_host_ops(module: Operation) -> dict[Operation, str]:
+    """Of a split module: the ops that compiling it whole would not get rid of either."""
+    return {
+        op: forbidden_reason(op.name) or reason
+        for function in func.functions(module)
+        for op, reason in host_ops(function).items()
+        if op.spec.dialect == "tf" and op.name not in _PROMOTED
+    }
+
+
+def refusal_of_host_ops(import_module: Callable[[], Operation]) -> CompileError | None:
+    """For a function that must do without the host."""
+    try:
+        found = strictly_host_ops(split(import_module, open_control_flow=False))
+    except CompileError:
+        return None
+    if not found:
+        return None
+    message = f"XLA cannot compile {plural(len(found), 'op')}, and host fallback is off"
+    return error_at(next(iter(found)).location, message, *describe_ops(found.items()))
+
+
+def module_of(function: Operation) -> Operation:
+    """A new module whose `@main` is a copy of an outlined function."""
+    parent = function.parent_op
+    assert parent is not None
+    module = Operation(parent.name, regions=[Region(Block())], location=parent.location)
+    main = function.clone()
+    main.attributes["sym_name"] = "main"
+    main.attributes.pop("sym_visibility", None)
+    module.body.append(main)
+    needed = [function]
+    for caller in needed:
+        for callee in (each for op in caller.walk() for each in calls.called_functions(op)):
+            if callee not in needed:
+                needed.append(callee)
+                module.body.append(callee.clone())
+    return module
