@@ -93,3 +93,12 @@ def test_a_bare_control_is_captured_only_on_request():
     assert_unchanged(text, TO_FUNCTIONS)
     carrier = last_node(transformed(text, TO_FUNCTIONS + "{force-control-capture}")).operands[1].op
     assert (carrier.name, carrier.operands[0].op.name) == ("tfg.Const", "tfg.NoOp")
+
+
+def test_regions_nest_well_within_the_limit_of_the_parser():
+    def link(number):
+        call = f"%c = Case(%n, %n) {{branches = [{ref(f'f{number - 1}')}]}} : {I}, {I}"
+        return f"tfg.func @f{number}(%n: {I}) {{ {call}\n return }}"
+
+    module = transformed("\n".join(map(link, range(55))), TO_REGIONS)
+    assert max(len(list(op.ancestors())) for op in module.walk(tfg.YIELD)) == 50

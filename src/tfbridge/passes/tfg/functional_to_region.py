@@ -4,8 +4,11 @@ from tfbridge.dialects import tfg
 from tfbridge.dialects.func.signatures import argument_attributes, result_attributes
 from tfbridge.dialects.tfg.functions import IN_SIGNATURE
 from tfbridge.ir import Block, Operation, Region, Value, module_pass, symbol_name
+from tfbridge.ir.text.scanner import MAX_NESTING
 
 _NEEDS_A_FUNCTION = ("generic", "gradient", "_tpu_replicate", "_xla_compile_id")
+_DEEPEST = MAX_NESTING // 2
+"""Of regions. The parser's limit also counts the types and attributes inside them."""
 
 
 @module_pass("tfg-functional-to-region")
@@ -35,7 +38,13 @@ def _inlinable_functions(op: Operation) -> list[Operation] | None:
         if function is None or any(key in function.attributes for key in _NEEDS_A_FUNCTION):
             return None
         functions.append(function)
-    return functions
+    depth = len(list(op.ancestors())) + max(map(_depth, functions), default=0)
+    return functions if depth <= _DEEPEST else None
+
+
+def _depth(op: Operation) -> int:
+    inner = (node for region in op.regions for node in region.entry if node.regions)
+    return 1 + max(map(_depth, inner), default=0)
 
 
 def _enclosing_functions(op: Operation) -> set[str | None]:
