@@ -79,3 +79,8 @@ def test_a_label_out_of_range_is_named():
 def test_a_crop_of_the_whole_image_keeps_its_last_row():
     image, box = np.ones((1, 8, 8, 1), np.float32), np.float32([[0, 0, 1, 1]])
     assert run_op("CropAndResize", image, box, np.int32([0]), np.int32([7, 7])).all()
+
+
+def test_dequantize_takes_a_range_for_each_slice():
+    levels, low, high = np.uint8([[0, 0], [255, 51]]), np.float32([-1, 0]), np.float32([1, 10])
+    assert_allclose(run_op("Dequantize", levels, low, high, axis=1), [[-1, 0], [1, 2]], rtol=1e-6)

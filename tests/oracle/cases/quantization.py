@@ -81,11 +81,10 @@ def quantizing(op, rng):
 
 @cases("Dequantize")
 def dequantizing(op, rng):
+    """TensorFlow takes no axis for an input of unknown rank, so each has one range."""
     for mode, dtype, low, high, axis in RANGES:
-        bounds = dict(min_range=f32(low), max_range=f32(high), axis=axis, narrow_range=axis == 1)
-        x = quantized(rng, (9, 2), dtype)
-        # TensorFlow wants to know the rank if there is an axis.
-        yield dict(bounds, input=x if axis == -1 else x.view(x.dtype[0]).tolist(), mode=mode)
+        bounds = dict(min_range=f32(np.min(low)), max_range=f32(np.max(high)))
+        yield dict(bounds, input=quantized(rng, (9, 2), dtype), mode=mode, narrow_range=axis == 1)
 
 
 def affine(rng, prefix="", axis=-1, size=(), limit=127):

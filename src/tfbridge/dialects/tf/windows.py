@@ -112,22 +112,6 @@ class Slide:
         total = max((self.output - 1) * self.stride + self.span - self.size, 0)
         return total // 2, total - total // 2
 
-    @property
-    def input_gradient_padding(self) -> Padding:
-        """For the output's gradient, dilated by the stride, under the reversed filter."""
-        before = self.span - 1 - self.padding[0]
-        return before, self.size + self.span - 1 - self._spread_output - before
-
-    @property
-    def filter_gradient_padding(self) -> Padding:
-        """For the input, under the output's gradient dilated by the stride."""
-        before = self.padding[0]
-        return before, self._spread_output + self.span - 1 - self.size - before
-
-    @property
-    def _spread_output(self) -> int:
-        return (self.output - 1) * self.stride + 1
-
 
 def slides(
     layout: Layout,

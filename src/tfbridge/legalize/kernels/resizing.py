@@ -158,7 +158,8 @@ def _register_interpolation(op_type: str, resample: Resample) -> None:
     ) -> jax.Array:
         expect_rank(images, 4, "images")
         old = images.shape[1:3]
-        pulled = _resize_grad(resample, gradient, old, align_corners, half_pixel_centers)
+        wide = gradient.astype(jnp.promote_types(gradient.dtype, images.dtype))
+        pulled = _resize_grad(resample, wide, old, align_corners, half_pixel_centers)
         return pulled.astype(images.dtype)
 
 
