@@ -19,7 +19,7 @@ Shape = tuple[Dim, ...] | None
 
 def dtype_named(name: str) -> np.dtype[Any]:
     if not hasattr(np, name):
-        # It teaches NumPy the narrow types, and can take a second to load.
+        # It teaches NumPy the narrow types, which most inputs never need.
         import ml_dtypes  # noqa: F401
     return np.dtype(name)
 
