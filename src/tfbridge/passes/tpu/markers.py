@@ -43,12 +43,11 @@ def required(op: Operation, name: str, kind: type[T]) -> T:
 
 
 def check_markers(op: Operation) -> None:
-    """An op of a replicated computation must name both the computation and a type of device."""
-    if REPLICATION_INFO in op.attributes:
-        if COMPILE_DEVICE_TYPE not in op.attributes:
-            raise op.error(f"has {REPLICATION_INFO}, and so needs {COMPILE_DEVICE_TYPE} too")
-        if not required(op, REPLICATION_INFO, str):
-            raise op.error(f"needs the name of its computation in {REPLICATION_INFO}")
+    """An op names both its computation and a type of device, or else neither."""
+    if (REPLICATION_INFO in op.attributes) != (COMPILE_DEVICE_TYPE in op.attributes):
+        raise op.error(f"needs both {REPLICATION_INFO} and {COMPILE_DEVICE_TYPE}, or neither")
+    if REPLICATION_INFO in op.attributes and not required(op, REPLICATION_INFO, str):
+        raise op.error(f"needs the name of its computation in {REPLICATION_INFO}")
     device_type = op.attributes.get(COMPILE_DEVICE_TYPE, "")
     if device_type not in _DEVICE_TYPES:
         raise op.error(f"has {device_type!r} as its {COMPILE_DEVICE_TYPE}, not CPU, GPU or TPU")

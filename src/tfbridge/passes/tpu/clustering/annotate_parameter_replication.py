@@ -1,0 +1,30 @@
+from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Operation, Value, module_pass
+from tfbridge.passes.tpu.dataflow import IDENTITIES, READ, is_inside
+from tfbridge.passes.tpu.markers import MIRRORED_VARIABLES, SAME_ACROSS_REPLICAS
+
+
+@module_pass("tf-annotate-parameter-replication")
+def annotate_parameter_replication(module: Operation) -> None:
+    """Marks the arguments of a replicated cluster's function that are equal in all replicas.
+
+    These come from outside the replicate, or from a mirrored variable.
+    """
+    for cluster in module.walk(tf_device.CLUSTER_FUNC):
+        if (replicate := cluster.enclosing(tf_device.REPLICATE)) is None:
+            continue
+        numbers = set(replicate.attributes.get(MIRRORED_VARIABLES, ()))
+        mirrored = {each for each in replicate.body.arguments if each.index in numbers}
+        function = calls.function_of(cluster, "func")
+        attributes = [dict(each) for each in func.argument_attributes(function)]
+        for source, each in zip(map(_source, cluster.operands), attributes, strict=False):
+            if source in mirrored or not is_inside(source, replicate):
+                each[SAME_ACROSS_REPLICAS] = True
+        func.set_argument_attributes(function, attributes)
+
+
+def _source(value: Value) -> Value:
+    while op := value.defined_by(READ, *IDENTITIES):
+        value = op.operands[value.index]
+    return value

@@ -1,0 +1,24 @@
+from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Operation, module_pass
+from tfbridge.passes.tpu.dataflow import IDENTITIES
+
+
+@module_pass("tf-tpu-identity-pruning")
+def tpu_identity_pruning(module: Operation) -> None:
+    """Bypasses Identity and IdentityN in clusters, and in the functions that they reach."""
+    pending = list(module.walk(tf_device.CLUSTER))
+    seen = set(pending)
+    while pending:
+        for op in pending.pop().walk():
+            reached = [each for each in calls.called_functions(op) if each not in seen]
+            seen.update(reached)
+            pending += reached
+            if op.name in IDENTITIES and _users_accept_operands(op):
+                op.replace(list(op.operands))
+
+
+def _users_accept_operands(identity: Operation) -> bool:
+    """Only `tf` ops take a value whose type is stated more or less exactly than before."""
+    same = identity.operand_types == identity.result_types
+    return same or all(user.spec.dialect == "tf" for user in identity.users)

@@ -1,0 +1,216 @@
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tfbridge.dialects import func, tf, tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.devices import device_of
+from tfbridge.formats import shardings
+from tfbridge.formats.shardings import Kind, read_sharding
+from tfbridge.ir import Attribute, Operation, Type, Value, module_pass
+from tfbridge.passes.tpu import markers
+from tfbridge.passes.tpu.dataflow import (
+    PARTITIONED_INPUT,
+    PARTITIONED_OUTPUT,
+    READ,
+    only_assignment,
+    only_user,
+    outer_result,
+)
+from tfbridge.passes.tpu.topology import logical_core
+
+_ANNOTATION = "tf.XlaSharding"
+_KEEPS_INPUT_SHARDING = ("tf.Cast", "tf.XlaAllReduce", READ)
+
+
+@module_pass("tf-tpu-sharding-identification")
+def tpu_sharding_identification(module: Operation) -> None:
+    """Records the sharding of each input and output of a `cluster_func`, on it and its function.
+
+    A partitioned input or output decides; failing that, the nearest annotation in the function,
+    through ops that keep the layout; failing that, the value is replicated under SPMD and on core
+    0 otherwise. Shardings that SPMD cannot take turn it off, and the annotations are then ignored.
+    """
+    for cluster in module.walk(tf_device.CLUSTER_FUNC):
+        cores = markers.required(cluster, markers.CORES_PER_REPLICA, int)
+        _Search(cluster, calls.function_of(cluster, "func"), cores).record()
+
+
+@dataclass
+class _Search:
+    cluster: Operation
+    function: Operation
+    cores: int
+
+    def record(self) -> None:
+        cluster, function = self.cluster, self.function
+        spmd = cluster.attributes.get(markers.USE_SPMD) is True
+        inputs, outputs = self._identify(spmd, look_inside=True)
+        on_one_core = (
+            each and each.kind is Kind.MAXIMAL for each in map(read_sharding, inputs + outputs)
+        )
+        if (spmd and any(on_one_core)) or not self._fit(inputs, outputs):
+            cluster.attributes[markers.USE_SPMD] = False
+            inputs, outputs = self._identify(spmd=False, look_inside=False)
+        cluster.attributes[markers.INPUT_SHARDINGS] = tuple(inputs)
+        cluster.attributes[markers.OUTPUT_SHARDINGS] = tuple(outputs)
+        func.set_argument_attributes(function, _with(func.argument_attributes(function), inputs))
+        func.set_result_attributes(function, _with(func.result_attributes(function), outputs))
+
+    def _identify(self, spmd: bool, look_inside: bool) -> tuple[list[str], list[str]]:
+        cluster, function = self.cluster, self.function
+        inputs = [self._stated(_partitioned_source(each)) for each in cluster.operands]
+        outputs = [self._stated(_partitioned_target(each)) for each in cluster.results]
+        if look_inside and func.has_body(function):
+            for found, values, search in (
+                (inputs, function.body.arguments, self._downstream),
+                (outputs, function.body.terminator.operands, self._upstream),
+            ):
+                for number, value in enumerate(values[: len(found)]):
+                    found[number] = search(value) if found[number] is None else found[number]
+        self._share_between_aliases(inputs, outputs)
+        default = shardings.REPLICATED if spmd else shardings.on_core(0)
+        return (
+            [default if each is None else each for each in inputs],
+            [default if each is None else each for each in outputs],
+        )
+
+    def _share_between_aliases(self, inputs: list[str | None], outputs: list[str | None]) -> None:
+        for number, attributes in enumerate(func.argument_attributes(self.function)[: len(inputs)]):
+            if (result := attributes.get(markers.ALIASING_OUTPUT)) not in range(len(outputs)):
+                continue
+            known = [each for each in (inputs[number], outputs[result]) if each is not None]
+            if len({read_sharding(each) or each for each in known}) > 1:
+                raise self.cluster.error(
+                    f"has different shardings for input {number} and output {result}, "
+                    "which are one variable"
+                )
+            if known:
+                inputs[number] = outputs[result] = known[0]
+
+    def _fit(self, inputs: list[str], outputs: list[str]) -> bool:
+        """Whether no sharding cuts more dimensions than its tensor has."""
+        signature, cluster = func.function_type(self.function), self.cluster
+        ends = (
+            *zip(
+                inputs, signature.inputs, map(_partitioned_source, cluster.operands), strict=False
+            ),
+            *zip(
+                outputs, signature.results, map(_partitioned_target, cluster.results), strict=False
+            ),
+        )
+        misfits = [(type, op) for sharding, type, op in ends if not _fits(sharding, type)]
+        for type, op in misfits:
+            if op is not None and self._stated(op) is not None:
+                raise op.error(f"has a sharding of a higher rank than its tensor, a {type}")
+        return not misfits
+
+    def _stated(self, op: Operation | None) -> str | None:
+        """An op may spell its sharding twice, the second time with its devices in short."""
+        attributes = op.attributes if op else {}
+        first, second = map(attributes.get, (markers.XLA_SHARDING, markers.XLA_SHARDING_V2))
+        if op and first and second and read_sharding(first) != read_sharding(second):
+            raise self.cluster.error(
+                f"depends on a '{op.name}' whose {markers.XLA_SHARDING} and "
+                f"{markers.XLA_SHARDING_V2} disagree"
+            )
+        return next((each for each in (second, first) if isinstance(each, str)), None)
+
+    def _placed(self, op: Operation) -> str | None:
+        if (core := logical_core(device_of(op))) is None:
+            return None
+        if core >= self.cores:
+            raise op.error(f"is on logical core {core}, but a replica has only {self.cores}")
+        return shardings.on_core(core)
+
+    def _downstream(self, argument: Value) -> str | None:
+        pending, seen = deque([argument]), {argument}
+        while pending:
+            for user, number in reversed(pending.popleft().uses):
+                if user.name == _ANNOTATION:
+                    return self._stated(user)
+                if (placed := self._placed(user)) is not None:
+                    return placed
+                fresh = [each for each in _continuations(user, number) if each not in seen]
+                seen.update(fresh)
+                pending += fresh
+        return None
+
+    def _upstream(self, returned: Value) -> str | None:
+        pending, seen = [returned], set()
+        while pending:
+            if (value := pending.pop()) in seen or (op := value.op) is None:
+                continue
+            seen.add(value)
+            if (stated := self._stated(op)) is not None or op.name == _ANNOTATION:
+                return stated
+            if (placed := self._placed(op)) is not None:
+                return placed
+            pending += _origins(op, value.index)
+        return None
+
+
+def _with(dictionaries: Sequence[Attribute], found: list[str]) -> Iterator[Attribute]:
+    for number, each in enumerate(dictionaries):
+        yield {**each, markers.SHARDING: found[number]} if number < len(found) else each
+
+
+def _fits(attribute: str, type: Type) -> bool:
+    sharding = read_sharding(attribute)
+    return sharding is None or type.rank is None or len(sharding.tiles) <= type.rank
+
+
+def _partitioned_source(operand: Value) -> Operation | None:
+    read = operand.defined_by(READ)
+    return (read.operands[0] if read else operand).defined_by(PARTITIONED_INPUT)
+
+
+def _partitioned_target(result: Value) -> Operation | None:
+    result = outer_result(result)
+    if assign := only_assignment(result):
+        return assign.operands[0].defined_by(PARTITIONED_INPUT)
+    return only_user(result, PARTITIONED_OUTPUT)
+
+
+def _has_trait(op: Operation, trait: str) -> bool:
+    definition = tf.op_def(op.name)
+    return definition is not None and definition.has_trait(trait)
+
+
+def _keeps_type(op: Operation) -> bool:
+    return op.name == "tf.Identity" or _has_trait(op, "SameOperandsAndResultTypeResolveRef")
+
+
+def _is_arithmetic(op: Operation) -> bool:
+    return op.name in ("tf.AddV2", "tf.Sub", "tf.Mul")
+
+
+def _continuations(user: Operation, number: int) -> list[Value]:
+    """The values that are laid out as the user's operand is."""
+    if user.name == calls.WHILE_REGION:
+        return [region.entry.arguments[number] for region in user.regions]
+    if _keeps_type(user) or user.name in _KEEPS_INPUT_SHARDING:
+        return list(user.results[:1])
+    if _is_arithmetic(user):
+        return [user.result] if _same_extent(user.operands[number].type, user.result.type) else []
+    callee = calls.callee(user)
+    return [*callee.body.arguments[number : number + 1]] if callee and func.has_body(callee) else []
+
+
+def _origins(op: Operation, number: int) -> Sequence[Value]:
+    """The values that are laid out as the op's result is."""
+    if op.name == calls.WHILE_REGION:
+        return [op.regions[1].entry.terminator.operands[number]]
+    if _keeps_type(op) or _is_arithmetic(op):
+        return op.operands
+    if (callee := calls.callee(op)) and func.has_body(callee):
+        return callee.body.terminator.operands[number : number + 1]
+    return ()
+
+
+def _same_extent(operand: Type, result: Type) -> bool:
+    """Whether the operand is broadcast along no dimension of a known size."""
+    if operand.shape is None or result.shape is None:
+        return False
+    known = [[size for size in each if size is not None] for each in (operand.shape, result.shape)]
+    return known[0] == known[1]

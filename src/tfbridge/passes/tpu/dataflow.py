@@ -1,0 +1,87 @@
+"""The ops round a TPU computation, and following values through them."""
+
+from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf.devices import device_of
+from tfbridge.ir import Block, Operation, Value
+
+READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
+IDENTITIES = ("tf.Identity", "tf.IdentityN")
+METADATA = "tf.TPUReplicateMetadata"
+REPLICATED_INPUT, REPLICATED_OUTPUT = "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput"
+PARTITIONED_INPUT, PARTITIONED_OUTPUT = "tf.TPUPartitionedInputV2", "tf.TPUPartitionedOutputV2"
+COMPILE, ASSERT_COMPILED = "tf._TPUCompileMlir", "tf.TPUCompileSucceededAssert"
+EXECUTE, EXECUTE_AND_UPDATE = "tf.TPUExecute", "tf.TPUExecuteAndUpdateVariables"
+
+
+def only_user(value: Value, *names: str) -> Operation | None:
+    """The op with its only use, if that has one of these names."""
+    return user if value.use_count == 1 and (user := value.users[0]).name in names else None
+
+
+def only_assignment(value: Value) -> Operation | None:
+    """The assignment that stores it, if it has no other use."""
+    assign = only_user(value, ASSIGN)
+    return assign if assign is not None and assign.operands[1] is value else None
+
+
+def is_packed(op: Operation) -> bool:
+    """Whether a replicated or partitioned input has one operand that stands for all."""
+    return op.attributes.get("is_packed") is True
+
+
+def is_inside(value: Value, op: Operation) -> bool:
+    """Whether it is defined in one of the op's regions."""
+    owner = value.block.parent_op
+    return owner is not None and op.contains(owner)
+
+
+def is_available(value: Value, op: Operation) -> bool:
+    """Whether `op` could use it."""
+    beside = value.block.ancestor_of(op)
+    return beside is not None and (value.op is None or value.op.is_before(beside))
+
+
+def parent_named(op: Operation, name: str) -> Operation | None:
+    parent = op.parent_op
+    return parent if parent is not None and parent.name == name else None
+
+
+def launch_of(op: Operation) -> Operation | None:
+    """The launch that holds it and nothing else."""
+    launch = parent_named(op, tf_device.LAUNCH)
+    return launch if launch is not None and tf_device.wraps_single_op(launch.body) else None
+
+
+def outer_result(value: Value) -> Value:
+    """What a `parallel_execute` gives for it, if its only use is to be returned from one."""
+    end = only_user(value, tf_device.RETURN)
+    parallel = parent_named(end, tf_device.PARALLEL_EXECUTE) if end else None
+    if end is None or parallel is None:
+        return value
+    return parallel.results[_first_result(parallel, end.block) + value.uses[0][1]]
+
+
+def drop_results(parallel_execute: Operation, unused: set[Value]) -> None:
+    """Stops its regions from returning the values behind these results."""
+    groups = tf_device.region_results(parallel_execute)
+    for region, results in zip(parallel_execute.regions, groups, strict=True):
+        end = region.entry.terminator
+        pairs = zip(end.operands, results, strict=True)
+        end.set_operands([value for value, result in pairs if result not in unused])
+    parallel_execute.set_results(each for each in parallel_execute.results if each not in unused)
+
+
+def handle_device(handle: Value) -> str:
+    """The device of the op or the function argument that gives it; empty if unknown."""
+    if handle.op is not None:
+        return device_of(handle.op)
+    function = handle.block.parent_op
+    if function is None or function.name != func.FUNC or handle.block is not function.body:
+        return ""
+    return str(func.argument_attributes(function)[handle.index].get("tf.device", ""))
+
+
+def _first_result(parallel_execute: Operation, block: Block) -> int:
+    assert block.parent is not None
+    earlier = parallel_execute.regions[: parallel_execute.regions.index(block.parent)]
+    return sum(len(region.entry.terminator.operands) for region in earlier)

@@ -1,0 +1,1 @@
+"""From clusters to the ops that compile and execute TPU programs."""

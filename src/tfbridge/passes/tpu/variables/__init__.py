@@ -1,0 +1,1 @@
+"""How a TPU computation reads and writes its variables."""

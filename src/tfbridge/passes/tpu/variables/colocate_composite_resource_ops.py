@@ -1,0 +1,37 @@
+from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf_device import Replicate
+from tfbridge.ir import Operation, Value, function_pass
+from tfbridge.passes.tpu.dataflow import (
+    ASSIGN,
+    EXECUTE,
+    EXECUTE_AND_UPDATE,
+    READ,
+    launch_of,
+    parent_named,
+)
+from tfbridge.passes.tpu.topology import core_alias
+
+
+@function_pass("tf-tpu-colocate-composite-resource-ops")
+def tpu_colocate_composite_resource_ops(function: Operation) -> None:
+    """Launches the reads and writes of a packed variable on each replica's own TPU.
+
+    A packed handle stands for one variable on every device, and the device picks which is meant.
+    """
+    device = core_alias(0)
+    for op in function.walk(tf_device.REPLICATE):
+        replicate = Replicate(op)
+        executes = op.walk(EXECUTE, EXECUTE_AND_UPDATE)
+        if device not in replicate.devices or not any(map(launch_of, executes)):
+            continue
+        pending: list[Value] = [*replicate.packed_arguments]
+        while pending:
+            for user, number in pending.pop().uses:
+                if user.name == "tf.Identity":
+                    pending.append(user.result)
+                elif (
+                    user.name in (READ, ASSIGN)
+                    and number == 0
+                    and not parent_named(user, tf_device.LAUNCH)
+                ):
+                    tf_device.wrap_in_launch(user, device)

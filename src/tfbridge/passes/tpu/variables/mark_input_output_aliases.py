@@ -1,0 +1,37 @@
+from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Operation, Value, module_pass
+from tfbridge.passes.tpu.dataflow import READ, only_assignment, outer_result
+from tfbridge.passes.tpu.markers import ALIASING_OUTPUT
+
+
+@module_pass("tf-device-mark-input-output-aliases")
+def mark_input_output_aliases(module: Operation) -> None:
+    """Marks each argument of a cluster's function whose variable one of its results replaces.
+
+    XLA may then write that result into the argument's buffer.
+    """
+    for cluster in module.walk(tf_device.CLUSTER_FUNC):
+        function, aliases = calls.function_of(cluster, "func"), _aliases(cluster)
+        attributes = [
+            {**each, ALIASING_OUTPUT: aliases[number]} if number in aliases else each
+            for number, each in enumerate(func.argument_attributes(function))
+        ]
+        func.set_argument_attributes(function, attributes)
+
+
+def _aliases(cluster: Operation) -> dict[int, int]:
+    """From operand to result. There are none if some variable is written or read twice."""
+    outputs: dict[Value, int] = {}
+    for result in cluster.results:
+        assign = only_assignment(outer_result(result))
+        if assign and outputs.setdefault(assign.operands[0], result.index) != result.index:
+            return {}
+    inputs: dict[Value, int] = {}
+    for number, operand in enumerate(cluster.operands):
+        read = operand.defined_by(READ)
+        if read is None or operand.use_count != 1 or read.operands[0] not in outputs:
+            continue
+        if inputs.setdefault(read.operands[0], number) != number:
+            return {}
+    return {number: outputs[handle] for handle, number in inputs.items()}
