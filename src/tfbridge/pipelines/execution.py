@@ -18,6 +18,8 @@ def flatten() -> list[str]:
         "tf-drop-while-shape-invariant",
         "tfbridge-references-to-resources",
         "tfbridge-forward-identities",
+        "tfbridge-choose-device-branches",
+        "tfbridge-optionals-to-lists",
         "tfbridge-seed-random-ops",
         "tfbridge-settle-variables",
         "tf-stack-ops-decomposition{strict}",
@@ -35,6 +37,7 @@ def specialize() -> list[str]:
     return [
         "tf-shape-inference{strict}",
         "tf-tensor-list-ops-decomposition{strict}",
+        "tfbridge-unroll-dynamic-loops",
         "canonicalize",
         "cse",
     ]

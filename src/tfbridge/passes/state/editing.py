@@ -37,6 +37,15 @@ def functions_of(op: Operation) -> list[Operation]:
     return found
 
 
+def receivers(op: Operation, number: int) -> list[Value]:
+    """The function arguments that get this operand of `op`."""
+    if op.name not in (*FUNCTIONAL, "tf.BatchFunction"):
+        return []
+    position = number - (op.name in CONDITIONALS)
+    functions = filter(func.has_body, calls.called_functions(op))
+    return [function.body.arguments[position] for function in functions] if position >= 0 else []
+
+
 def set_functions(op: Operation, functions: Sequence[Operation]) -> None:
     """The converse of `functions_of`."""
     names = iter(map(symbol_name, functions))

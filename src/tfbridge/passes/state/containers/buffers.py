@@ -76,11 +76,10 @@ def set_row(b: Builder, buffer: Value, index: Value, item: Value) -> Value:
 
 
 def gather(b: Builder, buffer: Value, indices: Value) -> Value:
-    positions = tf.constant_ints(indices)
-    if positions and positions == list(range(positions[0], positions[0] + len(positions))):
-        if 0 <= positions[0] and positions[-1] < buffer.type.dims[0]:
-            start = vector(b, positions[0], *[0] * (len(buffer.type.dims) - 1))
-            return rows(b, buffer, start, len(positions))
+    positions = tf.constant_ints(indices) or [-1]
+    first, count = positions[0], len(positions)
+    if first >= 0 and positions == list(range(buffer.type.dims[0])[first : first + count]):
+        return rows(b, buffer, vector(b, first, *[0] * (len(buffer.type.dims) - 1)), count)
     return tf.build(b, "GatherV2", buffer, indices, tf.constant(b, 0))
 
 

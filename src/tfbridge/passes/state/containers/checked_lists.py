@@ -94,14 +94,11 @@ class _CheckedLists(Decomposition):
 
 def _buffer_types(family: Family) -> list[Type]:
     where = (family.named(*lists.MAKERS) or family.ops or [None])[0]
+    sees_items = any(map(lists.item_of, family.ops)) or family.named(lists.SPLIT, *lists.CONCATS)
     if family.inner:
         rows = [*_buffer_types(family.inner), _LENGTH]
-    elif (
-        where is None
-        or not any(map(lists.item_of, family.ops))
-        and not family.named(lists.SPLIT, *lists.CONCATS)
-    ):
-        rows = [TensorType((), f32)]  # No op ever sees an item.
+    elif where is None or not sees_items:
+        rows = [TensorType((), f32)]
     elif family.item is None or not family.item.is_static:
         raise where.error(
             f"makes a list of {family.item}, whose shape is not known at compile time",

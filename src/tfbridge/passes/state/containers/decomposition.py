@@ -155,7 +155,7 @@ class Decomposition:
             for noun, values in (("operand", op.operands), ("result", op.results)):
                 if any(tf.is_resource(value.type) for value in values):
                     raise op.error(
-                        f"has a resource as an {noun}, where its regions should capture it",
+                        f"has a resource among its {noun}s, where its regions should capture it",
                         "run canonicalize first",
                     )
         passed = self._containers(op.operands, blocks[-1].arguments)
@@ -171,7 +171,7 @@ class Decomposition:
         _append_extras(op, passed)
 
     def _functions(self, op: Operation) -> None:
-        values, functions = calls.passed_operands(op), editing.functions_of(op)
+        values, functions = list(calls.passed_operands(op)), editing.functions_of(op)
         if self._open.intersection(functions):
             return
         slots = functions[0].body.arguments if functions[0] not in self._callees else values
@@ -193,11 +193,11 @@ class Decomposition:
             for end in ends if is_new else ():
                 self._return_extras(end, numbers)
             self._leave(op, ends, numbers)
+        _append_extras(op, passed)
         forward_results(op, functions)
         if op.name == func.CALL:
             for result, returned in zip(op.results, ends[0].operand_types, strict=True):
                 result.type = returned
-        _append_extras(op, passed)
         op.attributes.pop("output_shapes", None)
 
     def _takes_container(self, function: Operation, slot: Value, number: int) -> bool:
@@ -243,9 +243,7 @@ def handle_uses(handle: Value) -> Iterator[Operation]:
         for user, number in copy.uses:
             found: list[Value] = []
             if user.name in editing.FUNCTIONAL:
-                position = number - (user.name in editing.CONDITIONALS)
-                functions = editing.functions_of(user)
-                found = [function.body.arguments[position] for function in functions]
+                found = editing.receivers(user, number)
                 found += [user.results[number]] if user.name in calls.WHILES else []
             elif user.name == calls.WHILE_REGION:
                 found = [region.entry.arguments[number] for region in user.regions]

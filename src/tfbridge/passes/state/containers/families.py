@@ -72,7 +72,7 @@ class Families:
         for op in function.walk():
             if not op.spec.terminator:
                 self._add(op)
-        while any([self._join_items(family) for family in self._all()]):
+        while sum(map(self._join_items, self._all())):
             pass
         self.all = self._usable()
 
@@ -125,7 +125,7 @@ class Families:
 
     def _join_items(self, family: Family) -> bool:
         items = [value for value, _ in self._inner_lists(family)]
-        return any([self._join(items[0], other) for other in items])
+        return sum(self._join(items[0], other) for other in items) > 0
 
     def _usable(self) -> list[Family]:
         families = self._all()

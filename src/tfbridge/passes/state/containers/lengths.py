@@ -5,6 +5,7 @@ long as that promises a bound; after that, whatever still changes is unbounded.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -110,6 +111,8 @@ class Lengths:
         self._ever: dict[Value, Range] = {}
         self._items: dict[Family, Range] = {}
         self._steps: dict[Block, list[Operation]] = {}
+        self.turns: dict[Operation, Range] = {}
+        """How often each loop runs its body."""
         self._run(function.body, ())
 
     def of(self, value: Value) -> Range:
@@ -222,21 +225,27 @@ class Lengths:
     def _loop(self, loop: Operation, state: list[Range]) -> list[Range]:
         condition, body = (region.entry for region in loop.regions)
         exits: list[list[Range]] = []
-        while True:
+        for turn in itertools.count():
             goes_on = self._run(condition, state)[0]
             if not goes_on.low:
+                self._count(loop, Range(turn, turn))
                 exits = [_joined(state, *exits)]
             if not goes_on.high:
                 if body not in self._steps:
                     self._run(body, state)
-                return exits[0]
+                break
             following = self._run(body, state)
             is_endless = following == state or (
                 not goes_on.low and self._may_never_end(loop, state, following)
             )
             if is_endless or self._budget <= 0:
+                self._count(loop, Range(turn, math.inf))
                 return _joined(self._widened(loop, state), *exits)
             state = following
+        return exits[0]
+
+    def _count(self, loop: Operation, turns: Range) -> None:
+        self.turns[loop] = turns.join(self.turns.get(loop, turns))
 
     def _may_never_end(self, loop: Operation, state: list[Range], following: list[Range]) -> bool:
         """Whether the condition may hold even when every counter has gone far on its way."""

@@ -93,9 +93,9 @@ class Lifter:
         for handle in {handle: None for usage in usages for handle in usage}:
             uses = [usage.get(handle, Usage()) for usage in usages]
             is_outer = not (handle.op and handle.op.parent is None) and handle.block not in blocks
-            if is_outer and not any(use.escapes for use in uses):
-                if (result := self._lift_handle(before, op, handle, uses)) is not None:
-                    assign(after, handle, result)
+            is_liftable = is_outer and not any(use.escapes for use in uses)
+            if is_liftable and (result := self._lift_handle(before, op, handle, uses)):
+                assign(after, handle, result)
 
     def _lift_handle(
         self, b: Builder, op: Operation, handle: Value, uses: Sequence[Usage]

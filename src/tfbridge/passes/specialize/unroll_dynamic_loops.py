@@ -1,0 +1,55 @@
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Builder, Operation, module_pass
+from tfbridge.passes.shapes.shape_inference import shape_inference
+from tfbridge.passes.shapes.values import Values
+from tfbridge.passes.state.containers.families import Families
+from tfbridge.passes.state.containers.lengths import Lengths
+
+_MOST_OPS = 20_000
+"""What unrolling one loop may make."""
+
+
+@module_pass("tfbridge-unroll-dynamic-loops")
+def unroll_dynamic_loops(module: Operation) -> None:
+    """Unrolls the loops whose shapes differ from turn to turn, if their turns can be counted.
+
+    It follows shape inference, and runs that again on the result.
+    """
+    for function in func.functions(module):
+        while _unroll_some(function):
+            shape_inference(module, strict=True)
+
+
+def _unroll_some(function: Operation) -> bool:
+    loops = [loop for loop in function.walk(calls.WHILE_REGION) if _is_dynamic(loop)]
+    if not loops:
+        return False
+    turns = Lengths(function, Families(function), Values(lambda _: None), _MOST_OPS).turns
+    changed = False
+    for loop in loops:
+        count = turns[loop].exact if loop.parent is not None and loop in turns else None
+        if count is not None and count * len(list(loop.walk())) <= _MOST_OPS:
+            _unroll(loop, count)
+            changed = True
+    return changed
+
+
+def _is_dynamic(loop: Operation) -> bool:
+    """Whether the fault is its own, and not that of the values that it starts with."""
+    given = (*loop.operands, *(v for region in loop.regions for v in region.captured_values()))
+    return all(value.type.is_static for value in given) and any(
+        not type.is_static and not tf.is_resource(type)
+        for op in (loop, *loop.walk())
+        for type in op.result_types
+    )
+
+
+def _unroll(loop: Operation, count: int) -> None:
+    condition, body = (region.entry for region in loop.regions)
+    b, state = Builder.before(loop), list(loop.operands)
+    for _ in range(count):
+        b.clone_block(condition, state)
+        state = b.clone_block(body, state)
+    b.clone_block(condition, state)
+    loop.replace(state)

@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import numpy as np
+
+from tfbridge.dialects import tf
+from tfbridge.errors import Error
+from tfbridge.files import read_bytes
+from tfbridge.ir import Builder, DenseElements, Operation, TensorType, from_bytes, function_pass
+
+_WHOLE_LINE, _LINE_NUMBER = -2, -1
+
+
+@function_pass("tf-init-text-file-to-import")
+def init_text_file_to_import(function: Operation, *, tf_saved_model_dir: str = "") -> None:
+    """Reads each vocabulary file now, and fills its table from constants.
+
+    This is for tables that map whole lines to their numbers. With `tf-saved-model-dir`, the files
+    are looked for among that model's assets.
+    """
+    for op in function.walk("tf.InitializeTableFromTextFileV2"):
+        table, filename = op.operands
+        name = tf.constant_array(filename)
+        columns = tf.attribute(op, "key_index"), tf.attribute(op, "value_index")
+        if columns != (_WHOLE_LINE, _LINE_NUMBER) or name is None or name.size != 1:
+            continue
+        path = Path(from_bytes(name.item()))
+        lines = _lines(
+            op, Path(tf_saved_model_dir, "assets", path.name) if tf_saved_model_dir else path
+        )
+        keys = DenseElements(np.array(lines, object), TensorType((len(lines),), tf.string))
+        values = DenseElements(np.arange(len(lines), dtype=np.int64) + tf.attribute(op, "offset"))
+        b = Builder.before(op)
+        constants = [
+            b.value("arith.constant", (), each.type, value=each) for each in (keys, values)
+        ]
+        b.create("tf.LookupTableImportV2", [table, *constants])
+        op.erase()
+        if filename.op is not None and not filename.use_count:
+            filename.op.erase()
+
+
+def _lines(op: Operation, path: Path) -> list[bytes]:
+    try:
+        lines = read_bytes(path).replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
+    except Error as fault:
+        raise op.error(f"cannot get its vocabulary: {fault}") from None
+    if (size := tf.attribute(op, "vocab_size")) > len(lines):
+        raise op.error(f"needs {size} lines, but {path} has {len(lines)}")
+    lines = lines if size < 0 else lines[:size]
+    if b"" in lines:
+        raise op.error(f"finds no word on line {lines.index(b'') + 1} of {path}")
+    return lines

@@ -1,0 +1,68 @@
+from tfbridge.dialects import func, tf, tf_saved_model
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
+from tfbridge.ir import Operation, Value, module_pass
+from tfbridge.passes.state.editing import REGION_CONTROL_FLOW, drop_arguments, receivers
+from tfbridge.passes.state.variables.accesses import READ
+
+_TRANSPARENT = (func.FUNC, *REGION_CONTROL_FLOW, *WRAPPERS, "builtin.module")
+
+
+@module_pass("tf-saved-model-optimize-global-tensors")
+def optimize_global_tensors(module: Operation) -> None:
+    """Marks the global tensors that nothing can write as immutable, and removes unused ones.
+
+    An exported one stays as it is, since its user may read or set it.
+    """
+    if not tf_saved_model.has_semantics(module):
+        return
+    handles: dict[Operation, list[Value]] = {g: [] for g in tf_saved_model.global_tensors(module)}
+    for function in func.functions(module):
+        unused = set()
+        for number, symbol in tf_saved_model.bound_inputs(function).items():
+            argument = function.body.arguments[number]
+            if not argument.use_count:
+                unused.add(number)
+            elif symbol in handles:
+                handles[symbol].append(argument)
+        drop_arguments(function.body, unused)
+    for tensor, arguments in handles.items():
+        if tf_saved_model.is_exported(tensor):
+            continue
+        if not arguments:
+            tensor.erase()
+        elif tensor.attributes["type"].is_static and not _may_be_written(arguments):
+            tensor.attributes.pop("is_mutable", None)
+
+
+def _may_be_written(handles: list[Value]) -> bool:
+    seen = set(handles)
+    for handle in handles:
+        for user, number in handle.uses:
+            if (copies := _copies(user, number)) is None:
+                return True
+            handles += [each for each in copies if each not in seen]
+            seen.update(copies)
+    return False
+
+
+def _copies(user: Operation, number: int) -> list[Value] | None:
+    """Where `user` hands its operand on to; None if it may write through it."""
+    if any(holder.name not in _TRANSPARENT for holder in user.ancestors()):
+        return None
+    if user.name == READ:
+        return []
+    if is_identity(user):
+        return [user.results[number]]
+    if user.name == calls.WHILE_REGION:
+        return [user.results[number], *(each.entry.arguments[number] for each in user.regions)]
+    if user.spec.terminator:
+        # Handing back an argument in its own place, as a loop's body does, tells nothing new.
+        operand = user.operands[number]
+        holder = user.block.parent_op
+        is_loop = holder is not None and holder.name in (func.FUNC, calls.WHILE_REGION)
+        return [] if is_loop and operand.op is None and operand.index == number else None
+    found = receivers(user, number)
+    return (
+        [*found, *(each for each in user.results if tf.is_resource(each.type))] if found else None
+    )

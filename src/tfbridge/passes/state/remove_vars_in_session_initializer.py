@@ -1,0 +1,21 @@
+from tfbridge.dialects import tf_saved_model
+from tfbridge.ir import Operation, module_pass
+from tfbridge.passes.state.variables.accesses import HANDLE
+
+
+@module_pass("tf-saved-model-remove-vars-in-session-initializer")
+def remove_vars_in_session_initializer(module: Operation) -> None:
+    """Strips from the initializers all that depends on a variable, and what only served that."""
+    for function in tf_saved_model.initializers(module):
+        block = function.body
+        doomed: set[Operation] = set()
+        for op in block.without_terminator:
+            inside = (op, *op.walk())
+            sources = (value.op for each in inside for value in each.operands)
+            if any(each.name == HANDLE for each in inside) or not doomed.isdisjoint(sources):
+                doomed.add(op)
+        helpers: set[Operation | None] = set()
+        for op in reversed(block.without_terminator):
+            if op in doomed or (op in helpers and not op.is_used):
+                helpers.update(value.op for each in (op, *op.walk()) for value in each.operands)
+                op.erase()

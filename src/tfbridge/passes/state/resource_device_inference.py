@@ -1,0 +1,72 @@
+from collections.abc import Iterable
+
+from tfbridge.analysis.callees import functions_run
+from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Operation, Value, module_pass
+
+_ARGUMENT_DEVICE = "tf.device"
+
+
+@module_pass("tf-resource-device-inference")
+def resource_device_inference(module: Operation) -> None:
+    """Carries each resource's device into callees, and onto the identities that hand it on."""
+    inference = _Inference(module)
+    pending = dict.fromkeys(reversed(func.functions(module)))
+    while pending:
+        pending |= dict.fromkeys(inference.visit(pending.popitem()[0]))
+
+
+class _Inference:
+    def __init__(self, module: Operation) -> None:
+        self._aliases = ResourceAliasAnalysis(module)
+        self._devices: dict[tuple[Operation, int], str] = {}
+
+    def visit(self, function: Operation) -> Iterable[Operation]:
+        """Gives the callees that have learnt something."""
+        self._mark_arguments(function)
+        for op in function.walk("tf.VarHandleOp"):
+            self._record(function, op.result, op.attributes.get("device"), op)
+        for op in function.walk():
+            if op.name == "tf.Identity" and not op.attributes.get("device"):
+                if device := self._device(function, op.result):
+                    op.attributes["device"] = device
+            elif op.name == calls.WHILE_REGION:
+                for region in op.regions:
+                    for operand, argument in zip(op.operands, region.entry.arguments, strict=True):
+                        self._record(function, argument, self._device(function, operand), op)
+            for callee in filter(func.has_body, functions_run(op)):
+                pairs = zip(calls.passed_operands(op), callee.body.arguments, strict=False)
+                if sum(self._record(callee, a, self._device(function, v), op) for v, a in pairs):
+                    yield callee
+
+    def _mark_arguments(self, function: Operation) -> None:
+        marked = []
+        for argument, stated in zip(
+            function.body.arguments, func.argument_attributes(function), strict=True
+        ):
+            self._record(function, argument, stated.get(_ARGUMENT_DEVICE), function)
+            device = self._device(function, argument)
+            marked.append({**stated, _ARGUMENT_DEVICE: device} if device else stated)
+        func.set_argument_attributes(function, marked)
+
+    def _keys(self, function: Operation, value: Value) -> list[tuple[Operation, int]]:
+        if not tf.is_resource(value.type) or self._aliases.is_unknown(value):
+            return []
+        return [(function, each) for each in self._aliases.ids(value)]
+
+    def _device(self, function: Operation, value: Value) -> str | None:
+        """The device of every resource that `value` may be."""
+        found = {self._devices.get(key) for key in self._keys(function, value)} - {None}
+        return found.pop() if len(found) == 1 else None
+
+    def _record(self, function: Operation, value: Value, device: str | None, op: Operation) -> bool:
+        """Returns whether that was news."""
+        if not device:
+            return False
+        count = len(self._devices)
+        for key in self._keys(function, value):
+            if (earlier := self._devices.setdefault(key, device)) != device:
+                raise op.error(f"puts a resource on {device} that is also on {earlier}")
+        return len(self._devices) > count
