@@ -91,11 +91,11 @@ def _wrap(module: Operation, types: Sequence[Type], platform_index: int | None) 
     arguments: list[Value] = []
     if platform_index is not None and wanted:
         arguments.append(b.constant(platform_index, wanted.pop(0)))
-    while wanted and wanted[0].text == _TOKEN:
-        arguments.append(b.hlo("create_token", (), wanted.pop(0)))
-    if len(wanted) != len(types):
-        raise Invalid(f"has {plural(len(types), 'operand')}, but its module takes {len(wanted)}")
-    for given, type in zip(main.body.arguments, wanted, strict=True):
+    if (count := sum(type.text != _TOKEN for type in wanted)) != len(types):
+        raise Invalid(f"has {plural(len(types), 'operand')}, but its module takes {count}")
+    operands = iter(main.body.arguments)
+    for type in wanted:
+        given = b.hlo("create_token", (), type) if type.text == _TOKEN else next(operands)
         if not tf.compatible(given.type, type):
             raise Invalid(f"has an operand of {given.type}, but its module takes {type}")
         arguments.append(given if given.type is type else b.hlo("convert", [given], type))

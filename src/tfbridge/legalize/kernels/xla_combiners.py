@@ -1,6 +1,7 @@
 """XLA's instructions that apply a function of scalars: reductions, scatters and sorts."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -93,14 +94,17 @@ def scatter(
         tuple(numbers.input_batching_dims),
         batching,
     )
-    scattered: jax.Array = lax.scatter_p.bind(
-        *(x, indices, updates),
-        **_as_parameters("update", update_computation, x),
+    plain = partial(
+        lax.scatter,
         dimension_numbers=dimensions,
         indices_are_sorted=indices_are_sorted,
-        unique_indices=False,
         mode=lax.GatherScatterMode.FILL_OR_DROP,
     )
+    # JAX has no scatter that takes a function, and its primitive's parameters vary by release.
+    equations = jax.make_jaxpr(plain)(x, indices, updates).eqns
+    parameters = next(each.params for each in equations if each.primitive is lax.scatter_p)
+    parameters = parameters | _as_parameters("update", update_computation, x)
+    scattered: jax.Array = lax.scatter_p.bind(x, indices, updates, **parameters)
     return scattered
 
 

@@ -105,8 +105,12 @@ def max_pool(
     explicit_paddings: Sequence[int],
     data_format: str,
 ) -> Value:
+    """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
     _, _, window = _pooling(x, ksize, strides, padding, data_format, explicit_paddings)
-    return b.reduce_window("maximum", x, lowest(x), window)
+    floor = b.constant(np.nextafter(*np.array([-np.inf, 0], x.type.dtype)), x.type)
+    return b.reduce_window(
+        "maximum", b.select(b.compare("GT", x, floor), x, floor), lowest(x), window
+    )
 
 
 @lowering("AvgPool")

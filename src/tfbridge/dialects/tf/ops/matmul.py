@@ -1,6 +1,5 @@
 """Matrix products and Einsum."""
 
-
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
