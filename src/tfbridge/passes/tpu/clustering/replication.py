@@ -87,7 +87,7 @@ def _inputs(cluster: Operation, replicas: int) -> tuple[list[Operation], list[Op
 def _partitioned_outputs(result: Value, replicas: int) -> list[Operation]:
     """The op that splits each replica's result, freed of identities; or none."""
     output = only_user(result, REPLICATED_OUTPUT)
-    if output is None or len(output.results) != replicas:
+    if output is None:
         return []
     found = []
     for value in output.results:
@@ -99,8 +99,8 @@ def _partitioned_outputs(result: Value, replicas: int) -> list[Operation]:
             for each in reversed(identities):
                 each.erase()
             found.append(split)
-    if found and len(found) != replicas:
-        raise output.error(f"has a partitioned output in {len(found)} of its {replicas} replicas")
+    if found and not len(found) == len(output.results) == replicas:
+        raise found[0].error(f"must have one like it for each of {plural(replicas, 'replica')}")
     if any(len(each.results) != len(found[0].results) for each in found):
         raise output.error("is partitioned differently in different replicas")
     return found

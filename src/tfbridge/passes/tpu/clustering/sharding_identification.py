@@ -77,7 +77,7 @@ class _Search:
 
     def _share_between_aliases(self, inputs: list[str | None], outputs: list[str | None]) -> None:
         for number, attributes in enumerate(func.argument_attributes(self.function)[: len(inputs)]):
-            if (result := attributes.get(markers.ALIASING_OUTPUT)) not in range(len(outputs)):
+            if (result := attributes.get(markers.ALIASING_OUTPUT, -1)) not in range(len(outputs)):
                 continue
             known = [each for each in (inputs[number], outputs[result]) if each is not None]
             if len({read_sharding(each) or each for each in known}) > 1:

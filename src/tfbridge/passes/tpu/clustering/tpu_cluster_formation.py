@@ -34,10 +34,10 @@ def tpu_cluster_formation(module: Operation) -> None:
     for function in func.functions(module):
         pending = list(function.regions[0].blocks)
         while pending:
-            block = pending.pop()
-            if block not in computations:
+            if (block := pending.pop()) in computations:
+                _form_clusters(block, computations[block], effects)
+            else:
                 pending += [each for op in block for region in op.regions for each in region.blocks]
-            _form_clusters(block, computations.get(block, {}), effects)
         drop_replication_ops(function)
 
 
@@ -74,11 +74,12 @@ def _members(block: Block, owner: Operation) -> dict[str, list[Operation]]:
     members: dict[str, list[Operation]] = defaultdict(list)
     device_types = set()
     for op in block:
-        if REPLICATION_INFO in op.attributes:
+        device_type = op.attributes.get(COMPILE_DEVICE_TYPE, "")
+        if REPLICATION_INFO in op.attributes or device_type not in ("", "CPU", "GPU"):
             check_markers(op)
-        if device_type := op.attributes.get(COMPILE_DEVICE_TYPE):
-            device_types.add(str(device_type))
-        if device_type == "TPU" and REPLICATION_INFO in op.attributes:
+        if device_type:
+            device_types.add(device_type)
+        if device_type == "TPU":
             members[op.attributes[REPLICATION_INFO]].append(op)
     if len(device_types) > 1:
         listed = " and ".join(sorted(device_types))

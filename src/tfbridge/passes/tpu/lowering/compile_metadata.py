@@ -24,7 +24,7 @@ def build_metadata(cluster: Operation, assignment: Assignment) -> Message:
     metadata = protos.TPUCompileMetadataProto(
         num_replicas=len(assignment.tpus),
         num_cores_per_replica=len(assignment.tpus[0]),
-        use_spmd_for_xla_partitioning=cluster.attributes.get(markers.USE_SPMD) is True,
+        use_spmd_for_xla_partitioning=markers.required(cluster, markers.USE_SPMD, bool),
         use_shardy_partitioner=cluster.attributes.get("use_shardy_partitioner") is True,
     )
     marker = markers.required(cluster, _STEP_MARKER, str)

@@ -66,12 +66,12 @@ class Shards:
                 result.replace_uses(pieces[0])
 
     def _read(self, name: str, noun: str, values: Sequence[Value]) -> list[Sharding]:
-        if self._cores == 1:
-            return [Sharding(Kind.REPLICATED)] * len(values)
         shardings = []
         for number, attribute in enumerate(self._cluster.attributes[name]):
             sharding = read_sharding(attribute)
             assert sharding is not None
+            if self._cores == 1 and not sharding.is_split:
+                sharding = Sharding(Kind.REPLICATED)
             if fault := self._fault(sharding, values[number].type):
                 raise self._cluster.error(f"has a sharding for {noun} {number} that {fault}")
             shardings.append(sharding)
@@ -132,26 +132,22 @@ def _cut(
         amounts = [[0, missing if each == axis else 0] for each in range(type.rank or 0)]
         operands = [value, tf.constant(b, amounts, i64)]
         value = b.value("tf.Pad", operands, _resized(type, axis, tile * count), **marks)
+    dimension = tf.constant(b, axis)
+    if dimension.op is not None:
+        dimension.op.attributes |= marks
     types, attributes = [_resized(type, axis, tile)] * count, {"num_split": IntAttr(count, i32)}
-    return b.create(
-        "tf.Split", [tf.constant(b, axis), value], types, {**attributes, **marks}
-    ).results
+    return b.create("tf.Split", [dimension, value], types, {**attributes, **marks}).results
 
 
 def _join(b: Builder, tiles: list[Value], sharding: Sharding, whole: Type) -> Value:
     for axis, count in reversed(sharding.cuts.items()):
+        type, size = tiles[0].type, _size(tiles[0].type, axis)
+        type = _resized(type, axis, None if size is None else size * count)
         rows = [tiles[start : start + count] for start in range(0, len(tiles), count)]
-        tiles = [_concatenate(b, row, axis, _size(whole, axis)) for row in rows]
-    return tiles[0]
-
-
-def _concatenate(b: Builder, row: list[Value], axis: int, size: Dim) -> Value:
-    type, tile = row[0].type, _size(row[0].type, axis)
-    padded = None if tile is None else tile * len(row)
-    joined = b.value("tf.Concat", [tf.constant(b, axis), *row], _resized(type, axis, padded))
-    if padded == size:
+        tiles = [b.value("tf.Concat", [tf.constant(b, axis), *row], type) for row in rows]
+    (joined,) = tiles
+    if joined.type.shape == whole.shape:
         return joined
-    type = _resized(type, axis, size)
-    sizes = [-1 if each is None else each for each in type.shape or ()]
+    sizes = [-1 if each is None else each for each in whole.shape or ()]
     bounds = [tf.constant(b, [0] * len(sizes), i64), tf.constant(b, sizes, i64)]
-    return b.value("tf.Slice", [joined, *bounds], type)
+    return b.value("tf.Slice", [joined, *bounds], whole)

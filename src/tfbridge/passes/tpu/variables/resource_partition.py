@@ -9,6 +9,7 @@ from tfbridge.passes.tpu.dataflow import (
     PARTITIONED_OUTPUT,
     READ,
     handle_device,
+    is_packed,
     only_assignment,
     parent_named,
 )
@@ -50,8 +51,9 @@ def _held(handle: Value) -> Type:
 def _write_shards(assign: Operation, handles: list[Value], variable: Operation) -> None:
     b, layout = Builder.before(assign), stored_attributes(variable, *_LAYOUT)
     shards = b.create(PARTITIONED_OUTPUT, assign.operands[1:], map(_held, handles), layout).results
+    validates = tf.attribute(assign, "validate_shape")
     for handle, shard in zip(handles, shards, strict=True):
-        b.create(ASSIGN, [handle, shard])
+        b.create(ASSIGN, [handle, shard], attributes={"validate_shape": validates})
     _erase(assign, variable)
 
 
@@ -72,8 +74,8 @@ def _check_host_can_read(variable: Operation) -> None:
     sharding = read_sharding(variable.attributes.get(XLA_SHARDING, REPLICATED))
     if sharding is None or not sharding.is_replicated:
         raise variable.error("is read on the host, which is supported only if it is replicated")
-    if "COMPOSITE" in handle_device(variable.operands[0]):
-        raise variable.error("is read on the host, which is not supported on a composite device")
+    if is_packed(variable) or "COMPOSITE" in handle_device(variable.operands[0]):
+        raise variable.error("is read on the host, which is not supported for a packed variable")
 
 
 def _erase(access: Operation, variable: Operation) -> None:
