@@ -17,3 +17,8 @@ def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
 def plural(count: int, noun: str) -> str:
     """`1 operand`, `2 operands`."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Names and strings come from the model, and must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

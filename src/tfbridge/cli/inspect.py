@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tfbridge.cli import model_options
-from tfbridge.cli.terminal import printable
-from tfbridge.errors import plural
+from tfbridge.errors import plural, printable
 from tfbridge.runtime.inputs import spell_shape
 from tfbridge.runtime.sources import open_source
 from tfbridge.runtime.survey import survey

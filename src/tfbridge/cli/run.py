@@ -7,8 +7,8 @@ import numpy as np
 
 from tfbridge.cli import model_options
 from tfbridge.cli.array_files import read_array, write_arrays
-from tfbridge.cli.terminal import printable
 from tfbridge.dialects.tf.types import type_of
+from tfbridge.errors import printable
 from tfbridge.ir import Array
 from tfbridge.runtime.inputs import spell_type
 

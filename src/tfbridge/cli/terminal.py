@@ -4,15 +4,10 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tfbridge import files
-from tfbridge.errors import Error
+from tfbridge.errors import Error, printable
 from tfbridge.ir import CompileError
 
 STANDARD_STREAM = "-"
-
-
-def printable(text: str) -> str:
-    """Names and strings come from the model, and must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def say(text: str) -> None:

@@ -1,0 +1,98 @@
+"""Checking the operands of host kernels, and working on their elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import check_rank, spell
+from tfbridge.ir import Array
+
+DType: TypeAlias = np.dtype[Any]
+
+MOST_ELEMENTS = 1 << 30
+"""Of a result whose size a few numbers in the input decide."""
+_LONGEST_QUOTE = 60
+
+
+def expect(holds: object, message: str) -> None:
+    """`message` continues "'tf.Op' ..."."""
+    if not holds:
+        raise Invalid(message)
+
+
+def expect_shape(array: Array, shape: Sequence[int], what: str) -> None:
+    if array.shape != tuple(shape):
+        raise Invalid(f"needs {what} of shape {spell(shape)}, not {spell(array.shape)}")
+
+
+def expect_one_of(value: object, what: str, *allowed: object) -> None:
+    if value not in allowed:
+        raise Invalid(f"needs {what} to be {' or '.join(map(repr, allowed))}, not {value!r}")
+
+
+def expect_within(indices: Array, bound: int, noun: str = "index") -> None:
+    if indices.size and (indices.min() < 0 or indices.max() >= bound):
+        outside = indices[(indices < 0) | (indices >= bound)]
+        raise Invalid(f"got the {noun} {outside[0]}, which is outside [0, {bound})")
+
+
+def scalar(array: Array, what: str) -> Any:
+    check_rank(array.shape, what, 0)
+    return array.item()
+
+
+def vector(array: Array, what: str) -> list[Any]:
+    check_rank(array.shape, what, 1)
+    return items(array)
+
+
+def count(array: Array, what: str) -> int:
+    value: int = scalar(array, what)
+    expect(value >= 0, f"needs {what} to be 0 or more, not {value}")
+    return value
+
+
+def bounded(*shape: int) -> tuple[int, ...]:
+    """The shape, if an array of it may be allocated."""
+    if min(shape, default=0) < 0:
+        raise Invalid(f"has a negative size in the shape {spell(shape)}")
+    if math.prod(size or 1 for size in shape) > MOST_ELEMENTS and 0 not in shape:
+        raise Invalid(f"would give a result of shape {spell(shape)}, over 2^30 elements")
+    return shape
+
+
+def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """The zero of strings is the empty one."""
+    sizes = bounded(*shape)
+    return np.full(sizes, b"", object) if np.dtype(dtype) == object else np.zeros(sizes, dtype)
+
+
+def items(array: Array) -> list[Any]:
+    """The elements in order, as Python objects."""
+    listed: list[Any] = array.ravel().tolist()
+    return listed
+
+
+def mapped(function: Callable[[Any], Any], array: Array, dtype: DTypeLike = object) -> Array:
+    return np.fromiter(map(function, items(array)), dtype, array.size).reshape(array.shape)
+
+
+def widened(array: Array) -> Array:
+    """Floats narrower than float32 are computed in it."""
+    is_narrow = array.dtype.kind in "fV" and array.dtype.itemsize < 4
+    return array.astype(np.float32) if is_narrow else array
+
+
+def quoted(text: object) -> str:
+    """A value from the input, short and safe enough for a message."""
+    if not isinstance(text, bytes):
+        return repr(text)
+    return repr(text[:_LONGEST_QUOTE].decode(errors="replace")) + "..." * bool(
+        text[_LONGEST_QUOTE:]
+    )
