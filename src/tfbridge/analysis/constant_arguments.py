@@ -34,6 +34,10 @@ def may_be_sizes(shape: Shape, kind: str) -> bool:
     return math.prod(size or 0 for size in shape) <= (_MOST_SIZES if kind in "iu" else 1)
 
 
+_RESIZES = "resize_if_index_out_of_bounds"
+_COMPARISONS = ("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual", "tf.NotEqual")
+
+
 def constant_arguments(function: Operation, constant_operands: ConstantOperands) -> set[int]:
     """For a function whose calls are inlined and whose control flow has regions."""
     pending = [value for op in function.walk() for value in _demands(op, constant_operands)]
@@ -46,12 +50,32 @@ def constant_arguments(function: Operation, constant_operands: ConstantOperands)
 
 
 def _demands(op: Operation, constant_operands: ConstantOperands) -> Iterator[Value]:
+    if _grows_a_list(op):
+        yield from _bounds_of(op)
     if op.name.startswith(_CONTAINERS) and tf.op_def(op.name):
         for name, operand in tf.named_operands(op).items():
             if name in _SIZING_OPERANDS or name == "size":
                 yield operand
     else:
         yield from (op.operands[number] for number in constant_operands(op))
+
+
+def _grows_a_list(op: Operation) -> bool:
+    return op.name in ("tf.TensorListPushBack", "tf.TensorListResize") or bool(
+        op.attributes.get(_RESIZES)
+    )
+
+
+def _bounds_of(growth: Operation) -> Iterator[Value]:
+    """The integers that say how long a list gets: its index, and what its loops count to."""
+    if growth.name == "tf.TensorListSetItem":
+        yield growth.operands[1]
+    for loop in (op for op in growth.ancestors() if op.name == "tf.WhileRegion"):
+        for comparison in loop.body.walk(*_COMPARISONS):
+            for value in comparison.operands:
+                if value.type.dtype.kind == "i":
+                    is_carried = value.op is None and value.block is loop.body
+                    yield loop.operands[value.index] if is_carried else value
 
 
 def _sources(value: Value) -> Iterable[Value]:

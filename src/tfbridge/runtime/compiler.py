@@ -35,6 +35,7 @@ from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.plans import Argument, Interface, Plan
 from tfbridge.runtime.progress import announce
+from tfbridge.runtime.variables import INITIALIZED
 from tfbridge.runtime.weights import CONSTANT
 
 # A larger constant is a weight: it is passed in, and never goes through text or XLA's folding.
@@ -80,6 +81,9 @@ def flatten(module: Operation) -> Flattened:
     erase_dead_ops(main)
     _refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
+    # A test for a value guards the reads of a variable that has none, and so no shape either.
+    names = (each.get(_VARIABLE, "") for each in func.argument_attributes(main))
+    static |= {number for number, name in enumerate(names) if name.startswith(INITIALIZED)}
     arguments = [Argument("input", str(number), number in static) for number in range(inputs)]
     updates = {n: each.get(_VARIABLE) for n, each in enumerate(func.result_attributes(main))}
     for number, each in enumerate(func.argument_attributes(main)[inputs:], inputs):

@@ -19,6 +19,7 @@ from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.plans import Argument, Interface, Plan
 from tfbridge.runtime.progress import announce
+from tfbridge.runtime.variables import INITIALIZED, uninitialized
 from tfbridge.runtime.weights import Weights
 
 if TYPE_CHECKING:
@@ -117,15 +118,17 @@ class Function:
             if self._store.type(argument.name) is None:
                 self.context.initialize()
             held = (self._store.on_host if argument.is_static else self._store.type)(argument.name)
-            if held is None:
-                raise Error(
-                    f"the variable '{argument.name}' is read before it has a value; "
-                    "run its initializer, or set it in model.variables"
-                )
-            value = held
+            value = self._stand_in(argument.name) if held is None else held
         if isinstance(value, TensorType):
             return value
         return DenseElements(value.copy(), type_of(value)) if argument.is_static else type_of(value)
+
+    def _stand_in(self, name: str) -> TensorType:
+        """For a variable with no value, which a function that tests for one may never read."""
+        declared = self._store.source.variables.get(name)
+        if not declared or all(a.name != INITIALIZED + name for a in self.interface.arguments):
+            raise uninitialized(name)
+        return declared.type if declared.type.is_static else declared.type.with_shape(())
 
     def _program(self, arrays: Sequence[Array], shapes: Hashable) -> Program:
         bindings = tuple(self.bindings(arrays))

@@ -28,6 +28,13 @@ INITIALIZED = f"{HIDDEN}initialized/"
 """Followed by a variable's name: whether that has a value."""
 
 
+def uninitialized(name: str) -> Error:
+    return Error(
+        f"the variable '{name}' is read before it has a value; "
+        "run its initializer, or set it in model.variables"
+    )
+
+
 class Store:
     """The current values. Hold `lock` from reading any until the program has been dispatched."""
 
@@ -70,8 +77,8 @@ class Store:
         from tfbridge.runtime.xla import to_device
 
         if name not in self._resident or name.startswith(INITIALIZED):
-            value = self.on_host(name)
-            assert value is not None
+            if (value := self.on_host(name)) is None:
+                raise uninitialized(name)
             self._resident[name] = to_device(value, device)
             self.release(name)
         return self._resident[name]

@@ -11,7 +11,7 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.ir import Array, Operation, Parser, Value
 from tfbridge.passes.specialize.split_preparation import DERIVED
-from tfbridge.runtime.variables import HIDDEN, Store
+from tfbridge.runtime.variables import HIDDEN, Store, uninitialized
 
 if TYPE_CHECKING:
     import jax
@@ -87,7 +87,8 @@ class Weights:
 
     def on_host(self, name: str) -> Array:
         value = self._constants[name] if name.startswith(CONSTANT) else self.store.on_host(name)
-        assert value is not None
+        if value is None:
+            raise uninitialized(name)
         return value
 
     def on_device(self, name: str, device: Device) -> jax.Array:

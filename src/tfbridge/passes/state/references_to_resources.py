@@ -42,8 +42,8 @@ def references_to_resources(function: Operation) -> None:
     for op in function.walk():
         if _counterpart(op):
             raise op.error("needs a variable that is known at compile time, and is not fed")
-        for value in (*op.results, *(a for region in op.regions for a in region.entry.arguments)):
-            if op.regions or op.name == "tf.Cast":
+        if op.regions or op.name == "tf.Cast":
+            for value in (*op.results, *(a for each in op.regions for a in each.entry.arguments)):
                 value.type = without_ref(value.type)
     func.refresh_type(function)
 

@@ -33,8 +33,8 @@ class _Arrays(Decomposition):
 
     def passed_parts(self, op: Operation, number: int, value: Value) -> Parts:
         """The gradients that the functions ask for, which are made here if they are new."""
-        arguments = (function.body.arguments[number] for function in editing.functions_of(op))
-        known = self.parts.get(editing.functions_of(op)[0].body.arguments[number])
+        arguments = [function.body.arguments[number] for function in editing.functions_of(op)]
+        known = self.parts.get(arguments[0])
         users = (user for each in arguments for user in handle_uses(each) if user.name == _GRADIENT)
         sources = known.sources if known else sorted({u.attributes["source"] for u in users})
         gradients = [self.gradient(op, value, source) for source in sources]
@@ -73,6 +73,10 @@ def _item_types(array: Operation) -> Iterator[Type]:
     for user in handle_uses(array.results[0]):
         if user.name == "tf.TensorArrayWriteV3":
             yield user.operands[2].type
+        elif user.name == "tf.TensorArraySplitV3":
+            shape, lengths = user.operands[1].type.shape, tf.constant_ints(user.operands[2])
+            if shape and lengths:
+                yield TensorType((lengths[0], *shape[1:]), element)
         elif user.name in ("tf.TensorArrayScatterV3", "tf.TensorArrayGatherV3"):
             is_gather = user.name == "tf.TensorArrayGatherV3"
             if shape := (user.result if is_gather else user.operands[2]).type.shape:

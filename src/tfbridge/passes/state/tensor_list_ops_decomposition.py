@@ -27,7 +27,7 @@ def tensor_list_ops_decomposition(module: Operation, *, strict: bool = False) ->
 
 class _Lists(Decomposition):
     noun, suffix = "tensor list", "_tensorlist_decomposed"
-    is_container = staticmethod(tf.is_variant)
+    is_value = True
 
     def rule(self, op: Operation) -> Rule | None:
         is_on_lists = op.name not in ("tf.AddN", "tf.ZerosLike") or tf.is_variant(op.result.type)

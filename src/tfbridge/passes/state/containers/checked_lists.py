@@ -37,7 +37,7 @@ def decompose_with_checks(module: Operation) -> None:
 
 class _CheckedLists(Decomposition):
     noun, suffix, hides_callees = "tensor list", "_tensorlist_decomposed", False
-    is_container = staticmethod(tf.is_variant)
+    is_value = True
 
     def __init__(self, function: Operation, families: Families, known: Known) -> None:
         super().__init__(function)
@@ -93,7 +93,7 @@ class _CheckedLists(Decomposition):
 
 
 def _buffer_types(family: Family) -> list[Type]:
-    where = (family.named(*lists.MAKERS) or family.ops or [None])[0]
+    where = next(iter(family.named(*lists.MAKERS) or family.ops), None)
     sees_items = any(map(lists.item_of, family.ops)) or family.named(lists.SPLIT, *lists.CONCATS)
     if family.inner:
         rows = [*_buffer_types(family.inner), _LENGTH]

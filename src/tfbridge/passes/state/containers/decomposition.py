@@ -50,7 +50,8 @@ class Decomposition:
     """Ends the name of a public callee's decomposed copy."""
     hides_callees: ClassVar[bool] = True
     """Whether, as in tf-opt, a callee becomes private although its signature stays."""
-    is_container: ClassVar[Callable[[Type], bool]] = staticmethod(tf.is_resource)
+    is_value: ClassVar[bool] = False
+    """Whether the container is a variant, which each update replaces, and not a resource."""
 
     def __init__(self, origin: Operation) -> None:
         self.parts: dict[Value, Parts] = {}
@@ -101,12 +102,15 @@ class Decomposition:
                 for inner in (each for region in op.regions for each in region.blocks):
                     self._block(inner)
 
+    def _is_container(self, type: Type) -> bool:
+        return tf.is_variant(type) if self.is_value else tf.is_resource(type)
+
     def _containers(self, values: Sequence[Value], slots: Sequence[Value]) -> _Passed:
         """The decomposed ones among `values`, which go to `slots`."""
         return {
             number: self.parts[value]
             for number, (value, slot) in enumerate(zip(values, slots, strict=False))
-            if value in self.parts and type(self).is_container(slot.type)
+            if value in self.parts and self._is_container(slot.type)
         }
 
     def _adopt(self, slot: Value, value: Value, parts: Parts, add: Callable[[Type], Value]) -> None:
@@ -151,7 +155,7 @@ class Decomposition:
 
     def _regions(self, op: Operation) -> None:
         blocks = [region.entry for region in op.regions]
-        if type(self).is_container is tf.is_resource:
+        if not self.is_value:
             for noun, values in (("operand", op.operands), ("result", op.results)):
                 if any(tf.is_resource(value.type) for value in values):
                     raise op.error(
@@ -187,7 +191,7 @@ class Decomposition:
                 self._enter(function.body, values, passed)
         is_loop = op.name in calls.WHILES
         ends = [function.body.terminator for function in functions[is_loop:]]
-        returns_extras = is_loop or type(self).is_container is not tf.is_resource
+        returns_extras = is_loop or self.is_value
         numbers = list(passed if is_loop else self._containers(ends[0].operands, op.results))
         if returns_extras:
             for end in ends if is_new else ():
@@ -203,7 +207,7 @@ class Decomposition:
     def _takes_container(self, function: Operation, slot: Value, number: int) -> bool:
         if decomposed := self._callees.get(function):
             return decomposed.body.arguments[number] in self.parts
-        return type(self).is_container(slot.type)
+        return self._is_container(slot.type)
 
     def _decomposed(
         self, op: Operation, functions: list[Operation], passed: _Passed

@@ -96,6 +96,7 @@ _ARITHMETIC: dict[str, Callable[..., Range]] = {
     "tf.Equal": _equal,
     "tf.NotEqual": lambda a, b: _not(_equal(a, b)),
     "tf.LogicalNot": _not,
+    "tf.ToBool": lambda a: _not(_equal(a, _ZERO)),
 }
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tfbridge.analysis.callees import callees_first, functions_run
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import Block, Builder, Operation, Type, Value, symbol_table
+from tfbridge.ir import Builder, Operation, Type, Value, symbol_table
 from tfbridge.passes.shapes.refinement import relax
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.variables.accesses import ASSIGN, IS_INITIALIZED, READ, assign
@@ -213,17 +213,13 @@ def _test_at_end_of_body(loop: Operation) -> None:
     condition, body = (region.entry for region in loop.regions)
     for op in (loop, body.terminator):
         op.append_operand(Builder.before(op).clone_block(condition, op.operands)[0])
-    _clear(condition)
+    for op in reversed(condition.ops):
+        op.erase()
     Builder.at_end(condition, loop.location).create(
         calls.YIELD, [condition.add_argument(calls.PREDICATE)]
     )
     body.add_argument(calls.PREDICATE)
     loop.append_result(calls.PREDICATE)
-
-
-def _clear(block: Block) -> None:
-    for op in reversed(block.ops):
-        op.erase()
 
 
 def _untied(op: Operation, result: Value) -> Exception:
