@@ -1,6 +1,6 @@
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
@@ -22,6 +22,9 @@ from tfbridge.passes.tpu.topology import logical_core
 _ANNOTATION = "tf.XlaSharding"
 _KEEPS_INPUT_SHARDING = ("tf.Cast", "tf.XlaAllReduce", READ)
 
+_Step = list[Value] | str | None
+"""The values to look at next, or else the answer: None for an annotation that states nothing."""
+
 
 @module_pass("tf-tpu-sharding-identification")
 def tpu_sharding_identification(module: Operation) -> None:
@@ -33,11 +36,11 @@ def tpu_sharding_identification(module: Operation) -> None:
     """
     for cluster in module.walk(tf_device.CLUSTER_FUNC):
         cores = markers.required(cluster, markers.CORES_PER_REPLICA, int)
-        _Search(cluster, calls.function_of(cluster, "func"), cores).record()
+        _Identification(cluster, calls.function_of(cluster, "func"), cores).record()
 
 
 @dataclass
-class _Search:
+class _Identification:
     cluster: Operation
     function: Operation
     cores: int
@@ -62,12 +65,17 @@ class _Search:
         inputs = [self._stated(_partitioned_source(each)) for each in cluster.operands]
         outputs = [self._stated(_partitioned_target(each)) for each in cluster.results]
         if look_inside and func.has_body(function):
-            for found, values, search in (
-                (inputs, function.body.arguments, self._downstream),
-                (outputs, function.body.terminator.operands, self._upstream),
+            for found, values, walk in (
+                (inputs, function.body.arguments, _Walk(self._downstream, breadth_first=True)),
+                (
+                    outputs,
+                    function.body.terminator.operands,
+                    _Walk(self._upstream, breadth_first=False),
+                ),
             ):
                 for number, value in enumerate(values[: len(found)]):
-                    found[number] = search(value) if found[number] is None else found[number]
+                    if found[number] is None:
+                        found[number] = walk.search(value)
         self._share_between_aliases(inputs, outputs)
         default = shardings.REPLICATED if spmd else shardings.on_core(0)
         return (
@@ -123,31 +131,60 @@ class _Search:
             raise op.error(f"is on logical core {core}, but a replica has only {self.cores}")
         return shardings.on_core(core)
 
-    def _downstream(self, argument: Value) -> str | None:
-        pending, seen = deque([argument]), {argument}
+    def _downstream(self, value: Value) -> _Step:
+        following = []
+        for user, number in reversed(value.uses):
+            if user.name == _ANNOTATION:
+                return self._stated(user)
+            if (placed := self._placed(user)) is not None:
+                return placed
+            following += _continuations(user, number)
+        return following
+
+    def _upstream(self, value: Value) -> _Step:
+        if (op := value.op) is None:
+            return []
+        if (stated := self._stated(op)) is not None or op.name == _ANNOTATION:
+            return stated
+        placed = self._placed(op)
+        return list(_origins(op, value.index)) if placed is None else placed
+
+
+@dataclass
+class _Walk:
+    """Looks for a sharding from one value after another, and follows no path twice."""
+
+    step: Callable[[Value], _Step]
+    breadth_first: bool
+    _known: dict[Value, str | None] = field(default_factory=dict)
+
+    def search(self, start: Value) -> str | None:
+        pending, explored = deque([start]), None
+        came_from: dict[Value, Value | None] = {start: None}
         while pending:
-            for user, number in reversed(pending.popleft().uses):
-                if user.name == _ANNOTATION:
-                    return self._stated(user)
-                if (placed := self._placed(user)) is not None:
-                    return placed
-                fresh = [each for each in _continuations(user, number) if each not in seen]
-                seen.update(fresh)
+            value = pending.popleft() if self.breadth_first else pending.pop()
+            if value in self._known:
+                if explored is None and self._known[value] is not None:
+                    explored = value  # Its answer may be far off, so a nearer one still wins.
+                    if not self.breadth_first:
+                        break
+            elif isinstance(found := self.step(value), list):
+                fresh = [each for each in found if each not in came_from]
+                came_from |= dict.fromkeys(fresh, value)
                 pending += fresh
+            else:
+                return self._remember(value, came_from, found)
+        if explored is not None:
+            return self._remember(explored, came_from, self._known[explored])
+        self._known |= dict.fromkeys(came_from)
         return None
 
-    def _upstream(self, returned: Value) -> str | None:
-        pending, seen = [returned], set()
-        while pending:
-            if (value := pending.pop()) in seen or (op := value.op) is None:
-                continue
-            seen.add(value)
-            if (stated := self._stated(op)) is not None or op.name == _ANNOTATION:
-                return stated
-            if (placed := self._placed(op)) is not None:
-                return placed
-            pending += _origins(op, value.index)
-        return None
+    def _remember(
+        self, end: Value | None, came_from: dict[Value, Value | None], found: str | None
+    ) -> str | None:
+        while end is not None:
+            self._known[end], end = found, came_from[end]
+        return found
 
 
 def _with(dictionaries: Sequence[Attribute], found: list[str]) -> Iterator[Attribute]:
