@@ -13,6 +13,17 @@ from tfbridge.ir import Array
 _MAGIC = (b"\x93NUMPY", b"PK")
 
 
+def is_array_file(path: str) -> bool:
+    """A pipe is not one, and is left unread."""
+    try:
+        if not Path(path).is_file():
+            return False
+        with Path(path).open("rb") as file:
+            return file.read(6).startswith(_MAGIC)
+    except OSError:
+        return False
+
+
 def read_array(path: str, name: str) -> Array:
     """A `.npy` file; or from a `.npz` file the array called `name`, or its only one."""
     try:

@@ -30,6 +30,7 @@ def main(arguments: Sequence[str]) -> int:
         raise Error("-o names the program, such as model.mlir; its weights go beside it")
     with model_options.showing_progress():
         signature = model_options.chosen_function(model_options.load_model(options), options)
+        _refuse_host_ops(signature)
         inputs = _inputs(signature, options)
         from tfbridge.runtime.export import export
 
@@ -68,6 +69,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--tune-for", choices=DEVICES, help="use the forms that XLA runs fastest on this device")
     return parser
+
+
+def _refuse_host_ops(signature: Signature) -> None:
+    if signature._function.has_host_ops:
+        from tfbridge.runtime.cuts import refusal_to_export
+
+        if refusal := refusal_to_export(signature._function.import_module, signature._stored):
+            raise refusal
 
 
 def _inputs(signature: Signature, options: argparse.Namespace) -> dict[str, TensorType | Array]:

@@ -1,27 +1,32 @@
-"""`tfbridge inspect`: what a model takes, gives and is made of."""
+"""`tfbridge inspect`: what a model takes, gives and is made of, and what runs where."""
 
 import json
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tfbridge.cli import model_options
+from tfbridge.cli.drawing import draw
 from tfbridge.errors import plural, printable
+from tfbridge.legalize.host_ops import first_few
 from tfbridge.runtime.inputs import spell_shape
 from tfbridge.runtime.sources import open_source
 from tfbridge.runtime.survey import survey
 
 _VARIABLES_SHOWN = 20
-_NODES_SHOWN = 3
 
 
 def main(arguments: Sequence[str]) -> int:
     parser = model_options.model_parser("inspect")
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
+    parser.add_argument("--graph", type=Path, metavar="FILE", help="draw it, as .svg or .dot")
     options = parser.parse_args(arguments)
     with model_options.showing_progress():
-        facts = survey(open_source(options.model, options.tags))
+        facts = survey(open_source(options.model, options.tags, options.allow_path))
+    if options.graph:
+        draw(facts["signatures"], options.graph)
     if options.json:
         print(json.dumps(facts, indent=2))
     else:
@@ -51,15 +56,30 @@ def _table(tensors: Mapping[str, Any], label: str) -> Iterator[str]:
 def _signature(signature: Mapping[str, Any]) -> Iterator[str]:
     yield from _table(signature["inputs"], "input   ")
     yield from _table(signature["outputs"], "output  ")
-    if counts := ", ".join(f"{name}*{count}" for name, count in signature["ops"].items()):
-        lines = textwrap.fill(counts, 100, initial_indent="  ops     ", subsequent_indent=" " * 10)
-        yield lines.replace("*", " ")
+    if signature["ops"]:
+        yield _counted("ops", signature["ops"])
     if signature["error"]:
         yield "  cannot be compiled:\n" + textwrap.indent(signature["error"], "    ")
-    elif not signature["unsupported"]:
+    elif list(signature["clusters"]) == ["main"]:
         yield "  every op compiles to XLA"
     else:
-        yield "  XLA cannot compile:"
-    for name, nodes in signature["unsupported"].items():
-        shown = ", ".join([*nodes[:_NODES_SHOWN], *["..."] * (len(nodes) > _NODES_SHOWN)])
-        yield f"    {name} ({len(nodes)}): {shown}"
+        for name, counts in signature["clusters"].items():
+            yield _counted("on XLA", counts, f"{name}: ")
+        yield from _reasons("on the host:", signature["host"])
+        yield from _reasons("cannot run:", signature["unsupported"])
+
+
+def _counted(heading: str, counts: Mapping[str, int], prefix: str = "") -> str:
+    listed = ", ".join(f"{name}*{count}" for name, count in counts.items())
+    first = f"  {heading:<8}{prefix}"
+    lines = textwrap.fill(listed, 100, initial_indent=first, subsequent_indent=" " * 10)
+    return lines.replace("*", " ")
+
+
+def _reasons(heading: str, groups: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if groups:
+        yield f"  {heading}"
+    for reason in dict.fromkeys(each["reason"] for each in groups):
+        yield f"    each {reason}"
+        for each in (each for each in groups if each["reason"] == reason):
+            yield f"      {each['op']} ({len(each['nodes'])}): {first_few(each['nodes'])}"

@@ -24,13 +24,20 @@ def model_parser(command: str) -> argparse.ArgumentParser:
         "model", type=Path, help="a SavedModel, MetaGraph, GraphDef or .mlir file", metavar="MODEL"
     )
     parser.add_argument("--tags", help="which graph of a SavedModel, such as serve,gpu")
+    parser.add_argument(
+        "--allow-path",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a file or folder outside its own that the model may read",
+    )
     return parser
 
 
 def add_function_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--signature", metavar="NAME", help=f"the signature (default: {DEFAULT_SIGNATURE})")
-    add("--inputs", metavar="TENSORS", help="instead, tensors to feed, such as x:0,y:0")
+    add("--inputs", metavar="TENSORS", help="cut it at tensors to feed, such as x:0,y:0")
     add("--outputs", metavar="TENSORS", help="and tensors to fetch")
     add("--prefer-tf2xla", action="store_true", help="lower by kernels where there is a choice")
 
@@ -38,29 +45,30 @@ def add_function_options(parser: argparse.ArgumentParser) -> None:
 def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="cpu")
     parser.add_argument("--no-checks", action="store_true", help="drop run-time checks")
+    parser.add_argument("--no-host", action="store_true", help="refuse what XLA cannot compile")
 
 
 def load_model(options: argparse.Namespace) -> Model:
     return load(
         options.model,
+        host_fallback=not getattr(options, "no_host", False),
         device=getattr(options, "device", "cpu"),
         checks=not getattr(options, "no_checks", False),
         prefer_tf2xla=options.prefer_tf2xla,
         tags=options.tags,
+        allow_paths=options.allow_path,
     )
 
 
 def chosen_function(model: Model, options: argparse.Namespace) -> Signature:
-    if options.signature is not None:
-        if options.inputs or options.outputs:
-            raise Error("give --signature, or --inputs and --outputs, but not both")
+    if options.signature is not None and not (options.inputs or options.outputs):
         return model.signatures[options.signature]
     if options.inputs or options.outputs or not model.signatures:
         feeds, fetches = (
             None if names is None else names.split(",")
             for names in (options.inputs, options.outputs)
         )
-        return model._cut(feeds, fetches)
+        return model._cut(feeds, fetches, options.signature)
     only = next(iter(model.signatures)) if len(model.signatures) == 1 else DEFAULT_SIGNATURE
     return model.signatures[only]
 

@@ -1,12 +1,17 @@
-"""`tfbridge run`: one call of a model, on arrays from files."""
+"""`tfbridge run`: one call of a model, on inputs from files."""
 
+import argparse
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from tfbridge.cli import model_options
-from tfbridge.cli.array_files import read_array, write_arrays
+from tfbridge.cli.array_files import write_arrays
+from tfbridge.cli.input_files import read_request, read_value
+from tfbridge.cli.serving_json import response
+from tfbridge.cli.terminal import STANDARD_STREAM, read_input, write_output
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import printable
 from tfbridge.ir import Array
@@ -20,19 +25,40 @@ def main(arguments: Sequence[str]) -> int:
     model_options.add_function_options(parser)
     model_options.add_device_options(parser)
     add = parser.add_argument
-    add("--input", action="append", default=[], metavar="NAME=FILE", help="a .npy or .npz file")
-    add("-o", type=Path, metavar="FILE", help="write the outputs to a .npz file; else show them")
+    add(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="a .npy, .npz, JSON or TFRecord file; or, with no name, a TensorFlow Serving request",
+    )
+    add("-o", type=Path, metavar="FILE", help="write the outputs to a .npz or a .json file")
+    add("--json", action="store_true", help="write JSON, as TensorFlow Serving answers")
     options = parser.parse_args(arguments)
     with model_options.showing_progress():
-        function = model_options.chosen_function(model_options.load_model(options), options)
-        paths = model_options.named_values(options.input, list(function.inputs), "--input")
-        outputs = function(**{name: read_array(path, name) for name, path in paths.items()})
-    if options.o:
+        outputs, by_row = _call(options)
+    if options.json or (options.o and options.o.suffix == ".json"):
+        write_output(str(options.o or STANDARD_STREAM), response(outputs, by_row))
+    elif options.o:
         write_arrays(options.o, outputs)
     else:
         for name, array in outputs.items():
             print(printable(_summary(name, array)))
     return 0
+
+
+def _call(options: argparse.Namespace) -> tuple[dict[str, Array], bool]:
+    """The outputs, and whether the request was by row."""
+    model = model_options.load_model(options)
+    read = cache(read_input)  # A pipe gives its contents only once.
+    only = options.input[0] if len(options.input) == 1 and "=" not in options.input[0] else None
+    if only is not None and (request := read_request(only, read)):
+        options.signature = options.signature or request.signature
+        function = model_options.chosen_function(model, options)
+        return function(**request.values(list(function.inputs))), request.is_by_row
+    function = model_options.chosen_function(model, options)
+    paths = model_options.named_values(options.input, list(function.inputs), "--input")
+    return function(**{name: read_value(path, name, read) for name, path in paths.items()}), False
 
 
 def _summary(name: str, array: Array) -> str:

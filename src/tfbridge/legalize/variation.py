@@ -21,7 +21,7 @@ class Variation:
         """Depends on the contents of an input or of state, and not just on shapes."""
         self.unsteady: set[Value] = set()
         """Its shape, or the shape that it holds, may vary by more than the batch size."""
-        self.types = _inferred_types(module)
+        self.types = inferred_types(module)
         """Only a guide: a model may break what it declares, so none of this enters the IR."""
         self._written = {
             op.attributes.get("shared_name")
@@ -96,7 +96,7 @@ def _is_invariant(loop: Operation, number: int) -> bool:
     return body.terminator.operands[number] is body.arguments[number]
 
 
-def _inferred_types(module: Operation) -> dict[Value, Type]:
+def inferred_types(module: Operation) -> dict[Value, Type]:
     inferred = Propagation(module, strict=True)
     inferred.run({}, _SWEEPS)
     types: dict[Value, Type] = {}

@@ -3,6 +3,18 @@
 from tfbridge.ir import pipeline
 
 
+@pipeline("tfbridge-inline-graph")
+def inline_graph(*, keep_dataflow: bool = False) -> list[str]:
+    """Makes an imported graph one function with regions, in which every node is still an op."""
+    structuring = ["tf-functionalize-control-flow", "tf-executor-to-functional-conversion"]
+    return [
+        "tf-executor-graph-pruning",
+        *([] if keep_dataflow else structuring),
+        "tf-functional-control-flow-to-regions",
+        "inline{force default-pipeline=}",
+    ]
+
+
 @pipeline("tfbridge-split-for-host")
 def split_for_host(
     *, keep_dataflow: bool = False, keep_references: bool = False, open_control_flow: bool = False
@@ -12,12 +24,8 @@ def split_for_host(
     `keep-dataflow` and `keep-references` are for the graphs of TensorFlow 1 whose Switch and Merge
     have no structured form, or whose reference variables cannot be traced.
     """
-    structuring = ["tf-functionalize-control-flow", "tf-executor-to-functional-conversion"]
     return [
-        "tf-executor-graph-pruning",
-        *([] if keep_dataflow else structuring),
-        "tf-functional-control-flow-to-regions",
-        "inline{force default-pipeline=}",
+        f"tfbridge-inline-graph{{keep-dataflow={keep_dataflow}}}",
         *([] if keep_references else ["tfbridge-references-to-resources"]),
         "tfbridge-forward-identities",
         "tfbridge-seed-random-ops",

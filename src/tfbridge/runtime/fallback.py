@@ -25,6 +25,8 @@ class _Outlook(NamedTuple):
     has_host_ops: bool
     has_structure: bool
     """Control flow or lists, which may need more freedom of shape than XLA gives."""
+    has_slices: bool = False
+    """In a loop, and turned into gathers."""
 
 
 class _Diverted(Exception):
@@ -56,7 +58,23 @@ class FallingBack(Function):
             return super().__call__(arrays)
         except _Diverted as diverted:
             open_control_flow = diverted.open_control_flow
+        except Error as fault:
+            if not self._is_limit_of_xla(str(fault)):
+                raise
+            open_control_flow = True  # A program that fails leaves the variables as they were.
         return self._hosted(open_control_flow)(arrays)
+
+    @property
+    def has_host_ops(self) -> bool:
+        return self._outlook.has_host_ops
+
+    def _is_limit_of_xla(self, failure: str) -> bool:
+        """Whether a check failed only because a buffer cannot grow, or a slice cannot shrink."""
+        from tfbridge.passes.state.containers.checked_lists import OUT_OF_ROOM
+
+        return self.context.options.host_fallback and (
+            OUT_OF_ROOM in failure or (self._outlook.has_slices and "'tf.GatherV2'" in failure)
+        )
 
     def _hosted(self, open_control_flow: bool) -> HostFunction:
         from tfbridge.runtime.host.function import HostFunction
@@ -64,7 +82,7 @@ class FallingBack(Function):
         with self._store.lock:
             if open_control_flow not in self._on_host:
                 self._on_host[open_control_flow] = HostFunction(
-                    self.context, self._identity, self._import_module, open_control_flow
+                    self.context, self._identity, self.import_module, open_control_flow
                 )
         return self._on_host[open_control_flow]
 
@@ -75,7 +93,7 @@ class FallingBack(Function):
             except CompileError as fault:
                 from tfbridge.runtime.host.splitting import refusal_of_host_ops
 
-                raise refusal_of_host_ops(self._import_module) or fault from None
+                raise refusal_of_host_ops(self.import_module) or fault from None
         outlook = self._outlook
         if outlook.has_host_ops:
             self._always = self._hosted(self._is_cluster)
@@ -126,4 +144,9 @@ class FallingBack(Function):
         except CompileError:
             return _Outlook(True, True)
         has_structure = any(op.name in CONTROL_FLOW or is_container_op(op) for op in main.walk())
-        return _Outlook(not self._is_cluster and needs_host(main), has_structure)
+        has_slices = has_structure and any(
+            user.name == "tf.StridedSlice" and user.location is gather.location
+            for gather in main.walk("tf.GatherV2")
+            for user in gather.users
+        )
+        return _Outlook(not self._is_cluster and needs_host(main), has_structure, has_slices)

@@ -70,7 +70,7 @@ class Function:
         self.context = context
         self._store = context.weights.store
         self._identity = identity
-        self._import_module = import_module
+        self.import_module = import_module
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
         self._shortcuts: dict[Hashable, Program] = {}
 
@@ -94,7 +94,7 @@ class Function:
         from tfbridge.runtime.compiler import flatten
 
         announce("importing the graph")
-        return flatten(self._import_module())
+        return flatten(self.import_module())
 
     @cached_property
     def _key(self) -> str:

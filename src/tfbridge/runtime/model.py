@@ -18,7 +18,13 @@ from tfbridge.runtime.fallback import FallingBack
 from tfbridge.runtime.function import Context, Function
 from tfbridge.runtime.inputs import as_tensor, spell_type
 from tfbridge.runtime.options import Options
-from tfbridge.runtime.sources import Source, import_function, open_source, tensor_info
+from tfbridge.runtime.sources import (
+    Source,
+    import_function,
+    import_signature,
+    open_source,
+    tensor_info,
+)
 from tfbridge.runtime.variables import Store, UnknownName, Variables
 from tfbridge.runtime.weights import Weights
 
@@ -56,7 +62,7 @@ class Model:
         self._source = source
         store = Store(source)
         self._context = Context(options, Weights(store), DiskCache(), self._initialize)
-        self._functions: dict[object, Function] = {}
+        self._functions: dict[object, FallingBack] = {}
         self._is_initialized = False
         self.variables = Variables(store)
         self.signatures: Mapping[str, Signature] = _Signatures(
@@ -77,18 +83,41 @@ class Model:
         types = [(f"the feed '{name}'", tensor_info(self._source, name).type) for name in feeds]
         return PrunedFunction(self._function(feeds, fetches, targets), types)
 
-    def _cut(self, feeds: Sequence[str] | None, fetches: Sequence[str] | None) -> Signature:
-        """A signature between tensors. A side that is not given is that of the model as a whole."""
+    def _cut(
+        self, feeds: Sequence[str] | None, fetches: Sequence[str] | None, within: str | None = None
+    ) -> Signature:
+        """A signature between tensors. A side that is not given is that of the model as a whole,
+        or of the signature `within`, whose functions may hold the tensors."""
+        signatures = self._source.signatures
+        name = within or (next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE)
+        base = self.signatures[name]._stored if within or name in signatures else None
         sides = []
         for names, side in ((feeds, "inputs"), (fetches, "outputs")):
             if names is None:
-                default = self._source.signatures.get(DEFAULT_SIGNATURE)
-                sides.append(getattr(default or self._source.whole_graph(), side))
-            else:
-                sides.append({name: tensor_info(self._source, name) for name in names if name})
+                sides.append(getattr(base or self._source.whole_graph(), side))
+                continue
+            try:
+                sides.append({each: tensor_info(self._source, each) for each in names if each})
+            except Error:
+                if base is None:
+                    raise
+                return self._cut_inside(base, feeds, fetches)
         return Signature("(graph)", StoredSignature(sides[0], sides[1]), self)
 
-    def _function(self, *names: Sequence[str]) -> Function:
+    def _cut_inside(
+        self, base: StoredSignature, feeds: Sequence[str] | None, fetches: Sequence[str] | None
+    ) -> Signature:
+        from tfbridge.runtime.cuts import cut
+
+        feeds = list(filter(None, base.inputs if feeds is None else feeds))
+        fetches = list(filter(None, base.outputs if fetches is None else fetches))
+        module, stored = cut(partial(import_signature, self._source, base), base, feeds, fetches)
+        identity = self._source.digest, base.inputs, base.outputs, feeds, fetches
+        return Signature(
+            "(graph)", stored, self, FallingBack(self._context, identity, module.clone)
+        )
+
+    def _function(self, *names: Sequence[str]) -> FallingBack:
         key = tuple(map(tuple, names))
         if key not in self._functions:
             import_module = partial(import_function, self._source, *key)
@@ -136,13 +165,15 @@ class PrunedFunction:
 class Signature:
     """Takes arrays by name, and returns a dictionary of them."""
 
-    def __init__(self, name: str, stored: StoredSignature, model: Model) -> None:
+    def __init__(
+        self, name: str, stored: StoredSignature, model: Model, function: FallingBack | None = None
+    ) -> None:
         self.name = name
         self.inputs = {key: each.type for key, each in stored.inputs.items()}
         """Each has a `shape`, with None for a size that may vary, and a `dtype`."""
         self.outputs = {key: each.type for key, each in stored.outputs.items()}
         self._stored = stored
-        self._function = model._function(
+        self._function = function or model._function(
             [each.tensor for each in stored.inputs.values()],
             [each.tensor for each in stored.outputs.values()],
             stored.targets,

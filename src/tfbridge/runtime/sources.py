@@ -84,6 +84,13 @@ def import_function(
     return module
 
 
+def import_signature(source: Source, signature: StoredSignature) -> Operation:
+    feeds, fetches = (
+        [info.tensor for info in side.values()] for side in (signature.inputs, signature.outputs)
+    )
+    return import_function(source, feeds, fetches, signature.targets)
+
+
 def tensor_info(source: Source, name: str) -> TensorInfo:
     return TensorInfo(name, source.tensor_type(name, custom_op_results))
 

@@ -1,21 +1,26 @@
-"""What a model is made of, and whether all of it compiles."""
+"""What a model is made of, and what runs where."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
+from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.dialects import tf_device, tf_executor
+from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
-from tfbridge.ir import Operation, Type
-from tfbridge.legalize.services import can_lower
+from tfbridge.ir import CompileError, Operation, Type, Value, symbol_name
+from tfbridge.legalize.host_ops import HOST_REASON
 from tfbridge.runtime.compiler import flatten, main_of
+from tfbridge.runtime.host.refusals import unsupported_ops
+from tfbridge.runtime.host.splitting import needs_host, split
 from tfbridge.runtime.inputs import spell_dtype
-from tfbridge.runtime.sources import Source, import_function
+from tfbridge.runtime.sources import Source, import_signature
 
-# Passes turn these into plain tensor ops once shapes are known.
-_CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.Stack")
+_TYPES_DRAWN = 6
 
 
 def survey(source: Source) -> dict[str, Any]:
@@ -37,33 +42,113 @@ def _tensors(infos: Mapping[str, TensorInfo]) -> dict[str, Any]:
     return {name: {"tensor": info.tensor, **_type(info.type)} for name, info in infos.items()}
 
 
+def _op_type(op: Operation) -> str:
+    return op.name.removeprefix("tf.").removeprefix("tf_executor.")
+
+
+def _counts(scope: Operation) -> dict[str, int]:
+    ops = (op for op in scope.walk() if op.spec.dialect == "tf" and not op.spec.terminator)
+    return dict(Counter(map(_op_type, ops)).most_common())
+
+
 def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
-    facts = {"inputs": _tensors(signature.inputs), "outputs": _tensors(signature.outputs)}
-    feeds, fetches = (
-        [i.tensor for i in side.values()] for side in (signature.inputs, signature.outputs)
-    )
-    counts, unsupported, problem = Counter[str](), {}, None
+    facts: dict[str, Any] = {
+        "inputs": _tensors(signature.inputs),
+        "outputs": _tensors(signature.outputs),
+        "ops": {},
+        "clusters": {},
+        "host": [],
+        "unsupported": [],
+        "steps": [],
+        "error": None,
+    }
     try:
-        module = import_function(source, feeds, fetches, signature.targets)
-        counts.update(
-            op.name.removeprefix("tf.") for op in module.walk() if op.spec.dialect == "tf"
-        )
-        unsupported = _unsupported(main_of(flatten(module).module))
+        module = import_signature(source, signature)
+        facts["ops"] = _counts(module)
+        if _compiles_whole(module, signature):
+            facts["clusters"] = {"main": _counts(module)}
+            facts["steps"] = _single_step(module, signature)
+        else:
+            module = split(partial(import_signature, source, signature), open_control_flow=False)
+            facts |= _placement(module) | {"steps": _steps(main_of(module), signature)}
     except Error as error:
-        problem = str(error)
-    return facts | {"ops": dict(counts.most_common()), "unsupported": unsupported, "error": problem}
+        facts["error"] = str(error)
+    return facts
 
 
-def _unsupported(main: Operation) -> dict[str, list[str]]:
-    """The nodes of each op type that XLA cannot compile."""
-    found: dict[str, list[str]] = defaultdict(list)
-    for op in main.walk():
-        if op.spec.terminator or op.spec.constant or op.name.startswith(_CONTAINERS):
+def _compiles_whole(module: Operation, signature: StoredSignature) -> bool:
+    """As far as can be told without the shapes of a call. It flattens `module`."""
+    try:
+        arguments = flatten(module).interface.arguments
+    except CompileError:
+        return False
+    pairs = zip(arguments, signature.inputs.values(), strict=False)
+    deciding = [info.type for argument, info in pairs if argument.is_static]
+    return (
+        all(may_be_sizes(each.shape, each.dtype.kind) for each in deciding)
+        and not needs_host(main_of(module))
+        and not unsupported_ops(module)
+    )
+
+
+def _placement(module: Operation) -> dict[str, Any]:
+    outlined = [calls.function_of(op, "func") for op in module.walk(tf_device.CLUSTER_FUNC)]
+    unsupported = unsupported_ops(module)
+    on_host = (op for op in module.walk() if HOST_REASON in op.attributes and op not in unsupported)
+    return {
+        "clusters": {symbol_name(each): _counts(each) for each in outlined},
+        "host": _grouped((op, op.attributes[HOST_REASON]) for op in on_host),
+        "unsupported": _grouped(unsupported.items()),
+    }
+
+
+def _grouped(reasons: Iterable[tuple[Operation, str]]) -> list[dict[str, Any]]:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for op, reason in reasons:
+        groups[_op_type(op), reason].append(op.location.describe())
+    return [{"op": op, "reason": reason, "nodes": nodes} for (op, reason), nodes in groups.items()]
+
+
+def _step(kind: str, label: list[str], after: Iterable[int] = ()) -> dict[str, Any]:
+    return {"kind": kind, "label": label, "after": sorted(set(after))}
+
+
+def _cluster_label(name: str, scope: Operation) -> list[str]:
+    counts = [f"{op} {count}" for op, count in _counts(scope).items() if op != "Const"]
+    return [f"XLA: {name}", *counts[:_TYPES_DRAWN], *["..."] * (len(counts) > _TYPES_DRAWN)]
+
+
+def _single_step(module: Operation, signature: StoredSignature) -> list[dict[str, Any]]:
+    count = len(signature.inputs)
+    return [
+        *(_step("port", [name]) for name in signature.inputs),
+        _step("cluster", _cluster_label("main", module), range(count)),
+        *(_step("port", [name], [count]) for name in signature.outputs),
+    ]
+
+
+def _steps(main: Operation, signature: StoredSignature) -> list[dict[str, Any]]:
+    """The inputs, host ops, clusters and outputs, each with the numbers of those that it follows.
+
+    What is inside a loop or a branch leads to the step of that op.
+    """
+    steps = [_step("port", [name]) for name in signature.inputs]
+    sources: dict[Value, list[int]] = {each: [each.index] for each in main.body.arguments}
+
+    def behind(values: Iterable[Value]) -> list[int]:
+        return [number for value in values for number in sources.get(value, ())]
+
+    for op in main.walk(post_order=True):
+        ends = [region.entry.terminator for region in op.regions if region.blocks]
+        after = behind([*op.operands, *(value for end in ends for value in end.operands)])
+        if op.name == tf_device.CLUSTER_FUNC:
+            function = calls.function_of(op, "func")
+            steps.append(_step("cluster", _cluster_label(symbol_name(function), function), after))
+        elif HOST_REASON in op.attributes or op.name in (tf_executor.SWITCH, tf_executor.MERGE):
+            steps.append(_step("host", [_op_type(op), op.location.describe()], after))
+        else:
+            sources.update(dict.fromkeys(op.results, sorted(set(after))))
             continue
-        types = (*op.operand_types, *op.result_types)
-        on_strings = op.name != "tf.Assert" and any(
-            t.element.text.endswith("string") for t in types
-        )
-        if op.spec.dialect == "tf" and (on_strings or not can_lower(op.name)):
-            found[op.name.removeprefix("tf.")].append(op.location.describe())
-    return dict(found)
+        sources.update(dict.fromkeys(op.results, [len(steps) - 1]))
+    pairs = zip(signature.outputs, main.body.terminator.operands, strict=True)
+    return steps + [_step("port", [name], behind([value])) for name, value in pairs]

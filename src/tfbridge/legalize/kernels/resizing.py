@@ -21,7 +21,7 @@ _CUBIC_STEPS = 1024
 """TensorFlow looks cubic weights up in a table, with this many entries for each pixel."""
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
     number: int
     old: int
     new: int
@@ -41,6 +41,10 @@ class _Axis(NamedTuple):
         )
         return positions
 
+    def nearest(self) -> Array:
+        pixels: Array = np.floor(self.positions(0).astype(np.float64) + 0.5 * self.align_corners)
+        return pixels
+
     def take(self, x: jax.Array, pixels: Array) -> jax.Array:
         pixels = np.clip(pixels, 0, self.old - 1).astype(np.int32)
         return jnp.take(x, pixels, self.number, mode="clip")
@@ -53,7 +57,7 @@ class _Axis(NamedTuple):
         return jnp.sum(self.take(x, pixels) * self.along(weights), axis=self.number + 1)
 
 
-Resample = Callable[[jax.Array, _Axis], jax.Array]
+Resample = Callable[[jax.Array, Axis], jax.Array]
 
 
 def _resize(
@@ -70,17 +74,16 @@ def _resize(
         raise Invalid(f"cannot resize empty images, of shape {list(images.shape)}")
     height, width = sizes_in(size, 2, "the size", least=1)
     for number, new in ((2, width), (1, height)):
-        axis = _Axis(number, images.shape[number], new, align_corners, half_pixel_centers)
+        axis = Axis(number, images.shape[number], new, align_corners, half_pixel_centers)
         images = resample(images, axis)
     return images
 
 
-def _nearest(x: jax.Array, axis: _Axis) -> jax.Array:
-    positions = axis.positions(shift=0).astype(np.float64)
-    return axis.take(x, np.floor(positions + 0.5 * axis.align_corners))
+def _nearest(x: jax.Array, axis: Axis) -> jax.Array:
+    return axis.take(x, axis.nearest())
 
 
-def _linear(x: jax.Array, axis: _Axis) -> jax.Array:
+def _linear(x: jax.Array, axis: Axis) -> jax.Array:
     if axis.old == axis.new:
         return x
     positions = axis.positions()
@@ -100,7 +103,7 @@ def _normalized(weights: Array) -> Array:
     return normalized
 
 
-def _cubic(x: jax.Array, axis: _Axis) -> jax.Array:
+def _cubic(x: jax.Array, axis: Axis) -> jax.Array:
     """Past the edge, it repeats the last pixel; with half-pixel centres, it leaves those out."""
     positions, taps = axis.positions()[:, None], np.arange(-1, 3)
     pixels = np.floor(positions) + taps
@@ -111,7 +114,7 @@ def _cubic(x: jax.Array, axis: _Axis) -> jax.Array:
     return axis.blend(x, pixels, _normalized(weights))
 
 
-def _area(x: jax.Array, axis: _Axis) -> jax.Array:
+def _area(x: jax.Array, axis: Axis) -> jax.Array:
     edges = np.arange(axis.new + 1, dtype=np.float32)[:, None] * axis.scale
     start, end = edges[:-1], edges[1:]
     pixels = np.floor(start) + np.arange(np.max(np.ceil(end) - np.floor(start)))
@@ -212,7 +215,7 @@ def scale_and_translate(
         raise Invalid("needs two positive scales and two translations")
     radius, weigh = _FILTERS[kernel_type.lower()]
 
-    def resample(x: jax.Array, axis: _Axis) -> jax.Array:
+    def resample(x: jax.Array, axis: Axis) -> jax.Array:
         step, shift = 1 / scale[axis.number - 1], translation[axis.number - 1]
         width = max(step, np.float32(1)) if antialias else np.float32(1)
         centres = (np.arange(axis.new, dtype=np.float32)[:, None] + 0.5) * step - step * shift

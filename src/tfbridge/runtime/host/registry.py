@@ -41,7 +41,8 @@ def host_kernel(*op_types: str, ignores: Collection[str] = ()) -> Callable[[F], 
     object arrays of `bytes`, and a resource or variant holds Python objects (see `boxed`). Results
     are cast to the op's dtypes. It raises `Invalid` for whatever TensorFlow rejects.
 
-    An op that also has a JAX kernel runs by this one whenever it is placed on the host.
+    An op that also has a JAX kernel runs by this one whenever it is placed on the host. This
+    one may then leave a case to the other, by raising `NotImplementedError`.
     """
 
     def register(function: F) -> F:

@@ -22,6 +22,8 @@ from tfbridge.passes.state.variables.terms import Term, select
 
 _rule = Hook[Rule]()
 _LENGTH = TensorType((), i32)
+OUT_OF_ROOM = "needs a length of"
+"""Starts the message of the check that a list fits its buffer."""
 _CANNOT_GROW = (
     "XLA cannot grow a list; create the TensorArray with its largest size, "
     "or give the loop a constant maximum_iterations"
@@ -127,9 +129,7 @@ def _cleared(buffer: Value, length: Term) -> Value:
 
 def _check_room(capacity: float, length: Term) -> None:
     fits = (length >= 0) & (length <= capacity)
-    require(
-        length.b, fits.value, "needs a length of", length.value, f"but may have 0 to {capacity}"
-    )
+    require(length.b, fits.value, OUT_OF_ROOM, length.value, f"but may have 0 to {capacity}")
 
 
 def _check_index(verb: str, index: Term, length: Term) -> None:

@@ -1,0 +1,148 @@
+"""The zoo's `host` models: latency beside TensorFlow's, and growth over varied requests.
+
+python benchmarks/host_models.py ZOO --tensorflow PYTHON
+
+Each engine runs in a process of its own, NumPy in and NumPy out, with an empty compilation cache.
+The detector takes one picture at a time, so it has no batch of 256.
+"""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+BATCHES = {"text_classifier": (1, 256), "recommender": (1, 256), "detector": (1,)}
+MILESTONES = (100, 250, 500, 1000)
+WORDS = ["the", "a", "quick", "film", "was", "good", "café,", "unheard-of", "GREAT", "plot!"]
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def field(number, data):
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def example(rng):
+    history = rng.integers(0, 200, rng.integers(0, 12)).tolist()
+    features = {
+        b"user": field(1, field(1, b"user%d" % rng.integers(1000))),
+        b"age": field(2, field(1, struct.pack("<f", rng.uniform(10, 80)))),
+        b"history": field(3, field(1, b"".join(map(varint, history)))),
+    }
+    return field(1, b"".join(field(1, field(1, k) + field(2, v)) for k, v in features.items()))
+
+
+def request(name, rng, batch):
+    """With no batch size, it also draws that, and the size of the picture."""
+    if name == "detector":
+        size = (120, 160) if batch else rng.integers(40, 300, 2)
+        image = rng.integers(0, 256, (*size, 3), np.uint8)
+        return {"image": image, "threshold": np.float32(0.6 if batch else rng.uniform(0.4, 1))}
+    rows = range(batch or rng.integers(1, 257))
+    if name == "recommender":
+        return {"examples": np.array([example(rng) for _ in rows], object)}
+    texts = [" ".join(rng.choice(WORDS, rng.integers(3, 20))).encode() for _ in rows]
+    return {"text": np.array(texts, object)}
+
+
+def load(engine, path):
+    if engine == "tfbridge":
+        import tfbridge
+
+        serve = tfbridge.load(path).signatures["serving_default"]
+        return lambda inputs: serve(**inputs)
+    import tensorflow as tf
+
+    model = tf.saved_model.load(str(path))
+
+    def call(inputs):
+        tensors = {name: tf.constant(each) for name, each in inputs.items()}
+        outputs = model.signatures["serving_default"](**tensors)
+        return {name: each.numpy() for name, each in outputs.items()}
+
+    return call
+
+
+def median_ms(call, inputs, seconds):
+    for _ in range(5):
+        call(inputs)
+    times, deadline = [], time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(times) < 9:
+        call(inputs)
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def latency(engine, zoo, seconds):
+    for name, batches in BATCHES.items():
+        call = load(engine, zoo / name / "model")
+        for batch in batches:
+            inputs = request(name, np.random.default_rng(0), batch)
+            yield f"{name}, batch {batch}", median_ms(call, inputs, seconds)
+
+
+def growth(folder):
+    import jax.monitoring
+
+    events = []
+    jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
+    call, rng = load("tfbridge", folder / "model"), np.random.default_rng(0)
+    for number in range(1, MILESTONES[-1] + 1):
+        call(request(folder.name, rng, None))
+        if number in MILESTONES:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+            count = sum(name.endswith("backend_compile_duration") for name in events)
+            yield number, f"{count} / {peak} MB"
+
+
+def in_child(python, options, task):
+    command = [python, __file__, options.zoo, "--task", task, "--seconds", str(options.seconds)]
+    with tempfile.TemporaryDirectory() as cache:
+        settings = {"TFBRIDGE_CACHE_DIR": cache, "JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true"}
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("zoo", type=Path)
+    parser.add_argument("--tensorflow", metavar="PYTHON", help="a Python that has TensorFlow")
+    parser.add_argument("--seconds", type=float, default=1, help="for each timing")
+    parser.add_argument("--task", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.task in BATCHES:
+        print(json.dumps(dict(growth(options.zoo / options.task))))
+    elif options.task:
+        print(json.dumps(dict(latency(options.task, options.zoo, options.seconds))))
+    else:
+        report(options)
+
+
+def report(options):
+    ours = in_child(sys.executable, options, "tfbridge")
+    theirs = in_child(options.tensorflow, options, "tensorflow") if options.tensorflow else {}
+    print(f"{'Steady latency, ms':28}{'tfbridge':>12}{'TensorFlow':>12}{'ratio':>12}")
+    for case, taken in ours.items():
+        other = f"{theirs[case]:12.2f}{taken / theirs[case]:12.2f}" if theirs else ""
+        print(f"{case:28}{taken:12.2f}{other}")
+    print(f"\n{'Compilations / peak after':28}" + "".join(f"{n:>14,}" for n in MILESTONES))
+    for name in BATCHES:
+        figures = in_child(sys.executable, options, name).values()
+        print(f"{name:28}" + "".join(f"{each:>14}" for each in figures))
+
+
+if __name__ == "__main__":
+    main()

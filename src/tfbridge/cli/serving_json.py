@@ -1,0 +1,103 @@
+"""Requests and responses in the JSON of TensorFlow Serving's predict API."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfbridge import files
+from tfbridge.errors import Error
+from tfbridge.ir import Array
+
+
+def parse_json(data: bytes, name: str) -> Any:
+    """`{"b64": "..."}` becomes bytes."""
+
+    def binary(members: dict[str, Any]) -> Any:
+        if members.keys() != {"b64"}:
+            return members
+        try:
+            text = members["b64"].replace("-", "+").replace("_", "/")
+            return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        except (ValueError, AttributeError):
+            raise Error(f'{name} has a "b64" that is not base64') from None
+
+    try:
+        return json.loads(files.decode_text(data), object_hook=binary)
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{name} is not valid JSON: {error}") from None
+
+
+@dataclass
+class Request:
+    name: str
+    members: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if ("instances" in self.members) == ("inputs" in self.members):
+            raise Error(f'{self.name} must have either "instances" or "inputs"')
+
+    @property
+    def signature(self) -> str | None:
+        return str(self.members.get("signature_name") or "") or None
+
+    @property
+    def is_by_row(self) -> bool:
+        return "instances" in self.members
+
+    def values(self, names: Sequence[str]) -> dict[str, Any]:
+        """By input. An only input needs no name."""
+        given = self._columns() if self.is_by_row else self.members["inputs"]
+        if isinstance(given, dict):
+            return {f"{key}:0" if f"{key}:0" in names else key: v for key, v in given.items()}
+        if len(names) != 1:
+            raise Error(f"{self.name} must name its inputs, which are {', '.join(names) or 'none'}")
+        return {names[0]: given}
+
+    def _columns(self) -> Any:
+        rows = self.members["instances"]
+        if not isinstance(rows, list):
+            raise Error(f'"instances" in {self.name} must be a list')
+        if not rows or not isinstance(rows[0], dict):
+            return rows
+        for number, row in enumerate(rows):
+            if not isinstance(row, dict) or row.keys() != rows[0].keys():
+                raise Error(f"instance {number} in {self.name} has other inputs than the first")
+        return {key: [row[key] for row in rows] for key in rows[0]}
+
+
+def response(outputs: Mapping[str, Array], by_row: bool) -> str:
+    """`predictions` for a request by row, if every output has the same rows; else `outputs`."""
+    columns = {name: _plain(array, name.endswith("_bytes")) for name, array in outputs.items()}
+    leading = {array.shape[:1] for array in outputs.values()}
+    by_row = by_row and len(leading) == 1 and leading != {()}
+    body: Any = columns
+    if len(columns) == 1:
+        (body,) = columns.values()
+    elif by_row:
+        body = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    text = json.dumps({"predictions" if by_row else "outputs": body})
+    return text.replace("\x7f", "\\u007f") + "\n"
+
+
+def _plain(array: Array, is_binary: bool) -> Any:
+    if array.dtype == object:
+        texts = [_text(item, is_binary) for item in array.flat]
+        return np.fromiter(texts, object, array.size).reshape(array.shape).tolist()
+    if array.dtype.kind == "c":
+        return _plain(np.stack([array.real, array.imag], axis=-1), is_binary)
+    if "float" in array.dtype.name and array.dtype != np.float64:
+        # The shortest digits that give the same float32: 0.1, and not 0.10000000149011612.
+        return array.astype(np.float32).astype(str).astype(np.float64).tolist()
+    return array.tolist()
+
+
+def _text(item: object, is_binary: bool) -> object:
+    if not isinstance(item, bytes):
+        raise Error("an output is a handle or a variant, which JSON cannot hold")
+    text = item.decode("utf-8", "replace")
+    is_text = not is_binary and text.encode() == item
+    return text if is_text else {"b64": base64.b64encode(item).decode()}
