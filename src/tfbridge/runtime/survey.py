@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -133,7 +133,7 @@ def _steps(main: Operation, signature: StoredSignature) -> list[dict[str, Any]]:
     What is inside a loop or a branch leads to the step of that op.
     """
     steps = [_step("port", [name]) for name in signature.inputs]
-    sources: dict[Value, list[int]] = {each: [each.index] for each in main.body.arguments}
+    sources: dict[Value, Sequence[int]] = {each: [each.index] for each in main.body.arguments}
 
     def behind(values: Iterable[Value]) -> list[int]:
         return [number for value in values for number in sources.get(value, ())]
@@ -147,8 +147,8 @@ def _steps(main: Operation, signature: StoredSignature) -> list[dict[str, Any]]:
         elif HOST_REASON in op.attributes or op.name in (tf_executor.SWITCH, tf_executor.MERGE):
             steps.append(_step("host", [_op_type(op), op.location.describe()], after))
         else:
-            sources.update(dict.fromkeys(op.results, sorted(set(after))))
+            sources.update(dict.fromkeys(op.results, tuple(set(after))))
             continue
-        sources.update(dict.fromkeys(op.results, [len(steps) - 1]))
+        sources.update(dict.fromkeys(op.results, (len(steps) - 1,)))
     pairs = zip(signature.outputs, main.body.terminator.operands, strict=True)
     return steps + [_step("port", [name], behind([value])) for name, value in pairs]
