@@ -78,6 +78,8 @@ class Model:
             [names] if isinstance(names, str) else list(names)
             for names in (feeds, fetches, targets)
         )
+        if targets and set(self._source.initializers) <= set(targets):
+            self._is_initialized = True  # The caller runs them, perhaps with feeds.
         for name in fetches:
             tensor_info(self._source, name)
         types = [(f"the feed '{name}'", tensor_info(self._source, name).type) for name in feeds]
@@ -128,7 +130,6 @@ class Model:
 
     def _initialize(self) -> None:
         if self._source.initializers and not self._is_initialized:
-            self._is_initialized = True
             try:
                 self.prune(targets=self._source.initializers)()
             except BaseException:

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.host import host_context, run_host_op, strings
+from support.host import run_host_op, strings
 
 from tfbridge import Error
 from tfbridge.dialects.tf import Invalid
 from tfbridge.runtime.host.kernels import tensor_arrays, tensor_lists
 from tfbridge.runtime.host.lists import TensorList
+from tfbridge.runtime.host.registry import boxed
 
 ANY_SHAPE, F32 = np.array(-1), np.dtype(np.float32)
 SMALL = st.integers(0, 5)
@@ -25,7 +26,7 @@ def test_every_version_of_a_list_keeps_its_items(changes):
 
 
 def test_unwritten_elements_are_zeros_like_the_others():
-    handle = tensor_lists.reserve(ANY_SHAPE, np.array(1), element_dtype=F32)
+    handle = boxed(TensorList([None], F32, None))
     handle = tensor_lists.set_item(
         handle, np.array(2), np.float32([1, 2]), resize_if_index_out_of_bounds=True
     )
@@ -56,6 +57,6 @@ def test_a_tensor_array_is_written_once_but_its_gradients_add_up():
 
 
 def test_a_handle_of_another_kind_is_refused():
-    stack = run_host_op("StackV2", np.int32(-1), elem_type=F32, context=host_context())
+    stack = run_host_op("StackV2", np.int32(-1), elem_type=F32)
     with pytest.raises(Error, match="needs a list"):
         run_host_op("TensorListLength", stack)

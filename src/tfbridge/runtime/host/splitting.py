@@ -2,13 +2,21 @@
 
 from collections.abc import Callable
 
+from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import plural
 from tfbridge.ir import Block, CompileError, Operation, Region, erase_dead_ops, error_at
 from tfbridge.ir.pass_manager import paused_collection
 from tfbridge.legalize.host_ops import NO_LOWERING, RUNS_IN_NUMPY, describe_ops, host_ops
-from tfbridge.passes.state.variables.accesses import ASSIGN, IS_INITIALIZED, LOCAL, READ
+from tfbridge.legalize.services import constant_operands
+from tfbridge.passes.state.variables.accesses import (
+    ASSIGN,
+    IS_INITIALIZED,
+    LOCAL,
+    READ,
+    RESOURCE_NAME,
+)
 from tfbridge.runtime.compiler import main_of, run_passes
 from tfbridge.runtime.host.refusals import forbidden_reason
 from tfbridge.runtime.host.single_ops import runs_in_numpy
@@ -17,6 +25,7 @@ from tfbridge.runtime.progress import announce
 # Each leaves more of TensorFlow 1 to the executor than the last.
 _ATTEMPTS = ("", "keep-references", "keep-references keep-dataflow")
 _PROMOTED = (READ, ASSIGN, IS_INITIALIZED, LOCAL)
+_SEARCHES = ("tf.Where", "tf.Unique", "tf.ListDiff", "tf.DynamicPartition")
 
 
 def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Operation:
@@ -36,9 +45,19 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
     return module
 
 
+def _searched_operands(op: Operation) -> list[int]:
+    """Those whose contents, which are data rather than sizes, decide the shape of a result."""
+    return constant_operands(op) if op.name.startswith(_SEARCHES) else []
+
+
 def needs_host(main: Operation) -> bool:
     """Of a flattened function. Passes may yet rewrite an op that only lacks a lowering."""
-    return any(each.dtype == object for each in main.body.terminator.operand_types) or any(
+    if any(each.dtype == object for each in main.body.terminator.operand_types):
+        return True
+    marks = func.argument_attributes(main)
+    if any(RESOURCE_NAME not in marks[n] for n in constant_arguments(main, _searched_operands)):
+        return True
+    return any(
         reason != NO_LOWERING or runs_in_numpy(op) or forbidden_reason(op.name)
         for op, reason in host_ops(main).items()
     )

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.ir import Array, Shape
+from tfbridge.ir import Array, Operation, Shape
 from tfbridge.runtime.host.lists import (
     Item,
     TensorList,
@@ -55,14 +56,20 @@ def _item(source: TensorList, number: int, element_shape: Array) -> Array:
     return zeros(shape, source.dtype)
 
 
-@host_kernel("EmptyTensorList")
-def empty(element_shape: Array, max_num_elements: Array, *, element_dtype: DType) -> Array:
-    return boxed(TensorList([], element_dtype, _shape(element_shape), int(max_num_elements)))
+def _dtype_made(op: Operation) -> DType:
+    if (element := tf.subtype(op.result.type)) is None:
+        raise Invalid("does not say what its list holds")
+    return element.dtype
 
 
-@host_kernel("TensorListReserve")
-def reserve(element_shape: Array, num_elements: Array, *, element_dtype: DType) -> Array:
-    return boxed(TensorList([None] * _count(num_elements), element_dtype, _shape(element_shape)))
+@host_kernel("EmptyTensorList", ignores=("element_dtype",))
+def empty(op: Operation, element_shape: Array, max_num_elements: Array) -> Array:
+    return boxed(TensorList([], _dtype_made(op), _shape(element_shape), int(max_num_elements)))
+
+
+@host_kernel("TensorListReserve", ignores=("element_dtype",))
+def reserve(op: Operation, element_shape: Array, num_elements: Array) -> Array:
+    return boxed(TensorList([None] * _count(num_elements), _dtype_made(op), _shape(element_shape)))
 
 
 @host_kernel("TensorListFromTensor")
