@@ -85,7 +85,10 @@ def cut(
     block, types = tensors.main.body, inferred_types(tensors.module)
     fed, fetched = ({name: tensors.find(name) for name in names} for names in (feeds, fetches))
     inputs, outputs = (
-        {name: TensorInfo(name, without_ref(types[value])) for name, value in side.items()}
+        {
+            name: TensorInfo(name, without_ref(types[value]).with_shape(types[value].shape))
+            for name, value in side.items()
+        }
         for side in (fed, fetched)
     )
     block.terminator.set_operands(fetched.values())

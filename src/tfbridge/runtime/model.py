@@ -130,6 +130,7 @@ class Model:
 
     def _initialize(self) -> None:
         if self._source.initializers and not self._is_initialized:
+            self._is_initialized = True
             try:
                 self.prune(targets=self._source.initializers)()
             except BaseException:

@@ -86,7 +86,7 @@ def rows(tensor: Array) -> list[Item]:
 def pieces(tensor: Array, lengths: Array) -> list[Item]:
     if not tensor.ndim or lengths.ndim != 1 or (lengths < 0).any() or lengths.sum() != len(tensor):
         raise Invalid(f"cannot split {spell_shape(tensor.shape)} into rows of {lengths.tolist()}")
-    return list(np.split(tensor, np.cumsum(lengths)))[:-1]
+    return [*np.split(tensor, np.cumsum(lengths))[:-1]]
 
 
 def position(index: Array | int, count: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.ir import Array, Operation, Shape, Value
+from tfbridge.ir import Array, Operation, Shape, Type, Value
 from tfbridge.passes.shapes.propagation import Propagation
 from tfbridge.runtime.compiler import main_of
 
@@ -47,9 +47,11 @@ def keeps_rows_apart(module: Operation, shapes: Sequence[Shape]) -> bool:
     """
     main = main_of(module)
     pairs = zip(main.body.arguments, shapes, strict=True)
-    types = {argument: argument.type.with_shape(shape) for argument, shape in pairs}
+    types: dict[Value, Type] = {
+        argument: argument.type.with_shape(shape) for argument, shape in pairs
+    }
     Propagation(module, strict=True).run(dict(types), 2)
-    batched: set[Value] = {each for each, type in types.items() if not type.is_static}
+    batched = {each for each, type in types.items() if not type.is_static}
     for op in main.body.without_terminator:
         if op.regions or (not op.spec.pure and op.results == ()):
             return False

@@ -15,7 +15,7 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Softsign": lambda x: x / (1 + np.abs(x)),
-    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Elu": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
     "DivNoNan": lambda x, y: np.where(y == 0, 0, x / y),
     "MulNoNan": lambda x, y: np.where(y == 0, 0, x * y),
 }
