@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR, HAS_LOWERING
 from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, Known
 from tfbridge.ir import Array, Operation, Type
 from tfbridge.legalize.kernel_registry import collecting_checks, find_kernel
@@ -67,9 +67,10 @@ def evaluate_by_kernel(op: Operation, operands: Sequence[Array]) -> list[Array] 
 
 @contextlib.contextmanager
 def kernel_services() -> Iterator[None]:
-    """Lends both to the passes that run inside."""
+    """Lends these services to the passes that run inside."""
     with (
         FALLBACK_EVALUATOR.provided(evaluate_by_kernel),
         FALLBACK_SHAPE_RULE.provided(types_from_kernel),
+        HAS_LOWERING.provided(can_lower),
     ):
         yield

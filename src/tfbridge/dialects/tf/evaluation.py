@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.ir import Array, Capability, DenseElements, Operation, Value, constant_attribute
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -13,6 +14,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 Evaluate = Callable[[Operation, Sequence[Array]], list[Array] | None]
 
 FALLBACK_EVALUATOR = Capability[Evaluate | None]("fallback evaluator", None)
+HAS_LOWERING = Capability[Callable[[str], bool]]("lowerings", lambda name: bool(op_def(name)))
+"""Whether XLA can compile ops of a name. With no lowerings to ask, every known op counts."""
 """Evaluates the ops that have no evaluator here, by their kernels. It is slow: XLA compiles."""
 
 _evaluators: dict[str, OpFunction] = {}

@@ -1,0 +1,1 @@
+"""The ops that use the embedding hardware of a TPU."""

@@ -1,0 +1,1 @@
+"""Running some ops of a cluster on its host."""

@@ -1,0 +1,94 @@
+from collections.abc import Collection, Iterable, Sequence
+
+from tfbridge.analysis.side_effects import SideEffectAnalysis
+from tfbridge.dialects import tf_device
+from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
+from tfbridge.passes.tpu.outside_compilation.marks import inputs_of, is_marked, producers_beside
+from tfbridge.passes.tpu.topology import host_device
+
+
+@module_pass(
+    "tf-extract-head-tail-outside-compilation", "tf-tpu-extract-head-tail-outside-compilation"
+)
+def extract_head_tail_outside_compilation(module: Operation) -> None:
+    """Moves the host ops at the edges of a cluster into launches before and after it.
+
+    These need no transfers while the device runs. Results that the cluster then only hands
+    through are dropped.
+    """
+    clusters = list(module.walk(tf_device.CLUSTER))
+    if any(is_marked(op) for cluster in clusters for op in cluster.body):
+        effects = SideEffectAnalysis(module)
+        for cluster in clusters:
+            _extract_head(cluster, effects)
+            _extract_tail(cluster, effects)
+    for cluster in clusters:
+        _bypass_foreign_results(cluster)
+
+
+def _is_embedding(op: Operation) -> bool:
+    return "TPUEmbedding" in op.name and op.name.startswith(("tf.Enqueue", "tf.Recv", "tf.Send"))
+
+
+def _binding(op: Operation, neighbours: Iterable[Operation]) -> list[Operation]:
+    """Embedding ops wait for each other in the hardware, wherever they are in the program."""
+    return [
+        each
+        for each in neighbours
+        if each.parent is op.parent and not _is_embedding(op) and not _is_embedding(each)
+    ]
+
+
+def _extract_head(cluster: Operation, effects: SideEffectAnalysis) -> None:
+    head: dict[Operation, None] = {}
+    for op in filter(is_marked, cluster.body):
+        earlier = (*producers_beside(op), *_binding(op, effects.predecessors(op)))
+        if all(each in head for each in earlier):
+            head[op] = None
+    if head:
+        _launch(Builder.before(cluster), cluster, list(head))
+
+
+def _extract_tail(cluster: Operation, effects: SideEffectAnalysis) -> None:
+    body, end = cluster.body, cluster.body.terminator
+    tail: dict[Operation, None] = {}
+    returned = dict.fromkeys(end.operands)
+    for op in filter(is_marked, reversed(body.ops)):
+        later = (*map(body.ancestor_of, op.users), *_binding(op, effects.successors(op)))
+        if all(each is end or each in tail for each in later):
+            tail[op] = None
+            returned.update(dict.fromkeys(each for each in inputs_of(op) if each.block is body))
+    if not tail:
+        return
+    _launch(Builder.after(cluster), cluster, list(reversed(tail)))
+    cluster.replace_uses(end.operands)
+    _return_only(cluster, [value for value in returned if value.op not in tail])
+
+
+def _return_only(cluster: Operation, values: Collection[Value]) -> None:
+    """Gives it a result for each value, which takes over the uses of that value outside it."""
+    cluster.body.terminator.set_operands(values)
+    cluster.set_results(Value(value.type) for value in values)
+    for value, result in zip(values, cluster.results, strict=True):
+        if value.block is cluster.body:
+            value.replace_uses(result, lambda user: not cluster.contains(user))
+
+
+def _launch(b: Builder, cluster: Operation, ops: Sequence[Operation]) -> None:
+    for op in ops:
+        del op.attributes[OUTSIDE_COMPILATION]
+        op.attributes.pop("device", None)
+    tf_device.wrap(b, tf_device.LAUNCH, ops, {"device": host_device(cluster)})
+
+
+def _bypass_foreign_results(cluster: Operation) -> None:
+    end = cluster.body.terminator
+    kept: dict[Value, Value] = {}
+    for result, value in zip(cluster.results, end.operands, strict=True):
+        if value.block is cluster.body:
+            kept[result] = value
+        else:
+            result.replace_uses(value)
+    end.set_operands(kept.values())
+    cluster.set_results(kept)

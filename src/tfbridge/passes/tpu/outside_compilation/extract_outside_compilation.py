@@ -1,0 +1,79 @@
+from tfbridge.dialects import tf_device
+from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, is_mapped
+from tfbridge.passes.tpu.outside_compilation.marks import is_marked
+from tfbridge.passes.tpu.outside_compilation.transfers import ORDINAL, Extraction, can_travel
+from tfbridge.passes.tpu.topology import core_hosts, host_device
+
+
+@module_pass("tf-extract-outside-compilation", "tf-tpu-extract-outside-compilation")
+def extract_outside_compilation(module: Operation) -> None:
+    """Runs the host ops of a cluster beside it, in a `parallel_execute`, linked by transfers.
+
+    The host gets a copy of each conditional and loop that holds host ops, and follows the device
+    through it. Ops tagged `_xla_map_outside_compilation` run once for each core, on its shard.
+    """
+    for cluster in module.walk(tf_device.CLUSTER):
+        if marked := [op for op in cluster.walk() if is_marked(op)]:
+            _check_marks(cluster, marked)
+            mapped = is_mapped(marked[0])
+            _return_through_device(cluster)
+            extraction = Extraction(cluster, host_device(cluster))
+            extraction.run()
+            others = _launches_for_other_cores(cluster, extraction.launch) if mapped else []
+            _run_in_parallel(cluster, extraction.launch, others)
+        for type in cluster.result_types:
+            if not can_travel(type):
+                raise cluster.error(f"returns a {type}, which XLA cannot produce")
+
+
+def _check_marks(cluster: Operation, marked: list[Operation]) -> None:
+    for op in marked:
+        if any(map(is_marked, op.ancestors())):
+            raise op.error("is marked for outside compilation inside an op that is marked too")
+        if is_mapped(op) != is_mapped(marked[0]):
+            raise op.error(f"is in a cluster where only some of the host ops have {MAPPED}")
+        if is_mapped(op) and op.parent is not cluster.body:
+            raise op.error(f"cannot have {MAPPED} inside control flow")
+
+
+def _return_through_device(cluster: Operation) -> None:
+    """No host has the whole of a mapped result: the device must put the shards together."""
+    end = cluster.body.terminator
+    for number, value in enumerate(end.operands):
+        if value.op is not None and is_mapped(value.op):
+            end.set_operand(number, Builder.before(end).value("tf.Identity", [value], value.type))
+
+
+def _launches_for_other_cores(cluster: Operation, first: Operation) -> list[Operation]:
+    launches = []
+    for core, host in enumerate(core_hosts(cluster)[1:], start=1):
+        launch = Builder.before(cluster).clone(first)
+        launch.attributes["device"] = host
+        for op in launch.walk():
+            if op.name == ORDINAL:
+                op.attributes["logical_core"] = core
+            elif "_xla_has_host_transfer" in op.attributes and "device_ordinal" in op.attributes:
+                op.attributes["device_ordinal"] = core
+        launches.append(launch)
+    return launches
+
+
+def _run_in_parallel(cluster: Operation, launch: Operation, others: list[Operation]) -> None:
+    """The results that the host computes come first, and from its launch."""
+    sources: dict[Operation, dict[Value, Value]] = {launch: {}, cluster: {}}
+    for result, value in zip(cluster.results, cluster.body.terminator.operands, strict=True):
+        sources[launch if value.block is launch.body else cluster][result] = value
+    for op, returned in sources.items():
+        op.body.terminator.set_operands(returned.values())
+        op.set_results(returned)
+    results = [*launch.results, *cluster.results]
+    uses = [result.uses for result in results]
+    b = Builder.after(cluster)
+    sides = (launch, *others, cluster)
+    parallel = tf_device.build_parallel_execute(
+        b, [tf_device.returning([op], op.results, cluster.location) for op in sides]
+    )
+    for result, its_uses in zip(parallel.results, uses, strict=True):
+        for user, number in its_uses:
+            user.set_operand(number, result)
