@@ -21,7 +21,7 @@ from tfbridge.runtime.host.cells import dereferenced
 
 Token = Array | None
 """None is dead."""
-Island = Callable[[list[Any], Sequence[Array]], list[Array]]
+Island = Callable[[list[Any], Sequence[Array]], Sequence[Array]]
 
 _DONE = np.array(True)
 """A live token on a control edge."""

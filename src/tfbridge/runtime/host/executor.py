@@ -6,6 +6,7 @@ A call has a list of registers, one for each value. A step is a closure that rea
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,21 @@ from tfbridge.dialects import func, tf, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.errors import Error
-from tfbridge.ir import Array, Block, Operation, Value, is_effect_free
+from tfbridge.ir import Array, Block, Operation, Value
 from tfbridge.legalize.host_ops import is_handle, is_reference
 from tfbridge.legalize.placement import inputs_of
+from tfbridge.passes.state.variables.accesses import HANDLE
 from tfbridge.runtime.host.cells import dereferenced
 from tfbridge.runtime.host.context import HostContext
 from tfbridge.runtime.host.dataflow import Dataflow
+from tfbridge.runtime.host.shortcuts import shortcut_for
 from tfbridge.runtime.host.single_ops import NUMPY_FAULTS, as_tensors, runner_for
 
 Registers = list[Any]
 Step = Callable[[Registers], None]
-Reader = Callable[[Registers], list[Array]]
-Body = Callable[[Registers, Sequence[Array]], list[Array]]
-Routine = Callable[[Sequence[Array]], list[Array]]
+Reader = Callable[[Registers], Sequence[Array]]
+Body = Callable[[Registers, Sequence[Array]], Sequence[Array]]
+Routine = Callable[[Sequence[Array]], Sequence[Array]]
 
 STRUCTURE = frozenset(
     {*calls.CALLS, calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION}
@@ -52,7 +55,7 @@ class Executor:
                 "calls functions too deeply; does a recursion never end?"
             ) from None
 
-    def call(self, function: Operation, arguments: Sequence[Array]) -> list[Array]:
+    def call(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
         if (routine := self._routines.get(function)) is None:
             routine = self._routines[function] = _Planner(self).routine(function)
         return routine(arguments)
@@ -86,7 +89,7 @@ class _Planner:
         end = block.terminator
         read = self._reader(end.operands, _are_references(receivers))
 
-        def run(registers: Registers, arguments: Sequence[Array]) -> list[Array]:
+        def run(registers: Registers, arguments: Sequence[Array]) -> Sequence[Array]:
             for slot, argument in zip(parameters, arguments, strict=True):
                 registers[slot] = argument
             try:
@@ -120,7 +123,9 @@ class _Planner:
         wanted = dict(enumerate(as_reference))
         reads = [is_reference(v.type) and not wanted.get(n) for n, v in enumerate(values)]
         if not any(reads):
-            return lambda registers: [registers[slot] for slot in slots]
+            if len(slots) > 1:
+                return itemgetter(*slots)
+            return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
         return lambda registers: [
             dereferenced(registers[slot]) if read else registers[slot]
             for slot, read in zip(slots, reads, strict=True)
@@ -137,7 +142,8 @@ class _Planner:
             return self._storing(op, self._structure(op))
         step = self._kernel_step(op)
         is_known = all(self._initial[self.slot(each)] is not None for each in op.operands)
-        if is_known and op.spec.pure and is_effect_free(op) and not any(map(is_handle, op.results)):
+        is_value = op.spec.pure and not any(map(is_handle, op.results))
+        if is_known and (is_value or op.name == HANDLE):
             try:
                 step(self._initial)
             except (Invalid, Error, NotImplementedError, MemoryError, *NUMPY_FAULTS):
@@ -160,7 +166,7 @@ class _Planner:
         dtypes = [np.dtype(object) if is_reference(t) else t.dtype for t in op.result_types]
         if len(dtypes) != 1:
             return self._storing(op, lambda registers: as_tensors(run(*read(registers)), dtypes))
-        slot, dtype = self.slot(op.result), dtypes[0]
+        slot, dtype, asarray = self.slot(op.result), dtypes[0], np.asarray
 
         def step(registers: Registers) -> None:
             result = run(*read(registers))
@@ -168,7 +174,17 @@ class _Planner:
                 (result,) = as_tensors(result, dtypes)
             registers[slot] = result
 
-        return step
+        known = [self._initial[self.slot(each)] for each in op.operands]
+        if (shortcut := shortcut_for(op, known)) is None:
+            return step
+
+        def quick_step(registers: Registers) -> None:
+            try:
+                registers[slot] = asarray(shortcut(*read(registers)), dtype)
+            except NUMPY_FAULTS:
+                step(registers)
+
+        return quick_step
 
     def _structure(self, op: Operation) -> Reader:
         if op.name == tf_executor.GRAPH:
@@ -197,7 +213,7 @@ class _Planner:
         condition = self.body(test, [test.terminator.operands[0], *work.arguments])
         body = self.body(work, work.arguments)
 
-        def run(registers: Registers) -> list[Array]:
+        def run(registers: Registers) -> Sequence[Array]:
             values = start(registers)
             while True:
                 goes_on, *forwarded = condition(registers, values)

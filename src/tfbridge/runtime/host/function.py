@@ -63,7 +63,7 @@ class _Cluster:
         self._seen: set[Hashable] = set()
         self._can_pad: dict[Hashable, bool] = {}
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Array]) -> Sequence[Array]:
         shapes = tuple([array.shape for array in arrays])
         if shapes not in self._seen:
             if len(self._seen) >= _EXACT_SHAPES and (results := self._run_padded(arrays)):
