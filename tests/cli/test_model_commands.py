@@ -149,3 +149,9 @@ def test_the_example_runs_with_jax_alone(command, tmp_path):
     ]
     done = subprocess.run([sys.executable, *script], capture_output=True, text=True, check=True)
     assert "[0 1 2 0 1 2]" in done.stdout
+
+
+def test_bench_reports_start_latency_and_kernels(command):
+    status, out, _ = command("bench", EXAMPLE / "model", "--shape", "2,20,20,1", "--seconds", "0")
+    assert status == 0 and "input image: [2, 20, 20, 1]" in out
+    assert all(word in out for word in ("compiling with XLA", "over 5 calls", "p99", "fusion"))

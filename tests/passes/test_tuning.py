@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import tfbridge
 from support.graph_defs import Graph
 from support.mlir import op_names
 from support.ops import run_op
+
+import tfbridge
 from tfbridge.runtime.compiler import specialize
+from tfbridge.runtime.xla_options import compiler_options
 
 RNG = np.random.default_rng(0)
 
@@ -139,3 +140,29 @@ def test_an_index_that_is_an_input_needs_no_program_of_its_own(tmp_path, ellipsi
     assert not any(argument.is_static for argument in column._function.interface.arguments)
     with pytest.raises(tfbridge.Error, match="index 3"):
         column(x, 3)
+
+
+def test_products_of_one_input_become_one(tmp_path):
+    g, x, weights = Graph(), normal(3, 4), [normal(4, 2), normal(4, 5), normal(4, 1)]
+    given = g.placeholder("x")
+    parts = [g.op("Tanh", g.op("MatMul", given, weight(g, each))) for each in weights]
+    got, ops = run(g, g.op("ConcatV2", parts[::-1], g.constant(1)), x, tmp_path)
+    np.testing.assert_allclose(got, np.tanh(x @ np.hstack(weights[::-1])), atol=1e-5)
+    assert ops.count("dot_general") == 1
+
+
+def test_transposed_weights_are_stored_so(tmp_path):
+    g, x, w = Graph(), normal(3, 4), normal(5, 4)
+    y = g.op("MatMul", g.placeholder("x"), weight(g, w), transpose_b=True)
+    g.signature({"x": "x:0"}, {"y": y})
+    signature = tfbridge.load(g.save(tmp_path)).signatures["serving_default"]
+    np.testing.assert_allclose(signature(x=x)["y"], x @ w.T, atol=1e-5)
+    function = signature._function
+    tuned, plain = (
+        specialize(
+            function.flattened, function.bindings([x]), function.context.options, platform
+        ).module
+        for platform in ("cpu", "")
+    )
+    assert next(tuned.walk("stablehlo.dot_general")).operands[1].type.shape == (4, 5)
+    assert compiler_options(tuned, "cpu") and not compiler_options(plain, "cpu")

@@ -2,9 +2,9 @@ import os
 
 import numpy as np
 import pytest
+from support.graph_defs import Graph, linear_model
 
 import tfbridge
-from support.graph_defs import Graph, linear_model
 from tfbridge.runtime.cache import DiskCache, Entry
 from tfbridge.runtime.progress import PROGRESS
 
@@ -14,7 +14,7 @@ def call(path, x=((1, 1),), **options):
     stages = []
     with PROGRESS.provided(stages.append):
         y = tfbridge.load(path, **options).signatures["serving_default"](x=x)["y"]
-    return y.tolist(), bool(stages)
+    return y.tolist(), not {"starting XLA", "preparing weights"}.issuperset(stages)
 
 
 @pytest.fixture

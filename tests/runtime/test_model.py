@@ -5,10 +5,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from support.graph_defs import Graph, linear_model
 
 import tfbridge
-from support.graph_defs import Graph, linear_model
 from tfbridge.legalize import kernel_registry
+from tfbridge.runtime.progress import PROGRESS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 
@@ -229,3 +230,24 @@ def test_a_carried_module_takes_its_symbols_from_the_operands(tmp_path):
         np.testing.assert_allclose(function(x)[0], np.sin(x).reshape(2, -1), rtol=1e-6)
     with pytest.raises(tfbridge.Error, match="does not accept the shapes"):
         function(np.ones(3, "f"))
+
+
+def test_warming_up_compiles_and_changes_nothing(tally):
+    model, stages = tfbridge.load(tally), []
+    add = model.signatures["serving_default"]
+    add.warm_up(i=(2,))
+    assert model.variables["total"] == 0
+    with PROGRESS.provided(stages.append):
+        assert add(i=[0, 1])["total"] == 11
+    assert stages == []
+
+
+def test_a_loop_may_decide_a_shape_without_the_host(tmp_path):
+    g = Graph()
+    small, double = g.function("small", n=np.int32), g.function("double", n=np.int32)
+    small.returns(small.op("Less", "n", small.constant(5)))
+    double.returns(double.op("AddV2", "n", "n"))
+    end = g.op("StatelessWhile", [g.placeholder("n", np.int32, ())], cond=small, body=double)
+    g.op("Range", g.constant(0), end, g.constant(1), name="y")
+    count = tfbridge.load(g.write(tmp_path / "g.pb"), host_fallback=False).prune("n", "y")
+    assert [count(n)[0].tolist() for n in (3, 1)] == [list(range(6)), list(range(8))]

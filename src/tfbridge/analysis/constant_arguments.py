@@ -40,13 +40,18 @@ _COMPARISONS = ("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual", "tf.
 
 def constant_arguments(function: Operation, constant_operands: ConstantOperands) -> set[int]:
     """For a function whose calls are inlined and whose control flow has regions."""
+    needed = constant_values(function, constant_operands)
+    return {argument.index for argument in function.body.arguments if argument in needed}
+
+
+def constant_values(function: Operation, constant_operands: ConstantOperands) -> set[Value]:
     pending = [value for op in function.walk() for value in _demands(op, constant_operands)]
     needed: set[Value] = set()
     while pending:
         if (value := pending.pop()) not in needed:
             needed.add(value)
             pending += _sources(value)
-    return {argument.index for argument in function.body.arguments if argument in needed}
+    return needed
 
 
 def _demands(op: Operation, constant_operands: ConstantOperands) -> Iterator[Value]:

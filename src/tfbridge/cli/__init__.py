@@ -12,6 +12,7 @@ COMMANDS = {
     "inspect": "show a model's signatures, variables and ops",
     "run": "run a model on arrays from files",
     "compile": "export a model as StableHLO",
+    "bench": "time a model, and show where the time goes",
     "opt": "run passes on MLIR, as tf-opt does",
     "translate": "convert between TensorFlow's formats and MLIR, as tf-mlir-translate does",
 }

@@ -46,7 +46,12 @@ def specialize() -> list[str]:
 @pipeline("tfbridge-tune")
 def tune(*, platform: str = "") -> list[str]:
     """Chooses the forms that run fastest on `platform`, and sets the work on weights aside."""
-    cpu_forms = ["tfbridge-depthwise-to-shifts", "tfbridge-pointwise-to-dot"]
+    cpu_forms = [
+        "tfbridge-merge-products",
+        "tfbridge-pack-weights",
+        "tfbridge-depthwise-to-shifts",
+        "tfbridge-pointwise-to-dot",
+    ]
     return [
         "tfbridge-fold-batch-norm",
         *(cpu_forms if platform == "cpu" else []),

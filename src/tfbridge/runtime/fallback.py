@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +16,7 @@ from tfbridge.runtime.function import Context, Function
 if TYPE_CHECKING:
     from tfbridge.runtime.host.function import HostFunction
     from tfbridge.runtime.program import Program
+    from tfbridge.runtime.staging import Staged
 
 # So many values of the inputs that decide shapes get a program each. Others go to the host.
 _MOST_VALUES = 32
@@ -46,7 +48,7 @@ class FallingBack(Function):
         """Partitioning a cluster again is of use only if that opens its control flow."""
         super().__init__(context, identity, import_module)
         self._is_cluster = is_cluster
-        self._always: HostFunction | None = None
+        self._always: Callable[[Sequence[Array]], list[Array]] | None = None
         self._on_host: dict[bool, HostFunction] = {}
         self._refused: set[Hashable] = set()
         self._values: set[Hashable] = set()
@@ -62,7 +64,13 @@ class FallingBack(Function):
             if not self._is_limit_of_xla(str(fault)):
                 raise
             open_control_flow = True  # A program that fails leaves the variables as they were.
-        return self._hosted(open_control_flow)(arrays)
+        return (self._always or self._hosted(open_control_flow))(arrays)
+
+    def warm_up(self, arrays: Sequence[Array]) -> None:
+        """What follows a host op has no shapes until that has run, so it waits for a call."""
+        with contextlib.suppress(_Diverted):
+            if not self._always:
+                super().warm_up(arrays)
 
     @property
     def has_host_ops(self) -> bool:
@@ -91,9 +99,8 @@ class FallingBack(Function):
             try:
                 return super()._program(arrays, shapes)
             except CompileError as fault:
-                from tfbridge.runtime.host.splitting import refusal_of_host_ops
-
-                raise refusal_of_host_ops(self.import_module) or fault from None
+                self._always = self._in_stages(fault)
+                raise _Diverted(False) from None
         outlook = self._outlook
         if outlook.has_host_ops:
             self._always = self._hosted(self._is_cluster)
@@ -111,6 +118,17 @@ class FallingBack(Function):
             self._refused.clear()
         self._refused.add(shapes)
         raise _Diverted(True)
+
+    def _in_stages(self, fault: CompileError) -> Staged:
+        """The last resort of a function that must do without the host."""
+        from tfbridge.runtime.compiler import main_of
+        from tfbridge.runtime.host.splitting import refusal_of_host_ops
+        from tfbridge.runtime.staging import Staged, deciding_results
+
+        refusal = refusal_of_host_ops(self.import_module)
+        if refusal or not deciding_results(main_of(self.flattened.module)):
+            raise refusal or fault from None
+        return Staged(self)
 
     def _shapes_follow_data(self, arrays: Sequence[Array]) -> bool:
         """Whether compiling for the values that decide shapes would never come to an end."""

@@ -89,6 +89,18 @@ class Function:
         except RuntimeError as fault:
             raise _run_failure(fault) from fault
 
+    def warm_up(self, arrays: Sequence[Array]) -> None:
+        """Gets the program for these arrays, and its weights, ready. It runs nothing."""
+        with self._store.lock:
+            shapes = self._store.layout_version, *[array.shape for array in arrays]
+            self._program(arrays, shapes).load_weights()
+
+    def variant(self, label: str, flattened: Flattened) -> Function:
+        """A function made from this one's flattened form, the same one for the same label."""
+        made = Function(self.context, (self._identity, label), self.import_module)
+        made.flattened = flattened
+        return made
+
     @cached_property
     def flattened(self) -> Flattened:
         from tfbridge.runtime.compiler import flatten
@@ -145,6 +157,7 @@ class Function:
         return program
 
     def _build(self, bindings: Sequence[Binding]) -> Program:
+        announce("starting XLA")
         from tfbridge.runtime import xla
         from tfbridge.runtime.program import Program
 

@@ -1,5 +1,7 @@
 """Taking the values that users pass, where the intent is evident."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,22 @@ def spell_dtype(dtype: np.dtype[Any]) -> str:
 def spell_type(type: Type) -> str:
     """As a NumPy user would read it: `float32[?, 16]`."""
     return spell_dtype(type.dtype) + spell_shape(type.shape)
+
+
+def parse_shape(text: str) -> list[int]:
+    """`1,224,224,3`, or the same with brackets, spaces or `x`."""
+    sizes = [size for size in re.split(r"[\s,x]+", text.strip("[]()")) if size]
+    if not all(size.isdecimal() for size in sizes):
+        raise Error(f"a shape is a list of sizes, such as 1,224,224,3, not '{text}'")
+    return list(map(int, sizes))
+
+
+def blank(shape: Sequence[int], type: Type) -> Array:
+    """Zeros, or empty strings."""
+    try:
+        return np.full(shape, b"" if type.dtype == object else 0, type.dtype)
+    except (TypeError, ValueError, MemoryError):
+        raise Error(f"there can be no array of the shape {shape}") from None
 
 
 def as_tensor(value: Any, type: Type, what: str) -> Array:

@@ -16,7 +16,7 @@ from tfbridge.ir import Array, TensorType
 from tfbridge.runtime.cache import DiskCache
 from tfbridge.runtime.fallback import FallingBack
 from tfbridge.runtime.function import Context, Function
-from tfbridge.runtime.inputs import as_tensor, spell_type
+from tfbridge.runtime.inputs import as_tensor, blank, spell_type
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.sources import (
     Source,
@@ -190,6 +190,19 @@ class Signature:
             arrays = self._completed(positional, arrays)
         outputs = self._call(*[arrays[name] for name in inputs])
         return dict(zip(self._stored.outputs, outputs, strict=True))
+
+    def warm_up(self, /, **shapes: tuple[int, ...] | Array) -> None:
+        """Compiles for inputs of these shapes and loads the weights, but changes no variable.
+
+        An input whose value decides a shape is given as an array, and not as a tuple.
+        """
+        given = self._completed((), shapes)
+        arrays = [
+            blank(given[name], type) if isinstance(given[name], tuple) else given[name]
+            for name, type in self.inputs.items()
+        ]
+        named = zip(arrays, self.inputs.items(), strict=True)
+        self._function.warm_up([as_tensor(a, t, f"the input '{name}'") for a, (name, t) in named])
 
     def _completed(self, positional: Sequence[Any], arrays: dict[str, Any]) -> dict[str, Any]:
         inputs = self._stored.inputs

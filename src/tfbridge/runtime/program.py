@@ -12,6 +12,7 @@ from tfbridge.errors import Error
 from tfbridge.ir import Array
 from tfbridge.legalize.passes.checks_to_status import decode_status
 from tfbridge.runtime.plans import Plan
+from tfbridge.runtime.progress import announce
 from tfbridge.runtime.weights import Preparation, Weights
 from tfbridge.runtime.xla import Device, Executable
 
@@ -36,11 +37,17 @@ class Program:
         self._resident: list[jax.Array] = []
         self._resident_version = -1
 
+    def load_weights(self) -> None:
+        """Needs the store's lock."""
+        if self._resident_version < 0:
+            announce("preparing weights")
+        self._resident, self._resident_version = self._gather(), self._store.version
+
     def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
         """Starts the work, and hands the variables their new values. Needs the store's lock."""
         store = self._store
         if self._resident_version != store.version:
-            self._resident, self._resident_version = self._gather(), store.version
+            self.load_weights()
         with jax.enable_x64(True):
             results = list(self._executable(*[arrays[n] for n in self._inputs], *self._resident))
         if self._updates:

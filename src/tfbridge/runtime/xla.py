@@ -19,6 +19,7 @@ from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation, lookup_symbol
 from tfbridge.legalize.module_call import call_module
 from tfbridge.runtime.cache import processor_features
+from tfbridge.runtime.xla_options import compiler_options
 
 Device = Any
 Executable = Callable[..., Sequence[jax.Array]]
@@ -68,7 +69,7 @@ def compile_module(module: Operation, donated: Sequence[int], device: Device) ->
     staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=sharding)
     with jax.enable_x64(True), xla_faults("compiling"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")
-        return staged.lower(*specs).compile()
+        return staged.lower(*specs).compile(compiler_options(module, device.platform))
 
 
 def _load_lapack() -> None:
