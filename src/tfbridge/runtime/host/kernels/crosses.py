@@ -99,7 +99,7 @@ def _bucketed(parts: list[Array], num_buckets: int) -> Array:
 def _cross(
     columns: list[_Column], out_type: DType, num_buckets: int, hash_key: int
 ) -> tuple[Array, Array]:
-    if out_type == object:
+    if out_type.hasobject:
         return _joined(columns, _SEPARATOR)
     parts, counts = _crossed(columns, _as_bits)
     return _bucketed([np.array([hash_key % (1 << 64)], np.uint64), *parts], num_buckets), counts

@@ -70,7 +70,7 @@ def bounded(*shape: int) -> tuple[int, ...]:
 def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
     """The zero of strings is the empty one."""
     sizes = bounded(*shape)
-    return np.full(sizes, b"", object) if np.dtype(dtype) == object else np.zeros(sizes, dtype)
+    return np.full(sizes, b"", object) if np.dtype(dtype).hasobject else np.zeros(sizes, dtype)
 
 
 def items(array: Array) -> list[Any]:

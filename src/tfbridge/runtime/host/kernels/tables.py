@@ -282,7 +282,7 @@ def _column(lines: list[bytes], index: int, delimiter: bytes, offset: int, dtype
             if index >= len(record):
                 raise Invalid(f"needs {index + 1} columns, but line {number} has {len(record)}")
         lines = [record[index] for record in records]
-    return object_array(lines) if dtype == object else read_numbers(lines, dtype)
+    return object_array(lines) if dtype.hasobject else read_numbers(lines, dtype)
 
 
 @host_kernel("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
