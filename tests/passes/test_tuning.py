@@ -166,3 +166,11 @@ def test_transposed_weights_are_stored_so(tmp_path):
     )
     assert next(tuned.walk("stablehlo.dot_general")).operands[1].type.shape == (4, 5)
     assert compiler_options(tuned, "cpu") and not compiler_options(plain, "cpu")
+
+
+def test_a_tied_embedding_is_used_as_it_lies(tmp_path):
+    g, x, table = Graph(), normal(2, 3, 64), normal(1, 1 << 14, 64)
+    y = g.op("BatchMatMulV2", g.placeholder("x"), weight(g, table), adj_y=True)
+    got, ops = run(g, y, x, tmp_path)
+    np.testing.assert_allclose(got, x @ table[0].T, atol=1e-4)
+    assert ops.count("optimization_barrier") == 2

@@ -47,6 +47,9 @@ def specialize() -> list[str]:
 def tune(*, platform: str = "") -> list[str]:
     """Chooses the forms that run fastest on `platform`, and sets the work on weights aside."""
     cpu_forms = [
+        "tfbridge-flatten-products",
+        "tfbridge-cancel-layout-changes",
+        "cse",
         "tfbridge-merge-products",
         "tfbridge-pack-weights",
         "tfbridge-depthwise-to-shifts",

@@ -24,6 +24,11 @@ def identity_n(b: HloBuilder, values: list[Value]) -> list[Value]:
     return values
 
 
+@lowering("XlaOptimizationBarrier")
+def barrier(b: HloBuilder, values: list[Value]) -> Sequence[Value]:
+    return b.create("stablehlo.optimization_barrier", values, [v.type for v in values]).results
+
+
 @lowering("Shape")
 def shape_of(b: HloBuilder, x: Value, *, out_type: np.dtype[Any]) -> Value:
     return b.constant(x.type.dims, TensorType((len(x.type.dims),), numeric_type(out_type)))
