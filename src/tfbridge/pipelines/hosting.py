@@ -30,6 +30,7 @@ def split_for_host(
         "tfbridge-forward-identities",
         "tfbridge-seed-random-ops",
         "tf-device-decompose-resource-ops{strict}",
+        "tfbridge-simplify-embedding-lookup",
         "symbol-dce",
         "cse",
         f"tfbridge-partition{{open-control-flow={open_control_flow}}}",
