@@ -64,8 +64,8 @@ def test_compile_suggests_a_cut_that_works(command, model, tmp_path):
 
 
 def test_a_cut_must_be_closed(command, model):
-    outcome = command("run", model, "--inputs", "Const:0", "--outputs", "double:0")
-    assert outcome.status == 1
+    outcome = command("run", model, "--inputs", "spell:0", "--outputs", "double:0")
+    assert "also depend on the input 'text'" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -251,3 +251,13 @@ def test_a_loop_may_decide_a_shape_without_the_host(tmp_path):
     g.op("Range", g.constant(0), end, g.constant(1), name="y")
     count = tfbridge.load(g.write(tmp_path / "g.pb"), host_fallback=False).prune("n", "y")
     assert [count(n)[0].tolist() for n in (3, 1)] == [list(range(6)), list(range(8))]
+
+
+def test_a_keras_variable_takes_the_value_saved_for_its_copy(tmp_path):
+    g = Graph()
+    original = g.op("VarHandleOp", name="kernel", dtype="f", shape=(), shared_name="kernel")
+    value = g.op("ReadVariableOp", original, dtype="f", name="Variable/Initializer/ReadVariableOp")
+    g.variable("Variable", np.float32(3))
+    g.checkpoint["_CHECKPOINTABLE_OBJECT_GRAPH"] = np.array(b"", object)
+    model = tfbridge.load(g.save(tmp_path))
+    assert model.prune([], [value])() == [3] and list(model.variables) == ["kernel"]

@@ -105,7 +105,21 @@ class VariableStore:
         if self._prefix is None:
             return Restored()
         with paused_collection():
-            return follow_restore(self._session, self._restore_op)
+            restored = follow_restore(self._session, self._restore_op)
+        for node in list(restored.variables):
+            original = self._copied_variable(node)
+            if original is not None and original not in restored.variables:
+                restored.variables[original] = restored.variables.pop(node)
+        return restored
+
+    def _copied_variable(self, node: str) -> str | None:
+        """`tf.saved_model.save` saves a copy of each Keras 3 variable, and uses the original."""
+        nodes = self._session.nodes.protos
+        read = nodes.get(f"{node}/Initializer/ReadVariableOp")
+        source = nodes.get(read.input[0].removesuffix(":0")) if read and read.input else None
+        if source is None or source.op != "VarHandleOp" or not self.has_checkpoint:
+            return None
+        return str(source.name) if OBJECT_GRAPH_KEY in self.checkpoint else None
 
     @cached_property
     def variables(self) -> dict[str, StoredVariable]:

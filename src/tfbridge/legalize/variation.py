@@ -48,7 +48,7 @@ class Variation:
     def _is_fixed(self, op: Operation) -> bool:
         if op.spec.constant or op.name == HANDLE:
             return True
-        if op.regions or is_container_op(op) or host_reason(op):
+        if op.spec.dialect != "tf" or op.regions or is_container_op(op) or host_reason(op):
             return False
         if op.name == READ:
             handle = op.operands[0].op

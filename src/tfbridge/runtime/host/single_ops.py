@@ -50,7 +50,7 @@ def runner_for(op: Operation, context: HostContext) -> Runner:
     except Invalid as fault:
         if not _has_numeric_kernel(op):
             return partial(_fail, str(fault))
-    return _Compiled(op)
+    return _Compiled(op) if find_kernel(op.name) else partial(_fail, "cannot run on the host")
 
 
 def _fail(message: str, *operands: Array) -> None:
