@@ -14,7 +14,7 @@ def call(path, x=((1, 1),), **options):
     stages = []
     with PROGRESS.provided(stages.append):
         y = tfbridge.load(path, **options).signatures["serving_default"](x=x)["y"]
-    return y.tolist(), not {"starting XLA", "preparing weights"}.issuperset(stages)
+    return y.tolist(), stages != ["loading XLA and weights"]
 
 
 @pytest.fixture

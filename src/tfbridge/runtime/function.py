@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import numpy as np
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
+from tfbridge.ir.pass_manager import paused_collection
 from tfbridge.ir.types import dtype_named
 from tfbridge.legalize.kernel_registry import user_kernels
 from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
@@ -20,7 +22,7 @@ from tfbridge.runtime.options import Options
 from tfbridge.runtime.plans import Argument, Interface, Plan
 from tfbridge.runtime.progress import announce
 from tfbridge.runtime.variables import INITIALIZED, uninitialized
-from tfbridge.runtime.weights import Weights
+from tfbridge.runtime.weights import Preparation, Weights
 
 if TYPE_CHECKING:
     from tfbridge.runtime.compiler import Flattened
@@ -145,7 +147,8 @@ class Function:
     def _program(self, arrays: Sequence[Array], shapes: Hashable) -> Program:
         bindings = tuple(self.bindings(arrays))
         if (program := self._programs.get(bindings)) is None:
-            program = self._programs[bindings] = self._build(bindings)
+            with paused_collection():
+                program = self._programs[bindings] = self._build(bindings)
             if len(self._programs) > _PROGRAMS_KEPT:
                 self._programs.popitem(last=False)
                 self._shortcuts.clear()
@@ -157,7 +160,7 @@ class Function:
         return program
 
     def _build(self, bindings: Sequence[Binding]) -> Program:
-        announce("starting XLA")
+        announce("loading XLA and weights")
         from tfbridge.runtime import xla
         from tfbridge.runtime.program import Program
 
@@ -182,7 +185,7 @@ class Function:
                     for name, (dtype, dims), data in rows
                 }
             )
-        executable = xla.deserialize(entry.blobs[0], self.context.device)
+        executable = self._with_weights(plan, partial(xla.deserialize, entry.blobs[0]))
         return None if executable is None else (plan, executable)
 
     def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
@@ -194,15 +197,23 @@ class Function:
         module, plan, constants = specialize(self.flattened, bindings, options, options.device)
         announce("compiling with XLA")
         donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
-        executable = xla.compile_module(module, donated, context.device)
+        context.weights.add_constants(constants)
+        executable = self._with_weights(plan, partial(xla.compile_module, module, donated))
         if constants and self._stored(digest(plan.constants)) is None:
             arrays = [constants[name] for name in plan.constants]
             layout = [(array.dtype.name, array.shape) for array in arrays]
             self._keep(digest(plan.constants), Entry(layout, [each.tobytes() for each in arrays]))
-        context.weights.add_constants(constants)
         if data := xla.serialize(executable):
             self._keep(key, Entry(plan, [data]))
         return plan, executable
+
+    def _with_weights(self, plan: Plan, make_executable: Callable[[Device], Any]) -> Any:
+        """Gets the weights ready while XLA works, as it does so without Python's lock."""
+        device = self.context.device
+        with ThreadPoolExecutor(1) as pool:
+            executable = pool.submit(make_executable, device)
+            self.context.weights.resident(plan.arguments, Preparation(plan.preparation), device)
+            return executable.result()
 
     # A user's kernel may depend on anything in the process, which no key could cover.
 

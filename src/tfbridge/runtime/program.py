@@ -12,7 +12,6 @@ from tfbridge.errors import Error
 from tfbridge.ir import Array
 from tfbridge.legalize.passes.checks_to_status import decode_status
 from tfbridge.runtime.plans import Plan
-from tfbridge.runtime.progress import announce
 from tfbridge.runtime.weights import Preparation, Weights
 from tfbridge.runtime.xla import Device, Executable
 
@@ -39,9 +38,9 @@ class Program:
 
     def load_weights(self) -> None:
         """Needs the store's lock."""
-        if self._resident_version < 0:
-            announce("preparing weights")
-        self._resident, self._resident_version = self._gather(), self._store.version
+        arguments = self._plan.arguments
+        self._resident = self._weights.resident(arguments, self._preparation, self._device)
+        self._resident_version = self._store.version
 
     def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
         """Starts the work, and hands the variables their new values. Needs the store's lock."""
@@ -68,12 +67,3 @@ class Program:
         if self._plan.checks and (failure := decode_status(int(outputs.pop()), self._plan.checks)):
             raise Error(f"{failure.where}: error: {failure.message}".removeprefix(": "))
         return outputs
-
-    def _gather(self) -> list[jax.Array]:
-        return [
-            self._weights.derived(each.name, self._preparation, self._device)
-            if each.kind == "derived"
-            else self._weights.on_device(each.name, self._device)
-            for each in self._plan.arguments
-            if each.kind != "input"
-        ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.ir import Array, Operation, Parser, Value
 from tfbridge.passes.specialize.split_preparation import DERIVED
+from tfbridge.runtime.plans import Argument
 from tfbridge.runtime.variables import HIDDEN, Store, uninitialized
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 CONSTANT = f"{HIDDEN}constant/"
 """Followed by a digest: a weight that a frozen graph holds as a constant."""
+_LARGEST_SHARED = 1 << 17
 
 
 class Preparation:
@@ -56,17 +59,29 @@ class Preparation:
     def inputs(self, key: str) -> list[str]:
         return list(self._steps(key)[0].values())
 
-    def compute(self, key: str, weights: Weights) -> Array:
+    def compute(
+        self, key: str, weights: Weights, shared: dict[Value, Array] | None = None
+    ) -> Array:
+        """`shared` gains the small values, for other results to reuse while no weight changes."""
         names, ops = self._steps(key)
-        values = {value: weights.on_host(name) for value, name in names.items()}
-        for op in ops:
+        shared = {} if shared is None else shared
+        values = ChainMap[Value, Array]({}, shared)
+
+        def keep(value: Value, array: Array) -> None:
+            (shared if array.nbytes <= _LARGEST_SHARED else values)[value] = array
+
+        for value, name in names.items():
+            if value not in shared:
+                keep(value, weights.on_host(name))
+        for op in (each for each in ops if not all(r in shared for r in each.results)):
             if (constant := tf.constant_array(op.results[0])) is not None:
                 results: list[Array] | None = [constant]
             else:
                 results = evaluate_with_numpy(op, [values[each] for each in op.operands])
             if results is None:
                 raise op.error(f"cannot work on the weights {', '.join(names.values())}")
-            values.update(zip(op.results, results, strict=True))
+            for value, array in zip(op.results, results, strict=True):
+                keep(value, array)
         return values[self._results[key]]
 
 
@@ -100,13 +115,28 @@ class Weights:
             self._resident[name] = to_device(self._constants[name], device)
         return self._resident[name]
 
-    def derived(self, key: str, preparation: Preparation, device: Device) -> jax.Array:
+    def resident(
+        self, arguments: Iterable[Argument], preparation: Preparation, device: Device
+    ) -> list[jax.Array]:
+        """The value of each argument but the inputs."""
+        shared: dict[Value, Array] = {}
+        return [
+            self._derived(each.name, preparation, device, shared)
+            if each.kind == "derived"
+            else self.on_device(each.name, device)
+            for each in arguments
+            if each.kind != "input"
+        ]
+
+    def _derived(
+        self, key: str, preparation: Preparation, device: Device, shared: dict[Value, Array]
+    ) -> jax.Array:
         """Worked out again if any variable that it comes from has been written since."""
         from tfbridge.runtime.xla import to_device
 
         versions = self._derived_from.get(key)
         if versions is None or any(self.store.written_at(n) != v for n, v in versions.items()):
-            self._resident[key] = to_device(preparation.compute(key, self), device)
+            self._resident[key] = to_device(preparation.compute(key, self, shared), device)
             self._derived_from[key] = {n: self.store.written_at(n) for n in preparation.inputs(key)}
             for name in self._derived_from[key]:
                 self.store.release(name)

@@ -107,5 +107,7 @@ def to_device(array: Array, device: Device) -> jax.Array:
         copy[...] = array
         array = copy
     with jax.enable_x64(True), xla_faults("copying weights"):
-        placed: jax.Array = jax.device_put(array, device).block_until_ready()
+        placed: jax.Array = jax.device_put(array, device)
+        if device.platform != "cpu":
+            placed.block_until_ready()
     return placed
