@@ -1,5 +1,6 @@
 """Writes the pages that list ops and passes, from the registries."""
 
+import sys
 import textwrap
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tfbridge.ir.passes import all_passes
 from tfbridge.legalize.kernel_registry import built_in_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
+from tfbridge.runtime.host.registry import host_kernels
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "`make docs` writes this page from the registries."
@@ -27,6 +29,9 @@ def ops_page():
         f"# Ops\n\n{len(native | kernels)} op types lower to StableHLO. {NOTICE}\n",
         listing("Native", "A pattern writes StableHLO directly.", native),
         listing("By kernel only", "A JAX function is traced.", kernels - native),
+        "Passes rewrite the ops on variables, lists, TensorArrays and stacks, the optimizers'\n"
+        "updates, stateful random ops and TF1 control flow into those above.\n",
+        listing("On the host", "These have a NumPy kernel: [host.md](host.md).", host_kernels()),
     ]
     return "\n".join(sections)
 
@@ -49,5 +54,6 @@ def passes_page():
 PAGES = {"ops.md": ops_page, "passes.md": passes_page}
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else DOCS
     for name, page in PAGES.items():
-        (DOCS / name).write_text(page(), encoding="utf-8")
+        (folder / name).write_text(page(), encoding="utf-8")

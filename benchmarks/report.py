@@ -1,0 +1,71 @@
+"""Turns the figures of several runs of speed.py into a table and a chart. It needs matplotlib.
+
+python benchmarks/report.py RUN.json... [--chart FILE.svg]
+
+Each ratio is taken within one run; the median over the runs is shown.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from statistics import geometric_mean, median
+
+LARGE = ("resnet50", "mobilenet_v2", "efficientnet_b0", "unet", "minilm", "distilgpt2")
+# A heading, the figure, our engine, and the peers of which the best counts.
+RATIOS = [
+    ("Latency / TensorFlow", "steady_ms", "tfbridge", ("tf", "tf-xla")),
+    ("Latency / OpenVINO", "steady_ms", "tfbridge", ("openvino",)),
+    ("First answer / TensorFlow", "first_s", "tfbridge", ("tf",)),
+    ("The same, cached", "first_s", "tfbridge-cached", ("tf",)),
+    ("Memory / TensorFlow, cached", "peak_mb", "tfbridge-cached", ("tf",)),
+]
+
+
+def ratio(runs, model, figure, engine, peers):
+    found = []
+    for rows in (run[model] for run in runs):
+        if theirs := [rows[peer][figure] for peer in peers if figure in rows.get(peer, {})]:
+            found.append(rows[engine][figure] / min(theirs))
+    return median(found) if found else None
+
+
+def table(runs):
+    columns = [{model: ratio(runs, model, *spec) for model in runs[0]} for _, *spec in RATIOS]
+    rows = [["Model", "Latency, ms", *(heading for heading, *_ in RATIOS)], ["---"] * 7]
+    for model in runs[0]:
+        latency = median(run[model]["tfbridge"]["steady_ms"] for run in runs)
+        cells = [f"{column[model]:.2f}" if column[model] else "" for column in columns]
+        rows.append([f"`{model}`", f"{latency:.3g}", *cells])
+    if all(column.get(model) for column in columns for model in LARGE):
+        means = [geometric_mean(column[model] for model in LARGE) for column in columns]
+        rows.append(["Geometric mean, six large models", "", *(f"{mean:.2f}" for mean in means)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw(runs, path):
+    import matplotlib as mpl
+    from matplotlib.figure import Figure
+
+    mpl.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tfbridge"})
+    figure = Figure(figsize=(7.5, 3.2), layout="constrained")
+    axes, models = figure.subplots(), [model for model in LARGE if model in runs[0]]
+    for offset, engine in ((-0.2, "tfbridge"), (0.2, "openvino")):
+        heights = [ratio(runs, model, "steady_ms", engine, ("tf", "tf-xla")) for model in models]
+        bars = axes.bar([n + offset for n in range(len(models))], heights, 0.4, label=engine)
+        axes.bar_label(bars, fmt="%.2f")
+    axes.axhline(1, color="grey", linestyle="--", label="TensorFlow, the better of plain and XLA")
+    axes.set(xticks=range(len(models)), xticklabels=models, ylabel="latency (lower is better)")
+    axes.set_ylim(0, 1.3)
+    axes.legend(ncols=3, frameon=False, loc="upper center")
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", type=Path)
+    parser.add_argument("--chart", type=Path)
+    options = parser.parse_args()
+    loaded = [json.loads(path.read_text()) for path in options.runs]
+    print(table(loaded))
+    if options.chart:
+        draw(loaded, options.chart)

@@ -1,0 +1,45 @@
+"""The compiler from Python: parse or import a module, run passes on it, and print it."""
+
+from collections.abc import Iterable, Sequence
+
+import tfbridge.pipelines  # noqa: F401
+from tfbridge import ir
+from tfbridge.files import PathLike
+from tfbridge.ir import Operation, to_text
+from tfbridge.legalize.services import kernel_services
+
+__all__ = ["import_model", "parse", "run_pipeline", "to_text"]
+
+
+def parse(text: str, *, allow_unregistered: bool = False) -> Operation:
+    """A verified module. `allow_unregistered` keeps the ops of unknown dialects."""
+    return ir.parse_module(text, allow_unregistered=allow_unregistered)
+
+
+def import_model(
+    path: PathLike,
+    signature: str | None = None,
+    *,
+    feeds: Sequence[str] = (),
+    fetches: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    tags: str | Iterable[str] | None = None,
+) -> Operation:
+    """A module whose `@main` is a signature, or else runs from `feeds` to `fetches` and `targets`.
+
+    With none of them, it is `serving_default`, or the whole of a graph that has no signatures.
+    """
+    from tfbridge.runtime.model import DEFAULT_SIGNATURE, load
+
+    model = load(path, tags=tags)
+    if fetches or targets:
+        return model.prune(feeds, fetches, targets)._function.import_module()
+    if signature is None and not model.signatures:
+        return model._cut(feeds or None, None)._function.import_module()
+    return model.signatures[signature or DEFAULT_SIGNATURE]._function.import_module()
+
+
+def run_pipeline(module: Operation, pipeline: str) -> None:
+    """Runs passes in place, and verifies after each. `pipeline` is as for `-pass-pipeline`."""
+    with kernel_services():
+        ir.run_pipeline(module, pipeline)
