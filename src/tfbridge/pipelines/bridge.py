@@ -18,9 +18,13 @@ _FORM_CLUSTERS = [
 ]
 _LIFT_VARIABLES = [
     # Launches keep the devices of ops from being lost while those are rewritten.
+    "tf-outside-compiled-to-host-launch",
     "tf-device-attribute-to-launch",
     "func.func(canonicalize)",
     "tf-device-decompose-resource-ops-in-cluster",
+    "tf-device-host-launch-to-outside-compiled",
+    "tf-tpu-host-computation-expansion",
+    "tf-tpu-update-embedding-enqueue-op-inputs",
     "tf-launch-to-device-attribute",
     "tf-functional-control-flow-to-regions",
     "inline",
@@ -30,6 +34,12 @@ _LIFT_VARIABLES = [
     "tf-tpu-cleanup-cluster-attributes",
     "tf-resource-op-lifting",
     "func.func(canonicalize,cse)",
+]
+_EXTRACT_HOST_OPS = [
+    "tf-merge-control-flow",
+    "tf-mark-ops-for-outside-compilation",
+    "tf-extract-head-tail-outside-compilation",
+    "tf-extract-outside-compilation",
 ]
 _OUTLINE_CLUSTERS = [
     "tf-device-constant-sinking",
@@ -54,6 +64,7 @@ def replicated_clustering_bridge_v2() -> list[str]:
         _UNIFY_ATTRIBUTES,
         *_FORM_CLUSTERS,
         *_LIFT_VARIABLES,
+        *_EXTRACT_HOST_OPS,
         *_OUTLINE_CLUSTERS,
     ]
 
@@ -75,3 +86,26 @@ def lower_cluster_to_runtime_ops() -> list[str]:
 def tpu_bridge() -> list[str]:
     """The whole TPU bridge."""
     return ["tf-replicated-clustering-bridge-v2", "tfrt-lower-cluster-to-runtime-ops-tpu"]
+
+
+@pipeline("tf-replicated-clustering-bridge-v1")
+def replicated_clustering_bridge_v1() -> list[str]:
+    """The opening of the bridge for V1 graphs: the TPU computations go into a nested module."""
+    return [
+        _UNIFY_ATTRIBUTES,
+        "tf-guarantee-all-funcs-one-use",
+        "tf-shape-inference",
+        "tf-executor-tpu-v1-island-coarsening",
+        "tf-executor-tpu-v1-island-outlining",
+    ]
+
+
+@pipeline("tf-tpu-bridge-v1")
+def tpu_bridge_v1() -> list[str]:
+    """The whole TPU bridge for V1 graphs, whose other nodes stay as they are."""
+    return [
+        "tf-replicated-clustering-bridge-v1",
+        "builtin.module(tf-tpu-bridge)",
+        "tf-executor-tpu-v1-island-inlining",
+        "tf-convert-to-legacy-compile-and-replicate-attributes",
+    ]

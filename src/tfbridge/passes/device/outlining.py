@@ -1,7 +1,7 @@
 """Turning the body of a cluster or a launch into a function."""
 
 from tfbridge.dialects import func
-from tfbridge.ir import Builder, Operation, SymbolRef, insert_symbol
+from tfbridge.ir import Builder, Operation, SymbolRef, Value, insert_symbol
 
 FUNCTION_NAME = "_cluster_outlined_function_name"
 """On a cluster or a launch: what to call its function."""
@@ -9,10 +9,20 @@ FUNCTION_NAME = "_cluster_outlined_function_name"
 
 def outline(op: Operation, call_name: str) -> Operation:
     """Replaces `op` by a `call_name` with its attributes, which passes what the body captured."""
-    captured = op.regions[0].captured_values()
     name = op.attributes.get(FUNCTION_NAME, "_func")
     if not isinstance(name, str) or not name:
         raise op.error(f"needs a name as its attribute {FUNCTION_NAME}")
+    function, captured = body_as_function(op, name)
+    attributes = {key: value for key, value in op.attributes.items() if key != FUNCTION_NAME}
+    attributes["func"] = SymbolRef(insert_symbol(op, function))
+    call = Builder.before(op).create(call_name, captured, op.result_types, attributes)
+    op.replace(call.results)
+    return call
+
+
+def body_as_function(op: Operation, name: str) -> tuple[Operation, list[Value]]:
+    """Moves the body into a detached private function, which takes the values it captured."""
+    captured = op.regions[0].captured_values()
     types = [value.type for value in captured]
     function = func.new_function(name, types, private=True, location=op.location)
     b = Builder.at_end(function.body, op.location)
@@ -23,9 +33,4 @@ def outline(op: Operation, call_name: str) -> Operation:
     for inner in function.walk():
         inner.set_operands([arguments.get(operand, operand) for operand in inner.operands])
     func.refresh_type(function)
-
-    attributes = {key: value for key, value in op.attributes.items() if key != FUNCTION_NAME}
-    attributes["func"] = SymbolRef(insert_symbol(op, function))
-    call = Builder.before(op).create(call_name, captured, op.result_types, attributes)
-    op.replace(call.results)
-    return call
+    return function, captured

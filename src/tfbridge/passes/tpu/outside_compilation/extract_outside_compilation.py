@@ -1,5 +1,6 @@
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.outside_compilation.transfers import ORDINAL, Extraction, can_travel
@@ -25,6 +26,8 @@ def extract_outside_compilation(module: Operation) -> None:
         for type in cluster.result_types:
             if not can_travel(type):
                 raise cluster.error(f"returns a {type}, which XLA cannot produce")
+    for op in module.walk():
+        op.attributes.pop(OUTSIDE_COMPILATION, None)
 
 
 def _check_marks(cluster: Operation, marked: list[Operation]) -> None:
@@ -64,6 +67,8 @@ def _run_in_parallel(cluster: Operation, launch: Operation, others: list[Operati
     sources: dict[Operation, dict[Value, Value]] = {launch: {}, cluster: {}}
     for result, value in zip(cluster.results, cluster.body.terminator.operands, strict=True):
         sources[launch if value.block is launch.body else cluster][result] = value
+    position: dict[Operation | None, int] = {op: number for number, op in enumerate(launch.body)}
+    sources[launch] = dict(sorted(sources[launch].items(), key=lambda pair: position[pair[1].op]))
     for op, returned in sources.items():
         op.body.terminator.set_operands(returned.values())
         op.set_results(returned)

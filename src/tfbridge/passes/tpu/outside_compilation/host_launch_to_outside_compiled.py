@@ -11,11 +11,13 @@ from tfbridge.passes.tpu.topology import host_device
 @module_pass("tf-device-host-launch-to-outside-compiled")
 def host_launch_to_outside_compiled(module: Operation) -> None:
     """Dissolves the launches on a cluster's host, and tags their ops for outside compilation."""
-    if not module_devices(module):
-        return
+    has_devices = bool(module_devices(module))
     host_of = cache(host_device)
     for cluster, launch in ops_run_by_clusters(module):
-        if launch.name == tf_device.LAUNCH and device_of(launch) == host_of(cluster):
+        if launch.name != tf_device.LAUNCH:
+            continue
+        has_host = has_devices or cluster.enclosing(tf_device.REPLICATE)
+        if has_host and device_of(launch) == host_of(cluster):
             for op in launch.body.without_terminator:
                 op.attributes[OUTSIDE_COMPILATION] = "from_launch"
             launch.replace(Builder.before(launch).inline_block(launch.body))

@@ -1,6 +1,6 @@
 """Mapped outside compilation: the host of each core runs the ops on that core's shard."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.ir import Attribute, Builder, Operation, Type, Value
@@ -45,14 +45,6 @@ class Shards:
             b.value(_TO_FULL, [shard], type, full_shape=ShapeAttr(type.shape), **self._attributes)
             for shard, type in zip(compute.results, self._full_types, strict=True)
         ]
-
-    def narrow(self, ops: Iterable[Operation]) -> None:
-        """Gives the results of ops that are now on the host the type of one shard."""
-        for op in ops:
-            del op.attributes[MAPPED]
-            for result in op.results:
-                if result.type.rank:
-                    result.type = self._shard_type(result.type)
 
     def _shard_type(self, type: Type) -> Type:
         if not type.shape:

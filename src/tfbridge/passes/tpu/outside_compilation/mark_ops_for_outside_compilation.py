@@ -7,9 +7,7 @@ from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION, SOFT_PLACEMENT
 from tfbridge.passes.tpu.outside_compilation.marks import inputs_of, is_for_host, is_marked
 
 # These need no lowering of their own: a pass turns them into other ops, or into transfers.
-_REWRITTEN = frozenset(
-    f"tf.{name}"
-    for name in """
+_REWRITTEN_NAMES = """
     ReadVariableOp AssignVariableOp AssignAddVariableOp AssignSubVariableOp VariableShape
     RecvTPUEmbeddingActivations SendTPUEmbeddingGradients XlaRecvTPUEmbeddingActivations
     XlaRecvTPUEmbeddingDeduplicationData XlaSendTPUEmbeddingGradients
@@ -20,8 +18,8 @@ _REWRITTEN = frozenset(
     CollectiveReduceV2 CollectiveAssignGroupV2
     BroadcastArgs BroadcastGradientArgs ConcatOffset Empty ListDiff Rank Range ToBool NoOp
     StackV2 StackPushV2 StackPopV2 StackCloseV2 EmptyTensorList
-    """.split()
-) | {
+"""
+_REWRITTEN = {f"tf.{name}" for name in _REWRITTEN_NAMES.split()} | {
     *(calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION, calls.YIELD),
     *(*calls.IFS, *calls.CASES, *calls.WHILES, *calls.CALLS),
 }

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
@@ -44,7 +45,7 @@ class _Merger:
     def merge_group(self, group: Sequence[Operation]) -> None:
         waiting = set(group)
         while len(waiting) > 1:
-            first = next(op for op in group if op in waiting)
+            first = reduce(lambda a, b: a if a.is_before(b) else b, waiting)
             members, delayed = self._segment(first, waiting)
             waiting.difference_update(members)
             if len(members) > 1:

@@ -22,14 +22,18 @@ from tfbridge.ir import (
     i64,
     to_text,
 )
+from tfbridge.passes.tpu.host_transfers import (
+    HOST_COMPUTE,
+    PROGRAM_KEY,
+    PROGRAM_KEY_TYPE,
+    RECEIVE_AT_HOST,
+    SEND_FROM_HOST,
+    SEND_TO_HOST,
+)
 from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, OUTSIDE_COMPILATION
-from tfbridge.passes.tpu.outside_compilation.mapping import Shards, is_mapped
+from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, Shards, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
 
-HOST_COMPUTE = "tf._XlaHostComputeMlir"
-RECEIVE_AT_HOST, SEND_FROM_HOST = "tf._XlaRecvAtHost", "tf._XlaSendFromHost"
-PROGRAM_KEY = "tf._XlaCompileMlirPlaceholderProgramKey"
-PROGRAM_KEY_TYPE = TensorType((3,), string)
 ORDINAL = "tf._TPUDeviceOrdinalPlaceholder"
 
 Group = dict[Operation, None]
@@ -80,8 +84,6 @@ class Extraction:
             if any(is_marked(inner) for region in op.regions for inner in region.entry):
                 self._mirror(op)
         self._move_block(cluster.body, self.launch.body.terminator)
-        for op in self.launch.walk():
-            op.attributes.pop(OUTSIDE_COMPILATION, None)
         for value in self._program:
             if value.op is not None and not value.use_count:
                 value.op.erase()
@@ -103,9 +105,7 @@ class Extraction:
             key = f"while_condition_channel_{self._channels}"
             self._channels += 1
             decision = op.body.terminator.operands[:1]
-            Builder.before(op.body.terminator).create(
-                "tf.XlaSendToHost", decision, (), {"key": key}
-            )
+            Builder.before(op.body.terminator).create(SEND_TO_HOST, decision, (), {"key": key})
             receive = self._receive(Builder.before(ends[0]), [decision[0].type], key)
             ends[0].set_operands(receive.results)
             ends[0] = receive
@@ -135,7 +135,7 @@ class Extraction:
         dynamic = _has_dynamic_outputs(group)
         outputs: dict[Value, None] = {}
         for op in group:
-            for user in reversed(op.users):
+            for user in (user for result in op.results for user in reversed(result.users)):
                 if user in group or user is self._cluster.body.terminator:
                     continue
                 if dynamic or not is_for_host(user) or _any_dynamic(user.results):
@@ -176,9 +176,12 @@ class Extraction:
             compute = device.create(HOST_COMPUTE, sent, received, attributes)
         receive = None
         if compute and inputs:
-            receive = self._receive(host, compute.operand_types, compute.attributes["send_key"])
+            receive = self._receive(
+                host, [each.type for each in inputs], compute.attributes["send_key"]
+            )
         for op in group:
             host.insert(op).attributes.pop("device", None)
+            op.attributes.pop(MAPPED, None)
         if compute and outputs:
             self._transfer(host, SEND_FROM_HOST, outputs, (), compute.attributes["recv_key"])
         if compute and receive:
@@ -186,8 +189,6 @@ class Extraction:
         if compute:
             results = shards.join(Builder.after(compute), compute) if shards else compute.results
             _use_computed(outputs, results, anchor.block)
-        if shards:
-            shards.narrow(group)
 
     def _check_crossings(self, group: Group) -> None:
         for op in group:
@@ -263,15 +264,16 @@ def _use_computed(outputs: Sequence[Value], results: Sequence[Value], host: Bloc
 
 def _as_text(ops: Collection[Operation], inputs: Sequence[Value], outputs: Sequence[Value]) -> str:
     """A module whose `host_func` does what the ops do; empty if they need more than `inputs`."""
-    function = func.new_function("host_func", [each.type for each in inputs])
+    where = next(iter(ops)).location
+    function = func.new_function("host_func", [each.type for each in inputs], location=where)
     mapping: dict[Value, Value] = dict(zip(inputs, function.body.arguments, strict=True))
-    b = Builder.at_end(function.body)
+    b = Builder.at_end(function.body, where)
     for op in ops:
         b.clone(op, mapping)
     b.create(func.RETURN, [mapping[each] for each in outputs])
     func.refresh_type(function)
     module = Operation("builtin.module", regions=[Region(Block())])
     module.body.append(function)
-    text = "" if function.regions[0].captured_values() else to_text(module).rstrip("\n")
+    text = "" if function.regions[0].captured_values() else to_text(module, debug_info=True)
     module.erase()
     return text

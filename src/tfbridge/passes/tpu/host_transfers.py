@@ -1,0 +1,47 @@
+"""The ops through which a device program talks to its host, and the ops that come to run them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from tfbridge.dialects import func
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.types import string
+from tfbridge.ir import Operation, TensorType
+
+# On the device
+HOST_COMPUTE = "tf._XlaHostComputeMlir"
+SEND_TO_HOST, RECEIVE_FROM_HOST = "tf.XlaSendToHost", "tf.XlaRecvFromHost"
+
+# On the host
+RECEIVE_AT_HOST, SEND_FROM_HOST = "tf._XlaRecvAtHost", "tf._XlaSendFromHost"
+PROGRAM_KEY = "tf._XlaCompileMlirPlaceholderProgramKey"
+PROGRAM_KEY_TYPE = TensorType((3,), string)
+
+
+def to_host_key(key: str, number: int = 0) -> str:
+    """Under which one tensor of a transfer meets its receiver."""
+    return f"{key}_dtoh_{number}"
+
+
+def to_device_key(key: str, number: int = 0) -> str:
+    return f"{key}_htod_{number}"
+
+
+def communicating_ops(
+    module: Operation, is_transfer: Callable[[Operation], bool]
+) -> Iterator[Operation]:
+    """Once each: the transfers, the ops and functions round them, and the users of those."""
+    users = defaultdict(list)
+    pending = []
+    for op in module.walk():
+        for function in calls.called_functions(op):
+            users[function].append(op)
+        if is_transfer(op):
+            pending.append(op)
+    seen = set(pending)
+    while pending:
+        yield (op := pending.pop())
+        for outer in users[op] if op.name == func.FUNC else [op.parent_op or module]:
+            if outer not in seen and outer is not module:
+                seen.add(outer)
+                pending.append(outer)

@@ -1,0 +1,175 @@
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from tfbridge.dialects import func, tf_device, tf_executor
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Builder, Operation, module_pass
+from tfbridge.passes.tpu import dataflow, markers
+from tfbridge.passes.tpu.outside_compilation.marks import producers_beside
+from tfbridge.passes.tpu.v1.names import SKIP_OUTLINING
+
+_IDENTITY = "tf.Identity"
+_INPUTS = (dataflow.REPLICATED_INPUT, dataflow.PARTITIONED_INPUT, "tf.TPUPartitionedInput")
+_OUTPUTS = (dataflow.REPLICATED_OUTPUT, dataflow.PARTITIONED_OUTPUT, "tf.TPUPartitionedOutput")
+_UNREPLICATED = "__no_replication_cluster"
+
+Wrapped = Mapping[Operation, Operation]
+"""For each island of one op, that op."""
+
+
+@module_pass("tf-executor-tpu-v1-island-coarsening")
+def tpu_v1_island_coarsening(module: Operation) -> None:
+    """Gathers the nodes of each TPU computation in a V1 graph into one island.
+
+    Its replicated and partitioned inputs and outputs go with it. Functions that a
+    `TPUPartitionedCall` reaches are left alone, since they are compiled when they are called.
+    """
+    pending = [f for op in module.walk("tf.TPUPartitionedCall") for f in calls.called_functions(op)]
+    while pending:
+        if SKIP_OUTLINING not in (function := pending.pop()).attributes:
+            function.attributes[SKIP_OUTLINING] = True
+            pending += [each for op in function.walk() for each in calls.called_functions(op)]
+    held = {
+        function: {name for op in function.walk() if (name := _computation(op)) is not None}
+        for function in func.functions(module)
+    }
+    for function in held:
+        if SKIP_OUTLINING not in function.attributes:
+            for graph in function.walk(tf_executor.GRAPH):
+                _coarsen(graph, held)
+
+
+def _computation(op: Operation) -> str | None:
+    if markers.COMPILATION_STATUS in op.attributes:
+        return markers.required(op, markers.COMPILATION_STATUS, str)
+    if op.attributes.get(markers.COMPILE_DEVICE_TYPE) != "TPU":
+        return None
+    return str(op.attributes.get(markers.REPLICATION_INFO, _UNREPLICATED))
+
+
+def _coarsen(graph: Operation, held: Mapping[Operation, set[str]]) -> None:
+    wrapped = {
+        node: node.body.ops[0]
+        for node in graph.body
+        if node.name == tf_executor.ISLAND and tf_device.wraps_single_op(node.body)
+    }
+    owners: dict[Operation, str] = {}
+    seen: dict[str, None] = {}
+    for island, op in wrapped.items():
+        name = _computation(op)
+        if name is None and (functions := calls.called_functions(op)):
+            name = next((n for n in seen if any(n in held.get(f, ()) for f in functions)), None)
+        if name is not None:
+            owners[island], seen[name] = name, None
+    if not owners:
+        return
+    for name, islands in _grouped(wrapped, owners).items():
+        for edge in (*_inputs(islands, wrapped), *_outputs(islands, wrapped)):
+            if owners.setdefault(edge, name) != name:
+                raise graph.error(
+                    f"has a {wrapped[edge].name} that belongs to two TPU computations, "
+                    f"'{owners[edge]}' and '{name}'"
+                )
+    for islands in _grouped(wrapped, owners).values():
+        if len(islands) > 1:
+            _merge(islands)
+    _sort(graph)
+
+
+def _grouped(wrapped: Wrapped, owners: Mapping[Operation, str]) -> dict[str, list[Operation]]:
+    groups = defaultdict(list)
+    for island in wrapped:
+        if island in owners:
+            groups[owners[island]].append(island)
+    return groups
+
+
+def _inputs(islands: Sequence[Operation], wrapped: Wrapped) -> set[Operation]:
+    return _edge(islands, wrapped, _INPUTS, lambda each: [v.op for v in wrapped[each].operands])
+
+
+def _outputs(islands: Sequence[Operation], wrapped: Wrapped) -> set[Operation]:
+    def readers(island: Operation) -> list[Operation | None]:
+        users = (user for value in island.results[:-1] for user in value.users)
+        return [island.block.ancestor_of(user) for user in users]
+
+    return _edge(islands, wrapped, _OUTPUTS, readers)
+
+
+def _edge(
+    islands: Sequence[Operation],
+    wrapped: Wrapped,
+    names: tuple[str, ...],
+    onward: Callable[[Operation], Iterable[Operation | None]],
+) -> set[Operation]:
+    """The ops of these names in one direction, and the identities that lead only to them."""
+    found: set[Operation] = set()
+    pending = list(islands)
+    while pending:
+        for each in onward(pending.pop()):
+            if each is None or each in found or each not in wrapped:
+                continue
+            op = wrapped[each]
+            if op.name in names or (op.name == _IDENTITY and _computation(op) is None):
+                found.add(each)
+                pending.append(each)
+    kept = set(islands) | {each for each in found if wrapped[each].name in names}
+    identities = [each for each in wrapped if each in found and each not in kept]
+    for each in identities if names is _INPUTS else reversed(identities):
+        if (neighbours := list(onward(each))) and kept.issuperset(neighbours):
+            kept.add(each)
+    return kept.difference(islands)
+
+
+def _merge(islands: Sequence[Operation]) -> None:
+    members = set(islands)
+    controls = {
+        value: None for each in islands for value in each.operands if value.op not in members
+    }
+    ops = [each.body.ops[0] for each in islands]
+    merged = tf_executor.build_island(Builder.before(islands[0]), ops, [], controls)
+    done, end = merged.results[0], merged.body.terminator
+    for island in islands:
+        island.set_operands(())
+    outputs = []
+    for island, op in zip(islands, ops, strict=True):
+        island.results[-1].replace_uses(done)
+        for outer, inner in zip(island.results, op.results, strict=False):
+            outer.replace_uses(inner, merged.contains)
+            if outer.use_count:
+                outputs.append(merged.append_result(outer.type))
+                outer.replace_uses(outputs[-1])
+                end.append_operand(inner)
+        island.erase()
+    merged.set_results([*outputs, done])
+    # An untagged identity would cut the computation off from its inputs and outputs.
+    for op in ops:
+        is_plain = _computation(op) is None and markers.XLA_SHARDING not in op.attributes
+        if op.name == _IDENTITY and is_plain and op.operand_types == op.result_types:
+            op.replace(op.operands)
+
+
+def _sort(graph: Operation) -> None:
+    """Puts each node after those that it uses, and otherwise keeps their order."""
+    nodes = graph.body.without_terminator
+    missing = []
+    waiting = defaultdict(list)
+    for number, node in enumerate(nodes):
+        producers = set(producers_beside(node))
+        missing.append(len(producers))
+        for producer in producers:
+            waiting[producer].append(number)
+    ready = [number for number, count in enumerate(missing) if not count]
+    while ready:
+        node = nodes[heapq.heappop(ready)]
+        node.move_before(graph.body.terminator)
+        for number in waiting[node]:
+            missing[number] -= 1
+            if not missing[number]:
+                heapq.heappush(ready, number)
+    if any(missing):
+        raise graph.error(
+            "has a node outside a TPU computation that both uses it and feeds it",
+            "move that node into the computation, with outside compilation if it needs the host",
+        )
