@@ -58,6 +58,8 @@ def host_reason(op: Operation) -> str | None:
         return "works on strings"
     if any(is_reference(each.type) for each in values):
         return "works on a reference"
+    if op.name == "tf.NonMaxSuppressionV4" and not op.attributes.get("pad_to_max_output_size"):
+        return "has a result whose size depends on the data"
     if op.name in (READ, ASSIGN):
         is_plain = op.operands[0].defined_by(HANDLE) and not is_handle(values[-1])
         return None if is_plain else "uses a variable that is not known at compile time"

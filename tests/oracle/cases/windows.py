@@ -103,6 +103,12 @@ def pooling(op, rng):
         yield {"value" if op == "AvgPool" else "input": x, **attributes}
 
 
+@cases("MaxPoolWithArgmax")
+def argmax_across_channels(op, rng):
+    window = [1, 1, 1, 3]
+    yield dict(input=normal(rng, (1, 2, 2, 3)), ksize=window, strides=window, padding="VALID")
+
+
 @cases("MaxPool", "MaxPoolWithArgmax")
 def pooling_of_nan(op, rng):
     rows = f32([[np.nan, 1], [1, np.nan], [np.nan, np.nan], [-np.inf, -np.inf]])

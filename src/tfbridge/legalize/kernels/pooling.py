@@ -230,7 +230,8 @@ def max_pool_with_argmax(
     include_batch_in_index: bool,
     Targmax: DTypeLike,
 ) -> tuple[jax.Array, jax.Array]:
-    places = _winners(x, _window(x.shape, ksize, strides, padding))
+    """Unlike the other pools, it leaves the channels apart whatever the window."""
+    places = _winners(x, _window(x.shape, (*ksize[:-1], 1), (*strides[:-1], 1), padding))
     return _read_at(x, places), (places - _image_starts(x, include_batch_in_index)).astype(Targmax)
 
 

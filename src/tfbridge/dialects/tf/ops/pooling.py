@@ -26,7 +26,8 @@ def _pooled(op: Operation, ksize: Sequence[int] | None, strides: Sequence[int] |
     if ksize is None or strides is None:
         return (None,) * layout.rank
     spatial = window_counts(op, layout, x, spatial_steps(layout, ksize, "ksize"), strides)
-    channels, step = x[layout.feature], strides[layout.feature]
+    channels = x[layout.feature]
+    step = 1 if op.name == "tf.MaxPoolWithArgmax" else strides[layout.feature]
     return layout.arrange(x[0], spatial, None if channels is None else -(-channels // step))
 
 
