@@ -60,6 +60,8 @@ def as_tensor(value: Any, type: Type, what: str) -> Array:
 
 
 def _strings(array: Array) -> Array | None:
+    if set(map(type, array.flat)) <= {bytes}:
+        return array
     if not all(isinstance(item, (bytes, str)) for item in array.flat):
         return None
     items = [bytes(s) if isinstance(s, bytes) else s.encode() for s in array.flat]

@@ -20,6 +20,7 @@ VECTOR, PAIR = (st.lists(SMALL, min_size=n, max_size=2).map(np.int32) for n in (
 CASES = {
     "StridedSlice": ([X, PAIR, PAIR, PAIR], dict.fromkeys(MASKS, st.integers(0, 2))),
     "Slice": ([X, VECTOR, VECTOR], {}),
+    "Tile": ([X, VECTOR], {}),
     "Reshape": ([X, VECTOR], {}),
     "ExpandDims": ([X, SCALAR], {}),
     "GatherV2": ([X, X, SCALAR], {}),

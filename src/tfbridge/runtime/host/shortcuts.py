@@ -192,6 +192,15 @@ def _range(*bounds: Array) -> Array:
     return np.arange(start, limit, delta)
 
 
+def _tile(x: Array, multiples: Array) -> Array:
+    for axis, (size, count) in enumerate(zip(x.shape, multiples.tolist(), strict=True)):
+        if count != 1:
+            if size != 1:
+                raise ValueError
+            x = x.repeat(count, axis)
+    return x
+
+
 def _select(condition: Array, x: Array, y: Array) -> Array:
     if not condition.shape == x.shape == y.shape:
         raise ValueError
@@ -208,6 +217,7 @@ _ALWAYS: dict[str, Shortcut] = {
     "tf.Reshape": _reshape,
     "tf.Slice": _slice,
     "tf.Range": _range,
+    "tf.Tile": _tile,
     "tf.Select": _select,
     "tf.Where": _where,
 }
