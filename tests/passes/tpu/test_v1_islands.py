@@ -42,3 +42,8 @@ def test_function_used_on_both_sides_is_copied_and_comes_back():
     module = transformed(text, f"{OUTLINE},{INLINE}")
     assert [op.attributes["f"].name for op in module.walk("tf.Apply")] == ["g", "g_0"]
     assert module.body.symbol("g_0")
+
+
+def test_outlined_functions_outlive_the_pruning_of_their_module():
+    module = transformed(chain(("Sin", TPU)), f"{OUTLINE},builtin.module(symbol-dce),{INLINE}")
+    assert "tf.Sin" in op_names(module.body.symbol("main"))

@@ -115,6 +115,8 @@ class Printer:
         return f"{self.name(value)}: {value.type}{self.dictionary(attributes or {})}{where}"
 
     def operation(self, op: Operation) -> None:
+        # An op's location is numbered before those of the ops inside it.
+        where = self._location(op.location) if self.debug_info else None
         if op.results:
             self.write(f"{self._names.definitions[op]} = ")
         custom = None if self._generic else op_printer.get(op.name)
@@ -124,8 +126,8 @@ class Printer:
             dialect, _, mnemonic = op.name.partition(".")
             self.write(mnemonic if dialect == self._default_dialect else op.name)
             custom(self, op)
-        if self.debug_info:
-            self.write(f" loc({self._location(op.location)})")
+        if where is not None:
+            self.write(f" loc({where})")
 
     def generic_form(self, op: Operation) -> None:
         """From the quoted name to the type."""

@@ -16,6 +16,8 @@ from tfbridge.ir.symbols import references_in
 def symbol_dce(module: Operation) -> None:
     """Deletes the private functions and other symbols that nothing public leads to."""
     pending = list(_roots(module))
+    if module.parent_op is not None:  # The modules round it may use its `nested` symbols.
+        pending += [op for op in module.body if op.attributes.get("sym_visibility") == "nested"]
     live = set(pending)
     while pending:
         for op in _needed_by(pending.pop()):
