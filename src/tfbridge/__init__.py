@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from tfbridge.dialects.tf.calling import Const
     from tfbridge.legalize.kernel_registry import check, kernel
     from tfbridge.runtime.model import Model, Signature, load
+    from tfbridge.runtime.replicas.devices import join
 
 __version__ = "0.1.0"
-__all__ = ["Const", "Error", "Model", "Signature", "check", "kernel", "load"]
+__all__ = ["Const", "Error", "Model", "Signature", "check", "join", "kernel", "load"]
 
 # Loaded on first use, so that each command pays only for what it needs.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Model": "runtime.model",
     "Signature": "runtime.model",
     "load": "runtime.model",
+    "join": "runtime.replicas.devices",
 }
 
 

@@ -14,6 +14,7 @@ from tfbridge.errors import Error
 from tfbridge.runtime.model import DEFAULT_SIGNATURE, Model, Signature, load
 from tfbridge.runtime.options import DEVICES
 from tfbridge.runtime.progress import PROGRESS
+from tfbridge.runtime.replicas.devices import DEFAULT_TIMEOUT, join, use_cpu_devices
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -46,15 +47,35 @@ def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="cpu")
     parser.add_argument("--no-checks", action="store_true", help="drop run-time checks")
     parser.add_argument("--no-host", action="store_true", help="refuse what XLA cannot compile")
+    add = parser.add_argument_group("several devices").add_argument
+    add("--cpu-devices", type=int, metavar="N", help="treat the CPU as N devices")
+    add("--spread-batch", action="store_true", help="share the batch among all devices")
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens for the others")
+    add("--num-processes", type=int, metavar="N", help="how many run this command together")
+    add("--process-id", type=int, metavar="N", help="which of them this is, from 0")
+    add("--timeout", type=int, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="to wait for one")
+
+
+def _prepare_devices(options: argparse.Namespace) -> None:
+    if options.cpu_devices is not None:
+        use_cpu_devices(options.cpu_devices)
+    peers = options.coordinator, options.num_processes, options.process_id
+    if None not in peers:
+        join(*peers, timeout=options.timeout)
+    elif any(each is not None for each in peers):
+        raise Error("give --coordinator, --num-processes and --process-id together")
 
 
 def load_model(options: argparse.Namespace) -> Model:
+    if "coordinator" in options:
+        _prepare_devices(options)
     return load(
         options.model,
         host_fallback=not getattr(options, "no_host", False),
         device=getattr(options, "device", "cpu"),
         checks=not getattr(options, "no_checks", False),
         prefer_tf2xla=options.prefer_tf2xla,
+        spread_batch=getattr(options, "spread_batch", False),
         tags=options.tags,
         allow_paths=options.allow_path,
     )

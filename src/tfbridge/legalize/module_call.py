@@ -1,7 +1,7 @@
 """Calling a StableHLO module from JAX, through one primitive whose lowering splices it in."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import Primitive
@@ -10,29 +10,88 @@ from jax.interpreters import mlir
 
 from tfbridge.dialects import func
 from tfbridge.ir import Operation, Type, lookup_symbol, to_text
+from tfbridge.legalize.devices.host_calls import CUSTOM_CALL, KEY, TARGET, host_calls
+
+Callbacks = Mapping[str, Callable[..., Any]]
+"""What answers each host call of a module, by its key."""
 
 _module_p = Primitive("stablehlo_module")
 _module_p.multiple_results = True
 
 
-def call_module(module: Operation, arguments: Sequence[Any]) -> list[jax.Array]:
+class _HostCall(NamedTuple):
+    key: str
+    callback: Callable[..., Any]
+    operands: Sequence[Type]
+    results: Sequence[Type]
+
+
+def call_module(
+    module: Operation, arguments: Sequence[Any], callbacks: Callbacks | None = None
+) -> list[jax.Array]:
     """Calls `@main`, whose shapes are static. It works under `jax.jit`, but has no gradient."""
     main = lookup_symbol(module, "main")
     assert main is not None
     text, types = to_text(module, generic=True), func.function_type(main).results
-    return list(_module_p.bind(*arguments, text=text, types=types))
+    calls = (
+        tuple(
+            _HostCall(
+                op.attributes[KEY],
+                callbacks[op.attributes[KEY]],
+                tuple(op.operand_types),
+                tuple(op.result_types),
+            )
+            for op in host_calls(module)
+        )
+        if callbacks
+        else ()
+    )
+    return list(_module_p.bind(*arguments, text=text, types=types, calls=calls))
 
 
-def _abstract_results(*_: Any, text: str, types: Sequence[Type]) -> list[Any]:
+def _abstract_results(*_: Any, types: Sequence[Type], **others: object) -> list[Any]:
     return [jax.core.ShapedArray(type.dims, type.dtype) for type in types]
 
 
-def _lower(ctx: Any, *arguments: Any, text: str, types: Sequence[Type]) -> Any:
+def _lower(
+    ctx: Any, *arguments: Any, text: str, types: Sequence[Type], calls: Sequence[_HostCall]
+) -> Any:
     context, module = ctx.module_context, mlir_ir.Module.parse(text)
+    if calls:
+        _tie_host_calls(ctx, module, {call.key: call for call in calls})
     name = mlir.merge_mlir_modules(context.module, "model", module, context.symbol_table)
     callee: dict[str, Any] = {"callee": mlir_ir.FlatSymbolRefAttr.get(name)}
     results = [mlir_ir.Type.parse(type.text) for type in types]
     return mlir_ir.Operation.create("func.call", results, list(arguments), callee).results
+
+
+def _tie_host_calls(ctx: Any, module: Any, calls: Mapping[str, _HostCall]) -> None:
+    found = []
+
+    def visit(op: Any) -> Any:
+        if op.name == CUSTOM_CALL and op.attributes["call_target_name"].value == TARGET:
+            found.append(op)
+        return mlir_ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    for op in found:
+        call = calls[op.attributes[KEY].value]
+        sent, given = (_abstract_results(types=each) for each in (call.operands, call.results))
+        with mlir_ir.InsertionPoint(op):
+            inner = ctx.replace(avals_in=sent, avals_out=given)
+            results, _, _ = mlir.emit_python_callback(
+                inner,
+                call.callback,
+                None,
+                list(op.operands),
+                sent,
+                given,
+                has_side_effect=True,
+                returns_token=False,
+            )
+        for old, new in zip(op.results, results, strict=True):
+            old.replace_all_uses_with(new)
+        op.erase()
 
 
 _module_p.def_abstract_eval(_abstract_results)

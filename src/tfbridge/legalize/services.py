@@ -9,6 +9,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR, HAS_LOWERING
 from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, Known
 from tfbridge.ir import Array, Operation, Type
+from tfbridge.legalize.devices import host_calls  # noqa: F401
 from tfbridge.legalize.kernel_registry import collecting_checks, find_kernel
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering

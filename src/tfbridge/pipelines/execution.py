@@ -15,6 +15,7 @@ def flatten() -> list[str]:
         "tf-executor-to-functional-conversion",
         "tf-functional-control-flow-to-regions",
         "inline{force default-pipeline=}",
+        "tfbridge-open-computations",
         "tf-drop-while-shape-invariant",
         "tfbridge-references-to-resources",
         "tfbridge-forward-identities",

@@ -30,11 +30,13 @@ from tfbridge.ir.pass_manager import PassManager, parse_pipeline, paused_collect
 from tfbridge.ir.passes import Pass
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.passes.checks_to_status import CHECKS
+from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
 from tfbridge.legalize.services import constant_operands, kernel_services
 from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.plans import Argument, Interface, Plan
 from tfbridge.runtime.progress import announce
+from tfbridge.runtime.replicas.annotations import bridged, is_for_devices
 from tfbridge.runtime.variables import INITIALIZED
 from tfbridge.runtime.weights import CONSTANT
 
@@ -77,7 +79,7 @@ def flatten(module: Operation) -> Flattened:
     announce("running graph passes")
     main = main_of(module)
     inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
-    run_passes(module, "tfbridge-flatten")
+    run_passes(bridged(module), "tfbridge-flatten")
     erase_dead_ops(main)
     _refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
@@ -124,9 +126,17 @@ def specialize(
         preparation = _take_preparation(module)
         announce("lowering to StableHLO")
         choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
+        if for_devices := is_for_devices(main):
+            run_passes(main, "tfbridge-shardings-to-shardy")
         run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+        if for_devices:
+            run_passes(main, "tfbridge-align-replicas")
         checks = _settle_checks(main, with_status)
     func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
+    mesh: Sequence[int] = ()
+    if for_devices:
+        run_passes(main, "tfbridge-assign-devices")
+        mesh = mesh_of(main)
     used = [
         Argument("derived", each[DERIVED]) if DERIVED in each else arguments[each[_ORIGIN]]
         for each in func.argument_attributes(main)
@@ -135,7 +145,7 @@ def specialize(
     func.set_result_attributes(main, ())
     main.attributes = {name: each for name, each in main.attributes.items() if "." not in name}
     module.attributes.clear()
-    return Specialized(module, Plan(used, checks, preparation, sorted(constants)), constants)
+    return Specialized(module, Plan(used, checks, preparation, sorted(constants), mesh), constants)
 
 
 def _bind(

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tfbridge.runtime.compiler import Flattened
     from tfbridge.runtime.host.context import HostContext
     from tfbridge.runtime.program import Program
+    from tfbridge.runtime.replicas.programs import Spread
     from tfbridge.runtime.xla import Device
 
 Binding = TensorType | DenseElements
@@ -167,7 +168,17 @@ class Function:
         device = self.context.device
         key = digest(self._key, xla.describe(device), [_spell(each) for each in bindings])
         plan, executable = self._load(key) or self._compile(key, bindings)
-        return Program(executable, plan, self.interface.updates, self.context.weights, device)
+        if spread := self._spread(plan):
+            return spread.program(executable, self.interface.updates)
+        places = [device] * len(plan.arguments)
+        return Program(executable, plan, self.interface.updates, self.context.weights, places)
+
+    def _spread(self, plan: Plan) -> Spread | None:
+        if not plan.mesh and not self.context.options.spread_batch:
+            return None
+        from tfbridge.runtime.replicas.programs import Spread
+
+        return Spread(plan, self.context)
 
     def _load(self, key: str) -> tuple[Plan, Any] | None:
         from tfbridge.runtime import xla
@@ -185,12 +196,16 @@ class Function:
                     for name, (dtype, dims), data in rows
                 }
             )
-        executable = self._with_weights(plan, partial(xla.deserialize, entry.blobs[0]))
+        load = partial(xla.deserialize, entry.blobs[0])
+        if spread := self._spread(plan):
+            executable = load(spread.devices)
+        else:
+            executable = self._with_weights(plan, lambda device: load([device]))
         return None if executable is None else (plan, executable)
 
     def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
         from tfbridge.runtime import xla
-        from tfbridge.runtime.compiler import specialize
+        from tfbridge.runtime.compiler import main_of, specialize
 
         context = self.context
         options = context.options
@@ -198,12 +213,15 @@ class Function:
         announce("compiling with XLA")
         donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
         context.weights.add_constants(constants)
-        executable = self._with_weights(plan, partial(xla.compile_module, module, donated))
+        if spread := self._spread(plan):
+            executable = spread.compile(module, main_of(module).body.argument_types, donated)
+        else:
+            executable = self._with_weights(plan, partial(xla.compile_module, module, donated))
         if constants and self._stored(digest(plan.constants)) is None:
             arrays = [constants[name] for name in plan.constants]
             layout = [(array.dtype.name, array.shape) for array in arrays]
             self._keep(digest(plan.constants), Entry(layout, [each.tobytes() for each in arrays]))
-        if data := xla.serialize(executable):
+        if (not spread or spread.can_be_stored) and (data := xla.serialize(executable)):
             self._keep(key, Entry(plan, [data]))
         return plan, executable
 
@@ -212,7 +230,8 @@ class Function:
         device = self.context.device
         with ThreadPoolExecutor(1) as pool:
             executable = pool.submit(make_executable, device)
-            self.context.weights.resident(plan.arguments, Preparation(plan.preparation), device)
+            places = [device] * len(plan.arguments)
+            self.context.weights.resident(plan.arguments, Preparation(plan.preparation), places)
             return executable.result()
 
     # A user's kernel may depend on anything in the process, which no key could cover.

@@ -38,6 +38,7 @@ def load(
     device: str = "cpu",
     checks: bool = True,
     prefer_tf2xla: bool = False,
+    spread_batch: bool = False,
     tags: str | Iterable[str] | None = None,
     allow_paths: PathLike | Iterable[PathLike] = (),
 ) -> Model:
@@ -45,14 +46,15 @@ def load(
 
     `device` is "cpu", "gpu" or "tpu". Without `checks`, assertions are dropped and invalid values,
     such as an index out of range, go unnoticed. `prefer_tf2xla` lowers ops by their JAX kernels
-    where there is a choice. `tags` choose among the graphs of a SavedModel.
+    where there is a choice. `tags` choose among the graphs of a SavedModel. With
+    `spread_batch`, all devices of the kind share the first dimension of the inputs.
 
     With `host_fallback`, what XLA cannot compile runs on the host. The model may read only the
     files in its own folder, and the files and folders in `allow_paths`.
     """
     allowed = [allow_paths] if isinstance(allow_paths, (str, os.PathLike)) else list(allow_paths)
     source = open_source(path, tags, allowed)
-    return Model(source, Options(host_fallback, device, checks, prefer_tf2xla))
+    return Model(source, Options(host_fallback, device, checks, prefer_tf2xla, spread_batch))
 
 
 class Model:

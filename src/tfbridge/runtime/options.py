@@ -13,6 +13,7 @@ class Options:
     device: str = "cpu"
     checks: bool = True
     prefer_tf2xla: bool = False
+    spread_batch: bool = False
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:

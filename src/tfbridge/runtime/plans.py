@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     preparation: str
     constants: Sequence[str]
     """The names of the weights that the graph itself held."""
+    mesh: Sequence[int] = ()
+    """Replicas, and the cores of each, for a program that has several or that calls its host."""
 
     @classmethod
     def from_json(cls, stored: Any) -> Plan:

@@ -23,15 +23,16 @@ class Program:
         plan: Plan,
         updates: Sequence[str],
         weights: Weights,
-        device: Device,
+        places: Sequence[Device],
     ) -> None:
+        """`places` has a device, or a sharding, for each argument."""
         self._executable = executable
         self._plan = plan
         self._preparation = Preparation(plan.preparation)
         self._updates = updates
         self._weights = weights
         self._store = weights.store
-        self._device = device
+        self._places = places
         self._inputs = [int(each.name) for each in plan.arguments if each.kind == "input"]
         self._resident: list[jax.Array] = []
         self._resident_version = -1
@@ -39,7 +40,7 @@ class Program:
     def load_weights(self) -> None:
         """Needs the store's lock."""
         arguments = self._plan.arguments
-        self._resident = self._weights.resident(arguments, self._preparation, self._device)
+        self._resident = self._weights.resident(arguments, self._preparation, self._places)
         self._resident_version = self._store.version
 
     def dispatch(self, arrays: Sequence[Array]) -> list[Any]:

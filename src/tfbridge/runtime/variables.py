@@ -74,9 +74,10 @@ class Store:
         return stored.read() if stored else None
 
     def on_device(self, name: str, device: Device) -> jax.Array:
-        from tfbridge.runtime.xla import to_device
+        from tfbridge.runtime.xla import lies_on, to_device
 
-        if name not in self._resident or name.startswith(INITIALIZED):
+        held = self._resident.get(name)
+        if held is None or name.startswith(INITIALIZED) or not lies_on(held, device):
             if (value := self.on_host(name)) is None:
                 raise uninitialized(name)
             self._resident[name] = to_device(value, device)

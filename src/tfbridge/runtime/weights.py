@@ -107,16 +107,16 @@ class Weights:
         return value
 
     def on_device(self, name: str, device: Device) -> jax.Array:
-        from tfbridge.runtime.xla import to_device
+        from tfbridge.runtime.xla import lies_on, to_device
 
         if not name.startswith(CONSTANT):
             return self.store.on_device(name, device)
-        if name not in self._resident:
+        if name not in self._resident or not lies_on(self._resident[name], device):
             self._resident[name] = to_device(self._constants[name], device)
         return self._resident[name]
 
     def resident(
-        self, arguments: Iterable[Argument], preparation: Preparation, device: Device
+        self, arguments: Iterable[Argument], preparation: Preparation, places: Iterable[Device]
     ) -> list[jax.Array]:
         """The value of each argument but the inputs."""
         shared: dict[Value, Array] = {}
@@ -124,7 +124,7 @@ class Weights:
             self._derived(each.name, preparation, device, shared)
             if each.kind == "derived"
             else self.on_device(each.name, device)
-            for each in arguments
+            for each, device in zip(arguments, places, strict=True)
             if each.kind != "input"
         ]
 
@@ -132,10 +132,13 @@ class Weights:
         self, key: str, preparation: Preparation, device: Device, shared: dict[Value, Array]
     ) -> jax.Array:
         """Worked out again if any variable that it comes from has been written since."""
-        from tfbridge.runtime.xla import to_device
+        from tfbridge.runtime.xla import lies_on, to_device
 
         versions = self._derived_from.get(key)
-        if versions is None or any(self.store.written_at(n) != v for n, v in versions.items()):
+        is_stale = versions is None or any(
+            self.store.written_at(n) != v for n, v in versions.items()
+        )
+        if is_stale or not lies_on(self._resident[key], device):
             self._resident[key] = to_device(preparation.compute(key, self, shared), device)
             self._derived_from[key] = {n: self.store.written_at(n) for n in preparation.inputs(key)}
             for name in self._derived_from[key]:

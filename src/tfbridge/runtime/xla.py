@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ import jaxlib.version
 import numpy as np
 from jax.experimental import serialize_executable
 from jax.extend.mlir import ir as mlir_ir
+from jax.sharding import Sharding
 
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation, lookup_symbol
@@ -41,7 +43,8 @@ def describe(device: Device) -> tuple[object, ...]:
     """All that decides which machine code XLA makes for the device."""
     versions = jax.__version__, jaxlib.version.__version__, device.client.platform_version
     host = processor_features(), os.cpu_count(), os.environ.get("XLA_FLAGS")
-    return device.platform, device.device_kind, device.client.device_count(), versions, host
+    counts = device.client.device_count(), device.client.local_device_count()
+    return device.platform, device.device_kind, counts, versions, host
 
 
 @contextlib.contextmanager
@@ -54,22 +57,33 @@ def xla_faults(doing: str) -> Iterator[None]:
 
 def compile_module(module: Operation, donated: Sequence[int], device: Device) -> Executable:
     """The buffers of the `donated` arguments may be reused for results."""
-    entry = lookup_symbol(module, "main")
-    assert entry is not None
-    if any("lapack_" in op.attributes["call_target_name"] for op in module.walk(_CUSTOM_CALL)):
-        _load_lapack()
     sharding = jax.sharding.SingleDeviceSharding(device)
-    specs = [
-        jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t in entry.body.argument_types
-    ]
 
     def main(*arguments: jax.Array) -> Any:
         return call_module(module, arguments)
 
-    staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=sharding)
+    return compile_call(main, module, donated, itertools.repeat(sharding), sharding)
+
+
+def compile_call(
+    main: Callable[..., Any],
+    module: Operation,
+    donated: Sequence[int],
+    inputs: Iterable[Sharding | None],
+    outputs: Sharding,
+) -> Executable:
+    """`main` calls the module, and takes the same arguments."""
+    entry = lookup_symbol(module, "main")
+    assert entry is not None
+    if any("lapack_" in op.attributes["call_target_name"] for op in module.walk(_CUSTOM_CALL)):
+        _load_lapack()
+    pairs = zip(entry.body.argument_types, inputs, strict=False)
+    specs = [jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t, sharding in pairs]
+    staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=outputs)
     with jax.enable_x64(True), xla_faults("compiling"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")
-        return staged.lower(*specs).compile(compiler_options(module, device.platform))
+        platform = next(iter(outputs.device_set)).platform
+        return staged.lower(*specs).compile(compiler_options(module, platform))
 
 
 def _load_lapack() -> None:
@@ -84,22 +98,33 @@ def serialize(executable: Any) -> bytes | None:
         return None
 
 
-def deserialize(data: bytes, device: Device) -> Executable | None:
+def deserialize(data: bytes, devices: Sequence[Device]) -> Executable | None:
     payload, in_tree, out_tree = pickle.loads(data)
     if b"lapack_" in payload:
         _load_lapack()
     try:
         with jax.enable_x64(True):
             loaded: Executable = serialize_executable.deserialize_and_load(
-                payload, in_tree, out_tree, backend=device.client, execution_devices=[device]
+                payload, in_tree, out_tree, backend=devices[0].client, execution_devices=devices
             )
     except jax.errors.JaxRuntimeError:
         return None
     return loaded
 
 
-def to_device(array: Array, device: Device) -> jax.Array:
+def lies_on(array: jax.Array, place: Device | Sharding) -> bool:
+    if isinstance(place, Sharding):
+        return array.sharding.is_equivalent_to(place, array.ndim)
+    return isinstance(array.sharding, jax.sharding.SingleDeviceSharding)
+
+
+def to_device(array: Array, device: Device | Sharding) -> jax.Array:
     """A copy that shares nothing with `array`, which may be mapped from a file."""
+    if isinstance(device, Sharding):
+        with jax.enable_x64(True), xla_faults("copying weights"):
+            parts = device.addressable_devices_indices_map(array.shape).items()
+            shards = [to_device(np.asarray(array[index or ()]), each) for each, index in parts]
+            return jax.make_array_from_single_device_arrays(array.shape, device, shards)
     if device.platform == "cpu":
         room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
         start = -room.ctypes.data % _ALIGNMENT

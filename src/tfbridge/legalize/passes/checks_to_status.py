@@ -9,9 +9,12 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED, STATUS_TYPE
 from tfbridge.ir import Block, Operation, Value, function_pass, i64
 from tfbridge.legalize.hlo_builder import HloBuilder
+from tfbridge.legalize.native.collectives import all_reduce
 
 CHECKS = "tfbridge.checks"
 """On the status result: for each check, where it is and its message."""
+IN_STEP = "tfbridge.in_step"
+"""On a function or a loop that all replicas must leave together, with one status."""
 
 # A status is the least of `outcome + number * _SPACING`, so the earliest failed check decides it.
 _SPACING = 4 * DETAIL_LIMIT
@@ -42,6 +45,7 @@ def checks_to_status(function: Operation) -> None:
         return
     end = function.body.terminator
     b = HloBuilder.before(end)
+    status = _agreed(b, function, status)
     passed = b.compare("GE", status, _FAILED_BELOW)
     attributes = func.argument_attributes(function)
     for argument in function.body.arguments:
@@ -49,6 +53,10 @@ def checks_to_status(function: Operation) -> None:
         if number is not None and end.operands[number].type is argument.type:
             end.set_operand(number, b.select(passed, end.operands[number], argument))
     func.add_result(function, status, {CHECKS: tuple(threader.checks)})
+
+
+def _agreed(b: HloBuilder, op: Operation, status: Value) -> Value:
+    return all_reduce(b, status, "minimum") if IN_STEP in op.attributes else status
 
 
 class _Threader:
@@ -93,7 +101,8 @@ class _Threader:
         op.append_operand(status)
         so_far = condition.add_argument(STATUS_TYPE)
         b, end = HloBuilder.before(condition.terminator), condition.terminator
-        passed = b.compare("GE", self.thread(condition, so_far) or so_far, _FAILED_BELOW)
+        so_far = _agreed(b, op, self.thread(condition, so_far) or so_far)
+        passed = b.compare("GE", so_far, _FAILED_BELOW)
         end.set_operand(0, b.binary("and", end.operands[0], passed))
         so_far = body.add_argument(STATUS_TYPE)
         body.terminator.append_operand(self.thread(body, so_far) or so_far)

@@ -21,6 +21,7 @@ from tfbridge.runtime.compiler import main_of, run_passes
 from tfbridge.runtime.host.refusals import forbidden_reason
 from tfbridge.runtime.host.single_ops import runs_in_numpy
 from tfbridge.runtime.progress import announce
+from tfbridge.runtime.replicas.annotations import bridged
 
 # Each leaves more of TensorFlow 1 to the executor than the last.
 _ATTEMPTS = ("", "keep-references", "keep-references keep-dataflow")
@@ -32,7 +33,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
     """A module for the host executor, in which each cluster is a function."""
     announce("partitioning")
     for kept in _ATTEMPTS:
-        module, options = import_module(), f"{kept} open-control-flow={open_control_flow}"
+        module, options = bridged(import_module()), f"{kept} open-control-flow={open_control_flow}"
         try:
             with paused_collection(), RUNS_IN_NUMPY.provided(runs_in_numpy):
                 run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")

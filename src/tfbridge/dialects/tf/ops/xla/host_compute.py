@@ -12,7 +12,7 @@ from tfbridge.dialects.tf.ops.state.datasets import stated_shapes
 from tfbridge.errors import plural
 from tfbridge.ir import CompileError, FunctionType, Operation, parse_module, spell_attribute
 
-_HOST_FUNCTION = "host_func"
+HOST_FUNCTION = "host_func"
 
 shape_rule("tf.XlaRecv", "tf.XlaRecvFromHost", "tf.XlaCustomCall", "tf.InfeedDequeue")(as_stated)
 
@@ -33,9 +33,9 @@ def _parse_host_function(text: str) -> Operation:
         reason = error.diagnostics[0]
         where = reason.location.describe()
         raise Invalid(f"has a module that cannot be read: {reason.message} ({where})") from None
-    function = module.body.symbol(_HOST_FUNCTION)
+    function = module.body.symbol(HOST_FUNCTION)
     if function is None or function.name != func.FUNC:
-        raise Invalid(f"has a host_mlir_module with no function @{_HOST_FUNCTION}")
+        raise Invalid(f"has a host_mlir_module with no function @{HOST_FUNCTION}")
     return function
 
 
@@ -52,10 +52,10 @@ def _check_host_compute(op: Operation) -> None:
     signature = _host_signature(text)
     if len(signature.inputs) != len(op.operands):
         given = plural(len(op.operands), "operand")
-        raise Invalid(f"has {given}, but its @{_HOST_FUNCTION} takes {len(signature.inputs)}")
+        raise Invalid(f"has {given}, but its @{HOST_FUNCTION} takes {len(signature.inputs)}")
     if len(signature.results) != len(op.results):
         given = plural(len(op.results), "result")
-        raise Invalid(f"has {given}, but its @{_HOST_FUNCTION} returns {len(signature.results)}")
+        raise Invalid(f"has {given}, but its @{HOST_FUNCTION} returns {len(signature.results)}")
 
 
 @shape_rule("tf.XlaHostCompute")

@@ -1,0 +1,45 @@
+"""Which values and which control flow may differ from one replica to the next."""
+
+from collections.abc import Iterable
+
+from tfbridge.ir import Operation, Value
+from tfbridge.legalize.devices.host_calls import host_calls
+from tfbridge.legalize.native.collectives import GROUPS
+from tfbridge.passes.replicas.marks import REPLICAS
+
+REPLICA_ID, ALL_GATHER = "stablehlo.replica_id", "stablehlo.all_gather"
+ALL_REDUCE, REDUCE_SCATTER = "stablehlo.all_reduce", "stablehlo.reduce_scatter"
+ALL_TO_ALL, PERMUTE = "stablehlo.all_to_all", "stablehlo.collective_permute"
+COLLECTIVES = (ALL_GATHER, ALL_REDUCE, REDUCE_SCATTER, ALL_TO_ALL, PERMUTE)
+WHILE = "stablehlo.while"
+_BRANCHES = ("stablehlo.if", "stablehlo.case")
+
+
+class Divergence:
+    def __init__(self, function: Operation) -> None:
+        self.values: set[Value] = set()
+        self.control: set[Operation] = set()
+        """The loops and conditionals in which replicas may go different ways."""
+        sources = [op for op in function.walk(REPLICA_ID, *COLLECTIVES) if not _unites(op)]
+        sources += [op for op in host_calls(function) if op.attributes[REPLICAS] > 1]
+        pending = [result for op in sources for result in op.results]
+        while pending:
+            if (value := pending.pop()) not in self.values:
+                self.values.add(value)
+                pending += [each for use in value.uses for each in self._reached(*use)]
+
+    def _reached(self, user: Operation, number: int) -> Iterable[Value]:
+        owner = user.parent_op if user.spec.terminator else user
+        assert owner is not None
+        if owner.name == WHILE and user.block is not owner.body:
+            return [owner.results[number], *(r.entry.arguments[number] for r in owner.regions)]
+        if owner.name in _BRANCHES and user is not owner:
+            return [owner.results[number]]
+        if owner.name in (WHILE, *_BRANCHES):
+            self.control.add(owner)
+        return () if _unites(owner) else owner.results
+
+
+def _unites(op: Operation) -> bool:
+    """Whether all replicas get the same from it."""
+    return op.name in (ALL_GATHER, ALL_REDUCE) and len(op.attributes[GROUPS].array) <= 1

@@ -1,0 +1,53 @@
+"""Calls from a device to its host, as custom calls that the runtime ties to Python functions.
+
+A call's first operand and result are a token: zero, or else the number of a fault on the host.
+"""
+
+from collections.abc import Sequence
+
+from tfbridge.ir import ComplexType, Operation, Type, Value, f32, f64, i1, ui8
+from tfbridge.legalize.hlo_builder import Declined, HloBuilder
+from tfbridge.legalize.structure import most_precise, stored_type, structural_lowering
+from tfbridge.passes.replicas.marks import HOST_CALL, REPLICAS
+
+CUSTOM_CALL, TARGET = "stablehlo.custom_call", "tfbridge.host_call"
+KEY, HOST_MODULE = "backend_config", "tfbridge.host_module"
+FAULT = "outside compilation failed on a host, with fault {}"
+
+
+def host_calls(scope: Operation) -> list[Operation]:
+    return [op for op in scope.walk(CUSTOM_CALL) if op.attributes["call_target_name"] == TARGET]
+
+
+@structural_lowering(HOST_CALL)
+def _host_call(b: HloBuilder, op: Operation) -> Sequence[Value]:
+    if REPLICAS not in op.attributes:
+        raise Declined("is in no TPU computation")
+    operands, types = list(map(most_precise, op.operands)), map(stored_type, op.result_types)
+    if not all(each.type.is_static for each in (*operands, *op.results)):
+        raise Declined("is outside compilation whose results have shapes that depend on data")
+    attributes = {
+        "call_target_name": TARGET,
+        "has_side_effect": True,
+        HOST_MODULE: op.attributes["host_mlir_module"],
+        REPLICAS: op.attributes[REPLICAS],
+    }
+    return b.create(CUSTOM_CALL, operands, types, attributes).results
+
+
+def bytes_type(type: Type) -> Type:
+    """Results come back as bytes, since JAX would narrow 64-bit numbers."""
+    return type.with_element(ui8).with_shape([type.size * type.dtype.itemsize])
+
+
+def from_bytes(b: HloBuilder, data: Value, type: Type) -> Value:
+    width = type.dtype.itemsize
+    if not type.size:
+        return b.constant(0, type)
+    if isinstance(type.element, ComplexType):
+        parts = type.with_element(f32 if width == 8 else f64)
+        both = from_bytes(b, data, parts.with_shape([type.size, 2]))
+        halves = [b.reshape(b.slice_along(both, 1, range(n, n + 1)), type.dims) for n in (0, 1)]
+        return b.hlo("complex", halves, type)
+    rows = b.reshape(data, (*type.dims, width) if width > 1 else type.dims)
+    return b.convert(rows, i1) if type.element is i1 else b.hlo("bitcast_convert", [rows], type)

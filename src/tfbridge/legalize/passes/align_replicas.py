@@ -1,0 +1,30 @@
+from tfbridge.ir import Operation, function_pass
+from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, WHILE, Divergence
+from tfbridge.legalize.devices.host_calls import FAULT, host_calls
+from tfbridge.legalize.hlo_builder import HloBuilder
+from tfbridge.legalize.passes.checks_to_status import IN_STEP
+from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
+
+
+@function_pass("tfbridge-align-replicas")
+def align_replicas(function: Operation) -> None:
+    """Makes a fault on the host a failed check, and has the replicas fail together.
+
+    One that left a loop alone would keep the others waiting. Values that all replicas are known
+    to share, such as weights after an update by summed gradients, are not exchanged.
+    """
+    for call in host_calls(function):
+        b, token = HloBuilder.after(call), call.results[0]
+        b.check(b.compare("EQ", token, 0), FAULT, token)
+    if mesh_of(function).replicas == 1:
+        return
+    divergence = Divergence(function)
+    for gather in function.walk(ALL_GATHER):
+        if gather.operands[0] not in divergence.values:
+            b = HloBuilder.before(gather)
+            gather.replace([b.broadcast(gather.operands[0], gather.result.type.dims)])
+    function.attributes[IN_STEP] = True
+    meeting = {holder for op in function.walk(*COLLECTIVES) for holder in op.ancestors()}
+    for loop in function.walk(WHILE):
+        if loop in meeting or divergence.control.isdisjoint((loop, *loop.ancestors())):
+            loop.attributes[IN_STEP] = True

@@ -1,0 +1,119 @@
+import numpy as np
+
+from tfbridge.ir import (
+    UNIT,
+    Block,
+    DenseElements,
+    OpaqueAttribute,
+    Operation,
+    TensorType,
+    Value,
+    function_pass,
+    i1,
+    ui32,
+)
+from tfbridge.legalize.devices.divergence import (
+    ALL_TO_ALL,
+    COLLECTIVES,
+    PERMUTE,
+    REPLICA_ID,
+)
+from tfbridge.legalize.devices.host_calls import (
+    CUSTOM_CALL,
+    KEY,
+    bytes_type,
+    from_bytes,
+    host_calls,
+)
+from tfbridge.legalize.devices.mesh import REPLICA, Mesh
+from tfbridge.legalize.hlo_builder import HloBuilder
+from tfbridge.legalize.native.collectives import GROUPS, PAIRS, all_reduce
+from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
+from tfbridge.passes.replicas.marks import REPLICAS
+
+_RETURN = "sdy.return"
+_NUMBER = TensorType((), ui32)
+
+
+@function_pass("tfbridge-assign-devices")
+def assign_devices(function: Operation) -> None:
+    """Restates replicas as one axis of a Shardy mesh, along which the function is run by hand.
+
+    Collectives then name devices. Of the devices that reach a host call together, one makes it.
+    """
+    mesh = mesh_of(function)
+    for op in function.walk(*COLLECTIVES):
+        _name_devices(op, mesh)
+    for number, call in enumerate(host_calls(function)):
+        call.attributes[KEY] = str(number)
+        _call_once(call, mesh)
+    for number, op in enumerate(function.walk(*COLLECTIVES), 1):
+        channel = f"#stablehlo.channel_handle<handle = {number}, type = 1>"
+        op.attributes["channel_handle"] = OpaqueAttribute(channel)
+        if op.name not in (ALL_TO_ALL, PERMUTE):
+            op.attributes["use_global_device_ids"] = UNIT
+    if mesh.replicas > 1:
+        _run_by_hand(function, mesh)
+
+
+def _name_devices(op: Operation, mesh: Mesh) -> None:
+    name, everybody = PAIRS if op.name == PERMUTE else GROUPS, np.arange(mesh.replicas)
+    rows = op.attributes[name].array
+    if op.name == PERMUTE:
+        fits = bool(np.isin(rows, everybody).all())
+    else:
+        rows = rows if rows.size else everybody[None]
+        fits = np.array_equal(np.sort(rows, None), everybody)
+        fits &= op.attributes.get("split_count", rows.shape[1]) == rows.shape[1]
+    if not fits:
+        raise op.error(f"has the {name} {rows.tolist()}, which do not fit {mesh.replicas} replicas")
+    op.attributes[name] = DenseElements(mesh.devices_of(rows))
+
+
+def _call_once(call: Operation, mesh: Mesh) -> None:
+    """A new first operand says whether this device is the one. The others give zeros."""
+    sharing = mesh.cores if call.attributes.pop(REPLICAS) > 1 else mesh.size
+    outer = b = HloBuilder.before(call)
+    operands = list(call.operands)
+    if mesh.cores > 1:
+        b = HloBuilder.at_end(Block(call.operand_types), call.location)
+        operands = list(b.block.arguments)
+    is_caller = b.scalar(True, i1)
+    if sharing > 1:
+        place = b.binary("remainder", b.hlo("partition_id", (), _NUMBER), sharing)
+        is_caller = b.compare("EQ", place, 0)
+    types = map(bytes_type, call.result_types)
+    data = b.create(CUSTOM_CALL, [is_caller, *operands], types, call.attributes).results
+    if sharing > 1:
+        groups = np.arange(mesh.size).reshape(-1, sharing)
+        data = tuple(all_reduce(b, each, "maximum", groups) for each in data)
+    if mesh.cores > 1:
+        b.create(_RETURN, data)
+        axes = mesh.core_axes if mesh.replicas > 1 else mesh.axes
+        data = mesh.by_hand(outer, axes, call.operands, b.block).results
+    call.replace([from_bytes(outer, *pair) for pair in zip(data, call.result_types, strict=True)])
+
+
+def _run_by_hand(function: Operation, mesh: Mesh) -> None:
+    outer, end = function.body, function.body.terminator
+    b = HloBuilder.at_end(Block(outer.argument_types), function.location)
+    if asking := list(function.walk(REPLICA_ID)):
+        number = _replica_number(b, mesh)
+        for op in asking:
+            op.replace([number])
+    for argument, inner in zip(outer.arguments, b.block.arguments, strict=True):
+        argument.replace_uses(inner)
+    for op in outer.without_terminator:
+        b.insert(op)
+    b.create(_RETURN, end.operands)
+    whole = mesh.by_hand(HloBuilder.before(end), [REPLICA], outer.arguments, b.block)
+    end.set_operands(whole.results)
+
+
+def _replica_number(b: HloBuilder, mesh: Mesh) -> Value:
+    """A device may ask for its own number only where no axis is left to the partitioner."""
+    if mesh.cores == 1:
+        return b.hlo("partition_id", (), _NUMBER)
+    inner = HloBuilder.at_end(Block(), b.location)
+    inner.create(_RETURN, [inner.divide(inner.hlo("partition_id", (), _NUMBER), mesh.cores)])
+    return mesh.by_hand(b, mesh.core_axes, (), inner.block).result

@@ -1,0 +1,1 @@
+"""From the bridge's clusters to one function that every device runs."""

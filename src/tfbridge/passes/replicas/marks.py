@@ -1,0 +1,13 @@
+"""What remains of a TPU computation once it has been dissolved."""
+
+REPLICAS = "_replicas"
+"""On a launch that holds a computation, and on its host calls: how many replicas run it."""
+CORES = "_cores"
+"""On an `XlaSharding` in a computation: how many devices a replica has."""
+FUNCTION_REPLICAS = "tfbridge.replicas"
+"""On a function: how many copies of it run at once."""
+
+SHARDING, REPLICA_ID = "tf.XlaSharding", "tf.XlaReplicaId"
+HOST_CALL, PERMUTE = "tf._XlaHostComputeMlir", "tf.CollectivePermute"
+GROUPED = ("tf.CrossReplicaSum", "tf.XlaAllReduce", "tf.XlaReduceScatter", "tf.AllToAll")
+COLLECTIVES = (*GROUPED, PERMUTE, REPLICA_ID)

@@ -1,0 +1,36 @@
+import numpy as np
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Builder, Operation, function_pass
+
+# Ops that manage the hardware, each with what it gives where there is none.
+_ANSWERS: dict[str, list[object]] = {
+    "tf.ConfigureAndInitializeGlobalTPU": [np.zeros(0, np.int32)],
+    "tf.ConfigureDistributedTPU": [b""],
+    "tf.ShutdownDistributedTPU": [],
+    "tf.ShutdownTPUSystem": [True],
+    "tf.TPUCompilationResult": [b""],
+    "tf.TPUCompileSucceededAssert": [],
+    "tf.TPUOrdinalSelector": [[0]],
+}
+
+
+@function_pass("tfbridge-strip-tpu-system")
+def strip_tpu_system(function: Operation) -> None:
+    """Drops the ops that start, stop and choose TPUs, and refuses those for TPU embeddings."""
+    for op in function.walk():
+        b = Builder.before(op)
+        if op.name in _ANSWERS:
+            pairs = zip(_ANSWERS[op.name], op.result_types, strict=True)
+            op.replace([tf.constant(b, answer, type.element) for answer, type in pairs])
+        elif op.name == "tf.TPUPartitionedCall":
+            operands, callee = calls.passed_operands(op), calls.stored_attributes(op, "f")
+            op.replace(
+                b.create("tf.StatefulPartitionedCall", operands, op.result_types, callee).results
+            )
+        elif "TPUEmbedding" in op.name:
+            raise op.error(
+                "needs the embedding hardware of a TPU, which only TensorFlow can drive",
+                "export the model with its embedding tables as ordinary variables",
+            )

@@ -1,0 +1,1 @@
+"""Programs that span several devices or processes, or that call their host."""

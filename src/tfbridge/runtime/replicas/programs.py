@@ -1,0 +1,106 @@
+"""Compiling and running a program on a mesh of devices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import NamedSharding, PartitionSpec
+
+from tfbridge.errors import Error
+from tfbridge.ir import Array, Operation, Type
+from tfbridge.legalize.devices.host_calls import host_calls
+from tfbridge.legalize.devices.mesh import REPLICA, Mesh
+from tfbridge.legalize.module_call import call_module
+from tfbridge.runtime import xla
+from tfbridge.runtime.plans import Argument, Plan
+from tfbridge.runtime.program import Program
+from tfbridge.runtime.replicas.devices import choose_devices
+from tfbridge.runtime.variables import RANDOM
+
+if TYPE_CHECKING:
+    from tfbridge.runtime.function import Context
+
+
+class Spread:
+    """The devices of a program: those that its annotations ask for, or else all, by batch."""
+
+    def __init__(self, plan: Plan, context: Context) -> None:
+        self._plan, self._context = plan, context
+        kind = context.options.device
+        self._mesh = Mesh(*plan.mesh) if plan.mesh else Mesh(jax.device_count(kind))
+        self.devices = choose_devices(kind, self._mesh.size) if plan.mesh else jax.devices(kind)
+        self.is_local = all(each.process_index == jax.process_index(kind) for each in self.devices)
+        self.can_be_stored = jax.process_count(kind) == 1
+        axes = self._mesh.axes
+        self._grid = jax.sharding.Mesh(np.reshape(self.devices, list(axes.values())), list(axes))
+        self._whole = NamedSharding(self._grid, PartitionSpec())
+        self._by_batch = NamedSharding(self._grid, PartitionSpec(REPLICA))
+
+    def compile(self, module: Operation, types: Sequence[Type], donated: Sequence[int]) -> Any:
+        pairs = list(zip(self._plan.arguments, types, strict=True))
+        callbacks = {}
+        if calls := host_calls(module):
+            from tfbridge.runtime.replicas import host_calls as hosting
+
+            self.can_be_stored = False
+            callbacks = hosting.callbacks(calls, self._context)
+
+        def main(*arguments: jax.Array) -> Any:
+            # Only inside a program may the shares of a batch be unequal.
+            placed = [
+                jax.lax.with_sharding_constraint(x, self._by_batch) if self._is_batch(*pair) else x
+                for x, pair in zip(arguments, pairs, strict=True)
+            ]
+            return call_module(module, placed, callbacks)
+
+        shardings = [self._sharding(*pair) for pair in pairs]
+        return xla.compile_call(main, module, donated, shardings, self._whole)
+
+    def _is_batch(self, argument: Argument, type: Type) -> bool:
+        return not self._plan.mesh and argument.kind == "input" and type.dims[:1] > (1,)
+
+    def _sharding(self, argument: Argument, type: Type) -> NamedSharding | None:
+        """None leaves it to the annotations, so that each core holds only its part of a weight."""
+        if self._is_batch(argument, type) and not type.dims[0] % self._mesh.size:
+            return self._by_batch
+        return None if self._mesh.cores > 1 and argument.kind != "state" else self._whole
+
+    def program(self, executable: Any, updates: Sequence[str]) -> Program:
+        store = self._context.weights.store
+        if not self.is_local and any(each.name == RANDOM for each in self._plan.arguments):
+            # All processes must draw the same numbers, for their variables to stay alike.
+            words = np.array(store.on_host(RANDOM)).view(np.int32)
+            store.write(
+                RANDOM, np.array(multihost_utils.broadcast_one_to_all(words)).view(np.int64)
+            )
+        return _SpreadProgram(executable, self._plan, updates, self._context, self.is_local)
+
+
+class _SpreadProgram(Program):
+    def __init__(
+        self, executable: Any, plan: Plan, updates: Sequence[str], context: Context, is_local: bool
+    ) -> None:
+        shardings = list(executable.input_shardings[0])
+        super().__init__(executable, plan, updates, context.weights, shardings)
+        self._is_local = is_local
+
+    def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
+        if not self._is_local:
+            arrays = list(arrays)
+            for number, place in zip(self._inputs, self._places, strict=False):
+                arrays[number] = xla.to_device(arrays[number], place)
+        # Two programs that met in a different order on different devices would wait for ever.
+        results: list[Any] = jax.block_until_ready(super().dispatch(arrays))
+        return results
+
+    def collect(self, results: list[Any]) -> list[Array]:
+        try:
+            return super().collect(results)
+        except Error as failure:
+            from tfbridge.runtime.replicas.host_calls import host_fault
+
+            raise host_fault(failure) or failure from None
