@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.devices import device_of, parse_device
 from tfbridge.dialects.tf.types import HandleType, is_resource, string, without_ref
 from tfbridge.ir import (
     Attribute,
@@ -225,16 +224,13 @@ class Extraction:
     def _transfer(
         self, b: Builder, name: str, sent: Sequence[Value], types: Sequence[Type], key: str
     ) -> Operation:
-        attributes: dict[str, Attribute] = {
-            "key": key,
-            "device_type": self._cluster.attributes.get(COMPILE_DEVICE_TYPE) or "TPU",
-            "_xla_has_host_transfer": True,
-        }
+        attributes: dict[str, Attribute] = {"key": key, "_xla_has_host_transfer": True}
+        if device_type := self._cluster.attributes.get(COMPILE_DEVICE_TYPE):
+            attributes["device_type"] = device_type
         if len(self._program) > 1:
             name += "V2"
         else:
-            device = parse_device(device_of(self._cluster))
-            attributes["device_ordinal"] = (device.id or 0) if device else 0
+            attributes["device_ordinal"] = 0
         return b.create(name, [*sent, *self._program], types, attributes)
 
 
