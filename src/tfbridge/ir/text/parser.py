@@ -22,6 +22,7 @@ op_parser = Hook[Callable[["Parser", str], Operation]]()
 
 _SUFFIX = r"([0-9]+|[A-Za-z$._\-][A-Za-z0-9$._\-]*)"
 _USE = re.compile(rf"%{_SUFFIX}(?:#([0-9]{{1,9}}))?")
+_PLAIN_OPERANDS = re.compile(rf"\((?:{_USE.pattern}(?:, {_USE.pattern})*+)?\)")
 _DEFINITION = re.compile(rf"%{_SUFFIX}(?:\s*:\s*([0-9]{{1,9}}))?")
 _ARGUMENT = re.compile(rf"%{_SUFFIX}")
 _LABEL = re.compile(rf"\^{_SUFFIX}")
@@ -172,7 +173,7 @@ class Parser(AttributeParser):
         name = self.string()
         self._check_known(name, start)
         self._holder = op_spec(name)
-        uses = self.delimited("(", self.use, ")")
+        uses = self._operand_list()
         successors = self.delimited("[", self.successor, "]") if self.peek("[") else []
         attributes = {}
         if self.accept("<"):
@@ -192,6 +193,12 @@ class Parser(AttributeParser):
             successors=successors,
             location=self.location(start),
         )
+
+    def _operand_list(self) -> list[Use]:
+        if (listed := self.accept_pattern(_PLAIN_OPERANDS)) is None:
+            return self.delimited("(", self.use, ")")
+        found = _USE.finditer(self.text, *listed.span())
+        return [Use(each[1], int(each[2] or 0), each.start()) for each in found]
 
     def _custom_operation(self) -> Operation:
         start, outer = self.position, self._holder

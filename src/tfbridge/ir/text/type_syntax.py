@@ -17,6 +17,8 @@ type_parser = Hook[Callable[[Any], Type]]()
 """Keyed `dialect.mnemonic`. It gets the `Parser`, and reads what follows the mnemonic."""
 
 _SIMPLE_TENSOR = re.compile(r"tensor<[^<>]*>")
+# No quote or slash, so that the match cannot end inside a string or a comment.
+_SIMPLE_SIGNATURE = re.compile(r'\([^()"/]{0,400}\) -> (?:tensor<[^<>"/]*>|\([^()"/]{0,400}\))')
 _DIMENSION = re.compile(r"(\?|[0-9]{1,18})\s*x")
 _INTEGER_TYPE = re.compile(r"(i|si|ui)([0-9]{1,7})")
 _PREFIXED = re.compile(r"[!#]([A-Za-z_][A-Za-z0-9_$\-]*)(?:\.([A-Za-z0-9_$.]+))?")
@@ -34,6 +36,7 @@ class TypeParser(Scanner):
         self.allow_unregistered = allow_unregistered
         self.aliases: dict[str, Any] = {}
         self._tensors: dict[str, Type] = {}
+        self._signatures: dict[str, FunctionType] = {}
 
     def attribute(self) -> Any:
         raise NotImplementedError
@@ -59,9 +62,16 @@ class TypeParser(Scanner):
         return self.delimited("(", self.type, ")") if self.peek("(") else [self.type()]
 
     def function_type(self) -> FunctionType:
+        simple = _SIMPLE_SIGNATURE.match(self.text, self.position)
+        if simple and (known := self._signatures.get(simple[0])):
+            self.seek(simple.end())
+            return known
         inputs = self.delimited("(", self.type, ")")
         self.expect("->")
-        return FunctionType(tuple(inputs), tuple(self.result_types()))
+        parsed = FunctionType(tuple(inputs), tuple(self.result_types()))
+        if simple:
+            self._signatures[simple[0]] = parsed
+        return parsed
 
     def _any_type(self) -> Type:
         if self.peek("("):
