@@ -3,7 +3,7 @@
 import re
 
 from tfbridge.dialects.tf import types
-from tfbridge.dialects.tf.attributes import FuncAttr, ShapeAttr
+from tfbridge.dialects.tf.attributes import FuncAttr, GpuDeviceMetadata, ShapeAttr
 from tfbridge.ir import Dialect, Parser, SymbolRef, TensorType, Type, attribute_parser, type_parser
 
 dialect = Dialect("tf_type")
@@ -14,6 +14,7 @@ opaque_tensor = types.NamedType("tensor")
 """In a generic tfg function, any number of tensors of any type."""
 
 _SHAPE = re.compile(r"<\s*(\*|(?:\?|\d{1,18})(?:\s*x\s*(?:\?|\d{1,18}))*|)\s*>")
+_CAPABILITY_PART = re.compile(r"(cc_major|cc_minor)\s*=\s*(\d{1,9})")
 
 
 def register_plain_type(type: Type) -> None:
@@ -65,3 +66,16 @@ def _parse_func(p: Parser) -> FuncAttr:
     attributes = p.dictionary()
     p.expect(">")
     return FuncAttr(symbol, attributes)
+
+
+@attribute_parser("tf_type.gpu_device_metadata")
+def _parse_gpu_metadata(p: Parser) -> GpuDeviceMetadata:
+    start, parts = p.position, {}
+    for separator in "<,":
+        p.expect(separator)
+        part = p.expect_pattern(_CAPABILITY_PART, "cc_major = N or cc_minor = N")
+        parts[part[1]] = int(part[2])
+    p.expect(">")
+    if len(parts) != 2:
+        raise p.error("a GPU's metadata needs both cc_major and cc_minor", at=start)
+    return GpuDeviceMetadata(**parts)

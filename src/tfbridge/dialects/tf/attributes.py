@@ -37,3 +37,15 @@ class FuncAttr(DialectAttribute):
     def __str__(self) -> str:
         symbol = spell_attribute(self.symbol) if self.name else '""'
         return f"#tf_type.func<{symbol}, {spell_attribute(dict(self.attributes))}>"
+
+
+@dataclass(frozen=True)
+class GpuDeviceMetadata(DialectAttribute):
+    """A GPU's compute capability, which `tf.devices` gives beside its name."""
+
+    cc_major: int
+    cc_minor: int
+
+    def __str__(self) -> str:
+        fields = f"cc_major = {self.cc_major}, cc_minor = {self.cc_minor}"
+        return f"#tf_type.gpu_device_metadata<{fields}>"

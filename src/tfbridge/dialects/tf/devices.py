@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from tfbridge.dialects.tf.attributes import GpuDeviceMetadata
 from tfbridge.ir import Attribute, Operation
 
 DEVICES = "tf.devices"
@@ -73,3 +74,25 @@ def module_devices(module: Operation) -> list[DeviceName]:
             raise module.error(f"lists {entry!r} in {DEVICES}, which is not a device name")
         names.append(name)
     return names
+
+
+def gpu_generations(module: Operation) -> list[int]:
+    """The major compute capability of each GPU in `tf.devices`; 0 where it is not given."""
+    listed = module.attributes.get(DEVICES, ())
+    details = listed.values() if isinstance(listed, dict) else listed
+    return [
+        detail.cc_major if isinstance(detail, GpuDeviceMetadata) else 0
+        for name, detail in zip(module_devices(module), details, strict=True)
+        if name.type == "GPU"
+    ]
+
+
+def may_use_gpu(op: Operation) -> bool:
+    """Whether its device is a GPU, or leaves the type open."""
+    name = parse_device(device_of(op))
+    return name is not None and name.type in (None, "GPU")
+
+
+def is_gpu(device: str) -> bool:
+    name = parse_device(device)
+    return name is not None and name.type == "GPU"

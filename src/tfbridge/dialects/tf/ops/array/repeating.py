@@ -22,15 +22,18 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES
 from tfbridge.dialects.tf.replacing import stand_in
 from tfbridge.ir import (
     Array,
+    DenseElements,
     Operation,
     Rewrite,
     Rewriter,
     Shape,
     Value,
     canonicalizer,
+    constant_attribute,
     folder,
 )
 
@@ -121,6 +124,15 @@ def _broadcast_to_rule(op: Operation, known: Known) -> Inferred:
 @evaluator("tf.BroadcastTo")
 def _broadcast_to(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, vector_of(shape, "a shape operand"))
+
+
+@folder("tf.BroadcastTo")
+def _fold_splat(op: Operation) -> DenseElements | None:
+    """As in TensorFlow's compiler, one repeated value fills the result whatever its own shape."""
+    value, type = constant_attribute(op.operands[0]), op.result.type
+    if KEEP_VALUES.get() or not isinstance(value, DenseElements) or not type.is_static:
+        return None
+    return DenseElements(value.array.flat[0], type) if value.is_splat else None
 
 
 def _broadcast(first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:

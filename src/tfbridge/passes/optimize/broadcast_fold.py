@@ -1,0 +1,53 @@
+import numpy as np
+
+from tfbridge.dialects import tf
+from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set
+
+_patterns = pattern_set()
+
+
+@function_pass("tf-broadcast-fold")
+def broadcast_fold(function: Operation) -> None:
+    """Bypasses a BroadcastTo whose user would broadcast to the same shape unaided."""
+    apply_patterns(function, _patterns, top_down=False)
+
+
+def _fixed_axes(op: Operation) -> int | None:
+    """How many of the last axes take no part in broadcasting; None if it does not broadcast."""
+    if op.name == "tf.BatchMatMulV2":
+        return 2
+    if op.name in ("tf.Equal", "tf.NotEqual"):
+        return 0 if tf.attribute(op, "incompatible_shape_error") else None
+    definition = tf.op_def(op.name)
+    return 0 if definition and definition.has_trait("ResultsBroadcastableShape") else None
+
+
+def _split(dims: tuple[int, ...], fixed: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    at = max(len(dims) - fixed, 0)
+    return dims[:at], dims[at:]
+
+
+def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        return None
+
+
+@_patterns("tf.*")
+def _bypass_broadcast(op: Operation, b: Rewriter) -> Rewrite:
+    if len(op.operands) != 2 or len(op.results) != 1 or (fixed := _fixed_axes(op)) is None:
+        return None
+    for number, operand in enumerate(op.operands):
+        if (broadcast := operand.defined_by("tf.BroadcastTo")) is None:
+            continue
+        source = broadcast.operands[0]
+        types = [value.type for value in (source, op.operands[1 - number], op.result)]
+        if not all(type.is_static for type in types):
+            continue
+        (narrow, matrix), (other, _), (wanted, _) = (_split(type.dims, fixed) for type in types)
+        keeps_matrix = not fixed or (operand.type.shape or ())[-fixed:] == matrix != ()
+        if keeps_matrix and _broadcast(narrow, other) == wanted:
+            op.set_operand(number, source)
+            return True
+    return None

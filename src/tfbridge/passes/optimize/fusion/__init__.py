@@ -1,0 +1,1 @@
+"""Merging neighbouring ops into the fused ones that TensorFlow has kernels for."""
