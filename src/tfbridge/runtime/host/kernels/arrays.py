@@ -129,6 +129,8 @@ def _scatter(combine: np.ufunc, x: Array, indices: Array, updates: Array) -> Arr
         raise NotImplementedError
     expect_shape(updates, indices.shape[:-1] + x.shape[depth:], "updates")
     check_inside(indices.reshape(-1, depth), x.shape[:depth])
+    if combine is not np.subtract and (updates != updates).any():  # A NaN update is passed over.
+        raise NotImplementedError
     combine.at(updated := x.copy(), tuple(np.moveaxis(indices, -1, 0)), updates)
     return updated
 

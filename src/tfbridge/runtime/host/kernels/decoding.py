@@ -33,7 +33,7 @@ MOST_INFLATED_BYTES = MOST_ELEMENTS
 
 _BASE64 = re.compile(rb"[\w-]*+={0,2}")
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
-_QUOTED_FIELD = rb'"((?:[^"]|"")*+)(?:"|\Z)'
+_QUOTED_FIELD = rb'"((?:[^"]|"")*+)"'
 _WAV_FORMAT = struct.Struct("<HHIIHH")
 _WAV_SCALE = 1 << 15
 
@@ -43,7 +43,9 @@ def _numbers(
 ) -> Array:
     expect(width % dtype.itemsize == 0, f"cannot read {plural(width, 'byte')} as {dtype}")
     data = b"".join(texts)
-    numbers = np.frombuffer(data, np.uint8) != 0 if dtype == bool else np.frombuffer(data, dtype)
+    numbers = (
+        np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)
+    )
     return (numbers if little else numbers.byteswap()).reshape(*shape, width // dtype.itemsize)
 
 
@@ -74,7 +76,8 @@ def _csv_fields(record: bytes, delimiter: bytes, has_quotes: bool, most: int | N
     plain = (
         rb'([^%s"\r\n]*+)|%s' % (end, _QUOTED_FIELD) if has_quotes else rb"([^%s\r\n]*+)()" % end
     )
-    field, position, fields = re.compile(rb"(?:%s)(?:%s|\Z)()" % (plain, end)), 0, []
+    field, position = re.compile(rb"(?:%s)(?:%s|\Z)" % (plain, end)), 0
+    fields: list[bytes] = []
     while len(fields) != most:
         if not (match := field.match(record, position)):
             raise Invalid(f"found a stray quote or line break in the record {quoted(record)}")

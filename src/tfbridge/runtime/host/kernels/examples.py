@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
+import struct
 from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -12,6 +14,8 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.formats import protos
+from tfbridge.formats.protos import Message
+from tfbridge.formats.tensors import varints
 from tfbridge.ir import Array, Shape, to_bytes
 from tfbridge.runtime.host.kernels import rows
 from tfbridge.runtime.host.kernels.features import Column, features_by_key, parsed, read_column
@@ -252,7 +256,7 @@ def parse_sequence_example(
     return _parse_features(serialized, context, names) + _parse_lists(serialized, lists, optional)
 
 
-@host_kernel("ParseSequenceExample")
+@host_kernel("ParseSequenceExample", ignores=["Ncontext_dense"])
 def parse_sequence_example_v1(
     serialized: Array,
     names: Array,
@@ -303,6 +307,19 @@ def parse_single_sequence_example(
     return _parse_features(serialized, context) + without_lengths
 
 
+def _field(number: int, payload: bytes) -> bytes:
+    return varints(number << 3 | 2, len(payload)) + payload
+
+
+def _unpacked(feature: Message) -> bytes:
+    """TensorFlow's converter gives each number a tag of its own."""
+    if feature.HasField("float_list"):
+        return _field(2, b"".join(struct.pack("<Bf", 0x0D, x) for x in feature.float_list.value))
+    if feature.HasField("int64_list"):
+        return _field(3, b"".join(varints(0x08, n % 2**64) for n in feature.int64_list.value))
+    return bytes(feature.SerializeToString())
+
+
 @host_kernel("DecodeJSONExample")
 def decode_json_example(texts: Array) -> Array:
     from google.protobuf import json_format
@@ -312,6 +329,10 @@ def decode_json_example(texts: Array) -> Array:
             example = json_format.Parse(text, protos.Example())
         except (json_format.ParseError, UnicodeDecodeError):
             raise Invalid(f"cannot parse {quoted(text)} as a tf.Example in JSON") from None
-        return bytes(example.SerializeToString(deterministic=True))
+        if not example.HasField("features"):
+            return b""
+        features, keys = example.features.feature, json.loads(text)["features"].get("feature") or ()
+        entries = [_field(1, key.encode()) + _field(2, _unpacked(features[key])) for key in keys]
+        return _field(1, b"".join(_field(1, entry) for entry in entries))
 
     return mapped(convert, texts)

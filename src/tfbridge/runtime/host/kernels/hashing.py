@@ -38,7 +38,7 @@ def combined(first: Array, second: Array) -> Array:
     multiplier = np.uint64(_MULTIPLIER)
 
     def mixed(bits: Array) -> Array:
-        return bits ^ (bits >> np.uint64(47))
+        return np.asarray(bits ^ (bits >> np.uint64(47)))
 
     state = first ^ multiplier ^ (mixed(second * multiplier) * multiplier)
     return mixed(mixed(state * multiplier) * multiplier)

@@ -63,7 +63,7 @@ def _opened(data: bytes, name: str) -> Iterator[Image]:
     """By the one format's own reader, so that no other plug-in of Pillow sees the data."""
     from PIL import GifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
 
-    readers = {
+    readers: dict[str, Any] = {
         "PNG": PngImagePlugin.PngImageFile,
         "GIF": GifImagePlugin.GifImageFile,
         "WEBP": WebPImagePlugin.WebPImageFile,
@@ -118,7 +118,7 @@ def _jpeg(
     except ValueError:
         raise Invalid("found its JPEG image damaged") from None
     if pixels.shape[2] == 4:  # Adobe's inks are stored inverted.
-        return (pixels[..., :3].astype(np.uint16) * pixels[..., 3:] // 255).astype(np.uint8)
+        pixels = (pixels[..., :3].astype(np.uint16) * pixels[..., 3:] // 255).astype(np.uint8)
     return pixels
 
 
@@ -137,9 +137,11 @@ def _png(data: bytes, channels: int, dtype: DType) -> Array:
         else:
             expect(depth < 16, "reads a PNG of 16 bits with colour or alpha only as uint8")
             pixels = np.asarray(image.convert("RGBA"), np.uint16) * 0x101
+        if depth < 8 and "transparency" not in image.info:
+            pixels = np.dstack([pixels[..., :3], pixels[..., 3] & (2**depth - 1)])  # As TensorFlow.
     if channels < 3:
         pixels = np.dstack([pixels[..., :3] @ _PNG_GREY >> 15, pixels[..., 3]])
-    return pixels[..., :channels].astype(dtype)
+    return np.asarray(pixels[..., :channels], dtype)
 
 
 def _frames(data: bytes, name: str, channels: int, only_first: bool = False) -> Array:
@@ -205,7 +207,11 @@ def decode_jpeg(
     try_recover_truncated: bool,
     dct_method: str,
 ) -> Array:
-    options = {"ratio": ratio, "fancy_upscaling": fancy_upscaling, "dct_method": dct_method}
+    options: dict[str, Any] = {
+        "ratio": ratio,
+        "fancy_upscaling": fancy_upscaling,
+        "dct_method": dct_method,
+    }
     pixels = _still(
         scalar(contents, "contents"), channels, recover=try_recover_truncated, **options
     )

@@ -40,7 +40,7 @@ def _element(value: Array) -> bytes:
 def _summary(tensor: Array, edge: int, depth: int = 0) -> bytes:
     """Laid out as NumPy does, with `edge` entries from each end of each axis."""
     if not tensor.ndim:
-        return _element(tensor)
+        return _element(tensor) if edge or depth else b"..."
     gap = b" " if tensor.ndim == 1 else b"\n" * (tensor.ndim - 1) + b" " * (depth + 1)
     size = len(tensor)
     head, tail = range(min(edge, size)), range(max(edge, size - edge), size)

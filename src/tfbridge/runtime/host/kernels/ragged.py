@@ -127,7 +127,7 @@ def _partition_lengths(partitions: list[Array], kinds: Sequence[str], total: int
         elif height is None:
             raise Invalid("needs the number of rows before row ids")
         else:
-            expect_within(partition, *bounded(height), "row")
+            expect_within(partition, bounded(height)[0], "row")
             expect((partition[1:] >= partition[:-1]).all(), "needs row ids that never fall")
             lengths = np.bincount(partition, minlength=height)
         expect(height in (None, len(lengths)), "has row partitions that do not fit each other")

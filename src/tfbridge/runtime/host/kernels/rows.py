@@ -1,6 +1,6 @@
 """Rows of different lengths, stored end to end. `splits` are the offsets round each row."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Sized
 from itertools import chain, pairwise
 from typing import Any
 
@@ -12,7 +12,7 @@ from tfbridge.ir import Array
 from tfbridge.runtime.host.kernels.operands import bounded, expect, items
 
 
-def lengths_of(rows: Collection[Collection[Any]]) -> Array:
+def lengths_of(rows: Collection[Sized]) -> Array:
     return np.fromiter(map(len, rows), np.int64, len(rows))
 
 
@@ -55,7 +55,7 @@ def as_sparse(values: Array, lengths: Array) -> tuple[Array, Array, Array]:
     return indices, values, np.array([len(lengths), lengths.max(initial=0)], np.int64)
 
 
-def cut(values: Sequence[Any], splits: Array) -> list[Any]:
+def cut(values: Sequence[Any] | Array, splits: Array) -> list[Any]:
     return [values[start:end] for start, end in pairwise(items(splits))]
 
 

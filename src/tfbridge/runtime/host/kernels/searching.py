@@ -21,6 +21,12 @@ from tfbridge.runtime.host.kernels.operands import (
 from tfbridge.runtime.host.registry import host_kernel
 
 
+def _decline_nan(values: Array) -> None:
+    """Where NaN ranks follows from TensorFlow's order of comparisons, which the JAX kernel has."""
+    if values.dtype.kind in "fV" and np.isnan(values).any():
+        raise NotImplementedError
+
+
 def _first_occurrences(keys: list[Any]) -> Array:
     """Where each key first stands. No NaN equals another."""
     seen: dict[Any, int] = {}
@@ -70,6 +76,7 @@ def top_k(values: Array, wanted: Array | None = None, *, k: int = 0) -> tuple[Ar
     check_least_rank(values.shape, "an operand", 1)
     k, width = k if wanted is None else count(wanted, "k"), values.shape[-1]
     expect(0 <= k <= width, f"cannot take {k} of {width} values")
+    _decline_nan(values)
     rising = widened(values)[..., ::-1].argsort(kind="stable")
     indices = width - 1 - rising[..., ::-1][..., :k]
     return np.take_along_axis(values, indices, -1), indices
@@ -85,6 +92,7 @@ def bucketize(values: Array, *, boundaries: Sequence[float]) -> Array:
 def _search_rows(side: Literal["left", "right"], edges: Array, values: Array) -> Array:
     check_rank(edges.shape, "sorted inputs", 2)
     expect_shape(values, (len(edges), *values.shape[-1:]), "values")
+    _decline_nan(values)
     pairs = zip(widened(edges), widened(values), strict=True)
     return np.reshape([row.searchsorted(sought, side) for row, sought in pairs], values.shape)
 

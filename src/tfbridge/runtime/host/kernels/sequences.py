@@ -50,7 +50,7 @@ def decode_greedily(
 
 
 def _beam_search(steps: Array, width: int) -> list[tuple[_Labels, float]]:
-    """The likeliest labellings, best first, with their log probabilities. The last class is blank."""
+    """Labellings and their log probabilities, best first. The last class is the blank."""
     beams: dict[_Labels, tuple[float, float]] = {(): (0, -math.inf)}  # Ending in a blank, or not.
     for step in steps - np.logaddexp.reduce(steps, axis=1, keepdims=True):
         grown: dict[_Labels, tuple[float, float]] = {}

@@ -24,15 +24,17 @@ class _Held:
     tensor: Array
 
 
-def _serialized(tensor: Array, element: Type | None = None) -> bytes:
+def _serialized(tensor: Array, element: Type | None = None, lists_strings: bool = False) -> bytes:
     element = element or types.element_of(tensor.dtype)
     expect(tensors.is_array_element(element), f"cannot serialize a tensor of {element}")
     proto = protos.TensorProto(dtype=types.enum_from_type(element))
     tensors.write_shape(proto.tensor_shape, tensor.shape)
-    if tensor.dtype == object:
+    if tensor.dtype != object:
+        proto.tensor_content = tensor.tobytes()
+    elif lists_strings:
         proto.string_val.extend(items(tensor))
     else:
-        proto.tensor_content = tensor.tobytes()
+        proto.tensor_content = tensors.varints(*map(len, items(tensor))) + b"".join(items(tensor))
     return bytes(proto.SerializeToString())
 
 
@@ -54,7 +56,9 @@ def _parsed(data: object, dtype: DType) -> Array:
 
 @host_kernel("SerializeTensor")
 def serialize_tensor(op: Operation, tensor: Array) -> Array:
-    return boxed(_serialized(tensor, types.without_ref(op.operands[0].type.element)))
+    return boxed(
+        _serialized(tensor, types.without_ref(op.operands[0].type.element), lists_strings=True)
+    )
 
 
 @host_kernel("ParseTensor")

@@ -176,7 +176,7 @@ def split(
 def _filled(indices: Array, values: Array, height: int, default: Array) -> tuple[Array, ...]:
     check_rank(default.shape, "a default", 0)
     numbers = indices[:, 0]
-    expect_within(numbers, *bounded(height), "row")
+    expect_within(numbers, bounded(height)[0], "row")
     is_empty = np.bincount(numbers, minlength=height) == 0
     empty_rows = is_empty.nonzero()[0]
     added = np.zeros((len(empty_rows), indices.shape[1]), np.int64)

@@ -117,7 +117,12 @@ def _recased(
     expect_one_of(encoding, "encoding", "", "utf-8")
     if not encoding:
         return mapped(of_ascii, texts)
-    return mapped(lambda text: of_text(text.decode(errors="replace")).encode(), texts)
+
+    def recase(text: bytes) -> bytes:
+        """TensorFlow hands ICU a C string, which ends at the first zero."""
+        return of_text(text.partition(b"\0")[0].decode(errors="replace")).encode()
+
+    return mapped(recase, texts)
 
 
 @host_kernel("StringLower")
@@ -132,7 +137,7 @@ def upper(texts: Array, *, encoding: str) -> Array:
 
 @host_kernel("Substr")
 def substring(texts: Array, positions: Array, lengths: Array, *, unit: str) -> Array:
-    """A negative position counts from the end, and a negative length takes the rest."""
+    """A negative position counts from the end, and a negative length in bytes takes the rest."""
     expect_one_of(unit, "unit", "BYTE", "UTF8_CHAR")
     expect_shape(lengths, positions.shape, "lengths")
     try:
@@ -145,9 +150,8 @@ def substring(texts: Array, positions: Array, lengths: Array, *, unit: str) -> A
         units = text if unit == "BYTE" or text.isascii() else _CHARACTER.findall(text)
         if abs(position) > len(units):
             raise Invalid(f"got the position {position}, which is outside {quoted(text)}")
-        if isinstance(taken := units[position:], list):
-            return b"".join(taken if length < 0 else taken[:length])
-        return taken if length < 0 else taken[:length]
+        taken = units[position:][: None if length < 0 and unit == "BYTE" else max(length, 0)]
+        return b"".join(taken) if isinstance(taken, list) else taken
 
     return object_array(list(map(take, *map(items, operands))), operands[0].shape)
 

@@ -60,7 +60,8 @@ def _choose_softly(
     overlaps: Overlaps, scores: Array, most: int, sigma: float, least: float
 ) -> tuple[Array, Array]:
     """No box is suppressed outright: its score decays with each overlap."""
-    boxes, chosen, final = np.arange(len(scores)), [], []
+    boxes, final = np.arange(len(scores)), []
+    chosen: list[int] = []
     while (live := scores > least).any() and len(chosen) < most:
         boxes, scores = boxes[live], scores[live]
         best = scores.argmax()

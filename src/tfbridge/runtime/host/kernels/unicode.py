@@ -147,6 +147,8 @@ def transcode(
     replace_control_characters: bool,
 ) -> Array:
     decoded = _decode(texts, _codec(input_encoding))
+    if errors == "strict" and replace_control_characters:
+        expect((decoded[0] > _LAST_CONTROL).all(), "found a control character")
     points, splits, _ = _repaired(*decoded, errors, replacement_char, replace_control_characters)
     return _encode(points, splits, output_encoding).reshape(texts.shape)
 
