@@ -1,28 +1,37 @@
 """`tfbridge compile`: a model as StableHLO."""
 
+from __future__ import annotations
+
 import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfbridge.cli import model_options
 from tfbridge.cli.array_files import read_array
 from tfbridge.cli.terminal import say
-from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.errors import Error, plural
-from tfbridge.ir import Array, TensorType
-from tfbridge.runtime.inputs import as_tensor, spell_shape, spell_type
+from tfbridge.runtime.inputs import as_tensor
 from tfbridge.runtime.model import Signature
+from tfbridge.runtime.open_sizes import Inputs, open_inputs, parse_sizes
 from tfbridge.runtime.options import DEVICES
-from tfbridge.runtime.progress import announce
 
-_ARTIFACT_SUFFIXES = (".mlirbc", ".vhlo", ".bc")
+if TYPE_CHECKING:
+    from tfbridge.runtime.export import Format
+
+_SUFFIXES: dict[str, Format] = {
+    ".mlirbc": "artifact",
+    ".vhlo": "artifact",
+    ".bc": "artifact",
+    ".jax": "exported",
+}
 _CHECKS_SHOWN = 5
 
 
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
-    version = options.target_version
+    format, version = _format(options), options.target_version
     if version is not None and not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise Error(f"--target-version takes a StableHLO version such as 1.9.0, not '{version}'")
     weights_path = options.o.with_name(f"{options.o.stem}.safetensors")
@@ -32,33 +41,53 @@ def main(arguments: Sequence[str]) -> int:
         signature = model_options.chosen_function(model_options.load_model(options), options)
         _refuse_host_ops(signature)
         inputs = _inputs(signature, options)
-        from tfbridge.runtime.export import export
+        from tfbridge.runtime.export import Exporter
 
-        exported = export(
+        exported = Exporter(
             signature._function,
-            inputs,
             list(signature.outputs),
+            format,
+            version,
             embed_weights=options.weights == "embedded",
             tune_for=options.tune_for or "",
-        )
-        announce("writing")
-        is_artifact = version or options.o.suffix in _ARTIFACT_SUFFIXES
-        program = exported.as_artifact(version) if is_artifact else exported.as_text()
-        exported.write(program, options.o, weights_path)
+        ).export(inputs)
+        exported.write(options.o, weights_path)
     say(f"wrote {options.o}" + (f" and {weights_path}" if exported.weights else ""))
-    if dropped := exported.dropped_checks:
+    if opened := open_inputs(exported.inputs):
+        say(f"open sizes: {' '.join(f'{name}={each.text}' for name, each in opened.items())}")
+    if dropped := [f"{where}: {message}" for where, message in exported.dropped_checks]:
         say(f"note: StableHLO cannot fail, so it lacks {plural(len(dropped), 'run-time check')}:")
         for line in [*dropped[:_CHECKS_SHOWN], *["..."] * (len(dropped) > _CHECKS_SHOWN)]:
             say(f"  {line.replace('{}', 'N')}")
     return 0
 
 
+def _format(options: argparse.Namespace) -> Format:
+    implied: Format = "artifact" if options.target_version else "text"
+    format: Format = options.format or _SUFFIXES.get(options.o.suffix, implied)
+    if options.target_version and format != "artifact":
+        raise Error(f"--target-version is for an artifact, not for the format '{format}'")
+    return format
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = model_options.model_parser("compile")
     model_options.add_function_options(parser)
     add = parser.add_argument
-    add("-o", type=Path, required=True, metavar="FILE", help="text, or an artifact if *.mlirbc")
-    add("--shape", action="append", default=[], metavar="NAME=1,224,224,3", help="an input's shape")
+    add("-o", type=Path, required=True, metavar="FILE", help="where to write the program")
+    add(
+        "--format",
+        choices=("text", "artifact", "exported"),
+        help="StableHLO text (the default), a portable artifact (as for *.mlirbc), "
+        "or a serialized jax.export.Exported (as for *.jax)",
+    )
+    add(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=b,224,224,3",
+        help="an input's shape, with names for the sizes that stay open",
+    )
     add("--input", action="append", default=[], metavar="NAME=FILE", help="fix an input's value")
     add("--target-version", metavar="X.Y.Z", help="write an artifact for this StableHLO version")
     add(
@@ -79,33 +108,13 @@ def _refuse_host_ops(signature: Signature) -> None:
             raise refusal
 
 
-def _inputs(signature: Signature, options: argparse.Namespace) -> dict[str, TensorType | Array]:
+def _inputs(signature: Signature, options: argparse.Namespace) -> Inputs:
     names = list(signature.inputs)
     shapes = model_options.named_values(options.shape, names, "--shape")
     paths = model_options.named_values(options.input, names, "--input")
-    inputs: dict[str, TensorType | Array] = {}
-    for name, type in signature.inputs.items():
-        if name in paths:
-            inputs[name] = as_tensor(read_array(paths[name], name), type, f"the input '{name}'")
-        elif name in shapes:
-            inputs[name] = _with_shape(name, type, shapes[name])
-        elif type.is_static:
-            inputs[name] = type
-        else:
-            example = ",".join(str(size or 1) for size in type.shape or (1,))
-            raise Error(
-                f"the input '{name}' is {spell_type(type)}; "
-                f"give its sizes, as in --shape {name}={example}"
-            )
-    return inputs
-
-
-def _with_shape(name: str, declared: TensorType, text: str) -> TensorType:
-    sizes = [size for size in re.split(r"[\s,x]+", text.strip("[]()")) if size]
-    if not all(size.isdecimal() for size in sizes):
-        raise Error(f"--shape takes sizes, such as {name}=1,224,224,3, not '{text}'")
-    shape = tuple(map(int, sizes))
-    if not shapes_compatible(shape, declared.shape):
-        wanted = spell_shape(declared.shape)
-        raise Error(f"the input '{name}' has the shape {wanted}, not {spell_shape(shape)}")
-    return declared.with_shape(shape)
+    return {
+        name: as_tensor(read_array(paths[name], name), type, f"the input '{name}'")
+        if name in paths
+        else parse_sizes(name, type, shapes.get(name))
+        for name, type in signature.inputs.items()
+    }

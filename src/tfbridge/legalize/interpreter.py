@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,7 +13,8 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.errors import plural
-from tfbridge.ir import Block, Operation, SymbolRef, Value, lookup_symbol
+from tfbridge.ir import Block, Operation, SymbolRef, Type, Value, lookup_symbol
+from tfbridge.legalize import symbolic_sizes
 from tfbridge.legalize.kernel_registry import find_kernel
 
 
@@ -41,25 +43,51 @@ def interpret(block: Block, arguments: Sequence[Any]) -> list[Any]:
     values: dict[Value, Any] = dict(zip(block.arguments, arguments, strict=True))
     for op in block.without_terminator:
         try:
-            results = _run(op, [values[operand] for operand in op.operands])
+            results = run_op(op, [values[operand] for operand in op.operands])
         except Invalid as fault:
             raise op.error(str(fault)) from None
         values.update(zip(op.results, results, strict=True))
     return [values[operand] for operand in block.terminator.operands]
 
 
-def _run(op: Operation, operands: list[Any]) -> list[Any]:
+def run_op(op: Operation, operands: Sequence[Any]) -> list[Any]:
+    """For an op without regions."""
     if op.spec.constant:
         return [tf.constant_array(op.result)]
     if op.name == "tf.NoOp":
         return []
-    known = [isinstance(operand, np.ndarray) for operand in operands]
-    if all(known) and (results := evaluate_with_numpy(op, operands)) is not None:
+    if (results := _at_compile_time(op, operands)) is not None:
         return results
     if (kernel := find_kernel(op.name)) is None:
         raise Invalid("has no kernel")
     constant = kernel.constant_operands(op)
-    if missing := [number for number in constant if not known[number]]:
+    if missing := [number for number in constant if not isinstance(operands[number], np.ndarray)]:
         raise Invalid(f"needs the value of operand {missing[0]} at compile time")
-    staged = [each if n in constant else jnp.asarray(each) for n, each in enumerate(operands)]
-    return call_kernel(op, kernel, staged)
+    pairs = enumerate(zip(operands, op.operand_types, strict=True))
+    given = [each if n in constant else staged(each, type) for n, (each, type) in pairs]
+    return call_kernel(op, kernel, given)
+
+
+def _at_compile_time(op: Operation, operands: Sequence[Any]) -> list[Any] | None:
+    if (sizes := symbolic_sizes.measure(op, operands)) is not None:
+        return sizes
+    if not all(isinstance(operand, np.ndarray) for operand in operands):
+        return None
+    if any(map(symbolic_sizes.has_symbols, operands, op.operand_types)):
+        return symbolic_sizes.evaluate(op, operands)
+    return evaluate_with_numpy(op, operands)
+
+
+def staged(value: Any, type: Type) -> jax.Array:
+    """The value as a JAX array, however it is held."""
+    if type.dtype == object:
+        raise Invalid(f"works on {type.element}, which JAX does not have")
+    if not isinstance(value, np.ndarray):
+        return jnp.asarray(value)
+    if symbolic_sizes.has_symbols(value, type):
+        return jnp.stack([jnp.asarray(n).astype(type.dtype) for n in value.flat]).reshape(
+            value.shape
+        )
+    if value.size > 1 and not any(value.strides):
+        return jnp.full(value.shape, value.flat[0], value.dtype)
+    return jnp.asarray(value)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir as mlir_ir
-from jax.interpreters import mlir
+from jax.interpreters import ad, batching, mlir
 
 from tfbridge.dialects import func
+from tfbridge.errors import Error
 from tfbridge.ir import Operation, Type, lookup_symbol, to_text
 from tfbridge.legalize.devices.host_calls import CUSTOM_CALL, KEY, TARGET, host_calls
 
@@ -94,5 +95,29 @@ def _tie_host_calls(ctx: Any, module: Any, calls: Mapping[str, _HostCall]) -> No
         op.erase()
 
 
+def _mapped(arguments: Sequence[Any], axes: Sequence[int | None], **module: Any) -> Any:
+    """The module's shapes are fixed, so it takes the members of a batch in turn."""
+
+    def call(members: dict[int, jax.Array]) -> Any:
+        return _module_p.bind(*(members.get(n, each) for n, each in enumerate(arguments)), **module)
+
+    batches = {
+        n: jax.numpy.moveaxis(arguments[n], axis, 0)
+        for n, axis in enumerate(axes)
+        if axis is not None
+    }
+    results = jax.lax.map(call, batches)
+    return results, [0] * len(results)
+
+
+def _refuse_derivative(*_: Any, **__: Any) -> Any:
+    raise Error(
+        "cannot differentiate 'tf.XlaCallModule': it carries compiled StableHLO, which JAX can run "
+        "but not look into; differentiate the JAX function that the model was made from"
+    )
+
+
+ad.primitive_jvps[_module_p] = _refuse_derivative
+batching.primitive_batchers[_module_p] = _mapped
 _module_p.def_abstract_eval(_abstract_results)
 mlir.register_lowering(_module_p, _lower)

@@ -30,7 +30,7 @@ from tfbridge.legalize.kernel_registry import TARGET_PLATFORM, Check, collecting
 from tfbridge.legalize.real_mlir import flattened_main, from_real
 
 # JAX calls LAPACK and the like for other platforms; for this one it writes plain StableHLO.
-_PORTABLE_PLATFORM = "tpu"
+PORTABLE_PLATFORM = "tpu"
 _REMEMBERED_TRACES = 4096
 
 
@@ -119,7 +119,7 @@ def _trace(
     specs = [jax.ShapeDtypeStruct(type.dims, type.dtype) for type in dynamic]
     with kernel_settings(), kernel_faults():
         staged = jax.jit(function, keep_unused=True).trace(*specs)
-        lowered = staged.lower(lowering_platforms=(_PORTABLE_PLATFORM,))
+        lowered = staged.lower(lowering_platforms=(PORTABLE_PLATFORM,))
     return Traced(flattened_main(from_real(lowered.compiler_ir("stablehlo"))), tuple(messages))
 
 

@@ -4,7 +4,7 @@ from tfbridge.ir import pipeline
 
 
 @pipeline("tfbridge-flatten")
-def flatten() -> list[str]:
+def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
     """Makes an imported graph one function of plain ops, whatever the shapes of its inputs.
 
     Control flow has regions, and variables are arguments and results.
@@ -14,11 +14,12 @@ def flatten() -> list[str]:
         "tf-functionalize-control-flow",
         "tf-executor-to-functional-conversion",
         "tf-functional-control-flow-to-regions",
+        *(["tfbridge-mark-gradients"] if keep_gradient_marks else []),
         "inline{force default-pipeline=}",
         "tfbridge-open-computations",
         "tf-drop-while-shape-invariant",
         "tfbridge-references-to-resources",
-        "tfbridge-forward-identities",
+        f"tfbridge-forward-identities{{keep-gradient-marks={keep_gradient_marks}}}",
         "tfbridge-choose-device-branches",
         "tfbridge-optionals-to-lists",
         "tfbridge-seed-random-ops",

@@ -54,7 +54,7 @@ class Flattened:
 
 class Specialized(NamedTuple):
     module: Operation
-    """StableHLO."""
+    """StableHLO, unless it was not to be lowered."""
     plan: Plan
     constants: dict[str, Array]
 
@@ -74,12 +74,12 @@ def run_passes(module: Operation, pipeline: str) -> None:
         PassManager(False, [without_slow_folding]).run(module, parse_pipeline(pipeline))
 
 
-def flatten(module: Operation) -> Flattened:
+def flatten(module: Operation, keep_gradient_marks: bool = False) -> Flattened:
     """From an imported module, which it takes over."""
     announce("running graph passes")
     main = main_of(module)
     inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
-    run_passes(bridged(module), "tfbridge-flatten")
+    run_passes(bridged(module), f"tfbridge-flatten{{keep-gradient-marks={keep_gradient_marks}}}")
     erase_dead_ops(main)
     _refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
@@ -112,6 +112,7 @@ def specialize(
     options: Options,
     tune_for: str,
     with_status: bool = True,
+    lower: bool = True,
 ) -> Specialized:
     """`values` has a type for each argument, or the contents of a static one."""
     with paused_collection(), kernel_services(), TARGET_PLATFORM.provided(options.device):
@@ -119,16 +120,17 @@ def specialize(
         module = flattened.module.clone()
         main = main_of(module)
         arguments = list(flattened.interface.arguments)
-        _bind(main, arguments, values)
+        bind(main, arguments, values)
         run_passes(module, "tfbridge-specialize")
         constants = _lift_constants(main, arguments)
         run_passes(module, f"tfbridge-tune{{platform={tune_for}}}")
         preparation = _take_preparation(module)
         announce("lowering to StableHLO")
         choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
-        if for_devices := is_for_devices(main):
+        if for_devices := lower and is_for_devices(main):
             run_passes(main, "tfbridge-shardings-to-shardy")
-        run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+        if lower:
+            run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
         if for_devices:
             run_passes(main, "tfbridge-align-replicas")
         checks = _settle_checks(main, with_status)
@@ -148,7 +150,7 @@ def specialize(
     return Specialized(module, Plan(used, checks, preparation, sorted(constants), mesh), constants)
 
 
-def _bind(
+def bind(
     main: Operation, arguments: Sequence[Argument], values: Sequence[TensorType | DenseElements]
 ) -> None:
     marks, b = [], Builder.at_start(main.body)

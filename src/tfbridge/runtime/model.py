@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,11 @@ from tfbridge.runtime.sources import (
 )
 from tfbridge.runtime.variables import Store, UnknownName, Variables
 from tfbridge.runtime.weights import Weights
+
+if TYPE_CHECKING:
+    import jax
+
+    from tfbridge.runtime.jax_function import JaxFunction
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -205,6 +210,17 @@ class Signature:
         ]
         named = zip(arrays, self.inputs.items(), strict=True)
         self._function.warm_up([as_tensor(a, t, f"the input '{name}'") for a, (name, t) in named])
+
+    def as_jax(self) -> tuple[JaxFunction, dict[str, jax.Array]]:
+        """A pure `function(params, **inputs)` for JAX to transform, and the variables' values.
+
+        It makes no run-time checks. If the signature writes variables, their new values come
+        under the further output "tfbridge/updates", and the model's own stay as they are.
+        """
+        from tfbridge.runtime.jax_function import JaxFunction
+
+        function = JaxFunction(self)
+        return function, function.current_params()
 
     def _completed(self, positional: Sequence[Any], arrays: dict[str, Any]) -> dict[str, Any]:
         inputs = self._stored.inputs

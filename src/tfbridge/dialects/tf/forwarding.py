@@ -10,6 +10,8 @@ from tfbridge.ir import Block, Operation, Value
 IDENTITIES = frozenset(
     {"tf.Identity", "tf.IdentityN", "tf.Snapshot", "tf.StopGradient", "tf.PreventGradient"}
 )
+GRADIENT_MARK = "_shapes_gradient"
+"""On an identity that must stay where it is, since the function may be differentiated."""
 CASTS = ("tf.Cast", "tensor.cast")
 WRAPPERS = ("tf_executor.graph", "tf_executor.island", "tf_device.launch", "tf_device.cluster")
 """They run their one block once, and give what it ends with."""
@@ -20,7 +22,7 @@ def is_identity(op: Operation) -> bool:
     if op.name in CASTS:
         source, target = op.operands[0].type.element, op.results[0].type.element
         return without_subtypes(source) is without_subtypes(target)
-    return op.name in IDENTITIES
+    return op.name in IDENTITIES and GRADIENT_MARK not in op.attributes
 
 
 def only_return(function: Operation) -> Operation | None:

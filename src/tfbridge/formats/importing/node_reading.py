@@ -15,14 +15,13 @@ from tfbridge.ir import UNIT, Attribute, NameLoc, Shape, TensorType, Type, attri
 
 Attributes = dict[str, Attribute]
 
-# These serve TensorFlow's gradients, placer and graph optimizer, and never decide a result.
+# These serve TensorFlow's tracer, placer and graph optimizer, and never decide a result.
 BOOKKEEPING = frozenset(
     {
         "_acd_function_control_output",
         "_class",
         "_collective_manager_ids",
         "_construction_context",
-        "_gradient_op_type",
         "_handle_dtypes",
         "_handle_shapes",
         "_has_manual_control_dependencies",

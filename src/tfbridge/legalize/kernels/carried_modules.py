@@ -42,6 +42,8 @@ def xla_call_module(
     disabled_checks: Sequence[str],
 ) -> list[jax.Array]:
     """Symbolic dimensions take their values from the operands' shapes."""
+    if not all(isinstance(size, int) for operand in operands for size in operand.shape):
+        raise Invalid("needs operands whose sizes are fixed")
     types = [type_of(operand) for operand in operands]  # type: ignore[arg-type]
     with real_context() as context:
         carried = from_real(_read(to_bytes(module), context))

@@ -1,0 +1,53 @@
+"""Fine-tunes the example SavedModel with Optax, on pictures whose colours are inverted.
+
+python fine_tune.py [STEPS]
+"""
+
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import tfbridge
+
+HERE = Path(__file__).parent
+
+
+def main(steps=200):
+    model = tfbridge.load(HERE / "model")
+    signature = model.signatures["serving_default"]
+    function, params = signature.as_jax()
+    images, labels = 1 - np.load(HERE / "images.npy"), np.arange(6) % 3
+
+    # Batch normalization's statistics are variables too, but are not learned by descent.
+    frozen = {name: each for name, each in params.items() if "moving_" in name}
+    trained = {name: each for name, each in params.items() if name not in frozen}
+
+    def loss(trained):
+        probabilities = function(trained | frozen, image=images)["probabilities"]
+        return -jnp.log(probabilities[jnp.arange(len(labels)), labels] + 1e-30).mean()
+
+    optimizer = optax.adam(0.01)
+
+    @jax.jit
+    def step(trained, state):
+        updates, state = optimizer.update(jax.grad(loss)(trained), state)
+        return optax.apply_updates(trained, updates), state
+
+    def report(when):
+        right = signature(image=images)["probabilities"].argmax(-1) == labels
+        print(f"{when}: {right.sum()} of {len(labels)} right")
+
+    report("before")
+    state = optimizer.init(trained)
+    for _ in range(int(steps)):
+        trained, state = step(trained, state)
+    model.variables.update(trained)  # model.variables.save(prefix) would write a checkpoint.
+    report("after")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

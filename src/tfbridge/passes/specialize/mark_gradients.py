@@ -1,0 +1,40 @@
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
+from tfbridge.ir import UNIT, Builder, Operation, Value, function_pass
+
+OVERRIDE = "_gradient_op_type"
+# Under such names TensorFlow registers the ordinary gradient of a function.
+_ORDINARY = ("PartitionedCall", "StatefulPartitionedCall")
+
+
+@function_pass("tfbridge-mark-gradients")
+def mark_gradients(function: Operation) -> None:
+    """Pins the ops that change a gradient but no value, so that inlining and folding keep them.
+
+    Each floating-point result of an op with a custom gradient goes through an IdentityN of its own.
+    """
+    for op in function.walk():
+        name = op.attributes.get(OVERRIDE)
+        if isinstance(name, str) and not name.startswith(_ORDINARY):
+            for result in filter(_has_gradient, op.results):
+                _mark_custom(op, result, name)
+        if op.name in ("tf.StopGradient", "tf.PreventGradient") and _has_gradient(op.result):
+            op.attributes[GRADIENT_MARK] = UNIT
+        elif op.name in ("tf.StopGradient", "tf.PreventGradient", "tf.IdentityN"):
+            _bypass(op)
+
+
+def _has_gradient(value: Value) -> bool:
+    return any(kind in value.type.dtype.name for kind in ("float", "complex"))
+
+
+def _mark_custom(op: Operation, result: Value, name: str) -> None:
+    uses, marks = list(result.uses), {OVERRIDE: name, GRADIENT_MARK: UNIT}
+    mark = Builder.after(op).create("tf.IdentityN", [result], [result.type], marks)
+    for user, number in uses:
+        user.set_operand(number, mark.result)
+
+
+def _bypass(op: Operation) -> None:
+    if not any(isinstance(type.element, tf.RefType) for type in op.operand_types):
+        op.replace(op.operands)

@@ -1,0 +1,153 @@
+"""A signature as a pure JAX function of its variables and inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tfbridge.dialects.tf.types import shapes_compatible, type_of
+from tfbridge.errors import Error
+from tfbridge.ir import DenseElements, Shape, TensorType
+from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
+from tfbridge.legalize.services import kernel_services
+from tfbridge.legalize.staging import Stager
+from tfbridge.legalize.wide_call import call_wide
+from tfbridge.runtime.compiler import bind, flatten, main_of, run_passes
+from tfbridge.runtime.inputs import as_tensor, spell_dtype, spell_shape, spell_type
+from tfbridge.runtime.plans import Argument
+from tfbridge.runtime.variables import HIDDEN, INITIALIZED, uninitialized
+
+if TYPE_CHECKING:
+    from tfbridge.runtime.model import Signature
+
+UPDATES = f"{HIDDEN}updates"
+"""The output that holds the new values of the variables that a signature writes."""
+
+Fixed = tuple[DenseElements | None, ...]
+"""For each argument, its value if that decides a shape."""
+
+
+class JaxFunction:
+    """`function(params, **inputs)` gives a dictionary of outputs."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.__name__ = signature.name
+        self._signature = signature
+        self._context = signature._function.context
+        for name, type in (*signature.inputs.items(), *signature.outputs.items()):
+            if type.dtype == object:
+                raise Error(f"'{name}' holds {type.element}, which JAX does not have")
+        self._flattened = flatten(signature._function.import_module(), keep_gradient_marks=True)
+        self._arguments = self._flattened.interface.arguments
+        self._types = main_of(self._flattened.module).body.argument_types
+        self._constants = {
+            each.name: _known(self._stored(each.name))
+            for each in self._arguments
+            if each.kind == "weight" and each.is_static
+        }
+        # JAX remembers a trace for each set of shapes.
+        self._jitted = jax.jit(self._staged, static_argnums=0)
+
+    def current_params(self) -> dict[str, jax.Array]:
+        return {
+            each.name: jnp.asarray(self._stored(each.name))
+            for each in self._arguments
+            if each.kind != "input" and each.name not in self._constants
+        }
+
+    def _stored(self, name: str) -> Any:
+        store = self._context.weights.store
+        with store.lock:
+            if store.type(name.removeprefix(INITIALIZED)) is None:
+                self._context.initialize()
+            if (value := store.on_host(name)) is None:
+                raise uninitialized(name)
+            copy = np.array(value)
+        store.release(name)
+        return copy
+
+    def __call__(
+        self, params: Mapping[str, Any], /, *positional: Any, **inputs: Any
+    ) -> dict[str, Any]:
+        """An only input may also be given without its name."""
+        signature = self._signature
+        if not isinstance(params, Mapping):
+            raise Error("the function takes the dictionary of parameters first, then the inputs")
+        inputs = signature._completed(positional, inputs)
+        rows = zip(self._arguments, self._types, strict=True)
+        values = [self._value(argument, type, params, inputs) for argument, type in rows]
+        fixed = tuple(each if isinstance(each, DenseElements) else None for each in values)
+        results = self._jitted(fixed, *(v for v in values if not isinstance(v, DenseElements)))
+        outputs: dict[str, Any] = dict(zip(signature.outputs, results, strict=False))
+        if written := self._flattened.interface.updates:
+            outputs[UPDATES] = dict(zip(written, results[len(outputs) :], strict=True))
+        return outputs
+
+    def _value(
+        self, argument: Argument, type: Any, params: Mapping[str, Any], inputs: Mapping[str, Any]
+    ) -> Any:
+        if argument.kind == "input":
+            name, type = list(self._signature.inputs.items())[int(argument.name)]
+            value, what = inputs[name], f"the input '{name}'"
+        elif argument.name in self._constants:
+            return self._constants[argument.name]
+        elif argument.name in params:
+            value, what = params[argument.name], f"the parameter '{argument.name}'"
+        else:
+            raise Error(f"the parameters lack '{argument.name}'")
+        if argument.is_static:
+            if isinstance(value, jax.core.Tracer):
+                raise Error(f"{what} decides a shape, so JAX cannot trace it; pass a NumPy value")
+            return _known(as_tensor(value, type, what).copy())
+        return _checked(value, type, what)
+
+    def _staged(self, fixed: Fixed, *arrays: jax.Array) -> list[jax.Array]:
+        return call_wide(partial(self._interpret, fixed), *arrays)
+
+    def _interpret(self, fixed: Fixed, *arrays: jax.Array) -> list[jax.Array]:
+        given = iter(arrays)
+        values: list[Any] = [
+            next(given).astype(type.dtype) if known is None else known.array
+            for known, type in zip(fixed, self._types, strict=True)
+        ]
+        bindings = [
+            TensorType(fixed_sizes(value.shape), type.element) if known is None else known
+            for known, value, type in zip(fixed, values, self._types, strict=True)
+        ]
+        with TARGET_PLATFORM.provided(self._context.options.device):
+            with paused_collection(), kernel_services(), jax.core.eval_context():
+                module = self._flattened.module.clone()
+                bind(main_of(module), self._arguments, bindings)
+                run_passes(module, "tfbridge-specialize")
+            return Stager(main_of(module))(values)
+
+
+def fixed_sizes(shape: Sequence[object]) -> Shape:
+    """With None for each symbol."""
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
+def _known(array: Any) -> DenseElements:
+    return DenseElements(array, type_of(array))
+
+
+def _checked(value: Any, type: TensorType, what: str) -> Any:
+    if not isinstance(value, jax.Array):
+        array = as_tensor(value, type, what)
+        narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+        if narrow.kind in "iu" and (array.astype(narrow) != array).any():
+            raise Error(f"{what} has values beyond {narrow}; enable JAX's 64-bit types")
+        return array
+    kinds = jnp.floating, jnp.integer, jnp.complexfloating, jnp.bool_
+    is_alike = any(jnp.issubdtype(value.dtype, k) and jnp.issubdtype(type.dtype, k) for k in kinds)
+    shape = fixed_sizes(value.shape)
+    if not is_alike or not shapes_compatible(shape, type.shape):
+        given = spell_dtype(value.dtype) + spell_shape(shape)
+        raise Error(f"{what} must be {spell_type(type)}, but is {given}")
+    return value

@@ -1,0 +1,126 @@
+import runpy
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+from support.graph_defs import Graph, linear_model
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
+F = np.float32
+run = runpy.run_path(EXAMPLE / "run_exported.py")["run"]
+
+
+@pytest.fixture
+def compiled(command, tmp_path):
+    """Compiles what `build` makes of inputs with these shapes."""
+
+    def compile_(build, *flags, **shapes):
+        g = Graph()
+        inputs = {name: g.placeholder(name, F, shape) for name, shape in shapes.items()}
+        g.signature(inputs, {"out": build(g, *inputs.values())})
+        path = tmp_path / "m.mlir"
+        return command("compile", g.save(tmp_path / "m"), "-o", path, *flags).err, path
+
+    return compile_
+
+
+def size(g, x, axis):
+    bounds = (g.constant([each]) for each in (axis, axis + 1, 1))
+    return g.op("StridedSlice", g.op("Shape", x), *bounds, shrink_axis_mask=1)
+
+
+@pytest.mark.parametrize("name", ["m.mlir", "m.mlirbc"])
+@pytest.mark.parametrize("weights", ["embedded", "safetensors"])
+def test_the_batch_stays_open_by_default(command, tmp_path, name, weights):
+    path = tmp_path / name
+    assert (
+        "image=b,20,20,1"
+        in command("compile", EXAMPLE / "model", "-o", path, "--weights", weights).err
+    )
+    images, expected = np.load(EXAMPLE / "images.npy"), np.load(EXAMPLE / "expected.npy")
+    for count in (1, 6):
+        np.testing.assert_allclose(run(path, [images[:count]])[0], expected[:count], 1e-3, 1e-5)
+
+
+def test_shape_arithmetic_carries_symbols(compiled):
+    def build(g, x):
+        count = g.op("Mul", size(g, x, 0), size(g, x, 1))
+        flat = g.op("Reshape", x, g.op("Pack", [count, g.constant(-1)]))
+        steps = g.op("Cast", g.op("Range", g.constant(0), count, g.constant(1)), DstT=F)
+        total = g.op("Cast", g.op("Prod", g.op("Shape", x), g.constant(0)), DstT=F)
+        return g.op("AddV2", g.op("AddV2", g.op("Sum", flat, g.constant(1)), steps), total)
+
+    err, path = compiled(build, x=(None, None, 2))
+    assert "x=b,n1,2" in err and "custom_call" not in path.read_text()
+    assert run(path, [np.ones((1, 2, 2), F)])[0].tolist() == [6, 7]
+    assert run(path, [np.ones((3, 1, 2), F)])[0].tolist() == [8, 9, 10]
+
+
+def test_a_comparison_of_sizes_waits_for_run_time(compiled):
+    _, path = compiled(lambda g, x: g.op("Equal", size(g, x, 0), g.constant(2)), x=(None,))
+    assert [run(path, [np.ones(n, F)])[0] for n in (2, 3)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("build", "flags", "sizes"),
+    [
+        (lambda g, x, y: g.op("ConcatV2", [x, y], g.constant(1)), [], "x=b,n1 y=b,n2"),
+        (lambda g, x, y: g.op("AddV2", x, y), [], "x=b,n1 y=b,n1"),
+        (lambda g, x, y: g.op("AddV2", x, y), ["--shape", "x=rows,2*k"], "x=rows,2*k y=rows,2*k"),
+        (lambda g, x, y: g.op("MatMul", x, y), ["--shape=x=m,k", "--shape=y=k,?"], "x=m,k y=k,n1"),
+    ],
+)
+def test_sizes_are_as_independent_as_the_model_allows(compiled, build, flags, sizes):
+    assert f"open sizes: {sizes}\n" in compiled(build, *flags, x=(None, None), y=(None, None))[0]
+
+
+def test_the_error_names_the_op_and_the_one_size(compiled):
+    def build(g, x):
+        return g.op("Split", g.constant(1), x, num_split=2, name="halves")[0]
+
+    err, path = compiled(build, x=(None, None))
+    assert "halves" in err and "the size n1 cannot stay open; give --shape x=b,N" in err
+    assert not path.exists()
+    compiled(build, "--shape", "b,2*k", x=(None, None))
+    assert run(path, [F([[1, 2, 3, 4]])])[0].tolist() == [[1, 2]]
+
+
+def test_a_squeeze_that_depends_on_an_open_size_is_refused(compiled):
+    assert (
+        "the size b cannot stay open" in compiled(lambda g, x: g.op("Squeeze", x), x=(None, 1))[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--shape", "b,n"], "has the shape [?, 2], not [b, n]"),
+        (["--shape", "b+,2"], "takes sizes and names"),
+        (["--format", "text", "--target-version", "1.9.0"], "is for an artifact"),
+    ],
+)
+def test_bad_flags_are_explained(compiled, flags, words):
+    assert words in compiled(lambda g, x: g.op("Neg", x), *flags, x=(None, 2))[0]
+
+
+@pytest.mark.parametrize("flags", [[], ["--shape", "1,2"], ["--weights", "safetensors"]])
+def test_an_exported_runs_with_jax_alone(command, tmp_path, flags):
+    path, beside = tmp_path / "m.jax", tmp_path / "m.safetensors"
+    command("compile", linear_model().save(tmp_path / "m"), "-o", path, *flags)
+    weights = [safetensors.numpy.load_file(beside)] if "--weights" in flags else []
+    exported = jax.export.deserialize(bytearray(path.read_bytes()))
+    assert exported.call(*weights, x=F([[1, 1]]))["y"].tolist() == [[14, 26]]
+
+
+def test_an_exported_gives_new_state_under_the_keys_of_its_weights(command, tmp_path):
+    g = Graph()
+    total, x = g.variable("total", F(5)), g.placeholder("x", F, (None,))
+    added = g.op("AssignAddVariableOp", total, g.op("Sum", x, g.constant(0)))
+    g.signature({"x": x}, {"y": g.op("ReadVariableOp", total, dtype="f", after=[added])})
+    command("compile", g.save(tmp_path / "m"), "-o", tmp_path / "m.bin", "--format", "exported")
+    exported = jax.export.deserialize(bytearray((tmp_path / "m.bin").read_bytes()))
+    state = safetensors.numpy.load_file(tmp_path / "m.safetensors")
+    state |= exported.call(state, x=F([1, 2]))["tfbridge/updates"]
+    assert exported.call(state, x=F([1]))["y"] == 9
