@@ -174,3 +174,11 @@ def test_a_tied_embedding_is_used_as_it_lies(tmp_path):
     got, ops = run(g, y, x, tmp_path)
     np.testing.assert_allclose(got, x @ table[0].T, atol=1e-4)
     assert ops.count("optimization_barrier") == 2
+
+
+def test_an_einsums_weights_are_rearranged_ahead_of_the_call(tmp_path):
+    g, x, w = Graph(), normal(2, 3, 4), normal(5, 4, 6)
+    y = g.op("Einsum", [g.placeholder("x"), weight(g, w)], equation="btd,hdk->bthk")
+    got, ops = run(g, y, x, tmp_path)
+    np.testing.assert_allclose(got, np.einsum("btd,hdk->bthk", x, w), atol=1e-5)
+    assert ops == ["func", "reshape", "dot_general", "reshape", "return"]

@@ -49,6 +49,7 @@ def specialize() -> list[str]:
 def tune(*, platform: str = "") -> list[str]:
     """Chooses the forms that run fastest on `platform`, and sets the work on weights aside."""
     cpu_forms = [
+        "tf-einsum",
         "tfbridge-flatten-products",
         "tfbridge-cancel-layout-changes",
         "cse",
