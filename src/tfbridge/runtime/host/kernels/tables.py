@@ -12,6 +12,7 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.ir import Array, Operation, to_bytes
+from tfbridge.ir.locations import NameLoc
 from tfbridge.runtime.host.context import HostContext, shared_name
 from tfbridge.runtime.host.kernels.numerals import read_numbers
 from tfbridge.runtime.host.kernels.operands import (
@@ -176,9 +177,15 @@ class DenseTable(Table):
         return keys.reshape(self._buckets, -1), values.reshape(self._buckets, -1)
 
 
+def _is_in_main_graph(op: Operation) -> bool:
+    """A node in a function is named `node@function`."""
+    names = [each.name for each in op.location.walk() if isinstance(each, NameLoc)]
+    return bool(names) and not any("@" in name for name in names)
+
+
 def _handle(context: HostContext, op: Operation, fresh: Table) -> Array:
-    """An anonymous table is new each time. A named one starts from the checkpoint."""
-    if op.name.startswith("tf.Anonymous"):
+    """A table starts from the checkpoint. An anonymous one in a function is new each time."""
+    if op.name.startswith("tf.Anonymous") and not _is_in_main_graph(op):
         return boxed(fresh)
 
     def restored() -> Table:
