@@ -77,6 +77,24 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise Error(f"cannot write {path}: {error.strerror}") from None
 
 
+@contextlib.contextmanager
+def replacing_folder(path: PathLike, marks: Iterable[str]) -> Iterator[Path]:
+    """As `replacing`. A folder that is there must be empty, or hold one of the files `marks`."""
+    target = Path(os.path.realpath(path))
+    with replacing(target) as draft:
+        if target.exists() and not target.is_dir():
+            raise Error(f"cannot write the folder {path}: a file has that name")
+        held = {each.name for each in target.iterdir()} if target.exists() else set()
+        if held and held.isdisjoint(marks):
+            raise Error(f"will not replace {path}, which holds other files; name a new folder")
+        draft.mkdir()
+        yield draft
+        if held:
+            target.rename(earlier := draft.with_suffix(".earlier"))
+    if held:
+        shutil.rmtree(earlier, ignore_errors=True)
+
+
 def write_bytes(path: PathLike, data: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data)

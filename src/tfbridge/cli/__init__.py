@@ -13,6 +13,8 @@ COMMANDS = {
     "run": "run a model on arrays from files",
     "compile": "export a model as StableHLO",
     "bench": "time a model, and show where the time goes",
+    "export": "write a model back as a SavedModel or a frozen GraphDef",
+    "verify": "compare a model's answers with TensorFlow's",
     "opt": "run passes on MLIR, as tf-opt does",
     "translate": "convert between TensorFlow's formats and MLIR, as tf-mlir-translate does",
 }

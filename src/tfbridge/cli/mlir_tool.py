@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from tfbridge.cli.expectations import unmet_expectations
 from tfbridge.cli.llvm_flags import CommandLine, Flag
 from tfbridge.cli.terminal import STANDARD_STREAM, say, write_output
-from tfbridge.ir import CompileError, Diagnostic, Operation, parse_module, to_text
+from tfbridge.ir import CompileError, Diagnostic, Operation, to_text
 from tfbridge.ir.diagnostics import DIAGNOSTIC_HANDLER
+from tfbridge.legalize.stablehlo_files import parse_any_form
 
 COMMON_FLAGS = {
     "help": Flag("Show this text."),
@@ -32,7 +33,7 @@ class MlirTool:
 
     def parse(self, text: str, first_line: int) -> Operation:
         unregistered = self.flags.on("allow-unregistered-dialect")
-        return parse_module(
+        return parse_any_form(
             text, self.filename, first_line=first_line, allow_unregistered=unregistered
         )
 

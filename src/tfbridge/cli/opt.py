@@ -11,7 +11,6 @@ from tfbridge.cli.llvm_flags import CommandLine, Flag, describe_flags, parse_fla
 from tfbridge.cli.mlir_tool import COMMON_FLAGS, MlirTool
 from tfbridge.cli.terminal import read_input, say
 from tfbridge.errors import Error, did_you_mean
-from tfbridge.files import decode_text
 from tfbridge.ir import Operation
 from tfbridge.ir.pass_manager import (
     Nested,
@@ -24,6 +23,7 @@ from tfbridge.ir.pass_manager import (
 )
 from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
 from tfbridge.legalize.services import kernel_services
+from tfbridge.legalize.stablehlo_files import as_text
 
 FLAGS = COMMON_FLAGS | {
     "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str]) -> int:
             return tool.print(module)
 
     with paused_collection(), kernel_services():
-        status = tool.process(decode_text(read_input(flags.input)), convert)
+        status = tool.process(as_text(read_input(flags.input), tool.filename), convert)
     if flags.on("mlir-timing"):
         say(timer.report())
     return status

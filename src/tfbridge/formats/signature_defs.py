@@ -12,7 +12,7 @@ from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Array, TensorType
 
-_INIT_SIGNATURE = "__saved_model_init_op"
+INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _SPARSE_SPEC = 1
@@ -38,7 +38,7 @@ class StoredSignature:
 
 def read_signatures(meta_graph: Message, session: Session) -> dict[str, StoredSignature]:
     signatures = {}
-    for name in sorted(set(meta_graph.signature_def) - {_INIT_SIGNATURE}):
+    for name in sorted(set(meta_graph.signature_def) - {INIT_SIGNATURE}):
         try:
             signatures[name] = _read_signature(name, meta_graph.signature_def[name], session)
         except Error as error:
@@ -85,8 +85,8 @@ def read_initializers(meta_graph: Message, is_saved_model: bool) -> list[str]:
         found = meta_graph.collection_def.get(collection)
         return list(found.node_list.value) if found else []
 
-    if _INIT_SIGNATURE in meta_graph.signature_def:
-        names = [each.name for each in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
+    if INIT_SIGNATURE in meta_graph.signature_def:
+        names = [each.name for each in meta_graph.signature_def[INIT_SIGNATURE].outputs.values()]
     else:
         names = next(filter(None, map(collected, _INIT_COLLECTIONS)), [])
     if not names and not is_saved_model:

@@ -27,12 +27,12 @@ from tfbridge.ir import (
     insert_symbol,
     is_public,
     lookup_symbol,
-    parse_module,
     rename_symbol,
     replace_symbol_uses,
     symbol_name,
     unique_symbol_name,
 )
+from tfbridge.legalize.stablehlo_files import as_text, parse_any_form
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class MlirSource:
         self.assets: dict[str, Path] = {}
         data = files.read_bytes(path)
         self.digest = hashlib.sha256(data + bytes(path)).hexdigest()
-        self._module = parse_module(files.decode_text(data), str(path))
+        self._module = parse_any_form(as_text(data, str(path)), str(path))
         self._feeds: dict[str, _Port] = {}
         self._fetches: dict[str, _Port] = {}
         entries = tf_saved_model.exported_functions(self._module)

@@ -16,7 +16,9 @@ from tfbridge.formats.stored_model import StoredSignature, TensorInfo, open_mode
 from tfbridge.ir import Array, Builder, Operation, TensorType, lookup_symbol
 from tfbridge.legalize.kernel_registry import custom_op_results
 
-_MLIR_START = re.compile(rb'(?:\s|//.*\n|\xef\xbb\xbf)*(?:"?(?:builtin\.)?module\b|"?func[. ])')
+_MLIR_START = re.compile(
+    rb'ML\xefR|#loc|(?:\s|//.*\n|\xef\xbb\xbf)*(?:"?(?:builtin\.)?module\b|"?func[. ])'
+)
 _HEAD_BYTES = 4096
 
 

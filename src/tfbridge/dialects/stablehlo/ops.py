@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfbridge.dialects.stablehlo import syntax
+from tfbridge.dialects.stablehlo import long_forms, syntax
 from tfbridge.ir import (
     Attribute,
     Builder,
@@ -94,6 +94,7 @@ def declare_hlo_dialect(name: str) -> Dialect:
         dialect.declare(*names.split(), properties=properties, regions=None)
 
     syntax.register_common_forms(name, _ELEMENTWISE.split(), _WITHOUT_ATTRIBUTES.split())
+    long_forms.register_long_forms(name)
     effect_rule(f"{name}.custom_call")(_effects_of_custom_call)
 
     @constant_builder(f"{name}.*")

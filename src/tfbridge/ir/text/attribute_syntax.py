@@ -29,6 +29,7 @@ from tfbridge.ir.locations import (
 )
 from tfbridge.ir.registry import Hook
 from tfbridge.ir.text.literals import LiteralError, Number, Scalar, typed_elements, typed_scalar
+from tfbridge.ir.text.scanner import MAX_NESTING
 from tfbridge.ir.text.type_syntax import TypeParser
 from tfbridge.ir.types import FloatType, Type, f32, f64, i1, i64
 
@@ -39,6 +40,7 @@ _NUMBER = re.compile(r"(-?)\s*(0x[0-9A-Fa-f]{1,500}|[0-9]{1,500}(?:\.[0-9]*(?:[e
 _SYMBOL = re.compile(r'@(?=")|@([A-Za-z_][A-Za-z0-9_$.\-]*)')
 _SHORT_DICTIONARY = re.compile(r"\{[^{}]{0,400}\}")
 _LOCATION_ALIAS = re.compile(r"^\s*?(#[\w$\-]+)\s*=\s*(?=loc\b)", re.MULTILINE)
+_LAST_ALIAS = re.compile(r"#[\w$\-]+\s*\)")
 _RANGE_END = re.compile(r"to\s*[0-9]*:[0-9]+")
 _KEYWORDS = {"true": True, "false": False, "unit": UNIT}
 _KEPT_AS_TEXT = ("dense_resource", "sparse", "affine_map", "affine_set", "strided")
@@ -206,6 +208,9 @@ class AttributeParser(TypeParser):
             self.expect("(")
             callee = self._location()
             self.expect_keyword("at")
+            # JAX records whole Python stacks, whose outer frames would pass the limit on nesting.
+            if self._depth > MAX_NESTING // 2 and self.accept_pattern(_LAST_ALIAS):
+                return callee
             caller = self._location()
             self.expect(")")
             return CallSiteLoc(callee, caller)

@@ -1,0 +1,59 @@
+"""Applying the rules. They all see the original ops, which are replaced only at the end."""
+
+from collections.abc import Iterator, Sequence
+
+from tfbridge.dialects import func
+from tfbridge.ir import Operation, Value, erase_dead_ops
+from tfbridge.ir.loading import import_submodules
+from tfbridge.legalize.raising.builder import Raiser, idiom, rule
+from tfbridge.legalize.raising.reading import CONTROL_FLOW, is_hlo, mnemonic
+
+# What a rule trips over in an op whose attributes do not fit its operands.
+_MALFORMED = (LookupError, ValueError, TypeError)
+
+
+def raise_module(module: Operation, strict: bool) -> None:
+    import_submodules(__name__.rpartition(".")[0])
+    for function in module.walk(func.FUNC):
+        ops = list(_candidates(function))
+        plain = strict or any(op.spec.dialect == "stablehlo" for op in ops)
+        raised = [(op, _raised(op, plain)) for op in ops]
+        for op, values in reversed(raised):
+            if values is not None:
+                op.replace(values)
+        if plain and ops:
+            erase_dead_ops(function)
+        for op in _candidates(function) if strict else ():
+            target = op.attributes.get("call_target_name")
+            what = f"calls '{target}', which has" if target else "has, in this form,"
+            raise op.error(f"{what} no counterpart among TensorFlow's ops")
+
+
+def _candidates(holder: Operation) -> Iterator[Operation]:
+    """The bodies of reductions and the like belong to their op."""
+    for op in [op for region in holder.regions for block in region.blocks for op in block]:
+        if is_hlo(op) and not op.spec.terminator:
+            yield op
+        if op.regions and (not is_hlo(op) or mnemonic(op) in CONTROL_FLOW):
+            yield from _candidates(op)
+
+
+def _raised(op: Operation, plain: bool) -> Sequence[Value] | None:
+    types = [*op.operand_types, *op.result_types]
+    if any(type.rank is not None and type.dtype == object for type in types):
+        return None  # Quantized.
+    for function in (*idiom.all(mnemonic(op)), *rule.all(mnemonic(op))):
+        b, start = Raiser(op, plain), op.previous
+        try:
+            outcome = function(b, op, *op.operands)
+        except _MALFORMED as fault:
+            raise op.error("has attributes or operands that do not fit together") from fault
+        if outcome is not None:
+            values = [outcome] if isinstance(outcome, Value) else outcome
+            for value, result in zip(values, op.results, strict=True):
+                if value.op in b.created:
+                    value.type = result.type
+            return values
+        while op.previous is not start and op.previous is not None:
+            op.previous.erase()
+    return None

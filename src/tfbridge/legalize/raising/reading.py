@@ -1,0 +1,149 @@
+"""Reading HLO ops alike, whichever dialect spells them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from tfbridge.ir import Array, DenseElements, Operation, Type, Value
+
+CONTROL_FLOW = ("while", "if", "case")
+COMMUTATIVE = ("add", "multiply", "maximum", "minimum", "and", "or", "xor", "EQ", "NE")
+
+Tree: TypeAlias = "str | float | tuple[Tree, ...]"
+"""A name, which binds a value; a number, for a constant full of it; or (op, operand, ...)."""
+
+
+def is_hlo(op: Operation) -> bool:
+    return op.spec.dialect in ("stablehlo", "mhlo", "chlo")
+
+
+def mnemonic(op: Operation | None) -> str:
+    """Empty for anything but an HLO op."""
+    return op.name.partition(".")[2] if op is not None and is_hlo(op) else ""
+
+
+def producer(value: Value, *mnemonics: str) -> Operation | None:
+    return value.op if mnemonic(value.op) in mnemonics else None
+
+
+def sizes(value: Value) -> list[int]:
+    """The shape, with -1 for each open size."""
+    if value.type.shape is None:
+        raise ValueError("unranked")
+    return [-1 if size is None else size for size in value.type.shape]
+
+
+def integers(op: Operation, name: str, default: Sequence[int] = ()) -> list[int]:
+    if (stored := op.attributes.get(name)) is None:
+        return list(default)
+    listed = stored.array.flat if isinstance(stored, DenseElements) else stored
+    return [int(each) for each in listed]
+
+
+def padding_of(op: Operation, rank: int) -> list[tuple[int, int]]:
+    flat = integers(op, "padding", [0] * 2 * rank)
+    return list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def same_padding(size: int, window: int, stride: int) -> tuple[int, int]:
+    total = max((-(-size // stride) - 1) * stride + window - size, 0)
+    return total // 2, total - total // 2
+
+
+def field(numbers: object, name: str) -> list[int]:
+    """One field of an attribute such as `#stablehlo.dot<...>`; empty if it is left out."""
+    found = re.search(rf"\b{name}\s*=\s*(\[[^\]]*\]|\d+)", str(numbers))
+    return [int(each) for each in re.findall(r"\d+", found[1])] if found else []
+
+
+def keyword(op: Operation, name: str) -> str:
+    """The `LT` of `#stablehlo<comparison_direction LT>`."""
+    found = re.search(r"(\w+)>*$", str(op.attributes.get(name, "")))
+    return found[1] if found else ""
+
+
+def others(rank: int, *axes: Sequence[int]) -> list[int]:
+    return [axis for axis in range(rank) if not any(axis in each for each in axes)]
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def constant_of(value: Value) -> Array | None:
+    stored = value.op.attributes.get("value") if value.op and value.op.spec.constant else None
+    return stored.array if isinstance(stored, DenseElements) else None
+
+
+def unspread(value: Value) -> Value:
+    """What is under any broadcasts and reshapes."""
+    while op := producer(value, "broadcast_in_dim", "reshape"):
+        value = op.operands[0]
+    return value
+
+
+def is_filled(value: Value, number: float) -> bool:
+    array = constant_of(unspread(value))
+    return array is not None and bool((array == number).all())
+
+
+def limits(type: Type) -> tuple[float, float]:
+    """The least and the greatest element."""
+    if type.dtype.kind in "iu":
+        return np.iinfo(type.dtype).min, np.iinfo(type.dtype).max
+    return (0, 1) if type.dtype.kind == "b" else (-np.inf, np.inf)
+
+
+def combiner(op: Operation) -> str:
+    """The one op that the body applies to its two arguments, or else nothing."""
+    arguments, (result, *more) = op.body.arguments, op.body.terminator.operands
+    if more or result.op is None:
+        return ""
+    operands, name = list(result.op.operands), mnemonic(result.op)
+    fits = operands == arguments or (name in COMMUTATIVE and operands[::-1] == arguments)
+    return name if fits else ""
+
+
+def is_iota(value: Value, axis: int) -> bool:
+    """Whether each element is its own index along `axis`."""
+    shape = sizes(value)
+    if op := producer(value, "iota", "dynamic_iota"):
+        return bool(op.attributes["iota_dimension"] == axis)
+    if op := producer(value, "broadcast_in_dim", "reshape"):
+        mapped = integers(op, "broadcast_dimensions", [axis])
+        fits = mapped == [axis] and sizes(op.operands[0]) == [shape[axis]]
+        return fits and is_iota(op.operands[0], 0)
+    array = constant_of(value)
+    return array is not None and bool((np.moveaxis(array, axis, -1) == range(shape[axis])).all())
+
+
+def match(value: Value, tree: Tree, **bound: Value) -> dict[str, Value] | None:
+    """The bindings under which `value` is that expression. A comparison goes by its direction."""
+    return next(_matches([value], [tree], bound), None)
+
+
+def _matches(
+    values: Sequence[Value], trees: Sequence[Tree], bound: dict[str, Value]
+) -> Iterator[dict[str, Value]]:
+    if not trees:
+        yield bound
+        return
+    (value, *rest), (tree, *later) = values, trees
+    if isinstance(tree, str):
+        if bound.get(tree, value) is value:
+            yield from _matches(rest, later, bound | {tree: value})
+    elif not isinstance(tree, tuple):
+        if is_filled(value, tree):
+            yield from _matches(rest, later, bound)
+    elif (op := value.op) and _operator(op) == tree[0] and len(op.operands) == len(tree) - 1:
+        for step in (1, -1) if tree[0] in COMMUTATIVE else (1,):
+            yield from _matches([*op.operands[::step], *rest], [*tree[1:], *later], bound)
+
+
+def _operator(op: Operation) -> str:
+    if mnemonic(op) != "compare":
+        return mnemonic(op)
+    is_total = keyword(op, "compare_type") == "TOTALORDER"
+    return "" if is_total else keyword(op, "comparison_direction")
