@@ -55,7 +55,7 @@ def string_format(inputs: list[Array], *, template: str, placeholder: str, summa
     first, *parts = to_bytes(template).split(to_bytes(placeholder)) if placeholder else [b""]
     if len(parts) != len(inputs):
         raise Invalid(f"has {len(parts)} placeholders in its template, for {len(inputs)} tensors")
-    shown = [_summary(each, each.size if summarize < 0 else summarize) for each in inputs]
+    shown = [_summary(x, x.size if summarize < 0 else min(summarize, x.size)) for x in inputs]
     return boxed(first + b"".join(itertools.chain(*zip(shown, parts, strict=True))))
 
 
