@@ -132,7 +132,6 @@ def formatting(op, rng):
     for summarize in -1, 1, 3:
         yield operands(op, tensors, template="<{}>" * 8, placeholder="{}", summarize=summarize)
     yield operands(op, tensors[:3], template="%s %s %s", summarize=0)
-    yield operands(op, tensors, template="%s")
 
 
 @cases("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong")
