@@ -27,6 +27,15 @@ def test_uses_follow_every_change_of_operands():
     assert (x.uses, block.ops) == ([], [])
 
 
+def test_remapping_swaps_the_operands_of_one_op_only():
+    x, y, z = ir.Block([ir.i32] * 3).arguments
+    outer = ir.Operation("t.outer", [x, y], regions=[ir.Region(ir.Block())])
+    outer.body.append(ir.Operation("t.inner", [x]))
+    outer.remap_operands({x: z})
+    assert outer.nested_operands() == [z, y, x]
+    assert z.uses == [(outer, 0)]
+
+
 def test_order_stays_right_under_random_moves():
     rng, block = np.random.default_rng(0), ir.Block()
     expected = [block.append(ir.Operation("t.a")) for _ in range(5)]

@@ -7,17 +7,17 @@ from typing import NamedTuple, TypeAlias
 from tfbridge.analysis.callees import callees_first, functions_in, functions_run, is_call
 from tfbridge.analysis.resource_aliases import (
     UNKNOWN_RESOURCE,
-    WRAPPERS,
     ResourceAliasAnalysis,
     handles,
     names_shared_resource,
 )
 from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.forwarding import WRAPPERS
 from tfbridge.dialects.tf.ops.effects import UNORDERED
 from tfbridge.ir import Effect, EffectKind, Operation, Value, effects_of
 
-_TRANSPARENT = (*WRAPPERS, calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION)
+_TRANSPARENT = (*WRAPPERS, *calls.REGION_CONTROL_FLOW)
 """These have the effects of the ops inside them, and no others."""
 
 

@@ -7,8 +7,7 @@ from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation
 
 _RUNS_ITS_FUNCTIONS = frozenset(
-    {*calls.CALLS, *calls.IFS, *calls.CASES, *calls.WHILES}
-    | {tf_device.CLUSTER_FUNC, "tf.XlaCallModule"}
+    {*calls.CALLS, *calls.FUNCTIONAL_CONTROL_FLOW} | {tf_device.CLUSTER_FUNC, "tf.XlaCallModule"}
 )
 
 

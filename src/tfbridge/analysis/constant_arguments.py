@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, Shape, Value
 
 ConstantOperands = Callable[[Operation], Iterable[int]]
@@ -75,7 +76,7 @@ def _bounds_of(growth: Operation) -> Iterator[Value]:
     """The integers that say how long a list gets: its index, and what its loops count to."""
     if growth.name == "tf.TensorListSetItem":
         yield growth.operands[1]
-    for loop in (op for op in growth.ancestors() if op.name == "tf.WhileRegion"):
+    for loop in (op for op in growth.ancestors() if op.name == calls.WHILE_REGION):
         for comparison in loop.body.walk(*_COMPARISONS):
             for value in comparison.operands:
                 if value.type.dtype.kind == "i":
@@ -87,11 +88,11 @@ def _sources(value: Value) -> Iterable[Value]:
     """What must be known for `value` to be."""
     op = value.op or value.block.parent_op
     assert op is not None
-    if op.name == "tf.WhileRegion":
+    if op.name == calls.WHILE_REGION:
         body = op.regions[1].entry
         is_invariant = body.terminator.operands[value.index] is body.arguments[value.index]
         return [op.operands[value.index]] if is_invariant else []
-    if op.name in ("tf.IfRegion", "tf.CaseRegion"):
+    if op.name in calls.CONDITIONAL_REGIONS:
         return [op.operands[0], *(r.entry.terminator.operands[value.index] for r in op.regions)]
     if op.name in _READ_ONLY_SHAPES or op.name.startswith(_CONTAINERS) or not op.spec.pure:
         return []

@@ -5,15 +5,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from tfbridge.analysis.callees import callees_first, functions_in, functions_run, is_call
-from tfbridge.dialects import func, tf, tf_device, tf_executor
+from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.forwarding import WRAPPERS
 from tfbridge.ir import Block, EffectKind, Operation, Value, attribute_key, effects_of
 
 UNKNOWN_RESOURCE = -1
 """The id of a handle that may stand for any resource."""
 
-WRAPPERS = (tf_executor.GRAPH, tf_executor.ISLAND, tf_device.LAUNCH, tf_device.CLUSTER)
-"""These run their one region once, and give what it returns."""
 
 _IDENTITIES = ("tf.Identity", "tf.IdentityN", "tf.Cast")
 _NAMED_HANDLES = ("tf.VarHandleOp", "tf.SummaryWriter")
@@ -121,9 +120,9 @@ class ResourceAliasAnalysis:
             return [op.operands for _ in results]
         if op.name in _IDENTITIES:
             ways = [op.operands]
-        elif op.name in WRAPPERS or op.name in (calls.IF_REGION, calls.CASE_REGION):
+        elif op.name in WRAPPERS or op.name in calls.CONDITIONAL_REGIONS:
             ways = [region.entry.terminator.operands for region in op.regions]
-        elif is_call(op) or op.name in calls.IFS or op.name in calls.CASES:
+        elif is_call(op) or op.name in calls.CONDITIONALS:
             passed = calls.passed_operands(op)
             ways = [
                 [_item(passed, number) for number in self._returned.get(function, ())]

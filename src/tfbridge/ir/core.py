@@ -179,6 +179,14 @@ class Operation:
         for number, operand in enumerate(new):
             operand._uses[self, number] = None
 
+    def remap_operands(self, mapping: Mapping[Value, Value]) -> None:
+        """Swaps the operands that are keys of `mapping`."""
+        self.set_operands([mapping.get(operand, operand) for operand in self._operands])
+
+    def nested_operands(self) -> list[Value]:
+        """Its operands, and then those of every op inside it. May hold repeats."""
+        return [operand for op in (self, *self.walk()) for operand in op._operands]
+
     # Results
 
     def append_result(self, type: Type) -> Value:
@@ -504,5 +512,5 @@ class Region:
         if len(copies) > 1 or (self.parent is not None and self.parent.spec.graph_regions):
             # Uses that come before their definition still point at the original.
             for op in region.walk():
-                op.set_operands([mapping.get(operand, operand) for operand in op.operands])
+                op.remap_operands(mapping)
         return region

@@ -171,7 +171,7 @@ class _Driver:
 
     def _erase(self, op: Operation) -> None:
         # A producer left with one user or none may now match or die.
-        inputs = [v for each in (op, *op.walk()) for v in each.operands]
+        inputs = op.nested_operands()
         op.erase()
         self._enqueue(value.op for value in inputs if value.use_count <= 1)
 

@@ -25,10 +25,15 @@ CALLS = {
     "tf.TPUPartitionedCall": "f",
 }
 """The ops that run one function once, each with the attribute that names it."""
+PLAIN_CALLS = tuple(name for name in CALLS if name != "tf.TPUPartitionedCall")
+"""Those that their callee's body can stand for. A TPUPartitionedCall also picks a core."""
 IFS = ("tf.If", "tf.StatelessIf", "tf.XlaIf")
 CASES = ("tf.Case", "tf.StatelessCase")
 WHILES = ("tf.While", "tf.StatelessWhile", "tf.XlaWhile")
 IF_REGION, CASE_REGION, WHILE_REGION = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion"
+CONDITIONALS, CONDITIONAL_REGIONS = (*IFS, *CASES), (IF_REGION, CASE_REGION)
+FUNCTIONAL_CONTROL_FLOW = (*CONDITIONALS, *WHILES)
+REGION_CONTROL_FLOW = (*CONDITIONAL_REGIONS, WHILE_REGION)
 GENERATOR, GENERATOR_REGION = "tf.GeneratorDataset", "tf.GeneratorDatasetRegion"
 GENERATOR_FUNCTIONS = ("init_func", "next_func", "finalize_func")
 GENERATOR_ATTRIBUTES = ("output_types", "output_shapes", "metadata", "operandSegmentSizes")
@@ -78,7 +83,7 @@ def loop_functions(op: Operation) -> tuple[Operation, Operation]:
 
 def passed_operands(op: Operation) -> Sequence[Value]:
     """The operands that a call, a conditional or a loop gives to its functions."""
-    if op.name in IFS or op.name in CASES:
+    if op.name in CONDITIONALS:
         return op.operands[1:]
     return op.operands[:-1] if op.name == "tf.TPUPartitionedCall" else op.operands
 
@@ -87,6 +92,20 @@ def called_functions(op: Operation) -> list[Operation]:
     """Every function that the attributes of any op refer to, once each."""
     found = (find_function(op, reference) for reference in references_in(op.attributes))
     return list({function: None for function in found if function is not None})
+
+
+def reached_ops(scopes: Iterable[Operation], seen: set[Operation]) -> Iterator[Operation]:
+    """The ops in `scopes` and in the functions that they lead to, which join `seen`.
+
+    Functions that are in `seen` already are left out. The caller may erase the op that it is given.
+    """
+    pending = list(scopes)
+    while pending:
+        for op in pending.pop().walk():
+            reached = [each for each in called_functions(op) if each not in seen]
+            seen.update(reached)
+            pending += reached
+            yield op
 
 
 def is_stateless(op: Operation) -> bool:

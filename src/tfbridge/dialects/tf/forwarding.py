@@ -46,7 +46,7 @@ def _handed_on(op: Operation, number: int) -> Value | None:
         return op.operands[number]
     if op.name == calls.WHILE_REGION:
         return op.operands[number] if is_loop_invariant(op, op.regions[1].entry, number) else None
-    if op.name not in (calls.IF_REGION, calls.CASE_REGION, *WRAPPERS):
+    if op.name not in (*calls.CONDITIONAL_REGIONS, *WRAPPERS):
         return None
     blocks = [region.entry for region in op.regions]
     if number >= len(blocks[0].terminator.operands):
@@ -70,12 +70,12 @@ def forwarded_values(op: Operation) -> Iterator[tuple[Value, Value]] | None:
 def _routes(op: Operation) -> list[tuple[Sequence[Value], Sequence[Value]]] | None:
     if is_identity(op):
         return [(op.operands, op.results)]
-    if op.name in (calls.IF_REGION, calls.CASE_REGION, *WRAPPERS):
+    if op.name in (*calls.CONDITIONAL_REGIONS, *WRAPPERS):
         return [(region.entry.terminator.operands, op.results) for region in op.regions]
     if op.name == calls.WHILE_REGION:
         entries = [region.entry for region in op.regions]
         ends = [entries[1].terminator]
-    elif op.name in (*calls.CALLS, *calls.IFS, *calls.CASES, *calls.WHILES):
+    elif op.name in (*calls.CALLS, *calls.FUNCTIONAL_CONTROL_FLOW):
         functions = calls.called_functions(op)
         if not all(map(only_return, functions)):
             return None

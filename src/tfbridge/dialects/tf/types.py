@@ -164,6 +164,10 @@ def without_subtypes(type: Type) -> Type:
     return type.with_element(plain) if isinstance(type, TensorType) else plain
 
 
+def is_reference(type: Type) -> bool:
+    return isinstance(type.element, RefType)
+
+
 def is_resource(type: Type) -> bool:
     return isinstance(type.element, ResourceType)
 

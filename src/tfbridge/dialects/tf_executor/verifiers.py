@@ -1,6 +1,6 @@
 """The rules of graphs and their nodes."""
 
-from tfbridge.dialects.tf.types import RefType, compatible, without_ref, without_subtypes
+from tfbridge.dialects.tf.types import compatible, is_reference, without_ref, without_subtypes
 from tfbridge.dialects.tf_executor.ops import (
     CONTROL_TRIGGER,
     ENTER,
@@ -96,7 +96,7 @@ def _broadcastable(first: Type, second: Type) -> bool:
 def _verify_forwarded(op: Operation, data: Value, output: Value) -> None:
     if not (isinstance(data.type, TensorType) and isinstance(output.type, TensorType)):
         raise op.error(f"forwards tensors only, not {data.type} as {output.type}")
-    makes_ref = isinstance(output.type.element, RefType) and op.name in (MERGE, SWITCH_N)
+    makes_ref = is_reference(output.type) and op.name in (MERGE, SWITCH_N)
     if makes_ref and data.type.element is not output.type.element:
         raise op.error(f"cannot make the reference {output.type} from {data.type}")
     if not _broadcastable(data.type, output.type):

@@ -85,7 +85,7 @@ def _describe_flow(op: Operation, attributes: Attributes) -> str:
     if op.name in _FLOW_TYPES or op.name == tf_executor.SWITCH_N:
         carried = (op.results[0] if op.results else data[0]).type
         attributes["T"] = plain_element(carried)
-        if op.name in _FLOW_TYPES and isinstance(carried.element, types.RefType):
+        if op.name in _FLOW_TYPES and types.is_reference(carried):
             return f"Ref{op_type}"
     return op_type
 

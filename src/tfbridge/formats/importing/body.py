@@ -78,7 +78,7 @@ class Body:
             b.create(planned.name, [token, *operands, *controls], (), planned.attributes)
             return
         if planned.name.startswith("tf_executor."):
-            if operands and not isinstance(operands[0].type.element, types.RefType):
+            if operands and not types.is_reference(operands[0].type):
                 # Freezing or feeding leaves a RefSwitch with a plain input.
                 results = list(map(types.without_ref, results))
             results = [*results, tf_executor.control]

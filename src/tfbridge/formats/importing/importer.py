@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 from tfbridge.dialects import func
+from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import FuncAttr, types
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats import tensors
@@ -25,11 +26,9 @@ from tfbridge.formats.protos import Message
 from tfbridge.ir import (
     UNIT,
     Attribute,
-    Block,
     IntAttr,
     NameLoc,
     Operation,
-    Region,
     SymbolRef,
     TensorType,
     Type,
@@ -51,7 +50,7 @@ class Importer:
 
     def __init__(self, graph: Message, signatures: Signatures, options: ImportOptions) -> None:
         self.options = options
-        self.module = Operation("builtin.module", regions=[Region(Block())])
+        self.module = new_module()
         self.module.attributes["tf.versions"] = _versions(graph.versions)
         self._reader = NodeReader(signatures, graph.versions.producer, options)
         self._maker = OpMaker(options, self.function)

@@ -1,13 +1,12 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf, tf_device
-from tfbridge.dialects.builtin import MODULE
+from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
 from tfbridge.ir import (
     Block,
     Builder,
     Operation,
-    Region,
     TensorType,
     Value,
     erase_dead_ops,
@@ -113,7 +112,7 @@ class _Extraction:
         returned = [function.body.arguments[0], *(copies[value] for value in given)]
         Builder.at_end(function.body, function.location).create(func.RETURN, returned)
         func.refresh_type(function)
-        module = Operation(MODULE, regions=[Region(Block())])
+        module = new_module()
         module.body.append(function)
         key, self._calls = f"{self._name}_call{self._calls}", self._calls + 1
         text = to_text(module, generic=True, debug_info=True)

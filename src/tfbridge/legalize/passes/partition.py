@@ -91,4 +91,4 @@ def _copy_fixed(cluster: Operation, variation: Variation) -> None:
         elif pending.pop() not in copies:
             b.clone(source, copies)
     for op in ops:
-        op.set_operands([copies.get(operand, operand) for operand in op.operands])
+        op.remap_operands(copies)

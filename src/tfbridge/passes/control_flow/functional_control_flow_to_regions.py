@@ -22,7 +22,7 @@ def functional_control_flow_to_regions(
 
     With `allow-passthrough-args`, a loop's condition also yields its arguments, for the body.
     """
-    for op in module.walk(*calls.IFS, *calls.CASES, *calls.WHILES, calls.GENERATOR):
+    for op in module.walk(*calls.FUNCTIONAL_CONTROL_FLOW, calls.GENERATOR):
         if op.name in calls.WHILES:
             converted = _convert_loop(op, allow_passthrough_args)
         elif op.name == calls.GENERATOR:

@@ -68,7 +68,7 @@ class _Outliner:
             free_name = f"{name}_{next(self._suffixes)}"
         arguments = {value: block.add_argument(value.type, value.location) for value in captured}
         for op in block.walk():
-            op.set_operands([arguments.get(operand, operand) for operand in op.operands])
+            op.remap_operands(arguments)
         end = block.terminator
         Builder.before(end).create(func.RETURN, end.operands)
         end.erase()
@@ -91,7 +91,7 @@ def _captured_values(regions: Sequence[Region]) -> list[Value]:
             else:
                 captured[value] = None
         for op in region.walk() if copies else ():
-            op.set_operands([copies.get(operand, operand) for operand in op.operands])
+            op.remap_operands(copies)
     return list(captured)
 
 

@@ -38,7 +38,7 @@ def _form_clusters(block: Block, effects: SideEffectAnalysis) -> None:
 
 
 def _prerequisites(op: Operation, effects: SideEffectAnalysis) -> list[Operation]:
-    producers = (value.op for each in (op, *op.walk()) for value in each.operands)
+    producers = (value.op for value in op.nested_operands())
     earlier = (*producers, *effects.predecessors(op))
     return [each for each in earlier if each is not None and each.parent is op.parent]
 

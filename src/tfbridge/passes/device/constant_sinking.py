@@ -12,7 +12,7 @@ def device_constant_sinking(function: Operation) -> None:
             if (constant := value.defined_by("tf.Const"))
         }
         for op in cluster.walk():
-            op.set_operands([copies.get(operand, operand) for operand in op.operands])
+            op.remap_operands(copies)
         for value in copies:
             if value.op is not None and not value.use_count:
                 value.op.erase()

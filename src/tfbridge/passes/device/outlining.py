@@ -31,6 +31,6 @@ def body_as_function(op: Operation, name: str) -> tuple[Operation, list[Value]]:
     for value, argument in arguments.items():
         argument.location = value.location
     for inner in function.walk():
-        inner.set_operands([arguments.get(operand, operand) for operand in inner.operands])
+        inner.remap_operands(arguments)
     func.refresh_type(function)
     return function, captured

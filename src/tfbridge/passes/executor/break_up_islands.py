@@ -6,8 +6,6 @@ from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, Value, for_each, module_pass
 from tfbridge.passes.executor.split_into_island_per_op import fill_empty_island
 
-_FUNCTIONAL_CONTROL_FLOW = (*calls.IFS, *calls.CASES, *calls.WHILES)
-
 
 @module_pass("tf-executor-break-up-islands")
 def break_up_islands(module: Operation) -> None:
@@ -53,7 +51,8 @@ def _break_up(island: Operation, effects: SideEffectAnalysis) -> Value:
     start = _joined(b, [*island.operands, *(node.results[-1] for node in forwarded)])
     ops = body.without_terminator
     producers = {
-        op: [v.op for v in _inputs(op) if v.op is not None and v.op.parent is body] for op in ops
+        op: [v.op for v in op.nested_operands() if v.op is not None and v.op.parent is body]
+        for op in ops
     }
     controls: dict[Operation, Value] = {}
     unawaited = dict.fromkeys(ops)
@@ -66,13 +65,9 @@ def _break_up(island: Operation, effects: SideEffectAnalysis) -> Value:
     return _joined(b, [controls[op] for op in unawaited])[0]
 
 
-def _inputs(op: Operation) -> list[Value]:
-    return [value for each in (op, *op.walk()) for value in each.operands]
-
-
 def _is_done_with_its_result(op: Operation) -> bool:
     """TensorFlow expands a conditional or a loop, and prunes the effects that no result needs."""
-    return op.name not in _FUNCTIONAL_CONTROL_FLOW or calls.is_stateless(op)
+    return op.name not in calls.FUNCTIONAL_CONTROL_FLOW or calls.is_stateless(op)
 
 
 def _joined(b: Builder, controls: list[Value]) -> list[Value]:

@@ -1,7 +1,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from tfbridge.dialects.tf.types import RefType
+from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import (
     UNKNOWN,
     Block,
@@ -98,7 +98,7 @@ def _effect_kinds(op: Operation) -> set[EffectKind]:
     kinds = {effect.kind for effect in effects}
     # Any op that is given a TF1 reference variable reads it at that moment.
     for each in (op, *op.walk()) if op.regions else (op,):
-        if any(isinstance(operand.type.element, RefType) for operand in each.operands):
+        if any(is_reference(operand.type) for operand in each.operands):
             kinds.add(EffectKind.READ)
     return kinds
 

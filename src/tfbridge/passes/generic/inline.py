@@ -20,9 +20,6 @@ from tfbridge.ir import (
 from tfbridge.ir.pass_manager import PassManager, parse_pipeline
 from tfbridge.ir.registry import find_dialect
 
-# A TPUPartitionedCall picks a core, which its body could not do.
-_INLINED_CALLS = tuple(name for name in calls.CALLS if name != "tf.TPUPartitionedCall")
-
 
 @module_pass("inline")
 def inline(
@@ -109,7 +106,7 @@ class _Inliner:
                 self._uses[target] += change
 
     def _inline_calls_in(self, function: Operation) -> bool:
-        pending = list(function.walk(*_INLINED_CALLS))[::-1]
+        pending = list(function.walk(*calls.PLAIN_CALLS))[::-1]
         changed = False
         while pending:
             call = pending.pop()
@@ -118,7 +115,7 @@ class _Inliner:
                 continue
             if (body := self._take_body(target)) is not None:
                 self._count_references(call, -1)
-                pending += reversed(list(body.walk(*_INLINED_CALLS)))
+                pending += reversed(list(body.walk(*calls.PLAIN_CALLS)))
                 _splice(call, body, func.function_type(target).results)
                 changed = True
         return changed

@@ -29,7 +29,6 @@ Task: TypeAlias = Iterator["Task"]
 """Yields the tasks to finish before it goes on, so calls may nest deeper than Python's stack."""
 
 _HOST_SWEEPS = 10
-_FUNCTIONAL_CONTROL_FLOW = (*calls.IFS, *calls.CASES, *calls.WHILES)
 
 
 class Propagation:
@@ -55,8 +54,8 @@ class Propagation:
         self._handlers: dict[str, Callable[[Operation], Task]] = {
             **dict.fromkeys(WRAPPERS, self._wrapper),
             **dict.fromkeys(calls.CALLS, self._call),
-            **dict.fromkeys((*calls.IFS, *calls.CASES), self._conditional),
-            **dict.fromkeys((calls.IF_REGION, calls.CASE_REGION), self._conditional_region),
+            **dict.fromkeys(calls.CONDITIONALS, self._conditional),
+            **dict.fromkeys(calls.CONDITIONAL_REGIONS, self._conditional_region),
             **dict.fromkeys(calls.WHILES, self._loop),
             **dict.fromkeys(attached_functions.ATTACHING_OPS, self._attaching_op),
             calls.WHILE_REGION: self._loop_region,
@@ -165,7 +164,7 @@ class Propagation:
             user.name in calls.CALLS and user.operand_types == types for user in reversed(users)
         ):
             return True
-        if op.name in _FUNCTIONAL_CONTROL_FLOW and function not in self._shared:
+        if op.name in calls.FUNCTIONAL_CONTROL_FLOW and function not in self._shared:
             self._shared.add(function)
             emit(
                 "warning",

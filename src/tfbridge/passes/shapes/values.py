@@ -155,7 +155,7 @@ def _source_of(value: Value) -> Value | None:
     if not is_identity(op):
         return None
     source = op.operands[value.index]
-    return None if isinstance(source.type.element, tf.RefType) else source
+    return None if tf.is_reference(source.type) else source
 
 
 def _is_computable(op: Operation) -> bool:

@@ -14,7 +14,7 @@ def forward_identities(function: Operation, *, keep_gradient_marks: bool = False
         if op.name in _WITHOUT_EFFECT:
             op.erase()
         elif not (keep_gradient_marks and op.name in _GRADIENT_MARKS):
-            reads_variable = any(isinstance(t.element, tf.RefType) for t in op.operand_types)
+            reads_variable = any(map(tf.is_reference, op.operand_types))
             if not reads_variable:
                 op.replace(op.operands)
     for op in function.walk("tf.Cast"):  # Inlining leaves these where two types differ in detail.

@@ -36,5 +36,5 @@ def _mark_custom(op: Operation, result: Value, name: str) -> None:
 
 
 def _bypass(op: Operation) -> None:
-    if not any(isinstance(type.element, tf.RefType) for type in op.operand_types):
+    if not any(map(tf.is_reference, op.operand_types)):
         op.replace(op.operands)

@@ -17,11 +17,7 @@ from tfbridge.ir import (
 )
 from tfbridge.ir.symbols import map_references
 
-CONDITIONALS = (*calls.IFS, *calls.CASES)
-CONDITIONAL_REGIONS = (calls.IF_REGION, calls.CASE_REGION)
-REGION_CONTROL_FLOW = (*CONDITIONAL_REGIONS, calls.WHILE_REGION)
-PLAIN_CALLS = tuple(name for name in calls.CALLS if name != "tf.TPUPartitionedCall")
-FUNCTIONAL = (*PLAIN_CALLS, *CONDITIONALS, *calls.WHILES)
+FUNCTIONAL = (*calls.PLAIN_CALLS, *calls.FUNCTIONAL_CONTROL_FLOW)
 
 
 def functions_of(op: Operation) -> list[Operation]:
@@ -41,7 +37,7 @@ def receivers(op: Operation, number: int) -> list[Value]:
     """The function arguments that get this operand of `op`."""
     if op.name not in (*FUNCTIONAL, "tf.BatchFunction"):
         return []
-    position = number - (op.name in CONDITIONALS)
+    position = number - (op.name in calls.CONDITIONALS)
     functions = filter(func.has_body, calls.called_functions(op))
     return [function.body.arguments[position] for function in functions] if position >= 0 else []
 

@@ -1,7 +1,7 @@
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.types import without_ref
-from tfbridge.ir import Builder, Operation, Type, Value, function_pass
+from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.state.variables.accesses import (
     ASSIGN,
     IS_INITIALIZED,
@@ -35,7 +35,7 @@ def references_to_resources(function: Operation) -> None:
     for op in function.walk():
         if op.name == "tf.RefIdentity" or _counterpart(op):
             _bypass_result(op)
-    forward_handles(function, _is_reference)
+    forward_handles(function, tf.is_reference)
     for op in function.walk(*_VARIABLES):
         replace_reference(op.result, _handle_for(op))
         op.erase()
@@ -57,15 +57,11 @@ def replace_reference(reference: Value, handle: Value) -> None:
             user.replace([b.value(READ, [handle], without_ref(user.result.type))])
         elif _takes_reference(user, number):
             user.set_operand(number, handle)
-            waiting = (n for n, type in enumerate(user.operand_types) if _is_reference(type))
+            waiting = (n for n, type in enumerate(user.operand_types) if tf.is_reference(type))
             if not any(_takes_reference(user, n) for n in waiting):
                 _convert(b, user)
         else:
             user.set_operand(number, read(b, handle))
-
-
-def _is_reference(type: Type) -> bool:
-    return isinstance(type.element, tf.RefType)
 
 
 def _takes_reference(op: Operation, number: int) -> bool:
@@ -82,7 +78,7 @@ def _counterpart(op: Operation) -> str | None:
 
 
 def _bypass_result(op: Operation) -> None:
-    if op.results and _is_reference(op.results[0].type):
+    if op.results and tf.is_reference(op.results[0].type):
         op.results[0].replace_uses(op.operands[0])
     if op.name == "tf.RefIdentity":
         op.replace(op.operands)
@@ -111,7 +107,7 @@ def _convert(b: Builder, op: Operation) -> None:
         if tf.attribute(op, "validate_shape") and (held := tf.subtype(op.operands[0].type)):
             shape = tf.ShapeAttr(held.shape)
             op.set_operand(1, tf.build(b, "EnsureShape", op.operands[1], shape=shape))
-    values = [result for result in op.results if not _is_reference(result.type)]
+    values = [result for result in op.results if not tf.is_reference(result.type)]
     made = b.create(name, op.operands, [value.type for value in values], attributes)
     for old, new in zip(values, made.results, strict=True):
         old.replace_uses(new)

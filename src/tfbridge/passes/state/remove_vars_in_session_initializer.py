@@ -11,11 +11,11 @@ def remove_vars_in_session_initializer(module: Operation) -> None:
         doomed: set[Operation] = set()
         for op in block.without_terminator:
             inside = (op, *op.walk())
-            sources = (value.op for each in inside for value in each.operands)
+            sources = (value.op for value in op.nested_operands())
             if any(each.name == HANDLE for each in inside) or not doomed.isdisjoint(sources):
                 doomed.add(op)
         helpers: set[Operation | None] = set()
         for op in reversed(block.without_terminator):
             if op in doomed or (op in helpers and not op.is_used):
-                helpers.update(value.op for each in (op, *op.walk()) for value in each.operands)
+                helpers.update(value.op for value in op.nested_operands())
                 op.erase()

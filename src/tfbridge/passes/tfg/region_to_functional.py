@@ -109,7 +109,7 @@ def _capture_explicitly(op: Operation) -> list[Value]:
         pairs = dict(zip(values, _add_arguments(block, list(values)), strict=True))
         inner = {v: pairs[c][v.type is tfg.control] for v, c in carriers.items() if c}
         for node in block:
-            node.set_operands([inner.get(value, value) for value in node.operands])
+            node.remap_operands(inner)
         if tfg.REGION_OPS[op.name].is_loop and (end := block.terminator).name == tfg.YIELD:
             unchanged = [argument for argument, _ in pairs.values()]
             end.set_operands([*tfg.data(end.operands), *unchanged, *tfg.controls(end.operands)])

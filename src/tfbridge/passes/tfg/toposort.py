@@ -39,7 +39,7 @@ def sort_block(
     users: list[list[int]] = [[] for _ in ops]
     waiting = [0] * len(ops)
     for number, op in enumerate(ops):
-        for value in (value for each in (op, *op.walk()) for value in each.operands):
+        for value in op.nested_operands():
             if value.op is not None and value.op in numbers and not ignores(value.op, op):
                 users[numbers[value.op]].append(number)
                 waiting[number] += 1

@@ -20,8 +20,8 @@ from tfbridge.passes.tpu.markers import SHARDING, XLA_SHARDING, required
 _GRAPH_HOST_COMPUTE = "tf.XlaHostCompute"
 _TRANSFERS = (_GRAPH_HOST_COMPUTE, transfers.SEND_TO_HOST, transfers.RECEIVE_FROM_HOST)
 _PASSES_TOKENS = frozenset(
-    {*_TRANSFERS, *calls.IFS, *calls.CASES, *calls.WHILES, *calls.CALLS, "tf.XlaCallModule"}
-    | {calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION, func.FUNC}
+    {*_TRANSFERS, *calls.FUNCTIONAL_CONTROL_FLOW, *calls.CALLS, "tf.XlaCallModule"}
+    | {*calls.REGION_CONTROL_FLOW, func.FUNC}
 )
 
 

@@ -18,8 +18,6 @@ from tfbridge.ir import (
     symbol_name,
 )
 
-_REGIONS = (calls.IF_REGION, calls.CASE_REGION)
-
 
 @shape_rule("tf.ToBool")
 def _to_bool_shape(op: Operation, known: Known) -> Shape:
@@ -53,7 +51,7 @@ def _constant_branch(op: Operation) -> int | None:
     return None if selector is None else calls.chosen_branch(op, selector)
 
 
-@canonicalizer(*calls.IFS, *calls.CASES)
+@canonicalizer(*calls.CONDITIONALS)
 def _call_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
     if (number := _constant_branch(op)) is None:
         return None
@@ -65,13 +63,13 @@ def _call_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
     return call.results
 
 
-@canonicalizer(*_REGIONS)
+@canonicalizer(*calls.CONDITIONAL_REGIONS)
 def _inline_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
     number = _constant_branch(op)
     return None if number is None else calls.inline_branch(b, op, number)
 
 
-@canonicalizer(*_REGIONS)
+@canonicalizer(*calls.CONDITIONAL_REGIONS)
 def _drop_common_results(op: Operation, b: Rewriter) -> Rewrite:
     """What every branch yields comes from outside, and needs no conditional."""
     ends = [region.entry.terminator for region in op.regions]

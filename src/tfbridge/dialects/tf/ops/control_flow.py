@@ -9,7 +9,7 @@ from tfbridge.dialects.tf.types import compatible
 from tfbridge.errors import plural
 from tfbridge.ir import Block, FunctionType, Operation, TensorType, Type, i1, i32, verifier
 
-_YIELD_PARENTS = (calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION, calls.GENERATOR_REGION)
+_YIELD_PARENTS = (*calls.REGION_CONTROL_FLOW, calls.GENERATOR_REGION)
 
 _Labelled = tuple[str, Sequence[Type]]
 
@@ -62,7 +62,7 @@ def _yielding_blocks(op: Operation) -> list[Block]:
     return [region.entry for region in op.regions]
 
 
-@verifier(*calls.IFS, *calls.CASES)
+@verifier(*calls.CONDITIONALS)
 def _verify_conditional(op: Operation) -> None:
     _check_tensors(op)
     _check_selector(op)
@@ -77,7 +77,7 @@ def _verify_conditional(op: Operation) -> None:
         _check_agree(op, first, second)
 
 
-@verifier(calls.IF_REGION, calls.CASE_REGION)
+@verifier(*calls.CONDITIONAL_REGIONS)
 def _verify_conditional_region(op: Operation) -> None:
     _check_tensors(op)
     _check_selector(op)

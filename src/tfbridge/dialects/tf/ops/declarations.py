@@ -14,8 +14,8 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.op_defs import ArgDef, AttrDef, OpDef, op_def
 from tfbridge.dialects.tf.ops.dimensions import broadcast
 from tfbridge.dialects.tf.types import (
-    RefType,
     compatible,
+    is_reference,
     is_tf_element,
     shapes_compatible,
     without_ref,
@@ -220,7 +220,7 @@ def verify_broadcast(op: Operation) -> None:
 def _verify_passes_through(op: Operation) -> None:
     _same_type(op)
     for operand, result in zip(op.operand_types, op.result_types, strict=True):
-        if isinstance(result.element, RefType) and not isinstance(operand.element, RefType):
+        if is_reference(result) and not is_reference(operand):
             raise op.error(f"cannot make the reference {result} from the plain {operand}")
 
 

@@ -3,7 +3,7 @@
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, RegionEdge, region_edges, region_flow, region_selector
 
-region_edges(calls.IF_REGION, calls.CASE_REGION)(region_flow.branch_edges)
+region_edges(*calls.CONDITIONAL_REGIONS)(region_flow.branch_edges)
 region_selector(calls.IF_REGION)(region_flow.first_if_true)
 region_selector(calls.CASE_REGION)(region_flow.numbered_or_last)
 

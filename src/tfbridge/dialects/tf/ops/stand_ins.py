@@ -13,7 +13,7 @@ _HARMLESS_ALLOCATIONS = ("tf.StackV2", "tf.TensorArrayV3", "tf.VarHandleOp")
 def _take_value_of_other_branch(op: Operation, b: Rewriter) -> Rewrite:
     """Then all branches agree, and constants and handles need not pass through the conditional."""
     conditional = op.parent_op
-    if conditional is None or conditional.name not in (calls.IF_REGION, calls.CASE_REGION):
+    if conditional is None or conditional.name not in calls.CONDITIONAL_REGIONS:
         return None
     if op.result.use_count != 1 or op.users[0] is not op.block.terminator:
         return None

@@ -140,7 +140,7 @@ class Guards:
 
     def _record_copy(self, source: Value, copy: Value) -> None:
         """Copies of a predicate are one predicate, but two reads of a variable are not."""
-        if not isinstance(source.type.element, tf.RefType):
+        if not tf.is_reference(source.type):
             self._originals[copy] = self._originals.get(source, source)
 
 

@@ -172,7 +172,7 @@ def _pass_header_values(parts: _Parts) -> list[Value]:
     for block in later:
         passed = {v: block.add_argument(v.type) for v in (*parts.header.arguments, *extras)}
         for op in block.walk():
-            op.set_operands([passed.get(value, value) for value in op.operands])
+            op.remap_operands(passed)
     return extras
 
 

@@ -94,7 +94,7 @@ class Decomposition:
             elif op.name in (*IDENTITIES, "tf.Cast"):
                 if is_identity(op) and self._containers(op.operands, op.results):
                     op.replace(op.operands)
-            elif op.name in editing.REGION_CONTROL_FLOW:
+            elif op.name in calls.REGION_CONTROL_FLOW:
                 self._regions(op)
             elif op.name in editing.FUNCTIONAL:
                 self._functions(op)

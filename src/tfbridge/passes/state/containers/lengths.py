@@ -139,7 +139,7 @@ class Lengths:
             self._now[value] = range_
 
     def _matters(self, op: Operation) -> bool:
-        if op.name in (calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION):
+        if op.name in calls.REGION_CONTROL_FLOW:
             return True
         if self._families.of(op):
             return True

@@ -7,7 +7,6 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import CASTS, IDENTITIES
 from tfbridge.ir import Block, Operation, Type, Value
 from tfbridge.passes.state.editing import (
-    CONDITIONAL_REGIONS,
     drop_arguments,
     drop_operands,
     drop_results,
@@ -19,9 +18,7 @@ IsHandle = Callable[[Type], bool]
 
 def forward_handles(scope: Operation, is_handle: IsHandle = tf.is_resource) -> None:
     """Through identities, casts and regions. A handle that depends on the path taken stays."""
-    for op in scope.walk(
-        *IDENTITIES, *CASTS, *CONDITIONAL_REGIONS, calls.WHILE_REGION, post_order=True
-    ):
+    for op in scope.walk(*IDENTITIES, *CASTS, *calls.REGION_CONTROL_FLOW, post_order=True):
         if op.name == calls.WHILE_REGION:
             _bypass_loop(op, is_handle)
         elif op.regions:

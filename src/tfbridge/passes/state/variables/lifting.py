@@ -65,7 +65,7 @@ class Lifter:
                 op.replace([tf.constant(Builder.before(op), True)])
             elif is_private(op.operands[0]):
                 op.erase()
-        for op in scope.walk(*editing.FUNCTIONAL, *editing.REGION_CONTROL_FLOW, post_order=True):
+        for op in scope.walk(*editing.FUNCTIONAL, *calls.REGION_CONTROL_FLOW, post_order=True):
             if op.regions:
                 self.lift_regions(op)
             elif any(map(tf.is_resource, op.operand_types)):

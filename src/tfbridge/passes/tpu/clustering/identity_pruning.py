@@ -7,15 +7,9 @@ from tfbridge.passes.tpu.dataflow import IDENTITIES
 @module_pass("tf-tpu-identity-pruning")
 def tpu_identity_pruning(module: Operation) -> None:
     """Bypasses Identity and IdentityN in clusters, and in the functions that they reach."""
-    pending = list(module.walk(tf_device.CLUSTER))
-    seen = set(pending)
-    while pending:
-        for op in pending.pop().walk():
-            reached = [each for each in calls.called_functions(op) if each not in seen]
-            seen.update(reached)
-            pending += reached
-            if op.name in IDENTITIES and _users_accept_operands(op):
-                op.replace(list(op.operands))
+    for op in calls.reached_ops(module.walk(tf_device.CLUSTER), set()):
+        if op.name in IDENTITIES and _users_accept_operands(op):
+            op.replace(list(op.operands))
 
 
 def _users_accept_operands(identity: Operation) -> bool:

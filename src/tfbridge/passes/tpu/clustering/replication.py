@@ -43,7 +43,7 @@ def replicate_cluster(cluster: Operation, replicas: int) -> None:
     for op in partitioned:
         b.clone(op, mapping)
     for op in b.insert(cluster).walk():
-        op.set_operands([mapping.get(operand, operand) for operand in op.operands])
+        op.remap_operands(mapping)
     for op in partitioned:
         if not op.is_used:
             op.erase()

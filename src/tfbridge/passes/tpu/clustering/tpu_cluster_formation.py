@@ -127,8 +127,7 @@ def _followers(ops: list[Operation], effects: SideEffectAnalysis) -> list[Operat
 
 
 def _producers(op: Operation) -> set[Operation]:
-    values = (value for each in (op, *op.walk()) for value in each.operands)
-    return {value.op for value in values if value.op is not None}
+    return {value.op for value in op.nested_operands() if value.op is not None}
 
 
 def _earlier_effects(op: Operation, effects: SideEffectAnalysis) -> set[Operation]:

@@ -1,10 +1,9 @@
 """The text of the module that a `_TPUCompileMlir` compiles."""
 
+from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import (
-    Block,
     Operation,
-    Region,
     replace_symbol_uses,
     symbol_name,
     symbol_table,
@@ -20,12 +19,8 @@ def program_text(entry: Operation) -> str:
     source = symbol_table(entry)
     if _VERSIONS not in source.attributes:
         raise source.error(f"needs the attribute {_VERSIONS}, which a TPU program must carry")
-    module = Operation(
-        "builtin.module",
-        attributes={_VERSIONS: source.attributes[_VERSIONS]},
-        regions=[Region(Block())],
-        location=source.location,
-    )
+    module = new_module(calls.stored_attributes(source, _VERSIONS))
+    module.location = source.location
     renamed = {_ENTRY: unique_symbol_name(source, _ENTRY), symbol_name(entry): _ENTRY}
     pending, seen = [entry], set()
     while pending:

@@ -20,8 +20,10 @@ _REWRITTEN_NAMES = """
     StackV2 StackPushV2 StackPopV2 StackCloseV2 EmptyTensorList
 """
 _REWRITTEN = {f"tf.{name}" for name in _REWRITTEN_NAMES.split()} | {
-    *(calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION, calls.YIELD),
-    *(*calls.IFS, *calls.CASES, *calls.WHILES, *calls.CALLS),
+    *calls.REGION_CONTROL_FLOW,
+    calls.YIELD,
+    *calls.FUNCTIONAL_CONTROL_FLOW,
+    *calls.CALLS,
 }
 _DECOMPOSED_FAMILIES = ("tf.TensorList", "tf.TensorArray")
 

@@ -31,10 +31,5 @@ def ops_run_by_clusters(module: Operation) -> Iterator[tuple[Operation, Operatio
     """Each (cluster, op), for the ops in a cluster and in the functions that it reaches."""
     seen: set[Operation] = set()
     for cluster in module.walk(tf_device.CLUSTER):
-        pending = [cluster]
-        while pending:
-            for op in pending.pop().walk():
-                reached = [each for each in calls.called_functions(op) if each not in seen]
-                seen.update(reached)
-                pending += reached
-                yield cluster, op
+        for op in calls.reached_ops([cluster], seen):
+            yield cluster, op

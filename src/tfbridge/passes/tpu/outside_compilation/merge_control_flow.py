@@ -91,7 +91,7 @@ def _merge(members: Sequence[Operation]) -> Operation:
         values: dict[Value, Value] = {}
         for member in members:
             for op in member.regions[number].walk():
-                op.set_operands([values.get(each, each) for each in op.operands])
+                op.remap_operands(values)
             inner = b.inline_block(member.regions[number].entry)
             values.update(zip(member.results, inner, strict=True))
         yielded.append(values)

@@ -7,6 +7,7 @@ group, and the device is given a copy of the group, and all of its inputs, to in
 from collections.abc import Collection, Iterable, Sequence
 
 from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.types import HandleType, is_resource, string, without_ref
 from tfbridge.ir import (
@@ -89,7 +90,7 @@ class Extraction:
 
     def _mirror(self, op: Operation) -> None:
         """Puts control flow of the same shape before `op`, for the host, with `op`'s host ops."""
-        if op.name not in (calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION):
+        if op.name not in calls.REGION_CONTROL_FLOW:
             raise op.error("holds ops for the host, which only a conditional or a loop may do")
         is_loop = op.name == calls.WHILE_REGION
         regions = [Region(Block()) for _ in op.regions]
@@ -268,7 +269,7 @@ def _as_text(ops: Collection[Operation], inputs: Sequence[Value], outputs: Seque
         b.clone(op, mapping)
     b.create(func.RETURN, [mapping[each] for each in outputs])
     func.refresh_type(function)
-    module = Operation("builtin.module", regions=[Region(Block())])
+    module = new_module()
     module.body.append(function)
     text = "" if function.regions[0].captured_values() else to_text(module, debug_info=True)
     module.erase()

@@ -28,5 +28,5 @@ def _last_shared_writes(replicate: Operation) -> list[Operation]:
         handle = op.operands[0] if op.name == ASSIGN else None
         if handle is not None and handle not in used_later and not is_inside(handle, replicate):
             writes.append(op)
-        used_later.update(handles(v for each in (op, *op.walk()) for v in each.operands))
+        used_later.update(handles(op.nested_operands()))
     return writes

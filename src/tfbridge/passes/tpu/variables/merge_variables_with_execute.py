@@ -85,7 +85,7 @@ class _Touched:
     ids: set[int] = field(default_factory=set)
 
     def add(self, op: Operation) -> None:
-        for handle in handles(value for each in (op, *op.walk()) for value in each.operands):
+        for handle in handles(op.nested_operands()):
             self.ids |= self.aliases.ids(handle)
 
     def __contains__(self, handle: Value) -> bool:
