@@ -22,7 +22,7 @@ import tfbridge
 from tfbridge import cli
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "shapes"
-# Of a gradient's norm. Rounding flips a few ReLUs in a deep network, and each moves the gradient.
+# Of a gradient's norm. TensorFlow's own for MobileNetV2 moves by 3e-3 if its input moves by an ulp.
 GRADIENT_TOLERANCE = 1e-2
 WITH_JAX_ALONE = """
 import pathlib, sys

@@ -68,6 +68,7 @@ def test_a_comparison_of_sizes_waits_for_run_time(compiled):
     [
         (lambda g, x, y: g.op("ConcatV2", [x, y], g.constant(1)), [], "x=b,n1 y=b,n2"),
         (lambda g, x, y: g.op("AddV2", x, y), [], "x=b,n1 y=b,n1"),
+        (lambda g, x, y: g.op("Equal", x, y, incompatible_shape_error=False), [], "x=b,n1 y=b,n1"),
         (lambda g, x, y: g.op("AddV2", x, y), ["--shape", "x=rows,2*k"], "x=rows,2*k y=rows,2*k"),
         (lambda g, x, y: g.op("MatMul", x, y), ["--shape=x=m,k", "--shape=y=k,?"], "x=m,k y=k,n1"),
     ],
@@ -81,7 +82,7 @@ def test_the_error_names_the_op_and_the_one_size(compiled):
         return g.op("Split", g.constant(1), x, num_split=2, name="halves")[0]
 
     err, path = compiled(build, x=(None, None))
-    assert "halves" in err and "the size n1 cannot stay open; give --shape x=b,N" in err
+    assert "halves" in err and "the size n1 cannot stay open; give --shape x=b,<n1>" in err
     assert not path.exists()
     compiled(build, "--shape", "b,2*k", x=(None, None))
     assert run(path, [F([[1, 2, 3, 4]])])[0].tolist() == [[1, 2]]

@@ -116,11 +116,9 @@ def _named(inputs: Inputs, share_axes: bool) -> Inputs:
     return _changed(inputs, name)
 
 
-def _fixed(inputs: Inputs, symbols: Collection[str], value: int | str) -> Inputs:
+def _for_trial(inputs: Inputs, fixed: Collection[str]) -> Inputs:
     def fix(axis: int, size: str) -> int | str:
-        if _symbol(size) not in symbols:
-            return size
-        return value if isinstance(value, str) else value * int(size.rpartition("*")[0] or 1)
+        return _TRIAL_SIZE * int(size.rpartition("*")[0] or 1) if _symbol(size) in fixed else size
 
     return _changed(inputs, fix)
 
@@ -146,7 +144,7 @@ def _asking_for_sizes(
 ) -> CompileError:
     def fault_with(fixed: Collection[str]) -> CompileError | None:
         try:
-            build(_fixed(inputs, fixed, _TRIAL_SIZE))
+            build(_for_trial(inputs, fixed))
         except CompileError as other:
             return other
         return None
@@ -158,12 +156,12 @@ def _asking_for_sizes(
                 needed = fewer
     elif str(other) == str(fault):
         return fault  # Open sizes are not to blame.
-    asked = _fixed(inputs, needed, "N")
+    asked = _changed(inputs, lambda _, size: f"<{size}>" if _symbol(size) in needed else size)
     flags = " ".join(
         f"--shape {name}={each.text}"
         for name, each in open_inputs(asked).items()
         if each != inputs[name]
     )
     which = f"the size{'s' * (len(needed) > 1)} {', '.join(needed)}"
-    advice = f"{which} cannot stay open; give {flags}, with a number for N"
+    advice = f"{which} cannot stay open; give {flags}, with a number for each <...>"
     return CompileError([replace(first, notes=(advice,))])

@@ -134,7 +134,8 @@ def equal(x: jax.Array, y: jax.Array, *, incompatible_shape_error: bool) -> jax.
     try:
         return lax.eq(*broadcast(x, y))
     except Invalid:
-        if incompatible_shape_error:
+        # Open sizes with different names may yet be equal.
+        if incompatible_shape_error or any(map(jax.export.is_symbolic_dim, x.shape + y.shape)):
             raise
         return jnp.asarray(False)
 
