@@ -8,6 +8,7 @@ from tfbridge.analysis.callees import callees_first, functions_in, functions_run
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS
+from tfbridge.dialects.tf.names import ANONYMOUS, RESOURCE_ID
 from tfbridge.ir import Block, EffectKind, Operation, Value, attribute_key, effects_of
 
 UNKNOWN_RESOURCE = -1
@@ -16,8 +17,6 @@ UNKNOWN_RESOURCE = -1
 
 _IDENTITIES = ("tf.Identity", "tf.IdentityN", "tf.Cast")
 _NAMED_HANDLES = ("tf.VarHandleOp", "tf.SummaryWriter")
-_ARGUMENT_ID = "tf._resource_arg_unique_id"
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's name for "share with nothing".
 
 T = TypeVar("T")
 Ids = frozenset[int]
@@ -30,7 +29,7 @@ def handles(values: Iterable[Value]) -> list[Value]:
 
 def names_shared_resource(op: Operation) -> bool:
     """Whether it gives a handle that other ops, in any function, can get by the same name."""
-    return op.name in _NAMED_HANDLES and op.attributes.get("shared_name") != _ANONYMOUS
+    return op.name in _NAMED_HANDLES and op.attributes.get("shared_name") != ANONYMOUS
 
 
 class ResourceAliasAnalysis:
@@ -78,7 +77,7 @@ class ResourceAliasAnalysis:
 
         attributes = func.argument_attributes(function)
         for argument in handles(function.body.arguments):
-            shared = attributes[argument.index].get(_ARGUMENT_ID)
+            shared = attributes[argument.index].get(RESOURCE_ID)
             record(argument, self._id(argument if shared is None else attribute_key(shared)))
         for op in function.walk():
             for region in op.regions:

@@ -3,6 +3,18 @@
 from tfbridge.ir.core import Block, Operation, Region, Value
 
 
+def is_inside(value: Value, op: Operation) -> bool:
+    """Whether it is defined in one of the op's regions."""
+    owner = value.block.parent_op
+    return owner is not None and op.contains(owner)
+
+
+def is_available(value: Value, op: Operation) -> bool:
+    """Whether `op` could use it, judging by the order within blocks alone."""
+    beside = value.block.ancestor_of(op)
+    return beside is not None and (value.op is None or value.op.is_before(beside))
+
+
 def reachable_blocks(region: Region) -> list[Block]:
     """In reverse post-order, so that a block comes after all that dominate it."""
     order: list[Block] = []

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED
 from tfbridge.ir import (
@@ -15,10 +16,8 @@ from tfbridge.ir import (
     Builder,
     DenseArray,
     DenseElements,
-    Dim,
     OpaqueAttribute,
     Region,
-    Shape,
     TensorType,
     Type,
     Value,
@@ -60,18 +59,6 @@ def struct(mnemonic: str, **fields: Iterable[int] | int) -> OpaqueAttribute:
     return OpaqueAttribute(f"#stablehlo.{mnemonic}<{body}>")
 
 
-def broadcast_shape(first: Shape, second: Shape) -> Shape:
-    if first is None or second is None:
-        return None
-    rank = max(len(first), len(second))
-    merged: list[Dim] = []
-    for a, b in zip(*((1,) * (rank - len(s)) + s for s in (first, second)), strict=True):
-        if len(sizes := {a, b} - {1, None}) > 1:
-            raise Invalid(f"cannot broadcast the shapes {list(first)} and {list(second)} together")
-        merged.append(sizes.pop() if sizes else 1 if a == b == 1 else None)
-    return tuple(merged)
-
-
 class HloBuilder(Builder):
     def hlo(self, mnemonic: str, operands: Sequence[Value], type: Type, /, **attrs: Any) -> Value:
         return self.value(f"stablehlo.{mnemonic}", operands, type, **attrs)
@@ -109,7 +96,7 @@ class HloBuilder(Builder):
         x, y = self._pair(x, y)
         if x.type is y.type and x.type.is_static:
             return self.hlo(mnemonic, [x, y], x.type)
-        type = x.type.with_shape(broadcast_shape(x.type.shape, y.type.shape))
+        type = x.type.with_shape(dimensions.broadcast(x.type.shape, y.type.shape))
         return self.value(f"chlo.broadcast_{mnemonic}", [x, y], type)
 
     add = partialmethod(binary, "add")
@@ -126,7 +113,7 @@ class HloBuilder(Builder):
         return self.value(
             f"{dialect}.{mnemonic}",
             [x, y],
-            TensorType(broadcast_shape(x.type.shape, y.type.shape), i1),
+            TensorType(dimensions.broadcast(x.type.shape, y.type.shape), i1),
             comparison_direction=OpaqueAttribute(f"#{dialect}<comparison_direction {direction}>"),
         )
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from tfbridge.dialects import func
 from tfbridge.dialects.tf.attributes import GpuDeviceMetadata
-from tfbridge.ir import Attribute, Operation
+from tfbridge.dialects.tf.names import DEVICE
+from tfbridge.ir import Attribute, Operation, Value
 
 DEVICES = "tf.devices"
 
@@ -56,6 +58,16 @@ def device_of(op: Operation) -> str:
     """Its `device` attribute; empty if it has none."""
     device = op.attributes.get("device")
     return device if isinstance(device, str) else ""
+
+
+def device_of_value(value: Value) -> str:
+    """The device of the op or the function argument that gives it; empty if unknown."""
+    if value.op is not None:
+        return device_of(value.op)
+    function = value.block.parent_op
+    if function is None or function.name != func.FUNC or value.block is not function.body:
+        return ""
+    return str(func.argument_attributes(function)[value.index].get(DEVICE, ""))
 
 
 def is_tpu(device: Attribute) -> bool:

@@ -6,6 +6,13 @@ from typing import Literal
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import ShapeAttr, types
+from tfbridge.dialects.tf.names import (
+    ALIASING_OUTPUT,
+    DEVICE,
+    ENTRY_FUNCTION,
+    RESOURCE_ID,
+    VERSIONS,
+)
 from tfbridge.errors import Error, plural
 from tfbridge.formats import protos
 from tfbridge.formats.exporting.graph_writer import GraphWriter, device_of, exportable_graph
@@ -16,7 +23,6 @@ from tfbridge.formats.exporting.node_defs import (
     write_attributes,
 )
 from tfbridge.formats.importing.importer import MAIN
-from tfbridge.formats.importing.whole_graph import ENTRY_FUNCTION
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Attribute, Operation, SymbolRef, TensorType, Type, symbol_name
@@ -68,10 +74,10 @@ class _Exporter:
         def add(
             name: str, op: str, inputs: list[str], own: Attributes, noted: Mapping[str, Attribute]
         ) -> None:
-            device = device_of(main, noted, "tf.device")
+            device = device_of(main, noted, DEVICE)
             node = self.graph.node.add(name=name, op=op, input=inputs, device=device)
             write_attributes(
-                main, node.attr, _dialect_attributes(noted, "tf.device", "tf.aliasing_output") | own
+                main, node.attr, _dialect_attributes(noted, DEVICE, ALIASING_OUTPUT) | own
             )
 
         for index, noted in enumerate(func.argument_attributes(main)):
@@ -100,11 +106,9 @@ class _Exporter:
         for index, noted in enumerate(func.argument_attributes(function)):
             type = signature.inputs[index]
             proto.signature.input_arg.add(name=interface.arguments[index], type=_enum(type))
-            attributes = _dialect_attributes(
-                noted, "tf.device", "tf.aliasing_output"
-            ) | _shape_notes(type)
+            attributes = _dialect_attributes(noted, DEVICE, ALIASING_OUTPUT) | _shape_notes(type)
             write_attributes(function, proto.arg_attr[index].attr, attributes)
-            if isinstance(unique := noted.get("tf._resource_arg_unique_id"), int):
+            if isinstance(unique := noted.get(RESOURCE_ID), int):
                 proto.resource_arg_unique_id[index] = unique % (1 << 32)
         for output, type, edge in zip(
             interface.results, signature.results, writer.results, strict=True
@@ -184,7 +188,7 @@ def _enum(type: Type) -> int:
 
 
 def _write_versions(module: Operation, proto: Message) -> None:
-    stated = module.attributes.get("tf.versions", {"producer": _PRODUCER})
+    stated = module.attributes.get(VERSIONS, {"producer": _PRODUCER})
     try:
         proto.CopyFrom(protos.VersionDef(**stated))
     except (TypeError, ValueError):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from tfbridge.dialects import func
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import FuncAttr, types
+from tfbridge.dialects.tf.names import VERSIONS
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import read_attributes
@@ -51,7 +52,7 @@ class Importer:
     def __init__(self, graph: Message, signatures: Signatures, options: ImportOptions) -> None:
         self.options = options
         self.module = new_module()
-        self.module.attributes["tf.versions"] = _versions(graph.versions)
+        self.module.attributes[VERSIONS] = _versions(graph.versions)
         self._reader = NodeReader(signatures, graph.versions.producer, options)
         self._maker = OpMaker(options, self.function)
         self._library = signatures.functions

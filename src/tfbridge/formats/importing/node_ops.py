@@ -6,6 +6,7 @@ from dataclasses import replace
 from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf import FuncAttr, TensorProtoAttr, op_def, types
 from tfbridge.dialects.tf.devices import parse_device
+from tfbridge.dialects.tf.names import ANONYMOUS
 from tfbridge.errors import Error
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import opaque_constant
@@ -45,11 +46,10 @@ FUNCTIONAL_OPS = frozenset({"If", "Case", "While"})
 _OLD_NAMES = {"Variable": "VariableV2", "PlaceholderV2": "Placeholder", "HostConst": "Const"}
 
 # What TensorFlow 2 writes for a resource that has no name.
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
 def resource_name(node_name: str, shared_name: str) -> str:
-    return node_name if shared_name in ("", _ANONYMOUS) else shared_name
+    return node_name if shared_name in ("", ANONYMOUS) else shared_name
 
 
 def location_of(node: Node, function: str, with_origins: bool) -> Location:

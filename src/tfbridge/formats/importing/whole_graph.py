@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.names import DEVICE
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION as ENTRY_FUNCTION
 from tfbridge.dialects.tf.types import type_from_enum
 from tfbridge.errors import Error
 from tfbridge.formats.importing.importer import MAIN, Importer, argument_type, dialect_attributes
@@ -14,8 +16,6 @@ from tfbridge.formats.importing.topology import Edge, Node, parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Operation, Shape, TensorType, Type
 from tfbridge.ir.pass_manager import paused_collection
-
-ENTRY_FUNCTION = "tf.entry_function"
 
 _LEGACY_INPUT = "LegacyFedInput"
 
@@ -143,5 +143,5 @@ def _numbered(session: Session, importer: Importer, op: str) -> list[tuple[Node,
 
 
 def _kept(node: Node, attributes: Attributes) -> Attributes:
-    device = {"tf.device": node.proto.device} if node.proto.device else {}
+    device = {DEVICE: node.proto.device} if node.proto.device else {}
     return dialect_attributes(attributes) | device

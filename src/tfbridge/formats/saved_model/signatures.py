@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from tfbridge.dialects import func, tf, tf_saved_model
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf_saved_model import EXPORTED_NAMES, INDEX_PATH, INITIALIZER_TYPE
 from tfbridge.errors import Error
 from tfbridge.formats.importing.node_ops import printable_constant
 from tfbridge.formats.importing.topology import Edge, parse_edge
-from tfbridge.formats.importing.whole_graph import ENTRY_FUNCTION, name_interface
+from tfbridge.formats.importing.whole_graph import name_interface
 from tfbridge.formats.saved_model import symbols
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, StoredVariable
 from tfbridge.formats.variables import name_of

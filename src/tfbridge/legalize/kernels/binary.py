@@ -9,12 +9,8 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.operands import (
-    broadcast,
-    expect_one_shape,
-    expect_shape_in,
-    is_integer,
-)
+from tfbridge.legalize.kernels.expectations import expect_one_shape, expect_shape_in
+from tfbridge.legalize.kernels.operands import broadcast, is_float, is_integer
 from tfbridge.legalize.kernels.precision import widened
 
 Binary = Callable[[jax.Array, jax.Array], jax.Array]
@@ -44,7 +40,7 @@ def _exact_quotient(x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _truncate_div(x: jax.Array, y: jax.Array) -> jax.Array:
-    if jnp.issubdtype(x.dtype, jnp.floating):
+    if is_float(x):
         return jnp.trunc(_exact_quotient(x, y))
     return lax.div(x, _divisor(y))
 

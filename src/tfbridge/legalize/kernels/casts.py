@@ -5,12 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.operands import (
-    DType,
-    broadcast,
-    expect,
-    shown,
-)
+from tfbridge.legalize.kernels.expectations import expect, shown
+from tfbridge.legalize.kernels.operands import DType, broadcast, is_float
 
 
 @kernel("Cast")
@@ -24,7 +20,7 @@ def cast(x: jax.Array, *, DstT: DType, Truncate: bool) -> jax.Array:
             x = x.real
         elif Truncate:
             x = lax.complex(_truncated(x.real, DstT), _truncated(x.imag, DstT))
-    if Truncate and jnp.issubdtype(x.dtype, jnp.floating) and jnp.issubdtype(DstT, jnp.inexact):
+    if Truncate and is_float(x) and jnp.issubdtype(DstT, jnp.inexact):
         x = _truncated(x, DstT)
     return x.astype(DstT)
 

@@ -11,17 +11,11 @@ from tfbridge.dialects.tf.calling import Const
 from tfbridge.ir import Dim
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import (
-    expect_shape,
-)
-from tfbridge.legalize.kernels.operands import (
-    DType,
-    axis_in,
-    count,
     expect,
+    expect_shape,
     expect_shape_in,
-    scalar,
-    sizes,
 )
+from tfbridge.legalize.kernels.operands import DType, axis_in, count, scalar, sizes
 
 
 @kernel("Fill")

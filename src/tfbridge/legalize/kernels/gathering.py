@@ -7,14 +7,11 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import (
-    expect_least_rank,
-)
-from tfbridge.legalize.kernels.operands import (
-    axis_in,
-    check_range,
     expect,
+    expect_least_rank,
     shown,
 )
+from tfbridge.legalize.kernels.operands import axis_in, check_range
 
 
 def take(params: jax.Array, indices: jax.Array, axis: int = 0, batch_dims: int = 0) -> jax.Array:

@@ -7,10 +7,7 @@ from jax import lax
 
 from tfbridge.ir import Dim
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.operands import (
-    expect,
-    shown,
-)
+from tfbridge.legalize.kernels.expectations import expect, shown
 
 
 @kernel(

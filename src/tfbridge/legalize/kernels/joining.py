@@ -9,15 +9,12 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import (
-    expect_shape,
-)
-from tfbridge.legalize.kernels.operands import (
-    axis_in,
     expect,
     expect_one_shape,
-    integers,
+    expect_shape,
     shown,
 )
+from tfbridge.legalize.kernels.operands import axis_in, integers
 from tfbridge.legalize.kernels.shapes import concatenation_axis
 
 

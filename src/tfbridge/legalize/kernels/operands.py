@@ -1,49 +1,26 @@
-"""Reading and checking the operands of kernels."""
+"""Reading the operands of kernels as numbers, axes and sizes, and the ranges of their types."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf import dimensions
 from tfbridge.ir import Array
 from tfbridge.legalize.kernel_registry import check
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
-    expect_shape,
+    expect,
+    expect_rank_in,
+    expect_shape_in,
+    shown,
 )
 
 DType: TypeAlias = np.dtype[Any]
-
-
-def expect(holds: object, message: str) -> None:
-    """For what is known at compile time. `message` continues "'tf.Op' ..."."""
-    if not holds:
-        raise Invalid(message)
-
-
-def shown(shape: Sequence[int]) -> str:
-    return f"[{', '.join(map(str, shape))}]"
-
-
-def expect_rank_in(x: jax.Array | Array, name: str, *ranks: int) -> None:
-    wanted = " or ".join(map(str, ranks))
-    expect(x.ndim in ranks, f"needs {name} of rank {wanted}, but its shape is {shown(x.shape)}")
-
-
-def expect_shape_in(x: jax.Array | Array, name: str, *shapes: Sequence[int]) -> None:
-    message = f"needs {name} of shape {' or '.join(map(shown, shapes))}, not {shown(x.shape)}"
-    expect(x.shape in map(tuple, shapes), message)
-
-
-def expect_one_shape(values: Sequence[jax.Array]) -> None:
-    for value in values:
-        expect_shape(value, values[0].shape, "all operands")
 
 
 def broadcast(*values: jax.Array) -> list[jax.Array]:
@@ -83,8 +60,7 @@ def sizes(x: Array, name: str = "shape") -> tuple[int, ...]:
 def axis_in(axis: int | Array, rank: int) -> int:
     """The axis counted from the front."""
     axis = axis if isinstance(axis, int) else integer(axis, "the axis")
-    expect(-rank <= axis < rank, f"has the axis {axis}, which is outside [{-rank}, {rank})")
-    return axis % rank
+    return dimensions.axis_in(axis, rank, "the axis")
 
 
 def distinct_axes(axes: Array, rank: int) -> tuple[int, ...]:

@@ -8,12 +8,10 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import (
+    expect,
     expect_shape,
 )
-from tfbridge.legalize.kernels.operands import (
-    expect,
-    sizes,
-)
+from tfbridge.legalize.kernels.operands import sizes
 
 
 def margins(paddings: Const, rank: int, name: str = "paddings") -> list[tuple[int, int]]:

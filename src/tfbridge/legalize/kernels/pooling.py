@@ -15,6 +15,7 @@ from tfbridge.dialects.tf.windows import Layout, Slide
 from tfbridge.ir import Array
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_shape, sizes_in
+from tfbridge.legalize.kernels.operands import is_float
 from tfbridge.legalize.kernels.precision import widened
 from tfbridge.legalize.kernels.sliding import lowest, pull_back, windows_of
 
@@ -101,7 +102,7 @@ def max_pool(
     if 0 in (shape := _pooled_shape(window)):
         return jnp.zeros(shape, x.dtype)
     floor = lowest(x)
-    identity = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min
+    identity = -np.inf if is_float(x) else np.iinfo(x.dtype).min
     x = jnp.where(x > floor, x, floor)
     pooled: jax.Array = lax.reduce_window(
         x, np.array(identity, x.dtype), lax.max, *_geometry(window)
@@ -119,7 +120,7 @@ def max_pool_v2(
 
 def _winners(x: jax.Array, window: Sequence[Slide]) -> jax.Array:
     """The flat position of each window's first maximum. NaN wins only if it comes first."""
-    values = windows_of(x, window, np.nan if jnp.issubdtype(x.dtype, jnp.floating) else lowest(x))
+    values = windows_of(x, window, np.nan if is_float(x) else lowest(x))
     places = windows_of(jnp.arange(x.size).reshape(x.shape), window, x.size)
     is_first = places == jnp.min(places, axis=0)
     wins = (values == jnp.nanmax(values, axis=0)) | (is_first & jnp.isnan(values))

@@ -12,16 +12,12 @@ from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels import philox
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
+    expect,
     expect_rank,
     expect_shape,
-)
-from tfbridge.legalize.kernels.operands import (
-    DType,
-    count,
-    expect,
     shown,
-    sizes,
 )
+from tfbridge.legalize.kernels.operands import DType, count, sizes
 from tfbridge.legalize.kernels.philox import Philox
 from tfbridge.legalize.kernels.precision import widened
 

@@ -10,19 +10,13 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import (
+    expect,
     expect_least_rank,
     expect_rank,
     expect_shape,
-)
-from tfbridge.legalize.kernels.operands import (
-    axis_in,
-    check_range,
-    distinct_axes,
-    expect,
-    integers,
     shown,
-    sizes,
 )
+from tfbridge.legalize.kernels.operands import axis_in, check_range, distinct_axes, integers, sizes
 from tfbridge.legalize.kernels.padding import margins
 
 

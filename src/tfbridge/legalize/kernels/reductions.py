@@ -9,16 +9,15 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
+from tfbridge.legalize.kernels.expectations import expect, shown
 from tfbridge.legalize.kernels.operands import (
     DType,
     axis_in,
     distinct_axes,
-    expect,
     finite_range,
     full_range,
     is_float,
     is_integer,
-    shown,
 )
 from tfbridge.legalize.kernels.precision import widened
 

@@ -11,18 +11,14 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import (
+    expect,
     expect_least_rank,
+    expect_rank_in,
     expect_shape,
+    expect_shape_in,
 )
 from tfbridge.legalize.kernels.gathering import check_index_rows, index_depth
-from tfbridge.legalize.kernels.operands import (
-    expect,
-    expect_rank_in,
-    expect_shape_in,
-    full_range,
-    is_float,
-    sizes,
-)
+from tfbridge.legalize.kernels.operands import full_range, is_float, sizes
 
 _Scatter = Callable[..., jax.Array]
 

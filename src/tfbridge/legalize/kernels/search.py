@@ -9,17 +9,12 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import (
+    expect,
     expect_least_rank,
     expect_rank,
     expect_shape,
 )
-from tfbridge.legalize.kernels.operands import (
-    DType,
-    axis_in,
-    count,
-    expect,
-    is_float,
-)
+from tfbridge.legalize.kernels.operands import DType, axis_in, count, is_float
 
 
 @kernel("Bucketize")

@@ -11,8 +11,10 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import (
+    expect,
     expect_least_rank,
     expect_rank,
+    expect_rank_in,
     expect_shape,
 )
 from tfbridge.legalize.kernels.gathering import take
@@ -20,8 +22,6 @@ from tfbridge.legalize.kernels.operands import (
     DType,
     check_range,
     count,
-    expect,
-    expect_rank_in,
     finite_range,
     full_range,
     is_integer,

@@ -9,14 +9,11 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import (
+    expect,
     expect_rank,
     expect_shape,
 )
-from tfbridge.legalize.kernels.operands import (
-    DType,
-    axis_in,
-    expect,
-)
+from tfbridge.legalize.kernels.operands import DType, axis_in
 
 
 @kernel("Where")

@@ -11,18 +11,18 @@ from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
+    expect,
     expect_rank,
+    expect_rank_in,
     expect_shape,
+    shown,
 )
 from tfbridge.legalize.kernels.operands import (
     DType,
     axis_in,
     check_range,
     distinct_axes,
-    expect,
-    expect_rank_in,
     integers,
-    shown,
     sizes,
 )
 

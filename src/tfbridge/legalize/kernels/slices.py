@@ -15,14 +15,11 @@ from tfbridge.ir import Array, Operation
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
-    expect_shape,
-)
-from tfbridge.legalize.kernels.operands import (
     expect,
-    integers,
+    expect_shape,
     shown,
-    sizes,
 )
+from tfbridge.legalize.kernels.operands import integers, sizes
 
 _Entry = slice | int | EllipsisType | None
 

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.legalize.kernels.expectations import expect_shape
+from tfbridge.legalize.kernels.operands import finite_range
 from tfbridge.legalize.kernels.precision import widened
 
 
@@ -32,8 +33,7 @@ def windows_of(x: jax.Array, slides: Sequence[Slide], fill: ArrayLike) -> jax.Ar
 
 def lowest(x: jax.Array) -> jax.Array:
     """The least finite value of its type."""
-    is_float = jnp.issubdtype(x.dtype, jnp.floating)
-    return jnp.asarray((jnp.finfo(x.dtype) if is_float else jnp.iinfo(x.dtype)).min, x.dtype)
+    return jnp.asarray(finite_range(x.dtype)[0], x.dtype)
 
 
 def pull_back(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.operands import expect_one_shape
+from tfbridge.legalize.kernels.expectations import expect_one_shape
 from tfbridge.legalize.kernels.precision import widened
 
 Unary = Callable[[jax.Array], jax.Array]

@@ -11,8 +11,13 @@ from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_shape, sizes_in
-from tfbridge.legalize.kernels.operands import axis_in, distinct_axes, expect_one_shape
+from tfbridge.legalize.kernels.expectations import (
+    expect_least_rank,
+    expect_one_shape,
+    expect_shape,
+    sizes_in,
+)
+from tfbridge.legalize.kernels.operands import axis_in, distinct_axes
 from tfbridge.legalize.kernels.xla_dimensions import decoded, index_vectors_last
 
 Function = Callable[..., list[jax.Array]]

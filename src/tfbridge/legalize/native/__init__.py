@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from tfbridge.dialects.tf.calling import Invalid, OpFunction
+from tfbridge.dialects.tf.dimensions import axis_in
 from tfbridge.ir import Array, FloatType, IntegerType, Value, f32, i1
 from tfbridge.ir.loading import import_submodules
 from tfbridge.legalize.hlo_builder import Declined, HloBuilder
@@ -71,9 +72,7 @@ def one_axis(axis: Array | int, rank: int) -> int:
         if axis.size != 1:
             raise Invalid(f"needs one axis, not {axis.size}")
         axis = int(axis.item())
-    if not -rank <= axis < rank:
-        raise Invalid(f"has the axis {axis}, which a rank of {rank} does not allow")
-    return axis % rank
+    return axis_in(axis, rank, "the axis")
 
 
 def vector(values: Array, name: str) -> list[int]:

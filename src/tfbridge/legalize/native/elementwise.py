@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import ComplexType, Value, i1, numeric_type
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder, broadcast_shape
+from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 from tfbridge.legalize.native import kind_of, lowering, require, widened
 
 # The op, what it becomes, and the kinds of element for which the two agree.
@@ -134,6 +135,6 @@ def select(b: HloBuilder, condition: Value, x: Value, y: Value) -> Value:
 
 @lowering("SelectV2")
 def select_v2(b: HloBuilder, condition: Value, x: Value, y: Value) -> Value:
-    merged = broadcast_shape(condition.type.shape, broadcast_shape(x.type.shape, y.type.shape))
+    merged = dimensions.broadcast(condition.type.shape, x.type.shape, y.type.shape)
     shape = x.type.with_shape(merged).dims
     return b.select(b.broadcast(condition, shape), b.broadcast(x, shape), b.broadcast(y, shape))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
 from tfbridge.ir import OpaqueAttribute, Value
@@ -9,7 +10,6 @@ from tfbridge.legalize.hlo_builder import (
     FULL_PRECISION,
     Declined,
     HloBuilder,
-    broadcast_shape,
     ints,
     pairs,
     struct,
@@ -30,7 +30,7 @@ def batch_matmul(b: HloBuilder, x: Value, y: Value, *, adj_x: bool, adj_y: bool)
     left, right = x.type.dims, y.type.dims
     if min(len(left), len(right)) < 2 or left[-1 - adj_x] != right[-2 + adj_y]:
         raise Invalid(f"cannot multiply the shapes {list(left)} and {list(right)}")
-    batch = x.type.with_shape(broadcast_shape(left[:-2], right[:-2])).dims
+    batch = x.type.with_shape(dimensions.broadcast(left[:-2], right[:-2])).dims
     # One matrix on the right serves every batch, with no copies made of it.
     shared = range(len(batch) if len(right) > 2 else 0)
     if shared:

@@ -1,10 +1,7 @@
-import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.ir import Block, Builder, Operation, module_pass
+from tfbridge.ir.ordering import topological_order
 
 _Needs = dict[Operation, list[Operation]]
 
@@ -27,7 +24,7 @@ def _device(op: Operation) -> str:
 def _form_clusters(block: Block, effects: SideEffectAnalysis) -> None:
     end = block.terminator
     needs = {op: _prerequisites(op, effects) for op in block.without_terminator}
-    for group in list(_in_order(_groups(needs), needs)):
+    for group in _in_order(_groups(needs), needs):
         if device := _device(group[0]):
             for op in group:
                 del op.attributes["device"]
@@ -58,21 +55,10 @@ def _groups(needs: _Needs) -> dict[Operation, list[Operation]]:
     return groups
 
 
-def _in_order(groups: dict[Operation, list[Operation]], needs: _Needs) -> Iterator[list[Operation]]:
+def _in_order(groups: dict[Operation, list[Operation]], needs: _Needs) -> list[list[Operation]]:
     """Each group where its last op was, or as soon after as what it needs is ready."""
-    ops = list(needs)
-    position = {op: number for number, op in enumerate(ops)}
-    place = {op: position[group[-1]] for op, group in groups.items()}
-    missing: Counter[int] = Counter()
-    waiting: dict[int, list[int]] = defaultdict(list)
+    awaited: dict[Operation, set[Operation]] = {op: set() for op in needs if op is groups[op][-1]}
     for op, earlier in needs.items():
-        for other in {place[each] for each in earlier} - {place[op]}:
-            missing[place[op]] += 1
-            waiting[other].append(place[op])
-    ready = sorted(each for each in set(place.values()) if not missing[each])
-    while ready:
-        yield groups[ops[done := heapq.heappop(ready)]]
-        for follower in waiting[done]:
-            missing[follower] -= 1
-            if not missing[follower]:
-                heapq.heappush(ready, follower)
+        last = groups[op][-1]
+        awaited[last] |= {groups[each][-1] for each in earlier} - {last}
+    return [groups[last] for last in topological_order(awaited)]

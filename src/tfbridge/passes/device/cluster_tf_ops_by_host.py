@@ -3,11 +3,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf.devices import device_of
+from tfbridge.dialects.tf.devices import device_of, device_of_value
+from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.ir import Builder, Operation, SymbolRef, insert_symbol, module_pass
+from tfbridge.ir.dominance import is_available
 from tfbridge.passes.device.hosts import LOCAL_HOST, host_name
 from tfbridge.passes.device.outlining import body_as_function
-from tfbridge.passes.tpu.dataflow import handle_device, is_available
 
 
 @module_pass("cluster-tf-ops-by-host")
@@ -33,11 +34,11 @@ def _run_remotely(host: str, ops: Sequence[Operation], following: Operation | No
                 f"needs a value from {host}, which has more to do after this op",
                 "run tf-cross-host-transfer first",
             )
-    devices = [handle_device(value) for value in wrapper.body.terminator.operands]
+    devices = [device_of_value(value) for value in wrapper.body.terminator.operands]
     function, captured = body_as_function(wrapper, re.sub("[/:]", "_", host))
     del function.attributes["sym_visibility"]
     function.attributes["host"] = host
-    func.set_argument_attributes(function, [_placement(handle_device(each)) for each in captured])
+    func.set_argument_attributes(function, [_placement(device_of_value(each)) for each in captured])
     func.set_result_attributes(function, map(_placement, devices))
     attributes = {"host": host, "callee": SymbolRef(insert_symbol(wrapper, function, following))}
     b = Builder.before(wrapper)
@@ -47,4 +48,4 @@ def _run_remotely(host: str, ops: Sequence[Operation], following: Operation | No
 
 
 def _placement(device: str) -> dict[str, str]:
-    return {"tf.device": device} if device else {}
+    return {DEVICE: device} if device else {}

@@ -1,10 +1,9 @@
 from itertools import count
 
 from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf.devices import device_of
+from tfbridge.dialects.tf.devices import device_of, device_of_value
 from tfbridge.ir import Block, Builder, Operation, Value, module_pass
 from tfbridge.passes.device.hosts import host_name
-from tfbridge.passes.tpu.dataflow import handle_device
 
 
 @module_pass("tf-cross-host-transfer")
@@ -17,14 +16,14 @@ def cross_host_transfer(module: Operation) -> None:
             continue
         target = host_name(device_of(op))
         for number, value in enumerate(op.operands):
-            if host_name(handle_device(value)) != target:
+            if host_name(device_of_value(value)) != target:
                 if (value, op.block, target) not in received:
                     received[value, op.block, target] = _transfer(value, op, next(keys))
                 op.set_operand(number, received[value, op.block, target])
 
 
 def _transfer(value: Value, user: Operation, key: str) -> Value:
-    source, target, b = handle_device(value), device_of(user), Builder.before(user)
+    source, target, b = device_of_value(value), device_of(user), Builder.before(user)
     sending = {"key": key, "dst_host": host_name(target), "device": source}
     b.create(tf_device.SEND, [value], (), sending)
     receiving = {"key": key, "src_host": host_name(source), "device": target}

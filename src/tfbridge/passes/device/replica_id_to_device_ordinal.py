@@ -1,6 +1,7 @@
 from tfbridge.dialects.tf.devices import module_devices
 from tfbridge.ir import Operation, function_pass, symbol_table
-from tfbridge.passes.device.replicate_to_island import NEED_REPLICA_ID, REPLICA_ID
+from tfbridge.passes.device.replicate_to_island import REPLICA_ID
+from tfbridge.passes.tpu.embedding.ops import ENQUEUES
 
 _ORDINAL, _UNSET = "device_ordinal", -1
 
@@ -11,7 +12,7 @@ def replica_id_to_device_ordinal(function: Operation) -> None:
 
     A function's only enqueue goes to device 0.
     """
-    ops = [op for op in function.walk(*NEED_REPLICA_ID) if REPLICA_ID in op.attributes]
+    ops = [op for op in function.walk(*ENQUEUES) if REPLICA_ID in op.attributes]
     devices = module_devices(symbol_table(function)) if ops else []
     tpu_count = sum(device.type == "TPU" for device in devices)
     for op in ops if tpu_count else ():

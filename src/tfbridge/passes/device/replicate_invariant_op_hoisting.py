@@ -4,7 +4,7 @@ from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.passes.device.replicate_to_island import ORDINAL_PLACEHOLDER
+from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
 
 
 @function_pass("tf-replicate-invariant-op-hoisting")
@@ -45,6 +45,6 @@ def _is_invariant(replicate: Replicate, op: Operation) -> bool:
     ops = [op, *op.walk()]
     return (
         all(value.block is not replicate.op.body for each in ops for value in each.operands)
-        and all(each.name != ORDINAL_PLACEHOLDER for each in ops)
+        and all(each.name != DEVICE_ORDINAL for each in ops)
         and not _has_device_per_replica(replicate, ops)
     )

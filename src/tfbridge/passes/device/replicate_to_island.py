@@ -3,12 +3,11 @@ from tfbridge.dialects.tf.devices import device_of, parse_device
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, Value, function_pass, i64
 from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
+from tfbridge.passes.tpu.embedding.ops import ENQUEUES
+from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
+from tfbridge.passes.tpu.topology import core_alias
 
 REPLICA_ID = "_xla_replica_id"
-NEED_REPLICA_ID = tuple(
-    f"tf.EnqueueTPUEmbedding{kind}TensorBatch" for kind in ("Sparse", "Ragged", "Arbitrary")
-)
-ORDINAL_PLACEHOLDER = "tf._TPUDeviceOrdinalPlaceholder"
 
 
 @function_pass("tf-replicate-to-island")
@@ -31,9 +30,9 @@ def _replica_island(replicate: Replicate, replica: int) -> Operation:
     for argument in replicate.op.body.arguments:
         copies[argument].replace_uses(replicate.operand(argument, replica))
     for op in body.walk():
-        if op.name in NEED_REPLICA_ID:
+        if op.name in ENQUEUES:
             op.attributes[REPLICA_ID] = replica
-        elif op.name == ORDINAL_PLACEHOLDER:
+        elif op.name == DEVICE_ORDINAL:
             ordinal = tf.constant(Builder.before(op), _ordinal(replicate, replica, op), i64)
             ordinal.type = op.result.type
             op.replace([ordinal])
@@ -43,7 +42,7 @@ def _replica_island(replicate: Replicate, replica: int) -> Operation:
 
 
 def _ordinal(replicate: Replicate, replica: int, placeholder: Operation) -> int:
-    alias = f"TPU_REPLICATED_CORE_{placeholder.attributes.get('logical_core', 0)}"
+    alias = core_alias(placeholder.attributes.get("logical_core", 0))
     if alias not in replicate.devices:
         raise placeholder.error(f"needs {alias} among the devices of its replicate")
     device = replicate.devices[alias][replica]

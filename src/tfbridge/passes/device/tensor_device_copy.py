@@ -1,4 +1,5 @@
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.ir import Attribute, Operation, Value, function_pass
 
 _TPU_PROGRAMS = ("tf.TPUExecute", "tf.TPUExecuteAndUpdateVariables")
@@ -8,7 +9,7 @@ _TPU_PROGRAMS = ("tf.TPUExecute", "tf.TPUExecuteAndUpdateVariables")
 def tensor_device_copy(function: Operation) -> None:
     """Drops each Identity and IdentityN that does not copy from one device to another."""
     pairs = zip(function.body.arguments, func.argument_attributes(function), strict=True)
-    arguments: dict[Value, Attribute] = {x: each.get("tf.device") for x, each in pairs}
+    arguments: dict[Value, Attribute] = {x: each.get(DEVICE) for x, each in pairs}
     for op in function.walk("tf.Identity", "tf.IdentityN"):
         ends = zip(op.operands, op.results, strict=True)
         if all(_can_stand_for(x, y) and not _is_copied(x, op, arguments) for x, y in ends):

@@ -1,11 +1,12 @@
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION, NO_INLINE
 from tfbridge.ir import Builder, Operation, module_pass, symbol_name
 from tfbridge.passes.device.outlining import FUNCTION_NAME
 from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, SOFT_PLACEMENT
 
 _PARTITIONED_CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
-_ENTRY_MARKS = ("tf.entry_function", "tf_saved_model.initializer_type")
+_ENTRY_MARKS = (ENTRY_FUNCTION, "tf_saved_model.initializer_type")
 
 
 @module_pass("tf-xla-cluster-formation")
@@ -26,7 +27,7 @@ def xla_cluster_formation(module: Operation) -> None:
                 if COMPILE_DEVICE_TYPE in op.attributes:
                     _enclose(op, symbol_name(callee))
                     continue
-                callee.attributes["tf._noinline"] = True
+                callee.attributes[NO_INLINE] = True
             reached = [each for each in calls.called_functions(op) if each not in seen]
             seen.update(reached)
             pending += reached

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from tfbridge.dialects import cf, func, tf
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import NO_INLINE
 from tfbridge.ir import (
     UNKNOWN,
     Builder,
@@ -85,7 +86,7 @@ class _Inliner:
             return False
         if self._force:
             return True
-        if function.attributes.get("tf._noinline") is True or "no_inline" in function.attributes:
+        if function.attributes.get(NO_INLINE) is True or "no_inline" in function.attributes:
             return False
         return all(op.spec.registered or find_dialect(op.spec.dialect) for op in function.walk())
 

@@ -7,8 +7,8 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import forwarded_values
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.ir import Operation, Type, Value
+from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, READ
 
-ASSIGN, READ = "tf.AssignVariableOp", "tf.ReadVariableOp"
 ELEMENT_SHAPE = "tf.TensorListElementShape"
 
 # For each op that writes: the operand with the data, and how many leading axes count its items.
@@ -101,7 +101,7 @@ def find_containers(module: Operation, graph: calls.CallGraph) -> dict[Operation
 def _variables(module: Operation) -> list[Container]:
     """Only those that are assigned before they are read: what they held earlier is not known."""
     found = []
-    for handle in module.walk("tf.VarHandleOp"):
+    for handle in module.walk(HANDLE):
         users = handle.users
         if not all(user.name in (ASSIGN, READ) for user in users):
             continue

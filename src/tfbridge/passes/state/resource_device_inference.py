@@ -4,9 +4,8 @@ from tfbridge.analysis.callees import functions_run
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.ir import Operation, Value, module_pass
-
-_ARGUMENT_DEVICE = "tf.device"
 
 
 @module_pass("tf-resource-device-inference")
@@ -46,9 +45,9 @@ class _Inference:
         for argument, stated in zip(
             function.body.arguments, func.argument_attributes(function), strict=True
         ):
-            self._record(function, argument, stated.get(_ARGUMENT_DEVICE), function)
+            self._record(function, argument, stated.get(DEVICE), function)
             device = self._device(function, argument)
-            marked.append({**stated, _ARGUMENT_DEVICE: device} if device else stated)
+            marked.append({**stated, DEVICE: device} if device else stated)
         func.set_argument_attributes(function, marked)
 
     def _keys(self, function: Operation, value: Value) -> list[tuple[Operation, int]]:

@@ -3,8 +3,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
-from tfbridge.dialects.tf.types import ResourceType, element_of
+from tfbridge.dialects.tf.types import element_of
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
+from tfbridge.passes.state.variables.accesses import READ, named_variable, read
 
 SHARED_COUNTER = "tfbridge/random"
 """The variable that unseeded ops draw from. The runtime starts it from entropy, and each
@@ -60,9 +61,8 @@ def _draw_from_hidden_counter(op: Operation) -> None:
     name = SHARED_COUNTER
     if seed or seed2:
         name += f"/{_full_name(op)}/{seed}/{seed2}"
-    handle_type = TensorType((), ResourceType((_COUNTER_TYPE,)))
-    handle = b.value("tf.VarHandleOp", (), handle_type, container="", shared_name=name)
-    counter = b.value("tf.ReadVariableOp", [handle], _COUNTER_TYPE)
+    handle = named_variable(b, name, _COUNTER_TYPE)
+    counter = read(b, handle)
     drawn = _draw(b, op, counter, seed, seed2)
     step = build(b, "Mul", build(b, "Size", drawn, out_type=i64), constant(b, [_STRIDE, 0], i64))
     build_op(b, "AssignVariableOp", handle, build(b, "AddV2", counter, step))
@@ -126,9 +126,7 @@ def _skip(op: Operation) -> None:
 
 def _advance(b: Builder, handle: Value, size: Value) -> Sequence[Value]:
     """Skips `size` values. Returns the old state: the counter's halves, and the key onwards."""
-    state = build(
-        b, "Cast", b.value("tf.ReadVariableOp", [handle], TensorType(None, i64)), DstT=_U64
-    )
+    state = build(b, "Cast", b.value(READ, [handle], TensorType(None, i64)), DstT=_U64)
     parts = build_op(b, "SplitV", state, constant(b, [1, 1, -1]), constant(b, 0), num_split=3)
     low, high, rest = parts.results
     step = build(b, "Mul", build(b, "Cast", size, DstT=_U64), constant(b, _STRIDE, _U64))

@@ -3,6 +3,7 @@ from collections.abc import Container, Sequence
 from tfbridge.dialects import func, tf, tf_executor, tfg
 from tfbridge.dialects.func import signatures
 from tfbridge.dialects.func.signatures import Attributes
+from tfbridge.dialects.tf.names import VERSIONS
 from tfbridge.errors import Error
 from tfbridge.formats.importing.node_ops import EXECUTOR_OPS, full_device_name
 from tfbridge.ir import (
@@ -33,7 +34,7 @@ def legalize_tfg(module: Operation) -> None:
         _check_supported(holder)
     for holder in holders:
         if holder.name == tfg.GRAPH:
-            module.attributes["tf.versions"] = _versions(holder)
+            module.attributes[VERSIONS] = _versions(holder)
             name = unique_symbol_name(module, "main")
             function = func.new_function(name, (), location=holder.location)
         else:

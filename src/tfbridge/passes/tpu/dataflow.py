@@ -1,10 +1,9 @@
 """The ops round a TPU computation, and following values through them."""
 
-from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf.devices import device_of
+from tfbridge.dialects import tf_device
 from tfbridge.ir import Block, Operation, Value
+from tfbridge.passes.state.variables.accesses import ASSIGN
 
-READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
 IDENTITIES = ("tf.Identity", "tf.IdentityN")
 METADATA = "tf.TPUReplicateMetadata"
 REPLICATED_INPUT, REPLICATED_OUTPUT = "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput"
@@ -27,18 +26,6 @@ def only_assignment(value: Value) -> Operation | None:
 def is_packed(op: Operation) -> bool:
     """Whether a replicated or partitioned input has one operand that stands for all."""
     return op.attributes.get("is_packed") is True
-
-
-def is_inside(value: Value, op: Operation) -> bool:
-    """Whether it is defined in one of the op's regions."""
-    owner = value.block.parent_op
-    return owner is not None and op.contains(owner)
-
-
-def is_available(value: Value, op: Operation) -> bool:
-    """Whether `op` could use it."""
-    beside = value.block.ancestor_of(op)
-    return beside is not None and (value.op is None or value.op.is_before(beside))
 
 
 def parent_named(op: Operation, name: str) -> Operation | None:
@@ -69,16 +56,6 @@ def drop_results(parallel_execute: Operation, unused: set[Value]) -> None:
         pairs = zip(end.operands, results, strict=True)
         end.set_operands([value for value, result in pairs if result not in unused])
     parallel_execute.set_results(each for each in parallel_execute.results if each not in unused)
-
-
-def handle_device(handle: Value) -> str:
-    """The device of the op or the function argument that gives it; empty if unknown."""
-    if handle.op is not None:
-        return device_of(handle.op)
-    function = handle.block.parent_op
-    if function is None or function.name != func.FUNC or handle.block is not function.body:
-        return ""
-    return str(func.argument_attributes(function)[handle.index].get("tf.device", ""))
 
 
 def _first_result(parallel_execute: Operation, block: Block) -> int:

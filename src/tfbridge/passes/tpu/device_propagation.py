@@ -1,9 +1,9 @@
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf.devices import device_of, is_tpu
+from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.dialects.tf_executor import ENTER, EXIT, ISLAND, MERGE, SINK, SOURCE, SWITCH
 from tfbridge.ir import Operation, Value, function_pass
 
-_DEVICE = "tf.device"
 _FOLLOW_INPUTS = {"tf.Identity", "tf.IdentityN", "tf.Shape", ENTER, EXIT, MERGE, SWITCH, SINK}
 
 
@@ -19,13 +19,13 @@ def tpu_device_propagation(function: Operation) -> None:
     if any(node.name == ISLAND and not tf_executor.wrapped_op(node) for node in graph.body):
         return
     arguments = zip(function.body.arguments, func.argument_attributes(function), strict=True)
-    tpus: dict[Value, str] = {v: its[_DEVICE] for v, its in arguments if is_tpu(its.get(_DEVICE))}
+    tpus: dict[Value, str] = {v: its[DEVICE] for v, its in arguments if is_tpu(its.get(DEVICE))}
     _propagate(graph, tpus)
     results = zip(graph.body.terminator.operands, func.result_attributes(function), strict=False)
     func.set_result_attributes(
         function,
         [
-            {**its, _DEVICE: tpus[v]} if v in tpus and not its.get(_DEVICE) else its
+            {**its, DEVICE: tpus[v]} if v in tpus and not its.get(DEVICE) else its
             for v, its in results
         ],
     )

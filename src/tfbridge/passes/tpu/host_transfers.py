@@ -16,6 +16,7 @@ SEND_TO_HOST, RECEIVE_FROM_HOST = "tf.XlaSendToHost", "tf.XlaRecvFromHost"
 RECEIVE_AT_HOST, SEND_FROM_HOST = "tf._XlaRecvAtHost", "tf._XlaSendFromHost"
 PROGRAM_KEY = "tf._XlaCompileMlirPlaceholderProgramKey"
 PROGRAM_KEY_TYPE = TensorType((3,), string)
+DEVICE_ORDINAL = "tf._TPUDeviceOrdinalPlaceholder"
 
 
 def to_host_key(key: str, number: int = 0) -> str:

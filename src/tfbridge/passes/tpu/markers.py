@@ -28,7 +28,6 @@ MIRRORED_VARIABLES = "_mirrored_variable_indices"
 # On the arguments and results of a cluster's function
 SHARDING = "mhlo.sharding"
 SAME_ACROSS_REPLICAS = "mhlo.is_same_data_across_replicas"
-ALIASING_OUTPUT = "tf.aliasing_output"
 
 _DEVICE_TYPES = ("", "CPU", "GPU", "TPU")
 _NOUNS: dict[type, str] = {int: "an integer", str: "a string", tuple: "a list", bool: "a boolean"}

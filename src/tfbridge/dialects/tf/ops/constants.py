@@ -7,14 +7,12 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
+    broadcast,
     checks,
 )
 from tfbridge.dialects.tf.evaluation import constant_array, evaluate
 from tfbridge.dialects.tf.inference import Known, infer_types, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.ops.dimensions import (
-    broadcast,
-)
 from tfbridge.dialects.tf.types import HandleType, RefType, compatible, shapes_compatible
 from tfbridge.ir import (
     Attribute,

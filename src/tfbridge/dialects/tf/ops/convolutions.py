@@ -6,13 +6,11 @@ from tfbridge.dialects.tf.dimensions import (
     Dims,
     check_inferred,
     checks,
-    product,
-)
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
     merge_dims,
+    product,
     with_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,

@@ -11,8 +11,8 @@ from tfbridge import ir
 from tfbridge.dialects.tf.arguments import group
 from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import broadcast
 from tfbridge.dialects.tf.op_defs import ArgDef, AttrDef, OpDef, op_def
-from tfbridge.dialects.tf.ops.dimensions import broadcast
 from tfbridge.dialects.tf.types import (
     compatible,
     is_reference,

@@ -8,9 +8,9 @@ import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import broadcast, merge_shapes
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import broadcast, merge_shapes
 from tfbridge.ir import Array, Operation, Shape
 
 

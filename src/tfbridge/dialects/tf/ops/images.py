@@ -1,12 +1,12 @@
 """Resizing, cropping, colours and the choice of boxes."""
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.convolutions import stated_shape
-from tfbridge.dialects.tf.ops.dimensions import (
+from tfbridge.dialects.tf.dimensions import (
     merge_dims,
     with_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.ops.convolutions import stated_shape
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
 from tfbridge.dialects.tf.ops.sliding import attribute_or

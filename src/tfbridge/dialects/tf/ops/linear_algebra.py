@@ -4,15 +4,13 @@ from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
-    checks,
-)
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
     broadcast,
+    checks,
     merge_dims,
     merge_shapes,
     with_min_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import tf_names
 from tfbridge.ir import Dim, Operation, Shape
 

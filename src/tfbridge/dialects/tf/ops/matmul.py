@@ -4,15 +4,13 @@ from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
-    checks,
-)
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
     broadcast,
+    checks,
     merge_dims,
     with_min_rank,
     with_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.errors import plural

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
+    broadcast,
     check_operands,
     checks,
-    spell,
-)
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
-    broadcast,
     merge_dims,
+    spell,
     with_min_rank,
     with_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
 from tfbridge.dialects.tf.ops.rewriting import in_place_of

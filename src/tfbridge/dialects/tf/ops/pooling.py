@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.dimensions import (
     checks,
+    with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.convolutions import stated_shape
-from tfbridge.dialects.tf.ops.dimensions import (
-    with_rank,
-)
 from tfbridge.dialects.tf.ops.elementwise import tf_names
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,

@@ -5,14 +5,12 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
     checks,
-)
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
     merge_dims,
     merge_shapes,
     with_min_rank,
     with_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.rewriting import in_place_of
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer

@@ -11,14 +11,12 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
     checks,
-)
-from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
     merge_shapes,
     with_min_rank,
     with_rank,
 )
+from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import divide, shape_of_first, tf_names, widened
 from tfbridge.ir import Array, Dim, Operation, Shape, Value, folder
 

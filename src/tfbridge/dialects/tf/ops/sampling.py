@@ -3,11 +3,9 @@
 from tfbridge.dialects.tf.arguments import named_operands
 from tfbridge.dialects.tf.dimensions import (
     checks,
-)
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
     with_rank,
 )
+from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
 from tfbridge.dialects.tf.ops.reductions import known_size
 from tfbridge.ir import Operation, Shape

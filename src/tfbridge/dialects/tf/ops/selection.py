@@ -5,14 +5,12 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     checks,
+    merge_dims,
+    merge_shapes,
     spell,
 )
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.dimensions import (
-    merge_dims,
-    merge_shapes,
-)
 from tfbridge.dialects.tf.ops.elementwise import per_element
 from tfbridge.ir import Array, Operation, Shape
 

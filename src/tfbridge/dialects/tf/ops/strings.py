@@ -1,11 +1,10 @@
 """Shapes of the ops on strings."""
 
 from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.dimensions import axis_in, joined, merged, unknown_sizes
+from tfbridge.dialects.tf.dimensions import axis_in, broadcast, joined, merged, unknown_sizes
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.identity import like_first_operand
 from tfbridge.dialects.tf.ops.array.measuring import scalars
-from tfbridge.dialects.tf.ops.dimensions import broadcast
 from tfbridge.ir import Operation, Shape
 
 shape_rule(

@@ -4,7 +4,6 @@ A Switch makes all its outputs but one dead, and a node with a dead input is dea
 Merge, which needs one live input, and a ControlTrigger, which needs none, bring an edge to life.
 """
 
-import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -20,6 +19,7 @@ from tfbridge.dialects.tf_executor import (
     SWITCH_N,
 )
 from tfbridge.ir import Operation, Value, i1
+from tfbridge.ir.ordering import topological_order
 
 Guard: TypeAlias = Mapping[Value, int]
 """The Switch output that each predicate must select, outermost predicate first."""
@@ -69,7 +69,7 @@ class Guards:
         self._originals: dict[Value, Value] = {}
         self._equivalents: dict[Value, tuple[Value, bool]] = {}
         """For a predicate that only repeats another: that one, and whether it is negated."""
-        for node in _topological_order(nodes, self.predecessors):
+        for node in _running_order(self.predecessors):
             self.of_node[node] = self._node_guard(node, inputs[node])
             self._record_outputs(node)
 
@@ -144,24 +144,9 @@ class Guards:
             self._originals[copy] = self._originals.get(source, source)
 
 
-def _topological_order(
-    nodes: Sequence[Operation], predecessors: Mapping[Operation, Sequence[Operation]]
-) -> list[Operation]:
-    """As close to the given order as the edges allow."""
-    waiting = [len(predecessors[node]) for node in nodes]
-    followers: dict[Operation, list[int]] = {node: [] for node in nodes}
-    for number, node in enumerate(nodes):
-        for earlier in predecessors[node]:
-            followers[earlier].append(number)
-    ready = [number for number, count in enumerate(waiting) if not count]
-    order = []
-    while ready:
-        order.append(nodes[heapq.heappop(ready)])
-        for number in followers[order[-1]]:
-            waiting[number] -= 1
-            if not waiting[number]:
-                heapq.heappush(ready, number)
-    if len(order) < len(nodes):
-        stuck = next(node for node, count in zip(nodes, waiting, strict=True) if count)
+def _running_order(predecessors: Mapping[Operation, Sequence[Operation]]) -> list[Operation]:
+    order = topological_order(predecessors)
+    if blocked := predecessors.keys() - order:
+        stuck = next(node for node in predecessors if node in blocked)
         raise stuck.error("waits for a loop that needs one of its own exits before it can start")
     return order

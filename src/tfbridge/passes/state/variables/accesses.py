@@ -5,7 +5,7 @@ from tfbridge.ir import Builder, Operation, TensorType, Type, Value, to_bytes
 
 READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
 HANDLE, LOCAL, IS_INITIALIZED = "tf.VarHandleOp", "tf.MlirLocalVarOp", "tf.VarIsInitializedOp"
-RESOURCE_NAME, ALIASING_OUTPUT = "tf.resource_name", "tf.aliasing_output"
+RESOURCE_NAME = "tf.resource_name"
 
 
 def handle_type(held: Type) -> Type:

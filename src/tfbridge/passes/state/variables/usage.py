@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ANONYMOUS
 from tfbridge.ir import Block, Builder, Operation, Type, Value
 from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, LOCAL, READ
-
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's name for "share with nothing".
 
 
 @dataclass
@@ -87,7 +86,7 @@ def forward_stores(usages: Mapping[Value, Usage]) -> None:
 def is_private(handle: Value) -> bool:
     """Whether nothing but this value can name the variable."""
     op = handle.defined_by(LOCAL, HANDLE)
-    return op is not None and (op.name == LOCAL or op.attributes["shared_name"] == _ANONYMOUS)
+    return op is not None and (op.name == LOCAL or op.attributes["shared_name"] == ANONYMOUS)
 
 
 def drop_dead_variables(block: Block) -> None:

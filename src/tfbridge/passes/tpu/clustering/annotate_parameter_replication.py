@@ -1,7 +1,9 @@
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, Value, module_pass
-from tfbridge.passes.tpu.dataflow import IDENTITIES, READ, is_inside
+from tfbridge.ir.dominance import is_inside
+from tfbridge.passes.state.variables.accesses import READ
+from tfbridge.passes.tpu.dataflow import IDENTITIES
 from tfbridge.passes.tpu.markers import MIRRORED_VARIABLES, SAME_ACROSS_REPLICAS
 
 

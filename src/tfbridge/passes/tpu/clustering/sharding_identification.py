@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.formats import shardings
 from tfbridge.formats.shardings import Kind, read_sharding
 from tfbridge.ir import Attribute, Operation, Type, Value, module_pass
+from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.tpu import markers
 from tfbridge.passes.tpu.dataflow import (
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
-    READ,
     only_assignment,
     only_user,
     outer_result,
@@ -85,7 +86,7 @@ class _Identification:
 
     def _share_between_aliases(self, inputs: list[str | None], outputs: list[str | None]) -> None:
         for number, attributes in enumerate(func.argument_attributes(self.function)[: len(inputs)]):
-            if (result := attributes.get(markers.ALIASING_OUTPUT, -1)) not in range(len(outputs)):
+            if (result := attributes.get(ALIASING_OUTPUT, -1)) not in range(len(outputs)):
                 continue
             known = [each for each in (inputs[number], outputs[result]) if each is not None]
             if len({read_sharding(each) or each for each in known}) > 1:

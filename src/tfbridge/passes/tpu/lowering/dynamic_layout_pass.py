@@ -1,17 +1,10 @@
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
 from tfbridge.dialects import tf_device
-from tfbridge.dialects.tf.devices import device_of, parse_device
+from tfbridge.dialects.tf.devices import device_of, device_of_value, parse_device
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, TensorType, Value, i64, module_pass
-from tfbridge.passes.tpu.dataflow import (
-    COMPILE,
-    EXECUTE,
-    handle_device,
-    is_available,
-    is_inside,
-    launch_of,
-    only_user,
-)
+from tfbridge.ir.dominance import is_available, is_inside
+from tfbridge.passes.tpu.dataflow import COMPILE, EXECUTE, launch_of, only_user
 from tfbridge.passes.tpu.lowering.compile_metadata import editing_metadata, metadata_argument
 
 
@@ -75,5 +68,5 @@ def _comes_from_host(value: Value, aliases: ResourceAliasAnalysis) -> bool:
         return False
     handles = aliases.aliases(producer.operands[0])
     origins = [each for each in handles if each.op is None or not each.op.operands]
-    devices = [parse_device(handle_device(each)) for each in origins]
+    devices = [parse_device(device_of_value(each)) for each in origins]
     return all(device is not None and device.type == "CPU" for device in devices)

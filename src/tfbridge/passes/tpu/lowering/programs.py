@@ -2,6 +2,7 @@
 
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import VERSIONS
 from tfbridge.ir import (
     Operation,
     replace_symbol_uses,
@@ -11,15 +12,15 @@ from tfbridge.ir import (
     unique_symbol_name,
 )
 
-_VERSIONS, _ENTRY = "tf.versions", "main"
+_ENTRY = "main"
 
 
 def program_text(entry: Operation) -> str:
     """A module with `entry` as its `main`, and every function that this refers to."""
     source = symbol_table(entry)
-    if _VERSIONS not in source.attributes:
-        raise source.error(f"needs the attribute {_VERSIONS}, which a TPU program must carry")
-    module = new_module(calls.stored_attributes(source, _VERSIONS))
+    if VERSIONS not in source.attributes:
+        raise source.error(f"needs the attribute {VERSIONS}, which a TPU program must carry")
+    module = new_module(calls.stored_attributes(source, VERSIONS))
     module.location = source.location
     renamed = {_ENTRY: unique_symbol_name(source, _ENTRY), symbol_name(entry): _ENTRY}
     pending, seen = [entry], set()

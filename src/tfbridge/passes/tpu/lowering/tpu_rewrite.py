@@ -7,6 +7,7 @@ from tfbridge.dialects.tf.devices import device_of, module_devices
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.formats import protos
 from tfbridge.ir import Builder, Operation, Region, TensorType, Value, from_bytes, i64, module_pass
+from tfbridge.ir.dominance import is_available
 from tfbridge.passes.tpu import markers
 from tfbridge.passes.tpu.dataflow import (
     ASSERT_COMPILED,
@@ -14,16 +15,15 @@ from tfbridge.passes.tpu.dataflow import (
     EXECUTE,
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
-    is_available,
 )
+from tfbridge.passes.tpu.host_transfers import PROGRAM_KEY, PROGRAM_KEY_TYPE
 from tfbridge.passes.tpu.lowering.compile_metadata import build_metadata
 from tfbridge.passes.tpu.lowering.programs import program_text
 from tfbridge.passes.tpu.lowering.shards import Shards
 from tfbridge.passes.tpu.topology import Assignment, assign_devices, core_alias, host_alias
 
-_STATUS, _PROGRAM = TensorType((), tf.string), TensorType((3,), tf.string)
+_STATUS = TensorType((), tf.string)
 _RESULT_PLACEHOLDER = "tf.TPUCompilationResult"
-_KEY_PLACEHOLDER = "tf._XlaCompileMlirPlaceholderProgramKey"
 
 
 @module_pass("tf-tpu-rewrite")
@@ -63,7 +63,7 @@ def _rewrite(cluster: Operation, placeholders: list[Operation], readable: bool) 
     b = Builder(outer.block, outer, cluster.location)
     status, *programs = _compile(b, cluster, assignment, readable)
     _check_status(b, status, placeholders, assignment.compilation_device)
-    for key in parallel.walk(_KEY_PLACEHOLDER) if parallel else ():
+    for key in parallel.walk(PROGRAM_KEY) if parallel else ():
         key.replace(programs[:1])
 
     shards = Shards(cluster, len(programs))
@@ -101,7 +101,7 @@ def _compile(
         for operand in cluster.operands
         if not operand.type.is_static
     ]
-    types = [_STATUS, *[_PROGRAM] * metadata.num_cores_per_replica]
+    types = [_STATUS, *[PROGRAM_KEY_TYPE] * metadata.num_cores_per_replica]
     compile = b.create(COMPILE, shapes, types, attributes)
     return tf_device.wrap_in_launch(compile, assignment.compilation_device).results
 

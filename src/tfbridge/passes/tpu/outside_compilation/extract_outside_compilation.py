@@ -1,9 +1,10 @@
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
-from tfbridge.passes.tpu.outside_compilation.transfers import ORDINAL, Extraction, can_travel
+from tfbridge.passes.tpu.outside_compilation.transfers import Extraction, can_travel
 from tfbridge.passes.tpu.topology import core_hosts, host_device
 
 
@@ -54,7 +55,7 @@ def _launches_for_other_cores(cluster: Operation, first: Operation) -> list[Oper
         launch = Builder.before(cluster).clone(first)
         launch.attributes["device"] = host
         for op in launch.walk():
-            if op.name == ORDINAL:
+            if op.name == DEVICE_ORDINAL:
                 op.attributes["logical_core"] = core
             elif "_xla_has_host_transfer" in op.attributes and "device_ordinal" in op.attributes:
                 op.attributes["device_ordinal"] = core

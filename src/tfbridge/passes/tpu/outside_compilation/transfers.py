@@ -23,6 +23,7 @@ from tfbridge.ir import (
     to_text,
 )
 from tfbridge.passes.tpu.host_transfers import (
+    DEVICE_ORDINAL,
     HOST_COMPUTE,
     PROGRAM_KEY,
     PROGRAM_KEY_TYPE,
@@ -33,8 +34,6 @@ from tfbridge.passes.tpu.host_transfers import (
 from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, Shards, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
-
-ORDINAL = "tf._TPUDeviceOrdinalPlaceholder"
 
 Group = dict[Operation, None]
 
@@ -76,7 +75,7 @@ class Extraction:
         b = Builder.before(self.launch.body.terminator)
         self._program = [b.value(PROGRAM_KEY, (), PROGRAM_KEY_TYPE)]
         if cluster.enclosing(tf_device.REPLICATE):
-            self._program.append(b.value(ORDINAL, (), TensorType((), i64), logical_core=0))
+            self._program.append(b.value(DEVICE_ORDINAL, (), TensorType((), i64), logical_core=0))
 
     def run(self) -> None:
         cluster = self._cluster

@@ -1,10 +1,10 @@
-import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, module_pass
+from tfbridge.ir.ordering import topological_order
 from tfbridge.passes.tpu import dataflow, markers
 from tfbridge.passes.tpu.outside_compilation.marks import producers_beside
 from tfbridge.passes.tpu.v1.names import SKIP_OUTLINING
@@ -153,22 +153,10 @@ def _merge(islands: Sequence[Operation]) -> None:
 def _sort(graph: Operation) -> None:
     """Puts each node after those that it uses, and otherwise keeps their order."""
     nodes = graph.body.without_terminator
-    missing = []
-    waiting = defaultdict(list)
-    for number, node in enumerate(nodes):
-        producers = set(producers_beside(node))
-        missing.append(len(producers))
-        for producer in producers:
-            waiting[producer].append(number)
-    ready = [number for number, count in enumerate(missing) if not count]
-    while ready:
-        node = nodes[heapq.heappop(ready)]
+    order = topological_order({node: producers_beside(node) for node in nodes})
+    for node in order:
         node.move_before(graph.body.terminator)
-        for number in waiting[node]:
-            missing[number] -= 1
-            if not missing[number]:
-                heapq.heappush(ready, number)
-    if any(missing):
+    if len(order) < len(nodes):
         raise graph.error(
             "has a node outside a TPU computation that both uses it and feeds it",
             "move that node into the computation, with outside compilation if it needs the host",

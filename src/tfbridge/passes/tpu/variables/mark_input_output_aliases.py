@@ -1,8 +1,9 @@
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.ir import Operation, Value, module_pass
-from tfbridge.passes.tpu.dataflow import READ, only_assignment, outer_result
-from tfbridge.passes.tpu.markers import ALIASING_OUTPUT
+from tfbridge.passes.state.variables.accesses import READ
+from tfbridge.passes.tpu.dataflow import only_assignment, outer_result
 
 
 @module_pass("tf-device-mark-input-output-aliases")

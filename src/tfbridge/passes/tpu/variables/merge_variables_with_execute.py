@@ -3,14 +3,13 @@ from dataclasses import dataclass, field
 
 from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, ResourceAliasAnalysis, handles
 from tfbridge.dialects import tf, tf_device
-from tfbridge.dialects.tf.devices import device_of
+from tfbridge.dialects.tf.devices import device_of, device_of_value
 from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.tpu.dataflow import (
     EXECUTE,
     EXECUTE_AND_UPDATE,
-    READ,
     drop_results,
-    handle_device,
     launch_of,
     only_assignment,
     outer_result,
@@ -50,7 +49,7 @@ def _reads(execute: Operation, outer: Operation, device: str) -> _Accesses:
         read = operand.defined_by(READ)
         if read is None or read.block is not outer.block:
             continue
-        if is_replicated or (device and handle_device(read.operands[0]) == device):
+        if is_replicated or (device and device_of_value(read.operands[0]) == device):
             if read in reads:
                 return {}
             reads[read] = number

@@ -1,6 +1,7 @@
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, Value, function_pass
-from tfbridge.passes.tpu.dataflow import drop_results, is_available, only_assignment
+from tfbridge.ir.dominance import is_available
+from tfbridge.passes.tpu.dataflow import drop_results, only_assignment
 
 
 @function_pass("tf-tpu-parallel-execute-sink-resource-write")

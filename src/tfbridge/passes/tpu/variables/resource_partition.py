@@ -1,14 +1,13 @@
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.calls import stored_attributes
+from tfbridge.dialects.tf.devices import device_of_value
 from tfbridge.formats.shardings import REPLICATED, read_sharding
 from tfbridge.ir import Builder, Operation, Type, Value, function_pass
+from tfbridge.passes.state.variables.accesses import ASSIGN, READ
 from tfbridge.passes.tpu.clustering.reorder_replicate_partitioned_inputs import shards_of
 from tfbridge.passes.tpu.dataflow import (
-    ASSIGN,
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
-    READ,
-    handle_device,
     is_packed,
     only_assignment,
     parent_named,
@@ -74,7 +73,7 @@ def _check_host_can_read(variable: Operation) -> None:
     sharding = read_sharding(variable.attributes.get(XLA_SHARDING, REPLICATED))
     if sharding is None or not sharding.is_replicated:
         raise variable.error("is read on the host, which is supported only if it is replicated")
-    if is_packed(variable) or "COMPOSITE" in handle_device(variable.operands[0]):
+    if is_packed(variable) or "COMPOSITE" in device_of_value(variable.operands[0]):
         raise variable.error("is read on the host, which is not supported for a packed variable")
 
 

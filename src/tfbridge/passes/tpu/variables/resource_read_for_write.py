@@ -3,7 +3,9 @@ from collections import defaultdict
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.tpu.dataflow import ASSIGN, READ, is_available, only_assignment
+from tfbridge.ir.dominance import is_available
+from tfbridge.passes.state.variables.accesses import ASSIGN, READ
+from tfbridge.passes.tpu.dataflow import only_assignment
 
 
 @module_pass("tf-tpu-resource-read-for-write")

@@ -6,13 +6,8 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, TensorType, Value, module_pass
-from tfbridge.passes.tpu.dataflow import (
-    COMPILE,
-    EXECUTE_AND_UPDATE,
-    IDENTITIES,
-    is_inside,
-    launch_of,
-)
+from tfbridge.ir.dominance import is_inside
+from tfbridge.passes.tpu.dataflow import COMPILE, EXECUTE_AND_UPDATE, IDENTITIES, launch_of
 from tfbridge.passes.tpu.lowering.compile_metadata import editing_metadata, metadata_argument
 from tfbridge.passes.tpu.markers import MIRRORED_VARIABLES
 from tfbridge.passes.tpu.topology import core_alias

@@ -1,0 +1,16 @@
+"""The `tf.*` attributes that formats, analyses and passes agree on, and one special value."""
+
+# On a module
+VERSIONS = "tf.versions"
+
+# On a function
+ENTRY_FUNCTION = "tf.entry_function"
+NO_INLINE = "tf._noinline"
+
+# On its arguments and results
+ALIASING_OUTPUT = "tf.aliasing_output"
+DEVICE = "tf.device"
+RESOURCE_ID = "tf._resource_arg_unique_id"
+
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""The `shared_name` of a resource that is shared with nothing."""
