@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 import pytest
-
 from support.mlir import opt
+
 from tfbridge import Error, ir
 
 SUM = """func.func @f() -> tensor<i32> {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from support.mlir import assert_rejected, op_names, parse
+
 from tfbridge import ir
 from tfbridge.dialects import builtin, func
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from jax.extend.mlir import ir as real
-
 from support.mlir import assert_rejected, opt, parse
+
 from tfbridge import Error, ir
 from tfbridge.dialects import builtin, func, tf
 from tfbridge.ir.types import FloatType

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from support.mlir import assert_rejected, op_names, opt, transformed
 
 import tfbridge
-from support.mlir import assert_rejected, op_names, opt, transformed
 from tfbridge.legalize.real_mlir import real_context, to_real
 
 FALLBACK = "xla-legalize-tf{use-tf2xla-fallback allow-partial-conversion}"

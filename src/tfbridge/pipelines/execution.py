@@ -14,6 +14,7 @@ def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
         "tf-functionalize-control-flow",
         "tf-executor-to-functional-conversion",
         "tf-functional-control-flow-to-regions",
+        "tfbridge-call-batch-functions",
         *(["tfbridge-mark-gradients"] if keep_gradient_marks else []),
         "inline{force default-pipeline=}",
         "tfbridge-open-computations",

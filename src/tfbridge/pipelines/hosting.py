@@ -11,6 +11,7 @@ def inline_graph(*, keep_dataflow: bool = False) -> list[str]:
         "tf-executor-graph-pruning",
         *([] if keep_dataflow else structuring),
         "tf-functional-control-flow-to-regions",
+        "tfbridge-call-batch-functions",
         "inline{force default-pipeline=}",
     ]
 

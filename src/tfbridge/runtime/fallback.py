@@ -28,7 +28,7 @@ class _Outlook(NamedTuple):
     has_structure: bool
     """Control flow or lists, which may need more freedom of shape than XLA gives."""
     has_slices: bool = False
-    """In a loop, and turned into gathers."""
+    """With a start that varies, and turned into gathers."""
 
 
 class _Diverted(Exception):
@@ -99,6 +99,8 @@ class FallingBack(Function):
             try:
                 return super()._program(arrays, shapes)
             except CompileError as fault:
+                if not self.has_host_ops:
+                    raise
                 self._always = self._in_stages(fault)
                 raise _Diverted(False) from None
         outlook = self._outlook
@@ -162,7 +164,7 @@ class FallingBack(Function):
         except CompileError:
             return _Outlook(True, True)
         has_structure = any(op.name in CONTROL_FLOW or is_container_op(op) for op in main.walk())
-        has_slices = has_structure and any(
+        has_slices = any(
             user.name == "tf.StridedSlice" and user.location is gather.location
             for gather in main.walk("tf.GatherV2")
             for user in gather.users

@@ -117,3 +117,25 @@ def suppressions(op, rng):
             score_threshold=f32(1),
             pad_to_max_output_size=True,
         )
+
+
+@cases("FusedPadConv2D", "FusedResizeAndPadConv2D")
+def padded_convolutions(op, rng):
+    for mode, padding, corners in [("REFLECT", "VALID", False), ("SYMMETRIC", "SAME", True)]:
+        resizing = dict(size=i32([7, 6]), resize_align_corners=corners) if "Resize" in op else {}
+        yield dict(
+            input=normal(rng, (2, 5, 4, 2)),
+            paddings=i32([[0, 0], [1, 2], [2, 1], [0, 0]]),
+            filter=normal(rng, (3, 2, 2, 3)),
+            mode=mode,
+            strides=[1, 2, 2, 1],
+            padding=padding,
+            **resizing,
+        )
+
+
+@cases("ScaleAndTranslateGrad")
+def scaling_gradients(op, rng):
+    for antialias in (False, True):
+        images = dict(grads=normal(rng, (2, 4, 9, 2)), original_image=normal(rng, (2, 8, 6, 2)))
+        yield dict(images, scale=f32([0.5, 1.5]), translation=f32([0, 1]), antialias=antialias)

@@ -72,3 +72,23 @@ def parameterized(op, rng):
     low, high = f32([-1, 5, -np.inf, 90]), f32([2, 9, 0, np.inf])
     yield operands(op, i32([8000, 4]), i32([1, 2]), f32(1), f32(2), low, high)
     yield operands(op, i32([2]), i32([1, 2]), f32(0), f32(-1), f32(0), f32(1))
+
+
+def same_moments(ours, theirs, arguments):
+    (ours,), (theirs,) = ours, theirs
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    for moment in (np.mean, np.std):
+        np.testing.assert_allclose(moment(ours, 0), moment(theirs, 0), rtol=0.08)
+
+
+@cases("StatelessRandomGammaV2", "StatelessRandomGammaV3", compare=same_moments)
+@cases("StatelessRandomPoisson", "StatelessRandomBinomial", compare=same_moments)
+def draws_by_rejection(op, rng):
+    state, parameter = dict(seed=i32([1, 2])), f32([0.7, 40])
+    if op.endswith("V3"):
+        state = dict(key=np.uint64([1]), counter=np.uint64([2, 3]), alg=i32(1))
+    named = {
+        "StatelessRandomPoisson": dict(lam=parameter, dtype=np.int32),
+        "StatelessRandomBinomial": dict(counts=f32([5, 90]), probs=f32([0.3, 0.6])),
+    }
+    yield dict(shape=i32([9000, 2]), **state, **named.get(op, dict(alpha=parameter)))

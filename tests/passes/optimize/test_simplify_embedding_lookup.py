@@ -1,5 +1,4 @@
 import pytest
-
 from support.mlir import transformed
 
 

@@ -186,3 +186,18 @@ def test_loop_whose_shapes_vary_is_unrolled(g):
 @pytest.mark.parametrize(("names", "index"), [(["GPU", "CPU"], 1), (["TPU", "GPU"], 2)])
 def test_device_index_is_the_cpus(g, names, index):
     assert g.run(g.op("DeviceIndex", device_names=names)) == [index]
+
+
+def test_shapes_kept_for_a_gradient_are_known_where_they_are_read(g):
+    x = g.placeholder("x", np.float32)
+
+    def keep(f, i, shapes, x):
+        return [f.op("TensorListPushBack", shapes, f.op("Shape", x)), x], ()
+
+    def use(f, i, shapes, total):
+        shapes, shape = pop(f, shapes, np.int32)
+        return [shapes, f.op("AddV2", total, f.op("Fill", shape, as_float(f, i)))], ()
+
+    shapes, _ = g.loop(g.constant(3), keep, new_list(g, dtype=np.int32), x)
+    _, total = g.loop(g.constant(3), use, shapes, x)
+    assert g.run(total, x=np.float32([1, 2])) == [[4, 5]]

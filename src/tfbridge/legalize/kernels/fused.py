@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf import Invalid
+from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import find_kernel, kernel
 from tfbridge.legalize.kernels import activations
 from tfbridge.legalize.kernels.convolution import Ints, convolve, convolve_depthwise
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
 from tfbridge.legalize.kernels.normalization import Arrays, batch_norm_v3, bias_add, normalize
+from tfbridge.legalize.kernels.padding import mirror_pad
 from tfbridge.legalize.kernels.products import matmul
+from tfbridge.legalize.kernels.resizing import resize_bilinear
 
 _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "Elu": activations.elu,
@@ -151,3 +154,27 @@ def compose(x: jax.Array, *, op_names: Sequence[str]) -> jax.Array:
             raise Invalid(f"composes {name!r}, which has no kernel")
         x = step.function(x)
     return x
+
+
+@kernel("FusedPadConv2D")
+def pad_and_convolve(
+    x: jax.Array, paddings: Const, filters: jax.Array, *, mode: str, strides: Ints, padding: str
+) -> jax.Array:
+    padded = mirror_pad(x, paddings, mode=mode)
+    return convolve(padded, filters, strides=strides, padding=padding, data_format="NHWC")
+
+
+@kernel("FusedResizeAndPadConv2D")
+def resize_pad_and_convolve(
+    x: jax.Array,
+    size: Const,
+    paddings: Const,
+    filters: jax.Array,
+    *,
+    resize_align_corners: bool,
+    mode: str,
+    strides: Ints,
+    padding: str,
+) -> jax.Array:
+    x = resize_bilinear(x, size, resize_align_corners)
+    return pad_and_convolve(x, paddings, filters, mode=mode, strides=strides, padding=padding)

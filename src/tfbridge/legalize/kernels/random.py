@@ -28,12 +28,12 @@ _FAR_TAIL = 30  # Standard deviations. Further out, the normal distribution func
 _Distribution = Callable[[Philox, tuple[int, ...], DType], jax.Array]
 
 
-def _from_seed(seed: jax.Array) -> Philox:
+def from_seed(seed: jax.Array) -> Philox:
     expect_shape(seed, (2,), "a seed")
     return philox.seeded(seed)
 
 
-def _from_state(key: jax.Array, counter: jax.Array, alg: jax.Array) -> Philox:
+def from_state(key: jax.Array, counter: jax.Array, alg: jax.Array) -> Philox:
     expect_shape(key, (1,), "a key")
     expect_rank(counter, 1, "a counter")
     expect_shape(alg, (), "alg")
@@ -50,7 +50,7 @@ def get_alg() -> jax.Array:
 
 @kernel("StatelessRandomGetKeyCounter")
 def get_key_counter(seed: jax.Array) -> list[jax.Array]:
-    key, low, high = _from_seed(seed)
+    key, low, high = from_seed(seed)
     return [key[None], jnp.stack([low, high])]
 
 
@@ -62,13 +62,13 @@ def get_key_counter_alg(seed: jax.Array) -> list[jax.Array]:
 def _register(op_type: str, distribution: _Distribution) -> None:
     @kernel(op_type)
     def v1(shape: Const, seed: jax.Array, *, dtype: DType) -> jax.Array:
-        return distribution(_from_seed(seed), sizes(shape), dtype).astype(dtype)
+        return distribution(from_seed(seed), sizes(shape), dtype).astype(dtype)
 
     @kernel(f"{op_type}V2")
     def v2(
         shape: Const, key: jax.Array, counter: jax.Array, alg: jax.Array, *, dtype: DType
     ) -> jax.Array:
-        return distribution(_from_state(key, counter, alg), sizes(shape), dtype).astype(dtype)
+        return distribution(from_state(key, counter, alg), sizes(shape), dtype).astype(dtype)
 
 
 _register("StatelessRandomNormal", philox.normal)
@@ -88,7 +88,7 @@ def _between(generator: Philox, shape: Const, low: jax.Array, high: jax.Array) -
 
 @kernel("StatelessRandomUniformInt")
 def uniform_int(shape: Const, seed: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
-    return _between(_from_seed(seed), shape, low, high)
+    return _between(from_seed(seed), shape, low, high)
 
 
 @kernel("StatelessRandomUniformIntV2")
@@ -100,7 +100,7 @@ def uniform_int_v2(
     low: jax.Array,
     high: jax.Array,
 ) -> jax.Array:
-    return _between(_from_state(key, counter, alg), shape, low, high)
+    return _between(from_state(key, counter, alg), shape, low, high)
 
 
 @kernel("StatelessMultinomial")
@@ -115,7 +115,7 @@ def multinomial(
     is_finite = jnp.isfinite(logits)
     peak = jnp.max(logits, 1, keepdims=True, where=is_finite, initial=-jnp.inf)
     totals = jnp.cumsum(jnp.where(is_finite, lax.exp(logits - peak), 0), 1)
-    points = philox.uniform(_from_seed(seed), shape, _FLOAT64) * totals[:, -1:]
+    points = philox.uniform(from_seed(seed), shape, _FLOAT64) * totals[:, -1:]
     classes = jax.vmap(lambda row, each: jnp.searchsorted(row, each, "right"))(totals, points)
     return classes.astype(output_dtype)
 
@@ -123,7 +123,7 @@ def multinomial(
 @kernel("StatelessShuffle")
 def shuffle(x: jax.Array, key: jax.Array, counter: jax.Array, alg: jax.Array) -> jax.Array:
     """Fisher and Yates's shuffle of the first axis."""
-    generator = _from_state(key, counter, alg)
+    generator = from_state(key, counter, alg)
     if x.ndim == 0 or x.shape[0] <= 1:
         return x
     order = jnp.arange(x.shape[0], dtype=jnp.uint32)
@@ -164,7 +164,7 @@ def parameterized_truncated_normal(
     check(stddevs > 0, "needs standard deviations above 0")
     check(lows < highs, "needs each minval below its maxval")
     mean, stddev, low, high = (each.astype(_FLOAT64) for each in parameters)
-    fraction = philox.uniform(_from_seed(seed), dims, _FLOAT64)
+    fraction = philox.uniform(from_seed(seed), dims, _FLOAT64)
     standard = _normal_between((low - mean) / stddev, (high - mean) / stddev, fraction)
     return jnp.clip(mean + stddev * standard, low, high).astype(means.dtype)
 
@@ -175,5 +175,5 @@ def stochastic_cast_to_int(
 ) -> jax.Array:
     """Rounds up with a chance equal to the fraction. The stream is not TensorFlow's."""
     x = widened(x)
-    chance = philox.uniform(_from_state(key, counter, alg), x.shape, x.dtype)
+    chance = philox.uniform(from_state(key, counter, alg), x.shape, x.dtype)
     return jnp.where(chance < x - lax.floor(x), lax.ceil(x), lax.floor(x)).astype(Tout)

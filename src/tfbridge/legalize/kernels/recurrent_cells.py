@@ -99,3 +99,81 @@ def gru_cell(
     reset, update = map(jax.nn.sigmoid, _gates(x, h, w_ru, b_ru, 2))
     candidate = jnp.tanh(*_gates(x, h * reset, w_c, b_c, 1))
     return reset, update, candidate, update * (h - candidate) + candidate
+
+
+@kernel("GRUBlockCellGrad")
+def gru_cell_grad(
+    x: jax.Array, h: jax.Array, w_ru: jax.Array, w_c: jax.Array, *rest: jax.Array
+) -> Arrays:
+    *_, reset, update, candidate, dh = rest
+    at_candidate = dh * (1 - update) * (1 - candidate**2)
+    dx, at_product = jnp.split(product(at_candidate, w_c.T), [x.shape[1]], axis=1)
+    at_reset = at_product * h * reset * (1 - reset)
+    at_gates = jnp.hstack([at_reset, dh * (h - candidate) * update * (1 - update)])
+    more_dx, dh_before = jnp.split(product(at_gates, w_ru.T), [x.shape[1]], axis=1)
+    return dx + more_dx, dh_before + at_product * reset + dh * update, at_candidate, at_gates
+
+
+def _lstm_step_back(
+    previous: jax.Array, peepholes: Arrays | None, saved: Arrays, order: str
+) -> Arrays:
+    """The gradients at the cell before, at the gates and at each peephole. Clipping has none."""
+    i, cell, f, o, candidate, squashed, d_cell, dh = saved
+    peek_i, peek_f, peek_o = peepholes or (0, 0, 0)
+    at = {"o": o * (1 - o) * dh * squashed}
+    d_cell += (1 - squashed**2) * dh * o + at["o"] * peek_o
+    at["c"] = (1 - candidate**2) * d_cell * i
+    at["f"] = f * (1 - f) * d_cell * previous
+    at["i"] = i * (1 - i) * d_cell * candidate
+    seen = at["i"] * previous, at["f"] * previous, at["o"] * cell
+    return (
+        d_cell * f + at["i"] * peek_i + at["f"] * peek_f,
+        jnp.hstack([at[name] for name in order]),
+        *(each.sum(0) * (peepholes is not None) for each in seen),
+    )
+
+
+@kernel("LSTMBlockCellGrad")
+def lstm_cell_grad(_: jax.Array, cell: jax.Array, *rest: jax.Array, use_peephole: bool) -> Arrays:
+    return _lstm_step_back(cell, rest[2:5] if use_peephole else None, rest[6:], "icfo")
+
+
+def _register_block_lstm_grad(op_type: str, gate_order: str) -> None:
+    @kernel(op_type)
+    def block_lstm_grad(
+        length: jax.Array,
+        xs: jax.Array,
+        cell: jax.Array,
+        h: jax.Array,
+        w: jax.Array,
+        *rest: jax.Array,
+        use_peephole: bool,
+    ) -> Arrays:
+        expect_rank(xs, 3, "an input")
+        peepholes, saved, (hs, *arriving) = rest[:3], rest[4:10], rest[10:]
+        steps, _, inputs = xs.shape
+        check((length >= 0) & (length <= steps), f"got the length {{}} for {steps} steps", length)
+        is_live = jnp.arange(steps)[:, None, None] < length
+
+        def step(later: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
+            previous, *known, d_cell, dh = given
+            d_cell, gates, *at_peepholes = _lstm_step_back(
+                previous,
+                peepholes if use_peephole else None,
+                (*known, d_cell + later[0], dh + later[1]),
+                gate_order,
+            )
+            dx, dh = jnp.split(product(gates, w.T), [inputs], axis=1)
+            return (d_cell, dh), (dx, gates, *at_peepholes)
+
+        cells, hs = (jnp.concatenate([a[None], b])[:-1] for a, b in ((cell, saved[1]), (h, hs)))
+        given = cells, *(jnp.where(is_live, each, 0) for each in (*saved, *arriving))
+        zeros: Arrays = jnp.zeros_like(cell), jnp.zeros_like(h)
+        first, (dxs, gates, *at_peepholes) = lax.scan(step, zeros, given, reverse=True)
+        gates = gates.reshape(-1, w.shape[1])
+        dw = product(jnp.concatenate([xs, hs], 2).reshape(-1, w.shape[0]).T, gates)
+        return dxs, *first, dw, *(each.sum(0) for each in (*at_peepholes, gates))
+
+
+_register_block_lstm_grad("BlockLSTMGrad", "icfo")
+_register_block_lstm_grad("BlockLSTMGradV2", "ifco")

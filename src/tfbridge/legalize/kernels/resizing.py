@@ -166,6 +166,10 @@ def _register_interpolation(op_type: str, resample: Resample) -> None:
         return pulled.astype(images.dtype)
 
 
+def resize_bilinear(images: jax.Array, size: Array, align_corners: bool) -> jax.Array:
+    return _resize(_linear, images, size, align_corners).astype(images.dtype)
+
+
 _register_interpolation("ResizeBilinear", _linear)
 _register_interpolation("ResizeBicubic", _cubic)
 
@@ -226,3 +230,19 @@ def scale_and_translate(
         return axis.blend(x, pixels, _normalized(weights))
 
     return _resize(resample, images.astype(jnp.float32), size)
+
+
+@kernel("ScaleAndTranslateGrad")
+def scale_and_translate_grad(
+    gradient: jax.Array,
+    images: jax.Array,
+    scale: Const,
+    translation: Const,
+    *,
+    kernel_type: str,
+    antialias: bool,
+) -> jax.Array:
+    size = np.array(gradient.shape[1:3])
+    options = {"scale": scale, "translation": translation, "size": size}
+    forward = partial(scale_and_translate, kernel_type=kernel_type, antialias=antialias, **options)
+    return pull_back(forward, images.shape, gradient)

@@ -21,7 +21,8 @@ from tfbridge.legalize.kernels.expectations import (
 )
 from tfbridge.legalize.kernels.operands import integers, sizes
 
-_Entry = slice | int | EllipsisType | None
+_Entry = slice | int | jax.Array | EllipsisType | None
+_Bounds = jax.Array | Array
 
 
 def _begin_if_it_decides_the_shape(op: Operation) -> list[int]:
@@ -67,11 +68,43 @@ def slice_(x: jax.Array, begin: jax.Array | Array, size: Const) -> jax.Array:
     return lax.dynamic_slice(x, starts, lengths, allow_negative_indices=False)
 
 
+def _bounds_unless_only_indices_vary(op: Operation) -> list[int]:
+    """In `x[i]` and `x[:, i, ...]`, the shape of the result is the same for every `i`."""
+    vectors = op.operands[1:4]
+    if all(tf.constant_array(each) is not None for each in vectors[:2]):
+        return [1, 2]
+    no_begin, no_end, ellipsis, new_axis, shrinks = (tf.attribute(op, name) for name in MASKS)
+    free = no_begin & no_end | ellipsis | new_axis | shrinks
+    counts = [each.type.dims[0] for each in vectors if each.type.is_static and each.type.dims]
+    entries = counts[0] if counts else free.bit_length()
+    return [] if shrinks and not ~free & ((1 << entries) - 1) else [1, 2]
+
+
+def _indexed(
+    shape: Sequence[int], begin: jax.Array, strides: Array, masks: Sequence[int]
+) -> tuple[_Entry, ...]:
+    """The subscript for a `begin` that is known only as the program runs."""
+    expect_shape(begin, strides.shape, "begin")
+    zeros = np.zeros_like(strides)
+    entries = list(_subscript(shape, (zeros, zeros + 1, strides), masks))
+    skipped, axis = len(shape) - sum(isinstance(each, int | slice) for each in entries), 0
+    for position, entry in enumerate(entries):
+        if isinstance(entry, int):
+            index, size = begin[position], shape[axis]
+            where = f"axis {axis}, whose size is {size}"
+            check((index >= -size) & (index < size), f"has no index {{}} on {where}", index)
+            entries[position] = index
+        axis += skipped if entry is ... else entry is not None
+    return tuple(entries)
+
+
 def _subscript(
-    shape: Sequence[int], bounds: Sequence[Array], masks: Sequence[int]
+    shape: Sequence[int], bounds: tuple[_Bounds, _Bounds, Array], masks: Sequence[int]
 ) -> tuple[_Entry, ...]:
     """The op as what goes between Python's brackets, where sizes may also be symbols."""
-    lists = [integers(each, "begin, end and strides") for each in bounds]
+    if isinstance(bounds[0], jax.Array):
+        return _indexed(shape, bounds[0], bounds[2], masks)
+    lists = [integers(np.asarray(each), "begin, end and strides") for each in bounds]
     dims, begins, ends, strides = (
         [n if isinstance(n, int) else None for n in each] for each in (shape, *lists)
     )
@@ -89,11 +122,11 @@ def _subscript(
     return tuple(entry(position, *each) for position, each in enumerate(zip(*lists, strict=True)))
 
 
-@kernel("StridedSlice")
+@kernel("StridedSlice", also_constant=_bounds_unless_only_indices_vary)
 def strided_slice(
     x: jax.Array,
-    begin: Const,
-    end: Const,
+    begin: _Bounds,
+    end: _Bounds,
     strides: Const,
     *,
     begin_mask: int,
@@ -106,11 +139,11 @@ def strided_slice(
     return x[_subscript(x.shape, (begin, end, strides), masks)]
 
 
-@kernel("StridedSliceGrad")
+@kernel("StridedSliceGrad", also_constant=_bounds_unless_only_indices_vary)
 def strided_slice_grad(
     shape: Const,
-    begin: Const,
-    end: Const,
+    begin: _Bounds,
+    end: _Bounds,
     strides: Const,
     dy: jax.Array,
     *,
@@ -127,11 +160,11 @@ def strided_slice_grad(
     return zeros.at[subscript].set(dy)
 
 
-@kernel("TensorStridedSliceUpdate")
+@kernel("TensorStridedSliceUpdate", also_constant=_bounds_unless_only_indices_vary)
 def tensor_strided_slice_update(
     x: jax.Array,
-    begin: Const,
-    end: Const,
+    begin: _Bounds,
+    end: _Bounds,
     strides: Const,
     value: jax.Array,
     *,

@@ -14,8 +14,8 @@ from tfbridge.legalize.native import lowering, one_axis, require, vector
 def strided_slice(
     b: HloBuilder,
     x: Value,
-    begin: Const,
-    end: Const,
+    begin: Value,
+    end: Value,
     strides: Const,
     *,
     begin_mask: int,
@@ -24,10 +24,13 @@ def strided_slice(
     new_axis_mask: int,
     shrink_axis_mask: int,
 ) -> Value:
+    starts, stops = map(tf.constant_array, (begin, end))
+    if starts is None or stops is None:
+        raise Declined("has no native lowering for bounds that are not constant")
     resolved = resolve_strided_slice(
         x.type.dims,
-        vector(begin, "begin"),
-        vector(end, "end"),
+        vector(starts, "begin"),
+        vector(stops, "end"),
         vector(strides, "strides"),
         begin_mask=begin_mask,
         end_mask=end_mask,

@@ -11,18 +11,18 @@ Bound = int | Value
 
 @function_pass("tfbridge-dynamic-indexing")
 def dynamic_indexing(function: Operation) -> None:
-    """Turns `x[i]`, and `x[i:i + n]` on a loop's counter, into gathers.
+    """Turns `x[i]`, and `x[i:i + n]` on a loop's counter or a random `i`, into gathers.
 
     A StridedSlice needs its bounds at compile time, and a gather does not. A range that runs off
     the end, which TensorFlow would shorten, becomes an error.
     """
-    varying = _loop_dependent(function)
+    varying = _varying(function)
     for op in function.walk("tf.StridedSlice"):
         _rewrite(op, varying)
 
 
-def _loop_dependent(function: Operation) -> set[Value]:
-    found: set[Value] = set()
+def _varying(function: Operation) -> set[Value]:
+    found = {op.results[0] for op in function.walk() if op.name.startswith("tf.StatelessRandom")}
     for loop in function.walk("tf.WhileRegion"):
         body = loop.regions[1].entry
         for number, value in enumerate(body.terminator.operands):

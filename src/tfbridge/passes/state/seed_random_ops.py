@@ -20,12 +20,17 @@ _U64 = element_of(np.uint64)
 _SEEDED = {
     "tf.Multinomial": "StatelessMultinomial",
     "tf.ParameterizedTruncatedNormal": "StatelessParameterizedTruncatedNormal",
+    "tf.RandomGamma": "StatelessRandomGammaV2",
+    "tf.RandomPoisson": "StatelessRandomPoisson",
+    "tf.RandomPoissonV2": "StatelessRandomPoisson",
     "tf.RandomShuffle": "StatelessShuffle",
     "tf.RandomStandardNormal": "StatelessRandomNormalV2",
     "tf.RandomUniform": "StatelessRandomUniformV2",
     "tf.RandomUniformInt": "StatelessRandomUniformIntV2",
     "tf.TruncatedNormal": "StatelessTruncatedNormalV2",
 }
+# These draw their whole shape for each parameter.
+_FOR_EACH_PARAMETER = ("tf.RandomGamma", "tf.RandomPoisson", "tf.RandomPoissonV2")
 _ON_GENERATOR = {
     "tf.StatefulStandardNormalV2": "StatelessRandomNormalV2",
     "tf.StatefulTruncatedNormal": "StatelessTruncatedNormalV2",
@@ -77,10 +82,14 @@ def _full_name(op: Operation) -> str:
 
 def _draw(b: Builder, op: Operation, counter: Value, seed: int, seed2: int) -> Value:
     name, type = f"tf.{_SEEDED[op.name]}", op.result.type
-    if op.name in ("tf.Multinomial", "tf.ParameterizedTruncatedNormal"):
+    if op.name in ("tf.Multinomial", "tf.ParameterizedTruncatedNormal", *_FOR_EACH_PARAMETER):
         seeds = build(b, "AddV2", counter, constant(b, [seed, seed2], i64))
         if op.name == "tf.Multinomial":
             return b.value(name, [*op.operands, seeds], type)
+        if op.name in _FOR_EACH_PARAMETER:
+            shape, parameter = op.operands
+            last = build(b, "Shape", parameter, out_type=shape.type.element)
+            return b.value(name, [_joined(b, [shape, last]), seeds, parameter], type)
         return _draw_batch_last(b, name, op, seeds)
     # As in TensorFlow, one seed is the key and the other is the upper half of the counter.
     key = constant(b, np.array([seed], np.int64).view(np.uint64))

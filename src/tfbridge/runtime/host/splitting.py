@@ -25,7 +25,7 @@ from tfbridge.runtime.replicas.annotations import bridged
 
 # Each leaves more of TensorFlow 1 to the executor than the last.
 _ATTEMPTS = ("", "keep-references", "keep-references keep-dataflow")
-_PROMOTED = (READ, ASSIGN, IS_INITIALIZED, LOCAL)
+_PROMOTED = (READ, ASSIGN, IS_INITIALIZED, LOCAL, "tf.VariableShape")
 _SEARCHES = ("tf.Where", "tf.Unique", "tf.ListDiff", "tf.DynamicPartition")
 
 

@@ -6,6 +6,8 @@ shape inference.
 
 import math
 
+import numpy as np
+
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
 from tfbridge.dialects.tf.inference import Known
@@ -27,6 +29,10 @@ from tfbridge.passes.state.containers.lengths import Lengths
 _BUDGET = 500_000
 """How many scalar ops may be run to follow loops, which takes a few seconds."""
 _NEED_LENGTH = (lists.STACK, lists.LENGTH, *lists.CONCATS)
+_ONLY_PUSHED = (
+    *(lists.EMPTY, lists.PLACEHOLDER, lists.PUSH),
+    *(lists.POP, lists.GET, lists.STACK, lists.LENGTH, lists.ELEMENT_SHAPE),
+)
 
 
 def size_lists(function: Operation) -> tuple[Families, Known]:
@@ -41,6 +47,7 @@ def size_lists(function: Operation) -> tuple[Families, Known]:
             lists.find_item_type(family, known)
             family.capacity = _capacity(family, lengths, known)
             changed |= _state_results(family, lengths, known)
+            changed |= _state_only_item(family, known)
         if not changed:
             return families, known
         func.refresh_type(function)
@@ -91,6 +98,27 @@ def _state_results(family: Family, lengths: Lengths, known: Known) -> bool:
             stated = tf.attribute(op, "num_elements") if op.name == lists.STACK else -1
             changed |= _refine(op.result, (count if stated < 0 else stated, *item))
     return changed
+
+
+def _state_only_item(family: Family, known: Known) -> bool:
+    """The gradient of a loop is handed shapes in lists, which get the same one in every turn."""
+    reads = [
+        op.results[-1] for op in family.named(lists.POP, lists.GET) if op.results[-1].use_count
+    ]
+    if not reads or family.inner or any(op.name not in _ONLY_PUSHED for op in family.ops):
+        return False
+    pushed = [op.operands[1] for op in family.named(lists.PUSH)]
+    if not pushed or pushed[0].type.dtype.kind != "i":
+        return False
+    items = [known.value(each) for each in pushed]
+    if (first := items[0]) is None or any(
+        each is None or not np.array_equal(first, each) for each in items
+    ):
+        return False
+    for read in reads:
+        assert read.op is not None
+        read.replace_uses(tf.constant(Builder.before(read.op), first, read.type.element))
+    return True
 
 
 def _refine(value: Value, shape: Shape) -> bool:
