@@ -9,7 +9,7 @@ PYTEST_FLAGS ?= -q -n auto
 
 export JAX_PLATFORMS ?= cpu
 
-.PHONY: demo test test-tf lint docs op-table example-model setup
+.PHONY: demo test test-tf test-package lint docs op-table example-model setup
 
 setup: $(VENV)/.ready
 
@@ -25,6 +25,9 @@ test: setup
 
 test-tf: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/pytest $(PYTEST_FLAGS) tests/oracle
+
+test-package: setup
+	UV=$(abspath $(BIN)/uv) scripts/check_package.sh
 
 lint: setup
 	$(BIN)/ruff check .
