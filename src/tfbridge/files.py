@@ -2,15 +2,22 @@
 
 import codecs
 import contextlib
+import errno
 import os
 import secrets
 import shutil
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfbridge.errors import Error
 
 PathLike = str | os.PathLike[str]
+
+_AT_CWD, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE.
+
+_unfinished: set[Path] = set()
 
 
 class Confinement:
@@ -56,8 +63,11 @@ def read_text(path: PathLike) -> str:
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yields a draft path beside `path`, which takes its place only if the block succeeds."""
+def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a draft path beside `path`, which takes its place only if the block succeeds.
+
+    A `durable` one reaches the disk first, so that a power cut leaves the old or the new.
+    """
     target = Path(path)
     try:
         if target.exists() and not target.is_file() and not target.is_dir():
@@ -65,14 +75,17 @@ def replacing(path: PathLike) -> Iterator[Path]:
             return
         target = target.resolve()
         draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+        _unfinished.add(draft)
         try:
             yield draft
-            draft.replace(target)
+            if durable:
+                for each in (*draft.rglob("*"), draft):
+                    _sync(each)
+            _install(draft, target)
+            if durable:
+                _sync(target.parent)
         finally:
-            if draft.is_dir():
-                shutil.rmtree(draft, ignore_errors=True)
-            elif draft.exists():
-                draft.unlink()
+            discard(draft)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
 
@@ -89,10 +102,70 @@ def replacing_folder(path: PathLike, marks: Iterable[str]) -> Iterator[Path]:
             raise Error(f"will not replace {path}, which holds other files; name a new folder")
         draft.mkdir()
         yield draft
-        if held:
-            target.rename(earlier := draft.with_suffix(".earlier"))
-    if held:
-        shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _install(draft: Path, target: Path) -> None:
+    """An earlier folder ends up under the draft's name, as a rename cannot replace one."""
+    if not (draft.is_dir() and target.is_dir()):
+        draft.replace(target)
+    elif not _exchange(draft, target):
+        earlier = draft.with_suffix(".earlier")
+        try:
+            target.rename(earlier)
+            draft.rename(target)
+        finally:
+            if earlier.exists():
+                earlier.rename(draft if target.exists() else target)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swaps two names in one step, where the system can."""
+    import ctypes
+
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return bool(rename and not rename(_AT_CWD, bytes(first), _AT_CWD, bytes(second), _EXCHANGE))
+
+
+def _sync(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:  # Not every system can, least of all for a folder.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise
+
+
+def scratch_folder() -> Path:
+    """A new private folder, for the caller to `discard`."""
+    folder = Path(tempfile.mkdtemp(prefix="tfbridge-"))
+    _unfinished.add(folder)
+    return folder
+
+
+def discard(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink(missing_ok=True)
+    _unfinished.discard(path)
+
+
+def discard_unfinished() -> None:
+    """Removes drafts and scratch folders, for a process that must end without unwinding."""
+    for path in _unfinished.copy():
+        with contextlib.suppress(OSError):
+            discard(path)
+
+
+def link_or_copy(source: Path, path: PathLike) -> None:
+    with replacing(path) as draft:
+        try:
+            draft.hardlink_to(source)
+        except OSError:
+            shutil.copyfile(source, draft)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

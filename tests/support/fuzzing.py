@@ -110,7 +110,7 @@ def random_graph(op_type, rng):
     inputs = []
     for argument in definition.inputs:
         inputs.append([operand(argument), operand(argument)] if argument.is_list else operand(argument))  # fmt: skip
-        attributes.pop(argument.number_attr or argument.is_list and argument.type_attr, None)
+        attributes.pop(argument.number_attr or (argument.is_list and argument.type_attr), None)
     name = attributes.pop("name", None)
     made = g.op(op_type, *inputs, name=name and "op", **attributes)
     return g, feeds, [made] if isinstance(made, str) else made

@@ -2,11 +2,13 @@
 
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 import tfbridge
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.cli import interrupts
+from tfbridge.errors import Error, did_you_mean, printable
 
 COMMANDS = {
     "inspect": "show a model's signatures, variables and ops",
@@ -18,7 +20,7 @@ COMMANDS = {
     "opt": "run passes on MLIR, as tf-opt does",
     "translate": "convert between TensorFlow's formats and MLIR, as tf-mlir-translate does",
 }
-_INTERRUPTED = 130
+_INTERNAL_ERROR = 70
 
 
 def _usage() -> str:
@@ -48,12 +50,30 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def console_main() -> int:
+    """As `main`, for a process of its own: it ends when told to, and shows no traceback."""
+    interrupts.end_on_signals()
     try:
         status = main()
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+    except KeyboardInterrupt as stop:
+        is_term = isinstance(stop, interrupts.Terminated)
+        return interrupts.exit_status(signal.SIGTERM if is_term else signal.SIGINT)
+    except Exception as fault:
+        if os.environ.get("TFBRIDGE_TRACEBACK") == "1":
+            raise
+        return _last_resort(fault)
     return status
+
+
+def _last_resort(fault: Exception) -> int:
+    if isinstance(fault, OSError):  # Python would try to flush again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if isinstance(fault, BrokenPipeError):  # As after `| head`.
+        return 1
+    if isinstance(fault, (OSError, MemoryError)):
+        print(printable(f"error: {str(fault) or 'out of memory'}"), file=sys.stderr)
+        return 1
+    summary = printable(f"{type(fault).__name__}: {fault}"[:300])
+    note = "TFBRIDGE_TRACEBACK=1 shows where it happened"
+    print(f"internal error, please report it: {summary}\n  note: {note}", file=sys.stderr)
+    return _INTERNAL_ERROR

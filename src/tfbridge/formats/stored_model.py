@@ -1,8 +1,6 @@
 """A model on disk: a SavedModel, a MetaGraph with its checkpoint, or a GraphDef."""
 
 import hashlib
-import shutil
-import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -191,12 +189,12 @@ def open_model(
 def _open_archive(
     archive: Path, head: bytes, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike]
 ) -> StoredModel:
-    folder = Path(tempfile.mkdtemp(prefix="tfbridge-"))
+    folder = files.scratch_folder()
     try:
         archives.unpack(archive, head, folder)
         model = StoredModel(find_graph_file(folder, archive), tags, allow_paths)
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        files.discard(folder)
         raise
-    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    weakref.finalize(model, files.discard, folder)
     return model

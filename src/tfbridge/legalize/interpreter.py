@@ -12,6 +12,7 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
+from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.errors import plural
 from tfbridge.ir import Block, Operation, SymbolRef, Type, Value, lookup_symbol
 from tfbridge.legalize import symbolic_sizes
@@ -26,6 +27,7 @@ def call_kernel(op: Operation, kernel: OpFunction, operands: Sequence[Any]) -> l
     for result, array in zip(op.results, results, strict=True):
         if (dtype := jnp.result_type(array)) != result.type.dtype:
             raise Invalid(f"must give {result.type.dtype}, but its kernel gives {dtype}")
+        check_size(jnp.shape(array), dtype.itemsize)
     return results
 
 

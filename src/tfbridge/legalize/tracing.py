@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from tfbridge.dialects.tf.calling import Invalid, OpFunction
+from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, OpFunction
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED
 from tfbridge.ir import (
     Array,
@@ -128,7 +128,7 @@ def kernel_faults() -> Iterator[None]:
     """JAX and NumPy check the shapes and types that a kernel does not check itself."""
     try:
         yield
-    except (TypeError, ValueError, IndexError, NotImplementedError, ArithmeticError) as error:
+    except (*NUMPY_FAULTS, NotImplementedError, MemoryError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise Invalid(f"cannot work on its operands: {reason}") from error
 

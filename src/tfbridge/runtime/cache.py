@@ -105,7 +105,7 @@ class DiskCache:
             checksum = google_crc32c.extend(checksum, part)
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with files.replacing(self.folder / (key + _SUFFIX)) as draft:
+            with files.replacing(self.folder / (key + _SUFFIX), durable=False) as draft:
                 draft.touch(mode=0o600, exist_ok=False)
                 with draft.open("wb") as file:
                     file.writelines([_PREAMBLE.pack(_MAGIC, checksum, len(header)), *parts])

@@ -15,6 +15,7 @@ from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.ir import (
     Array,
@@ -122,6 +123,7 @@ def specialize(
         arguments = list(flattened.interface.arguments)
         bind(main, arguments, values)
         run_passes(module, "tfbridge-specialize")
+        refuse_huge_tensors(main)
         constants = _lift_constants(main, arguments)
         run_passes(module, f"tfbridge-tune{{platform={tune_for}}}")
         preparation = _take_preparation(module)

@@ -228,11 +228,12 @@ class Function:
     def _with_weights(self, plan: Plan, make_executable: Callable[[Device], Any]) -> Any:
         """Gets the weights ready while XLA works, as it does so without Python's lock."""
         device = self.context.device
-        with ThreadPoolExecutor(1) as pool:
-            executable = pool.submit(make_executable, device)
-            places = [device] * len(plan.arguments)
-            self.context.weights.resident(plan.arguments, Preparation(plan.preparation), places)
-            return executable.result()
+        pool = ThreadPoolExecutor(1)
+        executable = pool.submit(make_executable, device)
+        pool.shutdown(wait=False)  # Ctrl-C need not wait for XLA.
+        places = [device] * len(plan.arguments)
+        self.context.weights.resident(plan.arguments, Preparation(plan.preparation), places)
+        return executable.result()
 
     # A user's kernel may depend on anything in the process, which no key could cover.
 

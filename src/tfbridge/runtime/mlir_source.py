@@ -15,12 +15,16 @@ from tfbridge import files
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error, did_you_mean
+from tfbridge.formats import tensors
+from tfbridge.formats.attr_values import tensor_of
 from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
 from tfbridge.formats.importing import CustomOp
+from tfbridge.formats.old_mlir import modernized
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import (
     Array,
     Builder,
+    DenseElements,
     Operation,
     TensorType,
     Value,
@@ -63,7 +67,8 @@ class MlirSource:
         self.assets: dict[str, Path] = {}
         data = files.read_bytes(path)
         self.digest = hashlib.sha256(data + bytes(path)).hexdigest()
-        self._module = parse_any_form(as_text(data, str(path)), str(path))
+        self._module = parse_any_form(modernized(as_text(data, str(path))), str(path))
+        _decode_constants(self._module)
         self._feeds: dict[str, _Port] = {}
         self._fetches: dict[str, _Port] = {}
         entries = tf_saved_model.exported_functions(self._module)
@@ -173,6 +178,16 @@ class MlirSource:
 
     def write_variables(self, prefix: files.PathLike, values: Mapping[str, Array]) -> None:
         write_checkpoint(prefix, [(name, record_of(each)) for name, each in values.items()])
+
+
+def _decode_constants(module: Operation) -> None:
+    for op in module.walk("tf.Const"):
+        value = op.attributes["value"]
+        if isinstance(value, tf.TensorProtoAttr) and tensors.is_array_element(value.type.element):
+            array = tensors.to_array(tensor_of(value))
+            if array.shape != value.type.shape or array.dtype != value.type.dtype:
+                raise op.error(f"holds a tensor that is not a {value.type}")
+            op.attributes["value"] = DenseElements(array, value.type)
 
 
 def _with_index(tensor: str) -> str:

@@ -15,6 +15,7 @@ from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array, TensorType
 from tfbridge.runtime.cache import DiskCache
 from tfbridge.runtime.fallback import FallingBack
+from tfbridge.runtime.faults import explain
 from tfbridge.runtime.function import Context, Function
 from tfbridge.runtime.inputs import as_tensor, blank, spell_type
 from tfbridge.runtime.options import Options
@@ -168,7 +169,13 @@ class PrunedFunction:
                 array = arrays[number] = as_tensor(value, declared, what)
                 if array.dtype != object:
                     self._accepted[number] = array.shape, array.dtype
-        return self._function(arrays)
+        try:
+            return self._function(arrays)
+        except Error:
+            raise
+        except Exception as fault:
+            explain(fault, self._function.import_module)
+            raise
 
 
 class Signature:

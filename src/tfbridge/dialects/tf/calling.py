@@ -36,6 +36,10 @@ HINTS = frozenset(
 )
 
 
+NUMPY_FAULTS = (ValueError, IndexError, ArithmeticError, TypeError)
+"""NumPy's and JAX's words for operands that do not fit."""
+
+
 class Invalid(Exception):
     """The op's operands or attributes make no sense. The text continues "'tf.Op' ..."."""
 

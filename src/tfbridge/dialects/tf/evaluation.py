@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.ir import Array, Capability, DenseElements, Operation, Value, constant_attribute
 
@@ -52,7 +52,7 @@ def evaluate_with_numpy(op: Operation, operands: Sequence[Array]) -> list[Array]
             returned = function.function(*function.grouped(op, operands), **function.keywords(op))
             pairs = zip(as_results(returned), op.results, strict=True)
             return [np.asarray(array, result.type.dtype) for array, result in pairs]
-    except (Invalid, ValueError, IndexError, OverflowError):  # NumPy's words for bad shapes.
+    except (Invalid, MemoryError, *NUMPY_FAULTS):
         return None
 
 

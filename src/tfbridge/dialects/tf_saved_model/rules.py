@@ -31,6 +31,7 @@ from tfbridge.ir import (
     Attribute,
     Operation,
     SymbolRef,
+    TensorType,
     attribute_key,
     attribute_verifier,
     is_public,
@@ -100,7 +101,8 @@ def _verify_argument(function: Operation, number: int, name: str) -> None:
         raise function.error(f"needs a symbol as the {name} of argument {number}")
     if (symbol := lookup_symbol(function, value)) is None:
         raise function.error(f"binds argument {number} to @{value.name}, which is not defined")
-    if symbol.name == ASSET or (symbol.name == GLOBAL_TENSOR and "type" in symbol.attributes):
+    has_type = isinstance(symbol.attributes.get("type"), TensorType)  # Or else it fails itself.
+    if symbol.name == ASSET or (symbol.name == GLOBAL_TENSOR and has_type):
         actual, wanted = function_type(function).inputs[number], bound_input_type(symbol)
         if actual is not wanted:
             raise function.error(f"takes @{value.name} as {actual}, but it comes as {wanted}")

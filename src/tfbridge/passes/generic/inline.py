@@ -21,6 +21,9 @@ from tfbridge.ir import (
 from tfbridge.ir.pass_manager import PassManager, parse_pipeline
 from tfbridge.ir.registry import find_dialect
 
+# Forty functions that each call the next twice would make a trillion.
+MAX_INLINED_OPS = 5_000_000
+
 
 @module_pass("inline")
 def inline(
@@ -65,6 +68,16 @@ class _Inliner:
         for function in graph.bottom_up:
             if function in self._inlinable and (force or self._may_copy(function)):
                 self._copyable.add(function)
+        self._refuse_explosion()
+
+    def _refuse_explosion(self) -> None:
+        sizes: dict[Operation | None, int] = {}
+        for function in self._graph.bottom_up if self._copyable else ():
+            size = sum(sizes.get(calls.callee(op), 1) for op in function.walk())
+            if size > MAX_INLINED_OPS:
+                raise function.error(f"would have over {MAX_INLINED_OPS:,} ops once inlined")
+            if function in self._copyable:
+                sizes[function] = size
 
     def run(self) -> list[Operation]:
         """Returns the functions that grew."""

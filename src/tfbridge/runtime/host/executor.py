@@ -13,7 +13,8 @@ import numpy as np
 
 from tfbridge.dialects import func, tf, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
+from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Block, Operation, Value
 from tfbridge.legalize.host_ops import is_handle, is_reference
@@ -23,7 +24,7 @@ from tfbridge.runtime.host.cells import dereferenced
 from tfbridge.runtime.host.context import HostContext
 from tfbridge.runtime.host.dataflow import Dataflow
 from tfbridge.runtime.host.shortcuts import shortcut_for
-from tfbridge.runtime.host.single_ops import NUMPY_FAULTS, as_tensors, runner_for
+from tfbridge.runtime.host.single_ops import as_tensors, runner_for
 
 Registers = list[Any]
 Step = Callable[[Registers], None]
@@ -71,6 +72,7 @@ class _Planner:
     def routine(self, function: Operation) -> Routine:
         if len(function.regions[0].blocks) != 1:
             raise function.error("must be one block to run on the host")
+        refuse_huge_tensors(function)
         body, initial = self.body(function.body, ()), self._initial
         return lambda arguments: body(initial.copy(), arguments)
 

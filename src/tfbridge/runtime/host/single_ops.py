@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.evaluation import find_evaluator
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.ir import Array, DenseElements, Operation
@@ -18,9 +18,6 @@ from tfbridge.runtime.host.registry import host_kernels
 
 Runner = Callable[..., Any]
 """Takes an array for each operand, and returns what a kernel does."""
-
-NUMPY_FAULTS = (ValueError, IndexError, OverflowError, TypeError)
-"""NumPy's words for operands that do not fit."""
 
 _PROGRAMS_KEPT = 32
 

@@ -86,7 +86,7 @@ def per_element(function: Callable[..., Any], *operands: Array) -> Array:
             return np.asarray(function(*operands))
         shape = np.broadcast_shapes(*[each.shape for each in operands])
         return np.broadcast_to(function(*map(_without_repeats, operands)), shape)
-    except TypeError:
+    except (TypeError, AttributeError):  # NumPy asks objects for a method of the function's name.
         raise Invalid("does not take operands of these types") from None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 from collections.abc import Hashable, Sequence
 from itertools import repeat
@@ -308,7 +309,9 @@ def load_text_file(
     expect(len(separator) == 1, f"needs a delimiter of one byte, not {delimiter!r}")
     if isinstance(table, StaticTable) and table.is_initialized:
         return
-    lines = context.read_file(path).replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
+    # TensorFlow would make a byte-order mark part of the first word, which then is never found.
+    text = context.read_file(path).removeprefix(codecs.BOM_UTF8)
+    lines = text.replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
     if vocab_size >= 0:
         expect(len(lines) >= vocab_size, f"needs {vocab_size} lines, but found {len(lines)}")
         lines = lines[:vocab_size]

@@ -21,6 +21,7 @@ from tfbridge.dialects.tf.evaluation import constant_array, constant_ints, evalu
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.array.identity import like_first_operand
 from tfbridge.dialects.tf.ops.array.slices import shaped_by_first_operand
+from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.ir import (
     Array,
@@ -48,7 +49,8 @@ def _check_fill(op: Operation) -> None:
 
 @evaluator("tf.Fill")
 def _fill(dims: Array, value: Array) -> Array:
-    return np.broadcast_to(value.reshape(()), vector_of(dims, "dims"))
+    check_size(shape := vector_of(dims, "dims"), value.itemsize)
+    return np.broadcast_to(value.reshape(()), shape)
 
 
 @folder("tf.Fill")

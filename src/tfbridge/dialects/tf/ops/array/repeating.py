@@ -24,6 +24,7 @@ from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES
 from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import (
     Array,
     DenseElements,
@@ -123,7 +124,8 @@ def _broadcast_to_rule(op: Operation, known: Known) -> Inferred:
 
 @evaluator("tf.BroadcastTo")
 def _broadcast_to(x: Array, shape: Array) -> Array:
-    return np.broadcast_to(x, vector_of(shape, "a shape operand"))
+    check_size(sizes := vector_of(shape, "a shape operand"), x.itemsize)
+    return np.broadcast_to(x, sizes)
 
 
 @folder("tf.BroadcastTo")
