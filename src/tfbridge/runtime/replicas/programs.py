@@ -89,10 +89,20 @@ class _SpreadProgram(Program):
         self._is_local = is_local
 
     def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
-        if not self._is_local:
-            arrays = list(arrays)
-            for number, place in zip(self._inputs, self._places, strict=False):
-                arrays[number] = xla.to_device(arrays[number], place)
+        if self._is_local:
+            return self._finish(arrays)
+        placed: list[Any] = list(arrays)
+        for number, place in zip(self._inputs, self._places, strict=False):
+            placed[number] = xla.to_device(arrays[number], place)
+        try:
+            return self._finish(placed)
+        except (RuntimeError, ValueError) as fault:
+            raise Error(
+                f"the step failed between processes, so a peer may be lost: {str(fault)[:500]}; "
+                "start them all again, from saved variables"
+            ) from fault
+
+    def _finish(self, arrays: Sequence[Array]) -> list[Any]:
         # Two programs that met in a different order on different devices would wait for ever.
         results: list[Any] = jax.block_until_ready(super().dispatch(arrays))
         return results

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+import tfbridge
+from support.replicated import Replicated, compiled, loop
+from tfbridge.dialects import tf
+
+HOST = {"_xla_outside_compilation": "0"}
+
+
+def with_digit(nodes, x, digit="1"):
+    """Appends a digit to a number, by way of its text."""
+    parts = [nodes.op("AsString", x, **HOST), nodes.constant(digit)]
+    return nodes.op("StringToNumber", nodes.op("StringJoin", parts, **HOST), out_type=np.int32)
+
+
+def load(folder, compute, replicas=1, cores=1, dtype=np.int32, **options):
+    g = Replicated()
+    x = g.placeholder("x", dtype, (None,))
+    with g.computation(replicas, cores):
+        y = compute(g, g.sharded(g.share(x), "{devices=[2]0,1}") if cores > 1 else g.share(x))
+    return g.load(folder, {"x": x}, {"y": g.each(y)}, **options)
+
+
+@pytest.mark.parametrize(("replicas", "cores"), [(1, 1), (2, 1), (1, 2), (2, 2)])
+def test_the_host_runs_once_in_each_turn_of_each_replicas_loop(tmp_path, capfd, replicas, cores):
+    def step(body, value):
+        said = body.op("PrintV2", body.constant("turn"), **HOST)
+        return with_digit(body, body.op("Neg", value, after=[said]))
+
+    _, signature = load(tmp_path, lambda g, x: loop(g, g, 2, x, step, np.int32), replicas, cores)
+    assert signature([1, 2, 3, 4])["y"].ravel().tolist() == [111, 211, 311, 411]
+    assert capfd.readouterr().err.count("turn") == 2 * replicas
+    text, devices = compiled(signature)
+    assert "callback" in text
+    assert devices == replicas * cores
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.complex128, np.bool_, np.int8])
+def test_every_dtype_comes_back_whole(tmp_path, dtype):
+    def reverse(g, x):
+        return g.op("ReverseV2", x, g.constant([0]), **HOST)
+
+    x = np.array([0, 1 / 3, 2**40 + 1]).astype(np.int64 if dtype == np.int8 else dtype).astype(dtype)
+    np.testing.assert_array_equal(load(tmp_path, reverse, dtype=dtype)[1](x)["y"], [x[::-1]])
+
+
+def test_the_host_may_compile_an_op_of_its_own(tmp_path):
+    _, signature = load(tmp_path, lambda g, x: g.op("Lgamma", x, **HOST), 2, dtype=np.float32)
+    np.testing.assert_allclose(signature([3, 4])["y"], np.log([[2], [6]]), 1e-5)
+
+
+@pytest.mark.parametrize("checks", [True, False])
+def test_a_fault_on_one_replicas_host_ends_the_call_and_writes_nothing(tmp_path, checks):
+    g = Replicated()
+    x, count = g.placeholder("x", np.int32, (2,)), g.variable("count", np.float32(0))
+
+    def step(body, value):
+        return body.op("CrossReplicaSum", with_digit(body, value), body.constant([[0, 1]]))
+
+    with g.computation(2):
+        counted = g.op("AssignAddVariableOp", count, g.constant(1.0))
+        y = g.op("Identity", loop(g, g, 2, g.share(x), step, np.int32), after=[counted])
+    model, signature = g.load(tmp_path, {"x": x}, {"y": g.each(y)}, checks=checks)
+    with pytest.raises(tfbridge.Error, match="StringToNumber"):
+        signature([1, 2_000_000_000])
+    assert model.variables["count"] == 0
+    assert signature([1, 2])["y"].tolist() == [[642], [642]]
+
+
+def test_the_host_uses_a_table_that_an_initializer_fills(tmp_path):
+    g = Replicated()
+    table = g.op("HashTableV2", shared_name="t", key_dtype=tf.string, value_dtype=np.int64)
+    pairs = g.constant(["1", "2"]), g.constant([10, 20], np.int64)
+    g.initializer(g.op("LookupTableImportV2", table, *pairs))
+    x = g.placeholder("x", np.int32, (2,))
+    with g.computation(2):
+        keys = g.op("AsString", g.share(x), **HOST)
+        y = g.op("LookupTableFindV2", table, keys, g.constant(-1, np.int64), **HOST)
+    assert g.load(tmp_path, {"x": x}, {"y": g.each(y)})[1]([2, 3])["y"].tolist() == [[20], [-1]]
+
+
+def test_a_string_lasts_from_one_host_call_to_the_next(tmp_path):
+    def compute(g, x):
+        text = g.op("AsString", x, **HOST)
+        twice = g.op("Mul", g.op("StringLength", text, **HOST), g.constant(2))
+        joined = g.op("StringJoin", [text, g.op("AsString", twice, **HOST)], **HOST)
+        return g.op("StringToNumber", joined, out_type=np.int32, **HOST)
+
+    assert load(tmp_path, compute, 2)[1]([7, 123])["y"].tolist() == [[72], [1236]]
+
+
+def test_strings_may_enter_and_leave_only_a_computation_of_one_replica(tmp_path):
+    def compute(g, x):
+        return g.op("AsString", g.op("Neg", g.op("StringLength", x, **HOST)), **HOST)
+
+    _, alone = load(tmp_path / "one", compute, dtype=tf.string)
+    assert alone([b"ab", b"c"])["y"].tolist() == [[b"-2", b"-1"]]
+    with pytest.raises(tfbridge.Error, match="enter or leave a replicated computation"):
+        load(tmp_path / "two", compute, 2, dtype=tf.string)[1]([b"ab", b"c"])
+
+
+def test_it_needs_host_fallback(tmp_path):
+    with pytest.raises(tfbridge.Error, match="host fallback"):
+        load(tmp_path, with_digit, host_fallback=False)[1]([1])
