@@ -20,6 +20,7 @@ from tfbridge.legalize.host_ops import (
     is_string,
 )
 from tfbridge.legalize.variation import Variation, is_static
+from tfbridge.passes.replicas.marks import REPLICAS
 
 DATA_SHAPE = "gives a shape that depends on data"
 _UNSTEADY = "is cheap, and its shapes vary"
@@ -73,6 +74,8 @@ class Placement:
             return "could not be compiled with fixed shapes"
         if any(map(host_reason, op.walk())) or any(map(is_string, self._inputs[op])):
             return "holds ops that run on the host"
+        if op.attributes.get(REPLICAS) == 1 and any(map(self._variation.needs_data, op.walk())):
+            return DATA_SHAPE
         return DATA_SHAPE if self._variation.needs_data(op) else None
 
     def _is_heavy(self, op: Operation) -> bool:

@@ -25,7 +25,13 @@ def split_for_host(
     `keep-dataflow` and `keep-references` are for the graphs of TensorFlow 1 whose Switch and Merge
     have no structured form, or whose reference variables cannot be traced.
     """
+    compiled_calls = [
+        "tf-canonicalize-compile-and-replicate-attributes",
+        "tf-xla-cluster-formation",
+        "tfbridge-keep-compiled-calls",
+    ]
     return [
+        *([] if keep_dataflow or open_control_flow else compiled_calls),
         f"tfbridge-inline-graph{{keep-dataflow={keep_dataflow}}}",
         *([] if keep_references else ["tfbridge-references-to-resources"]),
         "tfbridge-forward-identities",

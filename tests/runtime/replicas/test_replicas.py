@@ -4,6 +4,7 @@ import pytest
 import tfbridge
 from support.replicated import Replicated, compiled, loop, training_step
 from tfbridge.dialects import tf
+from tfbridge.runtime.host.splitting import split
 
 BATCH = np.arange(24, dtype=np.float32).reshape(8, 3) / 24
 ROWS = np.arange(16, dtype=np.float32).reshape(4, 4)
@@ -239,3 +240,25 @@ def test_an_ordinary_step_spread_by_batch_gives_the_same(tmp_path, rows):
     text, devices = compiled(step)
     assert devices == 8
     assert ("all-reduce" in text) == (rows > 1)
+
+
+@pytest.mark.parametrize(("must_compile", "clusters"), [(True, 1), (False, 0)])
+def test_a_cheap_call_among_host_ops_is_compiled_if_it_must_be(tmp_path, must_compile, clusters):
+    g = Replicated()
+    body = g.function("negate", x=np.int32)
+    body.returns(body.op("Neg", "x"))
+    x = g.placeholder("x", np.int32, (None,))
+    y = g.op("PartitionedCall", [x], f=body, Tout=[np.int32], _XlaMustCompile=must_compile)
+    _, signature = g.load(tmp_path, {"x": x}, {"y": g.op("AsString", y)})
+    assert signature([1, 2])["y"].tolist() == [b"-1", b"-2"]
+    module = split(signature._function.import_module, open_control_flow=False)
+    assert len(list(module.walk("tf_device.cluster_func"))) == clusters
+
+
+def test_a_call_that_must_be_compiled_still_runs_where_its_shapes_follow_data(tmp_path):
+    g = Replicated()
+    body = g.function("search", x=np.int32)
+    body.returns(body.op("Where", body.op("Neg", "x")))
+    x = g.placeholder("x", np.int32, (None,))
+    y = g.op("PartitionedCall", [x], f=body, Tout=[np.int64], _XlaMustCompile=True)
+    assert g.load(tmp_path, {"x": x}, {"y": y})[1]([1, 0, 2])["y"].tolist() == [[0], [2]]

@@ -1,6 +1,6 @@
 """Working out the contents of a value, when a shape rule asks for them."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -88,6 +88,8 @@ class Values(Known):
                 sizes = [_HOLE if size is None else size for size in shape]
                 if max(sizes, default=0) <= np.iinfo(value.type.dtype).max:
                     self._store(value, np.array(sizes, value.type.dtype), may_have_holes=True)
+        elif op.name == "tf.TPUReplicatedInput":
+            yield from self._common(value, op.operands)
         elif (known := self._computed(op)) is not None:
             self._store(value, known)
         elif _is_computable(op):
@@ -99,6 +101,12 @@ class Values(Known):
         yield source
         if (array := self._memo[source]) is not None:
             self._store(value, array.astype(value.type.dtype, copy=False), source in self._partial)
+
+    def _common(self, value: Value, choices: Sequence[Value]) -> _Steps:
+        yield from choices
+        arrays = [self._whole(each) for each in choices]
+        if arrays and all(a is not None and np.array_equal(a, arrays[0]) for a in arrays):
+            self._store(value, arrays[0])
 
     def _evaluate(self, op: Operation) -> _Steps:
         moves_sizes = op.name in _MOVED_OPERANDS and _holds_sizes(op.results[0].type)

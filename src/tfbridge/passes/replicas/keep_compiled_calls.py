@@ -1,0 +1,12 @@
+from tfbridge.dialects import tf_device
+from tfbridge.ir import Builder, Operation, function_pass
+from tfbridge.passes.replicas.marks import REPLICAS
+
+
+@function_pass("tfbridge-keep-compiled-calls")
+def keep_compiled_calls(function: Operation) -> None:
+    """Makes the cluster of a call that must be compiled a launch, which partitioning keeps whole."""
+    for cluster in function.walk(tf_device.CLUSTER):
+        attributes, regions = {"device": "", REPLICAS: 1}, [cluster.regions[0].take()]
+        b = Builder.before(cluster)
+        cluster.replace(b.create(tf_device.LAUNCH, (), cluster.result_types, attributes, regions).results)
