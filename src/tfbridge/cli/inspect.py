@@ -60,7 +60,7 @@ def _signature(signature: Mapping[str, Any]) -> Iterator[str]:
         yield _counted("ops", signature["ops"])
     if signature["error"]:
         yield "  cannot be compiled:\n" + textwrap.indent(signature["error"], "    ")
-    elif list(signature["clusters"]) == ["main"]:
+    elif list(signature["clusters"]) == ["main"] and not signature["host"]:
         yield "  every op compiles to XLA"
     else:
         for name, counts in signature["clusters"].items():

@@ -68,6 +68,8 @@ class Placement:
         return [each.op for each in values if each.op is not None and each.op in self._inputs]
 
     def _obstacle(self, op: Operation, open_control_flow: bool) -> str | None:
+        if op.attributes.get(REPLICAS, 1) > 1:
+            return None  # Its ops mean nothing apart.
         if reason := host_reason(op):
             return reason
         if open_control_flow and (op.name in CONTROL_FLOW or is_container_op(op)):

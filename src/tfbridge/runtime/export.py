@@ -21,11 +21,12 @@ from tfbridge import files
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
-from tfbridge.ir import Array, IntAttr, Operation, i32
+from tfbridge.ir import Array, IntAttr, Operation, error_at, i32
 from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.real_mlir import RealModule, real_context, run_real_passes, to_real
 from tfbridge.legalize.staging import Stager
 from tfbridge.legalize.tracing import kernel_settings
+from tfbridge.passes.replicas.marks import HOST_CALL
 from tfbridge.runtime.compiler import main_of, specialize
 from tfbridge.runtime.function import Function
 from tfbridge.runtime.jax_function import UPDATES
@@ -91,6 +92,8 @@ class Exporter:
                 if isinstance(inputs[name], Sized):
                     advice = f"fix it with --input {name}=FILE"
                     raise Error(f"the input '{name}' decides a shape; {advice}")
+        for call in self.function.flattened.module.walk(HOST_CALL):
+            raise error_at(call.location, "outside compilation cannot be exported as StableHLO")
         # Trials need only find faults, so the weights and the writing wait for the winner.
         named, module, plan = with_named_sizes(inputs, self._specialized)
         announce("preparing weights")

@@ -10,10 +10,12 @@ from typing import Any
 from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.dialects import tf_device, tf_executor
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.ops.xla.host_compute import host_function
 from tfbridge.errors import Error
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import CompileError, Operation, Type, Value, symbol_name
 from tfbridge.legalize.host_ops import HOST_REASON
+from tfbridge.passes.replicas.marks import HOST_CALL
 from tfbridge.runtime.compiler import flatten, main_of
 from tfbridge.runtime.host.refusals import unsupported_ops
 from tfbridge.runtime.host.splitting import needs_host, split
@@ -21,6 +23,7 @@ from tfbridge.runtime.inputs import spell_dtype
 from tfbridge.runtime.sources import Source, import_signature
 
 _TYPES_DRAWN = 6
+_OUTSIDE = "is outside compilation, which the devices call in mid-run"
 
 
 def survey(source: Source) -> dict[str, Any]:
@@ -71,6 +74,7 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
         else:
             module = split(partial(import_signature, source, signature), open_control_flow=False)
             facts |= _placement(module) | {"steps": _steps(main_of(module), signature)}
+        facts["host"] += _grouped((op, _OUTSIDE) for op in _outside_compiled(module))
     except Error as error:
         facts["error"] = str(error)
     return facts
@@ -89,6 +93,12 @@ def _compiles_whole(module: Operation, signature: StoredSignature) -> bool:
         and not needs_host(main_of(module))
         and not unsupported_ops(module)
     )
+
+
+def _outside_compiled(module: Operation) -> list[Operation]:
+    functions = filter(None, map(host_function, module.walk(HOST_CALL)))
+    ops = (op for function in functions for op in function.walk())
+    return [op for op in ops if not (op.spec.constant or op.spec.terminator)]
 
 
 def _placement(module: Operation) -> dict[str, Any]:

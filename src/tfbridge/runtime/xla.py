@@ -82,8 +82,8 @@ def compile_call(
     staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=outputs)
     with jax.enable_x64(True), xla_faults("compiling"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")
-        platform = next(iter(outputs.device_set)).platform
-        return staged.lower(*specs).compile(compiler_options(module, platform))
+        device: Device = next(iter(outputs.device_set))
+        return staged.lower(*specs).compile({**compiler_options(module, device.platform)})
 
 
 def _load_lapack() -> None:
@@ -115,7 +115,7 @@ def deserialize(data: bytes, devices: Sequence[Device]) -> Executable | None:
 def lies_on(array: jax.Array, place: Device | Sharding) -> bool:
     if isinstance(place, Sharding):
         return array.sharding.is_equivalent_to(place, array.ndim)
-    return isinstance(array.sharding, jax.sharding.SingleDeviceSharding)
+    return len(array.sharding.device_set) == 1
 
 
 def to_device(array: Array, device: Device | Sharding) -> jax.Array:

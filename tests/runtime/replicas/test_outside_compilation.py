@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from support.replicated import Replicated, compiled, loop
 
 import tfbridge
-from support.replicated import Replicated, compiled, loop
+from tfbridge.cli import main
 from tfbridge.dialects import tf
 
 HOST = {"_xla_outside_compilation": "0"}
@@ -41,7 +42,11 @@ def test_every_dtype_comes_back_whole(tmp_path, dtype):
     def reverse(g, x):
         return g.op("ReverseV2", x, g.constant([0]), **HOST)
 
-    x = np.array([0, 1 / 3, 2**40 + 1]).astype(np.int64 if dtype == np.int8 else dtype).astype(dtype)
+    x = (
+        np.array([0, 1 / 3, 2**40 + 1])
+        .astype(np.int64 if dtype == np.int8 else dtype)
+        .astype(dtype)
+    )
     np.testing.assert_array_equal(load(tmp_path, reverse, dtype=dtype)[1](x)["y"], [x[::-1]])
 
 
@@ -103,3 +108,11 @@ def test_strings_may_enter_and_leave_only_a_computation_of_one_replica(tmp_path)
 def test_it_needs_host_fallback(tmp_path):
     with pytest.raises(tfbridge.Error, match="host fallback"):
         load(tmp_path, with_digit, host_fallback=False)[1]([1])
+
+
+def test_inspect_lists_it_and_compile_refuses_it(tmp_path, capsys):
+    load(tmp_path, with_digit)
+    assert main(["inspect", str(tmp_path)]) == 0
+    assert "is outside compilation" in capsys.readouterr().out
+    assert main(["compile", str(tmp_path), "--shape", "x=2", "-o", str(tmp_path / "a.mlir")]) == 1
+    assert "cannot be exported" in capsys.readouterr().err

@@ -8,9 +8,9 @@ import sys
 
 import numpy as np
 import pytest
+from support.replicated import training_step
 
 import tfbridge
-from support.replicated import training_step
 from tfbridge.cli import main
 
 BATCH = np.arange(24, dtype=np.float32).reshape(8, 3) / 24

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from support.graph_defs import Graph
+from support.replicated import Replicated, compiled, loop, training_step
 
 import tfbridge
-from support.replicated import Replicated, compiled, loop, training_step
 from tfbridge.dialects import tf
 from tfbridge.runtime.host.splitting import split
 
@@ -160,10 +161,22 @@ def test_strings_on_the_host_before_and_after_replicas(tmp_path):
     g = Replicated()
     text = g.placeholder("text", tf.string, (2,))
     numbers = g.op("StringToNumber", text, out_type=np.int32)
+    seen = g.variable("seen", np.int32([100]))
     with g.computation(2):
-        y = g.op("AddV2", g.total(g.share(numbers)), g.op("XlaReplicaId"))
-    _, signature = g.load(tmp_path, {"text": text}, {"y": g.op("AsString", g.each(y))})
+        total = g.total(g.share(numbers))
+        counted = g.op("AssignAddVariableOp", seen, total)
+        y = g.op("AddV2", total, g.op("XlaReplicaId"), after=[counted])
+    model, signature = g.load(tmp_path, {"text": text}, {"y": g.op("AsString", g.each(y))})
     assert signature([b"3", b"40"])["y"].tolist() == [[b"43"], [b"44"]]
+    assert model.variables["seen"] == 143
+
+
+def test_a_size_that_all_replicas_share_is_known_at_compile_time(tmp_path):
+    def compute(g, x):
+        shapes = [Graph.op(g, "Shape", "x:0") for _ in range(2)]
+        return g.op("Fill", g.own(shapes), g.op("XlaReplicaId"))
+
+    assert run_each(tmp_path, compute, replicas=2)[0].sum((1, 2)).tolist() == [0, 16]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +207,9 @@ def test_a_partitioned_variable_is_read_and_written_by_parts(tmp_path):
     g = Replicated()
     parts = [g.variable(name, np.float32([value])) for value, name in enumerate("ab", 1)]
     x = g.placeholder("x", np.float32, (2,))
-    whole = g.op("TPUPartitionedInputV2", parts, partition_dims=[2], _XlaSharding="{devices=[2]0,1}")
+    whole = g.op(
+        "TPUPartitionedInputV2", parts, partition_dims=[2], _XlaSharding="{devices=[2]0,1}"
+    )
     with g.computation(1, 2):
         y = g.read(whole, after=[g.op("AssignAddVariableOp", whole, x)])
     model, signature = g.load(tmp_path, {"x": x}, {"y": g.each(y)})
@@ -235,7 +250,9 @@ def test_an_ordinary_step_spread_by_batch_gives_the_same(tmp_path, rows):
     plain, plain_step = training_step(tmp_path, 0)
     model, step = training_step(tmp_path, 0, spread_batch=True)
     for _ in range(2):
-        np.testing.assert_allclose(step(BATCH[:rows])["loss"], plain_step(BATCH[:rows])["loss"], 1e-5)
+        np.testing.assert_allclose(
+            step(BATCH[:rows])["loss"], plain_step(BATCH[:rows])["loss"], 1e-5
+        )
     np.testing.assert_allclose(model.variables["w"], plain.variables["w"], 1e-5)
     text, devices = compiled(step)
     assert devices == 8

@@ -101,8 +101,8 @@ class _Threader:
         op.append_operand(status)
         so_far = condition.add_argument(STATUS_TYPE)
         b, end = HloBuilder.before(condition.terminator), condition.terminator
-        so_far = _agreed(b, op, self.thread(condition, so_far) or so_far)
-        passed = b.compare("GE", so_far, _FAILED_BELOW)
+        agreed = _agreed(b, op, self.thread(condition, so_far) or so_far)
+        passed = b.compare("GE", agreed, _FAILED_BELOW)
         end.set_operand(0, b.binary("and", end.operands[0], passed))
         so_far = body.add_argument(STATUS_TYPE)
         body.terminator.append_operand(self.thread(body, so_far) or so_far)

@@ -67,7 +67,7 @@ class _Extraction:
         b = Builder.at_start(self._cluster.body, self._cluster.location)
         token = local_variable(b, _TOKEN)
         assign(b, token, tf.constant(b, 0))
-        pending, outlined = [self._cluster.body], []
+        pending, outlined = [self._cluster.body], list[Operation]()
         while pending:
             run: dict[Operation, None] = {}
             for op in pending.pop().ops:

@@ -5,8 +5,10 @@ from tfbridge.passes.replicas.marks import REPLICAS
 
 @function_pass("tfbridge-keep-compiled-calls")
 def keep_compiled_calls(function: Operation) -> None:
-    """Makes the cluster of a call that must be compiled a launch, which partitioning keeps whole."""
+    """Turns the cluster of a call that must be compiled into a launch, which is kept whole."""
     for cluster in function.walk(tf_device.CLUSTER):
         attributes, regions = {"device": "", REPLICAS: 1}, [cluster.regions[0].take()]
         b = Builder.before(cluster)
-        cluster.replace(b.create(tf_device.LAUNCH, (), cluster.result_types, attributes, regions).results)
+        cluster.replace(
+            b.create(tf_device.LAUNCH, (), cluster.result_types, attributes, regions).results
+        )

@@ -104,8 +104,8 @@ class Values(Known):
 
     def _common(self, value: Value, choices: Sequence[Value]) -> _Steps:
         yield from choices
-        arrays = [self._whole(each) for each in choices]
-        if arrays and all(a is not None and np.array_equal(a, arrays[0]) for a in arrays):
+        arrays = [array for each in choices if (array := self._whole(each)) is not None]
+        if len(arrays) == len(choices) > 0 and all(np.array_equal(a, arrays[0]) for a in arrays):
             self._store(value, arrays[0])
 
     def _evaluate(self, op: Operation) -> _Steps:

@@ -3,13 +3,20 @@
 from collections.abc import Callable
 
 from tfbridge.analysis.constant_arguments import constant_arguments
-from tfbridge.dialects import func
+from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import plural
 from tfbridge.ir import Block, CompileError, Operation, Region, erase_dead_ops, error_at
 from tfbridge.ir.pass_manager import paused_collection
-from tfbridge.legalize.host_ops import NO_LOWERING, RUNS_IN_NUMPY, describe_ops, host_ops
+from tfbridge.legalize.host_ops import (
+    HOST_REASON,
+    NO_LOWERING,
+    RUNS_IN_NUMPY,
+    describe_ops,
+    host_ops,
+)
 from tfbridge.legalize.services import constant_operands
+from tfbridge.passes.replicas.marks import REPLICAS
 from tfbridge.passes.state.variables.accesses import (
     ASSIGN,
     IS_INITIALIZED,
@@ -34,6 +41,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
     announce("partitioning")
     for kept in _ATTEMPTS:
         module, options = bridged(import_module()), f"{kept} open-control-flow={open_control_flow}"
+        main_of(module).attributes.setdefault("tf.entry_function", {})
         try:
             with paused_collection(), RUNS_IN_NUMPY.provided(runs_in_numpy):
                 run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")
@@ -43,6 +51,9 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
         else:
             break
     erase_dead_ops(main_of(module))
+    for op in module.walk(tf_device.LAUNCH):
+        if HOST_REASON in op.attributes and op.attributes.get(REPLICAS, 1) > 1:
+            raise op.error(f"runs replicas, but {op.attributes[HOST_REASON]}")
     return module
 
 

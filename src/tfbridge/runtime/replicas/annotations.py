@@ -10,15 +10,12 @@ from tfbridge.passes.replicas.marks import (
     REPLICAS,
     SHARDING,
 )
-from tfbridge.passes.tpu.dataflow import REPLICATED_INPUT, REPLICATED_OUTPUT
-
-_DISSOLVED = {REPLICATED_INPUT, REPLICATED_OUTPUT}
 
 
 def bridged(module: Operation) -> Operation:
     """Changes it in place. A cluster of a module that has been through is left as it is."""
     names = {op.name for op in module.walk()}
-    if not any("TPU" in name or name in COLLECTIVES for name in names - _DISSOLVED):
+    if not any("TPU" in name or name in COLLECTIVES for name in names):
         return module
     if not any(REPLICAS in op.attributes for op in module.walk()):
         from tfbridge.runtime.compiler import run_passes

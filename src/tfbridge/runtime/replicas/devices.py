@@ -39,7 +39,7 @@ def choose_devices(kind: str, count: int) -> list[Device]:
         if len(chosen := [device for share in shares for device in share]) == count:
             return chosen
     if len(local) >= count:
-        return local[:count]
+        return list(local[:count])
     each = count if count % processes else count // processes
     advice = (
         f"pass --cpu-devices {each}, or set JAX_NUM_CPU_DEVICES={each} {_TOO_LATE}"

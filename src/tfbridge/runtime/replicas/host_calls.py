@@ -15,7 +15,7 @@ from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation, error_at, parse_module
 from tfbridge.legalize.devices.host_calls import FAULT, HOST_MODULE, KEY
-from tfbridge.runtime.host.executor import Executor
+from tfbridge.runtime.host.executor import Executor, Routine
 from tfbridge.runtime.host.refusals import refuse_unsupported
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class _HostCall:
         self._executor = Executor(context.host, self._routine)
         self._process = jax.process_index(), jax.process_count()
 
-    def _routine(self, function: Operation) -> Callable[[Sequence[Array]], list[Array]]:
+    def _routine(self, function: Operation) -> Routine:
         return lambda arguments: self._executor.call(function, arguments)
 
     def __call__(self, is_caller: Array, token: Array, *operands: Array) -> list[Array]:
@@ -79,7 +79,7 @@ class _HostCall:
 
     def _record(self, error: Exception) -> int:
         process, processes = self._process
-        number = next(_fault_numbers) * processes + process
+        number: int = next(_fault_numbers) * processes + process
         _faults[number] = error
         if len(_faults) > _FAULTS_KEPT:
             del _faults[next(iter(_faults))]
