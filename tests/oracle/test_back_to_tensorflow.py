@@ -93,3 +93,17 @@ def test_verify_names_the_node_inside_a_function(tmp_path, capsys):
     assert main(["verify", str(source)]) == 1
     assert "'tf.RandomUniform' at" in capsys.readouterr().out
     assert main(["verify", str(saved(tmp_path, tf.tanh, tf.TensorSpec([4])))]) == 0
+
+
+def test_writes_that_no_output_needs_still_happen(tmp_path):
+    total = tf.Variable(0.0)
+
+    @tf.function
+    def accumulate(x):
+        total.assign_add(x)
+        return x * 2
+
+    source = saved(tmp_path, accumulate, tf.TensorSpec([]), total=total)
+    model = reloaded(source, tmp_path, "--passes", "tf-standard-pipeline")
+    model.signatures["serving_default"](x=tf.constant(3.0))
+    assert model.variables[0].numpy() == 3

@@ -35,9 +35,10 @@ from tfbridge.runtime.compiler import main_of, run_passes
 from tfbridge.runtime.progress import announce
 from tfbridge.runtime.sources import Source
 
-INLINING = """tf-executor-graph-pruning, tf-functionalize-control-flow,
+_FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
+INLINING = f"""{_FUNCTIONALIZING},
     tf-executor-to-functional-conversion, tf-functional-control-flow-to-regions,
-    inline{force default-pipeline=}, tfbridge-references-to-resources, symbol-dce"""
+    inline{{force default-pipeline=}}, tfbridge-references-to-resources, symbol-dce"""
 """Leaves one function, whose ops keep the names of their nodes."""
 
 
@@ -98,7 +99,8 @@ def imported(source: Source, signature: StoredSignature, passes: str = "") -> Op
     with paused_collection(), kernel_services():
         if any(map(is_hlo, module.walk())):
             run_passes(module, "symbol-dce, tf-legalize-hlo{strict}, inline{default-pipeline=}")
-        run_passes(module, passes)
+        if passes:  # Folding would take the constants of a TF1 loop out of their frame.
+            run_passes(module, f"{_FUNCTIONALIZING}, {passes}")
     return module
 
 
@@ -172,7 +174,22 @@ def _graph_def(
         has_graphs = any(map(tf_executor.graph_of, func.functions(module)))
         run_passes(module, f"tf-dialect-to-executor-v{1 if has_graphs else 2}")
         _rename_functions(module, [f for f in func.functions(module) if f is not main], taken)
-        return export_graph_def(module, main_as="placeholders"), fed, fetched
+        graph = export_graph_def(module, main_as="placeholders")
+    for function in graph.library.function:
+        _finish_effects_first(function)
+    return graph, fed, fetched
+
+
+def _finish_effects_first(function: Message) -> None:
+    """Makes results wait for writes, which TensorFlow may else drop when it inlines the call."""
+    effects = [f"^{node}" for node in sorted(function.control_ret.values())]
+    names = UniqueNames(each.name for each in (*function.node_def, *function.signature.input_arg))
+    for output in function.signature.output_arg if effects else ():
+        if ":" in (edge := function.ret[output.name]):  # An argument is handed on as it is.
+            node = function.node_def.add(name=names.take("result", "_"), op="Identity")
+            node.input.extend([edge, *effects])
+            node.attr["T"].type = output.type
+            function.ret[output.name] = f"{node.name}:output:0"
 
 
 def _node_name(key: str) -> str:
