@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-import tfbridge.pipelines  # noqa: F401
+# By name, since a search for their flags would load every pass there is.
+import tfbridge.pipelines.execution
+import tfbridge.pipelines.hosting  # noqa: F401
 from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.dialects import func, tf
