@@ -1,4 +1,4 @@
-"""Fuzzes MLIR text, or graphs of one op, for any failure that is not a `tfbridge.Error`.
+"""Fuzzes MLIR text, or small graphs, for any failure that is not a `tfbridge.Error`.
 
     pip install atheris
     python scripts/fuzz.py mlir -max_total_time=120 [CORPUS_FOLDER]
@@ -65,7 +65,9 @@ def fuzz_graphs(flags):
 
     def target(data):
         name, seed = data.decode().split()
-        fuzzing.runs_graph(name, random.Random(int(seed)), Path(folder))
+        rng = random.Random(int(seed))
+        fuzzing.runs_graph(name, rng, Path(folder))
+        fuzzing.runs_mutated_model(rng, Path(folder))
 
     def draw(data, max_size, seed):
         return f"{random.Random(seed).choice(names)} {seed}".encode()

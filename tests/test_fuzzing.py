@@ -24,6 +24,12 @@ def test_ops_with_any_operands_and_attributes(tmp_path):
     assert {fuzzing.runs_graph(name, rng, tmp_path) for name in names * 5} == {True, False}
 
 
+def test_a_model_with_changed_fields(tmp_path):
+    rng = random.Random(0)
+    assert fuzzing.runs_mutated_model(rng, tmp_path, changes=0)
+    assert not all([fuzzing.runs_mutated_model(rng, tmp_path, changes=2) for _ in range(15)])  # noqa: C419
+
+
 def test_a_global_tensor_whose_type_is_no_type():
     text = """module attributes {tf_saved_model.semantics} {
       func.func @f(%v: tensor<!tf_type.resource<tensor<f32>>> {tf_saved_model.bound_input = @v})

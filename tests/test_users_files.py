@@ -79,3 +79,14 @@ def test_a_read_only_model_with_spaces_and_accents(tmp_path):
     assert state() == before
     for path in before:
         path.chmod(0o755)
+
+
+def test_a_graph_frozen_by_tensorflow_1_0(tmp_path):
+    """An empty shape meant any shape, defaults are left out, and an Assign points at a constant."""
+    g = Graph()
+    g.proto.versions.producer = 21
+    x, w = g.placeholder("x", np.float32, ()), g.constant([[1.0, 2.0], [3.0, 4.0]], name="w")
+    g.op("Assign", w, g.constant([[0.0, 0.0], [0.0, 0.0]]), name="w/Assign")
+    g.op("MatMul", x, g.op("Identity", w, name="w/read"), name="y")
+    (y,) = tfbridge.load(g.write(tmp_path / "frozen.pb")).prune("x:0", "y:0")([[1, 1]])
+    assert y.tolist() == [[4, 6]]

@@ -10,6 +10,8 @@ import safetensors.numpy
 from jax.extend.mlir.dialects import stablehlo
 from support.graph_defs import Graph, linear_model
 
+import tfbridge
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 
 
@@ -155,3 +157,7 @@ def test_bench_reports_start_latency_and_kernels(command):
     status, out, _ = command("bench", EXAMPLE / "model", "--shape", "2,20,20,1", "--seconds", "0")
     assert status == 0 and "input image: [2, 20, 20, 1]" in out
     assert all(word in out for word in ("compiling with XLA", "over 5 calls", "p99", "fusion"))
+
+
+def test_version(command):
+    assert command("--version") == (0, f"tfbridge {tfbridge.__version__}\n", "")

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import tfbridge
-from support.graph_defs import Graph
+from support.damage import mutate
+from support.graph_defs import Graph, linear_model
 from support.mlir import opt, parse
 from tfbridge.dialects import tf
 from tfbridge.legalize.kernel_registry import built_in_kernels
@@ -122,6 +123,34 @@ def runs_graph(op_type, rng, folder):
         fetches = [each for each in made if ":" in each]
         model = tfbridge.load(g.write(folder / "graph.pb"))
         model.prune(list(feeds), fetches, [] if fetches else made)(*feeds.values())
+    except tfbridge.Error:
+        return False
+    return True
+
+
+def layered_model():
+    """Variables, functions, both kinds of conditional, a list and host ops, but no loop to hang."""
+    g = linear_model()
+    f = g.function("f", a=np.float32)
+    f.returns(f.op("ConcatV2", f.op("Split", f.constant(1), "a", num_split=2), f.constant(0)))
+    test = g.op("Less", g.op("Sum", "y:0", g.constant([0, 1])), g.constant(0.0))
+    y = g.op("If", test, ["y:0"], Tout=[np.float32], then_branch=f, else_branch=f)
+    no, yes = g.op("Switch", y, test)
+    y, _ = g.op("Merge", [g.op("Neg", no), g.op("Abs", yes)])
+    items = g.op("TensorListFromTensor", y, g.constant([1]))
+    y = g.op("TensorListGetItem", items, g.constant(0), g.constant([1]), element_dtype=np.float32)
+    y = g.op("Reshape", y, g.constant([1, 1, 1, 1]))
+    y = g.op("Conv2D", y, y, strides=[1, 1, 1, 1], padding="SAME")
+    g.signature({"x": "x:0"}, {"y": g.op("AsString", y)}, "layered")
+    return g
+
+
+def runs_mutated_model(rng, folder, changes=1):
+    g = layered_model()
+    for _ in range(changes):
+        mutate(g.proto, rng)
+    try:
+        tfbridge.load(g.save(folder)).signatures["layered"](np.float32([[1, 2]]))
     except tfbridge.Error:
         return False
     return True

@@ -50,7 +50,7 @@ def source_digest() -> str:
     """Of our own code, so that no entry outlives the compiler that made it."""
     root, state = Path(__file__).parent.parent, hashlib.sha256()
     for path in sorted(root.rglob("*")):
-        if path.suffix in (".py", ".tsv"):
+        if path.suffix in (".py", ".tsv", ".txt"):
             state.update(path.read_bytes())
     return state.hexdigest()
 
