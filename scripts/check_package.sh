@@ -30,6 +30,12 @@ print(f"ok: {sys.argv[2]}, Python {sys.version.split()[0]}, jax {metadata.versio
 PYTHON
 }
 
+# uv sees only those of pyenv's versions that are active.
+find_python() {
+  local prefix
+  if prefix=$(pyenv prefix "$1" 2>/dev/null); then echo "$prefix/bin/python"; else echo "$1"; fi
+}
+
 check() {
   local python=$1 jax=$2 source
   rm -rf venv
@@ -42,5 +48,5 @@ check() {
 }
 
 "$uv" build --quiet --out-dir dist "$root"
-check "${OLDEST_PYTHON:-3.11}" jax==0.10.2
-check "${NEWEST_PYTHON:-3.13}" jax
+check "${OLDEST_PYTHON:-$(find_python 3.11)}" jax==0.10.2
+check "${NEWEST_PYTHON:-$(find_python 3.13)}" jax
