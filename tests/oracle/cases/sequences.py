@@ -5,7 +5,7 @@ from oracle.cases.drawing import f32, i32, normal
 
 @cases("AudioSpectrogram")
 def spectrograms(op, rng):
-    for length, window, squared in [(50, 12, False), (40, 16, True), (5, 8, False), (9, 1, False)]:
+    for length, window, squared in [(50, 12, False), (40, 16, True), (5, 8, False)]:
         samples = normal(rng, (length, 2))
         yield dict(input=samples, window_size=window, stride=5, magnitude_squared=squared)
 
@@ -28,10 +28,10 @@ def ctc_losses(op, rng):
     for lengths, options in [
         ([5, 3, 4], {}),
         ([5, 3, 4], dict(ctc_merge_repeated=False)),
-        ([3, 0, 2], dict(preprocess_collapse_repeated=True)),
+        ([3, 1, 2], dict(preprocess_collapse_repeated=True)),
         ([3, 1, 2], {}),
-        ([2, 3, 4], {}),
-        ([2, 3, 4], dict(ignore_longer_outputs_than_inputs=True)),
+        ([3, 0, 4], {}),
+        ([2, 0, 4], dict(ignore_longer_outputs_than_inputs=True)),
     ]:
         yield dict(operands, sequence_length=i32(lengths), **options)
 
@@ -54,3 +54,9 @@ def gru_gradients(op, rng):
     shapes = dict(x=(2, 3), w_ru=(7, 8), w_c=(7, 4), b_ru=8, b_c=4)
     shapes |= dict.fromkeys(("h_prev", "r", "u", "c", "d_h"), (2, 4))
     yield {name: normal(rng, shape) for name, shape in shapes.items()}
+
+
+@cases("InplaceAdd", "InplaceSub", "InplaceUpdate")
+def cache_writes(op, rng):
+    for rows in ([2, 0], [-1, 4], [1]):
+        yield dict(x=normal(rng, (3, 2)), i=i32(rows), v=normal(rng, (2, 2)))

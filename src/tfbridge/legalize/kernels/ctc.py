@@ -86,9 +86,10 @@ def _register(op_type: str, blank_is_first: bool) -> None:
         if preprocess_collapse_repeated:
             is_label &= ~follows | (jnp.diff(values, prepend=-1) != 0)
         labels, counts = _dense_labels(rows, values, is_label, batch, min(len(values), steps))
-        is_used = (lengths > 0) & (counts <= lengths)
+        given = jnp.zeros(batch, int).at[rows].add(1)
+        is_used = (lengths > 0) & (given <= lengths)
         if not ignore_longer_outputs_than_inputs:
-            check(is_used | (lengths == 0), "has {} labels for fewer steps than that", counts)
+            check(given <= lengths, "has {} labels for fewer steps than that", given)
         losses, pull = jax.vjp(
             lambda x: _losses(x, lengths, labels, counts, blank, ctc_merge_repeated), logits
         )

@@ -13,6 +13,7 @@ from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import (
     expect,
     expect_least_rank,
+    expect_rank,
     expect_rank_in,
     expect_shape,
     expect_shape_in,
@@ -133,3 +134,18 @@ def dynamic_stitch(indices: Sequence[Const], data: Sequence[jax.Array]) -> jax.A
     np.maximum.at(sources, targets, np.arange(targets.size))
     rows = [part.reshape(places.size, *rest) for places, part in zip(indices, data, strict=True)]
     return jnp.concatenate([*rows, jnp.zeros((1, *rest), data[0].dtype)])[sources]
+
+
+def _register_in_place(op_type: str, method: str) -> None:
+    @kernel(op_type)
+    def in_place(x: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
+        """Rows wrap around. The operand stays as it is, where TensorFlow would write to it."""
+        expect_rank(rows, 1, "rows")
+        expect_shape(values, (*rows.shape, *x.shape[1:]), "values")
+        updated: jax.Array = getattr(x.at[rows % max(len(x), 1)], method)(values)
+        return updated
+
+
+_register_in_place("InplaceAdd", "add")
+_register_in_place("InplaceSub", "subtract")
+_register_in_place("InplaceUpdate", "set")
