@@ -30,6 +30,7 @@ def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
         "tf-device-decompose-resource-ops{strict}",
         "tf-promote-resources-to-args{strict}",
         "tfbridge-dynamic-indexing",
+        "tfbridge-mask-reduced-searches",
         "symbol-dce",
     ]
 

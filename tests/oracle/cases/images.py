@@ -124,8 +124,9 @@ def padded_convolutions(op, rng):
     for mode, padding, corners in [("REFLECT", "VALID", False), ("SYMMETRIC", "SAME", True)]:
         resizing = dict(size=i32([7, 6]), resize_align_corners=corners) if "Resize" in op else {}
         yield dict(
-            input=normal(rng, (2, 5, 4, 2)).tolist(),  # TensorFlow must know the rank.
-            paddings=i32([[0, 0], [1, 2], [2, 1], [0, 0]]),
+            # TensorFlow must know the rank, and takes every image for the first.
+            input=normal(rng, (1, 5, 4, 2)).tolist(),
+            paddings=[[0, 0], [1, 2], [2, 1], [0, 0]],
             filter=normal(rng, (3, 2, 2, 3)),
             mode=mode,
             strides=[1, 2, 2, 1],

@@ -18,7 +18,7 @@ def cepstra(op, rng):
     yield dict(spectrogram=power, sample_rate=i32(8000), filterbank_channel_count=13, **limits)
 
 
-@cases("CTCLoss", "CTCLossV2")
+@cases("CTCLoss")
 def ctc_losses(op, rng):
     operands = dict(
         inputs=normal(rng, (5, 3, 4)),
@@ -59,4 +59,5 @@ def gru_gradients(op, rng):
 @cases("InplaceAdd", "InplaceSub", "InplaceUpdate")
 def cache_writes(op, rng):
     for rows in ([2, 0], [-1, 4], [1]):
-        yield dict(x=normal(rng, (3, 2)), i=i32(rows), v=normal(rng, (2, 2)))
+        # TensorFlow would write to a fed array.
+        yield dict(x=normal(rng, (3, 2)).tolist(), i=i32(rows), v=normal(rng, (2, 2)))

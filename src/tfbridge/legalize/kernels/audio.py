@@ -5,8 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import expect_rank
-from tfbridge.legalize.kernels.operands import expect
+from tfbridge.legalize.kernels.expectations import expect, expect_rank
 from tfbridge.legalize.kernels.precision import product
 
 _LEAST_ENERGY = 1e-12

@@ -13,13 +13,17 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import plural
 from tfbridge.ir import (
+    Block,
+    Builder,
     Operation,
+    Region,
     Type,
     Value,
     erase_dead_ops,
     insert_symbol,
     lookup_symbol,
     rename_symbol,
+    symbol_uses,
     to_bytes,
     unique_symbol_name,
 )
@@ -58,6 +62,9 @@ def xla_call_module(
             reason = " ".join(str(error).split())[:400]
             raise Invalid(f"does not accept the shapes of its operands: {reason}") from None
         static = from_real(mlir_ir.Module.parse(refined))
+    for op in static.walk("stablehlo.custom_call"):
+        if op.attributes["call_target_name"] == "ApproxTopK":
+            _sort_exactly(op)
     return call_module(static, operands)
 
 
@@ -106,6 +113,28 @@ def _wrap(module: Operation, types: Sequence[Type], platform_index: int | None) 
     func.refresh_type(main)
     flattened_main(module)
     erase_dead_ops(main)
+    needed = [main]
+    for function in needed:  # Custom calls name their reducers and comparators.
+        callees = {lookup_symbol(module, name) for _, name in symbol_uses(function)}
+        needed += [each for each in callees if each is not None and each not in needed]
     for function in func.functions(module):
-        if function is not main:
+        if function not in needed:
             function.erase()
+
+
+def _sort_exactly(search: Operation) -> None:
+    """An approximate search names a function, which could not follow it into another module."""
+    b, given = HloBuilder.before(search), search.operands[: len(search.results)]
+    comparator = lookup_symbol(search, search.attributes["called_computations"][0])
+    assert comparator is not None
+    order = Block()
+    pairs = [order.add_argument(type) for type in comparator.body.argument_types]
+    inside = Builder.at_end(order)
+    inside.create("stablehlo.return", inside.clone_block(comparator.body, pairs))
+    options = {"dimension": search.attributes["mhlo.backend_config"]["reduction_dim"]}
+    types, regions = [each.type for each in given], [Region(order)]
+    ordered = b.create("stablehlo.sort", given, types, options | {"is_stable": True}, regions)
+    search.replace(
+        b.slice(each, [range(size) for size in type.dims])
+        for each, type in zip(ordered.results, search.result_types, strict=True)
+    )

@@ -5,8 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
-from tfbridge.legalize.kernels.operands import expect
+from tfbridge.legalize.kernels.expectations import expect, expect_rank, expect_shape
 
 _NEVER = -1e30  # The logarithm of 0, but with a gradient.
 

@@ -169,7 +169,8 @@ def _register_block_lstm_grad(op_type: str, gate_order: str) -> None:
         cells, hs = (jnp.concatenate([a[None], b])[:-1] for a, b in ((cell, saved[1]), (h, hs)))
         given = cells, *(jnp.where(is_live, each, 0) for each in (*saved, *arriving))
         zeros: Arrays = jnp.zeros_like(cell), jnp.zeros_like(h)
-        first, (dxs, gates, *at_peepholes) = lax.scan(step, zeros, given, reverse=True)
+        first, stacked = lax.scan(step, zeros, given, reverse=True)
+        dxs, gates, *at_peepholes = stacked
         gates = gates.reshape(-1, w.shape[1])
         dw = product(jnp.concatenate([xs, hs], 2).reshape(-1, w.shape[0]).T, gates)
         return dxs, *first, dw, *(each.sum(0) for each in (*at_peepholes, gates))

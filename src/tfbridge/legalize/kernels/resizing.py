@@ -243,6 +243,10 @@ def scale_and_translate_grad(
     antialias: bool,
 ) -> jax.Array:
     size = np.array(gradient.shape[1:3])
-    options = {"scale": scale, "translation": translation, "size": size}
-    forward = partial(scale_and_translate, kernel_type=kernel_type, antialias=antialias, **options)
+
+    def forward(x: jax.Array) -> jax.Array:
+        return scale_and_translate(
+            x, size, scale, translation, kernel_type=kernel_type, antialias=antialias
+        )
+
     return pull_back(forward, images.shape, gradient)

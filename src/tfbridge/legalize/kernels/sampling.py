@@ -6,8 +6,8 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import common_shape
-from tfbridge.legalize.kernels.operands import DType, expect, shown, sizes
+from tfbridge.legalize.kernels.expectations import common_shape, expect, shown
+from tfbridge.legalize.kernels.operands import DType, sizes
 from tfbridge.legalize.kernels.philox import Philox
 from tfbridge.legalize.kernels.random import from_seed, from_state
 

@@ -83,7 +83,7 @@ def _bounds_unless_only_indices_vary(op: Operation) -> list[int]:
 def _indexed(
     shape: Sequence[int], begin: jax.Array, strides: Array, masks: Sequence[int]
 ) -> tuple[_Entry, ...]:
-    """The subscript for a `begin` that is known only as the program runs."""
+    """The subscript for a `begin` that is known only as the program runs. It has no ends."""
     expect_shape(begin, strides.shape, "begin")
     zeros = np.zeros_like(strides)
     entries = list(_subscript(shape, (zeros, zeros + 1, strides), masks))
@@ -94,6 +94,8 @@ def _indexed(
             where = f"axis {axis}, whose size is {size}"
             check((index >= -size) & (index < size), f"has no index {{}} on {where}", index)
             entries[position] = index
+        elif isinstance(entry, slice) and entry.start is not None:
+            entries[position] = slice(begin[position], None)
         axis += skipped if entry is ... else entry is not None
     return tuple(entries)
 
@@ -139,7 +141,39 @@ def strided_slice(
     return x[_subscript(x.shape, (begin, end, strides), masks)]
 
 
-@kernel("StridedSliceGrad", also_constant=_bounds_unless_only_indices_vary)
+def _bounds_unless_the_gradient_has_the_shape(op: Operation) -> list[int]:
+    """The gradient of a loop reads its bounds from lists, whether or not they vary."""
+    if (
+        set(tf.constant_ints(op.operands[3]) or ()) == {1}
+        and op.enclosing("tf.WhileRegion", "stablehlo.while")
+        and any(tf.constant_array(each) is None for each in op.operands[1:3])
+    ):
+        return []
+    return _bounds_unless_only_indices_vary(op)
+
+
+def _placed(zeros: jax.Array, dy: jax.Array, entries: Sequence[_Entry]) -> jax.Array:
+    """Each slice among the entries has a stride of 1, and is as long as `dy` is."""
+    starts: list[jax.Array | int] = []
+    lengths: list[int] = []
+    remaining = list(dy.shape)
+    skipped = zeros.ndim - sum(each is not None and each is not ... for each in entries)
+    for entry in entries if any(each is ... for each in entries) else (*entries, ...):
+        for part in [slice(None)] * skipped if entry is ... else [entry]:
+            is_index = isinstance(part, int | jax.Array)
+            expect(is_index or bool(remaining), "got a gradient of too low a rank")
+            length = 1 if is_index else remaining.pop(0)
+            if part is not None:
+                start = part.start if isinstance(part, slice) else part
+                start = jnp.asarray(0 if start is None else start, int)
+                starts.append(jnp.maximum(start + (start < 0) * zeros.shape[len(lengths)], 0))
+                lengths.append(length)
+    fits = not remaining and all(a <= b for a, b in zip(lengths, zeros.shape, strict=True))
+    expect(fits, f"got a gradient of {shown(dy.shape)} for a slice of {shown(zeros.shape)}")
+    return lax.dynamic_update_slice(zeros, dy.reshape(lengths), starts)
+
+
+@kernel("StridedSliceGrad", also_constant=_bounds_unless_the_gradient_has_the_shape)
 def strided_slice_grad(
     shape: Const,
     begin: _Bounds,
@@ -156,6 +190,8 @@ def strided_slice_grad(
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     zeros = jnp.zeros(sizes(shape), dy.dtype)
     subscript = _subscript(zeros.shape, (begin, end, strides), masks)
+    if isinstance(begin, jax.Array) and np.all(strides == 1):
+        return _placed(zeros, dy, subscript)
     expect_shape(dy, jax.eval_shape(lambda: zeros[subscript]).shape, "dy")
     return zeros.at[subscript].set(dy)
 
