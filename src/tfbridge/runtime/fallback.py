@@ -99,8 +99,6 @@ class FallingBack(Function):
             try:
                 return super()._program(arrays, shapes)
             except CompileError as fault:
-                if not self.has_host_ops:
-                    raise
                 self._always = self._in_stages(fault)
                 raise _Diverted(False) from None
         outlook = self._outlook
@@ -127,7 +125,7 @@ class FallingBack(Function):
         from tfbridge.runtime.host.splitting import refusal_of_host_ops
         from tfbridge.runtime.staging import Staged, deciding_results
 
-        refusal = refusal_of_host_ops(self.import_module)
+        refusal = refusal_of_host_ops(self.import_module) if self.has_host_ops else None
         if refusal or not deciding_results(main_of(self.flattened.module)):
             raise refusal or fault from None
         return Staged(self)

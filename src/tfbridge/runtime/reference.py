@@ -135,7 +135,7 @@ class Reference:
     def _start(self, folder: Path) -> None:
         script = resources.files("tfbridge.runtime").joinpath("reference_script.txt").read_text()
         (path := folder / "reference.py").write_text(script)
-        command, environment = [self.python, path, folder], os.environ | _ENVIRONMENT
+        command, environment = [self.python, str(path), str(folder)], os.environ | _ENVIRONMENT
         try:
             done = subprocess.run(command, env=environment, capture_output=True, check=False)
         except OSError as error:
