@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.flow import only
 from support.graph_defs import Graph
 
 from tfbridge import Error, ir
@@ -18,11 +19,6 @@ def imported(g, feeds, fetches, targets=(), **options):
 
 def tf_ops(module):
     return [op.name.removeprefix("tf.") for op in module.walk() if op.spec.dialect == "tf"]
-
-
-def only(module, name):
-    (op,) = module.walk(name)
-    return op
 
 
 @pytest.fixture

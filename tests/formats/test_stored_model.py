@@ -3,6 +3,7 @@ import io
 import shutil
 import tarfile
 import zipfile
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -19,6 +20,10 @@ def folder(tmp_path):
     return linear_model().save(tmp_path / "modèle d'été")
 
 
+def op_counts(model):
+    return Counter(node.op for node in model.session.graph.node)
+
+
 def assert_is_linear(model, kind="SavedModel"):
     assert model.kind == kind
     assert model.variables["w"].read().tolist() == [[1, 2], [3, 4]]
@@ -29,7 +34,7 @@ def assert_is_linear(model, kind="SavedModel"):
 def test_a_saved_model(folder):
     model = open_model(folder)
     assert_is_linear(model)
-    assert (model.folder, model.op_counts()["MatMul"]) == (folder, 1)
+    assert (model.folder, op_counts(model)["MatMul"]) == (folder, 1)
     assert model.variables["b"].checkpoint_key == "model/b"
     with pytest.raises(Error, match="did you mean 'MatMul'"):
         model.tensor_type("Matmul:0")
@@ -84,9 +89,9 @@ def test_tag_sets(folder):
     both = protos.SavedModel(meta_graphs=[training.meta_graph, linear_model().meta_graph])
     write_message(folder / "saved_model.pb", both)
     assert_is_linear(open_model(folder))
-    assert open_model(folder, "gpu,train").op_counts() == {"Placeholder": 1}
+    assert op_counts(open_model(folder, "gpu,train")) == {"Placeholder": 1}
     with pytest.raises(Error, match="tag sets: train,gpu; serve"):
-        open_model(folder, ["train"]).op_counts()
+        op_counts(open_model(folder, ["train"]))
 
 
 @pytest.mark.parametrize("format", ["gztar", "tar", "zip"])
@@ -148,7 +153,7 @@ def test_expansion_is_limited(tmp_path, monkeypatch):
 def test_other_files_are_recognised(tmp_path, name, contents, words):
     (tmp_path / name).write_bytes(contents)
     with pytest.raises(Error, match=words):
-        open_model(tmp_path / name).op_counts()
+        op_counts(open_model(tmp_path / name))
 
 
 def test_paths_with_no_model(tmp_path):

@@ -1,6 +1,7 @@
 """Unpacking a model that comes as a tar or zip file."""
 
 import lzma
+import shutil
 import tarfile
 import zipfile
 import zlib
@@ -61,8 +62,7 @@ def unpack(archive: Path, head: bytes, folder: Path) -> None:
 def _copy(contents: IO[bytes], target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with contents, target.open("wb") as file:
-        while chunk := contents.read(_CHUNK):
-            file.write(chunk)
+        shutil.copyfileobj(contents, file, _CHUNK)
 
 
 def _zip_members(archive: Path) -> Iterator[_Member]:

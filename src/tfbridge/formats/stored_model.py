@@ -2,7 +2,6 @@
 
 import hashlib
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -143,12 +142,6 @@ class StoredModel:
             for names in session.loose_ends()
         )
         return StoredSignature(feeds, fetches)
-
-    def op_counts(self) -> Counter[str]:
-        """Over the graph and its whole library, whether or not any signature reaches them."""
-        graph = self.session.graph
-        bodies = [graph.node, *(function.node_def for function in graph.library.function)]
-        return Counter(node.op for nodes in bodies for node in nodes)
 
     def import_graph(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from tfbridge.dialects.tf.op_defs import ArgDef, OpDef, op_def
-from tfbridge.dialects.tf.types import without_ref, without_subtypes
+from tfbridge.dialects.tf.types import plain_element
 from tfbridge.ir import Attribute, Operation, Value
 
 T = TypeVar("T")
@@ -77,9 +77,14 @@ def attribute(op: Operation, name: str) -> Attribute:
     raise op.error(f"lacks the attribute '{name}'")
 
 
+def attribute_or(op: Operation, name: str, otherwise: Attribute) -> Attribute:
+    """For an attribute that only some ops of a family have."""
+    return attribute(op, name) if name in definition_of(op).attrs else otherwise
+
+
 def _from_types(op: Operation, definition: OpDef, name: str) -> Attribute:
     def element(value: Value) -> Attribute:
-        return without_subtypes(without_ref(value.type.element))
+        return plain_element(value.type)
 
     for arguments, named in (
         (definition.inputs, named_operands),

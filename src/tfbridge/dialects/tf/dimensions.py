@@ -201,6 +201,24 @@ def known_int(known: Known, value: Value) -> int | None:
     return values[0] if values is not None and len(values) == 1 else None
 
 
+def known_size(value: Value, known: Known, name: str) -> Dim:
+    """An operand that holds the size of one dimension."""
+    sizes = known.ints(value)
+    if not sizes:
+        return None
+    if sizes[0] < 0:
+        raise Invalid(f"needs '{name}' to be 0 or more, not {sizes[0]}")
+    return sizes[0]
+
+
+def shape_in_operand(op: Operation, known: Known, operand: int, rank: int) -> Dims:
+    """The shape that an operand holds, as the first one of a gradient op does."""
+    shape = known.as_shape(op.operands[operand])
+    if shape is not None and len(shape) != rank:
+        raise Invalid(f"needs {rank} sizes in operand {operand}, but has {len(shape)}")
+    return shape or (None,) * rank
+
+
 def carrying(source: Value, shape: Shape) -> Inferred:
     """For a result made of the elements of `source`: handles keep what they hold."""
     type: Type = without_ref(source.type)

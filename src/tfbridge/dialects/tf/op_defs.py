@@ -144,3 +144,7 @@ def _declaration(row: Mapping[str, Any]) -> Declaration:
     )
     derived, traits = frozenset(row["derived"]), frozenset(row["traits"])
     return Declaration(inputs, outputs, row["properties"], derived, traits, row["regions"])
+
+
+def tf_names(words: str) -> list[str]:
+    return [f"tf.{word}" for word in words.split()]

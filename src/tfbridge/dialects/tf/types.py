@@ -145,6 +145,11 @@ def element_of(dtype: Any) -> Type:
     return string if np.dtype(dtype).kind in "OSU" else ir.numeric_type(dtype)
 
 
+def zero_array(dtype: np.dtype[Any]) -> ir.Array:
+    """A scalar. The zero of strings is the empty one."""
+    return np.array(b"" if dtype.kind == "O" else 0, dtype)
+
+
 def type_of(array: ir.Array) -> TensorType:
     return TensorType(array.shape, element_of(array.dtype))
 
@@ -162,6 +167,11 @@ def without_subtypes(type: Type) -> Type:
         return type
     plain = element.__class__()
     return type.with_element(plain) if isinstance(type, TensorType) else plain
+
+
+def plain_element(type: Type) -> Type:
+    """The element as a GraphDef's DataType has it: no reference, and no subtypes."""
+    return without_subtypes(without_ref(type.element))
 
 
 def is_reference(type: Type) -> bool:

@@ -1,6 +1,6 @@
 """The rules of graphs and their nodes."""
 
-from tfbridge.dialects.tf.types import compatible, is_reference, without_ref, without_subtypes
+from tfbridge.dialects.tf.types import compatible, is_reference, plain_element, without_ref
 from tfbridge.dialects.tf_executor.ops import (
     CONTROL_TRIGGER,
     ENTER,
@@ -88,7 +88,7 @@ def _verify_tensor_of(op: Operation, role: str, value: Value, element: Type) -> 
 
 
 def _broadcastable(first: Type, second: Type) -> bool:
-    elements = {without_subtypes(without_ref(each.element)) for each in (first, second)}
+    elements = {plain_element(each) for each in (first, second)}
     pairs = zip(reversed(first.shape or ()), reversed(second.shape or ()), strict=False)
     return len(elements) == 1 and all(a == b or a in (1, None) or b in (1, None) for a, b in pairs)
 

@@ -13,15 +13,11 @@ from tfbridge.dialects.tf.names import (
     RESOURCE_ID,
     VERSIONS,
 )
+from tfbridge.dialects.tf.types import plain_element
 from tfbridge.errors import Error, plural
 from tfbridge.formats import protos
 from tfbridge.formats.exporting.graph_writer import GraphWriter, device_of, exportable_graph
-from tfbridge.formats.exporting.node_defs import (
-    Attributes,
-    legal_name,
-    plain_element,
-    write_attributes,
-)
+from tfbridge.formats.exporting.node_defs import Attributes, legal_name, write_attributes
 from tfbridge.formats.importing.importer import MAIN
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message

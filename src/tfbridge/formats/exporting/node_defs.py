@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from tfbridge.dialects import tf, tf_executor
 from tfbridge.dialects.tf import FuncAttr, ShapeAttr, types
 from tfbridge.dialects.tf.op_defs import OpDef
+from tfbridge.dialects.tf.types import plain_element
 from tfbridge.errors import Error
 from tfbridge.formats.attr_values import write_attribute
 from tfbridge.formats.importing.node_ops import FLOW_OPS, FUNCTIONAL_OPS
@@ -47,10 +48,6 @@ def name_from_location(op: Operation) -> str:
             case FusedLoc(parts):
                 pending += reversed(parts)
     return legal_name(";".join(filter(None, names)) or op.name)
-
-
-def plain_element(type: Type) -> Type:
-    return types.without_subtypes(types.without_ref(type.element))
 
 
 def describe(op: Operation, renamed: Mapping[str, str]) -> tuple[str, Attributes]:

@@ -45,8 +45,6 @@ EXECUTOR_OPS = {
 FUNCTIONAL_OPS = frozenset({"If", "Case", "While"})
 _OLD_NAMES = {"Variable": "VariableV2", "PlaceholderV2": "Placeholder", "HostConst": "Const"}
 
-# What TensorFlow 2 writes for a resource that has no name.
-
 
 def resource_name(node_name: str, shared_name: str) -> str:
     return node_name if shared_name in ("", ANONYMOUS) else shared_name

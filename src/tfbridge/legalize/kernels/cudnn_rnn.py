@@ -20,10 +20,9 @@ from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.activations import relu
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
+from tfbridge.legalize.kernels.operands import Arrays, Pair
 from tfbridge.legalize.kernels.precision import product, widened
 
-Arrays = tuple[jax.Array, ...]
-Pair = tuple[jax.Array, jax.Array]
 Cell = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], Pair]
 """From the input's and the state's share of the gates, h and c, to the next h and c."""
 

@@ -11,10 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tfbridge.legalize.kernels.operands import Pair, Triple
 from tfbridge.legalize.kernels.precision import adjoint_of, product
-
-Pair = tuple[jax.Array, jax.Array]
-Triple = tuple[jax.Array, jax.Array, jax.Array]
 
 # Jacobi's method converges quadratically, and seldom takes more than ten.
 _MOST_SWEEPS = 40

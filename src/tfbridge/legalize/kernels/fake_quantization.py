@@ -10,9 +10,8 @@ from jax.typing import ArrayLike
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_rank, expect_shape
+from tfbridge.legalize.kernels.operands import Triple
 from tfbridge.legalize.kernels.precision import quotient
-
-Triple = tuple[jax.Array, jax.Array, jax.Array]
 
 
 class _Grid(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 from jax import lax
 
+from tfbridge.dialects.tf.dimensions import spell
 from tfbridge.ir import Dim
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import expect, shown
@@ -34,6 +35,5 @@ def ensure_shape(x: jax.Array, *, shape: Sequence[Dim] | None) -> jax.Array:
     if shape is not None:
         pairs = zip(shape, x.shape, strict=False)
         fits = len(shape) == x.ndim and all(wanted in (None, size) for wanted, size in pairs)
-        wanted = ", ".join("?" if size is None else str(size) for size in shape)
-        expect(fits, f"expects the shape [{wanted}], but got {shown(x.shape)}")
+        expect(fits, f"expects the shape {spell(shape)}, but got {shown(x.shape)}")
     return x

@@ -18,7 +18,8 @@ from tfbridge.legalize.kernels.expectations import (
     expect_rank,
     expect_shape,
 )
-from tfbridge.legalize.kernels.factoring import Pair, Triple, nonzero
+from tfbridge.legalize.kernels.factoring import nonzero
+from tfbridge.legalize.kernels.operands import Pair, Triple
 from tfbridge.legalize.kernels.precision import adjoint_of, product, widened
 
 T = TypeVar("T")
@@ -40,10 +41,6 @@ def _expect_right_side(a: jax.Array, b: jax.Array) -> None:
     expect_shape(b, (*a.shape[:-1], b.shape[-1]), "a right-hand side")
 
 
-def _diagonals(a: jax.Array) -> jax.Array:
-    return jnp.linalg.diagonal(a)
-
-
 def _identities(a: jax.Array, rows: int, columns: int) -> jax.Array:
     return jnp.broadcast_to(jnp.eye(rows, columns, dtype=a.dtype), (*a.shape[:-2], rows, columns))
 
@@ -61,7 +58,7 @@ def cholesky(a: jax.Array) -> jax.Array:
     if a.size == 0:
         return a
     factor = lax.linalg.cholesky(_hermitian(widened(a)), symmetrize_input=False)
-    succeeded = jnp.all(jnp.real(_diagonals(factor)) > 0, axis=-1)[..., None, None]
+    succeeded = jnp.all(jnp.real(jnp.linalg.diagonal(factor)) > 0, axis=-1)[..., None, None]
     return jnp.tril(jnp.where(succeeded, factor, jnp.nan)).astype(a.dtype)
 
 
@@ -87,7 +84,7 @@ def triangular_solve(a: jax.Array, b: jax.Array, *, lower: bool, adjoint: bool) 
 
 def _invertible_lu(a: jax.Array) -> Pair:
     factors, order, _ = _each_matrix(factoring.lu, a)
-    check(_diagonals(factors) != 0, "got a matrix that has no inverse")
+    check(jnp.linalg.diagonal(factors) != 0, "got a matrix that has no inverse")
     return factors, order
 
 
@@ -148,7 +145,7 @@ def log_determinant(a: jax.Array) -> Pair:
     if a.size == 0:
         return jnp.ones(a.shape[:-2], a.dtype), jnp.zeros(a.shape[:-2], a.dtype)
     factors, _, sign = _each_matrix(factoring.lu, a)
-    pivots = _diagonals(factors)
+    pivots = jnp.linalg.diagonal(factors)
     signs = pivots / nonzero(jnp.abs(pivots)) if jnp.iscomplexobj(a) else jnp.sign(pivots)
     logarithm = jnp.sum(jnp.log(jnp.abs(pivots)), axis=-1)
     return (sign * jnp.prod(signs, axis=-1)).astype(a.dtype), logarithm.astype(a.dtype)
@@ -173,7 +170,7 @@ def qr(a: jax.Array, *, full_matrices: bool) -> Pair:
 
 def _eigh(a: jax.Array) -> Pair:
     if a.size == 0:
-        return _diagonals(a), a
+        return jnp.linalg.diagonal(a), a
     values, vectors = _each_matrix(factoring.eigh, _hermitian(a))
     return values.astype(a.dtype), vectors.astype(a.dtype)
 
@@ -199,7 +196,7 @@ def xla_self_adjoint_eig(a: jax.Array, *, lower: bool) -> Pair:
 def svd(a: jax.Array, *, compute_uv: bool, full_matrices: bool) -> Triple:
     expect_least_rank(a, 2, "matrices")
     if a.size == 0:
-        values = _diagonals(a)
+        values = jnp.linalg.diagonal(a)
         u, v = (_identities(a, n, n if full_matrices else values.shape[-1]) for n in a.shape[-2:])
     else:
         values, u, v = _each_matrix(partial(factoring.svd, full=full_matrices), a)

@@ -10,9 +10,8 @@ from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_rank, expect_shape
+from tfbridge.legalize.kernels.operands import Arrays
 from tfbridge.legalize.kernels.precision import widened
-
-Arrays = tuple[jax.Array, ...]
 
 
 class Channels:

@@ -21,6 +21,9 @@ from tfbridge.legalize.kernels.expectations import (
 )
 
 DType: TypeAlias = np.dtype[Any]
+Arrays: TypeAlias = tuple[jax.Array, ...]
+Pair: TypeAlias = tuple[jax.Array, jax.Array]
+Triple: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
 
 
 def broadcast(*values: jax.Array) -> list[jax.Array]:

@@ -6,9 +6,8 @@ from jax import lax
 
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
+from tfbridge.legalize.kernels.operands import Arrays
 from tfbridge.legalize.kernels.precision import product, widened
-
-Arrays = tuple[jax.Array, ...]
 
 
 def _gates(x: jax.Array, h: jax.Array, w: jax.Array, b: jax.Array, count: int) -> list[jax.Array]:

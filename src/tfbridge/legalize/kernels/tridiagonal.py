@@ -6,8 +6,8 @@ from jax import lax
 
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_shape
+from tfbridge.legalize.kernels.operands import Pair
 
-Pair = tuple[jax.Array, jax.Array]
 Row = tuple[jax.Array, ...]
 """Three coefficients from the pivot's column on, and the right-hand side."""
 

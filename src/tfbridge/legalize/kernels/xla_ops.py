@@ -12,7 +12,7 @@ from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels import philox
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape, sizes_in
-from tfbridge.legalize.kernels.operands import DType, axis_in, integer, sizes
+from tfbridge.legalize.kernels.operands import DType, Pair, axis_in, integer, sizes
 from tfbridge.legalize.kernels.products import einsum
 from tfbridge.legalize.kernels.xla_dimensions import (
     convolution_dimensions,
@@ -20,8 +20,6 @@ from tfbridge.legalize.kernels.xla_dimensions import (
     index_vectors_last,
     precisions,
 )
-
-Pair = tuple[jax.Array, jax.Array]
 
 _PHILOX, _THREEFRY, _AUTO_SELECT = 1, 2, 3
 

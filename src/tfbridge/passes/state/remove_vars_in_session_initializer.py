@@ -14,8 +14,8 @@ def remove_vars_in_session_initializer(module: Operation) -> None:
             sources = (value.op for value in op.nested_operands())
             if any(each.name == HANDLE for each in inside) or not doomed.isdisjoint(sources):
                 doomed.add(op)
-        helpers: set[Operation | None] = set()
+        suppliers: set[Operation | None] = set()
         for op in reversed(block.without_terminator):
-            if op in doomed or (op in helpers and not op.is_used):
-                helpers.update(value.op for value in op.nested_operands())
+            if op in doomed or (op in suppliers and not op.is_used):
+                suppliers.update(value.op for value in op.nested_operands())
                 op.erase()

@@ -3,6 +3,7 @@ from collections import Counter
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.attributes import ShapeAttr
+from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
 from tfbridge.errors import Error
 from tfbridge.ir import (
     Attribute,
@@ -74,7 +75,7 @@ def _rewrite_host_compute(op: Operation) -> None:
 def _shape_graph(op: Operation, text: str) -> Operation:
     """The host's function, fed by a receive and ending in a send, as shape inference wants it."""
     try:
-        function = parse_module(text, "host_mlir_module").body.symbol("host_func")
+        function = parse_module(text, "host_mlir_module").body.symbol(HOST_FUNCTION)
     except Error as error:
         raise op.error("has a host_mlir_module that does not parse", str(error)) from None
     if function is None or function.name != func.FUNC or not func.has_body(function):

@@ -6,7 +6,8 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.evaluation import constant_array, evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.types import HandleType, string
+from tfbridge.dialects.tf.replacing import zero_of
+from tfbridge.dialects.tf.types import HandleType
 from tfbridge.ir import (
     Array,
     Operation,
@@ -35,7 +36,7 @@ def _simplify_to_bool(op: Operation, b: Rewriter) -> Rewrite:
     if x.type is op.result.type:
         return x
     if x.type.rank == 0 and not isinstance(x.type.element, HandleType):
-        zero = constant(b, b"" if x.type.element is string else 0, x.type.element)
+        zero = constant(b, zero_of(x.type.element), x.type.element)
         differs = b.create(
             "tf.NotEqual", [x, zero], op.result_types, {"incompatible_shape_error": True}
         )

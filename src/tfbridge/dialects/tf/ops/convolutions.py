@@ -8,10 +8,12 @@ from tfbridge.dialects.tf.dimensions import (
     checks,
     merge_dims,
     product,
+    shape_in_operand,
     with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
+from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.elementwise import shape_of_first
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,
     spatial_paddings,
@@ -64,14 +66,6 @@ def _depthwise_shape(op: Operation, known: Known) -> Shape:
     return _convolved(op, layout, x, weights[:2], product([channels, weights[3]]))
 
 
-def stated_shape(op: Operation, known: Known, operand: int, rank: int) -> Dims:
-    """The shape that a gradient op takes as an operand."""
-    shape = known.as_shape(op.operands[operand])
-    if shape is not None and len(shape) != rank:
-        raise Invalid(f"needs {rank} sizes in operand {operand}, but has {len(shape)}")
-    return shape or (None,) * rank
-
-
 @shape_rule("tf.Conv2DBackpropInput")
 def _input_gradient_shape(op: Operation, known: Known) -> Shape:
     layout, sizes = layout_of(op), known.as_shape(op.operands[0])
@@ -79,7 +73,7 @@ def _input_gradient_shape(op: Operation, known: Known) -> Shape:
     batch = with_rank(op.operands[2], 4, "out_backprop")[0]
     if sizes is not None and len(sizes) == 2:
         return layout.arrange(batch, sizes, weights[2])
-    first, *rest = stated_shape(op, known, 0, 4)
+    first, *rest = shape_in_operand(op, known, 0, 4)
     return (batch if first is None else first, *rest)
 
 
@@ -93,14 +87,14 @@ def _verify_input_gradient(op: Operation) -> None:
 
 @shape_rule("tf.Conv3DBackpropInputV2", "tf.DepthwiseConv2dNativeBackpropInput")
 def _stated_input_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 0, layout_of(op).rank)
+    return shape_in_operand(op, known, 0, layout_of(op).rank)
 
 
 @shape_rule(
     *tf_names("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter")
 )
 def _stated_filter_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 1, layout_of(op).rank)
+    return shape_in_operand(op, known, 1, layout_of(op).rank)
 
 
 shape_rule(*tf_names("Conv2DBackpropInputV2 Conv3DBackpropInput Dilation2DBackpropInput"))(

@@ -17,9 +17,8 @@ from tfbridge.dialects.tf.types import (
     compatible,
     is_reference,
     is_tf_element,
+    plain_element,
     shapes_compatible,
-    without_ref,
-    without_subtypes,
 )
 from tfbridge.errors import plural
 from tfbridge.ir import Attribute, Operation, TensorType, Type, spell_attribute, verifier
@@ -174,10 +173,6 @@ def _verify_signature(op: Operation, definition: OpDef) -> None:
             check(op)
 
 
-def _plain_element(type: Type) -> Type:
-    return without_subtypes(without_ref(type.element))
-
-
 def _type_fault(definition: OpDef, argument: ArgDef, type: Type) -> str | None:
     if definition.name in _TAKES_ANY_TYPE:
         return None
@@ -185,7 +180,7 @@ def _type_fault(definition: OpDef, argument: ArgDef, type: Type) -> str | None:
         return "a tensor of one of TensorFlow's data types"
     allowed = definition.attrs[argument.type_attr].allowed if argument.type_attr else None
     allowed = (argument.element,) if argument.element else allowed
-    if allowed and _plain_element(type) not in allowed:
+    if allowed and plain_element(type) not in allowed:
         return f"a tensor of {' or '.join(map(str, allowed))}"
     return None
 
@@ -225,7 +220,7 @@ def _verify_passes_through(op: Operation) -> None:
 
 
 _same_type = _require_alike("type", compatible)
-_same_element = _require_alike("element type", lambda a, b: _plain_element(a) is _plain_element(b))
+_same_element = _require_alike("element type", lambda a, b: plain_element(a) is plain_element(b))
 _TRAIT_CHECKS = {
     "ResultsBroadcastableShape": verify_broadcast,
     "SameOperandsAndResultTypeResolveRef": _same_type,

@@ -11,12 +11,8 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import broadcast, merge_shapes
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
+from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.ir import Array, Operation, Shape
-
-
-def tf_names(words: str) -> list[str]:
-    return [f"tf.{word}" for word in words.split()]
-
 
 _SHAPE_OF_FIRST = """
     Abs Acos Acosh Angle Asin Asinh Atan Atanh BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0

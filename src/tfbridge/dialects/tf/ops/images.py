@@ -1,15 +1,16 @@
 """Resizing, cropping, colours and the choice of boxes."""
 
+from tfbridge.dialects.tf.arguments import attribute_or
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
+    known_size,
     merge_dims,
+    shape_in_operand,
     with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.convolutions import stated_shape
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
-from tfbridge.dialects.tf.ops.reductions import known_size
-from tfbridge.dialects.tf.ops.sliding import attribute_or
+from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.elementwise import shape_of_first
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, i32
 
@@ -25,7 +26,7 @@ shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
 @shape_rule(*tf_names(_RESIZES))
 def _resize_shape(op: Operation, known: Known) -> Shape:
     batch, _, _, channels = with_rank(op.operands[0], 4, "images")
-    if 0 in (size := stated_shape(op, known, 1, 2)):
+    if 0 in (size := shape_in_operand(op, known, 1, 2)):
         raise Invalid("cannot make images with no pixels")
     return (batch, *size, channels)
 
@@ -38,7 +39,7 @@ def _resize_gradient_shape(op: Operation, known: Known) -> Shape:
 @shape_rule("tf.ImageProjectiveTransformV2", "tf.ImageProjectiveTransformV3")
 def _transform_shape(op: Operation, known: Known) -> Shape:
     batch, _, _, channels = with_rank(op.operands[0], 4, "images")
-    return (batch, *stated_shape(op, known, 2, 2), channels)
+    return (batch, *shape_in_operand(op, known, 2, 2), channels)
 
 
 @shape_rule("tf.CropAndResize")
@@ -46,7 +47,7 @@ def _crop_shape(op: Operation, known: Known) -> Shape:
     image, boxes, indices, _ = op.operands
     counts = with_rank(boxes, 2, "boxes")[0], with_rank(indices, 1, "box_ind")[0]
     count = merge_dims(*counts, "the numbers of boxes and of their indices")
-    return (count, *stated_shape(op, known, 3, 2), with_rank(image, 4, "image")[3])
+    return (count, *shape_in_operand(op, known, 3, 2), with_rank(image, 4, "image")[3])
 
 
 @shape_rule("tf.CropAndResizeGradBoxes")
@@ -56,7 +57,7 @@ def _box_gradient_shape(op: Operation, known: Known) -> Shape:
 
 @shape_rule("tf.CropAndResizeGradImage")
 def _image_gradient_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 3, 4)
+    return shape_in_operand(op, known, 3, 4)
 
 
 @shape_rule(*[f"tf.NonMaxSuppression{v}" for v in ("", "V2", "V3", "V4", "V5", "WithOverlaps")])

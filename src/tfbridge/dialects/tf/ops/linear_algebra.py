@@ -11,7 +11,7 @@ from tfbridge.dialects.tf.dimensions import (
     with_min_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.elementwise import tf_names
+from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.ir import Dim, Operation, Shape
 
 _FFT_RANKS = {"": 1, "2D": 2, "3D": 3}

@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 
-from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.arguments import attribute, attribute_or
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     broadcast,
     check_operands,
     checks,
+    known_size,
     merge_dims,
     spell,
     with_min_rank,
     with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
-from tfbridge.dialects.tf.ops.reductions import known_size
+from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.elementwise import shape_of_first
 from tfbridge.dialects.tf.ops.rewriting import in_place_of
-from tfbridge.dialects.tf.ops.sliding import (
-    attribute_or,
-    layout_of,
-)
+from tfbridge.dialects.tf.ops.sliding import layout_of
 from tfbridge.ir import (
     Dim,
     Operation,

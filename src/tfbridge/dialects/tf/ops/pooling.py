@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.dimensions import (
     checks,
+    shape_in_operand,
     with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.convolutions import stated_shape
-from tfbridge.dialects.tf.ops.elementwise import tf_names
+from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,
     spatial_steps,
@@ -41,7 +41,7 @@ def _dynamic_pool_shape(op: Operation, known: Known) -> Shape:
 
 @shape_rule("tf.AvgPoolGrad", "tf.AvgPool3DGrad")
 def _average_gradient_shape(op: Operation, known: Known) -> Shape:
-    return stated_shape(op, known, 0, layout_of(op).rank)
+    return shape_in_operand(op, known, 0, layout_of(op).rank)
 
 
 @shape_rule(*tf_names("MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax"))

@@ -11,14 +11,16 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
     checks,
+    known_size,
     merge_shapes,
     with_min_rank,
     with_rank,
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.elementwise import divide, shape_of_first, tf_names, widened
-from tfbridge.ir import Array, Dim, Operation, Shape, Value, folder
+from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.elementwise import divide, shape_of_first, widened
+from tfbridge.ir import Array, Operation, Shape, Value, folder
 
 _CUMULATIVE = tf_names("Cumprod Cumsum CumulativeLogsumexp")
 _UNSORTED_SEGMENTS = [f"tf.UnsortedSegment{kind}" for kind in ("Max", "Min", "Prod", "Sum")]
@@ -129,16 +131,6 @@ def _running(operation: np.ufunc) -> Callable[..., Array]:
 
 evaluator("tf.Cumsum")(_running(np.add))
 evaluator("tf.Cumprod")(_running(np.multiply))
-
-
-def known_size(value: Value, known: Known, name: str) -> Dim:
-    """An operand that holds the size of one dimension."""
-    sizes = known.ints(value)
-    if not sizes:
-        return None
-    if sizes[0] < 0:
-        raise Invalid(f"needs '{name}' to be 0 or more, not {sizes[0]}")
-    return sizes[0]
 
 
 @shape_rule(*_UNSORTED_SEGMENTS)

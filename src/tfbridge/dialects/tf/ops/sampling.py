@@ -3,11 +3,12 @@
 from tfbridge.dialects.tf.arguments import named_operands
 from tfbridge.dialects.tf.dimensions import (
     checks,
+    known_size,
     with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first, tf_names
-from tfbridge.dialects.tf.ops.reductions import known_size
+from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.elementwise import shape_of_first
 from tfbridge.ir import Operation, Shape
 
 _TAKE_A_SHAPE = """

@@ -5,18 +5,13 @@ Like `tf-opt`, and unlike the kernels, this overlooks the entries for batch and 
 
 from collections.abc import Sequence
 
-from tfbridge.dialects.tf.arguments import attribute, definition_of
+from tfbridge.dialects.tf.arguments import attribute, attribute_or
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
 )
 from tfbridge.dialects.tf.windows import Layout, Padding, output_size
-from tfbridge.ir import Attribute, Dim, Operation
-
-
-def attribute_or(op: Operation, name: str, otherwise: Attribute) -> Attribute:
-    """For an attribute that only some ops of a family have."""
-    return attribute(op, name) if name in definition_of(op).attrs else otherwise
+from tfbridge.ir import Dim, Operation
 
 
 def layout_of(op: Operation) -> Layout:

@@ -3,6 +3,7 @@
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.dimensions import leading_size, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.ir import Operation, Shape
 
 _MAKE_SPARSE = """
@@ -13,7 +14,7 @@ _MAKE_SPARSE = """
 """
 
 
-@shape_rule(*(f"tf.{name}" for name in _MAKE_SPARSE.split()))
+@shape_rule(*tf_names(_MAKE_SPARSE))
 def _sparse_result_rule(op: Operation, known: Known) -> list[Inferred]:
     """Indices, values and, for most, the dense shape."""
     shapes: list[Inferred] = [(None, None), (None,), (None,)]

@@ -1,6 +1,7 @@
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.evaluation import HAS_LOWERING
+from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.types import HandleType, is_variant, string, without_ref
 from tfbridge.ir import Operation, Type, module_pass
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION, SOFT_PLACEMENT
@@ -19,7 +20,8 @@ _REWRITTEN_NAMES = """
     BroadcastArgs BroadcastGradientArgs ConcatOffset Empty ListDiff Rank Range ToBool NoOp
     StackV2 StackPushV2 StackPopV2 StackCloseV2 EmptyTensorList
 """
-_REWRITTEN = {f"tf.{name}" for name in _REWRITTEN_NAMES.split()} | {
+_REWRITTEN = {
+    *tf_names(_REWRITTEN_NAMES),
     *calls.REGION_CONTROL_FLOW,
     calls.YIELD,
     *calls.FUNCTIONAL_CONTROL_FLOW,

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
 from tfbridge.dialects.tf.types import HandleType, is_resource, string, without_ref
 from tfbridge.ir import (
     Attribute,
@@ -261,7 +262,7 @@ def _use_computed(outputs: Sequence[Value], results: Sequence[Value], host: Bloc
 def _as_text(ops: Collection[Operation], inputs: Sequence[Value], outputs: Sequence[Value]) -> str:
     """A module whose `host_func` does what the ops do; empty if they need more than `inputs`."""
     where = next(iter(ops)).location
-    function = func.new_function("host_func", [each.type for each in inputs], location=where)
+    function = func.new_function(HOST_FUNCTION, [each.type for each in inputs], location=where)
     mapping: dict[Value, Value] = dict(zip(inputs, function.body.arguments, strict=True))
     b = Builder.at_end(function.body, where)
     for op in ops:

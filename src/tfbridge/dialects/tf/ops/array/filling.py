@@ -22,7 +22,7 @@ from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.array.identity import like_first_operand
 from tfbridge.dialects.tf.ops.array.slices import shaped_by_first_operand
 from tfbridge.dialects.tf.sizes import check_size
-from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.dialects.tf.types import shapes_compatible, zero_array
 from tfbridge.ir import (
     Array,
     DenseElements,
@@ -83,7 +83,7 @@ def _empty_as_zeros(op: Operation) -> DenseElements | None:
 
 @evaluator("tf.ZerosLike")
 def _zeros_like(x: Array) -> Array:
-    return np.broadcast_to(np.array(b"" if x.dtype == object else 0, x.dtype), x.shape)
+    return np.broadcast_to(zero_array(x.dtype), x.shape)
 
 
 @evaluator("tf.OnesLike")

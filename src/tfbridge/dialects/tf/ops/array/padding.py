@@ -16,6 +16,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.array.slices import window
+from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array, Operation, Shape
 
 _PADS = ("tf.Pad", "tf.PadV2", "tf.MirrorPad", "tf.MirrorPadGrad")
@@ -52,8 +53,7 @@ def _pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
     shape = affordable(padded(x.shape, paddings))
     if value is not None:
         check_rank(value.shape, "a padding value", 0)
-    zero = b"" if x.dtype == object else 0
-    result = np.full(shape, np.asarray(zero if value is None else value, x.dtype))
+    result = np.full(shape, zero_array(x.dtype) if value is None else np.asarray(value, x.dtype))
     window(result, paddings[:, 0].tolist(), x.shape)[...] = x
     return result
 

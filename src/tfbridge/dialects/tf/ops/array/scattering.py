@@ -20,6 +20,7 @@ from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.gathering import check_indices, gathered_nd, index_depth
 from tfbridge.dialects.tf.ops.array.identity import like_first_operand
+from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array, Operation, Shape
 
 _STITCHES = ("tf.DynamicStitch", "tf.ParallelDynamicStitch")
@@ -71,8 +72,7 @@ def _tensor_scatter_add(tensor: Array, indices: Array, updates: Array) -> Array:
 @evaluator("tf.ScatterNd", ignores=["bad_indices_policy"])
 def _scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
     sizes = affordable(tuple(vector_of(shape, "a shape operand")))
-    zero = np.array(b"" if updates.dtype == object else 0, updates.dtype)
-    return _tensor_scatter_add(np.broadcast_to(zero, sizes), indices, updates)
+    return _tensor_scatter_add(np.broadcast_to(zero_array(updates.dtype), sizes), indices, updates)
 
 
 def _row_shape(indices: Sequence[Shape], data: Sequence[Shape]) -> Shape:
