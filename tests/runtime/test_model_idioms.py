@@ -105,3 +105,10 @@ def test_carried_module_keeps_its_reducers_and_comparators(g):
         "XlaCallModule", [g.placeholder("x", np.float32)], module=from_bytes(module), **stated
     )
     assert g.run(*results, x=np.float32([1, 5, 2])) == [[1, 6, 8], [5, 2]]
+
+
+def test_fed_range_after_an_index(g):
+    bounds = [g.placeholder(name, np.int32) for name in ("begin", "end", "strides")]
+    part = g.op("StridedSlice", g.constant(ROWS), *bounds, shrink_axis_mask=1)
+    fed = {"begin": [1, 1], "end": [2, 3], "strides": [1, 1]}
+    assert g.run(part, **{name: np.int32(each) for name, each in fed.items()}) == [[4, 5]]

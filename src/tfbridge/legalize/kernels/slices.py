@@ -76,6 +76,8 @@ def _bounds_unless_only_indices_vary(op: Operation) -> list[int]:
     no_begin, no_end, ellipsis, new_axis, shrinks = (tf.attribute(op, name) for name in MASKS)
     free = no_begin & no_end | ellipsis | new_axis | shrinks
     counts = [each.type.dims[0] for each in vectors if each.type.is_static and each.type.dims]
+    if not counts and not op.enclosing("tf.WhileRegion"):
+        return [1, 2]  # A range, which no mask shows, may follow the indices.
     entries = counts[0] if counts else free.bit_length()
     return [] if shrinks and not ~free & ((1 << entries) - 1) else [1, 2]
 
