@@ -55,7 +55,9 @@ def test_python_examples(page, workplace):
 
 def test_links():
     links = [
-        (p, t) for p in PAGES for t in re.findall(r"\]\((?!http)([^)#]+)", p.read_text("utf-8"))
+        (p, t)
+        for p in PAGES
+        for t in re.findall(r"\]\((?!http)([\w./-]+)[)#]", p.read_text("utf-8"))
     ]
     assert [
         (page.name, target) for page, target in links if not (page.parent / target).exists()

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from tfbridge.dialects import tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.evaluation import has_evaluator
-from tfbridge.ir import Capability, Operation, Type, Value
+from tfbridge.dialects.tf.types import is_reference
+from tfbridge.ir import Capability, Operation, Value
 from tfbridge.legalize.services import can_lower
 from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, READ
 
@@ -18,7 +19,6 @@ HOST_REASON = "tfbridge.host"
 
 NO_LOWERING = "has no lowering to XLA"
 ASSERT = "tf.Assert"
-CONTROL_FLOW = (calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION)
 
 # Passes turn these into plain tensor ops once shapes are known.
 _CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.Stack")
@@ -27,10 +27,6 @@ _NAMES_SHOWN = 3
 
 def is_container_op(op: Operation) -> bool:
     return op.name.startswith(_CONTAINERS)
-
-
-def is_reference(type: Type) -> bool:
-    return isinstance(type.element, tf.RefType)
 
 
 def is_string(value: Value) -> bool:

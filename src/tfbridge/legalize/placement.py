@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.ir import Operation, Value
 from tfbridge.legalize.host_ops import (
-    CONTROL_FLOW,
     RUNS_IN_NUMPY,
     host_reason,
     is_container_op,
@@ -72,7 +72,7 @@ class Placement:
             return None  # Its ops mean nothing apart.
         if reason := host_reason(op):
             return reason
-        if open_control_flow and (op.name in CONTROL_FLOW or is_container_op(op)):
+        if open_control_flow and (op.name in REGION_CONTROL_FLOW or is_container_op(op)):
             return "could not be compiled with fixed shapes"
         if any(map(host_reason, op.walk())) or any(map(is_string, self._inputs[op])):
             return "holds ops that run on the host"
@@ -82,7 +82,7 @@ class Placement:
 
     def _is_heavy(self, op: Operation) -> bool:
         """Whether it is reason enough for a cluster."""
-        if op.name in CONTROL_FLOW:
+        if op.name in REGION_CONTROL_FLOW:
             inner = (each for each in op.walk() if not (each.regions or each.spec.terminator))
             loops = op.name == calls.WHILE_REGION or any(op.walk(calls.WHILE_REGION))
             return loops or any(not each.spec.constant and self._is_heavy(each) for each in inner)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.errors import Error
 from tfbridge.ir import Array, CompileError, Operation
 from tfbridge.runtime.cache import Entry, digest
@@ -153,7 +154,7 @@ class FallingBack(Function):
         return outlook
 
     def _look(self) -> _Outlook:
-        from tfbridge.legalize.host_ops import CONTROL_FLOW, is_container_op
+        from tfbridge.legalize.host_ops import is_container_op
         from tfbridge.runtime.compiler import main_of
         from tfbridge.runtime.host.splitting import needs_host
 
@@ -161,7 +162,9 @@ class FallingBack(Function):
             main = main_of(self.flattened.module)
         except CompileError:
             return _Outlook(True, True)
-        has_structure = any(op.name in CONTROL_FLOW or is_container_op(op) for op in main.walk())
+        has_structure = any(
+            op.name in REGION_CONTROL_FLOW or is_container_op(op) for op in main.walk()
+        )
         has_slices = any(
             user.name == "tf.StridedSlice" and user.location is gather.location
             for gather in main.walk("tf.GatherV2")

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects import tf_executor as ops
+from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation, Value
-from tfbridge.legalize.host_ops import is_reference
 from tfbridge.runtime.host.cells import dereferenced
 
 Token = Array | None

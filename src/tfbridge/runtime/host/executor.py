@@ -15,9 +15,10 @@ from tfbridge.dialects import func, tf, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
+from tfbridge.dialects.tf.types import is_reference
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Block, Operation, Value
-from tfbridge.legalize.host_ops import is_handle, is_reference
+from tfbridge.legalize.host_ops import is_handle
 from tfbridge.legalize.placement import inputs_of
 from tfbridge.passes.state.variables.accesses import HANDLE
 from tfbridge.runtime.host.cells import dereferenced

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.ir import Array, Operation
-from tfbridge.legalize.host_ops import CONTROL_FLOW
 from tfbridge.runtime.compiler import main_of
 from tfbridge.runtime.fallback import FallingBack
 from tfbridge.runtime.function import Context, Function
@@ -77,7 +77,10 @@ class _Cluster:
     @cached_property
     def _runs_in_numpy(self) -> bool:
         return all(
-            op.spec.constant or op.spec.terminator or op.name in CONTROL_FLOW or runs_in_numpy(op)
+            op.spec.constant
+            or op.spec.terminator
+            or op.name in REGION_CONTROL_FLOW
+            or runs_in_numpy(op)
             for op in self._function.walk()
         )
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.slicing import MASKS
+from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Hook, Operation
-from tfbridge.legalize.host_ops import is_handle, is_reference
+from tfbridge.legalize.host_ops import is_handle
 from tfbridge.legalize.kernel_registry import user_kernels
 
 Shortcut = Callable[..., Any]
