@@ -182,3 +182,24 @@ def test_an_einsums_weights_are_rearranged_ahead_of_the_call(tmp_path):
     got, ops = run(g, y, x, tmp_path)
     np.testing.assert_allclose(got, np.einsum("btd,hdk->bthk", x, w), atol=1e-5)
     assert ops == ["func", "reshape", "dot_general", "reshape", "return"]
+
+
+@pytest.mark.parametrize("multiplier", [1, 2])
+def test_a_group_for_each_channel_is_depthwise(tmp_path, multiplier):
+    g, x, filters = Graph(), normal(2, 5, 4, 3), normal(3, 2, 1, 3 * multiplier)
+    options = {"strides": [1, 2, 1, 1], "padding": "SAME"}
+    y = g.op("Conv2D", g.placeholder("x"), weight(g, filters), **options)
+    got, ops = run(g, y, x, tmp_path)
+    np.testing.assert_allclose(got, run_op("Conv2D", x, filters, **options), atol=1e-5)
+    assert "convolution" not in ops
+
+
+@pytest.mark.parametrize("name", ["MaxPool", "AvgPool"])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_small_pools_keep_their_results(tmp_path, name, padding):
+    g, x = Graph(), normal(2, 6, 5, 3)
+    x[0, 0, 0], x[1, :3] = np.nan, -np.inf
+    options = {"ksize": [1, 3, 2, 1], "strides": [1, 2, 1, 1], "padding": padding}
+    got, ops = run(g, g.op(name, g.placeholder("x"), **options), x, tmp_path)
+    np.testing.assert_allclose(got, run_op(name, x, **options), atol=1e-6)
+    assert "reduce_window" not in ops

@@ -59,6 +59,7 @@ def tune(*, platform: str = "") -> list[str]:
         "tfbridge-pack-weights",
         "tfbridge-depthwise-to-shifts",
         "tfbridge-pointwise-to-dot",
+        "tfbridge-pools-to-shifts",
     ]
     return [
         "tfbridge-fold-batch-norm",

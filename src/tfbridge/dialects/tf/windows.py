@@ -112,6 +112,12 @@ class Slide:
         total = max((self.output - 1) * self.stride + self.span - self.size, 0)
         return total // 2, total - total // 2
 
+    @property
+    def elements_covered(self) -> list[int]:
+        """For each place of an undilated window, how many elements it holds that are no padding."""
+        starts = (n * self.stride - self.padding[0] for n in range(self.output))
+        return [min(start + self.taps, self.size) - max(start, 0) for start in starts]
+
 
 def slides(
     layout: Layout,

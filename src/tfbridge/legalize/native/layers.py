@@ -126,12 +126,7 @@ def average_pool(
     """Padding does not count towards the average."""
     layout, moves, window = _pooling(x, ksize, strides, padding, data_format)
     total = b.reduce_window("add", widened(b, x), 0, window)
-    rows, columns = map(_elements_covered, moves)
+    rows, columns = (move.elements_covered for move in moves)
     counts = np.outer(rows, columns).reshape(layout.arrange(1, [len(rows), len(columns)], 1))
     divisor = b.constant(counts, total.type.with_shape(counts.shape))
     return b.convert(b.divide(total, divisor), x.type.element)
-
-
-def _elements_covered(move: Slide) -> list[int]:
-    starts = (n * move.stride - move.padding[0] for n in range(move.output))
-    return [min(start + move.taps, move.size) - max(start, 0) for start in starts]

@@ -1,18 +1,19 @@
-"""What the rewrites of convolutions share."""
+"""What the rewrites of convolutions and pools share."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
 from tfbridge.ir import Builder, Operation, Value, f32, f64
 
 
-def plain_slides(op: Operation) -> list[Slide] | None:
+def plain_slides(op: Operation, groups: int = 1) -> list[Slide] | None:
     """For a valid convolution over NHWC images of static shape, in float32 or float64."""
     types = (*op.operand_types, op.result.type)
     if not all(t.is_static and t.rank == 4 and t.size and t.element in (f32, f64) for t in types):
         return None
-    if tf.attribute(op, "data_format") != "NHWC" or types[0].dims[3] != types[1].dims[2]:
+    if tf.attribute(op, "data_format") != "NHWC" or types[0].dims[3] != groups * types[1].dims[2]:
         return None
     options = ("strides", "padding", "dilations", "explicit_paddings")
     try:
@@ -26,9 +27,16 @@ def reshaped(b: Builder, x: Value, shape: Sequence[int]) -> Value:
     return tf.build(b, "Reshape", x, tf.constant(b, list(shape)))
 
 
-def padded(b: Builder, image: Value, moves: Sequence[Slide]) -> Value:
+def padded(b: Builder, image: Value, moves: Sequence[Slide], fill: Value | None = None) -> Value:
     edges = [(0, 0), *(each.padding for each in moves), (0, 0)]
-    return tf.build(b, "Pad", image, tf.constant(b, edges)) if any(map(any, edges)) else image
+    if not any(map(any, edges)):
+        return image
+    fill = fill or tf.constant(b, 0, image.type.element)
+    return tf.build(b, "PadV2", image, tf.constant(b, edges), fill)
+
+
+def total(b: Builder, terms: Sequence[Value]) -> Value:
+    return reduce(lambda so_far, term: tf.build(b, "AddV2", so_far, term), terms)
 
 
 def shifted(b: Builder, image: Value, moves: Sequence[Slide], tap: Sequence[int]) -> Value:

@@ -1,10 +1,10 @@
 import itertools
 import math
-from functools import reduce
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.cpu.convolutions import padded, plain_slides, reshaped, shifted
+from tfbridge.passes.cpu.convolutions import padded, plain_slides, reshaped, shifted, total
 
 # Each tap is code of its own, so compile time grows with their number.
 _MOST_TAPS = 49
@@ -13,12 +13,13 @@ _MOST_TAPS = 49
 @function_pass("tfbridge-depthwise-to-shifts")
 def depthwise_to_shifts(function: Operation) -> None:
     """Writes a depthwise convolution as a sum of shifted products, which XLA makes one loop of."""
-    for op in function.walk("tf.DepthwiseConv2dNative"):
-        moves = plain_slides(op)
+    for op in function.walk("tf.DepthwiseConv2dNative", "tf.Conv2D"):
+        moves = _depthwise_slides(op)
         if moves is None or math.prod(move.taps for move in moves) > _MOST_TAPS:
             continue
         b, (image, filters) = Builder.before(op), op.operands
-        *_, channels, multiplier = filters.type.dims
+        channels = image.type.dims[3]
+        multiplier = op.result.type.dims[3] // channels
         image = padded(b, _repeated_channels(b, image, multiplier), moves)
         rows = reshaped(b, filters, [-1, channels * multiplier])
         taps = list(itertools.product(*(range(move.taps) for move in moves)))
@@ -27,11 +28,15 @@ def depthwise_to_shifts(function: Operation) -> None:
             tf.build(b, "Mul", shifted(b, image, moves, tap), weight)
             for tap, weight in zip(taps, weights, strict=True)
         ]
-        op.replace([_sum(b, terms)])
+        op.replace([total(b, terms)])
 
 
-def _sum(b: Builder, terms: list[Value]) -> Value:
-    return reduce(lambda total, term: tf.build(b, "AddV2", total, term), terms)
+def _depthwise_slides(op: Operation) -> list[Slide] | None:
+    """A Conv2D with a group for each of several channels is depthwise too."""
+    if op.name == "tf.DepthwiseConv2dNative":
+        return plain_slides(op)
+    channels, outputs = ((each.shape or (None,))[-1] or 1 for each in op.operand_types)
+    return plain_slides(op, groups=channels) if channels > 1 and outputs % channels == 0 else None
 
 
 def _repeated_channels(b: Builder, image: Value, times: int) -> Value:
