@@ -7,9 +7,9 @@ from tfbridge.dialects import tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.evaluation import has_evaluator
 from tfbridge.dialects.tf.types import is_reference
+from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Capability, Operation, Value
 from tfbridge.legalize.services import can_lower
-from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, READ
 
 RUNS_IN_NUMPY = Capability[Callable[[Operation], bool]]("NumPy kernels", has_evaluator)
 """Whether the host can run an op without compiling anything."""

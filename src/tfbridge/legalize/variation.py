@@ -3,11 +3,11 @@
 from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import HANDLE, IS_INITIALIZED, READ
 from tfbridge.ir import Operation, TensorType, Type, Value
 from tfbridge.legalize.host_ops import host_reason, is_container_op
 from tfbridge.legalize.services import constant_operands
 from tfbridge.passes.shapes.propagation import Propagation
-from tfbridge.passes.state.variables.accesses import HANDLE, IS_INITIALIZED, READ
 
 _MEASURES = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
 _SWEEPS = 10

@@ -3,7 +3,7 @@
 from tfbridge.dialects.tf import dialect as dialect
 from tfbridge.dialects.tf.arguments import attribute, named_operands, named_results
 from tfbridge.dialects.tf.attributes import FuncAttr, ShapeAttr
-from tfbridge.dialects.tf.building import build, build_op, constant
+from tfbridge.dialects.tf.building import build, build_op, constant, reshape, transpose
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
 from tfbridge.dialects.tf.graph_attributes import PlaceholderAttr, TensorProtoAttr
@@ -50,9 +50,11 @@ __all__ = [
     "named_results",
     "op_def",
     "refine",
+    "reshape",
     "resource",
     "string",
     "subtype",
+    "transpose",
     "variant",
 ]
 

@@ -65,6 +65,18 @@ def build_op(
     return op
 
 
+def reshape(b: Builder, x: Value, shape: Sequence[int], index: Type = i32) -> Value:
+    """To constant sizes of the type `index`, one of which may be -1."""
+    sizes = constant(b, shape, index)
+    if -1 in shape:
+        return build(b, "Reshape", x, sizes)
+    return b.value("tf.Reshape", [x, sizes], x.type.with_shape(shape))
+
+
+def transpose(b: Builder, x: Value, order: Sequence[int]) -> Value:
+    return build(b, "Transpose", x, constant(b, order, i32))
+
+
 def _implied_attributes(
     definition: OpDef, operands: Sequence[Value | Sequence[Value]]
 ) -> dict[str, Attribute]:

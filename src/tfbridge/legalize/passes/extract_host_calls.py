@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
+from tfbridge.dialects.tf.variables import ASSIGN, READ, assign, local_variable, read
 from tfbridge.ir import (
     Block,
     Builder,
@@ -18,7 +19,6 @@ from tfbridge.ir import (
 from tfbridge.legalize.host_ops import ASSERT, NO_LOWERING, RUNS_IN_NUMPY, host_ops, is_string
 from tfbridge.legalize.placement import inputs_of
 from tfbridge.passes.replicas.marks import HOST_CALL, SHARDING
-from tfbridge.passes.state.variables.accesses import ASSIGN, READ, assign, local_variable, read
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
 _TOKEN = TensorType((), i32)

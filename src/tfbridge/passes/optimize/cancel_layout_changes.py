@@ -3,7 +3,6 @@ from tfbridge.ir import (
     Operation,
     Rewrite,
     Rewriter,
-    Value,
     apply_patterns,
     function_pass,
     pattern_set,
@@ -18,10 +17,6 @@ patterns = pattern_set()
 def cancel_layout_changes(function: Operation) -> None:
     """Merges runs of reshapes and of transposes, and drops those that change nothing."""
     apply_patterns(function, patterns, folding=False)
-
-
-def _reshaped(b: Rewriter, x: Value, like: Value) -> Value:
-    return x if x.type is like.type else tf.build(b, "Reshape", x, tf.constant(b, like.type.dims))
 
 
 def _order(op: Operation) -> list[int] | None:
@@ -41,7 +36,7 @@ def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
     source = inner.operands[0] if inner else None
     if source is None or not source.type.is_static or source.type.size != y.type.size:
         return None
-    return _reshaped(b, source, y)
+    return tf.reshape(b, source, y.type.dims)
 
 
 @patterns("tf.Transpose")
@@ -51,8 +46,7 @@ def _merge_transposes(op: Operation, b: Rewriter) -> Rewrite:
     x = op.operands[0]
     moved = [axis for axis in order if x.type.dims[axis] != 1]
     if moved == sorted(moved):  # No element changes its place.
-        return _reshaped(b, x, op.result)
+        return tf.reshape(b, x, op.result.type.dims)
     if (inner := x.defined_by("tf.Transpose")) and (first := _order(inner)):
-        combined = tf.constant(b, [first[axis] for axis in order])
-        return tf.build(b, "Transpose", inner.operands[0], combined)
+        return tf.transpose(b, inner.operands[0], [first[axis] for axis in order])
     return None

@@ -34,12 +34,8 @@ def _channel_axis(op: Operation) -> int:
     return Layout.of(data_format, len(op.results[0].type.dims)).feature
 
 
-def _reshaped(b: Builder, x: Value, shape: list[int]) -> Value:
-    return x if list(x.type.dims) == shape else tf.build(b, "Reshape", x, tf.constant(b, shape))
-
-
 def _along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
-    return _reshaped(b, vector, [vector.type.size] + [1] * (rank - 1 - axis))
+    return tf.reshape(b, vector, [vector.type.size] + [1] * (rank - 1 - axis))
 
 
 def _spell_out(op: Operation, fixed: FixedValues) -> None:
@@ -101,11 +97,11 @@ def _absorb(linear: Operation, fixed: FixedValues) -> None:
     shift = tf.constant(b, np.zeros(channels), type.element)
     for op, amount in steps:
         name, flat = "AddV2" if op.name in _ADDITIONS else op.name, [amount.type.size]
-        shift = tf.build(b, name, shift, _reshaped(b, amount, flat))
+        shift = tf.build(b, name, shift, tf.reshape(b, amount, flat))
         if op.name in ("tf.Mul", "tf.RealDiv"):
-            scale = tf.build(b, name, scale, _reshaped(b, amount, flat))
+            scale = tf.build(b, name, scale, tf.reshape(b, amount, flat))
     x, weights = linear.operands
-    scaled = tf.build(b, "Mul", weights, _reshaped(b, scale, _scale_shape(linear, channels)))
+    scaled = tf.build(b, "Mul", weights, tf.reshape(b, scale, _scale_shape(linear, channels)))
     y = b.create(linear.name, [x, scaled], [type], linear.attributes)
     y.location = linear.location
     last.replace([tf.build(b, "AddV2", y.result, _along(b, shift, axis, len(type.dims)))])

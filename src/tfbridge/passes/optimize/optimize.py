@@ -96,5 +96,5 @@ def _reshape_before_broadcast(op: Operation, b: Rewriter) -> Rewrite:
     padded = (1,) * (len(wide.dims) - len(x.type.dims)) + x.type.dims
     sources = iter([own for own, size in zip(padded, wide.dims, strict=True) if size != 1])
     narrow = [1 if size == 1 else next(sources) for size in final.dims]
-    reshaped = b.value("tf.Reshape", [x, tf.constant(b, narrow, i64)], x.type.with_shape(narrow))
+    reshaped = tf.reshape(b, x, narrow, i64)
     return in_place_of(op, b, "tf.BroadcastTo", [reshaped, tf.constant(b, final.dims, i64)])

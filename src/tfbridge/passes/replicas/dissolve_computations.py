@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, assign
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.formats.shardings import read_sharding
 from tfbridge.ir import Builder, Operation, TensorType, Value, i32, i64, module_pass
@@ -9,7 +10,6 @@ from tfbridge.passes.replicas import marks
 from tfbridge.passes.replicas.partitions import lower_partitions
 from tfbridge.passes.replicas.spell_shardings import annotate, sharded
 from tfbridge.passes.state.seed_random_ops import SHARED_COUNTER
-from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, READ, assign
 from tfbridge.passes.tpu import markers
 from tfbridge.passes.tpu.dataflow import REPLICATED_INPUT, REPLICATED_OUTPUT
 

@@ -6,8 +6,8 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import forwarded_values
 from tfbridge.dialects.tf.inference import Known
+from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Operation, Type, Value
-from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, READ
 
 ELEMENT_SHAPE = "tf.TensorListElementShape"
 

@@ -5,13 +5,13 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, infer_types
+from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.ir import Array, Operation, TensorType, Type, Value
 from tfbridge.passes.shapes.containers import ELEMENT_SHAPE, WRITES, Container, written_type
 from tfbridge.passes.shapes.guesses import Guesses
 from tfbridge.passes.shapes.refinement import Refinements, is_exact
 from tfbridge.passes.shapes.tf_opt_limits import forgets_declared_type, is_left_alone, limited
 from tfbridge.passes.shapes.values import Values
-from tfbridge.passes.state.variables.accesses import ASSIGN, READ
 
 
 class SingleOps:

@@ -22,7 +22,7 @@ def mask_reduced_searches(function: Operation) -> None:
             x = tf.build(b, "NotEqual", x, tf.build(b, "ZerosLike", x))
         everywhere = tf.build(b, "Fill", tf.build(b, "Shape", x), tf.constant(b, True))
         positions = tf.build(b, "Where", everywhere)
-        mask = tf.build(b, "Reshape", x, tf.constant(b, [-1, 1]))
+        mask = tf.reshape(b, x, [-1, 1])
         neutral = tf.constant(b, _NEUTRAL[op.name], i64)
         op.set_operand(0, tf.build(b, "SelectV2", mask, positions, neutral))
         if not search.is_used:

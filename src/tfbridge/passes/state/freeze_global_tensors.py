@@ -1,8 +1,8 @@
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Builder, DenseArray, Operation, Value, i32, module_pass, symbol_table
 from tfbridge.passes.state import editing
-from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.state.variables.handles import forward_handles, forward_results
 from tfbridge.passes.state.variables.usage import replace_read
 

@@ -2,9 +2,9 @@ from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
+from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, module_pass
 from tfbridge.passes.state.editing import drop_arguments, receivers
-from tfbridge.passes.state.variables.accesses import READ
 
 _TRANSPARENT = (func.FUNC, *calls.REGION_CONTROL_FLOW, *WRAPPERS, MODULE)
 

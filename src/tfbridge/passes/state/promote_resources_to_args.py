@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
+from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.ir import Operation, Value, error_at, module_pass, symbol_name
 from tfbridge.passes.state.promote_var_handles_to_args import promote_var_handles_to_args
-from tfbridge.passes.state.variables.accesses import ASSIGN, READ
 from tfbridge.passes.state.variables.lifting import Lifter
 from tfbridge.passes.state.variables.usage import Usage, run_accesses, usage_in
 

@@ -1,6 +1,6 @@
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.variables import HANDLE, RESOURCE_NAME
 from tfbridge.ir import Operation, Value, function_pass
-from tfbridge.passes.state.variables.accesses import HANDLE, RESOURCE_NAME
 
 
 @function_pass("tf-promote-var-handles-to-args")

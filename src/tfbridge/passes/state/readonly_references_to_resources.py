@@ -1,7 +1,7 @@
 from tfbridge.dialects.tf.types import without_ref
+from tfbridge.dialects.tf.variables import named_variable
 from tfbridge.ir import Builder, Operation, function_pass
 from tfbridge.passes.state.references_to_resources import replace_reference
-from tfbridge.passes.state.variables.accesses import named_variable
 
 
 @function_pass("tf-readonly-references-to-resources")

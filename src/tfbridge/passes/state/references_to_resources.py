@@ -1,8 +1,7 @@
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.types import without_ref
-from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.state.variables.accesses import (
+from tfbridge.dialects.tf.variables import (
     ASSIGN,
     IS_INITIALIZED,
     READ,
@@ -10,6 +9,7 @@ from tfbridge.passes.state.variables.accesses import (
     named_variable,
     read,
 )
+from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.state.variables.handles import forward_handles
 
 _VARIABLES = ("tf.VariableV2", "tf.Variable", "tf.TemporaryVariable")

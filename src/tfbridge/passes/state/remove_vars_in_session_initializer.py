@@ -1,6 +1,6 @@
 from tfbridge.dialects import tf_saved_model
+from tfbridge.dialects.tf.variables import HANDLE
 from tfbridge.ir import Operation, module_pass
-from tfbridge.passes.state.variables.accesses import HANDLE
 
 
 @module_pass("tf-saved-model-remove-vars-in-session-initializer")

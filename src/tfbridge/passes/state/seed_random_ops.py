@@ -4,8 +4,8 @@ import numpy as np
 
 from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
 from tfbridge.dialects.tf.types import element_of
+from tfbridge.dialects.tf.variables import READ, named_variable, read
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
-from tfbridge.passes.state.variables.accesses import READ, named_variable, read
 
 SHARED_COUNTER = "tfbridge/random"
 """The variable that unseeded ops draw from. The runtime starts it from entropy, and each

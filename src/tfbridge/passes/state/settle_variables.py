@@ -1,7 +1,6 @@
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.state.variables.accesses import (
+from tfbridge.dialects.tf.variables import (
     ASSIGN,
     HANDLE,
     IS_INITIALIZED,
@@ -14,6 +13,7 @@ from tfbridge.passes.state.variables.accesses import (
     read,
     shaped_like,
 )
+from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.state.variables.handles import forward_handles
 
 INITIALIZED = "tfbridge/initialized/"

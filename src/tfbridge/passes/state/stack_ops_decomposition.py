@@ -1,11 +1,11 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.variables import assign, local_variable, read
 from tfbridge.ir import Builder, Hook, Operation, Value, module_pass
 from tfbridge.passes.state.containers import buffers
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule, handle_uses
 from tfbridge.passes.state.containers.list_variables import stacks_to_lists
-from tfbridge.passes.state.variables.accesses import assign, local_variable, read
 
 _rule = Hook[Rule]()
 

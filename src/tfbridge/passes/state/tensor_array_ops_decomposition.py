@@ -1,12 +1,12 @@
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.variables import assign, local_variable, read
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, module_pass
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.containers import buffers
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule, handle_uses
 from tfbridge.passes.state.containers.list_variables import arrays_to_lists
-from tfbridge.passes.state.variables.accesses import assign, local_variable, read
 
 _rule = Hook[Rule]()
 _GRADIENT = "tf.TensorArrayGradV3"
@@ -107,13 +107,13 @@ def _gradient(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule("tf.TensorArrayReadV3")
 def _read(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     buffer = arrays.contents(b, op)
-    return [buffers.get_row(b, buffer, buffers.reshape(b, op.operands[1], [1]))]
+    return [buffers.get_row(b, buffer, tf.reshape(b, op.operands[1], [1]))]
 
 
 @_rule("tf.TensorArrayWriteV3")
 def _write(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     array, index, item, flow = op.operands
-    buffer, index = arrays.contents(b, op), buffers.reshape(b, index, [1])
+    buffer, index = arrays.contents(b, op), tf.reshape(b, index, [1])
     if arrays.parts[array].accumulates:
         old = buffers.rows(b, buffer, buffers.corner(b, buffer, index), 1)
         item = buffers.add(b, buffers.as_row(b, buffer, item), old)
@@ -163,7 +163,7 @@ def _split(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     arrays.parts_of(op)
     if len(set(tf.constant_ints(lengths) or ())) > 1:
         raise op.error("makes pieces of different lengths, which a buffer cannot hold")
-    pieces = buffers.reshape(b, whole, _held(array).dims)
+    pieces = tf.reshape(b, whole, _held(array).dims)
     assign(b, array, buffers.add(b, read(b, array), pieces))
     return [flow]
 

@@ -62,7 +62,7 @@ def _create(lists: _Lists, b: Builder, op: Operation) -> Sequence[Value]:
     buffer = buffers.zeros(b, buffers.buffer_type(buffers.constant_capacity(op, count), item))
     if op.name == "tf.EmptyTensorList":
         return lists.new(buffer, buffers.vector(b, 0))
-    return lists.new(buffer, buffers.reshape(b, count, [1]), is_fixed=True)
+    return lists.new(buffer, tf.reshape(b, count, [1]), is_fixed=True)
 
 
 @_rule("tf.TensorListFromTensor")
@@ -87,14 +87,14 @@ def _pop(lists: _Lists, b: Builder, op: Operation) -> Sequence[Value]:
 
 @_rule("tf.TensorListGetItem")
 def _get(lists: _Lists, b: Builder, op: Operation) -> Sequence[Value]:
-    return [buffers.get_row(b, lists.buffer(op), buffers.reshape(b, op.operands[1], [1]))]
+    return [buffers.get_row(b, lists.buffer(op), tf.reshape(b, op.operands[1], [1]))]
 
 
 @_rule("tf.TensorListSetItem")
 def _set(lists: _Lists, b: Builder, op: Operation) -> Sequence[Value]:
     if tf.attribute(op, "resize_if_index_out_of_bounds"):
         raise op.error("may grow its list, which a buffer cannot", "use the option strict")
-    index = buffers.reshape(b, op.operands[1], [1])
+    index = tf.reshape(b, op.operands[1], [1])
     return lists.updated(op, buffers.set_row(b, lists.buffer(op), index, op.operands[2]))
 
 
@@ -102,7 +102,7 @@ def _set(lists: _Lists, b: Builder, op: Operation) -> Sequence[Value]:
 def _length(lists: _Lists, b: Builder, op: Operation) -> Sequence[Value]:
     if lists.parts_of(op).is_fixed:
         return [tf.constant(b, op.operands[0].type.dims[0])]
-    return [buffers.reshape(b, lists.size(op), ())]
+    return [tf.reshape(b, lists.size(op), ())]
 
 
 @_rule("tf.TensorListElementShape")

@@ -1,8 +1,8 @@
 """The ops round a TPU computation, and following values through them."""
 
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.ir import Block, Operation, Value
-from tfbridge.passes.state.variables.accesses import ASSIGN
 
 IDENTITIES = ("tf.Identity", "tf.IdentityN")
 METADATA = "tf.TPUReplicateMetadata"

@@ -3,16 +3,13 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from tfbridge.dialects import func, tf_device
+from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.building import constant
 from tfbridge.ir import (
     Builder,
-    DenseElements,
     Operation,
     Type,
     Value,
-    constant_attribute,
     i64,
     module_pass,
     symbol_name,
@@ -22,6 +19,7 @@ from tfbridge.ir import (
 _CONVOLUTION, _FILTER_GRADIENT = "tf.Conv2D", "tf.Conv2DBackpropFilter"
 _MOST = 8
 """A batch or a depth above this already fills the TPU's registers well."""
+_SWAP_MIDDLE = (0, 2, 1, 3, 4, 5)
 
 Padding = tuple[int, int]
 
@@ -88,18 +86,19 @@ class _Plan:
     def _fold_filter(self, b: Builder, filter: Value) -> Value:
         (rows, columns), block = self._blocks, self.block
         padded = _pad(b, filter, [*self.filter_padding, (0, 0), (0, 0)])
-        split = _reshape(b, padded, [rows, block, columns, block, *self.filter[2:]])
-        return _reshape(b, _swap_middle(b, split), self._folded_filter)
+        split = tf.reshape(b, padded, [rows, block, columns, block, *self.filter[2:]], i64)
+        return tf.reshape(b, tf.transpose(b, split, _SWAP_MIDDLE), self._folded_filter, i64)
 
     def _unfold_gradient(self, op: Operation) -> None:
         (rows, columns), block, depths = self._blocks, self.block, self.filter[2:]
-        op.set_operand(1, constant(Builder.before(op), self._folded_filter))
+        op.set_operand(1, tf.constant(Builder.before(op), self._folded_filter))
         uses, type, b = op.result.uses, op.result.type, Builder.after(op)
         op.result.type = type.with_shape(self._folded_filter)
-        split = _reshape(b, op.result, [rows, columns, block, block, *depths])
-        padded = _reshape(b, _swap_middle(b, split), [rows * block, columns * block, *depths])
-        size = constant(b, self.filter)
-        begin = constant(b, [*(front for front, _ in self.filter_padding), 0, 0], i64)
+        split = tf.reshape(b, op.result, [rows, columns, block, block, *depths], i64)
+        swapped = tf.transpose(b, split, _SWAP_MIDDLE)
+        padded = tf.reshape(b, swapped, [rows * block, columns * block, *depths], i64)
+        size = tf.constant(b, self.filter)
+        begin = tf.constant(b, [*(front for front, _ in self.filter_padding), 0, 0], i64)
         gradient = b.value("tf.Slice", [padded, begin, size], type)
         for user, number in uses:
             user.set_operand(number, gradient)
@@ -112,10 +111,10 @@ def _plan(argument: Value) -> _Plan | None:
     image, steps, pads = argument, [], [(0, 0), (0, 0)]
     while image.use_count == 1 and (step := image.users[0]).name in ("tf.Cast", "tf.Pad"):
         if step.name == "tf.Pad":
-            amounts = constant_attribute(step.operands[1])
-            if not isinstance(amounts, DenseElements) or amounts.array[[0, 3]].any():
+            amounts = tf.constant_array(step.operands[1])
+            if amounts is None or amounts.shape != (4, 2) or amounts[[0, 3]].any():
                 return None
-            pairs = zip(pads, amounts.array[1:3].tolist(), strict=True)
+            pairs = zip(pads, amounts[1:3].tolist(), strict=True)
             pads = [(old[0] + new[0], old[1] + new[1]) for old, new in pairs]
         steps.append(step)
         image = step.result
@@ -189,14 +188,4 @@ def _folded(type: Type, block: int) -> Type:
 
 def _pad(b: Builder, value: Value, paddings: list[Padding]) -> Value:
     shape = [size + sum(each) for size, each in zip(value.type.dims, paddings, strict=True)]
-    return b.value("tf.Pad", [value, constant(b, paddings)], value.type.with_shape(shape))
-
-
-def _reshape(b: Builder, value: Value, shape: list[int]) -> Value:
-    return b.value("tf.Reshape", [value, constant(b, shape, i64)], value.type.with_shape(shape))
-
-
-def _swap_middle(b: Builder, value: Value) -> Value:
-    order = [0, 2, 1, 3, 4, 5]
-    type = value.type.with_shape([value.type.dims[axis] for axis in order])
-    return b.value("tf.Transpose", [value, constant(b, order)], type)
+    return b.value("tf.Pad", [value, tf.constant(b, paddings)], value.type.with_shape(shape))

@@ -5,6 +5,13 @@ from collections.abc import Callable
 from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import (
+    ASSIGN,
+    IS_INITIALIZED,
+    LOCAL,
+    READ,
+    RESOURCE_NAME,
+)
 from tfbridge.errors import plural
 from tfbridge.ir import Block, CompileError, Operation, Region, erase_dead_ops, error_at
 from tfbridge.ir.pass_manager import paused_collection
@@ -17,13 +24,6 @@ from tfbridge.legalize.host_ops import (
 )
 from tfbridge.legalize.services import constant_operands
 from tfbridge.passes.replicas.marks import REPLICAS
-from tfbridge.passes.state.variables.accesses import (
-    ASSIGN,
-    IS_INITIALIZED,
-    LOCAL,
-    READ,
-    RESOURCE_NAME,
-)
 from tfbridge.runtime.compiler import main_of, run_passes
 from tfbridge.runtime.host.refusals import forbidden_reason
 from tfbridge.runtime.host.single_ops import runs_in_numpy

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import (
     Array,
@@ -53,6 +54,9 @@ def _unroll(op: Operation, b: Rewriter) -> Rewrite:
     rows = x.dims[-1 if tf.attribute(op, "adj_x") else -2]
     columns = y.dims[-2 if tf.attribute(op, "adj_y") else -1]
     lefts, rights = [_matrices(op, b, each) for each in conjugated_operands(op, b)]
+    for made in b.created:
+        if not made.spec.constant:
+            copy_placement(op, made)
     products = [
         _matmul(op, b, [lefts[left], rights[right]], x.with_shape([rows, columns]))
         for left, right in zip(left_numbers.flat, right_numbers.flat, strict=True)
@@ -74,13 +78,9 @@ def _matmul(op: Operation, b: Rewriter, operands: Sequence[Value], type: Type) -
 
 
 def _matrices(op: Operation, b: Rewriter, x: Value) -> list[Value]:
-    def reshaped(value: Value, shape: list[int]) -> Value:
-        operands = [value, tf.constant(b, shape, i64)]
-        return derive(b, op, "tf.Reshape", operands, [x.type.with_shape(shape)]).result
-
-    count, matrix = math.prod(x.type.dims[:-2]), list(x.type.dims[-2:])
-    if count == 1:
-        return [reshaped(x, matrix)]
-    stack, types = reshaped(x, [count, *matrix]), [x.type.with_shape([1, *matrix])] * count
-    split = derive(b, op, "tf.Split", [tf.constant(b, 0), stack], types)
-    return [reshaped(piece, matrix) for piece in split.results]
+    count, matrix = math.prod(x.type.dims[:-2]), x.type.dims[-2:]
+    pieces: Sequence[Value] = [x]
+    if count > 1:
+        stack, types = tf.reshape(b, x, [count, *matrix], i64), [x.type.with_shape([1, *matrix])]
+        pieces = derive(b, op, "tf.Split", [tf.constant(b, 0), stack], types * count).results
+    return [tf.reshape(b, piece, matrix, i64) for piece in pieces]

@@ -1,7 +1,5 @@
 """Dense buffers that hold a container's items as their rows."""
 
-from collections.abc import Sequence
-
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value, i32, i64
 
@@ -21,10 +19,6 @@ def zeros(b: Builder, type: Type) -> Value:
     if type.element is not i32:
         zero = b.value("tf.Cast", [zero], type.with_shape(()))
     return b.value("tf.BroadcastTo", [zero, vector(b, *type.dims)], type)
-
-
-def reshape(b: Builder, value: Value, dims: Sequence[int]) -> Value:
-    return b.value("tf.Reshape", [value, vector(b, *dims)], value.type.with_shape(dims))
 
 
 def copy(b: Builder, buffer: Value) -> Value:
@@ -61,12 +55,12 @@ def first_rows(b: Builder, buffer: Value, count: int) -> Value:
 
 def get_row(b: Builder, buffer: Value, index: Value, name: str = "tf.Slice") -> Value:
     """A Slice checks the index, and an XlaDynamicSlice clamps it."""
-    return reshape(b, rows(b, buffer, corner(b, buffer, index), 1, name), buffer.type.dims[1:])
+    return tf.reshape(b, rows(b, buffer, corner(b, buffer, index), 1, name), buffer.type.dims[1:])
 
 
 def as_row(b: Builder, buffer: Value, item: Value) -> Value:
     dims = (1, *buffer.type.dims[1:])
-    return item if item.type.shape == dims else reshape(b, item, dims)
+    return item if item.type.shape == dims else tf.reshape(b, item, dims)
 
 
 def set_row(b: Builder, buffer: Value, index: Value, item: Value) -> Value:
@@ -85,7 +79,7 @@ def gather(b: Builder, buffer: Value, indices: Value) -> Value:
 
 def scatter(b: Builder, buffer: Value, indices: Value, items: Value) -> Value:
     count = indices.type.size if indices.type.is_static else -1
-    column = tf.build(b, "Reshape", indices, vector(b, count, 1))
+    column = tf.reshape(b, indices, [count, 1])
     operands = [buffer, column, items]
     return b.value("tf.TensorScatterUpdate", operands, buffer.type, bad_indices_policy="")
 
@@ -93,7 +87,7 @@ def scatter(b: Builder, buffer: Value, indices: Value, items: Value) -> Value:
 def joined_rows(b: Builder, buffer: Value) -> list[Value]:
     """The rows end to end, and the length of each."""
     count, length, *rest = buffer.type.dims
-    whole = reshape(b, buffer, (count * length, *rest))
+    whole = tf.reshape(b, buffer, (count * length, *rest))
     return [whole, tf.constant(b, [length] * count, i64)]
 
 

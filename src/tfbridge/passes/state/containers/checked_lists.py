@@ -10,6 +10,7 @@ import numpy as np
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.inference import Known
+from tfbridge.dialects.tf.variables import require
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i32
 from tfbridge.passes.shapes.shape_inference import shape_inference
 from tfbridge.passes.state.containers import buffers
@@ -17,7 +18,6 @@ from tfbridge.passes.state.containers import families as lists
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule
 from tfbridge.passes.state.containers.families import Families, Family
 from tfbridge.passes.state.containers.sizing import limit_of, size_lists
-from tfbridge.passes.state.variables.accesses import require
 from tfbridge.passes.state.variables.terms import Term, select
 
 _rule = Hook[Rule]()
@@ -65,7 +65,7 @@ class _CheckedLists(Decomposition):
 
     def close(self, rows: Sequence[Value], length: Term) -> Value:
         first = buffers.copy(length.b, rows[0])
-        self.parts[first] = Parts([*rows[1:], buffers.reshape(length.b, length.value, ())])
+        self.parts[first] = Parts([*rows[1:], tf.reshape(length.b, length.value, ())])
         return first
 
     def empty(self, b: Builder, op: Operation) -> list[Value]:
@@ -73,7 +73,7 @@ class _CheckedLists(Decomposition):
 
     def get(self, op: Operation, rows: Sequence[Value], index: Term) -> Value:
         b = index.b
-        start = buffers.reshape(b, index.value, [1])
+        start = tf.reshape(b, index.value, [1])
         parts = [buffers.get_row(b, each, start, "tf.XlaDynamicSlice") for each in rows]
         return self.close(parts[:-1], Term(b, parts[-1])) if self.family(op).inner else parts[0]
 
@@ -81,7 +81,7 @@ class _CheckedLists(Decomposition):
         """Writes the op's last operand."""
         b, item = index.b, op.operands[-1]
         parts = [item, *(self.parts[item].extras if self.family(op).inner else ())]
-        start = buffers.reshape(b, index.value, [1])
+        start = tf.reshape(b, index.value, [1])
         return [
             buffers.set_row(b, each, start, _exactly(b, part, each.type.dims[1:]))
             for each, part in zip(rows, parts, strict=True)
@@ -174,7 +174,7 @@ def _reserve(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
 def _from_tensor(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
     (type,) = self.buffer_types[self.family(op)]
     count = _static_rows(op, op.operands[2 if op.name == lists.SPLIT else 0])
-    rows = buffers.reshape(b, op.operands[0], (count, *type.dims[1:]))
+    rows = tf.reshape(b, op.operands[0], (count, *type.dims[1:]))
     if spare := type.dims[0] - count:
         padding = buffers.zeros(b, type.with_shape((spare, *type.dims[1:])))
         rows = tf.build(b, "ConcatV2", [rows, padding], tf.constant(b, 0))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.variables import LOCAL, assign, local_variable, read, require
 from tfbridge.ir import Builder, Hook, Operation, Shape, TensorType, Type, Value, f32, i32, i64
-from tfbridge.passes.state.variables.accesses import LOCAL, assign, local_variable, read, require
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.terms import Term
 

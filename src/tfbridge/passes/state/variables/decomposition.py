@@ -6,8 +6,8 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.dialects.tf.slicing import MASKS
+from tfbridge.dialects.tf.variables import assign, read, require
 from tfbridge.ir import Builder, Hook, Operation, Value, i64
-from tfbridge.passes.state.variables.accesses import assign, read, require
 from tfbridge.passes.state.variables.optimizers import OPTIMIZERS
 from tfbridge.passes.state.variables.slots import Slot, for_each_row
 from tfbridge.passes.state.variables.terms import Term

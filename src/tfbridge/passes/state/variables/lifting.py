@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from tfbridge.analysis.callees import callees_first, functions_run
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import ASSIGN, IS_INITIALIZED, READ, assign
 from tfbridge.ir import Builder, Operation, Type, Value, symbol_table
 from tfbridge.passes.shapes.refinement import relax
 from tfbridge.passes.state import editing
-from tfbridge.passes.state.variables.accesses import ASSIGN, IS_INITIALIZED, READ, assign
 from tfbridge.passes.state.variables.handles import forward_handles, forward_results
 from tfbridge.passes.state.variables.usage import (
     Usage,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import assign, read, shaped_like
 from tfbridge.ir import Block, Builder, Region, TensorType, Value, i32
-from tfbridge.passes.state.variables.accesses import assign, read, shaped_like
 from tfbridge.passes.state.variables.terms import Term
 
 
@@ -30,7 +30,7 @@ class Slot:
     def assign(self, new: Term) -> None:
         b, value = new.b, new.value
         if self.row is not None:
-            rows = tf.build(b, "Reshape", self.row, tf.constant(b, [1, 1]))
+            rows = tf.reshape(b, self.row, [1, 1])
             value = tf.build(b, "ExpandDims", value, tf.constant(b, 0))
             value = tf.build(b, "TensorScatterUpdate", self._whole(), rows, value)
         assign(b, self.handle, value).attributes["validate_shape"] = False

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ANONYMOUS
+from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, LOCAL, READ
 from tfbridge.ir import Block, Builder, Operation, Type, Value
-from tfbridge.passes.state.variables.accesses import ASSIGN, HANDLE, LOCAL, READ
 
 
 @dataclass

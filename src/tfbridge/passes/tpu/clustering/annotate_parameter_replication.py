@@ -1,8 +1,8 @@
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, module_pass
 from tfbridge.ir.dominance import is_inside
-from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.tpu.dataflow import IDENTITIES
 from tfbridge.passes.tpu.markers import MIRRORED_VARIABLES, SAME_ACROSS_REPLICAS
 

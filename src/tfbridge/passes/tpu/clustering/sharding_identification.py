@@ -6,10 +6,10 @@ from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
+from tfbridge.dialects.tf.variables import READ
 from tfbridge.formats import shardings
 from tfbridge.formats.shardings import Kind, read_sharding
 from tfbridge.ir import Attribute, Operation, Type, Value, module_pass
-from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.tpu import markers
 from tfbridge.passes.tpu.dataflow import (
     PARTITIONED_INPUT,

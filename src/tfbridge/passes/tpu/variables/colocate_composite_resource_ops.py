@@ -1,7 +1,7 @@
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Operation, Value, function_pass
-from tfbridge.passes.state.variables.accesses import ASSIGN, READ
 from tfbridge.passes.tpu.dataflow import EXECUTE, EXECUTE_AND_UPDATE, launch_of, parent_named
 from tfbridge.passes.tpu.topology import core_alias
 

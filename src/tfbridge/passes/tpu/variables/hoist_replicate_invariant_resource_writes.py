@@ -1,9 +1,9 @@
 from tfbridge.analysis.resource_aliases import handles
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.ir.dominance import is_inside
-from tfbridge.passes.state.variables.accesses import ASSIGN
 
 
 @function_pass("tf-hoist-replicate-invariant-resource-writes")

@@ -1,8 +1,8 @@
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
+from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, module_pass
-from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.tpu.dataflow import only_assignment, outer_result
 
 

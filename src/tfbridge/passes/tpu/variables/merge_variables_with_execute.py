@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, ResourceAliasAnalysis, handles
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.devices import device_of, device_of_value
+from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.state.variables.accesses import READ
 from tfbridge.passes.tpu.dataflow import (
     EXECUTE,
     EXECUTE_AND_UPDATE,

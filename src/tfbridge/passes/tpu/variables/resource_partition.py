@@ -1,9 +1,9 @@
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.calls import stored_attributes
 from tfbridge.dialects.tf.devices import device_of_value
+from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.formats.shardings import REPLICATED, read_sharding
 from tfbridge.ir import Builder, Operation, Type, Value, function_pass
-from tfbridge.passes.state.variables.accesses import ASSIGN, READ
 from tfbridge.passes.tpu.clustering.reorder_replicate_partitioned_inputs import shards_of
 from tfbridge.passes.tpu.dataflow import (
     PARTITIONED_INPUT,

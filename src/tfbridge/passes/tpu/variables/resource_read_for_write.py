@@ -2,9 +2,9 @@ from collections import defaultdict
 
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.ir import Builder, Operation, Value, module_pass
 from tfbridge.ir.dominance import is_available
-from tfbridge.passes.state.variables.accesses import ASSIGN, READ
 from tfbridge.passes.tpu.dataflow import only_assignment
 
 

@@ -1,0 +1,47 @@
+"""Building reads and writes of variables, and the checks that go with them."""
+
+from tfbridge.dialects import tf
+from tfbridge.ir import Builder, Operation, TensorType, Type, Value, to_bytes
+
+READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
+HANDLE, LOCAL, IS_INITIALIZED = "tf.VarHandleOp", "tf.MlirLocalVarOp", "tf.VarIsInitializedOp"
+RESOURCE_NAME = "tf.resource_name"
+
+
+def handle_type(held: Type) -> Type:
+    return TensorType((), tf.ResourceType((held,)))
+
+
+def named_variable(b: Builder, name: str, held: Type) -> Value:
+    return b.value(HANDLE, (), handle_type(held), container="", shared_name=name)
+
+
+def local_variable(b: Builder, held: Type) -> Value:
+    return b.value(LOCAL, (), handle_type(held))
+
+
+def read(b: Builder, handle: Value, element: Type | None = None) -> Value:
+    """`element` is for a handle that does not say what it holds."""
+    held = tf.subtype(handle.type)
+    if held is None:
+        assert element is not None
+        held = TensorType(None, element)
+    return b.value(READ, [handle], held)
+
+
+def assign(b: Builder, handle: Value, value: Value) -> Operation:
+    return b.create(ASSIGN, [handle, value])
+
+
+def shaped_like(b: Builder, value: Value, other: Value) -> Value:
+    """`value`, through an op that refuses two shapes that differ, and then folds away."""
+    return tf.build(b, "Select", tf.constant(b, True), value, other)
+
+
+def require(b: Builder, condition: Value, *message: str | Value) -> None:
+    """Fails the call unless `condition`, a scalar, holds. One integer may be among the words."""
+    data = [
+        tf.constant(b, to_bytes(part), tf.string) if isinstance(part, str) else part
+        for part in message
+    ]
+    b.create("tf.Assert", [condition, *data])
