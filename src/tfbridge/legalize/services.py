@@ -9,8 +9,9 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR, HAS_LOWERING
 from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, Known
 from tfbridge.ir import Array, Operation, Type
+from tfbridge.legalize.compiled_kernel import CompiledKernel
 from tfbridge.legalize.devices import host_calls  # noqa: F401
-from tfbridge.legalize.kernel_registry import collecting_checks, find_kernel
+from tfbridge.legalize.kernel_registry import find_kernel
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
 
@@ -44,26 +45,11 @@ def types_from_kernel(op: Operation, known: Known) -> list[Type] | None:
 
 def evaluate_by_kernel(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
     """None if the op has no kernel, or would fail."""
-    if any(array.dtype == object for array in operands) or not (kernel := find_kernel(op.name)):
-        return None
-    import jax
-
-    from tfbridge.legalize.interpreter import call_kernel
-    from tfbridge.legalize.tracing import kernel_faults, kernel_settings
-
-    constant = kernel.constant_operands(op)
-
-    def function(*staged: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
-        given = [operands[n] if n in constant else each for n, each in enumerate(staged)]
-        with collecting_checks() as checks:
-            return call_kernel(op, kernel, given), [jax.numpy.all(c.holds) for c in checks]
-
+    kernel = find_kernel(op.name)
     try:
-        with kernel_settings(), kernel_faults():
-            results, passed = jax.device_get(jax.jit(function)(*operands))
+        return CompiledKernel(op, kernel)(*operands) if kernel else None
     except Invalid:
         return None
-    return list(results) if all(passed) else None
 
 
 @contextlib.contextmanager
