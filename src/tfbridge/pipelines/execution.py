@@ -3,6 +3,20 @@
 from tfbridge.ir import pipeline
 
 
+@pipeline("tfbridge-inline-graph")
+def inline_graph(*, keep_dataflow: bool = False, keep_gradient_marks: bool = False) -> list[str]:
+    """Makes an imported graph one function with regions, in which every node is still an op."""
+    structuring = ["tf-functionalize-control-flow", "tf-executor-to-functional-conversion"]
+    return [
+        "tf-executor-graph-pruning",
+        *([] if keep_dataflow else structuring),
+        "tf-functional-control-flow-to-regions",
+        "tfbridge-call-batch-functions",
+        *(["tfbridge-mark-gradients"] if keep_gradient_marks else []),
+        "inline{force default-pipeline=}",
+    ]
+
+
 @pipeline("tfbridge-flatten")
 def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
     """Makes an imported graph one function of plain ops, whatever the shapes of its inputs.
@@ -10,13 +24,7 @@ def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
     Control flow has regions, and variables are arguments and results.
     """
     return [
-        "tf-executor-graph-pruning",
-        "tf-functionalize-control-flow",
-        "tf-executor-to-functional-conversion",
-        "tf-functional-control-flow-to-regions",
-        "tfbridge-call-batch-functions",
-        *(["tfbridge-mark-gradients"] if keep_gradient_marks else []),
-        "inline{force default-pipeline=}",
+        f"tfbridge-inline-graph{{keep-gradient-marks={keep_gradient_marks}}}",
         "tfbridge-open-computations",
         "tf-drop-while-shape-invariant",
         "tfbridge-references-to-resources",

@@ -3,19 +3,6 @@
 from tfbridge.ir import pipeline
 
 
-@pipeline("tfbridge-inline-graph")
-def inline_graph(*, keep_dataflow: bool = False) -> list[str]:
-    """Makes an imported graph one function with regions, in which every node is still an op."""
-    structuring = ["tf-functionalize-control-flow", "tf-executor-to-functional-conversion"]
-    return [
-        "tf-executor-graph-pruning",
-        *([] if keep_dataflow else structuring),
-        "tf-functional-control-flow-to-regions",
-        "tfbridge-call-batch-functions",
-        "inline{force default-pipeline=}",
-    ]
-
-
 @pipeline("tfbridge-split-for-host")
 def split_for_host(
     *, keep_dataflow: bool = False, keep_references: bool = False, open_control_flow: bool = False
