@@ -8,6 +8,7 @@ import pytest
 from support.graph_defs import Graph, linear_model
 
 import tfbridge
+from tfbridge import cli
 from tfbridge.ir import SymbolRef, from_bytes
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
@@ -169,6 +170,29 @@ def test_a_custom_gradient_warns_only_when_differentiated(of_x, op, recwarn):
     assert f(F(3)) == 9 and not recwarn
     with pytest.warns(UserWarning, match="custom: the model has a custom gradient"):
         assert jax.grad(f)(F(3)) == 6
+
+
+@pytest.mark.parametrize("form", ["SavedModel", "MLIR"])
+def test_the_gradient_function_of_a_defun_warns_too(tmp_path, form, recwarn):
+    g = Graph()
+    branches(g)
+    g.proto.library.gradient.add(function_name="square", gradient_func="neg")
+    x = g.placeholder("x", F, ())
+    g.signature({"x": x}, {"y": g.op("square", g.op("neg", x), name="call")})
+    path = g.save(tmp_path / "m")
+    if form == "MLIR":
+        path, flags = tmp_path / "m.mlir", ["-tf-input-arrays=x", "-tf-output-arrays=call"]
+        graph = str(g.write(tmp_path / "m.pb"))
+        assert cli.main(["translate", "-graphdef-to-mlir", *flags, graph, f"-o={path}"]) == 0
+    function, params = tfbridge.load(path).signatures["serving_default"].as_jax()
+
+    def f(x):
+        return sum(function(params, x).values())
+
+    assert f(F(3)) == 9 and not recwarn
+    with pytest.warns(UserWarning, match="the model has a custom gradient") as warnings:
+        assert jax.grad(f)(F(3)) == 6
+    assert len(warnings) == 1
 
 
 def test_prevent_gradient_refuses_only_when_differentiated(of_x):

@@ -5,6 +5,8 @@ VERSIONS = "tf.versions"
 
 # On a function
 ENTRY_FUNCTION = "tf.entry_function"
+GRADIENT = "tf.gradient"
+"""The function that gives its gradient: a symbol, or only its name if it was not imported."""
 NO_INLINE = "tf._noinline"
 
 # On its arguments and results

@@ -56,7 +56,7 @@ class Importer:
         self._reader = NodeReader(signatures, graph.versions.producer, options)
         self._maker = OpMaker(options, self.function)
         self._library = signatures.functions
-        gradients = () if options.for_running else graph.library.gradient
+        gradients = graph.library.gradient
         self._gradients = {each.function_name: each.gradient_func for each in gradients}
         # TensorFlow's importer numbers every function, so that none keeps its library name.
         self.names = UniqueNames([MAIN, *(() if options.for_running else self._library)], first=0)
@@ -229,8 +229,8 @@ class Importer:
                 for key, value in stored.items()
                 if key not in BOOKKEEPING and not isinstance(value, FuncAttr)
             }
-        elif name in self._gradients:
-            stored["gradient"] = self.function(self._gradients[name])
+        if gradient := self._gradients.get(name):
+            stored["gradient"] = gradient if self.options.for_running else self.function(gradient)
         if proto.signature.is_stateful:
             stored["signature.is_stateful"] = UNIT
         if self.options.record_original_names:

@@ -1,6 +1,8 @@
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
-from tfbridge.ir import UNIT, Builder, Operation, Value, function_pass
+from tfbridge.dialects.tf.names import GRADIENT
+from tfbridge.ir import UNIT, Builder, Operation, SymbolRef, Value, function_pass
 
 OVERRIDE = "_gradient_op_type"
 # Under such names TensorFlow registers the ordinary gradient of a function.
@@ -14,14 +16,23 @@ def mark_gradients(function: Operation) -> None:
     Each floating-point result of an op with a custom gradient goes through an IdentityN of its own.
     """
     for op in function.walk():
-        name = op.attributes.get(OVERRIDE)
-        if isinstance(name, str) and not name.startswith(_ORDINARY):
+        if name := _custom_gradient(op):
             for result in filter(_has_gradient, op.results):
                 _mark_custom(op, result, name)
         if op.name in ("tf.StopGradient", "tf.PreventGradient") and _has_gradient(op.result):
             op.attributes[GRADIENT_MARK] = UNIT
         elif op.name in ("tf.StopGradient", "tf.PreventGradient", "tf.IdentityN"):
             _bypass(op)
+
+
+def _custom_gradient(op: Operation) -> str | None:
+    """Its name: an override on the op, or else what a TensorFlow 1 `Defun` gave its callee."""
+    name = op.attributes.get(OVERRIDE)
+    if isinstance(name, str) and not name.startswith(_ORDINARY):
+        return name
+    callee = calls.callee(op)
+    gradient = callee.attributes.get(GRADIENT) if callee else None
+    return gradient.name if isinstance(gradient, SymbolRef) else gradient
 
 
 def _has_gradient(value: Value) -> bool:
