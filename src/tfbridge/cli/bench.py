@@ -70,7 +70,7 @@ def _inputs(signature: Signature, options: argparse.Namespace) -> dict[str, Arra
 
 
 def _steady_state(call: Callable[[], object], seconds: float) -> Iterator[str]:
-    from tfbridge.runtime.profile import kernel_seconds
+    from tfbridge.runtime.reports.profile import kernel_seconds
 
     times: list[float] = []
     deadline = time.perf_counter() + seconds

@@ -12,13 +12,13 @@ from tfbridge.cli import model_options
 from tfbridge.cli.array_files import read_array
 from tfbridge.cli.terminal import say
 from tfbridge.errors import Error, plural
+from tfbridge.runtime.exporting.open_sizes import Inputs, open_inputs, parse_sizes
 from tfbridge.runtime.inputs import as_tensor
 from tfbridge.runtime.model import Signature
-from tfbridge.runtime.open_sizes import Inputs, open_inputs, parse_sizes
 from tfbridge.runtime.options import DEVICES
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.export import Format
+    from tfbridge.runtime.exporting.stablehlo import Format
 
 _SUFFIXES: dict[str, Format] = {
     ".mlirbc": "artifact",
@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
         signature = model_options.chosen_function(model_options.load_model(options), options)
         _refuse_host_ops(signature)
         inputs = _inputs(signature, options)
-        from tfbridge.runtime.export import Exporter
+        from tfbridge.runtime.exporting.stablehlo import Exporter
 
         exported = Exporter(
             signature._function,

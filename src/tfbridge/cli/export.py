@@ -6,8 +6,8 @@ from pathlib import Path
 from tfbridge.cli import model_options
 from tfbridge.errors import printable
 from tfbridge.ir.pass_manager import parse_pipeline
+from tfbridge.runtime.exporting.to_tensorflow import write_frozen_graph, write_saved_model
 from tfbridge.runtime.model import DEFAULT_SIGNATURE
-from tfbridge.runtime.to_tensorflow import write_frozen_graph, write_saved_model
 
 
 def main(arguments: Sequence[str]) -> int:

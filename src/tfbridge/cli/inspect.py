@@ -12,8 +12,8 @@ from tfbridge.cli.drawing import draw
 from tfbridge.errors import plural, printable
 from tfbridge.legalize.host_ops import first_few
 from tfbridge.runtime.inputs import spell_shape
+from tfbridge.runtime.reports.survey import survey
 from tfbridge.runtime.sources import open_source
-from tfbridge.runtime.survey import survey
 
 _VARIABLES_SHOWN = 20
 

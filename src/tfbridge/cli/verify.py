@@ -12,7 +12,7 @@ from tfbridge.errors import Error, printable
 from tfbridge.ir import Array
 from tfbridge.runtime.inputs import as_tensor, blank, parse_shape
 from tfbridge.runtime.model import Model, Signature
-from tfbridge.runtime.reference import Reference
+from tfbridge.runtime.reports.reference import Reference
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -17,7 +17,7 @@ from tfbridge.runtime.function import Context, Function
 if TYPE_CHECKING:
     from tfbridge.runtime.host.function import HostFunction
     from tfbridge.runtime.program import Program
-    from tfbridge.runtime.staging import Staged
+    from tfbridge.runtime.two_stages import Staged
 
 # So many values of the inputs that decide shapes get a program each. Others go to the host.
 _MOST_VALUES = 32
@@ -124,7 +124,7 @@ class FallingBack(Function):
         """The last resort of a function that must do without the host."""
         from tfbridge.runtime.compiler import main_of
         from tfbridge.runtime.host.splitting import refusal_of_host_ops
-        from tfbridge.runtime.staging import Staged, deciding_results
+        from tfbridge.runtime.two_stages import Staged, deciding_results
 
         refusal = refusal_of_host_ops(self.import_module) if self.has_host_ops else None
         if refusal or not deciding_results(main_of(self.flattened.module)):

@@ -32,7 +32,7 @@ from tfbridge.runtime.weights import Weights
 if TYPE_CHECKING:
     import jax
 
-    from tfbridge.runtime.jax_function import JaxFunction
+    from tfbridge.runtime.exporting.jax_function import JaxFunction
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -224,7 +224,7 @@ class Signature:
         It makes no run-time checks. If the signature writes variables, their new values come
         under the further output "tfbridge/updates", and the model's own stay as they are.
         """
-        from tfbridge.runtime.jax_function import JaxFunction
+        from tfbridge.runtime.exporting.jax_function import JaxFunction
 
         function = JaxFunction(self)
         return function, function.current_params()

@@ -9,7 +9,15 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation, Shape
-from tfbridge.runtime.host.lists import Item, merged_shape, pieces, position, rows, stacked, zeros
+from tfbridge.runtime.host.kernels.lists import (
+    Item,
+    merged_shape,
+    pieces,
+    position,
+    rows,
+    stacked,
+    zeros,
+)
 from tfbridge.runtime.host.registry import boxed, held, host_kernel
 
 _FLOW = np.zeros((), np.float32)

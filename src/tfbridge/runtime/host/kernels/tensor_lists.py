@@ -8,7 +8,7 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation, Shape
-from tfbridge.runtime.host.lists import (
+from tfbridge.runtime.host.kernels.lists import (
     Item,
     TensorList,
     merged_shape,

@@ -18,10 +18,10 @@ from tfbridge.formats import protos, tensors
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, TensorInfo
 from tfbridge.ir import Array, Operation, TensorType
 from tfbridge.runtime.compiler import main_of
+from tfbridge.runtime.exporting.to_tensorflow import INLINING, Export, imported
 from tfbridge.runtime.model import DEFAULT_SIGNATURE, Model, Signature
 from tfbridge.runtime.progress import announce
 from tfbridge.runtime.sources import Source, open_source
-from tfbridge.runtime.to_tensorflow import INLINING, Export, imported
 
 # The reference is the plain CPU kernel.
 _ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "", "NO_GCE_CHECK": "true"}
@@ -133,7 +133,7 @@ class Reference:
         return {_bare(key): _read(folder / f"output{n}") for n, key in enumerate(signature.outputs)}
 
     def _start(self, folder: Path) -> None:
-        script = resources.files("tfbridge.runtime").joinpath("reference_script.txt").read_text()
+        script = resources.files(__package__).joinpath("reference_script.txt").read_text()
         (path := folder / "reference.py").write_text(script)
         command, environment = [self.python, str(path), str(folder)], os.environ | _ENVIRONMENT
         try:

@@ -13,7 +13,7 @@ from tfbridge.errors import Error
 from tfbridge.ir import Operation, Type, erase_dead_ops
 from tfbridge.legalize.real_mlir import flattened_main, from_real, real_context
 from tfbridge.legalize.tracing import PORTABLE_PLATFORM, kernel_settings
-from tfbridge.runtime.open_sizes import Inputs, Sized
+from tfbridge.runtime.exporting.open_sizes import Inputs, Sized
 
 Spec = jax.ShapeDtypeStruct
 

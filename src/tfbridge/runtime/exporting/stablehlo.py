@@ -28,10 +28,15 @@ from tfbridge.legalize.staging import Stager
 from tfbridge.legalize.tracing import kernel_settings
 from tfbridge.passes.replicas.marks import HOST_CALL
 from tfbridge.runtime.compiler import main_of, specialize
+from tfbridge.runtime.exporting.jax_export import (
+    input_specs,
+    polymorphic_module,
+    serialized,
+    spec_of,
+)
+from tfbridge.runtime.exporting.jax_function import UPDATES
+from tfbridge.runtime.exporting.open_sizes import Inputs, Sized, open_inputs, with_named_sizes
 from tfbridge.runtime.function import Function
-from tfbridge.runtime.jax_function import UPDATES
-from tfbridge.runtime.open_export import input_specs, polymorphic_module, serialized, spec_of
-from tfbridge.runtime.open_sizes import Inputs, Sized, open_inputs, with_named_sizes
 from tfbridge.runtime.plans import Argument, Plan
 from tfbridge.runtime.progress import announce
 from tfbridge.runtime.weights import Preparation

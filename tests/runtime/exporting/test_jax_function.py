@@ -11,7 +11,7 @@ import tfbridge
 from tfbridge import cli
 from tfbridge.ir import SymbolRef, from_bytes
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "shapes"
 X = np.float32([[1, 1], [2, 0]])
 F = np.float32
 

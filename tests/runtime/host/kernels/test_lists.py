@@ -7,7 +7,7 @@ from support.host import run_host_op, strings
 from tfbridge import Error
 from tfbridge.dialects.tf import Invalid
 from tfbridge.runtime.host.kernels import tensor_arrays, tensor_lists
-from tfbridge.runtime.host.lists import TensorList
+from tfbridge.runtime.host.kernels.lists import TensorList
 from tfbridge.runtime.host.registry import boxed
 
 ANY_SHAPE, F32 = np.array(-1), np.dtype(np.float32)
