@@ -14,7 +14,7 @@ from tfbridge.formats import protos
 from tfbridge.formats.checkpoint import Checkpoint
 from tfbridge.formats.checkpoint.table import read_table, write_table
 from tfbridge.formats.exporting import export_graph_def
-from tfbridge.formats.importing.whole_graph import import_graph_def
+from tfbridge.formats.importing import import_graph_def
 from tfbridge.formats.saved_model import import_signatures
 from tfbridge.formats.stored_model import open_model
 

@@ -6,8 +6,7 @@ from support.mlir import parse
 from tfbridge import Error, ir
 from tfbridge.formats import protos
 from tfbridge.formats.exporting import export_graph_def
-from tfbridge.formats.importing import ImportOptions
-from tfbridge.formats.importing.whole_graph import Entry, Feed, import_graph_def
+from tfbridge.formats.importing import Entry, Feed, ImportOptions, import_graph_def
 
 
 def nodes_of(graph):

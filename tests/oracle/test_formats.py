@@ -7,7 +7,7 @@ from support.graph_defs import linear_model
 from tfbridge.formats import protos
 from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
 from tfbridge.formats.exporting import export_graph_def
-from tfbridge.formats.importing.whole_graph import Entry, Feed, import_graph_def
+from tfbridge.formats.importing import Entry, Feed, import_graph_def
 from tfbridge.formats.stored_model import open_model
 
 tf = pytest.importorskip("tensorflow")

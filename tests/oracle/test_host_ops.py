@@ -12,7 +12,7 @@ from support.host import host_context
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.formats import protos
-from tfbridge.formats.importing.whole_graph import Entry, Feed, import_graph_def
+from tfbridge.formats.importing import Entry, Feed, import_graph_def
 from tfbridge.ir.loading import import_submodules
 from tfbridge.runtime.host.registry import host_kernels
 from tfbridge.runtime.host.single_ops import NUMPY_FAULTS, as_tensors, runner_for

@@ -14,8 +14,7 @@ from tfbridge.formats import protos
 from tfbridge.formats.attr_values import type_named
 from tfbridge.formats.exporting import export_graph_def
 from tfbridge.formats.graph_files import GRAPH_DEF, parse_graph_file
-from tfbridge.formats.importing import ImportOptions
-from tfbridge.formats.importing.whole_graph import Entry, Feed, import_graph_def
+from tfbridge.formats.importing import Entry, Feed, ImportOptions, import_graph_def
 from tfbridge.formats.protos import Message
 from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.saved_model import import_object_graph, import_signatures

@@ -21,6 +21,7 @@ from tfbridge.formats.protos import Message
 from tfbridge.formats.restore_graph import VARIABLE_OPS, Restored, Saved, follow_restore
 from tfbridge.ir import Array, FloatType, TensorType, from_bytes
 from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.types import shapes_compatible
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _SCALAR_STRING = TensorType((), types.string)
@@ -170,7 +171,7 @@ class VariableStore:
                 raise Error(f"there is no variable '{name}'{did_you_mean(name, self.variables)}")
             array = np.asarray(value)
             same_dtype = array.dtype == variable.type.dtype
-            if not same_dtype or not types.shapes_compatible(array.shape, variable.type.shape):
+            if not same_dtype or not shapes_compatible(array.shape, variable.type.shape):
                 found = f"{array.dtype} of shape {list(array.shape)}"
                 raise Error(
                     f"the variable '{name}' is a {variable.type}, so it cannot hold {found}"

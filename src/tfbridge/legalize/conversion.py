@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
-from tfbridge.dialects.tf.types import QuantizedType, shapes_compatible
+from tfbridge.dialects.tf.types import QuantizedType
 from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.errors import plural
 from tfbridge.ir import (
@@ -22,6 +22,7 @@ from tfbridge.ir import (
     i1,
     is_dead,
 )
+from tfbridge.ir.types import shapes_compatible
 from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 from tfbridge.legalize.kernel_registry import find_kernel, user_kernels
 from tfbridge.legalize.native import native_lowerings

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Shape, Type
+from tfbridge.ir.types import shapes_compatible
 
 
 def spell_shape(shape: Shape) -> str:

@@ -3,6 +3,7 @@ from support.flow import const, expand, loop, only, run, signature
 from support.mlir import op_names, opt
 
 from tfbridge import Error
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects.tf import calls
 
 TO_REGIONS = "tf-functional-control-flow-to-regions"
@@ -83,7 +84,7 @@ def caller(name, *targets):
 
 def test_each_call_gets_a_function_of_its_own():
     text = caller("leaf") + caller("top", "middle", "middle") + caller("middle", *["leaf"] * 3)
-    graph = calls.CallGraph(run(text, "tf-guarantee-all-funcs-one-use"))
+    graph = CallGraph(run(text, "tf-guarantee-all-funcs-one-use"))
     assert sorted(map(len, graph.users.values())) == [0, *[1] * 8]
 
 

@@ -8,7 +8,7 @@ from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
 from tfbridge.dialects.tf.graph_attributes import PlaceholderAttr, TensorProtoAttr
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES
+from tfbridge.dialects.tf.replacing import KEEP_VALUES
 from tfbridge.dialects.tf.types import (
     RefType,
     ResourceType,

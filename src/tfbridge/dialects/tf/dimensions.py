@@ -9,16 +9,10 @@ from typing import TypeAlias
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Inferred, Known, infer_types
-from tfbridge.dialects.tf.types import (
-    HandleType,
-    compatible,
-    refine_shape,
-    shapes_compatible,
-    without_ref,
-)
+from tfbridge.dialects.tf.types import HandleType, compatible, without_ref
 from tfbridge.errors import plural
 from tfbridge.ir import Array, Dim, Operation, Shape, Type, Value, verifier
-from tfbridge.ir.types import spell_dims
+from tfbridge.ir.types import refine_shape, shapes_compatible, spell_dims
 
 Dims: TypeAlias = tuple[Dim, ...]
 """A shape of known rank."""

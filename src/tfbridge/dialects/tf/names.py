@@ -1,4 +1,4 @@
-"""The `tf.*` attributes that formats, analyses and passes agree on, and one special value."""
+"""The `tf.*` attributes that formats, analyses and passes agree on, and two special names."""
 
 # On a module
 VERSIONS = "tf.versions"
@@ -14,5 +14,7 @@ ALIASING_OUTPUT = "tf.aliasing_output"
 DEVICE = "tf.device"
 RESOURCE_ID = "tf._resource_arg_unique_id"
 
+MAIN = "main"
+"""The function that stands for the graph itself."""
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The `shared_name` of a resource that is shared with nothing."""

@@ -5,8 +5,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tfbridge.dialects.tf.calls import copy_placement
-from tfbridge.dialects.tf.types import refine, shapes_compatible, string
-from tfbridge.ir import Attribute, Builder, DenseElements, Dim, Operation, Type, Value
+from tfbridge.dialects.tf.types import refine, string
+from tfbridge.ir import Attribute, Builder, Capability, DenseElements, Dim, Operation, Type, Value
+from tfbridge.ir.types import shapes_compatible
+
+KEEP_VALUES = Capability[bool]("keep values", False)
+"""Turns off those of TensorFlow's simplifications that can change a result.
+
+They take `!(a < b)` for `a >= b` despite NaN, divide by multiplying, and so on. `opt` applies them
+as `tf-opt` does; a model that is to be run is better off without them.
+"""
 
 
 def derive(
@@ -22,6 +30,13 @@ def derive(
     op = b.create(name, operands, source.result_types if types is None else types, attributes)
     copy_placement(source, op)
     return op
+
+
+def in_place_of(
+    op: Operation, b: Builder, name: str, operands: Iterable[Value], /, **attributes: Attribute
+) -> Value:
+    """An op with the result type and the placement of `op`."""
+    return derive(b, op, name, operands, **attributes).result
 
 
 def stand_in(op: Operation, value: Value) -> Value | None:

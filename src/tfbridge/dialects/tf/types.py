@@ -10,8 +10,7 @@ import numpy as np
 from tfbridge import ir
 from tfbridge.errors import Error
 from tfbridge.ir import FloatType, IntegerType, Shape, TensorType, Type
-from tfbridge.ir.types import refine_shape as refine_shape
-from tfbridge.ir.types import shapes_compatible as shapes_compatible
+from tfbridge.ir.types import refine_shape, shapes_compatible
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ from tfbridge.dialects.tf.names import (
     ALIASING_OUTPUT,
     DEVICE,
     ENTRY_FUNCTION,
+    MAIN,
     RESOURCE_ID,
     VERSIONS,
 )
@@ -18,7 +19,6 @@ from tfbridge.errors import Error, plural
 from tfbridge.formats import protos
 from tfbridge.formats.exporting.graph_writer import GraphWriter, device_of, exportable_graph
 from tfbridge.formats.exporting.node_defs import Attributes, legal_name, write_attributes
-from tfbridge.formats.importing.importer import MAIN
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Attribute, Operation, SymbolRef, TensorType, Type, symbol_name

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from tfbridge.dialects import func
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import FuncAttr, types
-from tfbridge.dialects.tf.names import VERSIONS
+from tfbridge.dialects.tf.names import MAIN, VERSIONS
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import read_attributes
@@ -39,7 +39,6 @@ from tfbridge.ir import (
     i32,
 )
 
-MAIN = "main"
 MAX_INSTANCES = 10_000
 """Of generic functions, which can ask for one another with ever new attributes."""
 

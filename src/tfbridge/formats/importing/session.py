@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tfbridge.dialects.tf import types
+from tfbridge.dialects.tf.names import MAIN
 from tfbridge.errors import Error
 from tfbridge.formats.importing.body import output_number
-from tfbridge.formats.importing.importer import MAIN, Importer
+from tfbridge.formats.importing.importer import Importer
 from tfbridge.formats.importing.node_reading import shapes_in
 from tfbridge.formats.importing.options import CustomOp, ImportOptions
 from tfbridge.formats.importing.topology import Edge, NodeTable, parse_edge

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.dialects import func
-from tfbridge.dialects.tf.names import DEVICE
-from tfbridge.dialects.tf.names import ENTRY_FUNCTION as ENTRY_FUNCTION
+from tfbridge.dialects.tf.names import DEVICE, ENTRY_FUNCTION, MAIN
 from tfbridge.dialects.tf.types import type_from_enum
 from tfbridge.errors import Error
-from tfbridge.formats.importing.importer import MAIN, Importer, argument_type, dialect_attributes
+from tfbridge.formats.importing.importer import Importer, argument_type, dialect_attributes
 from tfbridge.formats.importing.node_reading import Attributes
 from tfbridge.formats.importing.options import ImportOptions
 from tfbridge.formats.importing.session import Session, distinct_feeds

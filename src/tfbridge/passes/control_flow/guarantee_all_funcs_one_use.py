@@ -1,4 +1,4 @@
-from tfbridge.dialects.tf import calls
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.ir import Operation, SymbolRef, insert_symbol, module_pass, symbol_name, symbol_uses
 from tfbridge.ir.symbols import map_references
 
@@ -6,7 +6,7 @@ from tfbridge.ir.symbols import map_references
 @module_pass("tf-guarantee-all-funcs-one-use")
 def guarantee_all_funcs_one_use(module: Operation) -> None:
     """Copies functions until no two ops share one, so that each can be specialised to its user."""
-    graph = calls.CallGraph(module)
+    graph = CallGraph(module)
     if graph.recursive:
         names = ", ".join(sorted(f"@{symbol_name(function)}" for function in graph.recursive))
         raise module.error(

@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.analysis.callees import functions_run
 from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, handles
 from tfbridge.analysis.side_effects import SideEffectAnalysis
@@ -27,7 +28,7 @@ def convert_control_to_data_outputs(
     use its resource. With the option, each device has its own copy of a composite resource.
     """
     verify_for_export(module)
-    graph, effects = calls.CallGraph(module), SideEffectAnalysis(module)
+    graph, effects = CallGraph(module), SideEffectAnalysis(module)
     composite = _composite_handles(graph) if composite_tpuexecute_side_effects else set()
     plans = {
         body: _chains(only_graph(body), effects, composite)
@@ -40,7 +41,7 @@ def convert_control_to_data_outputs(
             _pass_tokens(graph.users[body], len(chains))
 
 
-def _can_take_tokens(body: Operation, graph: calls.CallGraph) -> bool:
+def _can_take_tokens(body: Operation, graph: CallGraph) -> bool:
     """Whether it is only ever a loop's body, with conditions that serve no other purpose."""
     loops = graph.users[body]
     if not loops or any(loop.name != "tf.While" for loop in loops):
@@ -51,7 +52,7 @@ def _can_take_tokens(body: Operation, graph: calls.CallGraph) -> bool:
     )
 
 
-def _composite_handles(graph: calls.CallGraph) -> set[Value]:
+def _composite_handles(graph: CallGraph) -> set[Value]:
     """The handles that, whoever calls their function, stand for a copy on each device."""
     composite: set[Value] = set()
     for function in graph.top_down:

@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import cf, func, tf
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls
@@ -61,7 +62,7 @@ class _Inliner:
     def __init__(self, module: Operation, force: bool) -> None:
         self._module = module
         self._force = force
-        self._graph = graph = calls.CallGraph(module)
+        self._graph = graph = CallGraph(module)
         self._uses = Counter({function: len(users) for function, users in graph.users.items()})
         self._inlinable = {each for each in graph.bottom_up if self._may_inline(each)}
         self._copyable: set[Operation] = set()

@@ -2,6 +2,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import cf, func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import (
@@ -83,7 +84,7 @@ class _Solver:
         """Stand-ins for the results of each function whose calls are followed."""
         self._only_called: set[Operation] = set()
         if scope.spec.symbol_table:
-            for function, users in calls.CallGraph(scope).users.items():
+            for function, users in CallGraph(scope).users.items():
                 if func.has_body(function):
                     self._returned[function] = list(
                         map(Value, func.function_type(function).results)

@@ -1,8 +1,7 @@
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.replacing import derive, in_place_of
 from tfbridge.dialects.tf.types import qint8, quint8
 from tfbridge.ir import (
     Operation,

@@ -2,7 +2,7 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calls import copy_placement
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import (
     Array,
     Operation,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import forwarded_values
@@ -90,7 +91,7 @@ def written_type(op: Operation) -> Type:
     return type.with_shape(None if type.shape is None else type.shape[skipped:])
 
 
-def find_containers(module: Operation, graph: calls.CallGraph) -> dict[Operation, Container]:
+def find_containers(module: Operation, graph: CallGraph) -> dict[Operation, Container]:
     """The container that each op touches. Those that unknown code can reach are left out."""
     found = _variables(module)
     if next(module.walk(*_MAKERS), None):
@@ -116,7 +117,7 @@ def _variables(module: Operation) -> list[Container]:
 
 
 class _Lists:
-    def __init__(self, module: Operation, graph: calls.CallGraph) -> None:
+    def __init__(self, module: Operation, graph: CallGraph) -> None:
         self._neighbours: dict[Value, list[Value]] = {}
         self._ops: dict[Value, list[Operation]] = {}
         self._exposed: set[Value] = set()

@@ -4,21 +4,13 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_loop_invariant, only_return
 from tfbridge.dialects.tf.ops.xla.host_compute import host_function
 from tfbridge.dialects.tf.types import relax_shape
-from tfbridge.ir import (
-    Block,
-    Operation,
-    TensorType,
-    Type,
-    Value,
-    emit,
-    symbol_name,
-    symbol_table,
-)
+from tfbridge.ir import Block, Operation, TensorType, Type, Value, emit, symbol_name, symbol_table
 from tfbridge.passes.shapes import attached_functions
 from tfbridge.passes.shapes.containers import find_containers
 from tfbridge.passes.shapes.guesses import Guesses
@@ -36,7 +28,7 @@ class Propagation:
 
     def __init__(self, module: Operation, strict: bool) -> None:
         self.module = module
-        self.graph = calls.CallGraph(module)
+        self.graph = CallGraph(module)
         self.types = Refinements()
         self.guesses = Guesses(needs_proof=strict)
         self.faults: dict[Operation, str] = {}

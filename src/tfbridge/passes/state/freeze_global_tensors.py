@@ -1,3 +1,4 @@
+from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.variables import READ
@@ -36,7 +37,7 @@ def freeze_global_tensors(module: Operation, *, allow_mutable_tensors: bool = Fa
 
 
 def _find_frozen(module: Operation) -> _Frozen:
-    graph, frozen = calls.CallGraph(module), _Frozen()
+    graph, frozen = CallGraph(module), _Frozen()
     sources: dict[Value, set[Operation | None]] = {}
     for function in filter(func.has_body, graph.top_down):
         for number, symbol in tf_saved_model.bound_inputs(function).items():
@@ -86,7 +87,7 @@ def _check_only_passed(user: Operation, number: int, frozen: _Frozen) -> None:
         return
     function = user.parent_op
     if user.name == func.RETURN and function is not None and user.operands[number].index == number:
-        users = calls.CallGraph(symbol_table(function)).users[function]
+        users = CallGraph(symbol_table(function)).users[function]
         if users and all(each.name in calls.WHILES for each in users):
             return
     raise user.error("uses an immutable global tensor in a way that a constant cannot stand for")

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tfbridge.dialects.tf.types import shapes_compatible, type_of
+from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import DenseElements, Shape, TensorType
 from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.types import shapes_compatible
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.services import kernel_services
 from tfbridge.legalize.staging import Stager

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
-from tfbridge.dialects.tf.types import shapes_compatible
 from tfbridge.errors import Error
 from tfbridge.ir import Array, CompileError, TensorType
+from tfbridge.ir.types import shapes_compatible
 from tfbridge.runtime.inputs import spell_shape, spell_type
 
 T = TypeVar("T")

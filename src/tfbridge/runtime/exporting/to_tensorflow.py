@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tfbridge import files
 from tfbridge.dialects import func, tf, tf_executor
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.errors import Error
 from tfbridge.formats.exporting import export_graph_def
 from tfbridge.formats.exporting.node_defs import legal_name
 from tfbridge.formats.importing.topology import parse_edge
-from tfbridge.formats.importing.whole_graph import ENTRY_FUNCTION
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
 from tfbridge.formats.saved_model.writer import SavedModelWriter, serialized

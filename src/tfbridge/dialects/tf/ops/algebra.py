@@ -7,8 +7,7 @@ import numpy as np
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.ops.declarations import verify_broadcast
-from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES, cannot_broadcast, in_place_of, is_all
-from tfbridge.dialects.tf.replacing import derive, stand_in
+from tfbridge.dialects.tf.replacing import KEEP_VALUES, derive, in_place_of, stand_in
 from tfbridge.dialects.tf.types import string, without_ref
 from tfbridge.ir import (
     Array,
@@ -49,8 +48,25 @@ def _must_stay_exact(value: Value) -> bool:
     return KEEP_VALUES.get() and not isinstance(value.type.element, IntegerType)
 
 
+def _is_all(value: Value, number: float) -> bool:
+    """Whether it is a constant that has elements, each equal to `number`."""
+    array = constant_array(value)
+    if array is None or not array.size or array.dtype == object or array.flat[0] != number:
+        return False
+    return not any(array.strides) or bool(np.all(array == number))
+
+
+def _cannot_broadcast(constant: Value, other: Value) -> bool:
+    """Whether an elementwise op of the two surely has the shape of `other`."""
+    small, large = constant.type.shape, other.type.shape
+    if small is None or len(small) > len(large or ()):
+        return False
+    pairs = zip(reversed(small), reversed(large or ()), strict=False)
+    return all(size == 1 or (size is not None and size == wanted) for size, wanted in pairs)
+
+
 def _is_uniform_operand(constant: Value, number: float, other: Value) -> bool:
-    return is_all(constant, number) and cannot_broadcast(constant, other)
+    return _is_all(constant, number) and _cannot_broadcast(constant, other)
 
 
 @folder(*_NEUTRAL)
@@ -67,7 +83,7 @@ def _fold_neutral_operand(op: Operation) -> Value | None:
 @folder("tf.Pow")
 def _fold_zeroth_power(op: Operation) -> DenseElements | None:
     type = op.result.type
-    is_one = type.is_static and _is_real(op.result) and is_all(op.operands[1], 0)
+    is_one = type.is_static and _is_real(op.result) and _is_all(op.operands[1], 0)
     return DenseElements(1, type) if is_one else None
 
 
@@ -77,7 +93,7 @@ def _fold_zero_terms(op: Operation) -> Value | None:
     if len(terms) > 1:
         if not op.result.type.is_static or not _is_real(op.result) or _must_stay_exact(op.result):
             return None
-        terms = [term for term in terms if not is_all(term, 0)] or terms[:1]
+        terms = [term for term in terms if not _is_all(term, 0)] or terms[:1]
     return stand_in(op, terms[0]) if len(terms) == 1 else None
 
 
@@ -89,7 +105,7 @@ def _fold_full_leak(op: Operation) -> Value | None:
 
 @folder("tf.LogicalAnd")
 def _fold_and_false(op: Operation) -> DenseElements | None:
-    is_false = any(each.type is op.result.type and is_all(each, 0) for each in op.operands)
+    is_false = any(each.type is op.result.type and _is_all(each, 0) for each in op.operands)
     return DenseElements(False, op.result.type) if is_false and op.result.type.is_static else None
 
 
@@ -159,7 +175,7 @@ def _drop_zero_guard(op: Operation, b: Rewriter) -> Rewrite:
         return None
     if not _has_zero(array):
         return in_place_of(op, b, op.name.removesuffix("NoNan"), op.operands)
-    if not is_all(y, 0) or not type.is_static:
+    if not _is_all(y, 0) or not type.is_static:
         return None
     return y if y.type is type else b.value("tf.Const", (), type, value=DenseElements(0, type))
 
@@ -173,7 +189,7 @@ def _merge_into_logarithm(op: Operation, b: Rewriter) -> Rewrite:
         return in_place_of(op, b, "tf.LogSoftmax", softmax.operands)
     if addition := x.defined_by("tf.AddV2"):
         term, one = addition.operands
-        if one.defined_by("tf.Const") and one.type is TensorType((), f32) and is_all(one, 1):
+        if one.defined_by("tf.Const") and one.type is TensorType((), f32) and _is_all(one, 1):
             return in_place_of(op, b, "tf.Log1p", [term])
     return None
 

@@ -5,16 +5,11 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import (
-    checks,
-    merge_dims,
-    merge_shapes,
-    with_min_rank,
-)
+from tfbridge.dialects.tf.dimensions import checks, merge_dims, merge_shapes, with_min_rank
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import is_half, per_element, widened
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import (
     Array,
     FloatType,

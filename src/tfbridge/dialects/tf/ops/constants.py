@@ -6,14 +6,11 @@ from functools import cache
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import (
-    broadcast,
-    checks,
-)
+from tfbridge.dialects.tf.dimensions import broadcast, checks
 from tfbridge.dialects.tf.evaluation import constant_array, evaluate
 from tfbridge.dialects.tf.inference import Known, infer_types, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.types import HandleType, RefType, compatible, shapes_compatible
+from tfbridge.dialects.tf.types import HandleType, RefType, compatible
 from tfbridge.ir import (
     Attribute,
     DenseElements,
@@ -25,6 +22,7 @@ from tfbridge.ir import (
     Type,
     folder,
 )
+from tfbridge.ir.types import shapes_compatible
 
 # TensorFlow's limits, in bits. Results may be small, or at most twice as large as the operands.
 _SMALL_RESULTS = 1 << 16

@@ -13,15 +13,10 @@ from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import broadcast
 from tfbridge.dialects.tf.op_defs import ArgDef, AttrDef, OpDef, op_def
-from tfbridge.dialects.tf.types import (
-    compatible,
-    is_reference,
-    is_tf_element,
-    plain_element,
-    shapes_compatible,
-)
+from tfbridge.dialects.tf.types import compatible, is_reference, is_tf_element, plain_element
 from tfbridge.errors import plural
 from tfbridge.ir import Attribute, Operation, TensorType, Type, spell_attribute, verifier
+from tfbridge.ir.types import shapes_compatible
 
 _Kind = tuple[str, Callable[[Attribute], bool]]
 

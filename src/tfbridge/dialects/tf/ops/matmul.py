@@ -11,10 +11,10 @@ from tfbridge.dialects.tf.dimensions import (
     with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
-from tfbridge.dialects.tf.types import shapes_compatible
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.errors import plural
 from tfbridge.ir import ComplexType, Dim, Operation, Rewrite, Rewriter, Shape, canonicalizer
+from tfbridge.ir.types import shapes_compatible
 
 _ELLIPSIS = "..."
 

@@ -13,7 +13,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.elementwise import shape_of_first
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 _SAME_SHAPE = """

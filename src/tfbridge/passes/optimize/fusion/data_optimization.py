@@ -1,5 +1,5 @@
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.ops.rewriting import in_place_of
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import (
     Operation,
     Rewrite,

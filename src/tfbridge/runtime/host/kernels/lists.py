@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.types import refine_shape, shapes_compatible
 from tfbridge.ir import Array, Shape
+from tfbridge.ir.types import refine_shape, shapes_compatible
 from tfbridge.runtime.inputs import spell_shape
 
 Item = Array | None

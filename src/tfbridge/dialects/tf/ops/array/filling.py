@@ -22,17 +22,9 @@ from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.array.identity import like_first_operand
 from tfbridge.dialects.tf.ops.array.slices import shaped_by_first_operand
 from tfbridge.dialects.tf.sizes import check_size
-from tfbridge.dialects.tf.types import shapes_compatible, zero_array
-from tfbridge.ir import (
-    Array,
-    DenseElements,
-    Dim,
-    FloatType,
-    IntegerType,
-    Operation,
-    Shape,
-    folder,
-)
+from tfbridge.dialects.tf.types import zero_array
+from tfbridge.ir import Array, DenseElements, Dim, FloatType, IntegerType, Operation, Shape, folder
+from tfbridge.ir.types import shapes_compatible
 
 _LONGEST_FOLDED_RANGE = 1 << 16
 

@@ -9,14 +9,8 @@ from tfbridge.dialects.tf.dimensions import carrying, check_inferred, checks, me
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.replacing import stand_in
-from tfbridge.dialects.tf.types import refine_shape, shapes_compatible
-from tfbridge.ir import (
-    Array,
-    Operation,
-    Shape,
-    Value,
-    folder,
-)
+from tfbridge.ir import Array, Operation, Shape, Value, folder
+from tfbridge.ir.types import refine_shape, shapes_compatible
 
 _COPIES = ("tf.Identity", "tf.StopGradient", "tf.Snapshot", "tf.PreventGradient", "tf.DeepCopy")
 

@@ -22,8 +22,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.ops.rewriting import KEEP_VALUES
-from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.dialects.tf.replacing import KEEP_VALUES, stand_in
 from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import (
     Array,
