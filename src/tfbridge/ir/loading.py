@@ -6,4 +6,5 @@ import pkgutil
 
 def import_submodules(package: str) -> None:
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
+        load = import_submodules if module.ispkg else importlib.import_module
+        load(f"{package}.{module.name}")

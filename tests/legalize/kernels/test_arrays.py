@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 from support.ops import run_op
 
 from tfbridge import Error
-from tfbridge.legalize.kernels.gathering import gather
-from tfbridge.legalize.kernels.identities import stop_gradient
-from tfbridge.legalize.kernels.slices import slice_, strided_slice
+from tfbridge.legalize.kernels.arrays.gathering import gather
+from tfbridge.legalize.kernels.arrays.identities import stop_gradient
+from tfbridge.legalize.kernels.arrays.slices import slice_, strided_slice
 from tfbridge.legalize.tracing import kernel_settings
 
 i32 = np.int32

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from support.ops import run_op
 
 from tfbridge import Error
-from tfbridge.legalize.kernels import linear_algebra
+from tfbridge.legalize.kernels.matrices import linear_algebra
 from tfbridge.legalize.tracing import kernel_settings
 
 

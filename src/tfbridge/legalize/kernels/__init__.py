@@ -1,1 +1,1 @@
-"""Fallback kernels: each op as a short JAX function, in files by family."""
+"""Fallback kernels: each op's meaning in JAX, in folders by family, beside what they share."""

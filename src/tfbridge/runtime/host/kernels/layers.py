@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfbridge.ir import Array
-from tfbridge.legalize.kernels.resizing import Axis
+from tfbridge.legalize.kernels.images.resizing import Axis
 from tfbridge.runtime.host.registry import host_kernel
 
 _FORMULAS: dict[str, Callable[..., Array]] = {

@@ -7,10 +7,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import (
-    expect,
-    expect_shape,
-)
+from tfbridge.legalize.kernels.expectations import expect, expect_shape
 from tfbridge.legalize.kernels.operands import sizes
 
 

@@ -8,14 +8,9 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import (
-    expect,
-    expect_one_shape,
-    expect_shape,
-    shown,
-)
+from tfbridge.legalize.kernels.arrays.shapes import concatenation_axis
+from tfbridge.legalize.kernels.expectations import expect, expect_one_shape, expect_shape, shown
 from tfbridge.legalize.kernels.operands import axis_in, integers
-from tfbridge.legalize.kernels.shapes import concatenation_axis
 
 
 @kernel("ConcatV2")

@@ -8,8 +8,8 @@ from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import common_shape, expect, shown
 from tfbridge.legalize.kernels.operands import DType, sizes
-from tfbridge.legalize.kernels.philox import Philox
-from tfbridge.legalize.kernels.random import from_seed, from_state
+from tfbridge.legalize.kernels.random.philox import Philox
+from tfbridge.legalize.kernels.random.stateless import from_seed, from_state
 
 
 def _prepared(generator: Philox, shape: Const, *parameters: jax.Array) -> list[jax.Array]:

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import find_kernel, kernel
-from tfbridge.legalize.kernels import activations
-from tfbridge.legalize.kernels.convolution import Ints, convolve, convolve_depthwise
+from tfbridge.legalize.kernels.arrays.padding import mirror_pad
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
-from tfbridge.legalize.kernels.normalization import batch_norm_v3, bias_add, normalize
+from tfbridge.legalize.kernels.images.resizing import resize_bilinear
+from tfbridge.legalize.kernels.matrices.products import matmul
+from tfbridge.legalize.kernels.networks import activations
+from tfbridge.legalize.kernels.networks.convolution import Ints, convolve, convolve_depthwise
+from tfbridge.legalize.kernels.networks.normalization import batch_norm_v3, bias_add, normalize
 from tfbridge.legalize.kernels.operands import Arrays
-from tfbridge.legalize.kernels.padding import mirror_pad
-from tfbridge.legalize.kernels.products import matmul
-from tfbridge.legalize.kernels.resizing import resize_bilinear
 
 _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "Elu": activations.elu,

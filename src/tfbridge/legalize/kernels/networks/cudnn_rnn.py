@@ -18,8 +18,8 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.activations import relu
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
+from tfbridge.legalize.kernels.networks.activations import relu
 from tfbridge.legalize.kernels.operands import Arrays, Pair
 from tfbridge.legalize.kernels.precision import product, widened
 

@@ -13,12 +13,7 @@ from tfbridge.dialects.tf.calling import Const
 from tfbridge.dialects.tf.slicing import MASKS, resolve_strided_slice
 from tfbridge.ir import Array, Operation
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import (
-    common_shape,
-    expect,
-    expect_shape,
-    shown,
-)
+from tfbridge.legalize.kernels.expectations import common_shape, expect, expect_shape, shown
 from tfbridge.legalize.kernels.operands import integers, sizes
 
 _Entry = slice | int | jax.Array | EllipsisType | None

@@ -10,11 +10,11 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels import philox
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape, sizes_in
+from tfbridge.legalize.kernels.matrices.products import einsum
 from tfbridge.legalize.kernels.operands import DType, Pair, axis_in, integer, sizes
-from tfbridge.legalize.kernels.products import einsum
-from tfbridge.legalize.kernels.xla_dimensions import (
+from tfbridge.legalize.kernels.random import philox
+from tfbridge.legalize.kernels.xla.dimensions import (
     convolution_dimensions,
     decoded,
     index_vectors_last,

@@ -10,6 +10,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
+from tfbridge.legalize.kernels.arrays.gathering import take
 from tfbridge.legalize.kernels.expectations import (
     expect,
     expect_least_rank,
@@ -17,7 +18,6 @@ from tfbridge.legalize.kernels.expectations import (
     expect_rank_in,
     expect_shape,
 )
-from tfbridge.legalize.kernels.gathering import take
 from tfbridge.legalize.kernels.operands import (
     DType,
     check_range,

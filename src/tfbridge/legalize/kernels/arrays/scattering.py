@@ -10,6 +10,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
+from tfbridge.legalize.kernels.arrays.gathering import check_index_rows, index_depth
 from tfbridge.legalize.kernels.expectations import (
     expect,
     expect_least_rank,
@@ -18,7 +19,6 @@ from tfbridge.legalize.kernels.expectations import (
     expect_shape,
     expect_shape_in,
 )
-from tfbridge.legalize.kernels.gathering import check_index_rows, index_depth
 from tfbridge.legalize.kernels.operands import full_range, is_float, sizes
 
 _Scatter = Callable[..., jax.Array]

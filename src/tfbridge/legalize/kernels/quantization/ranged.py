@@ -8,9 +8,9 @@ from jax.typing import DTypeLike
 from tfbridge.dialects.tf import Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_least_rank
-from tfbridge.legalize.kernels.fake_quantization import along_axis, scale_to_fit
 from tfbridge.legalize.kernels.operands import Triple
 from tfbridge.legalize.kernels.precision import quotient
+from tfbridge.legalize.kernels.quantization.fake import along_axis, scale_to_fit
 
 
 def _levels(dtype: DTypeLike) -> tuple[float, float]:

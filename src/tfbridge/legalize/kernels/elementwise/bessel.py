@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.legalize.kernels.unary import Unary, register_unary
+from tfbridge.legalize.kernels.elementwise.unary import Unary, register_unary
 
 _TERMS = 32
 _HANKEL_FROM = 13.0  # Here both series are good to about 1e-12.

@@ -9,6 +9,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
+from tfbridge.legalize.kernels.arrays.padding import margins
 from tfbridge.legalize.kernels.expectations import (
     expect,
     expect_least_rank,
@@ -17,7 +18,6 @@ from tfbridge.legalize.kernels.expectations import (
     shown,
 )
 from tfbridge.legalize.kernels.operands import axis_in, check_range, distinct_axes, integers, sizes
-from tfbridge.legalize.kernels.padding import margins
 
 
 @kernel("Tile")

@@ -10,11 +10,7 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.ir import Dim
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import (
-    expect,
-    expect_shape,
-    expect_shape_in,
-)
+from tfbridge.legalize.kernels.expectations import expect, expect_shape, expect_shape_in
 from tfbridge.legalize.kernels.operands import DType, axis_in, count, scalar, sizes
 
 

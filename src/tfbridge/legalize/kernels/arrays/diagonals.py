@@ -13,12 +13,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import (
-    expect,
-    expect_least_rank,
-    expect_shape,
-    shown,
-)
+from tfbridge.legalize.kernels.expectations import expect, expect_least_rank, expect_shape, shown
 from tfbridge.legalize.kernels.operands import integer, integers
 
 _MAIN = np.array(0)

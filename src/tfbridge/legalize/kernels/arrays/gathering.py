@@ -6,11 +6,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import (
-    expect,
-    expect_least_rank,
-    shown,
-)
+from tfbridge.legalize.kernels.expectations import expect, expect_least_rank, shown
 from tfbridge.legalize.kernels.operands import axis_in, check_range
 
 

@@ -11,9 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.legalize.kernels.operands import (
-    DType,
-)
+from tfbridge.legalize.kernels.operands import DType
 
 _ROUNDS = 10
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57

@@ -11,14 +11,14 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels import factoring
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
     expect_least_rank,
     expect_rank,
     expect_shape,
 )
-from tfbridge.legalize.kernels.factoring import nonzero
+from tfbridge.legalize.kernels.matrices import factoring
+from tfbridge.legalize.kernels.matrices.factoring import nonzero
 from tfbridge.legalize.kernels.operands import Pair, Triple
 from tfbridge.legalize.kernels.precision import adjoint_of, product, widened
 

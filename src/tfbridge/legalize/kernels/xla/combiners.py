@@ -18,7 +18,7 @@ from tfbridge.legalize.kernels.expectations import (
     sizes_in,
 )
 from tfbridge.legalize.kernels.operands import axis_in, distinct_axes
-from tfbridge.legalize.kernels.xla_dimensions import decoded, index_vectors_last
+from tfbridge.legalize.kernels.xla.dimensions import decoded, index_vectors_last
 
 Function = Callable[..., list[jax.Array]]
 Arrays = Sequence[jax.Array]

@@ -9,7 +9,6 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels import philox
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
     expect,
@@ -18,8 +17,9 @@ from tfbridge.legalize.kernels.expectations import (
     shown,
 )
 from tfbridge.legalize.kernels.operands import DType, count, sizes
-from tfbridge.legalize.kernels.philox import Philox
 from tfbridge.legalize.kernels.precision import widened
+from tfbridge.legalize.kernels.random import philox
+from tfbridge.legalize.kernels.random.philox import Philox
 
 _PHILOX, _AUTO_SELECT = 1, 3
 _FLOAT64 = np.dtype(np.float64)

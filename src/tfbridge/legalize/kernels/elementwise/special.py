@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.binary import Binary, register_binary
+from tfbridge.legalize.kernels.elementwise.binary import Binary, register_binary
+from tfbridge.legalize.kernels.elementwise.unary import Unary, register_unary
 from tfbridge.legalize.kernels.expectations import expect_shape_in
 from tfbridge.legalize.kernels.operands import broadcast
 from tfbridge.legalize.kernels.precision import widened
-from tfbridge.legalize.kernels.unary import Unary, register_unary
 
 
 def _scipy(name: str) -> Callable[[jax.Array], jax.Array]:

@@ -8,11 +8,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import (
-    expect,
-    expect_rank,
-    expect_shape,
-)
+from tfbridge.legalize.kernels.expectations import expect, expect_rank, expect_shape
 from tfbridge.legalize.kernels.operands import DType, axis_in
 
 

@@ -1,0 +1,1 @@
+"""Ops that make, move and pick elements without computing on them."""

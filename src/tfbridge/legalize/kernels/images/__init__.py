@@ -1,0 +1,1 @@
+"""Resizing, warping and recolouring images, and the boxes on them."""

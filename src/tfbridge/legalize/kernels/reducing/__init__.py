@@ -1,0 +1,1 @@
+"""Combining many elements into few."""

@@ -1,0 +1,1 @@
+"""The ops that stand for XLA's own instructions."""
