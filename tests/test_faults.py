@@ -15,7 +15,7 @@ from support.graph_defs import linear_model
 from support.processes import capped, finish, start
 
 import tfbridge
-from tfbridge import files
+from tfbridge import cli, files
 from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
 
 KILLED_AT_RENAME = "import os; os.replace = lambda *_: os.kill(os.getpid(), 9)"
@@ -59,6 +59,82 @@ def test_a_kill_leaves_the_earlier_output(model, earlier, monkeypatch):
     assert (finish(process)[0], contents(earlier, "[!.]*")) == (-9, before)
 
 
+KILLED_AT_SECOND_RENAME = """
+import os
+def last_rename(*paths, replace=os.replace):
+    replace(*paths)
+    os.replace = lambda *_: os.kill(os.getpid(), 9)
+os.replace = last_rename
+"""
+
+
+def test_a_kill_between_renames_leaves_the_earlier_pair(model, earlier, monkeypatch):
+    monkeypatch.setenv("TFBRIDGE_CACHE_MB", "0")
+    before, arguments = contents(earlier), [*COMPILE, str(model), "-o", str(earlier / "m.mlir")]
+    status = finish(start(*arguments, prelude=KILLED_AT_SECOND_RENAME))[0]
+    assert (status, contents(earlier, "[!.]*")) == (-9, before)
+    assert cli.main(arguments) == 0
+    for path in earlier.glob("[!.]*"):
+        assert not path.is_symlink() and path.read_bytes() != b"earlier"
+
+
+def write_pair(folder):
+    files.write_together({folder / "m.mlir": b"new", folder / "m.safetensors": b"new"})
+
+
+def pair_in(folder):
+    paths = folder / "m.mlir", folder / "m.safetensors"
+    return tuple(path.read_text() if path.exists() else None for path in paths)
+
+
+def not_permitted(*_):
+    raise PermissionError(errno.EPERM, "not permitted")
+
+
+@pytest.fixture
+def pairs_seen(earlier, monkeypatch):
+    """What a kill after each rename would leave."""
+    seen, replace = [], os.replace
+    monkeypatch.setattr(os, "replace", lambda *p: (replace(*p), seen.append(pair_in(earlier))))
+    return seen
+
+
+@pytest.mark.parametrize("missing", [[], ["m.safetensors"], ["m.mlir", "m.safetensors"]])
+def test_a_pair_matches_after_every_rename(earlier, pairs_seen, missing):
+    for name in missing:
+        (earlier / name).unlink()
+    before = pair_in(earlier)
+    write_pair(earlier)
+    assert pairs_seen == [before] * 2 + [("new", "new")] * 3
+    assert [path.is_symlink() for path in earlier.iterdir()] == [False, False]
+
+
+@pytest.mark.parametrize("lacking", ["symlink_to", "hardlink_to"])
+def test_without_links_no_program_lies_beside_other_weights(earlier, pairs_seen, monkeypatch, lacking):  # fmt: skip
+    monkeypatch.setattr(Path, lacking, not_permitted)
+    write_pair(earlier)
+    assert pairs_seen == [(None, "new"), ("new", "new")]
+    assert len(contents(earlier)) == 2
+
+
+def test_a_link_of_the_users_own_is_followed(earlier, tmp_path):
+    elsewhere = (earlier / "m.safetensors").rename(tmp_path / "elsewhere")
+    (earlier / "m.safetensors").symlink_to(elsewhere)
+    write_pair(earlier)
+    assert (pair_in(earlier), elsewhere.read_text()) == (("new", "new"), "new")
+
+
+@pytest.mark.parametrize("failing", range(3))
+def test_a_failed_switch_is_undone(earlier, monkeypatch, failing):
+    before, replace, numbers = contents(earlier), os.replace, itertools.count()
+    monkeypatch.setattr(
+        os, "replace", lambda *p: (not_permitted if next(numbers) == failing else replace)(*p)
+    )
+    with pytest.raises(tfbridge.Error, match="cannot write"):
+        write_pair(earlier)
+    assert contents(earlier) == before
+
+
 def test_processes_share_a_cache_that_one_was_killed_writing(model, private_cache):
     assert finish(run(model, prelude=KILLED_AT_RENAME))[0] == -9
     assert not list(private_cache.glob("*.entry"))
@@ -79,12 +155,9 @@ def test_a_checkpoint_is_whole_after_every_rename(tmp_path, monkeypatch, has_lin
         copy = shutil.copytree(folder, tmp_path / str(next(numbers)))
         seen.append(Checkpoint(copy / "c").read("v").tolist())
 
-    def no_links(*_):
-        raise PermissionError
-
     monkeypatch.setattr(os, "replace", replace_and_look)
     if not has_links:
-        monkeypatch.setattr(Path, "hardlink_to", no_links)
+        monkeypatch.setattr(Path, "hardlink_to", not_permitted)
     write_checkpoint(folder / "c", [("v", record_of(np.int32([2, 3])))])
     assert seen == [[1], [2, 3], [2, 3], [2, 3]]
     assert sorted(contents(folder)) == names
@@ -114,7 +187,7 @@ def test_a_folder_is_replaced_whole_or_not_at_all(earlier, monkeypatch, can_exch
 # Stands for XLA's compiler: native code that lets other threads run, and never heeds a signal.
 STUCK_COMPILING = """
 import hashlib, sys
-from tfbridge import files
+from tfbridge import cli, files
 from tfbridge.runtime import xla
 def stuck(*_):
     with files.replacing(sys.argv[-1]) as draft:

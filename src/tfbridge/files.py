@@ -8,7 +8,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tfbridge.errors import Error
@@ -69,25 +69,35 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
     A `durable` one reaches the disk first, so that a power cut leaves the old or the new.
     """
     target = Path(path)
-    try:
+    with _writing(path):
         if target.exists() and not target.is_file() and not target.is_dir():
             yield target  # A device or pipe, such as /dev/stdout, cannot be replaced.
             return
         target = target.resolve()
-        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-        _unfinished.add(draft)
+        draft = _new_draft(target, "partial")
         try:
             yield draft
             if durable:
-                for each in (*draft.rglob("*"), draft):
-                    _sync(each)
+                _sync_all(draft)
             _install(draft, target)
             if durable:
                 _sync(target.parent)
         finally:
             discard(draft)
+
+
+@contextlib.contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def _new_draft(target: Path, suffix: str) -> Path:
+    draft = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.{suffix}"
+    _unfinished.add(draft)
+    return draft
 
 
 @contextlib.contextmanager
@@ -124,6 +134,11 @@ def _exchange(first: Path, second: Path) -> bool:
 
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     return bool(rename and not rename(_AT_CWD, bytes(first), _AT_CWD, bytes(second), _EXCHANGE))
+
+
+def _sync_all(root: Path) -> None:
+    for each in (*root.rglob("*"), root):
+        _sync(each)
 
 
 def _sync(path: Path) -> None:
@@ -175,3 +190,74 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 
 def write_text(path: PathLike, text: str) -> None:
     write_bytes(path, text.encode("utf-8", "surrogateescape"))
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Writes files of one folder, so that the first is never seen beside others of another age."""
+    for path in contents:
+        with _writing(path):
+            _settle(path)
+            if path.is_dir():
+                raise Error(f"cannot write {path}: a folder has that name")
+    with _writing(" and ".join(map(str, contents))):
+        if len(contents) == 1 or not _switch(contents):
+            _write_in_turn(contents)
+
+
+def _switch(contents: Mapping[Path, bytes]) -> bool:
+    """Changes all files in one step. False, with nothing changed, where links cannot be used.
+
+    For a moment each name is a link to `current/NAME` in a hidden folder. There `current` is a link
+    too, which one rename turns from the folder of the old files to that of the new.
+    """
+    is_plain = all(not p.is_symlink() and (p.is_file() or not p.exists()) for p in contents)
+    if os.name != "posix" or not is_plain:
+        return False
+    folder = _new_draft(next(iter(contents)), "switch")
+    old, new, current, link = (folder / name for name in ("old", "new", "current", "link"))
+    try:
+        for each in (folder, old, new):
+            each.mkdir()
+        try:
+            current.symlink_to(old.name)
+            for path in filter(Path.exists, contents):
+                (old / path.name).hardlink_to(path)
+        except OSError:
+            return False
+        for path, data in contents.items():
+            (new / path.name).write_bytes(data)
+        _sync_all(folder)
+        _unfinished.discard(folder)  # From here on, the outputs lead into it.
+        steps = [(path, Path(folder.name, current.name, path.name)) for path in contents]
+        for path, target in (*steps, (current, Path(new.name))):
+            link.symlink_to(target)
+            link.replace(path)
+            _sync(path.parent)
+    finally:
+        for path in contents:
+            _settle(path)
+        _sync(folder.parent)
+        discard(folder)
+    return True
+
+
+def _settle(path: Path) -> None:
+    """If `path` is one of the links of a switch, the file that it leads to takes its place."""
+    if path.is_symlink() and path.readlink().match(".*.switch/current/*"):
+        if path.exists():
+            path.resolve().replace(path)
+        else:
+            path.unlink()
+
+
+def _write_in_turn(contents: Mapping[Path, bytes]) -> None:
+    """Once all are on the disk, the earlier first file goes. The new one is the last to come."""
+    first, *others = contents
+    with contextlib.ExitStack() as stack:
+        for path, data in contents.items():
+            draft = stack.enter_context(replacing(path))
+            draft.write_bytes(data)
+            if others and draft.is_file():
+                _sync(draft)
+        if others and first.is_file():
+            first.resolve().unlink()
