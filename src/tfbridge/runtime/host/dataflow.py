@@ -130,9 +130,8 @@ class _Run:
         if any(self._token(each, at) is not None for each in inputs):
             return True
         # No token comes round the back edge of a loop that was entered dead.
-        return all(each in at.tokens or each.defined_by(ops.SOURCE) for each in inputs) and any(
-            each in at.tokens for each in inputs
-        )
+        awaited = [each for each in inputs if each not in at.tokens]
+        return len(awaited) < len(inputs) and all(each.defined_by(ops.SOURCE) for each in awaited)
 
     def _fire(self, node: Operation, at: _Iteration) -> None:
         is_live = all(at.tokens.get(each) is not None for each in self._graph.edges[node])
@@ -158,7 +157,7 @@ class _Run:
 
     def _passed(self, value: Value, to: Value, at: _Iteration) -> Token:
         token = self._token(value, at)
-        reads = token is not None and is_reference(value.type) and not is_reference(to.type)
+        reads = is_reference(value.type) and not is_reference(to.type)
         return dereferenced(token) if token is not None and reads else token
 
     def _merge(self, node: Operation, at: _Iteration) -> list[Token]:

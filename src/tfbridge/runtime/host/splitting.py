@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf.variables import (
     ASSIGN,
     IS_INITIALIZED,
@@ -41,7 +42,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
     announce("partitioning")
     for kept in _ATTEMPTS:
         module, options = bridged(import_module()), f"{kept} open-control-flow={open_control_flow}"
-        main_of(module).attributes.setdefault("tf.entry_function", {})
+        main_of(module).attributes.setdefault(ENTRY_FUNCTION, {})
         try:
             with paused_collection(), RUNS_IN_NUMPY.provided(runs_in_numpy):
                 run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")
@@ -106,10 +107,8 @@ def module_of(function: Operation) -> Operation:
     main.attributes["sym_name"] = "main"
     main.attributes.pop("sym_visibility", None)
     module.body.append(main)
-    needed = [function]
-    for caller in needed:
-        for callee in (each for op in caller.walk() for each in calls.called_functions(op)):
-            if callee not in needed:
-                needed.append(callee)
-                module.body.append(callee.clone())
+    reached = calls.reached_ops([function], {function})
+    for callee in dict.fromkeys(each for op in reached for each in calls.called_functions(op)):
+        if callee is not function:
+            module.body.append(callee.clone())
     return module

@@ -38,7 +38,7 @@ def _sparse_column(tensor: Sparse) -> _Column:
     expect(len(tensor.shape) == 2, f"needs sparse inputs of rank 2, not {len(tensor.shape)}")
     numbers = tensor.indices[:, 0]
     expect_within(numbers, bounded(tensor.shape[0])[0], "row")
-    expect((numbers[1:] >= numbers[:-1]).all(), "needs sparse inputs in the order of their rows")
+    expect(rows.is_sorted(numbers), "needs sparse inputs in the order of their rows")
     return _Column(tensor.values, np.bincount(numbers, minlength=tensor.shape[0]))
 
 

@@ -1,8 +1,7 @@
-"""Raw bytes, CSV, base64, compressed data and WAV."""
+"""Raw bytes, CSV, base64 and compressed data."""
 
 import base64
 import re
-import struct
 import zlib
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.errors import plural
 from tfbridge.ir import Array, to_bytes
 from tfbridge.runtime.host.kernels.numerals import read_numbers
@@ -24,18 +22,15 @@ from tfbridge.runtime.host.kernels.operands import (
     items,
     mapped,
     quoted,
-    scalar,
     zeros,
 )
-from tfbridge.runtime.host.registry import boxed, host_kernel, object_array
+from tfbridge.runtime.host.registry import host_kernel, object_array
 
 MOST_INFLATED_BYTES = MOST_ELEMENTS
 
 _BASE64 = re.compile(rb"[\w-]*+={0,2}")
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _QUOTED_FIELD = rb'"((?:[^"]|"")*+)"'
-_WAV_FORMAT = struct.Struct("<HHIIHH")
-_WAV_SCALE = 1 << 15
 
 
 def _numbers(
@@ -123,12 +118,11 @@ def decode_csv(
     for number, fields in enumerate(table):
         if len(fields) != width:
             raise Invalid(f"needs {plural(width, 'field')}, but record {number} has {len(fields)}")
-    return [
-        _csv_column([row[n] for row in table], default, to_bytes(na_value), n).reshape(
-            records.shape
-        )
+    columns = (
+        _csv_column([row[n] for row in table], default, to_bytes(na_value), n)
         for n, default in zip(selected, defaults, strict=True)
-    ]
+    )
+    return [column.reshape(records.shape) for column in columns]
 
 
 @host_kernel("EncodeBase64")
@@ -166,48 +160,3 @@ def decode_compressed(texts: Array, *, compression_type: str) -> Array:
         return b"".join(parts)
 
     return mapped(inflate, texts) if compression_type else texts
-
-
-def _wav_chunks(data: bytes) -> dict[bytes, bytes]:
-    expect(data[:4] == b"RIFF" and data[8:12] == b"WAVE", "needs the contents of a WAV file")
-    chunks, position = {}, 12
-    while position + 8 <= len(data):
-        name, size = struct.unpack_from("<4sI", data, position)
-        position += 8 + size
-        expect(position <= len(data), "found its WAV data cut short")
-        chunks[name] = data[position - size : position]
-    return chunks
-
-
-@host_kernel("DecodeWav")
-def decode_wav(
-    contents: Array, *, desired_channels: int, desired_samples: int
-) -> tuple[Array, int]:
-    """Missing samples are silent, and missing channels repeat the last."""
-    chunks = _wav_chunks(scalar(contents, "contents"))
-    header = chunks.get(b"fmt ", b"")
-    expect(len(header) >= _WAV_FORMAT.size and b"data" in chunks, "found its WAV data incomplete")
-    coding, channels, rate, _, _, bits = _WAV_FORMAT.unpack_from(header)
-    expect((coding, bits) == (1, 16) and channels, "reads only WAV files of 16-bit PCM")
-    frames = len(chunks[b"data"]) // (2 * channels)
-    samples = np.frombuffer(chunks[b"data"], "<i2", frames * channels).reshape(frames, channels)
-    height = frames if desired_samples == -1 else desired_samples
-    audio = zeros((height, channels if desired_channels == -1 else desired_channels), np.float32)
-    audio[:frames] = samples[:height].take(range(audio.shape[1]), axis=1, mode="clip")
-    return audio / _WAV_SCALE, rate
-
-
-@host_kernel("EncodeWav")
-def encode_wav(audio: Array, sample_rate: Array) -> Array:
-    check_rank(audio.shape, "audio", 2)
-    rate, channels = count(sample_rate, "a sample rate"), audio.shape[1]
-    fits = 0 < channels < 1 << 15 and 0 < rate * channels < 1 << 31
-    expect(fits, f"cannot write {plural(channels, 'channel')} at the rate {rate}")
-    scaled = audio.astype(np.float64) * _WAV_SCALE
-    data = (
-        np.trunc(scaled + np.copysign(0.5, scaled)).clip(-_WAV_SCALE, _WAV_SCALE - 1).astype("<i2")
-    )
-    header = _WAV_FORMAT.pack(1, channels, rate, 2 * channels * rate, 2 * channels, 16)
-    layout = f"<4sI8sI{len(header)}s4sI"
-    fields = b"RIFF", 36 + data.nbytes, b"WAVEfmt ", len(header), header, b"data", data.nbytes
-    return boxed(struct.pack(layout, *fields) + data.tobytes())

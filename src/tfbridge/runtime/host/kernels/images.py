@@ -207,13 +207,13 @@ def decode_jpeg(
     try_recover_truncated: bool,
     dct_method: str,
 ) -> Array:
-    options: dict[str, Any] = {
-        "ratio": ratio,
-        "fancy_upscaling": fancy_upscaling,
-        "dct_method": dct_method,
-    }
     pixels = _still(
-        scalar(contents, "contents"), channels, recover=try_recover_truncated, **options
+        scalar(contents, "contents"),
+        channels,
+        ratio=ratio,
+        fancy_upscaling=fancy_upscaling,
+        dct_method=dct_method,
+        recover=try_recover_truncated,
     )
     if window is None:
         return pixels

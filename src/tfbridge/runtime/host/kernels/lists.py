@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import static
 from tfbridge.ir import Array, Shape
 from tfbridge.ir.types import refine_shape, shapes_compatible
+from tfbridge.runtime.host.kernels import operands
 from tfbridge.runtime.inputs import spell_shape
 
 Item = Array | None
@@ -61,23 +63,23 @@ def merged_shape(one: Shape, other: Shape) -> Shape:
     return refine_shape(one, other)
 
 
-def zeros(shape: Shape, dtype: np.dtype[Any]) -> Array:
+def unwritten(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """What stands for an element that has not been written."""
     if shape is None or None in shape:
         raise Invalid(f"needs the whole shape of its elements, but knows only {spell_shape(shape)}")
-    return np.full([size or 0 for size in shape], b"" if dtype.kind == "O" else 0, dtype)
+    return operands.zeros(static(shape), dtype)
 
 
 def stacked(items: Sequence[Item], shape: Shape, dtype: np.dtype[Any]) -> Array:
     for found in {item.shape for item in items if item is not None}:
         shape = merged_shape(shape, found)
-    blank = zeros(shape, dtype)
+    blank = unwritten(shape, dtype)
     if not items:
         return np.empty((0, *blank.shape), dtype)
     return np.stack([blank if item is None else item for item in items])
 
 
-def rows(tensor: Array) -> list[Item]:
+def unstacked(tensor: Array) -> list[Item]:
     if not tensor.ndim:
         raise Invalid("needs a tensor with rows, not a scalar")
     return [tensor[number, ...] for number in range(len(tensor))]

@@ -93,6 +93,5 @@ def quoted(text: object) -> str:
     """A value from the input, short and safe enough for a message."""
     if not isinstance(text, bytes):
         return repr(text)
-    return repr(text[:_LONGEST_QUOTE].decode(errors="replace")) + "..." * bool(
-        text[_LONGEST_QUOTE:]
-    )
+    start = repr(text[:_LONGEST_QUOTE].decode(errors="replace"))
+    return f"{start}..." if len(text) > _LONGEST_QUOTE else start

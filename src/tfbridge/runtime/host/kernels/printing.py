@@ -1,4 +1,4 @@
-"""Showing tensors, and the time."""
+"""Showing tensors, in print and in failed assertions; and the time."""
 
 import itertools
 import re
@@ -93,6 +93,20 @@ def print_text(text: Array, *, output_stream: str, end: str) -> None:
     stream = sys.stdout if output_stream == "stdout" else sys.stderr
     line = from_bytes(scalar(text, "a string")) + ("\n" if output_stream in _LOGS else end)
     print("\t".join(map(printable, line.split("\t"))), end="", file=stream, flush=True)
+
+
+@host_kernel("Assert")
+def assertion(context: HostContext, condition: Array, data: list[Array], *, summarize: int) -> None:
+    if context.checks and not condition.item():
+        text = " ".join(_assertion_data(each, summarize) for each in data)
+        raise Invalid(f"failed: {' '.join(text.split())}")
+
+
+def _assertion_data(tensor: Array, most: int) -> str:
+    shown = tensor.reshape(-1)[: most if most >= 0 and tensor.ndim else None].tolist()
+    words = [from_bytes(each) if isinstance(each, bytes) else str(each) for each in shown]
+    words += ["..."] * (len(shown) < tensor.size)
+    return f"[{' '.join(words)}]" if tensor.ndim else words[0]
 
 
 @host_kernel("Timestamp")

@@ -128,7 +128,7 @@ def _partition_lengths(partitions: list[Array], kinds: Sequence[str], total: int
             raise Invalid("needs the number of rows before row ids")
         else:
             expect_within(partition, bounded(height)[0], "row")
-            expect((partition[1:] >= partition[:-1]).all(), "needs row ids that never fall")
+            expect(rows.is_sorted(partition), "needs row ids that never fall")
             lengths = np.bincount(partition, minlength=height)
         expect(height in (None, len(lengths)), "has row partitions that do not fit each other")
         height = int(lengths.sum())

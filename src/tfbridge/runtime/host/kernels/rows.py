@@ -59,6 +59,10 @@ def cut(values: Sequence[Any] | Array, splits: Array) -> list[Any]:
     return [values[start:end] for start, end in pairwise(items(splits))]
 
 
+def is_sorted(ids: Array) -> bool:
+    return bool((ids[1:] >= ids[:-1]).all())
+
+
 def run_starts(keys: Array) -> Array:
     """Where each run of equal elements, or of equal rows, begins."""
     differs = np.ones(len(keys), bool)

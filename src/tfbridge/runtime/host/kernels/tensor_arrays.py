@@ -14,9 +14,9 @@ from tfbridge.runtime.host.kernels.lists import (
     merged_shape,
     pieces,
     position,
-    rows,
     stacked,
-    zeros,
+    unstacked,
+    unwritten,
 )
 from tfbridge.runtime.host.registry import boxed, held, host_kernel
 
@@ -61,8 +61,8 @@ class _TensorArray:
                 f"reads element {index} again; make the array with clear_after_read=False"
             )
         if self.primal is not None and index in self.primal.shapes:
-            return zeros(self.prepended + self.primal.shapes[index], self.dtype)
-        return zeros(self.shape, self.dtype)
+            return unwritten(self.prepended + self.primal.shapes[index], self.dtype)
+        return unwritten(self.shape, self.dtype)
 
 
 def _array(handle: Array) -> _TensorArray:
@@ -134,7 +134,7 @@ def pack(handle: Array, flow: Array, *, element_shape: Shape) -> Array:
 
 @host_kernel(*_versions("Scatter"))
 def scatter(handle: Array, indices: Array, value: Array, flow: Array) -> Array:
-    for index, row in zip(indices.tolist(), rows(value), strict=True):
+    for index, row in zip(indices.tolist(), unstacked(value), strict=True):
         _array(handle).write(index, row)
     return flow
 

@@ -1,7 +1,6 @@
-"""TensorLists of any length, whose elements may differ in shape; and optionals."""
+"""TensorLists of any length, whose elements may differ in shape."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +13,12 @@ from tfbridge.runtime.host.kernels.lists import (
     merged_shape,
     pieces,
     position,
-    rows,
     stacked,
-    zeros,
+    unstacked,
+    unwritten,
 )
+from tfbridge.runtime.host.kernels.operands import DType
 from tfbridge.runtime.host.registry import boxed, held, host_kernel, object_array
-
-DType = np.dtype[Any]
 
 
 def _shape(sizes: Array) -> Shape:
@@ -53,7 +51,7 @@ def _item(source: TensorList, number: int, element_shape: Array) -> Array:
     if shape is None or None in shape:
         written = {each.shape for each in source.items if each is not None}
         shape = functools.reduce(merged_shape, written, shape)
-    return zeros(shape, source.dtype)
+    return unwritten(shape, source.dtype)
 
 
 def _dtype_made(op: Operation) -> DType:
@@ -74,7 +72,7 @@ def reserve(op: Operation, element_shape: Array, num_elements: Array) -> Array:
 
 @host_kernel("TensorListFromTensor")
 def from_tensor(tensor: Array, element_shape: Array) -> Array:
-    return _filled(rows(tensor), tensor.dtype, _shape(element_shape))
+    return _filled(unstacked(tensor), tensor.dtype, _shape(element_shape))
 
 
 @host_kernel("TensorListSplit")
@@ -161,7 +159,7 @@ def gather(handle: Array, indices: Array, element_shape: Array, *, element_dtype
 def scatter_into(handle: Array, tensor: Array, indices: Array) -> Array:
     source = _list(handle, tensor.dtype)
     items = source.items + [None] * (int(indices.max(initial=-1)) + 1 - len(source.items))
-    for index, row in zip(indices.tolist(), rows(tensor), strict=True):
+    for index, row in zip(indices.tolist(), unstacked(tensor), strict=True):
         items[position(index, len(items))] = row
     return boxed(source.holding(items))
 
@@ -180,13 +178,13 @@ def _concatenated(source: TensorList, shape: Shape, leading: list[int]) -> tuple
     if shape == () or any(not item.ndim for item in written):
         raise Invalid("cannot join scalars")
     tail = functools.reduce(merged_shape, {item.shape[1:] for item in written}, shape and shape[1:])
-    row, first = zeros(tail, source.dtype), shape[0] if shape else None
+    row, first = unwritten(tail, source.dtype), shape[0] if shape else None
     if first is None and not leading and len({len(item) for item in written}) == 1:
         first = len(written[0])
     parts = []
     for number, item in enumerate(source.items):
         count = leading[number] if first is None and number < len(leading) else first
-        parts.append(zeros((count, *row.shape), source.dtype) if item is None else item)
+        parts.append(unwritten((count, *row.shape), source.dtype) if item is None else item)
     return np.concatenate([row[None][:0], *parts]), np.array([len(each) for each in parts])
 
 
@@ -208,58 +206,3 @@ def concat_lists(first: Array, second: Array, *, element_dtype: DType) -> Array:
 
     pairs = zip(first.flat, second.flat, strict=True)
     return object_array([joined(*pair) for pair in pairs], first.shape)
-
-
-@host_kernel("ZerosLike")
-def zeros_like(x: Array) -> Array:
-    """Gradients take it of lists and optionals too."""
-    if x.dtype == object and not x.ndim:
-        if isinstance(item := x.item(), TensorList):
-            return boxed(item.holding([e if e is None else zeros_like(e) for e in item.items]))
-        if isinstance(item, _Optional):
-            return boxed(_Optional(item.values and list(map(zeros_like, item.values))))
-    return zeros(x.shape, x.dtype)
-
-
-@host_kernel("AddN")
-def add_n(inputs: list[Array]) -> Array:
-    return functools.reduce(_sum, inputs)
-
-
-def _sum(one: Array, other: Array) -> Array:
-    if one.shape != other.shape:
-        raise Invalid(f"adds the shapes {list(one.shape)} and {list(other.shape)}")
-    if one.dtype != object:
-        return np.asarray(one + other)
-    if isinstance(optional := one.item(), _Optional):
-        both = zip(optional.values or (), _optional(other).values or (), strict=True)
-        return boxed(_Optional(optional.values and [_sum(*pair) for pair in both]))
-    pairs = zip(_list(one).items, _list(other).items, strict=True)
-    sums = [b if a is None else a if b is None else _sum(a, b) for a, b in pairs]
-    return boxed(_list(one).holding(sums))
-
-
-class _Optional:
-    def __init__(self, values: list[Array] | None) -> None:
-        self.values = values
-
-
-def _optional(handle: Array) -> _Optional:
-    return held(handle, _Optional, "an optional")
-
-
-@host_kernel("OptionalFromValue", "OptionalNone")
-def make_optional(components: list[Array] | None = None) -> Array:
-    return boxed(_Optional(components))
-
-
-@host_kernel("OptionalHasValue")
-def has_value(handle: Array) -> bool:
-    return _optional(handle).values is not None
-
-
-@host_kernel("OptionalGetValue", ignores=("output_shapes",))
-def get_value(handle: Array) -> list[Array]:
-    if (values := _optional(handle).values) is None:
-        raise Invalid("takes the value of an optional that has none")
-    return values
