@@ -28,14 +28,16 @@ def import_model(
     """A module whose `@main` is a signature, or else runs from `feeds` to `fetches` and `targets`.
 
     With none of them, it is `serving_default`, or the whole of a graph that has no signatures.
+    With `feeds` alone, it runs from those to the usual outputs.
     """
-    from tfbridge.runtime.model import DEFAULT_SIGNATURE, load
+    from tfbridge.runtime.model import load
+    from tfbridge.runtime.sources import DEFAULT_SIGNATURE
 
     model = load(path, tags=tags)
     if fetches or targets:
         return model.prune(feeds, fetches, targets)._function.import_module()
-    if signature is None and not model.signatures:
-        return model._cut(feeds or None, None)._function.import_module()
+    if feeds or (signature is None and not model.signatures):
+        return model._cut(feeds or None, None, signature)._function.import_module()
     return model.signatures[signature or DEFAULT_SIGNATURE]._function.import_module()
 
 

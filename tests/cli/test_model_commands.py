@@ -1,3 +1,5 @@
+import io
+import itertools
 import json
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from jax.extend.mlir.dialects import stablehlo
 from support.graph_defs import Graph, linear_model
 
 import tfbridge
+from tfbridge.cli.array_files import read_array
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 
@@ -77,6 +80,34 @@ def test_run_says_what_is_wrong_and_writes_nothing(command, model, x, array, fla
 def test_a_cut_array_file_is_named(command, model, x):
     x.write_bytes(x.read_bytes()[:-3])
     assert f"{x} is damaged" in command("run", model, "--input", x).err
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_any_damage_to_an_array_file_is_an_error(tmp_path, save):
+    save(buffer := io.BytesIO(), np.float32([[1, 1]]))
+    refused, path = 0, tmp_path / "damaged"
+    for place, mask in itertools.product(range(buffer.tell()), (0x01, 0x80, 0x5A)):
+        data = bytearray(buffer.getvalue())
+        data[place] ^= mask
+        path.write_bytes(data)
+        try:
+            read_array(str(path), "x")
+        except tfbridge.Error as error:
+            assert str(path) in str(error)
+            refused += 1
+    assert refused > 100
+
+
+def test_text_that_cannot_be_encoded_is_refused(command, tmp_path):
+    g = Graph()
+    g.op("StringStrip", g.placeholder("x", object), name="y")
+    status, _, err = command("run", g.write(tmp_path / "g.pb"), "--input=-", stdin=r'["\ud800"]')
+    assert status == 1 and "UTF-8 cannot hold" in err
+
+
+def test_compile_does_not_write_over_a_folder(command, model, tmp_path):
+    assert "-o names the program" in command("compile", model, "-o", ".").err
+    assert "a folder has that name" in command("compile", model, "--shape=1,2", "-o", model).err
 
 
 def test_progress_shows_on_a_terminal_only(command, model, x, monkeypatch):

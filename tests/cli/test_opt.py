@@ -78,6 +78,7 @@ def test_parts_are_separate_and_keep_their_line_numbers(command):
         ("// expected-error@+1 {{promises (i32)}}", ""),
         ("// expected-error-re@below {{returns {{.*}}, but}}", ""),
         ("// expected-error@+1 {{something else}}", "unexpected error"),
+        ("// expected-error-re@+1 {{a {{(}} b}}", "regular expression is not valid"),
         ("// expected-error {{promises}}", 'no error came that says "promises"'),
     ],
 )

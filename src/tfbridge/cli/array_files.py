@@ -1,6 +1,8 @@
 """Arrays in NumPy's files. Nothing is ever unpickled."""
 
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +13,12 @@ from tfbridge.errors import Error
 from tfbridge.ir import Array
 
 _MAGIC = (b"\x93NUMPY", b"PK")
+# NumPy lets through the errors of Python's parser, which reads its headers, and those of the zip.
+_DAMAGE = (
+    *(ValueError, TypeError, EOFError, MemoryError, OverflowError),
+    *(SyntaxError, tokenize.TokenError),
+    *(RuntimeError, zipfile.BadZipFile, zlib.error),
+)
 
 
 def is_array_file(path: str) -> bool:
@@ -40,7 +48,7 @@ def read_array(path: str, name: str) -> Array:
             return np.asarray(loaded[key])
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         if "pickle" in str(error):
             raise Error(f"{path} holds Python objects; save it as numbers or strings") from None
         raise Error(f"{path} is damaged or cut short: {error}") from None

@@ -8,12 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tfbridge.cli import model_options
-from tfbridge.cli.array_files import read_array
+from tfbridge.cli import input_options, model_options
 from tfbridge.errors import printable
-from tfbridge.ir import Array
-from tfbridge.runtime.inputs import blank, parse_shape
-from tfbridge.runtime.model import Signature
 from tfbridge.runtime.progress import PROGRESS
 
 _FEWEST_CALLS = 5
@@ -26,7 +22,7 @@ def main(arguments: Sequence[str]) -> int:
     marks = [("reading the model", time.perf_counter())]
     with PROGRESS.provided(lambda stage: marks.append((stage, time.perf_counter()))):
         signature = model_options.chosen_function(model_options.load_model(options), options)
-        inputs = _inputs(signature, options)
+        inputs = input_options.sample_inputs(signature.inputs, options)
         signature(**inputs)
     marks.append(("", time.perf_counter()))
     stages: dict[str, float] = defaultdict(float)
@@ -45,28 +41,15 @@ def _parser() -> argparse.ArgumentParser:
     parser = model_options.model_parser("bench")
     model_options.add_function_options(parser)
     model_options.add_device_options(parser)
-    add = parser.add_argument
-    add("--input", action="append", default=[], metavar="NAME=FILE", help="a .npy or .npz file")
-    add(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=1,224,224,3",
-        help="the shape of the zeros for an input with no file (default: 1 for each open size)",
+    input_options.add_input_option(parser, "a .npy or .npz file")
+    input_options.add_shape_option(
+        parser,
+        "1,224,224,3",
+        "the shape of the zeros for an input with no file (default: 1 for each open size)",
     )
+    add = parser.add_argument
     add("--seconds", type=float, default=2, help="how long to keep calling (default: 2)")
     return parser
-
-
-def _inputs(signature: Signature, options: argparse.Namespace) -> dict[str, Array]:
-    paths = model_options.named_values(options.input, list(signature.inputs), "--input")
-    shapes = model_options.named_values(options.shape, list(signature.inputs), "--shape")
-    inputs = {}
-    for name, type in signature.inputs.items():
-        declared = [1 if size is None else size for size in type.shape or ()]
-        shape = parse_shape(shapes[name]) if name in shapes else declared
-        inputs[name] = read_array(paths[name], name) if name in paths else blank(shape, type)
-    return inputs
 
 
 def _steady_state(call: Callable[[], object], seconds: float) -> Iterator[str]:

@@ -8,17 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfbridge.cli import model_options
-from tfbridge.cli.array_files import read_array
-from tfbridge.cli.terminal import say
+from tfbridge.cli import input_options, model_options
+from tfbridge.cli.terminal import say, showing_progress
 from tfbridge.errors import Error, plural
 from tfbridge.runtime.exporting.open_sizes import Inputs, open_inputs, parse_sizes
-from tfbridge.runtime.inputs import as_tensor
 from tfbridge.runtime.model import Signature
 from tfbridge.runtime.options import DEVICES
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.exporting.stablehlo import Format
+    from tfbridge.runtime.exporting.stablehlo import Export, Format
 
 _SUFFIXES: dict[str, Format] = {
     ".mlirbc": "artifact",
@@ -34,10 +32,10 @@ def main(arguments: Sequence[str]) -> int:
     format, version = _format(options), options.target_version
     if version is not None and not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise Error(f"--target-version takes a StableHLO version such as 1.9.0, not '{version}'")
-    weights_path = options.o.with_name(f"{options.o.stem}.safetensors")
-    if weights_path == options.o:
+    weights_path = options.o.parent / f"{options.o.stem}.safetensors"
+    if weights_path == options.o or not options.o.name:
         raise Error("-o names the program, such as model.mlir; its weights go beside it")
-    with model_options.showing_progress():
+    with showing_progress():
         signature = model_options.chosen_function(model_options.load_model(options), options)
         _refuse_host_ops(signature)
         inputs = _inputs(signature, options)
@@ -53,13 +51,17 @@ def main(arguments: Sequence[str]) -> int:
         ).export(inputs)
         exported.write(options.o, weights_path)
     say(f"wrote {options.o}" + (f" and {weights_path}" if exported.weights else ""))
+    _report(exported)
+    return 0
+
+
+def _report(exported: Export) -> None:
     if opened := open_inputs(exported.inputs):
         say(f"open sizes: {' '.join(f'{name}={each.text}' for name, each in opened.items())}")
     if dropped := [f"{where}: {message}" for where, message in exported.dropped_checks]:
         say(f"note: StableHLO cannot fail, so it lacks {plural(len(dropped), 'run-time check')}:")
         for line in [*dropped[:_CHECKS_SHOWN], *["..."] * (len(dropped) > _CHECKS_SHOWN)]:
             say(f"  {line.replace('{}', 'N')}")
-    return 0
 
 
 def _format(options: argparse.Namespace) -> Format:
@@ -81,14 +83,10 @@ def _parser() -> argparse.ArgumentParser:
         help="StableHLO text (the default), a portable artifact (as for *.mlirbc), "
         "or a serialized jax.export.Exported (as for *.jax)",
     )
-    add(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=b,224,224,3",
-        help="an input's shape, with names for the sizes that stay open",
+    input_options.add_shape_option(
+        parser, "b,224,224,3", "an input's shape, with names for the sizes that stay open"
     )
-    add("--input", action="append", default=[], metavar="NAME=FILE", help="fix an input's value")
+    input_options.add_input_option(parser, "fix an input's value")
     add("--target-version", metavar="X.Y.Z", help="write an artifact for this StableHLO version")
     add(
         "--weights",
@@ -110,10 +108,10 @@ def _refuse_host_ops(signature: Signature) -> None:
 
 def _inputs(signature: Signature, options: argparse.Namespace) -> Inputs:
     names = list(signature.inputs)
-    shapes = model_options.named_values(options.shape, names, "--shape")
-    paths = model_options.named_values(options.input, names, "--input")
+    shapes = input_options.named_values(options.shape, names, "--shape")
+    paths = input_options.named_values(options.input, names, "--input")
     return {
-        name: as_tensor(read_array(paths[name], name), type, f"the input '{name}'")
+        name: input_options.read_input_array(paths[name], name, type)
         if name in paths
         else parse_sizes(name, type, shapes.get(name))
         for name, type in signature.inputs.items()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tfbridge.ir import Diagnostic, FileLoc
+from tfbridge.ir import Diagnostic, FileLoc, error_at
 
 _COMMENT = re.compile(
     r"expected-(error|warning|remark|note)(-re)? *(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}"
@@ -15,12 +15,12 @@ class _Expectation(NamedTuple):
     severity: str
     line: int | None
     text: str
-    pattern: str
+    pattern: re.Pattern[str]
     comment: FileLoc
 
     def is_met_by(self, severity: str, line: int | None, message: str) -> bool:
         at_place = (severity, line) == (self.severity, self.line)
-        return at_place and re.search(self.pattern, message) is not None
+        return at_place and self.pattern.search(message) is not None
 
 
 def _expectations(text: str, filename: str, first_line: int) -> Iterator[_Expectation]:
@@ -34,12 +34,20 @@ def _expectations(text: str, filename: str, first_line: int) -> Iterator[_Expect
                 target += 1 if where == "below" else -1
         elif where and where != "unknown":
             target += int(where)
-        pieces = re.split(r"\{\{(.*?)\}\}", wanted) if is_regex else [wanted]
-        pattern = "".join(piece if n % 2 else re.escape(piece) for n, piece in enumerate(pieces))
         comment = FileLoc(filename, number, match.start() + 1)
+        pattern = _pattern(wanted, bool(is_regex), comment)
         yield _Expectation(
             severity, None if where == "unknown" else target, wanted, pattern, comment
         )
+
+
+def _pattern(wanted: str, is_regex: bool, comment: FileLoc) -> re.Pattern[str]:
+    """With `-re`, the parts in double braces are regular expressions."""
+    pieces = re.split(r"\{\{(.*?)\}\}", wanted) if is_regex else [wanted]
+    try:
+        return re.compile("".join(p if n % 2 else re.escape(p) for n, p in enumerate(pieces)))
+    except re.error as error:
+        raise error_at(comment, f"the regular expression is not valid: {error.msg}") from None
 
 
 def unmet_expectations(

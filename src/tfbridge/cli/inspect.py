@@ -9,6 +9,7 @@ from typing import Any
 
 from tfbridge.cli import model_options
 from tfbridge.cli.drawing import draw
+from tfbridge.cli.terminal import showing_progress
 from tfbridge.errors import plural, printable
 from tfbridge.legalize.host_ops import first_few
 from tfbridge.runtime.inputs import spell_shape
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
     parser.add_argument("--graph", type=Path, metavar="FILE", help="draw it, as .svg or .dot")
     options = parser.parse_args(arguments)
-    with model_options.showing_progress():
+    with showing_progress():
         facts = survey(open_source(options.model, options.tags, options.allow_path))
     if options.graph:
         draw(facts["signatures"], options.graph)

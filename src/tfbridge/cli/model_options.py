@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import sys
-import time
-from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from tfbridge.cli import COMMANDS
 from tfbridge.errors import Error
-from tfbridge.runtime.model import DEFAULT_SIGNATURE, Model, Signature, load
+from tfbridge.runtime.model import Model, Signature, load
 from tfbridge.runtime.options import DEVICES
-from tfbridge.runtime.progress import PROGRESS
 from tfbridge.runtime.replicas.devices import DEFAULT_TIMEOUT, join, use_cpu_devices
-
-_ERASE_LINE = "\r\x1b[K"
+from tfbridge.runtime.sources import DEFAULT_SIGNATURE, default_signature
 
 
 def model_parser(command: str) -> argparse.ArgumentParser:
@@ -67,17 +62,21 @@ def _prepare_devices(options: argparse.Namespace) -> None:
 
 
 def load_model(options: argparse.Namespace) -> Model:
-    if "coordinator" in options:
-        _prepare_devices(options)
-    return load(
+    opened = partial(
+        load,
         options.model,
-        host_fallback=not getattr(options, "no_host", False),
-        device=getattr(options, "device", "cpu"),
-        checks=not getattr(options, "no_checks", False),
         prefer_tf2xla=options.prefer_tf2xla,
-        spread_batch=getattr(options, "spread_batch", False),
         tags=options.tags,
         allow_paths=options.allow_path,
+    )
+    if "device" not in options:  # The command has no device options.
+        return opened()
+    _prepare_devices(options)
+    return opened(
+        host_fallback=not options.no_host,
+        device=options.device,
+        checks=not options.no_checks,
+        spread_batch=options.spread_batch,
     )
 
 
@@ -86,49 +85,8 @@ def chosen_function(model: Model, options: argparse.Namespace) -> Signature:
         return model.signatures[options.signature]
     if options.inputs or options.outputs or not model.signatures:
         feeds, fetches = (
-            None if names is None else names.split(",")
+            None if names is None else [name for name in names.split(",") if name]
             for names in (options.inputs, options.outputs)
         )
         return model._cut(feeds, fetches, options.signature)
-    only = next(iter(model.signatures)) if len(model.signatures) == 1 else DEFAULT_SIGNATURE
-    return model.signatures[only]
-
-
-def named_values(given: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:
-    """From `name=value` arguments. An only input needs no name, and a tensor no `:0`."""
-    found: dict[str, str] = {}
-    for argument in given:
-        name, equals, value = argument.partition("=")
-        if not equals and len(names) != 1:
-            raise Error(
-                f"write {flag} NAME={argument}, with one of {', '.join(names) or 'no name'}"
-            )
-        if not equals:
-            name, value = names[0], argument
-        name = f"{name}:0" if f"{name}:0" in names else name
-        if name not in names:
-            raise Error(f"there is no input '{name}'; the inputs are {', '.join(names) or 'none'}")
-        if name in found:
-            raise Error(f"{flag} gives '{name}' twice")
-        found[name] = value
-    return found
-
-
-@contextlib.contextmanager
-def showing_progress() -> Iterator[None]:
-    """On a terminal, one line says what is being done. It is gone by the end."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    start = time.monotonic()
-
-    def show(stage: str) -> None:
-        line = f"{_ERASE_LINE}[{time.monotonic() - start:4.1f} s] {stage}..."
-        print(line, end="", file=sys.stderr, flush=True)
-
-    try:
-        with PROGRESS.provided(show):
-            show("reading the model")
-            yield
-    finally:
-        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+    return model.signatures[default_signature(model.signatures)]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tfbridge.cli import model_options
+from tfbridge.cli import input_options, model_options
 from tfbridge.cli.array_files import write_arrays
 from tfbridge.cli.input_files import read_request, read_value
 from tfbridge.cli.serving_json import response
-from tfbridge.cli.terminal import STANDARD_STREAM, read_input, write_output
+from tfbridge.cli.terminal import STANDARD_STREAM, read_input, showing_progress, write_output
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import printable
 from tfbridge.ir import Array
@@ -24,18 +24,15 @@ def main(arguments: Sequence[str]) -> int:
     parser = model_options.model_parser("run")
     model_options.add_function_options(parser)
     model_options.add_device_options(parser)
-    add = parser.add_argument
-    add(
-        "--input",
-        action="append",
-        default=[],
-        metavar="NAME=FILE",
-        help="a .npy, .npz, JSON or TFRecord file; or, with no name, a TensorFlow Serving request",
+    input_options.add_input_option(
+        parser,
+        "a .npy, .npz, JSON or TFRecord file; or, with no name, a TensorFlow Serving request",
     )
+    add = parser.add_argument
     add("-o", type=Path, metavar="FILE", help="write the outputs to a .npz or a .json file")
     add("--json", action="store_true", help="write JSON, as TensorFlow Serving answers")
     options = parser.parse_args(arguments)
-    with model_options.showing_progress():
+    with showing_progress():
         outputs, by_row = _call(options)
     if options.json or (options.o and options.o.suffix == ".json"):
         write_output(str(options.o or STANDARD_STREAM), response(outputs, by_row))
@@ -57,7 +54,7 @@ def _call(options: argparse.Namespace) -> tuple[dict[str, Array], bool]:
         function = model_options.chosen_function(model, options)
         return function(**request.values(list(function.inputs))), request.is_by_row
     function = model_options.chosen_function(model, options)
-    paths = model_options.named_values(options.input, list(function.inputs), "--input")
+    paths = input_options.named_values(options.input, list(function.inputs), "--input")
     return function(**{name: read_value(path, name, read) for name, path in paths.items()}), False
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge import files
+from tfbridge.cli.input_options import input_called
 from tfbridge.errors import Error
 from tfbridge.ir import Array
 
@@ -52,7 +53,7 @@ class Request:
         """By input. An only input needs no name."""
         given = self._columns() if self.is_by_row else self.members["inputs"]
         if isinstance(given, dict):
-            return {f"{key}:0" if f"{key}:0" in names else key: v for key, v in given.items()}
+            return {input_called(key, names): value for key, value in given.items()}
         if len(names) != 1:
             raise Error(f"{self.name} must name its inputs, which are {', '.join(names) or 'none'}")
         return {names[0]: given}

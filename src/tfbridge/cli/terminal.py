@@ -1,23 +1,28 @@
 """Standard input and output, and messages for people."""
 
+import contextlib
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator
 
 from tfbridge import files
 from tfbridge.errors import Error, printable
 from tfbridge.ir import CompileError
+from tfbridge.runtime.progress import PROGRESS
 
 STANDARD_STREAM = "-"
+
+_ERASE_LINE = "\r\x1b[K"
 
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def report(error: Error, sources: Mapping[str, Sequence[str]] | None = None) -> None:
+def report(error: Error) -> None:
     if isinstance(error, CompileError):
         for diagnostic in error.diagnostics:
-            say(diagnostic.render(sources))
+            say(diagnostic.render())
     else:
         say(f"error: {error}")
 
@@ -35,3 +40,23 @@ def write_output(path: str, text: str) -> None:
         sys.stdout.write(text)
     else:
         files.write_text(path, text)
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[None]:
+    """On a terminal, one line says what is being done. It is gone by the end."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    start = time.monotonic()
+
+    def show(stage: str) -> None:
+        line = f"{_ERASE_LINE}[{time.monotonic() - start:4.1f} s] {stage}..."
+        print(line, end="", file=sys.stderr, flush=True)
+
+    try:
+        with PROGRESS.provided(show):
+            show("reading the model")
+            yield
+    finally:
+        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

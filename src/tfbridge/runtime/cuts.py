@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf.types import without_ref
 from tfbridge.errors import Error, did_you_mean, plural
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
@@ -97,7 +98,7 @@ def cut(
         value.replace_uses(block.add_argument(inputs[name].type))
     _keep_needed(tensors.main, old)
     block.set_arguments(block.arguments[len(old) :])
-    for key in ("tf.entry_function", "arg_attrs", "res_attrs"):
+    for key in (ENTRY_FUNCTION, "arg_attrs", "res_attrs"):
         tensors.main.attributes.pop(key, None)
     func.refresh_type(tensors.main)
     return tensors.module, StoredSignature(inputs, outputs)

@@ -25,6 +25,8 @@ _REFUSALS_KEPT = 1024
 
 
 class _Outlook(NamedTuple):
+    """What can be told of a function before any shapes are known."""
+
     has_host_ops: bool
     has_structure: bool
     """Control flow or lists, which may need more freedom of shape than XLA gives."""
@@ -33,6 +35,8 @@ class _Outlook(NamedTuple):
 
 
 class _Diverted(Exception):
+    """There is no one program for this call. It goes to `_always` if set, and else to the host."""
+
     def __init__(self, open_control_flow: bool) -> None:
         self.open_control_flow = open_control_flow
 
@@ -50,9 +54,10 @@ class FallingBack(Function):
         super().__init__(context, identity, import_module)
         self._is_cluster = is_cluster
         self._always: Callable[[Sequence[Array]], list[Array]] | None = None
+        """What takes every call, once it is clear that no shapes will compile whole."""
         self._on_host: dict[bool, HostFunction] = {}
-        self._refused: set[Hashable] = set()
-        self._values: set[Hashable] = set()
+        self._refused_shapes: set[Hashable] = set()
+        self._compiled_values: set[Hashable] = set()
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         if self._always:
@@ -101,24 +106,24 @@ class FallingBack(Function):
                 return super()._program(arrays, shapes)
             except CompileError as fault:
                 self._always = self._in_stages(fault)
-                raise _Diverted(False) from None
+                raise _Diverted(open_control_flow=False) from None
         outlook = self._outlook
         if outlook.has_host_ops:
             self._always = self._hosted(self._is_cluster)
-            raise _Diverted(self._is_cluster)
-        if shapes in self._refused:
-            raise _Diverted(True)
+            raise _Diverted(open_control_flow=self._is_cluster)
+        if shapes in self._refused_shapes:
+            raise _Diverted(open_control_flow=True)
         if (outlook.has_structure or not self._is_cluster) and self._shapes_follow_data(arrays):
-            raise _Diverted(self._is_cluster)
+            raise _Diverted(open_control_flow=self._is_cluster)
         try:
             return super()._program(arrays, shapes)
         except Error:
             if not outlook.has_structure:
                 raise
-        if len(self._refused) > _REFUSALS_KEPT:
-            self._refused.clear()
-        self._refused.add(shapes)
-        raise _Diverted(True)
+        if len(self._refused_shapes) > _REFUSALS_KEPT:
+            self._refused_shapes.clear()
+        self._refused_shapes.add(shapes)
+        raise _Diverted(open_control_flow=True)
 
     def _in_stages(self, fault: CompileError) -> Staged:
         """The last resort of a function that must do without the host."""
@@ -140,9 +145,9 @@ class FallingBack(Function):
         if not all(may_be_sizes(each.shape, each.dtype.kind) for each in given):
             return True
         values = tuple(each.tobytes() for each in given)
-        if len(self._values) < _MOST_VALUES:
-            self._values.add(values)
-        return values not in self._values
+        if len(self._compiled_values) < _MOST_VALUES:
+            self._compiled_values.add(values)
+        return values not in self._compiled_values
 
     @cached_property
     def _outlook(self) -> _Outlook:
@@ -161,7 +166,7 @@ class FallingBack(Function):
         try:
             main = main_of(self.flattened.module)
         except CompileError:
-            return _Outlook(True, True)
+            return _Outlook(has_host_ops=True, has_structure=True)
         has_structure = any(
             op.name in REGION_CONTROL_FLOW or is_container_op(op) for op in main.walk()
         )

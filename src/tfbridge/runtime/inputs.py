@@ -1,6 +1,5 @@
-"""Taking the values that users pass, where the intent is evident."""
+"""Taking the values that users pass, where the intent is evident, and spelling their types."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,14 +25,6 @@ def spell_type(type: Type) -> str:
     return spell_dtype(type.dtype) + spell_shape(type.shape)
 
 
-def parse_shape(text: str) -> list[int]:
-    """`1,224,224,3`, or the same with brackets, spaces or `x`."""
-    sizes = [size for size in re.split(r"[\s,x]+", text.strip("[]()")) if size]
-    if not all(size.isdecimal() for size in sizes):
-        raise Error(f"a shape is a list of sizes, such as 1,224,224,3, not '{text}'")
-    return list(map(int, sizes))
-
-
 def blank(shape: Sequence[int], type: Type) -> Array:
     """Zeros, or empty strings."""
     try:
@@ -49,7 +40,9 @@ def as_tensor(value: Any, type: Type, what: str) -> Array:
         array = np.asarray(value, object if type.dtype == object else None)
     except (ValueError, TypeError):
         raise Error(f"{what} must be {spell_type(type)}, but is not a regular array") from None
-    converted = _strings(array) if type.dtype == object else _numbers(array, type.dtype, is_plain)
+    converted = (
+        _strings(array, what) if type.dtype == object else _numbers(array, type.dtype, is_plain)
+    )
     if converted is None or not shapes_compatible(array.shape, type.shape):
         dtype = getattr(value, "dtype", array.dtype)
         shown = spell_dtype(dtype) if isinstance(dtype, np.dtype) else spell_dtype(array.dtype)
@@ -59,12 +52,15 @@ def as_tensor(value: Any, type: Type, what: str) -> Array:
     return converted
 
 
-def _strings(array: Array) -> Array | None:
+def _strings(array: Array, what: str) -> Array | None:
     if set(map(type, array.flat)) <= {bytes}:
         return array
     if not all(isinstance(item, (bytes, str)) for item in array.flat):
         return None
-    items = [bytes(s) if isinstance(s, bytes) else s.encode() for s in array.flat]
+    try:
+        items = [bytes(s) if isinstance(s, bytes) else s.encode() for s in array.flat]
+    except UnicodeEncodeError:
+        raise Error(f"{what} has text that UTF-8 cannot hold; give it as bytes") from None
     return np.array(items, object).reshape(array.shape)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from tfbridge import files
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import tensor_of
@@ -37,6 +38,7 @@ from tfbridge.ir import (
     unique_symbol_name,
 )
 from tfbridge.legalize.stablehlo_files import as_text, parse_any_form
+from tfbridge.runtime.sources import DEFAULT_SIGNATURE, with_index
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class MlirSource:
         entries = tf_saved_model.exported_functions(self._module)
         if not entries:
             entries = {symbol_name(f): f for f in func.functions(self._module) if is_public(f)}
-            entries |= {"serving_default": entries["main"]} if "main" in entries else {}
+            entries |= {DEFAULT_SIGNATURE: entries["main"]} if "main" in entries else {}
         set_up = tf_saved_model.initializers(self._module)
         self.initializers = [symbol_name(function) for function in set_up]
         self.signatures = {n: self._signature(f) for n, f in entries.items() if f not in set_up}
@@ -88,7 +90,7 @@ class MlirSource:
             ("inputs", self._feeds, signature.inputs, func.argument_attributes(function)),
             ("outputs", self._fetches, signature.results, func.result_attributes(function)),
         ):
-            listed = function.attributes.get("tf.entry_function", {}).get(side, "").split(",")
+            listed = _entry_names(function, side)
             infos = {}
             for number, type in enumerate(types):
                 if side == "inputs" and number in bound:
@@ -99,8 +101,8 @@ class MlirSource:
                 path = ".".join(map(str, attributes[number].get("tf_saved_model.index_path", ())))
                 key = path or node or f"{side[:-1]}{number}"
                 tensor = node if name == "main" and node else f"{name}/{key}"
-                ports[_with_index(tensor)] = _Port(name, number, type)
-                infos[key] = TensorInfo(_with_index(tensor), type)
+                ports[with_index(tensor)] = _Port(name, number, type)
+                infos[key] = TensorInfo(with_index(tensor), type)
             sides.append(infos)
         return StoredSignature(sides[0], sides[1], [name], {})
 
@@ -108,14 +110,14 @@ class MlirSource:
         found = {}
         for op in self._module.walk("tf.VarHandleOp"):
             if isinstance(held := tf.subtype(op.result.type), TensorType):
-                found[op.attributes["shared_name"]] = _Variable(held, None, None)
+                found[tf.attribute(op, "shared_name")] = _Variable(held, None, None)
         for op in tf_saved_model.global_tensors(self._module):
             value, name = getattr(op.attributes.get("value"), "array", None), symbol_name(op)
             found[name] = _Variable(op.attributes["type"], None if value is None else name, value)
         return found
 
     def _port(self, name: str, ports: Mapping[str, _Port], role: str) -> _Port:
-        if (port := ports.get(_with_index(name))) is None:
+        if (port := ports.get(with_index(name))) is None:
             hint = did_you_mean(name, ports) or f"; there are {', '.join(ports) or 'none'}"
             raise Error(f"'{name}' is not among the {role} of the module's functions{hint}")
         return port
@@ -144,9 +146,8 @@ class MlirSource:
             if (function := lookup_symbol(module, name)) is None or function.name != func.FUNC:
                 raise Error(f"the module has no function '{name}' to run")
             b.location = function.location
-            results[name] = calls.build_call(
-                b, function, self._arguments(b, function, given)
-            ).results
+            arguments = self._arguments(b, function, given)
+            results[name] = calls.build_call(b, function, arguments).results
         b.create(func.RETURN, [results[port.function][port.number] for port in fetched])
         func.refresh_type(main)
         _install(module, main)
@@ -180,6 +181,13 @@ class MlirSource:
         write_checkpoint(prefix, [(name, record_of(each)) for name, each in values.items()])
 
 
+def _entry_names(function: Operation, side: str) -> list[str]:
+    """The nodes that the inputs or the outputs were in the graph."""
+    entry = function.attributes.get(ENTRY_FUNCTION)
+    names = entry.get(side) if isinstance(entry, Mapping) else None
+    return names.split(",") if isinstance(names, str) else []
+
+
 def _decode_constants(module: Operation) -> None:
     for op in module.walk("tf.Const"):
         value = op.attributes["value"]
@@ -188,10 +196,6 @@ def _decode_constants(module: Operation) -> None:
             if array.shape != value.type.shape or array.dtype != value.type.dtype:
                 raise op.error(f"holds a tensor that is not a {value.type}")
             op.attributes["value"] = DenseElements(array, value.type)
-
-
-def _with_index(tensor: str) -> str:
-    return tensor if ":" in tensor else f"{tensor}:0"
 
 
 def _install(module: Operation, main: Operation) -> None:

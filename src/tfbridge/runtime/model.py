@@ -1,4 +1,7 @@
-"""The Python API: a loaded model, its signatures, and functions cut from its graph."""
+"""The Python API: a loaded model, its signatures, and functions cut from its graph.
+
+Members that start with an underscore are hidden from users, not from the rest of this package.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,8 @@ from tfbridge.runtime.inputs import as_tensor, blank, spell_type
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.sources import (
     Source,
+    default_signature,
+    endpoints,
     import_function,
     import_signature,
     open_source,
@@ -33,8 +38,6 @@ if TYPE_CHECKING:
     import jax
 
     from tfbridge.runtime.exporting.jax_function import JaxFunction
-
-DEFAULT_SIGNATURE = "serving_default"
 
 
 def load(
@@ -82,10 +85,7 @@ class Model:
     ) -> PrunedFunction:
         """The function from the tensors in `feeds` to those in `fetches`, which also runs the
         nodes in `targets`. Tensors are named as TensorFlow names them: `"dense/BiasAdd:0"`."""
-        feeds, fetches, targets = (
-            [names] if isinstance(names, str) else list(names)
-            for names in (feeds, fetches, targets)
-        )
+        feeds, fetches, targets = map(_listed, (feeds, fetches, targets))
         if targets and set(self._source.initializers) <= set(targets):
             self._is_initialized = True  # The caller runs them, perhaps with feeds.
         for name in fetches:
@@ -98,8 +98,9 @@ class Model:
     ) -> Signature:
         """A signature between tensors. A side that is not given is that of the model as a whole,
         or of the signature `within`, whose functions may hold the tensors."""
+        feeds, fetches = (None if each is None else _listed(each) for each in (feeds, fetches))
         signatures = self._source.signatures
-        name = within or (next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE)
+        name = within or default_signature(signatures)
         base = self.signatures[name]._stored if within or name in signatures else None
         sides = []
         for names, side in ((feeds, "inputs"), (fetches, "outputs")):
@@ -107,7 +108,7 @@ class Model:
                 sides.append(getattr(base or self._source.whole_graph(), side))
                 continue
             try:
-                sides.append({each: tensor_info(self._source, each) for each in names if each})
+                sides.append({each: tensor_info(self._source, each) for each in names})
             except Error:
                 if base is None:
                     raise
@@ -119,16 +120,18 @@ class Model:
     ) -> Signature:
         from tfbridge.runtime.cuts import cut
 
-        feeds = list(filter(None, base.inputs if feeds is None else feeds))
-        fetches = list(filter(None, base.outputs if fetches is None else fetches))
+        feeds = list(base.inputs if feeds is None else feeds)
+        fetches = list(base.outputs if fetches is None else fetches)
         module, stored = cut(partial(import_signature, self._source, base), base, feeds, fetches)
         identity = self._source.digest, base.inputs, base.outputs, feeds, fetches
         return Signature(
             "(graph)", stored, self, FallingBack(self._context, identity, module.clone)
         )
 
-    def _function(self, *names: Sequence[str]) -> FallingBack:
-        key = tuple(map(tuple, names))
+    def _function(
+        self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+    ) -> FallingBack:
+        key = tuple(feeds), tuple(fetches), tuple(targets)
         if key not in self._functions:
             import_module = partial(import_function, self._source, *key)
             self._functions[key] = FallingBack(
@@ -144,6 +147,10 @@ class Model:
             except BaseException:
                 self._is_initialized = False  # The next call reports the same fault.
                 raise
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 class PrunedFunction:
@@ -189,11 +196,7 @@ class Signature:
         """Each has a `shape`, with None for a size that may vary, and a `dtype`."""
         self.outputs = {key: each.type for key, each in stored.outputs.items()}
         self._stored = stored
-        self._function = function or model._function(
-            [each.tensor for each in stored.inputs.values()],
-            [each.tensor for each in stored.outputs.values()],
-            stored.targets,
-        )
+        self._function = function or model._function(*endpoints(stored))
         types = [(f"the input '{key}'", each.type) for key, each in stored.inputs.items()]
         self._call = PrunedFunction(self._function, types)
 
@@ -233,8 +236,7 @@ class Signature:
         inputs = self._stored.inputs
         if len(positional) == len(inputs) == 1 and not arrays:
             return dict(zip(inputs, positional, strict=True))
-        listed = ", ".join(f"{name}: {spell_type(each.type)}" for name, each in inputs.items())
-        takes = f"it takes {listed or 'none'}"
+        takes = f"it takes {_spell_types(self.inputs) or 'none'}"
         if positional:
             raise Error(f"give the inputs of the signature '{self.name}' by name; {takes}")
         for name in arrays.keys() - inputs.keys():
@@ -245,11 +247,12 @@ class Signature:
         return arrays
 
     def __repr__(self) -> str:
-        inputs, outputs = (
-            ", ".join(f"{name}: {spell_type(each.type)}" for name, each in side.items())
-            for side in (self._stored.inputs, self._stored.outputs)
-        )
+        inputs, outputs = _spell_types(self.inputs), _spell_types(self.outputs)
         return f"<signature {self.name}({inputs}) -> ({outputs})>"
+
+
+def _spell_types(types: Mapping[str, TensorType]) -> str:
+    return ", ".join(f"{name}: {spell_type(type)}" for name, type in types.items())
 
 
 class _Signatures(Mapping[str, Signature]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +15,8 @@ from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo, open_model
 from tfbridge.ir import Array, Builder, Operation, TensorType, lookup_symbol
 from tfbridge.legalize.kernel_registry import custom_op_results
+
+DEFAULT_SIGNATURE = "serving_default"
 
 _MLIR_START = re.compile(
     rb'ML\xefR|#loc|(?:\s|//.*\n|\xef\xbb\xbf)*(?:"?(?:builtin\.)?module\b|"?func[. ])'
@@ -87,10 +89,27 @@ def import_function(
 
 
 def import_signature(source: Source, signature: StoredSignature) -> Operation:
-    feeds, fetches = (
-        [info.tensor for info in side.values()] for side in (signature.inputs, signature.outputs)
-    )
-    return import_function(source, feeds, fetches, signature.targets)
+    return import_function(source, *endpoints(signature))
+
+
+def endpoints(signature: StoredSignature) -> tuple[list[str], list[str], list[str]]:
+    """Its feeds, fetches and targets."""
+    feeds = [info.tensor for info in signature.inputs.values()]
+    fetches = [info.tensor for info in signature.outputs.values()]
+    return feeds, fetches, signature.targets
+
+
+def default_signature(names: Collection[str]) -> str:
+    return next(iter(names)) if len(names) == 1 else DEFAULT_SIGNATURE
+
+
+def with_index(tensor: str) -> str:
+    """A node's name stands for its first result."""
+    return tensor if ":" in tensor else f"{tensor}:0"
+
+
+def without_index(tensor: str) -> str:
+    return tensor.removesuffix(":0")
 
 
 def tensor_info(source: Source, name: str) -> TensorInfo:

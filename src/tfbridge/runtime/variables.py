@@ -73,6 +73,13 @@ class Store:
         stored = self.source.variables.get(name)
         return stored.read() if stored else None
 
+    def copy_of(self, name: str) -> Array | None:
+        with self.lock:
+            value = self.on_host(name)
+            copy = None if value is None else np.array(value)
+        self.release(name)
+        return copy
+
     def on_device(self, name: str, device: Device) -> jax.Array:
         from tfbridge.runtime.xla import lies_on, to_device
 
@@ -120,11 +127,8 @@ class Variables(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         self._declared(name)
-        with self._store.lock:
-            if (value := self._store.on_host(name)) is None:
-                raise UnknownName(f"the variable '{name}' has no value yet; assign one first")
-            copy = np.array(value)
-        self._store.release(name)
+        if (copy := self._store.copy_of(name)) is None:
+            raise UnknownName(f"the variable '{name}' has no value yet; assign one first")
         return copy
 
     def __setitem__(self, name: str, value: Any) -> None:

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
-from tfbridge.ir import DenseElements, Shape, TensorType
+from tfbridge.ir import Array, DenseElements, Shape, TensorType
 from tfbridge.ir.pass_manager import paused_collection
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
@@ -62,15 +61,13 @@ class JaxFunction:
             if each.kind != "input" and each.name not in self._constants
         }
 
-    def _stored(self, name: str) -> Any:
+    def _stored(self, name: str) -> Array:
         store = self._context.weights.store
         with store.lock:
             if store.type(name.removeprefix(INITIALIZED)) is None:
                 self._context.initialize()
-            if (value := store.on_host(name)) is None:
+            if (copy := store.copy_of(name)) is None:
                 raise uninitialized(name)
-            copy = np.array(value)
-        store.release(name)
         return copy
 
     def __call__(
@@ -85,10 +82,7 @@ class JaxFunction:
         values = [self._value(argument, type, params, inputs) for argument, type in rows]
         fixed = tuple(each if isinstance(each, DenseElements) else None for each in values)
         results = self._jitted(fixed, *(v for v in values if not isinstance(v, DenseElements)))
-        outputs: dict[str, Any] = dict(zip(signature.outputs, results, strict=False))
-        if written := self._flattened.interface.updates:
-            outputs[UPDATES] = dict(zip(written, results[len(outputs) :], strict=True))
-        return outputs
+        return named_results(results, list(signature.outputs), self._flattened.interface.updates)
 
     def _value(
         self, argument: Argument, type: Any, params: Mapping[str, Any], inputs: Mapping[str, Any]
@@ -118,7 +112,7 @@ class JaxFunction:
             for known, type in zip(fixed, self._types, strict=True)
         ]
         bindings = [
-            TensorType(fixed_sizes(value.shape), type.element) if known is None else known
+            TensorType(_fixed_sizes(value.shape), type.element) if known is None else known
             for known, value, type in zip(fixed, values, self._types, strict=True)
         ]
         with TARGET_PLATFORM.provided(self._context.options.device):
@@ -129,12 +123,22 @@ class JaxFunction:
             return Stager(main_of(module))(values)
 
 
-def fixed_sizes(shape: Sequence[object]) -> Shape:
+def named_results(
+    results: Sequence[Any], outputs: Sequence[str], updates: Sequence[str]
+) -> dict[str, Any]:
+    """`results` are the outputs, and then the new values of variables."""
+    named: dict[str, Any] = dict(zip(outputs, results, strict=False))
+    if updates:
+        named[UPDATES] = dict(zip(updates, results[len(outputs) :], strict=True))
+    return named
+
+
+def _fixed_sizes(shape: Sequence[object]) -> Shape:
     """With None for each symbol."""
     return tuple(size if isinstance(size, int) else None for size in shape)
 
 
-def _known(array: Any) -> DenseElements:
+def _known(array: Array) -> DenseElements:
     return DenseElements(array, type_of(array))
 
 
@@ -147,7 +151,7 @@ def _checked(value: Any, type: TensorType, what: str) -> Any:
         return array
     kinds = jnp.floating, jnp.integer, jnp.complexfloating, jnp.bool_
     is_alike = any(jnp.issubdtype(value.dtype, k) and jnp.issubdtype(type.dtype, k) for k in kinds)
-    shape = fixed_sizes(value.shape)
+    shape = _fixed_sizes(value.shape)
     if not is_alike or not shapes_compatible(shape, type.shape):
         given = spell_dtype(value.dtype) + spell_shape(shape)
         raise Error(f"{what} must be {spell_type(type)}, but is {given}")

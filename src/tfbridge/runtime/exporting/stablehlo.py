@@ -19,6 +19,7 @@ from jax.extend.mlir.dialects import stablehlo
 
 from tfbridge import files
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, IntAttr, Operation, error_at, i32
@@ -34,7 +35,7 @@ from tfbridge.runtime.exporting.jax_export import (
     serialized,
     spec_of,
 )
-from tfbridge.runtime.exporting.jax_function import UPDATES
+from tfbridge.runtime.exporting.jax_function import named_results
 from tfbridge.runtime.exporting.open_sizes import Inputs, Sized, open_inputs, with_named_sizes
 from tfbridge.runtime.function import Function
 from tfbridge.runtime.plans import Argument, Plan
@@ -62,13 +63,11 @@ class Export:
     """Where each was, and its message."""
 
     def write(self, path: Path, weights_path: Path) -> None:
-        """Both files are complete before either takes its place."""
-        with files.replacing(path) as draft, contextlib.ExitStack() as stack:
-            draft.write_bytes(self.program)
-            if self.weights:
-                order = {"arguments": json.dumps(list(self.weights))}
-                data = safetensors.numpy.save(self.weights, order)
-                stack.enter_context(files.replacing(weights_path)).write_bytes(data)
+        contents = {path: self.program}
+        if self.weights:
+            order = {"arguments": json.dumps(list(self.weights))}
+            contents[weights_path] = safetensors.numpy.save(self.weights, order)
+        files.write_together(contents)
 
 
 class _Resident(NamedTuple):
@@ -179,7 +178,7 @@ class Exporter:
             marks.append({NAME: key})
             number = len(self.outputs) + updates.index(each.name) if each.kind == "state" else None
             if number is not None and block.terminator.operands[number].type is used[each].type:
-                marks[-1]["tf.aliasing_output"] = IntAttr(number, i32)
+                marks[-1][ALIASING_OUTPUT] = IntAttr(number, i32)
         block.set_arguments(arguments)
         func.refresh_type(main)
         func.set_argument_attributes(main, marks)
@@ -200,11 +199,8 @@ class Exporter:
 
         def call(weights: Mapping[str, Any] = {}, /, **given: Any) -> dict[str, Any]:
             results = stager([argument(each, given, weights) for each in plan.arguments])
-            outputs: dict[str, Any] = dict(zip(self.outputs, results, strict=False))
-            if self._updates:
-                written = (keys.get(name, name) for name in self._updates)
-                outputs[UPDATES] = dict(zip(written, results[len(outputs) :], strict=True))
-            return outputs
+            written = [keys.get(name, name) for name in self._updates]
+            return named_results(results, self.outputs, written)
 
         weights = {key: spec_of(type_of(value)) for value, key in residents.values() if key}
         return serialized(call, [weights] if weights else [], input_specs(inputs))

@@ -33,7 +33,7 @@ from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read
 from tfbridge.runtime.compiler import main_of, run_passes
 from tfbridge.runtime.progress import announce
-from tfbridge.runtime.sources import Source
+from tfbridge.runtime.sources import Source, endpoints, without_index
 
 _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
 INLINING = f"""{_FUNCTIONALIZING},
@@ -42,7 +42,7 @@ INLINING = f"""{_FUNCTIONALIZING},
 """Leaves one function, whose ops keep the names of their nodes."""
 
 
-class Export:
+class SavedModelExport:
     """A SavedModel in the making, a signature at a time."""
 
     def __init__(self, source: Source) -> None:
@@ -51,13 +51,13 @@ class Export:
         self._function_names = UniqueNames(["main"])
 
     def add(self, name: str, signature: StoredSignature, module: Operation) -> None:
-        """`module` is as `imported` gives it, and is used up."""
+        """`module` is as `import_for_export` gives it, and is used up."""
         if not signature.outputs:
             raise Error(f"the signature '{name}' has no outputs, so TensorFlow could not call it")
         inputs, outputs = self._add(name, signature.inputs, signature.outputs, module)
         infos = [
             {
-                key.removesuffix(":0"): TensorInfo(f"{node}:0", info.type)
+                without_index(key): TensorInfo(f"{node}:0", info.type)
                 for node, (key, info) in zip(nodes, side.items(), strict=True)
             }
             for nodes, side in ((inputs, signature.inputs), (outputs, signature.outputs))
@@ -66,7 +66,7 @@ class Export:
 
     def write(self, path: Path) -> None:
         if targets := self._source.initializers:
-            module = imported(self._source, StoredSignature({}, {}, list(targets)))
+            module = import_for_export(self._source, StoredSignature({}, {}, list(targets)))
             run_passes(module, INLINING)
             main = main_of(module)  # Its effects come before its results, so it needs one.
             func.add_result(main, tf.constant(Builder.before(main.body.terminator), True))
@@ -87,15 +87,13 @@ class Export:
         return [names[node] for node in fed[: len(listed)]], [names[node] for node in fetched]
 
 
-def imported(source: Source, signature: StoredSignature, passes: str = "") -> Operation:
+def import_for_export(source: Source, signature: StoredSignature, passes: str = "") -> Operation:
     """Its `@main` takes the inputs and then the paths of the assets."""
     announce("running passes")
-    feeds = [each.tensor for each in signature.inputs.values()]
+    feeds, fetches, targets = endpoints(signature)
     if not set(map(parse_edge, feeds)).isdisjoint(map(parse_edge, source.assets)):
         raise Error("the path of an asset cannot be an input of an exported model")
-    fetches = [each.tensor for each in signature.outputs.values()]
-    feeds += source.assets
-    module = source.import_graph(feeds, fetches, signature.targets, custom_op_results)
+    module = source.import_graph([*feeds, *source.assets], fetches, targets, custom_op_results)
     with paused_collection(), kernel_services():
         if any(map(is_hlo, module.walk())):
             run_passes(module, "symbol-dce, tf-legalize-hlo{strict}, inline{default-pipeline=}")
@@ -107,9 +105,9 @@ def imported(source: Source, signature: StoredSignature, passes: str = "") -> Op
 def write_saved_model(
     source: Source, signatures: Mapping[str, StoredSignature], passes: str, path: Path
 ) -> None:
-    export = Export(source)
+    export = SavedModelExport(source)
     for name, signature in signatures.items():
-        export.add(name, signature, imported(source, signature, passes))
+        export.add(name, signature, import_for_export(source, signature, passes))
     export.write(path)
 
 
@@ -119,7 +117,7 @@ def write_frozen_graph(
     """Returns the names of the nodes for the inputs and the outputs."""
     if source.assets or source.read_tables() or (source.initializers and _sets_up(source)):
         raise Error("the model sets up tables or reads assets, so export it as a SavedModel")
-    module = imported(source, signature)
+    module = import_for_export(source, signature)
     with paused_collection(), kernel_services():
         run_passes(module, INLINING)
         _freeze(module, _stored_values(source))
@@ -130,7 +128,7 @@ def write_frozen_graph(
 
 
 def _sets_up(source: Source) -> bool:
-    module = imported(source, StoredSignature({}, {}, list(source.initializers)), INLINING)
+    module = import_for_export(source, StoredSignature({}, {}, list(source.initializers)), INLINING)
     return any(op.operands for op in main_of(module).walk())
 
 
@@ -193,7 +191,7 @@ def _finish_effects_first(function: Message) -> None:
 
 
 def _node_name(key: str) -> str:
-    return legal_name(key.removesuffix(":0")).lstrip("_") or "value"
+    return legal_name(without_index(key)).lstrip("_") or "value"
 
 
 def _use_tensorflows_ops(module: Operation) -> None:
@@ -201,9 +199,8 @@ def _use_tensorflows_ops(module: Operation) -> None:
         b = Builder.before(op)
         if op.name == func.CALL:
             callee = {"f": op.attributes["callee"]}
-            op.replace(
-                b.create("tf.StatefulPartitionedCall", op.operands, op.result_types, callee).results
-            )
+            call = b.create("tf.StatefulPartitionedCall", op.operands, op.result_types, callee)
+            op.replace(call.results)
         else:
             op.replace([tf.constant(b, op.attributes["value"])])
 

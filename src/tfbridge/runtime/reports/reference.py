@@ -18,10 +18,17 @@ from tfbridge.formats import protos, tensors
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, TensorInfo
 from tfbridge.ir import Array, Operation, TensorType
 from tfbridge.runtime.compiler import main_of
-from tfbridge.runtime.exporting.to_tensorflow import INLINING, Export, imported
-from tfbridge.runtime.model import DEFAULT_SIGNATURE, Model, Signature
+from tfbridge.runtime.exporting.to_tensorflow import INLINING, SavedModelExport, import_for_export
+from tfbridge.runtime.model import Model, Signature
 from tfbridge.runtime.progress import announce
-from tfbridge.runtime.sources import Source, open_source
+from tfbridge.runtime.sources import (
+    DEFAULT_SIGNATURE,
+    Source,
+    endpoints,
+    open_source,
+    with_index,
+    without_index,
+)
 
 # The reference is the plain CPU kernel.
 _ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "", "NO_GCE_CHECK": "true"}
@@ -67,19 +74,21 @@ class Reference:
         source, signature = model._source, function._stored
         with tempfile.TemporaryDirectory(prefix="tfbridge-") as folder:
             if not isinstance(source, StoredModel):
-                source, signature = _exported(
-                    source, signature, imported(source, signature), folder
-                )
+                module = import_for_export(source, signature)
+                source, signature = _exported(source, signature, module, folder)
             assert isinstance(source, StoredModel)
             theirs = self._run(source, signature, inputs, Path(folder))
         ours = function(**inputs)
-        return {key: difference(ours[key], theirs[_bare(key)], self.tolerance) for key in ours}
+        return {
+            key: difference(array, theirs[without_index(key)], self.tolerance)
+            for key, array in ours.items()
+        }
 
     def first_difference(
         self, model: Model, function: Signature, inputs: Mapping[str, Array]
     ) -> str | None:
         """Both sides run a copy that has its calls inlined and returns what every node gives."""
-        module = imported(model._source, function._stored, INLINING)
+        module = import_for_export(model._source, function._stored, INLINING)
         main = main_of(module)
         watched = [
             result
@@ -99,10 +108,9 @@ class Reference:
             return None
         with tempfile.TemporaryDirectory(prefix="tfbridge-") as folder:
             probes = replace(function._stored, outputs=outputs)
-            copy = Model(
-                _exported(model._source, probes, module, folder)[0], model._context.options
-            )
-            bare = {_bare(key): value for key, value in inputs.items()}
+            source, _ = _exported(model._source, probes, module, folder)
+            copy = Model(source, model._context.options)
+            bare = {without_index(key): value for key, value in inputs.items()}
             found = self.compare(copy, copy.signatures[DEFAULT_SIGNATURE], bare)
         rows = zip(places, map(found.__getitem__, outputs), strict=True)
         return next((f"{place}: {each.summary}" for place, each in rows if not each.matches), None)
@@ -115,22 +123,24 @@ class Reference:
         folder: Path,
     ) -> dict[str, Array]:
         announce("running TensorFlow")
+        feeds, fetches, targets = endpoints(signature)
         request = {
             "kind": source.kind,
             "path": str(source.path.absolute()),
             "tags": list(source.meta_graph.meta_info_def.tags),
             "initializers": source.initializers,
-            "feeds": [_tensor(each) for each in signature.inputs.values()],
-            "fetches": [_tensor(each) for each in signature.outputs.values()],
-            "targets": signature.targets,
+            "feeds": list(map(with_index, feeds)),
+            "fetches": list(map(with_index, fetches)),
+            "targets": targets,
         }
         (folder / "request.json").write_text(json.dumps(request))
-        given = {_bare(key): value for key, value in inputs.items()}
+        given = {without_index(key): value for key, value in inputs.items()}
         for number, key in enumerate(signature.inputs):
-            proto = tensors.from_array(given[_bare(key)])
+            proto = tensors.from_array(given[without_index(key)])
             (folder / f"input{number}").write_bytes(proto.SerializeToString())
         self._start(folder)
-        return {_bare(key): _read(folder / f"output{n}") for n, key in enumerate(signature.outputs)}
+        keys = map(without_index, signature.outputs)
+        return {key: _read(folder / f"output{number}") for number, key in enumerate(keys)}
 
     def _start(self, folder: Path) -> None:
         script = resources.files(__package__).joinpath("reference_script.txt").read_text()
@@ -151,19 +161,11 @@ class Reference:
 def _exported(
     source: Source, signature: StoredSignature, module: Operation, folder: str
 ) -> tuple[Source, StoredSignature]:
-    export, path = Export(source), Path(folder, "model")
+    export, path = SavedModelExport(source), Path(folder, "model")
     export.add(DEFAULT_SIGNATURE, signature, module)
     export.write(path)
     copy = open_source(path)
     return copy, copy.signatures[DEFAULT_SIGNATURE]
-
-
-def _bare(key: str) -> str:
-    return key.removesuffix(":0")
-
-
-def _tensor(info: TensorInfo) -> str:
-    return info.tensor if ":" in info.tensor else f"{info.tensor}:0"
 
 
 def _read(path: Path) -> Array:
