@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from tfbridge.dialects import arith
 from tfbridge.dialects.func.syntax import parse_return, print_return
 from tfbridge.ir import (
-    Block,
     Dialect,
     Operation,
     Parser,
@@ -47,19 +46,11 @@ op_printer(YIELD)(print_return)
 
 @op_parser(IF)
 def _parse_if(p: Parser, name: str) -> Operation:
-    location = p.location(p.op_start)
-
-    def branch() -> Region:
-        region = p.region()
-        block = region.blocks[-1] if region.blocks else region.append(Block())
-        if block.last is None or not block.last.spec.terminator:
-            block.append(Operation(YIELD, location=location))
-        return region
-
     condition = p.resolve(p.use(), i1)
     types = p.result_types() if p.accept("->") else []
-    regions = [branch(), branch() if p.accept_keyword("else") else Region()]
-    return Operation(name, [condition], types, p.optional_dictionary(), regions)
+    if_true = p.terminated_region(YIELD)
+    if_false = p.terminated_region(YIELD) if p.accept_keyword("else") else Region()
+    return Operation(name, [condition], types, p.optional_dictionary(), [if_true, if_false])
 
 
 @op_printer(IF)

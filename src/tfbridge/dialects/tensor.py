@@ -69,11 +69,7 @@ def _fold_cast(op: Operation) -> Value | None:
 def _join_casts(op: Operation, b: Rewriter) -> Rewrite:
     if (inner := op.operands[0].defined_by(CAST)) is None:
         return None
-    first, middle, last = (
-        inner.operands[0].type.shape,
-        inner.result.type.shape,
-        op.result.type.shape,
-    )
+    first, middle, last = (each.type.shape for each in (*inner.operands, inner.result, op.result))
     if not shapes_compatible(first, last):
         return b.decline("the casts can never both succeed")
     ends = refine_shape(first, last)

@@ -6,6 +6,7 @@ from tfbridge.dialects.func.signatures import (
     CALL,
     FUNC,
     RETURN,
+    VISIBILITIES,
     argument_attributes,
     function_type,
     has_body,
@@ -50,7 +51,7 @@ def verify_signature(op: Operation) -> None:
         raise op.error("needs a string attribute sym_name")
     if not isinstance(signature, FunctionType):
         raise op.error("needs a function type as its attribute function_type")
-    if op.attributes.get("sym_visibility", "public") not in ("public", "private", "nested"):
+    if op.attributes.get("sym_visibility", "public") not in VISIBILITIES:
         raise op.error("must be public, private or nested")
     if not has_body(op) and is_public(op):
         raise op.error("has no body, so it must be private")

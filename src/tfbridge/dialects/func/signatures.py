@@ -16,6 +16,7 @@ from tfbridge.ir import (
 )
 
 FUNC, CALL, RETURN = "func.func", "func.call", "func.return"
+VISIBILITIES = ("public", "private", "nested")
 
 Attributes = Mapping[str, Attribute]
 

@@ -6,6 +6,7 @@ from tfbridge.dialects.func.signatures import (
     CALL,
     FUNC,
     RETURN,
+    VISIBILITIES,
     Attributes,
     argument_attributes,
     function_type,
@@ -30,8 +31,12 @@ from tfbridge.ir.text.parser import Argument
 _IN_SIGNATURE = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
 
 
-def parse_attributed_type(p: Parser) -> tuple[Type, Attributes]:
+def _parse_attributed_type(p: Parser) -> tuple[Type, Attributes]:
     return p.type(), p.optional_dictionary()
+
+
+def parse_visibility(p: Parser) -> str | None:
+    return next(filter(p.accept_keyword, VISIBILITIES), None)
 
 
 def parse_results(p: Parser) -> list[tuple[Type, Attributes]]:
@@ -39,19 +44,19 @@ def parse_results(p: Parser) -> list[tuple[Type, Attributes]]:
     if not p.accept("->"):
         return []
     if p.peek("("):
-        return p.delimited("(", lambda: parse_attributed_type(p), ")")
+        return p.delimited("(", lambda: _parse_attributed_type(p), ")")
     return [(p.type(), {})]
 
 
 @op_parser(FUNC)
 def _parse_function(p: Parser, name: str) -> Operation:
-    visibility = next((v for v in ("private", "public", "nested") if p.accept_keyword(v)), None)
+    visibility = parse_visibility(p)
     attributes = {"sym_name": p.symbol_name()}
     named: list[Argument] = []
 
     def parameter() -> tuple[Type, Attributes]:
         if not p.peek("%"):
-            return parse_attributed_type(p)
+            return _parse_attributed_type(p)
         named.append(p.argument())
         return named[-1].type, named[-1].attributes
 
@@ -94,10 +99,7 @@ def _print_function(p: Printer, op: Operation) -> None:
 @op_parser(CALL)
 def _parse_call(p: Parser, name: str) -> Operation:
     callee, uses = p.symbol_reference(), p.delimited("(", p.use, ")")
-    attributes = p.optional_dictionary() | {"callee": callee}
-    p.expect(":")
-    signature = p.function_type()
-    return Operation(name, p.resolve_all(uses, signature.inputs), signature.results, attributes)
+    return p.typed_operation(name, uses, {"callee": callee})
 
 
 @op_printer(CALL)

@@ -119,16 +119,9 @@ def _parse_convolution(p: Parser, name: str) -> Operation:
         attributes[_WINDOW_FIELDS[key]] = _integers(p, name, key)
 
     p.delimited("{", field, "}")
-    attributes |= p.optional_dictionary()
-    p.expect(":")
-    signature = p.function_type()
-    return Operation(name, p.resolve_all(uses, signature.inputs), signature.results, attributes)
+    return p.typed_operation(name, uses, attributes)
 
 
 def _parse_custom_call(p: Parser, name: str) -> Operation:
     target = p.symbol_name()
-    uses = p.delimited("(", p.use, ")")
-    attributes = {"call_target_name": target} | p.optional_dictionary()
-    p.expect(":")
-    signature = p.function_type()
-    return Operation(name, p.resolve_all(uses, signature.inputs), signature.results, attributes)
+    return p.typed_operation(name, p.delimited("(", p.use, ")"), {"call_target_name": target})

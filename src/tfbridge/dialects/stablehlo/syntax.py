@@ -87,10 +87,7 @@ def _parse_compare(p: Parser, name: str) -> Operation:
         else:
             order = f"#{dialect}<comparison_type {p.identifier()}>"
             attributes["compare_type"] = OpaqueAttribute(order)
-    attributes |= p.optional_dictionary()
-    p.expect(":")
-    signature = p.function_type()
-    return Operation(name, p.resolve_all(uses, signature.inputs), signature.results, attributes)
+    return p.typed_operation(name, uses, attributes)
 
 
 def parse_constant(p: Parser, name: str) -> Operation:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from tfbridge.dialects.tf.op_defs import ArgDef, OpDef, op_def
 from tfbridge.dialects.tf.types import plain_element
-from tfbridge.ir import Attribute, Operation, Value
+from tfbridge.ir import Attribute, Operation
 
 T = TypeVar("T")
 
@@ -83,9 +83,6 @@ def attribute_or(op: Operation, name: str, otherwise: Attribute) -> Attribute:
 
 
 def _from_types(op: Operation, definition: OpDef, name: str) -> Attribute:
-    def element(value: Value) -> Attribute:
-        return plain_element(value.type)
-
     for arguments, named in (
         (definition.inputs, named_operands),
         (definition.outputs, named_results),
@@ -96,7 +93,7 @@ def _from_types(op: Operation, definition: OpDef, name: str) -> Attribute:
             if name == argument.type_attr:
                 entry = named(op)[argument.name]
                 if argument.is_list and not argument.number_attr:
-                    return tuple(map(element, entry))
+                    return tuple(plain_element(value.type) for value in entry)
                 if entry:
-                    return element(entry[0] if argument.is_list else entry)
+                    return plain_element((entry[0] if argument.is_list else entry).type)
     return op.attributes.get(name, definition.attrs[name].default)

@@ -32,16 +32,14 @@ _WRITTEN_DEFAULTS = {
 
 
 def _is_pure(definition: OpDef) -> bool:
+    if definition.name in ("LegacyCall", "PartitionedCall"):
+        return False  # It depends on the callee; see `ops/effects.py`.
     if definition.declaration:
-        # For calls it depends on the callee; see `ops/effects.py`.
-        return definition.has_trait("Pure") and definition.name not in (
-            "LegacyCall",
-            "PartitionedCall",
-        )
+        return definition.has_trait("Pure")
     arguments = (*definition.inputs, *definition.outputs)
     touches_state = any(each.is_ref or each.element is resource for each in arguments)
-    calls = any("func" in each.kind for each in definition.attrs.values())
-    return bool(definition.outputs) and not (definition.stateful or touches_state or calls)
+    has_effects = definition.stateful or touches_state or definition.takes_functions
+    return bool(definition.outputs) and not has_effects
 
 
 def _look_up(name: str) -> OpSpec | None:

@@ -10,7 +10,6 @@ from typing import TypeAlias
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Inferred, Known, infer_types
 from tfbridge.dialects.tf.types import HandleType, compatible, without_ref
-from tfbridge.errors import plural
 from tfbridge.ir import Array, Dim, Operation, Shape, Type, Value, verifier
 from tfbridge.ir.types import refine_shape, shapes_compatible, spell_dims
 
@@ -56,15 +55,21 @@ def spell(shape: Iterable[Dim] | None) -> str:
     return "of unknown rank" if shape is None else f"[{', '.join(spell_dims(shape))}]"
 
 
-def check_rank(shape: Shape, what: str, *ranks: int) -> None:
-    if shape is not None and len(shape) not in ranks:
-        wanted = " or ".join(map(str, ranks))
+def check_rank(shape: Shape, what: str, rank: int, *other_ranks: int) -> Dims:
+    """Returns the sizes, which for a shape of unknown rank are `rank` unknown ones."""
+    if shape is None:
+        return (None,) * rank
+    if len(shape) != rank and len(shape) not in other_ranks:
+        wanted = " or ".join(map(str, (rank, *other_ranks)))
         raise Invalid(f"needs {what} of rank {wanted}, but its shape is {spell(shape)}")
+    return shape
 
 
-def check_least_rank(shape: Shape, what: str, rank: int) -> None:
+def check_least_rank(shape: Shape, what: str, rank: int) -> Shape:
+    """Returns `shape`."""
     if shape is not None and len(shape) < rank:
         raise Invalid(f"needs {what} of rank {rank} or more, but its shape is {spell(shape)}")
+    return shape
 
 
 def check_not_negative(values: Sequence[int], what: str) -> None:
@@ -79,34 +84,19 @@ def merged(shape: Shape, wanted: Shape, what: str) -> Shape:
     return refine_shape(shape, wanted)
 
 
-def with_rank(value: Value, rank: int, name: str) -> Dims:
-    shape = value.type.shape
-    if shape is None:
-        return (None,) * rank
-    if len(shape) != rank:
-        raise Invalid(f"needs '{name}' to have {plural(rank, 'dimension')}, not {value.type}")
-    return shape
+def common_shape(shapes: Iterable[Shape], what: str) -> Shape:
+    """`merged`, for any number of shapes."""
+    common: Shape = None
+    for shape in dict.fromkeys(shapes):
+        common = merged(shape, common, what)
+    return common
 
 
-def with_min_rank(value: Value, rank: int, name: str) -> Shape:
-    shape = value.type.shape
-    if shape is not None and len(shape) < rank:
-        wanted = plural(rank, "dimension")
-        raise Invalid(f"needs '{name}' to have at least {wanted}, not {value.type}")
-    return shape
-
-
-def merge_dims(first: Dim, second: Dim, what: str) -> Dim:
+def merged_size(first: Dim, second: Dim, what: str) -> Dim:
     """`what` names the pair, as in "the inner dimensions"."""
     if first is not None and second is not None and first != second:
         raise Invalid(f"needs {what} to be equal, but they are {first} and {second}")
     return second if first is None else first
-
-
-def merge_shapes(first: Shape, second: Shape, what: str) -> Shape:
-    if not shapes_compatible(first, second):
-        raise Invalid(f"needs {what} to be equal, but they are {spell(first)} and {spell(second)}")
-    return refine_shape(first, second)
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -195,7 +185,7 @@ def known_int(known: Known, value: Value) -> int | None:
     return values[0] if values is not None and len(values) == 1 else None
 
 
-def known_size(value: Value, known: Known, name: str) -> Dim:
+def known_size(known: Known, value: Value, name: str) -> Dim:
     """An operand that holds the size of one dimension."""
     sizes = known.ints(value)
     if not sizes:

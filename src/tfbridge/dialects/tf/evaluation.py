@@ -14,9 +14,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 Evaluate = Callable[[Operation, Sequence[Array]], list[Array] | None]
 
 FALLBACK_EVALUATOR = Capability[Evaluate | None]("fallback evaluator", None)
+"""Evaluates the ops that have no evaluator here, by their kernels. It is slow: XLA compiles."""
+
 HAS_LOWERING = Capability[Callable[[str], bool]]("lowerings", lambda name: bool(op_def(name)))
 """Whether XLA can compile ops of a name. With no lowerings to ask, every known op counts."""
-"""Evaluates the ops that have no evaluator here, by their kernels. It is slow: XLA compiles."""
 
 _evaluators: dict[str, OpFunction] = {}
 
@@ -71,5 +72,9 @@ def constant_array(value: Value) -> Array | None:
 
 def constant_ints(value: Value) -> list[int] | None:
     """A constant's integers, flattened."""
-    array = constant_array(value)
-    return None if array is None or array.dtype.kind not in "iu" else array.reshape(-1).tolist()
+    return flat_ints(constant_array(value))
+
+
+def flat_ints(array: Array | None) -> list[int] | None:
+    """None unless it is an array of integers."""
+    return None if array is None or array.dtype.kind not in "iu" else array.ravel().tolist()

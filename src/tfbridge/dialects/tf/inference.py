@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.evaluation import constant_array
+from tfbridge.dialects.tf.evaluation import constant_array, flat_ints
 from tfbridge.ir import Array, Capability, Hook, Operation, Shape, Type, Value
 
 
@@ -16,8 +16,7 @@ class Known:
 
     def ints(self, value: Value) -> list[int] | None:
         """Its contents as a flat list of integers."""
-        array = self.value(value)
-        return None if array is None or array.dtype.kind not in "iu" else array.ravel().tolist()
+        return flat_ints(self.value(value))
 
     def as_shape(self, value: Value) -> Shape:
         """A vector of sizes, read as a shape: negative or unknown entries are None."""

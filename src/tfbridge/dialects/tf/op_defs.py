@@ -93,6 +93,10 @@ class OpDef:
         return self.declaration is not None and trait in self.declaration.traits
 
     @cached_property
+    def takes_functions(self) -> bool:
+        return any("func" in each.kind for each in self.attrs.values())
+
+    @cached_property
     def structural_attrs(self) -> frozenset[str]:
         """The attributes that only give the number and the types of operands and results."""
         arguments = (*self.inputs, *self.outputs)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tfbridge.dialects.tf.calls import copy_placement
-from tfbridge.dialects.tf.types import refine, string
+from tfbridge.dialects.tf.types import refine
 from tfbridge.ir import Attribute, Builder, Capability, DenseElements, Dim, Operation, Type, Value
 from tfbridge.ir.types import shapes_compatible
 
@@ -56,7 +56,3 @@ def integer_constant(values: Dim | Sequence[Dim], result: Value) -> DenseElement
         return None
     fits = shapes_compatible(array.shape, result.type.shape)
     return DenseElements(array, result.type.with_shape(array.shape)) if fits else None
-
-
-def zero_of(element: Type) -> bytes | int:
-    return b"" if element is string else 0

@@ -1,10 +1,14 @@
 """The `dimension_numbers` of the Xla ops, under XLA's names for their fields."""
 
-from typing import NamedTuple, Self
+from functools import cache
+from typing import Any, NamedTuple, Self
 
-from tfbridge.dialects.tf.xla_messages import integer_fields
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.ir import to_bytes
 
 Axes = tuple[int, ...]
+
+_FIELD_NUMBERS = range(1, 13)
 
 
 class ConvolutionLayout(NamedTuple):
@@ -58,12 +62,37 @@ class IndexingDimensions(NamedTuple):
         return cls(many(1), many(2), many(3), fields.one(4), many(5), many(6))
 
 
+@cache
+def _message_class() -> Any:
+    """One schema serves them all: a list of integers reads a single one too."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="numbers.proto", syntax="proto3")
+    message = file.message_type.add(name="Numbers")
+    for number in _FIELD_NUMBERS:
+        message.field.add(
+            name=f"f{number}", number=number, type=field.TYPE_INT64, label=field.LABEL_REPEATED
+        )
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Numbers"))
+
+
 class _Fields:
+    """The integers of a serialized protocol buffer, by field number."""
+
     def __init__(self, serialized: str) -> None:
-        self._values = integer_fields(serialized)
+        from google.protobuf.message import DecodeError
+
+        try:
+            self._message = _message_class().FromString(to_bytes(serialized))
+        except DecodeError:
+            raise Invalid("has dimension numbers that cannot be read") from None
 
     def all(self, number: int) -> Axes:
-        return tuple(self._values[number])
+        return tuple(getattr(self._message, f"f{number}"))
 
     def one(self, number: int) -> int:
-        return (0, *self._values[number])[-1]
+        """A zero is not stored."""
+        return (0, *self.all(number))[-1]

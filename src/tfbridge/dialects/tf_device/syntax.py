@@ -4,17 +4,7 @@ from tfbridge.dialects.func.syntax import parse_return, print_return
 from tfbridge.dialects.tf_device.replicate import SIZES, Replicate
 from tfbridge.dialects.tf_device.structure import RECEIVE, REMOTE_RUN, REPLICATE, RETURN, SEND
 from tfbridge.errors import plural
-from tfbridge.ir import (
-    Block,
-    DenseArray,
-    Operation,
-    Parser,
-    Printer,
-    Value,
-    i32,
-    op_parser,
-    op_printer,
-)
+from tfbridge.ir import DenseArray, Operation, Parser, Printer, Value, i32, op_parser, op_printer
 from tfbridge.ir.text.parser import Argument
 
 _PEER = {SEND: "dst_host", RECEIVE: "src_host"}
@@ -48,10 +38,8 @@ def _parse_replicate(p: Parser, name: str) -> Operation:
             raise p.error(f"%{argument.name} has {given} for {n} replicas", at=start)
     attributes.setdefault(SIZES, DenseArray([n * len(replicated), len(packed)], i32))
 
-    region = p.region([argument for argument, _ in (*replicated, *packed)])
-    body = region.entry if region.blocks else region.append(Block())
-    if body.last is None or not body.last.spec.terminator:
-        body.append(Operation(RETURN, location=p.location(start)))
+    region = p.terminated_region(RETURN, [argument for argument, _ in (*replicated, *packed)])
+    body = region.entry
     if len(region.blocks) > 1 or body.terminator.name != RETURN:
         raise p.error(f"'{name}' needs one block, which ends with '{RETURN}'", at=start)
     operands = [value for _, values in (*replicated, *packed) for value in values]
@@ -96,11 +84,7 @@ def _print_transfer(p: Printer, op: Operation) -> None:
 @op_parser(REMOTE_RUN)
 def _parse_remote_run(p: Parser, name: str) -> Operation:
     attributes = {"host": p.string(), "callee": p.symbol_reference()}
-    uses = p.delimited("(", p.use, ")")
-    attributes |= p.optional_dictionary()
-    p.expect(":")
-    signature = p.function_type()
-    return Operation(name, p.resolve_all(uses, signature.inputs), signature.results, attributes)
+    return p.typed_operation(name, p.delimited("(", p.use, ")"), attributes)
 
 
 @op_printer(REMOTE_RUN)

@@ -50,13 +50,10 @@ _MAX_OUTPUTS = 1 << 20
 
 def _parse_body(p: Parser, name: str, terminator: str) -> Block:
     """One block, whose terminator may be left out."""
-    region = p.region()
+    region = p.terminated_region(terminator)
     if len(region.blocks) > 1:
         raise p.error(f"'{name}' holds one block, not {len(region.blocks)}", at=p.op_start)
-    body = region.entry if region.blocks else Block()
-    if body.last is None or not body.last.spec.terminator:
-        body.append(Operation(terminator, location=p.location(p.op_start)))
-    return body
+    return region.entry
 
 
 def _controls(p: Parser, uses: Sequence[Use]) -> list[Value]:

@@ -8,7 +8,7 @@ from tfbridge.dialects.func.signatures import (
     function_type,
     result_attributes,
 )
-from tfbridge.dialects.func.syntax import parse_results
+from tfbridge.dialects.func.syntax import parse_results, parse_visibility
 from tfbridge.dialects.tf_type import control
 from tfbridge.dialects.tfg.functions import IN_SIGNATURE, argument_name, new_function
 from tfbridge.dialects.tfg.node_syntax import data_text, parse_data, parse_signature, types_text
@@ -57,7 +57,7 @@ def _name_arguments(op: Operation, region: Region) -> dict[int, str]:
 @op_parser(FUNC)
 def _parse_function(p: Parser, _name: str) -> Operation:
     attributes: dict[str, Attribute] = {}
-    if visibility := next((v for v in ("private", "public", "nested") if p.accept_keyword(v)), ""):
+    if visibility := parse_visibility(p):
         attributes["sym_visibility"] = visibility
     if p.accept_keyword("generic"):
         attributes["generic"] = UNIT

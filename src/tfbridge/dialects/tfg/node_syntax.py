@@ -18,6 +18,7 @@ from tfbridge.dialects.tfg.ops import (
     YIELD,
     controls,
     data,
+    data_types,
     new_op,
 )
 from tfbridge.ir import (
@@ -27,7 +28,6 @@ from tfbridge.ir import (
     Parser,
     Printer,
     Region,
-    Type,
     Value,
     i32,
     op_parser,
@@ -102,12 +102,8 @@ def _controls_text(p: Printer, op: Operation) -> str:
     return f" [{p.names(tokens)}]" if (tokens := controls(op.operands)) else ""
 
 
-def _data_types(values: Sequence[Value]) -> list[Type]:
-    return [value.type for value in data(values)]
-
-
 def types_text(values: Sequence[Value]) -> str:
-    return f" : {spell_types(types)}" if (types := _data_types(values)) else ""
+    return f" : {spell_types(types)}" if (types := data_types(values)) else ""
 
 
 def _attributes_text(p: Printer, op: Operation, omit: Collection[str] = (SEGMENTS,)) -> str:
@@ -115,15 +111,15 @@ def _attributes_text(p: Printer, op: Operation, omit: Collection[str] = (SEGMENT
 
 
 def _inputs_text(op: Operation) -> str:
-    return f" : ({spell_types(_data_types(op.operands))})"
+    return f" : ({spell_types(data_types(op.operands))})"
 
 
 def _results_text(op: Operation) -> str:
-    return f" -> ({spell_types(types)})" if (types := _data_types(op.results)) else ""
+    return f" -> ({spell_types(types)})" if (types := data_types(op.results)) else ""
 
 
 def _functional_text(op: Operation) -> str:
-    return f"{_inputs_text(op)} -> {spell_results(_data_types(op.results))}"
+    return f"{_inputs_text(op)} -> {spell_results(data_types(op.results))}"
 
 
 @op_parser("tfg.*")

@@ -135,13 +135,16 @@ def _effects(op: Operation) -> Sequence[Effect] | None:
     definition = op_def(op.name.removeprefix("tfg."))
     if definition is None or definition.stateful or op.name in FOR.names():
         return None
-    is_call = any("func" in each.kind for each in definition.attrs.values())
     writes = any(each.is_ref for each in definition.inputs)
-    return None if writes or (is_call and op.name not in FUNCTIONAL_OPS) else ()
+    return None if writes or (definition.takes_functions and op.name not in FUNCTIONAL_OPS) else ()
 
 
 def data(values: Iterable[Value]) -> list[Value]:
     return [value for value in values if value.type is not control]
+
+
+def data_types(values: Iterable[Value]) -> list[Type]:
+    return [value.type for value in data(values)]
 
 
 def controls(values: Iterable[Value]) -> list[Value]:

@@ -1,11 +1,12 @@
 """What makes graphs, functions and their nodes well formed."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tfbridge.dialects.func.ops import verify_signature
 from tfbridge.dialects.func.signatures import function_type
 from tfbridge.dialects.tf import FuncAttr, compatible
+from tfbridge.dialects.tf.agreement import check_agree
 from tfbridge.dialects.tf.graph_attributes import VersionAttr
 from tfbridge.dialects.tf_type import control, opaque_tensor
 from tfbridge.dialects.tfg.functions import RegionAttr, find_function
@@ -25,6 +26,7 @@ from tfbridge.dialects.tfg.ops import (
     Form,
     controls,
     data,
+    data_types,
 )
 from tfbridge.errors import plural
 from tfbridge.ir import (
@@ -40,15 +42,8 @@ from tfbridge.ir import (
     i32,
     region_edges,
     region_verifier,
-    spell_types,
     verifier,
 )
-
-_Labelled = tuple[str, Sequence[Type]]
-
-
-def _types(values: Sequence[Value]) -> list[Type]:
-    return [value.type for value in data(values)]
 
 
 def _may_be(first: Type, second: Type) -> bool:
@@ -57,20 +52,6 @@ def _may_be(first: Type, second: Type) -> bool:
 
 def _same_element(first: Type, second: Type) -> bool:
     return opaque_tensor in (first, second) or compatible(first.element, second.element)
-
-
-def _check_agree(
-    op: Operation,
-    first: _Labelled,
-    second: _Labelled,
-    agree: Callable[[Type, Type], bool] = _may_be,
-) -> None:
-    (first_label, first_types), (second_label, second_types) = first, second
-    if len(first_types) != len(second_types) or not all(map(agree, first_types, second_types)):
-        raise op.error(
-            f"has ({spell_types(first_types)}) as {first_label}, "
-            f"which cannot be the ({spell_types(second_types)}) of {second_label}"
-        )
 
 
 def _check_tensor(op: Operation, what: str, values: Sequence[Value], element: Type) -> None:
@@ -110,8 +91,10 @@ def _verify_function(op: Operation) -> None:
         raise op.error("needs arguments in pairs: a value, and then its control")
     results = function_type(op).results
     returned = op.body.terminator.operands
-    handed = [value.type for value in returned[: len(results)]] + _types(returned[len(results) :])
-    _check_agree(op, ("what it returns", handed), ("its signature", results))
+    handed = [value.type for value in returned[: len(results)]] + data_types(
+        returned[len(results) :]
+    )
+    check_agree(op, ("what it returns", handed), ("its signature", results), _may_be)
 
 
 @verifier(RETURN)
@@ -166,7 +149,7 @@ def _verify_functional(op: Operation) -> None:
     form = FUNCTIONAL_OPS[op.name]
     _check_steering(op, form)
     _check_attributes(op, form, form.functions, FuncAttr, "a #tf_type.func")
-    inputs, results = _types(op.operands[len(form.leading) :]), _types(op.results)
+    inputs, results = data_types(op.operands[len(form.leading) :]), data_types(op.results)
     for key, label, types in zip(
         ("T", "T") if form.is_loop else ("Tin", "Tout"),
         ("its inputs", "its results"),
@@ -176,7 +159,7 @@ def _verify_functional(op: Operation) -> None:
         if (listed := op.attributes.get(key)) is not None and opaque_tensor not in types:
             if not _is_list_of(listed, Type):
                 raise op.error(f"needs a list of types as its attribute {key}")
-            _check_agree(op, (label, types), (f"its attribute {key}", listed), _same_element)
+            check_agree(op, (label, types), (f"its attribute {key}", listed), _same_element)
     if form is FOR:
         inputs = [TensorType(None, i32), *inputs]
     for number, callee in enumerate(form.gather(op, form.functions)):
@@ -189,8 +172,12 @@ def _check_callee(op: Operation, name: str, inputs: list[Type], results: Sequenc
     function = find_function(op, name)
     signature = function.attributes.get("function_type") if function else None
     if isinstance(signature, FunctionType):
-        _check_agree(op, ("its inputs", inputs), (f"@{name}'s arguments", signature.inputs[::2]))
-        _check_agree(op, ("what it expects", results), (f"@{name}'s results", signature.results))
+        check_agree(
+            op, ("its inputs", inputs), (f"@{name}'s arguments", signature.inputs[::2]), _may_be
+        )
+        check_agree(
+            op, ("what it expects", results), (f"@{name}'s results", signature.results), _may_be
+        )
 
 
 @verifier(*REGION_OPS)
@@ -242,6 +229,6 @@ def _verify_edges(op: Operation) -> None:
     numbers = {region: number for number, region in enumerate(op.regions)}
     for edges in region_edges.all(op.name):
         for edge in edges(op):
-            sent = f"what comes from {place(edge.source, 'its operands')}", _types(edge.values)
-            taken = place(edge.target, "its results"), _types(edge.receivers)
-            _check_agree(op, sent, taken, _same_element)
+            sent = f"what comes from {place(edge.source, 'its operands')}", data_types(edge.values)
+            taken = place(edge.target, "its results"), data_types(edge.receivers)
+            check_agree(op, sent, taken, _same_element)

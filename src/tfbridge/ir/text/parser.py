@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -216,6 +216,16 @@ class Parser(AttributeParser):
             location=self.location(start),
         )
 
+    def typed_operation(
+        self, name: str, uses: Sequence[Use], attributes: Mapping[str, Attribute]
+    ) -> Operation:
+        """Reads the `{attributes} : (types) -> (types)` that ends many custom forms."""
+        attributes = {**self.optional_dictionary(), **attributes}
+        self.expect(":")
+        signature = self.function_type()
+        operands = self.resolve_all(uses, signature.inputs)
+        return Operation(name, operands, signature.results, attributes)
+
     def _operand_list(self) -> list[Use]:
         if (listed := self.accept_pattern(_PLAIN_OPERANDS)) is None:
             return self.delimited("(", self.use, ")")
@@ -288,6 +298,14 @@ class Parser(AttributeParser):
             self._values.defined.popitem()
         self._values, self._labels, self._default_dialect, self.op_start = saved
         self.ascend()
+        return region
+
+    def terminated_region(self, terminator: str, arguments: Sequence[Argument] = ()) -> Region:
+        """For syntax that may leave out a last `terminator` that has no operands."""
+        region = self.region(arguments)
+        block = region.blocks[-1] if region.blocks else region.append(Block())
+        if block.last is None or not block.last.spec.terminator:
+            block.append(Operation(terminator, location=self.location(self.op_start)))
         return region
 
     def _blocks(self, arguments: Sequence[Argument]) -> Region:

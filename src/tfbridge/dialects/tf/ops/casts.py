@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import checks, merge_dims, merge_shapes, with_min_rank
+from tfbridge.dialects.tf.dimensions import check_least_rank, checks, merged, merged_size
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import is_half, per_element, widened
@@ -61,9 +61,9 @@ def _bitcast_shape(op: Operation, known: Known | None = None) -> Shape:
     if source >= target:
         parts = (source // target,) if source > target else ()
         return None if x.type.shape is None else (*x.type.shape, *parts)
-    if (shape := with_min_rank(x, 1, "input")) is None:
+    if (shape := check_least_rank(x.type.shape, "'input'", 1)) is None:
         return None
-    merge_dims(shape[-1], target // source, "its last dimension and the ratio of element sizes")
+    merged_size(shape[-1], target // source, "its last dimension and the ratio of element sizes")
     return shape[:-1]
 
 
@@ -71,8 +71,7 @@ def _bitcast_shape(op: Operation, known: Known | None = None) -> Shape:
 def _verify_bitcast(op: Operation) -> None:
     types = op.operands[0].type, op.result.type
     if all(each.is_static and isinstance(each.element, (IntegerType, FloatType)) for each in types):
-        what = "the shape that its input gives and that of its result"
-        merge_shapes(_bitcast_shape(op), op.result.type.shape, what)
+        merged(op.result.type.shape, _bitcast_shape(op), "a result")
 
 
 @canonicalizer("tf.Bitcast")

@@ -4,25 +4,16 @@ import numpy as np
 
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.building import constant
+from tfbridge.dialects.tf.dimensions import check_inferred, checks
 from tfbridge.dialects.tf.evaluation import constant_array, evaluator
-from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.replacing import zero_of
-from tfbridge.dialects.tf.types import HandleType
-from tfbridge.ir import (
-    Array,
-    Operation,
-    Rewrite,
-    Rewriter,
-    Shape,
-    SymbolRef,
-    canonicalizer,
-    symbol_name,
-)
+from tfbridge.dialects.tf.inference import shape_rule
+from tfbridge.dialects.tf.ops.common_rules import scalars
+from tfbridge.dialects.tf.replacing import derive, in_place_of
+from tfbridge.dialects.tf.types import HandleType, zero_array
+from tfbridge.ir import Array, Operation, Rewrite, Rewriter, SymbolRef, canonicalizer, symbol_name
 
-
-@shape_rule("tf.ToBool")
-def _to_bool_shape(op: Operation, known: Known) -> Shape:
-    return ()
+shape_rule("tf.ToBool")(scalars)
+checks("tf.ToBool")(check_inferred)
 
 
 @evaluator("tf.ToBool")
@@ -36,12 +27,8 @@ def _simplify_to_bool(op: Operation, b: Rewriter) -> Rewrite:
     if x.type is op.result.type:
         return x
     if x.type.rank == 0 and not isinstance(x.type.element, HandleType):
-        zero = constant(b, zero_of(x.type.element), x.type.element)
-        differs = b.create(
-            "tf.NotEqual", [x, zero], op.result_types, {"incompatible_shape_error": True}
-        )
-        calls.copy_placement(op, differs)
-        return differs.results
+        zero = constant(b, zero_array(x.type.dtype), x.type.element)
+        return in_place_of(op, b, "tf.NotEqual", [x, zero], incompatible_shape_error=True)
     if x.type.shape and (x.type.is_static or 0 in x.type.shape):
         return calls.cast(b, constant(b, np.asarray(0 not in x.type.shape)), op.result.type)
     return b.decline("whether its operand is empty is not known")
@@ -58,10 +45,8 @@ def _call_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
         return None
     target = SymbolRef(symbol_name(calls.branch_functions(op)[number]))
     name = "tf.PartitionedCall" if calls.is_stateless(op) else "tf.StatefulPartitionedCall"
-    attributes = {"f": target, "config": "", "config_proto": "", "executor_type": ""}
-    call = b.create(name, op.operands[1:], op.result_types, attributes)
-    calls.copy_placement(op, call)
-    return call.results
+    unset = dict.fromkeys(("config", "config_proto", "executor_type"), "")
+    return derive(b, op, name, op.operands[1:], f=target, **unset).results
 
 
 @canonicalizer(*calls.CONDITIONAL_REGIONS)

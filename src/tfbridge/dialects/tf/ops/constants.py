@@ -52,7 +52,7 @@ def _may_fold(name: str) -> bool:
         return False
     # An op that TensorFlow's dialect does not declare has no trait to say that it is random.
     is_random = name.startswith("tf.Stateless") and definition.declaration is None
-    return not is_random and not any("func" in each.kind for each in definition.attrs.values())
+    return not is_random and not definition.takes_functions
 
 
 @folder("tf.*")

@@ -1,35 +1,14 @@
 """What makes a conditional or a loop well formed, with functions or with regions."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.types import compatible
-from tfbridge.errors import plural
+from tfbridge.dialects.tf.agreement import Labelled, check_agree
 from tfbridge.ir import Block, FunctionType, Operation, TensorType, Type, i1, i32, verifier
 
 _YIELD_PARENTS = (*calls.REGION_CONTROL_FLOW, calls.GENERATOR_REGION)
-
-_Labelled = tuple[str, Sequence[Type]]
-
-
-def _check_agree(
-    op: Operation,
-    first: _Labelled,
-    second: _Labelled,
-    agree: Callable[[Type, Type], bool] = compatible,
-) -> None:
-    (first_label, first_types), (second_label, second_types) = first, second
-    if len(first_types) != len(second_types):
-        count = plural(len(first_types), "value")
-        raise op.error(f"has {count} in {first_label}, but {len(second_types)} in {second_label}")
-    for number, (one, other) in enumerate(zip(first_types, second_types, strict=True)):
-        if not agree(one, other):
-            raise op.error(
-                f"has {one} at position {number} of {first_label}, "
-                f"which cannot be the {other} in {second_label}"
-            )
 
 
 def _check_tensors(op: Operation) -> None:
@@ -67,14 +46,14 @@ def _verify_conditional(op: Operation) -> None:
     _check_tensors(op)
     _check_selector(op)
     signatures = [func.function_type(function) for function in calls.branch_functions(op)]
-    inputs: dict[tuple[Type, ...], _Labelled] = {}
+    inputs: dict[tuple[Type, ...], Labelled] = {}
     for number, signature in enumerate(signatures):
         taken = inputs[signature.inputs] = f"the arguments of branch {number}", signature.inputs
-        _check_agree(op, ("its inputs", op.operand_types[1:]), taken)
+        check_agree(op, ("its inputs", op.operand_types[1:]), taken)
         returned = f"the results of branch {number}", signature.results
-        _check_agree(op, ("its results", op.result_types), returned)
+        check_agree(op, ("its results", op.result_types), returned)
     for first, second in itertools.combinations(inputs.values(), 2):
-        _check_agree(op, first, second)
+        check_agree(op, first, second)
 
 
 @verifier(*calls.CONDITIONAL_REGIONS)
@@ -87,7 +66,7 @@ def _verify_conditional_region(op: Operation) -> None:
         if block.arguments:
             raise op.error(f"has arguments on branch {number}, which takes none")
         yielded = f"what branch {number} yields", block.terminator.operand_types
-        _check_agree(op, ("its results", op.result_types), yielded)
+        check_agree(op, ("its results", op.result_types), yielded)
 
 
 def _check_loop(op: Operation, condition_inputs: Sequence[Type], body: FunctionType) -> None:
@@ -96,13 +75,13 @@ def _check_loop(op: Operation, condition_inputs: Sequence[Type], body: FunctionT
     taken, returned = ("the body's arguments", body.inputs), ("the body's results", body.results)
     # Despite its name, this attribute marks the loops whose shapes may change.
     if "shape_invariant" in op.attributes:
-        _check_agree(op, inputs, results, lambda a, b: a.element.__class__ is b.element.__class__)
+        check_agree(op, inputs, results, lambda a, b: a.element.__class__ is b.element.__class__)
     else:
-        _check_agree(op, inputs, results)
+        check_agree(op, inputs, results)
     for pair in itertools.product((inputs, returned), (tested, taken)):
-        _check_agree(op, *pair)
-    _check_agree(op, results, returned)
-    _check_agree(op, tested, taken)
+        check_agree(op, *pair)
+    check_agree(op, results, returned)
+    check_agree(op, tested, taken)
 
 
 @verifier(*calls.WHILES)

@@ -5,15 +5,15 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
     check_inferred,
+    check_rank,
     checks,
-    merge_dims,
+    merged_size,
     product,
     shape_in_operand,
-    with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,
     spatial_paddings,
@@ -39,8 +39,8 @@ def _check_groups(channels: Dim, per_group: Dim) -> None:
 @shape_rule("tf.Conv2D", "tf.Conv3D", "tf._FusedConv2D")
 def _convolution_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
-    x = with_rank(op.operands[0], layout.rank, "input")
-    *window, per_group, channels = with_rank(op.operands[1], layout.rank, "filter")
+    x = check_rank(op.operands[0].type.shape, "'input'", layout.rank)
+    *window, per_group, channels = check_rank(op.operands[1].type.shape, "'filter'", layout.rank)
     _check_groups(x[layout.feature], per_group)
     return _convolved(op, layout, x, tuple(window), channels)
 
@@ -61,16 +61,19 @@ def _verify_convolution(op: Operation) -> None:
 @shape_rule("tf.DepthwiseConv2dNative")
 def _depthwise_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
-    x, weights = with_rank(op.operands[0], 4, "input"), with_rank(op.operands[1], 4, "filter")
-    channels = merge_dims(x[layout.feature], weights[2], "the channels of input and filter")
+    x, weights = (
+        check_rank(op.operands[0].type.shape, "'input'", 4),
+        check_rank(op.operands[1].type.shape, "'filter'", 4),
+    )
+    channels = merged_size(x[layout.feature], weights[2], "the channels of input and filter")
     return _convolved(op, layout, x, weights[:2], product([channels, weights[3]]))
 
 
 @shape_rule("tf.Conv2DBackpropInput")
 def _input_gradient_shape(op: Operation, known: Known) -> Shape:
     layout, sizes = layout_of(op), known.as_shape(op.operands[0])
-    weights = with_rank(op.operands[1], 4, "filter")
-    batch = with_rank(op.operands[2], 4, "out_backprop")[0]
+    weights = check_rank(op.operands[1].type.shape, "'filter'", 4)
+    batch = check_rank(op.operands[2].type.shape, "'out_backprop'", 4)[0]
     if sizes is not None and len(sizes) == 2:
         return layout.arrange(batch, sizes, weights[2])
     first, *rest = shape_in_operand(op, known, 0, 4)
@@ -79,9 +82,9 @@ def _input_gradient_shape(op: Operation, known: Known) -> Shape:
 
 @checks("tf.Conv2DBackpropInput")
 def _verify_input_gradient(op: Operation) -> None:
-    with_rank(op.operands[1], 4, "filter")
-    with_rank(op.operands[2], 4, "out_backprop")
-    with_rank(op.result, 4, "output")
+    check_rank(op.operands[1].type.shape, "'filter'", 4)
+    check_rank(op.operands[2].type.shape, "'out_backprop'", 4)
+    check_rank(op.result.type.shape, "'output'", 4)
     _verify_window_attributes(op)
 
 
@@ -98,19 +101,22 @@ def _stated_filter_shape(op: Operation, known: Known) -> Shape:
 
 
 shape_rule(*tf_names("Conv2DBackpropInputV2 Conv3DBackpropInput Dilation2DBackpropInput"))(
-    shape_of_first
+    shape_of_operand(0)
 )
 
 
-@shape_rule(*tf_names("Conv2DBackpropFilterV2 Conv3DBackpropFilter Dilation2DBackpropFilter"))
-def _shape_of_filter(op: Operation, known: Known) -> Shape:
-    return op.operands[1].type.shape
+shape_rule(*tf_names("Conv2DBackpropFilterV2 Conv3DBackpropFilter Dilation2DBackpropFilter"))(
+    shape_of_operand(1)
+)
 
 
 @shape_rule("tf.Dilation2D")
 def _dilation_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
-    x, weights = with_rank(op.operands[0], 4, "input"), with_rank(op.operands[1], 3, "filter")
+    x, weights = (
+        check_rank(op.operands[0].type.shape, "'input'", 4),
+        check_rank(op.operands[1].type.shape, "'filter'", 3),
+    )
     strides, rates = attribute(op, "strides"), attribute(op, "rates")
-    channels = merge_dims(x[3], weights[2], "the channels of input and filter")
+    channels = merged_size(x[3], weights[2], "the channels of input and filter")
     return layout.arrange(x[0], window_counts(op, layout, x, weights[:2], strides, rates), channels)

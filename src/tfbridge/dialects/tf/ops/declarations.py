@@ -200,11 +200,10 @@ def verify_broadcast(op: Operation) -> None:
         shape = broadcast(*ranked) or ()
     except Invalid as invalid:
         raise op.error(str(invalid)) from None
-    for type in op.result_types:
+    for type in op.result_types if shape else ():
         # An operand of unknown rank may add leading dimensions.
-        if shape and type.shape is not None:  # noqa: SIM102
-            if not shapes_compatible(shape, type.shape[-len(shape) :]):
-                raise op.error(f"broadcasts to {type.with_shape(shape)}, but has the result {type}")
+        if type.shape is not None and not shapes_compatible(shape, type.shape[-len(shape) :]):
+            raise op.error(f"broadcasts to {type.with_shape(shape)}, but has the result {type}")
 
 
 def _verify_passes_through(op: Operation) -> None:

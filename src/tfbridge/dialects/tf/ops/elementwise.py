@@ -8,10 +8,11 @@ import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import broadcast, merge_shapes
+from tfbridge.dialects.tf.dimensions import broadcast, common_shape
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.ir import Array, Operation, Shape
 
 _SHAPE_OF_FIRST = """
@@ -34,17 +35,12 @@ _BROADCASTING = """
 """
 
 
-@shape_rule(*tf_names(_SHAPE_OF_FIRST))
-def shape_of_first(op: Operation, known: Known) -> Shape:
-    return op.operands[0].type.shape
+shape_rule(*tf_names(_SHAPE_OF_FIRST))(shape_of_operand(0))
 
 
 @shape_rule(*tf_names(_ONE_SHAPE))
 def _one_shape(op: Operation, known: Known) -> Shape:
-    shape: Shape = None
-    for type in dict.fromkeys(op.operand_types):
-        shape = merge_shapes(shape, type.shape, "the shapes of its operands")
-    return shape
+    return common_shape((type.shape for type in op.operand_types), "each operand")
 
 
 @shape_rule(*tf_names(_BROADCASTING))

@@ -2,15 +2,10 @@
 
 from tfbridge.dialects.tf.arguments import attribute_or
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import (
-    known_size,
-    merge_dims,
-    shape_in_operand,
-    with_rank,
-)
+from tfbridge.dialects.tf.dimensions import check_rank, known_size, merged_size, shape_in_operand
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, i32
 
@@ -20,39 +15,42 @@ _RESIZES = """
     ScaleAndTranslate
 """
 
-shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
+shape_rule(*tf_names(_SAME_SHAPE))(shape_of_operand(0))
 
 
 @shape_rule(*tf_names(_RESIZES))
 def _resize_shape(op: Operation, known: Known) -> Shape:
-    batch, _, _, channels = with_rank(op.operands[0], 4, "images")
+    batch, _, _, channels = check_rank(op.operands[0].type.shape, "'images'", 4)
     if 0 in (size := shape_in_operand(op, known, 1, 2)):
         raise Invalid("cannot make images with no pixels")
     return (batch, *size, channels)
 
 
-@shape_rule("tf.ResizeBicubicGrad", "tf.ResizeBilinearGrad")
-def _resize_gradient_shape(op: Operation, known: Known) -> Shape:
-    return op.operands[1].type.shape
+shape_rule("tf.ResizeBicubicGrad", "tf.ResizeBilinearGrad")(shape_of_operand(1))
 
 
 @shape_rule("tf.ImageProjectiveTransformV2", "tf.ImageProjectiveTransformV3")
 def _transform_shape(op: Operation, known: Known) -> Shape:
-    batch, _, _, channels = with_rank(op.operands[0], 4, "images")
+    batch, _, _, channels = check_rank(op.operands[0].type.shape, "'images'", 4)
     return (batch, *shape_in_operand(op, known, 2, 2), channels)
 
 
 @shape_rule("tf.CropAndResize")
 def _crop_shape(op: Operation, known: Known) -> Shape:
     image, boxes, indices, _ = op.operands
-    counts = with_rank(boxes, 2, "boxes")[0], with_rank(indices, 1, "box_ind")[0]
-    count = merge_dims(*counts, "the numbers of boxes and of their indices")
-    return (count, *shape_in_operand(op, known, 3, 2), with_rank(image, 4, "image")[3])
+    counts = (
+        check_rank(boxes.type.shape, "'boxes'", 2)[0],
+        check_rank(indices.type.shape, "'box_ind'", 1)[0],
+    )
+    count = merged_size(*counts, "the numbers of boxes and of their indices")
+    return (
+        count,
+        *shape_in_operand(op, known, 3, 2),
+        check_rank(image.type.shape, "'image'", 4)[3],
+    )
 
 
-@shape_rule("tf.CropAndResizeGradBoxes")
-def _box_gradient_shape(op: Operation, known: Known) -> Shape:
-    return op.operands[2].type.shape
+shape_rule("tf.CropAndResizeGradBoxes")(shape_of_operand(2))
 
 
 @shape_rule("tf.CropAndResizeGradImage")
@@ -63,7 +61,7 @@ def _image_gradient_shape(op: Operation, known: Known) -> Shape:
 @shape_rule(*[f"tf.NonMaxSuppression{v}" for v in ("", "V2", "V3", "V4", "V5", "WithOverlaps")])
 def _suppression_shape(op: Operation, known: Known) -> list[Shape]:
     is_padded = attribute_or(op, "pad_to_max_output_size", False)
-    selected = (known_size(op.operands[2], known, "max_output_size") if is_padded else None,)
+    selected = (known_size(known, op.operands[2], "max_output_size") if is_padded else None,)
     if len(op.results) == 1:
         return [selected]
     return [*[selected] * (len(op.results) - 1), ()]

@@ -5,10 +5,10 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
     broadcast,
+    check_least_rank,
     checks,
-    merge_dims,
-    merge_shapes,
-    with_min_rank,
+    merged,
+    merged_size,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
@@ -20,13 +20,13 @@ _LARGEST_QR_SIDE = 2**31 - 1
 
 def _matrices(op: Operation, operand: int = 0, name: str = "input") -> tuple[Shape, Dim, Dim]:
     """The batch dimensions, the rows and the columns of an operand."""
-    shape = with_min_rank(op.operands[operand], 2, name)
+    shape = check_least_rank(op.operands[operand].type.shape, f"'{name}'", 2)
     return (None, None, None) if shape is None else (shape[:-2], shape[-2], shape[-1])
 
 
 def _squares(op: Operation) -> tuple[Shape, Dim]:
     batch, rows, columns = _matrices(op)
-    return batch, merge_dims(rows, columns, "the sides of its matrices")
+    return batch, merged_size(rows, columns, "the sides of its matrices")
 
 
 def _batched(batch: Shape, *parts: Dims) -> list[Shape]:
@@ -92,17 +92,17 @@ def _svd_shape(op: Operation, known: Known) -> list[Shape]:
 def _solve_shape(op: Operation, known: Known) -> list[Shape]:
     batch, rows, columns = _matrices(op)
     rhs_batch, rhs_rows, count = _matrices(op, 1, "rhs")
-    rows = merge_dims(rows, rhs_rows, "the rows of 'matrix' and of 'rhs'")
+    rows = merged_size(rows, rhs_rows, "the rows of 'matrix' and of 'rhs'")
     if op.name != "tf.MatrixSolveLs":
-        columns = merge_dims(rows, columns, "the sides of its matrices")
+        columns = merged_size(rows, columns, "the sides of its matrices")
     if op.name == "tf.MatrixTriangularSolve":
         return _batched(broadcast(batch, rhs_batch), (columns, count))
-    return _batched(merge_shapes(batch, rhs_batch, "its batch dimensions"), (columns, count))
+    return _batched(merged(rhs_batch, batch, "a batch of 'rhs'"), (columns, count))
 
 
 @shape_rule("tf.TridiagonalMatMul", "tf.TridiagonalSolve")
 def _tridiagonal_shape(op: Operation, known: Known) -> Shape:
-    return with_min_rank(op.operands[-1], 2, "rhs")
+    return check_least_rank(op.operands[-1].type.shape, "'rhs'", 2)
 
 
 def _fft_rank(op: Operation) -> int:
@@ -111,13 +111,13 @@ def _fft_rank(op: Operation) -> int:
 
 @shape_rule(*[f"tf.{stem}{suffix}" for stem in ("FFT", "IFFT") for suffix in _FFT_RANKS])
 def _fft_shape(op: Operation, known: Known) -> Shape:
-    return with_min_rank(op.operands[0], _fft_rank(op), "input")
+    return check_least_rank(op.operands[0].type.shape, "'input'", _fft_rank(op))
 
 
 @shape_rule(*[f"tf.{stem}{suffix}" for stem in ("RFFT", "IRFFT") for suffix in _FFT_RANKS])
 def _real_fft_shape(op: Operation, known: Known) -> Shape:
     rank, lengths = _fft_rank(op), known.ints(op.operands[1])
-    if (shape := with_min_rank(op.operands[0], rank, "input")) is None:
+    if (shape := check_least_rank(op.operands[0].type.shape, "'input'", rank)) is None:
         return None
     if lengths is None:
         return shape[:-rank] + (None,) * rank

@@ -5,10 +5,10 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
     broadcast,
+    check_least_rank,
+    check_rank,
     checks,
-    merge_dims,
-    with_min_rank,
-    with_rank,
+    merged_size,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.replacing import in_place_of
@@ -24,25 +24,28 @@ def _oriented(matrix: Dims, transposed: bool) -> Dims:
 
 
 def _product(x: Dims, y: Dims) -> Dims:
-    merge_dims(x[1], y[0], "the inner dimensions of its matrices")
+    merged_size(x[1], y[0], "the inner dimensions of its matrices")
     return x[0], y[1]
 
 
 @shape_rule("tf.MatMul", "tf.SparseMatMul", "tf._FusedMatMul")
 def _matmul_shape(op: Operation, known: Known) -> Shape:
     return _product(
-        _oriented(with_rank(op.operands[0], 2, "a"), attribute(op, "transpose_a")),
-        _oriented(with_rank(op.operands[1], 2, "b"), attribute(op, "transpose_b")),
+        _oriented(check_rank(op.operands[0].type.shape, "'a'", 2), attribute(op, "transpose_a")),
+        _oriented(check_rank(op.operands[1].type.shape, "'b'", 2), attribute(op, "transpose_b")),
     )
 
 
 def _batches_and_matrices(op: Operation) -> tuple[Shape, Dims, Dims] | None:
-    x, y = with_min_rank(op.operands[0], 2, "x"), with_min_rank(op.operands[1], 2, "y")
+    x, y = (
+        check_least_rank(op.operands[0].type.shape, "'x'", 2),
+        check_least_rank(op.operands[1].type.shape, "'y'", 2),
+    )
     if x is None or y is None:
         return None
     if op.name == "tf.BatchMatMul":
         for sizes in zip(x[:-2], y[:-2], strict=False):  # tf-opt lets the ranks differ.
-            merge_dims(*sizes, "the batch dimensions of its operands")
+            merged_size(*sizes, "the batch dimensions of its operands")
     batch = broadcast(x[:-2], y[:-2])
     return batch, _oriented(x, attribute(op, "adj_x")), _oriented(y, attribute(op, "adj_y"))
 
@@ -93,12 +96,8 @@ def _einsum_shape(op: Operation, known: Known) -> Shape:
     if not arrow or len(terms) != len(op.operands):
         raise Invalid(f"has {plural(len(op.operands), 'operand')} for the equation {equation!r}")
     sizes: dict[str, Dim] = {}
-    batch = broadcast(
-        *[
-            _bind_labels(term, v.type.shape, sizes)
-            for term, v in zip(terms, op.operands, strict=True)
-        ]
-    )
+    labelled = zip(terms, op.operand_types, strict=True)
+    batch = broadcast(*[_bind_labels(term, type.shape, sizes) for term, type in labelled])
     before, ellipsis, after = output.partition(_ELLIPSIS)
     if not sizes.keys() >= set(before + after):
         raise Invalid(f"has output labels in {equation!r} that no input has")
@@ -118,5 +117,5 @@ def _bind_labels(term: str, shape: Shape, sizes: dict[str, Dim]) -> Shape:
         raise Invalid(f"labels an operand of {plural(len(dims), 'dimension')} with {term!r}")
     end = len(dims) - len(after)
     for label, size in zip(labels, dims[: len(before)] + dims[end:], strict=True):
-        sizes[label] = merge_dims(sizes.get(label), size, f"the dimensions labelled {label!r}")
+        sizes[label] = merged_size(sizes.get(label), size, f"the dimensions labelled {label!r}")
     return None if ellipsis and shape is None else dims[len(before) : end]

@@ -6,17 +6,18 @@ from tfbridge.dialects.tf.arguments import attribute, attribute_or
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     broadcast,
+    check_least_rank,
     check_operands,
+    check_rank,
     checks,
     known_size,
-    merge_dims,
+    merged_size,
+    replaced,
     spell,
-    with_min_rank,
-    with_rank,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first
+from tfbridge.dialects.tf.ops.common_rules import scalars, shape_of_operand
 from tfbridge.dialects.tf.ops.sliding import layout_of
 from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import (
@@ -31,12 +32,12 @@ from tfbridge.ir import (
     f32,
 )
 
-shape_rule(*tf_names("DataFormatDimMap DataFormatVecPermute LRN LRNGrad"))(shape_of_first)
+shape_rule(*tf_names("DataFormatDimMap DataFormatVecPermute LRN LRNGrad"))(shape_of_operand(0))
 
 
 def _biased_shape(op: Operation, name: str) -> tuple[Shape, int]:
     """The first operand's shape, and the axis of its channels."""
-    shape = with_min_rank(op.operands[0], 2, name)
+    shape = check_least_rank(op.operands[0].type.shape, f"'{name}'", 2)
     is_first = attribute_or(op, "data_format", "NHWC") == "NCHW"
     return shape, 1 if is_first else len(shape or ()) - 1
 
@@ -44,11 +45,11 @@ def _biased_shape(op: Operation, name: str) -> tuple[Shape, int]:
 @shape_rule("tf.BiasAdd", "tf.BiasAddV1")
 def _bias_add_shape(op: Operation, known: Known | None = None) -> Shape:
     shape, axis = _biased_shape(op, "value")
-    (length,) = with_rank(op.operands[1], 1, "bias")
+    (length,) = check_rank(op.operands[1].type.shape, "'bias'", 1)
     if shape is None:
         return None
-    channels = merge_dims(shape[axis], length, "the number of channels and the length of the bias")
-    return (*shape[:axis], channels, *shape[axis + 1 :])
+    channels = merged_size(shape[axis], length, "the number of channels and the length of the bias")
+    return replaced(shape, axis, channels)
 
 
 @shape_rule("tf.BiasAddGrad")
@@ -60,7 +61,9 @@ def _bias_gradient_shape(op: Operation, known: Known) -> Shape:
 @checks("tf.BiasAdd", "tf.BiasAddGrad")
 def _verify_bias(op: Operation) -> None:
     name = "value" if op.name == "tf.BiasAdd" else "out_backprop"
-    with_min_rank(op.operands[0], 3 if attribute(op, "data_format") == "NCHW" else 2, name)
+    check_least_rank(
+        op.operands[0].type.shape, f"'{name}'", 3 if attribute(op, "data_format") == "NCHW" else 2
+    )
     if op.name == "tf.BiasAdd":
         _bias_add_shape(op)
 
@@ -72,11 +75,11 @@ def _upgrade_bias_add(op: Operation, b: Rewriter) -> Rewrite:
 
 def _normalized_shape(op: Operation, name: str, vectors: Sequence[Value]) -> tuple[Shape, Dim]:
     layout = layout_of(op)
-    x = with_rank(op.operands[0], layout.rank, name)
+    x = check_rank(op.operands[0].type.shape, f"'{name}'", layout.rank)
     channels = x[layout.feature]
     for vector in vectors:
-        (length,) = with_rank(vector, 1, "scale, offset, mean, variance")
-        channels = merge_dims(channels, length, "the channels of its operands")
+        (length,) = check_rank(vector.type.shape, "scale, offset, mean and variance", 1)
+        channels = merged_size(channels, length, "the channels of its operands")
     return layout.arrange(x[0], layout.pick(x), channels), channels
 
 
@@ -96,9 +99,9 @@ def _batch_norm_gradient_shape(op: Operation, known: Known) -> list[Shape]:
 
 @checks("tf.FusedBatchNorm")
 def _verify_batch_norm(op: Operation) -> None:
-    with_rank(op.operands[0], 4, "x")
+    check_rank(op.operands[0].type.shape, "'x'", 4)
     for operand, name in zip(op.operands[1:], ("scale", "offset", "mean", "variance"), strict=True):
-        with_rank(operand, 1, name)
+        check_rank(operand.type.shape, f"'{name}'", 1)
 
 
 @canonicalizer("tf.FusedBatchNorm")
@@ -122,7 +125,7 @@ def _verify_vector_permute(op: Operation) -> None:
 
 @shape_rule("tf.Softmax", "tf.LogSoftmax")
 def _softmax_shape(op: Operation, known: Known) -> Shape:
-    return with_min_rank(op.operands[0], 1, "logits")
+    return check_least_rank(op.operands[0].type.shape, "'logits'", 1)
 
 
 @shape_rule("tf.SoftmaxCrossEntropyWithLogits")
@@ -136,9 +139,9 @@ def _cross_entropy_shape(op: Operation, known: Known) -> list[Shape]:
 
 @shape_rule("tf.SparseSoftmaxCrossEntropyWithLogits")
 def _sparse_cross_entropy_shape(op: Operation, known: Known) -> list[Shape]:
-    rows, classes = with_rank(op.operands[0], 2, "features")
-    (labels,) = with_rank(op.operands[1], 1, "labels")
-    batch = merge_dims(rows, labels, "the batch sizes of its features and its labels")
+    rows, classes = check_rank(op.operands[0].type.shape, "'features'", 2)
+    (labels,) = check_rank(op.operands[1].type.shape, "'labels'", 1)
+    batch = merged_size(rows, labels, "the batch sizes of its features and its labels")
     return [(batch,), (batch, classes)]
 
 
@@ -147,15 +150,13 @@ checks("tf.Softmax", "tf.SoftmaxCrossEntropyWithLogits", "tf.SparseSoftmaxCrossE
 )
 
 
-@shape_rule("tf.L2Loss")
-def _scalar_shape(op: Operation, known: Known) -> Shape:
-    return ()
+shape_rule("tf.L2Loss")(scalars)
 
 
 @shape_rule("tf.TopK", "tf.TopKV2")
 def _top_k_shape(op: Operation, known: Known) -> list[Shape]:
-    k = attribute(op, "k") if op.name == "tf.TopK" else known_size(op.operands[1], known, "k")
-    if (shape := with_min_rank(op.operands[0], 1, "input")) is None:
+    k = attribute(op, "k") if op.name == "tf.TopK" else known_size(known, op.operands[1], "k")
+    if (shape := check_least_rank(op.operands[0].type.shape, "'input'", 1)) is None:
         return [None, None]
     if k is not None and shape[-1] is not None and shape[-1] < k:
         raise Invalid(f"takes the largest {k} of only {shape[-1]} values")
@@ -164,18 +165,18 @@ def _top_k_shape(op: Operation, known: Known) -> list[Shape]:
 
 @checks("tf.TopKV2")
 def _verify_top_k(op: Operation) -> None:
-    with_min_rank(op.operands[0], 1, "input")
-    with_rank(op.operands[1], 0, "k")
+    check_least_rank(op.operands[0].type.shape, "'input'", 1)
+    check_rank(op.operands[1].type.shape, "'k'", 0)
 
 
 @shape_rule("tf.InTopK", "tf.InTopKV2")
 def _in_top_k_shape(op: Operation, known: Known) -> Shape:
-    rows = with_rank(op.operands[0], 2, "predictions")[0]
-    (targets,) = with_rank(op.operands[1], 1, "targets")
-    return (merge_dims(rows, targets, "the batch sizes of its predictions and its targets"),)
+    rows = check_rank(op.operands[0].type.shape, "'predictions'", 2)[0]
+    (targets,) = check_rank(op.operands[1].type.shape, "'targets'", 1)
+    return (merged_size(rows, targets, "the batch sizes of its predictions and its targets"),)
 
 
 @shape_rule("tf.NthElement")
 def _nth_element_shape(op: Operation, known: Known) -> Shape:
-    shape = with_min_rank(op.operands[0], 1, "input")
+    shape = check_least_rank(op.operands[0].type.shape, "'input'", 1)
     return None if shape is None else shape[:-1]

@@ -4,15 +4,15 @@ from tfbridge.dialects.tf.arguments import attribute, named_operands
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
+    check_least_rank,
+    check_rank,
     checks,
-    merge_dims,
-    merge_shapes,
-    with_min_rank,
-    with_rank,
+    merged,
+    merged_size,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer
 
@@ -29,7 +29,7 @@ _UNIFORM = """
 """
 _ROUND_TRIP_ATTRIBUTES = "signed_input num_bits range_given round_mode narrow_range axis"
 
-shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
+shape_rule(*tf_names(_SAME_SHAPE))(shape_of_operand(0))
 
 
 @shape_rule(
@@ -39,8 +39,8 @@ shape_rule(*tf_names(_SAME_SHAPE))(shape_of_first)
 )
 def _gradient_shape(op: Operation, known: Known) -> list[Shape]:
     gradients, inputs, low, high = (type.shape for type in op.operand_types)
-    limits = merge_shapes(low, high, "the shapes of its limits")
-    return [merge_shapes(gradients, inputs, "the shapes of gradients and inputs"), limits, limits]
+    limits = merged(high, low, "an upper limit")
+    return [merged(gradients, inputs, "gradients"), limits, limits]
 
 
 @shape_rule("tf.QuantizeV2")
@@ -66,16 +66,16 @@ def _verify_range(op: Operation) -> None:
 
 @checks("tf.FakeQuantWithMinMaxVars")
 def _verify_scalar_limits(op: Operation) -> None:
-    with_rank(op.operands[1], 0, "min")
-    with_rank(op.operands[2], 0, "max")
+    check_rank(op.operands[1].type.shape, "'min'", 0)
+    check_rank(op.operands[2].type.shape, "'max'", 0)
 
 
 @checks("tf.FakeQuantWithMinMaxVarsPerChannel")
 def _verify_channel_limits(op: Operation) -> None:
-    shape = with_min_rank(op.operands[0], 1, "inputs") or (None,)
+    shape = check_least_rank(op.operands[0].type.shape, "'inputs'", 1) or (None,)
     for operand, name in zip(op.operands[1:], ("min", "max"), strict=True):
-        (length,) = with_rank(operand, 1, name)
-        merge_dims(shape[-1], length, f"the number of channels and the length of '{name}'")
+        (length,) = check_rank(operand.type.shape, f"'{name}'", 1)
+        merged_size(shape[-1], length, f"the number of channels and the length of '{name}'")
 
 
 @checks(*tf_names(_UNIFORM))
@@ -84,10 +84,10 @@ def _verify_scales(op: Operation) -> None:
     for prefix in [name.removesuffix("scales") for name in operands if name.endswith("scales")]:
         rank = 0 if attribute(op, f"{prefix}quantization_axis") == -1 else 1
         scales, zero_points = (
-            with_rank(operands[name], rank, name)
+            check_rank(operands[name].type.shape, f"'{name}'", rank)
             for name in (f"{prefix}scales", f"{prefix}zero_points")
         )
-        merge_shapes(scales, zero_points, f"the shapes of '{prefix}scales' and its zero points")
+        merged(zero_points, scales, f"'{prefix}zero_points'")
 
 
 @canonicalizer("tf.QuantizeAndDequantizeV2")

@@ -10,23 +10,25 @@ from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
+    check_least_rank,
+    check_operands,
+    check_rank,
     checks,
     known_size,
-    merge_shapes,
-    with_min_rank,
-    with_rank,
+    merged,
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.elementwise import divide, shape_of_first, widened
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
+from tfbridge.dialects.tf.ops.elementwise import divide, widened
 from tfbridge.ir import Array, Operation, Shape, Value, folder
 
 _CUMULATIVE = tf_names("Cumprod Cumsum CumulativeLogsumexp")
 _UNSORTED_SEGMENTS = [f"tf.UnsortedSegment{kind}" for kind in ("Max", "Min", "Prod", "Sum")]
 
 
-@shape_rule(*tf_names("All Any EuclideanNorm Max Mean Min Prod Sum"))
+@shape_rule(*tf_names("All Any EuclideanNorm Max Mean Min Prod ReduceJoin Sum"))
 def _reduction_shape(op: Operation, known: Known) -> Shape:
     shape, axes = op.operands[0].type.shape, known.ints(op.operands[1])
     keeps = attribute(op, "keep_dims")
@@ -107,12 +109,12 @@ def _arg_extreme_shape(op: Operation, known: Known) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
 
 
-shape_rule(*_CUMULATIVE)(shape_of_first)
+shape_rule(*_CUMULATIVE)(shape_of_operand(0))
 
 
 @checks(*_CUMULATIVE)
 def _verify_cumulative(op: Operation) -> None:
-    with_rank(op.operands[1], 0, "axis")
+    check_rank(op.operands[1].type.shape, "'axis'", 0)
     _verify_axes(op)
 
 
@@ -135,18 +137,18 @@ evaluator("tf.Cumprod")(_running(np.multiply))
 
 @shape_rule(*_UNSORTED_SEGMENTS)
 def _unsorted_segment_shape(op: Operation, known: Known) -> Shape:
-    count = known_size(op.operands[2], known, "num_segments")
+    count = known_size(known, op.operands[2], "num_segments")
     data, ids = (type.shape for type in op.operand_types[:2])
     if data is None or ids is None:
         return None
-    merge_shapes(data[: len(ids)], ids, "the leading dimensions of 'data' and those of its ids")
+    merged(data[: len(ids)], ids, "the leading dimensions of 'data'")
     return (count, *data[len(ids) :])
 
 
 @checks(*_UNSORTED_SEGMENTS)
 def _verify_unsorted_segment(op: Operation) -> None:
-    with_rank(op.operands[2], 0, "num_segments")
-    _unsorted_segment_shape(op, Known())
+    check_rank(op.operands[2].type.shape, "'num_segments'", 0)
+    check_operands(op)
 
 
 @shape_rule(
@@ -154,7 +156,7 @@ def _verify_unsorted_segment(op: Operation) -> None:
     *[f"tf.SparseSegment{kind}" for kind in ("Mean", "SqrtN", "Sum")],
 )
 def _segment_shape(op: Operation, known: Known) -> Shape:
-    data = with_min_rank(op.operands[0], 1, "data")
+    data = check_least_rank(op.operands[0].type.shape, "'data'", 1)
     return None if data is None else (None, *data[1:])
 
 
@@ -164,5 +166,5 @@ def _segment_shape(op: Operation, known: Known) -> Shape:
     *[f"tf.SparseSegment{kind}Grad" for kind in ("Mean", "SqrtN", "Sum")],
 )
 def _counted_segment_shape(op: Operation, known: Known) -> Shape:
-    data = with_min_rank(op.operands[0], 1, "data")
-    return None if data is None else (known_size(op.operands[-1], known, "num_segments"), *data[1:])
+    data = check_least_rank(op.operands[0].type.shape, "'data'", 1)
+    return None if data is None else (known_size(known, op.operands[-1], "num_segments"), *data[1:])

@@ -1,14 +1,10 @@
 """Random numbers."""
 
 from tfbridge.dialects.tf.arguments import named_operands
-from tfbridge.dialects.tf.dimensions import (
-    checks,
-    known_size,
-    with_rank,
-)
+from tfbridge.dialects.tf.dimensions import check_rank, checks, known_size
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.elementwise import shape_of_first
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.ir import Operation, Shape
 
 _TAKE_A_SHAPE = """
@@ -28,7 +24,7 @@ _STATE_SHAPES: dict[str, list[Shape]] = {
     "tf.StatelessRandomGetKeyCounterAlg": [(1,), (2,), ()],
 }
 
-shape_rule("tf.RandomShuffle", "tf.StatelessShuffle")(shape_of_first)
+shape_rule("tf.RandomShuffle", "tf.StatelessShuffle")(shape_of_operand(0))
 
 
 @shape_rule(*tf_names(_TAKE_A_SHAPE))
@@ -44,8 +40,8 @@ def _samples_per_parameter_shape(op: Operation, known: Known) -> Shape:
 
 @shape_rule("tf.Multinomial", "tf.StatelessMultinomial")
 def _multinomial_shape(op: Operation, known: Known) -> Shape:
-    batch = with_rank(op.operands[0], 2, "logits")[0]
-    return batch, known_size(op.operands[1], known, "num_samples")
+    batch = check_rank(op.operands[0].type.shape, "'logits'", 2)[0]
+    return batch, known_size(known, op.operands[1], "num_samples")
 
 
 @shape_rule(*_STATE_SHAPES)
@@ -55,4 +51,4 @@ def _state_shape(op: Operation, known: Known) -> list[Shape]:
 
 @checks("tf.RandomUniform")
 def _verify_uniform(op: Operation) -> None:
-    with_rank(op.operands[0], 1, "shape")
+    check_rank(op.operands[0].type.shape, "'shape'", 1)

@@ -3,12 +3,7 @@
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import (
-    checks,
-    merge_dims,
-    merge_shapes,
-    spell,
-)
+from tfbridge.dialects.tf.dimensions import checks, merged, merged_size, spell
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.elementwise import per_element
@@ -16,16 +11,16 @@ from tfbridge.ir import Array, Operation, Shape
 
 
 def _selected_shape(condition: Shape, first: Shape, second: Shape) -> Shape:
-    shape = merge_shapes(first, second, "the shapes of its two choices")
+    shape = merged(second, first, "a second choice")
     if not condition:
         return shape
     if shape is None:
         return condition if len(condition) > 1 else None
     if len(condition) == len(shape):
-        return merge_shapes(condition, shape, "the shapes of its condition and its choices")
+        return merged(condition, shape, "a condition")
     if len(condition) > 1 or not shape:
         raise Invalid(f"cannot apply a condition of shape {spell(condition)} to {spell(shape)}")
-    rows = merge_dims(condition[0], shape[0], "the length of its condition and the number of rows")
+    rows = merged_size(condition[0], shape[0], "the length of its condition and the number of rows")
     return (rows, *shape[1:])
 
 

@@ -1,9 +1,10 @@
 """Shapes of the ops on sparse and ragged tensors, as far as their contents do not decide them."""
 
 from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.dimensions import leading_size, merged
+from tfbridge.dialects.tf.dimensions import check_rank, leading_size
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand, sizes_in_operand
 from tfbridge.ir import Operation, Shape
 
 _MAKE_SPARSE = """
@@ -21,9 +22,7 @@ def _sparse_result_rule(op: Operation, known: Known) -> list[Inferred]:
     return shapes[: len(op.results)]
 
 
-@shape_rule("tf.SparseToDense")
-def _to_dense_rule(op: Operation, known: Known) -> Shape:
-    return known.as_shape(op.operands[1])
+shape_rule("tf.SparseToDense")(sizes_in_operand(1))
 
 
 @shape_rule("tf.SparseReshape")
@@ -49,13 +48,11 @@ def _new_values_rule(op: Operation, known: Known) -> Shape:
     return (leading_size(op.operands[0]),)
 
 
-@shape_rule("tf.SparseTensorDenseAdd")
-def _dense_add_rule(op: Operation, known: Known) -> Shape:
-    return op.operands[3].type.shape
+shape_rule("tf.SparseTensorDenseAdd")(shape_of_operand(3))
 
 
 @shape_rule("tf.SparseTensorDenseMatMul")
 def _dense_matmul_rule(op: Operation, known: Known) -> Shape:
-    a = merged(known.as_shape(op.operands[2]), (None, None), "a sparse matrix") or ()
-    b = merged(op.operands[3].type.shape, (None, None), "a dense matrix") or ()
+    a = check_rank(known.as_shape(op.operands[2]), "a sparse matrix", 2)
+    b = check_rank(op.operands[3].type.shape, "a dense matrix", 2)
     return a[1 if attribute(op, "adjoint_a") else 0], b[0 if attribute(op, "adjoint_b") else 1]

@@ -1,10 +1,8 @@
 """Shapes of the ops on strings."""
 
-from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.dimensions import axis_in, broadcast, joined, merged, unknown_sizes
+from tfbridge.dialects.tf.dimensions import broadcast, common_shape, joined
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_first_operand
-from tfbridge.dialects.tf.ops.array.measuring import scalars
+from tfbridge.dialects.tf.ops.common_rules import like_first_operand, scalars
 from tfbridge.ir import Operation, Shape
 
 shape_rule(
@@ -23,20 +21,7 @@ shape_rule(
 def _join_rule(op: Operation, known: Known) -> Shape:
     """A scalar goes with every element; the other operands have one shape."""
     shapes = [type.shape for type in op.operand_types if type.shape != ()]
-    common: Shape = None if shapes else ()
-    for shape in shapes:
-        common = merged(shape, common, "each operand that is no scalar")
-    return common
-
-
-@shape_rule("tf.ReduceJoin")
-def _reduce_join_rule(op: Operation, known: Known) -> Shape:
-    shape, axes = op.operands[0].type.shape, known.ints(op.operands[1])
-    keep = attribute(op, "keep_dims")
-    if shape is None or axes is None:
-        return unknown_sizes(op.operands[0].type.rank) if keep else None
-    gone = {axis_in(axis, len(shape)) for axis in axes}
-    return tuple(1 if a in gone else size for a, size in enumerate(shape) if keep or a not in gone)
+    return common_shape(shapes, "each operand that is no scalar") if shapes else ()
 
 
 @shape_rule("tf.Substr")

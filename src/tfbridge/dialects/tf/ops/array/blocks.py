@@ -18,7 +18,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.array.padding import padded
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, canonicalizer, i64
 
@@ -32,7 +32,7 @@ def _block(op: Operation, known: Known) -> Shape:
         merged(margins, (2, 2), what)
         return (attribute(op, "block_size"),) * 2
     sizes = op.operands[1]
-    (count,) = merged(sizes.type.shape, (None,), "a block shape") or (None,)
+    (count,) = check_rank(sizes.type.shape, "a block shape", 1)
     count, _ = merged(margins, (count, 2), what) or (None, 2)
     if (values := known.ints(sizes)) is None:
         return None if count is None else (None,) * count
@@ -94,7 +94,7 @@ def _batch_to_space_to_nd(op: Operation, b: Rewriter) -> Rewrite:
     if x.type.rank is None or crops.type.rank is None:
         return None
     block = constant(b, [attribute(op, "block_size")] * 2, i64)
-    return derive(b, op, "tf.BatchToSpaceND", [x, block, crops]).result
+    return in_place_of(op, b, "tf.BatchToSpaceND", [x, block, crops])
 
 
 @shape_rule("tf.SpaceToDepth", "tf.DepthToSpace")
@@ -103,7 +103,7 @@ def _depth_rule(op: Operation, known: Known) -> Shape:
     if data_format == "NCHW_VECT_C":
         return (None,) * 5
     layout = Layout.of(data_format, 4)
-    shape = merged(op.operands[0].type.shape, (None,) * 4, "an input") or ()
+    shape = check_rank(op.operands[0].type.shape, "an input", 4)
     if op.name == "tf.SpaceToDepth":
         space = [quotient(size, block, "a spatial dimension") for size in layout.pick(shape)]
         depth = product([shape[layout.feature], block, block])

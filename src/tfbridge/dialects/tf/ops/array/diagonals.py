@@ -13,9 +13,9 @@ from tfbridge.dialects.tf.dimensions import (
     total,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_first_operand
-from tfbridge.dialects.tf.replacing import derive, zero_of
-from tfbridge.dialects.tf.types import HandleType, compatible
+from tfbridge.dialects.tf.ops.common_rules import like_first_operand
+from tfbridge.dialects.tf.replacing import in_place_of
+from tfbridge.dialects.tf.types import HandleType, compatible, zero_array
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 shape_rule("tf.MatrixBandPart", "tf.MatrixSetDiag", "tf.MatrixSetDiagV2", "tf.MatrixSetDiagV3")(
@@ -100,16 +100,16 @@ def _matrix_diag_to_v3(op: Operation, b: Rewriter) -> Rewrite:
     if isinstance(element, HandleType):
         return None
     k, rows, columns = (constant(b, each) for each in (0, -1, -1))
-    operands = [diagonal, k, rows, columns, constant(b, zero_of(element), element)]
-    return derive(b, op, "tf.MatrixDiagV3", operands, align="RIGHT_LEFT").result
+    operands = [diagonal, k, rows, columns, constant(b, zero_array(element.dtype), element)]
+    return in_place_of(op, b, "tf.MatrixDiagV3", operands, align="RIGHT_LEFT")
 
 
 @canonicalizer("tf.MatrixSetDiag")
 def _matrix_set_diag_to_v3(op: Operation, b: Rewriter) -> Rewrite:
     operands = [*op.operands, constant(b, 0)]
-    return derive(b, op, "tf.MatrixSetDiagV3", operands, align="RIGHT_LEFT").result
+    return in_place_of(op, b, "tf.MatrixSetDiagV3", operands, align="RIGHT_LEFT")
 
 
 @canonicalizer("tf.MatrixSetDiagV2")
 def _matrix_set_diag_v2_to_v3(op: Operation, b: Rewriter) -> Rewrite:
-    return derive(b, op, "tf.MatrixSetDiagV3", op.operands, align="LEFT_LEFT").result
+    return in_place_of(op, b, "tf.MatrixSetDiagV3", op.operands, align="LEFT_LEFT")

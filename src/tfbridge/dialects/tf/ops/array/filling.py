@@ -19,8 +19,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_first_operand
-from tfbridge.dialects.tf.ops.array.slices import shaped_by_first_operand
+from tfbridge.dialects.tf.ops.common_rules import like_first_operand, sizes_in_operand
 from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array, DenseElements, Dim, FloatType, IntegerType, Operation, Shape, folder
@@ -29,7 +28,7 @@ from tfbridge.ir.types import shapes_compatible
 _LONGEST_FOLDED_RANGE = 1 << 16
 
 shape_rule("tf.ZerosLike", "tf.OnesLike")(like_first_operand)
-shape_rule("tf.Fill", "tf.Empty")(shaped_by_first_operand)
+shape_rule("tf.Fill", "tf.Empty")(sizes_in_operand(0))
 
 
 @checks("tf.Fill")
@@ -48,11 +47,8 @@ def _fill(dims: Array, value: Array) -> Array:
 @folder("tf.Fill")
 def _fill_splat(op: Operation) -> DenseElements | None:
     """A splat costs one element, so no size is too large to fold."""
-    dims, value, type = (
-        constant_ints(op.operands[0]),
-        constant_array(op.operands[1]),
-        op.result.type,
-    )
+    dims, value = constant_ints(op.operands[0]), constant_array(op.operands[1])
+    type = op.result.type
     if value is None or value.ndim:
         return None
     if dims is None:

@@ -24,7 +24,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 
@@ -96,7 +96,7 @@ def _gather(
 
 @canonicalizer("tf.Gather")
 def _gather_to_v2(op: Operation, b: Rewriter) -> Rewrite:
-    return derive(b, op, "tf.GatherV2", [*op.operands, constant(b, 0)], batch_dims=0).result
+    return in_place_of(op, b, "tf.GatherV2", [*op.operands, constant(b, 0)], batch_dims=0)
 
 
 def index_depth(tensor: Shape, indices: Shape) -> int | None:

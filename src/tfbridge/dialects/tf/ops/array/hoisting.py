@@ -6,7 +6,7 @@ from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.dimensions import CONSTANTS, known_int
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.replacing import derive, in_place_of
 from tfbridge.ir import FloatType, Operation, Rewrite, Rewriter, Value, canonicalizer
 
 # The right operand that changes nothing. Adding 0 would turn -0.0 into 0.0.
@@ -62,9 +62,9 @@ def _apply_binary_after_concat(op: Operation, b: Rewriter) -> Rewrite:
             vector = op.result.type.with_shape([len(parts)])
             return derive(b, op, "tf.Pack", filter(None, scalars), [vector], axis=0).result
         along = constant(b, axis, axis_operand.type.element)
-        return derive(b, op, "tf.ConcatV2", [*_tensors(parts, makers, side), along]).result
+        return in_place_of(op, b, "tf.ConcatV2", [*_tensors(parts, makers, side), along])
 
-    return derive(b, op, name, [join(0), join(1)]).result
+    return in_place_of(op, b, name, [join(0), join(1)])
 
 
 def _tensors(parts: Sequence[Value], makers: Sequence[Operation | None], side: int) -> list[Value]:
@@ -92,4 +92,4 @@ def _apply_unary_after_concat(op: Operation, b: Rewriter) -> Rewrite:
     if (name := _kind(iter(makers), "CwiseUnary")) is None:
         return None
     whole = derive(b, op, "tf.ConcatV2", [*(maker.operands[0] for maker in makers if maker), axis])
-    return derive(b, op, name, whole.results).result
+    return in_place_of(op, b, name, whole.results)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import carrying, check_inferred, checks, merged
+from tfbridge.dialects.tf.dimensions import carrying, merged
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.ops.common_rules import as_stated, like_each_operand, like_first_operand
 from tfbridge.dialects.tf.replacing import stand_in
 from tfbridge.ir import Array, Operation, Shape, Value, folder
 from tfbridge.ir.types import refine_shape, shapes_compatible
@@ -15,15 +15,15 @@ from tfbridge.ir.types import refine_shape, shapes_compatible
 _COPIES = ("tf.Identity", "tf.StopGradient", "tf.Snapshot", "tf.PreventGradient", "tf.DeepCopy")
 
 
-@shape_rule(*_COPIES, "tf.GuaranteeConst", "tf.DebugGradientIdentity", "tf.Print")
-@shape_rule("tf.CheckNumerics", "tf.CheckNumericsV2", "tf.DebugIdentityV2", "tf.DebugIdentityV3")
-def like_first_operand(op: Operation, known: Known) -> Inferred:
-    return carrying(op.operands[0], op.operands[0].type.shape)
+shape_rule(*_COPIES, "tf.GuaranteeConst", "tf.DebugGradientIdentity", "tf.Print")(
+    like_first_operand
+)
+shape_rule("tf.CheckNumerics", "tf.CheckNumericsV2", "tf.DebugIdentityV2", "tf.DebugIdentityV3")(
+    like_first_operand
+)
 
 
-@shape_rule("tf.IdentityN")
-def like_each_operand(op: Operation, known: Known) -> list[Inferred]:
-    return [carrying(operand, operand.type.shape) for operand in op.operands]
+shape_rule("tf.IdentityN")(like_each_operand)
 
 
 @evaluator(*_COPIES, ignores=["message"])
@@ -44,16 +44,10 @@ def _check_numerics(x: Array) -> Array:
     return x
 
 
-def stated_shape(op: Operation, name: str = "shape") -> Shape:
-    """Unknown if the attribute is left out, as ops whose types imply it may do."""
-    stated = op.attributes.get(name)
-    return stated.shape if isinstance(stated, ShapeAttr) else None
-
-
-@shape_rule("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault", "tf.ImmutableConst")
-def as_stated(op: Operation, known: Known) -> Shape:
-    """A default value does not bind what is fed."""
-    return stated_shape(op)
+# A default value does not bind what is fed.
+shape_rule("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault", "tf.ImmutableConst")(
+    as_stated
+)
 
 
 @shape_rule("tf.EnsureShape")
@@ -75,6 +69,3 @@ def _drop_proven_check(op: Operation) -> Value | None:
     if shape is None or wanted is None or not shapes_compatible(shape, wanted):
         return None
     return stand_in(op, x) if refine_shape(shape, wanted) == shape else None
-
-
-checks("tf.ToBool")(check_inferred)

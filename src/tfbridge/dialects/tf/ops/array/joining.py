@@ -14,6 +14,7 @@ from tfbridge.dialects.tf.dimensions import (
     check_operands,
     check_rank,
     checks,
+    common_shape,
     inserted,
     known_int,
     merged,
@@ -26,7 +27,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.replacing import derive, stand_in
+from tfbridge.dialects.tf.replacing import in_place_of, stand_in
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
 
@@ -65,9 +66,7 @@ def _concat_rule(op: Operation, known: Known) -> Shape:
     check_least_rank(unknown_sizes(rank), "operands", 1)
     axis = axis_in(axis, rank)
     shapes = [part.type.shape or (None,) * rank for part in parts]
-    common: Shape = None
-    for shape in dict.fromkeys(shapes):
-        common = merged(replaced(shape, axis, None), common, "each operand")
+    common = common_shape((replaced(shape, axis, None) for shape in shapes), "each operand")
     return replaced(common or (), axis, total(shape[axis] for shape in shapes))
 
 
@@ -84,7 +83,7 @@ def _concat(axis: Array, values: list[Array]) -> Array:
 @canonicalizer("tf.Concat")
 def _concat_to_v2(op: Operation, b: Rewriter) -> Rewrite:
     parts, axis = _parts_and_axis(op)
-    return derive(b, op, "tf.ConcatV2", [*parts, axis]).result
+    return in_place_of(op, b, "tf.ConcatV2", [*parts, axis])
 
 
 @checks("tf.ConcatOffset")
@@ -123,9 +122,7 @@ def _concat_offset(concat_dim: Array, shapes: list[Array]) -> list[Array]:
 def _pack_rule(op: Operation, known: Known) -> Inferred:
     if not op.operands:
         raise Invalid("needs one operand or more")
-    common: Shape = None
-    for type in dict.fromkeys(op.operand_types):
-        common = merged(type.shape, common, "each operand")
+    common = common_shape((type.shape for type in op.operand_types), "each operand")
     if common is None:
         return None
     shape = inserted(common, attribute(op, "axis"), len(op.operands))
@@ -163,4 +160,4 @@ def _reuse_measured_shape(op: Operation) -> Value | None:
 def _pack_of_one_to_reshape(op: Operation, b: Rewriter) -> Rewrite:
     if len(op.operands) > 1 or not (op.operands[0].type.is_static and op.result.type.is_static):
         return None
-    return derive(b, op, "tf.Reshape", [op.operands[0], constant(b, op.result.type.dims)]).result
+    return in_place_of(op, b, "tf.Reshape", [op.operands[0], constant(b, op.result.type.dims)])

@@ -3,7 +3,8 @@
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, checks, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.replacing import derive, integer_constant
+from tfbridge.dialects.tf.ops.common_rules import scalars
+from tfbridge.dialects.tf.replacing import derive, in_place_of, integer_constant
 from tfbridge.ir import (
     DenseElements,
     Operation,
@@ -50,7 +51,7 @@ def _static_shape(op: Operation) -> DenseElements | None:
 @canonicalizer("tf.ShapeN")
 def _take_out_static_shapes(op: Operation, b: Rewriter) -> Rewrite:
     if len(op.operands) == 1:
-        return derive(b, op, "tf.Shape", op.operands).result
+        return in_place_of(op, b, "tf.Shape", op.operands)
     folded = list(map(shape_constant, op.operand_types, op.results))
     left = [number for number, shape in enumerate(folded) if shape is None]
     if len(left) == len(folded):
@@ -72,9 +73,7 @@ def _check_size(op: Operation) -> None:
     check_rank(op.result.type.shape, "a result", 0)
 
 
-@shape_rule("tf.Size", "tf.Rank")
-def scalars(op: Operation, known: Known) -> list[Inferred]:
-    return [()] * len(op.results)
+shape_rule("tf.Size", "tf.Rank")(scalars)
 
 
 @folder("tf.Size")

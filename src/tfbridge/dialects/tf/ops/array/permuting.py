@@ -8,6 +8,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
     carrying,
+    check_operands,
     check_rank,
     checks,
     merged,
@@ -16,7 +17,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_first_operand
+from tfbridge.dialects.tf.ops.common_rules import like_first_operand
 from tfbridge.dialects.tf.replacing import stand_in
 from tfbridge.ir import (
     Array,
@@ -110,14 +111,12 @@ def _reverse(x: Array, axis: Array) -> Array:
     return np.flip(x, tuple(axes)) if axes else x
 
 
-@checks("tf.InvertPermutation")
-def _check_invert_permutation(op: Operation) -> None:
-    check_rank(op.operands[0].type.shape, "a permutation", 1)
-
-
 @shape_rule("tf.InvertPermutation")
 def _invert_permutation_rule(op: Operation, known: Known) -> Inferred:
-    return merged(op.operands[0].type.shape, (None,), "a permutation")
+    return check_rank(op.operands[0].type.shape, "a permutation", 1)
+
+
+checks("tf.InvertPermutation")(check_operands)
 
 
 @evaluator("tf.InvertPermutation")

@@ -22,7 +22,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
 
 
@@ -98,7 +98,7 @@ def _skip_inner_reshape(op: Operation, b: Rewriter) -> Rewrite:
     source = inner.operands[0].type
     if source.is_static and op.result.type.is_static and source.size != op.result.type.size:
         return b.decline("the two fail at run time, and one would not verify")
-    return derive(b, op, "tf.Reshape", [inner.operands[0], sizes]).result
+    return in_place_of(op, b, "tf.Reshape", [inner.operands[0], sizes])
 
 
 @canonicalizer("tf.Reshape")

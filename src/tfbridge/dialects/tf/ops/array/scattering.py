@@ -19,7 +19,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.gathering import check_indices, gathered_nd, index_depth
-from tfbridge.dialects.tf.ops.array.identity import like_first_operand
+from tfbridge.dialects.tf.ops.common_rules import like_first_operand, sizes_in_operand
 from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array, Operation, Shape
 
@@ -40,9 +40,7 @@ def _check_tensor_scatter(op: Operation) -> None:
     index_depth(tensor.type.shape, indices.type.shape)
 
 
-@shape_rule("tf.ScatterNd")
-def _scatter_nd_rule(op: Operation, known: Known) -> Shape:
-    return known.as_shape(op.operands[2])
+shape_rule("tf.ScatterNd")(sizes_in_operand(2))
 
 
 def _places(shape: tuple[int, ...], indices: Array, updates: Array) -> tuple[Array, ...]:
@@ -87,6 +85,7 @@ def _row_shape(indices: Sequence[Shape], data: Sequence[Shape]) -> Shape:
     return row
 
 
+@shape_rule(*_STITCHES)
 def _stitch_result(op: Operation, known: Known) -> Shape:
     count, shapes = len(op.operands) // 2, [type.shape for type in op.operand_types]
     row = _row_shape(shapes[:count], shapes[count:])
@@ -94,9 +93,6 @@ def _stitch_result(op: Operation, known: Known) -> Shape:
     places = [place for each in indices for place in each or ()]
     check_not_negative(places, "its indices")
     return joined((None if None in indices else max(places, default=-1) + 1,), row)
-
-
-shape_rule(*_STITCHES)(_stitch_result)
 
 
 @checks("tf.DynamicStitch")

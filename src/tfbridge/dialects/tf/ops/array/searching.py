@@ -12,6 +12,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.ir import Array, Operation, Shape
 
 
@@ -52,9 +53,7 @@ def _unique_rule(op: Operation, known: Known) -> list[Inferred]:
     return shapes[: len(op.results)]
 
 
-@shape_rule("tf.LowerBound", "tf.UpperBound")
-def _bound_rule(op: Operation, known: Known) -> Shape:
-    return op.operands[1].type.shape
+shape_rule("tf.LowerBound", "tf.UpperBound")(shape_of_operand(1))
 
 
 @shape_rule("tf.UnravelIndex")

@@ -20,6 +20,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
+from tfbridge.dialects.tf.ops.common_rules import sizes_in_operand
 from tfbridge.dialects.tf.replacing import integer_constant
 from tfbridge.dialects.tf.slicing import MASKS, StridedSlice, resolve_strided_slice
 from tfbridge.ir import Array, DenseElements, Dim, Operation, Shape, Value, folder
@@ -120,9 +121,7 @@ def _strided_slice_rule(op: Operation, known: Known) -> Inferred:
     return carrying(x, resolved.shape if resolved else None)
 
 
-@shape_rule("tf.StridedSliceGrad")
-def shaped_by_first_operand(op: Operation, known: Known) -> Shape:
-    return known.as_shape(op.operands[0])
+shape_rule("tf.StridedSliceGrad")(sizes_in_operand(0))
 
 
 @folder("tf.StridedSlice")

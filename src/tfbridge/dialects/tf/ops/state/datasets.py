@@ -1,8 +1,7 @@
 """Datasets, iterators and optionals."""
 
-from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.measuring import scalars
+from tfbridge.dialects.tf.ops.common_rules import scalars, stated_shapes
 from tfbridge.ir import Operation
 
 _DATASETS = """
@@ -22,14 +21,6 @@ shape_rule(
     *("tf.IteratorGetNextAsOptional", "tf.OptionalNone", "tf.OptionalFromValue"),
     "tf.OptionalHasValue",
 )(scalars)
-
-
-def stated_shapes(op: Operation, name: str) -> list[Inferred]:
-    """One for each result; unknown if the attribute is left out, as the types may imply it."""
-    stated = op.attributes.get(name)
-    if not isinstance(stated, tuple) or len(stated) != len(op.results):
-        return [None] * len(op.results)
-    return [each.shape if isinstance(each, ShapeAttr) else None for each in stated]
 
 
 @shape_rule("tf.IteratorGetNext", "tf.IteratorGetNextSync", "tf.OptionalGetValue")

@@ -2,7 +2,7 @@
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.array.measuring import scalars
+from tfbridge.dialects.tf.ops.common_rules import scalars
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.dialects.tf.types import resource
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer

@@ -2,9 +2,7 @@
 
 from tfbridge.dialects.tf.dimensions import carrying, joined, leading_size, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import stated_shape
-from tfbridge.dialects.tf.ops.array.measuring import scalars
-from tfbridge.dialects.tf.ops.state.variables import held_shape
+from tfbridge.dialects.tf.ops.common_rules import held_shape, scalars, stated_shape
 from tfbridge.ir import Operation, Shape
 
 _HANDLE = (2,)

@@ -11,9 +11,8 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
 )
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import stated_shape
-from tfbridge.dialects.tf.ops.array.measuring import scalars
-from tfbridge.dialects.tf.ops.state.variables import check_one_subtype, held_shape
+from tfbridge.dialects.tf.ops.common_rules import held_shape, scalars, stated_shape
+from tfbridge.dialects.tf.ops.state.variables import check_one_subtype
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.dialects.tf.types import VariantType, subtype, without_ref
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, Type, canonicalizer
@@ -66,16 +65,12 @@ def _same_list_rule(op: Operation, known: Known) -> Inferred:
     return op.operands[0].type.with_shape(())
 
 
+@shape_rule("tf.TensorListGetItem")
 def _element_shape(op: Operation, known: Known) -> Shape:
     """What the list's type and the op's own `element_shape` say together."""
     operand = named_operands(op).get("element_shape")
     stated = known.as_shape(operand) if operand else stated_shape(op, "element_shape")
     return merged(held_shape(op.operands[0]), stated, "elements")
-
-
-@shape_rule("tf.TensorListGetItem")
-def _get_item_rule(op: Operation, known: Known) -> Shape:
-    return _element_shape(op, known)
 
 
 @shape_rule("tf.TensorListPopBack")

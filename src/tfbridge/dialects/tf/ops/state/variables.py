@@ -5,9 +5,15 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, checks, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.array.gathering import gathered, gathered_nd
-from tfbridge.dialects.tf.ops.array.identity import as_stated, like_first_operand, stated_shape
-from tfbridge.dialects.tf.ops.array.measuring import check_shape_vector, scalars, shape_constant
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.ops.array.measuring import check_shape_vector, shape_constant
+from tfbridge.dialects.tf.ops.common_rules import (
+    as_stated,
+    held_shape,
+    like_first_operand,
+    scalars,
+    stated_shape,
+)
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.types import HandleType, compatible, subtype
 from tfbridge.ir import (
     DenseElements,
@@ -31,11 +37,6 @@ shape_rule(
     *(f"tf.ScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max")),
     "tf.StridedSliceAssign",
 )(like_first_operand)
-
-
-def held_shape(handle: Value) -> Shape:
-    held = subtype(handle.type)
-    return None if held is None else held.shape
 
 
 def check_one_subtype(handle: Value) -> None:
@@ -62,7 +63,7 @@ def _read_through_cast(op: Operation, b: Rewriter) -> Rewrite:
     cast = op.operands[0].defined_by("tf.Cast")
     if cast is None or any(user.name != op.name for user in cast.users):
         return None
-    return derive(b, op, "tf.ReadVariableOp", cast.operands).result
+    return in_place_of(op, b, "tf.ReadVariableOp", cast.operands)
 
 
 @canonicalizer("tf.VarIsInitializedOp")
@@ -119,7 +120,7 @@ def _legacy_variable_rule(op: Operation, known: Known) -> Shape:
 @canonicalizer("tf.Variable")
 def _variable_to_v2(op: Operation, b: Rewriter) -> Rewrite:
     kept = {name: attribute(op, name) for name in ("shape", "container", "shared_name")}
-    return derive(b, op, "tf.VariableV2", (), **kept).result
+    return in_place_of(op, b, "tf.VariableV2", (), **kept)
 
 
 @shape_rule("tf.Assign")

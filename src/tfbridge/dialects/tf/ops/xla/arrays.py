@@ -15,7 +15,7 @@ from tfbridge.dialects.tf.dimensions import (
     unknown_sizes,
 )
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_each_operand, like_first_operand
+from tfbridge.dialects.tf.ops.common_rules import like_each_operand, like_first_operand
 from tfbridge.dialects.tf.xla_dimensions import Axes, DotDimensions, IndexingDimensions
 from tfbridge.ir import Operation, Shape
 
@@ -91,11 +91,8 @@ def _pad_rule(op: Operation, known: Known) -> Shape:
 @shape_rule("tf.XlaBroadcastHelper")
 def _broadcast_helper_rule(op: Operation, known: Known) -> list[Inferred]:
     """The operand of lower rank gains dimensions of 1; its own go to `broadcast_dims`."""
-    lhs, rhs, axes = (
-        op.operands[0].type.shape,
-        op.operands[1].type.shape,
-        known.ints(op.operands[2]),
-    )
+    lhs, rhs, _ = (type.shape for type in op.operand_types)
+    axes = known.ints(op.operands[2])
     if lhs is None or rhs is None or axes is None:
         return [None, None]
     small, large = (lhs, rhs) if len(lhs) < len(rhs) else (rhs, lhs)

@@ -7,8 +7,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.calls import find_function
 from tfbridge.dialects.tf.dimensions import checks
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import as_stated
-from tfbridge.dialects.tf.ops.state.datasets import stated_shapes
+from tfbridge.dialects.tf.ops.common_rules import as_stated, stated_shapes
 from tfbridge.errors import plural
 from tfbridge.ir import CompileError, FunctionType, Operation, parse_module, spell_attribute
 

@@ -5,23 +5,20 @@ from collections.abc import Sequence
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.calls import function_of
-from tfbridge.dialects.tf.dimensions import check_rank, checks, merged, spell
+from tfbridge.dialects.tf.dimensions import check_rank, checks, common_shape, spell
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_each_operand
+from tfbridge.dialects.tf.ops.common_rules import like_each_operand
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import DenseArray, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, i32
 
 shape_rule("tf.XlaSort", "tf.XlaKeyValueSort")(like_each_operand)
 
 
-def _common_shape(inputs: Sequence[Value]) -> Shape:
+def _input_shape(inputs: Sequence[Value]) -> Shape:
     if not inputs:
         raise Invalid("needs one input or more")
-    common: Shape = None
-    for each in inputs:
-        common = merged(each.type.shape, common, "each input")
-    return common
+    return common_shape((each.type.shape for each in inputs), "each input")
 
 
 def _check_one_block(op: Operation, name: str) -> None:
@@ -44,7 +41,7 @@ def _check_reduce(op: Operation) -> None:
 @checks("tf.XlaVariadicReduceV2")
 def _check_reduce_v2(op: Operation) -> None:
     inputs, initial = _inputs_and_initial_values(op)
-    shape, axes = _common_shape(inputs), attribute(op, "dimensions_to_reduce")
+    shape, axes = _input_shape(inputs), attribute(op, "dimensions_to_reduce")
     if len(initial) != len(inputs):
         raise Invalid(f"has {len(inputs)} inputs, but {len(initial)} initial values")
     for each in initial:
@@ -57,7 +54,7 @@ def _check_reduce_v2(op: Operation) -> None:
 @shape_rule("tf.XlaReduce", "tf.XlaVariadicReduce", "tf.XlaVariadicReduceV2")
 def _reduce_rule(op: Operation, known: Known) -> list[Inferred]:
     inputs, _ = _inputs_and_initial_values(op)
-    shape, axes = _common_shape(inputs), attribute(op, "dimensions_to_reduce")
+    shape, axes = _input_shape(inputs), attribute(op, "dimensions_to_reduce")
     if shape is None:
         return [None] * len(inputs)
     kept = tuple(size for axis, size in enumerate(shape) if axis not in axes)
@@ -76,7 +73,7 @@ def _reduce_to_v2(op: Operation, b: Rewriter) -> Rewrite:
 @checks("tf.XlaVariadicSort")
 def _check_sort(op: Operation) -> None:
     *inputs, dimension = op.operands
-    _common_shape(inputs)
+    _input_shape(inputs)
     if (axis := constant_array(dimension)) is not None:
         check_rank(axis.shape, "a dimension", 0)
     _check_one_block(op, "comparator")
@@ -84,4 +81,4 @@ def _check_sort(op: Operation) -> None:
 
 @shape_rule("tf.XlaVariadicSort")
 def _sort_rule(op: Operation, known: Known) -> list[Inferred]:
-    return [_common_shape(op.operands[:-1])] * (len(op.operands) - 1)
+    return [_input_shape(op.operands[:-1])] * (len(op.operands) - 1)

@@ -19,8 +19,13 @@ from tfbridge.dialects.tf.dimensions import (
     unknown_sizes,
 )
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import as_stated, like_first_operand, stated_shape
-from tfbridge.dialects.tf.ops.array.measuring import scalars
+from tfbridge.dialects.tf.ops.common_rules import (
+    as_stated,
+    like_first_operand,
+    scalars,
+    sizes_in_operand,
+    stated_shape,
+)
 from tfbridge.dialects.tf.types import HandleType, is_resource, refine, without_ref
 from tfbridge.errors import plural
 from tfbridge.ir import Operation, Shape, Type, Value
@@ -106,9 +111,7 @@ def _other_first_dimension_rule(op: Operation, known: Known) -> Shape:
     return joined((None,), after(op.operands[0].type.shape, 1))
 
 
-@shape_rule("tf.CollectiveBcastRecvV2")
-def _receive_rule(op: Operation, known: Known) -> Shape:
-    return known.as_shape(op.operands[3])
+shape_rule("tf.CollectiveBcastRecvV2")(sizes_in_operand(3))
 
 
 @shape_rule("tf.AllToAll")

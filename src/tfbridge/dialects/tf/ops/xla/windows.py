@@ -18,8 +18,8 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.array.identity import like_first_operand
-from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.ops.common_rules import like_first_operand
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.xla_dimensions import ConvolutionDimensions
 from tfbridge.ir import Dim, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, i1
 
@@ -112,7 +112,7 @@ def _conv_rule(op: Operation, known: Known) -> Shape:
 @canonicalizer("tf.XlaConv")
 def _conv_to_v2(op: Operation, b: Rewriter) -> Rewrite:
     kept = {name: attribute(op, name) for name in ("dimension_numbers", "precision_config")}
-    return derive(b, op, "tf.XlaConvV2", op.operands, batch_group_count=1, **kept).result
+    return in_place_of(op, b, "tf.XlaConvV2", op.operands, batch_group_count=1, **kept)
 
 
 @checks("tf.XlaReduceWindow")
