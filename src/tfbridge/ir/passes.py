@@ -18,6 +18,7 @@ Kind = Literal["module", "function", "operation", "pipeline"]
 ENTRY_POINT_GROUP = "tfbridge.passes"
 
 _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
+_WANTED = {bool: "true or false", int: "an integer"}
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ class Pass:
                 return _BOOLEANS[text.lower()]
             if isinstance(default, tuple):
                 return tuple(item for item in text.split(",") if item)
-            return int(text) if isinstance(default, int) else text
+            return type(default)(text) if isinstance(default, (int, float)) else text
         except (KeyError, ValueError):
-            wanted = "true or false" if isinstance(default, bool) else "an integer"
+            wanted = _WANTED.get(type(default), "a number")
             raise Error(f"the option {name} of {self.flag} takes {wanted}, not '{text}'") from None
 
 
