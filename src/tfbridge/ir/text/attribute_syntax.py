@@ -18,15 +18,7 @@ from tfbridge.ir.attributes import (
     SymbolRef,
     TypedAttribute,
 )
-from tfbridge.ir.locations import (
-    UNKNOWN,
-    CallSiteLoc,
-    FileLoc,
-    FusedLoc,
-    Location,
-    NameLoc,
-    fuse,
-)
+from tfbridge.ir.locations import UNKNOWN, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc, fuse
 from tfbridge.ir.registry import Hook
 from tfbridge.ir.text.literals import LiteralError, Number, Scalar, typed_elements, typed_scalar
 from tfbridge.ir.text.scanner import MAX_NESTING
@@ -40,7 +32,7 @@ _NUMBER = re.compile(r"(-?)\s*(0x[0-9A-Fa-f]{1,500}|[0-9]{1,500}(?:\.[0-9]*(?:[e
 _SYMBOL = re.compile(r'@(?=")|@([A-Za-z_][A-Za-z0-9_$.\-]*)')
 _SHORT_DICTIONARY = re.compile(r"\{[^{}]{0,400}\}")
 _LOCATION_ALIAS = re.compile(r"^\s*?(#[\w$\-]+)\s*=\s*(?=loc\b)", re.MULTILINE)
-_LAST_ALIAS = re.compile(r"#[\w$\-]+\s*\)")
+_LAST_ALIAS = re.compile(r"(#[\w$\-]+)\s*\)")
 _RANGE_END = re.compile(r"to\s*[0-9]*:[0-9]+")
 _KEYWORDS = {"true": True, "false": False, "unit": UNIT}
 _KEPT_AS_TEXT = ("dense_resource", "sparse", "affine_map", "affine_set", "strided")
@@ -67,6 +59,7 @@ class AttributeParser(TypeParser):
             self.seek(short.end())
             return dict(known)
         entries: dict[str, Attribute] = {}
+        expansion = self._expansion
 
         def entry() -> None:
             start = self.position
@@ -77,7 +70,8 @@ class AttributeParser(TypeParser):
 
         self.delimited("{", entry, "}")
         # The match may have stopped at a brace in a string; then it is not this dictionary.
-        if short and not self.text[short.end() : self.position].strip():
+        is_whole = short and not self.text[short.end() : self.position].strip()
+        if short and is_whole and expansion == self._expansion:
             self._dictionaries[short[0]] = dict(entries)
         return entries
 
@@ -199,21 +193,14 @@ class AttributeParser(TypeParser):
     def _any_location(self) -> Location:
         if self.peek("#"):
             start = self.position
-            if not isinstance(aliased := self.attribute(), Location):
+            aliased = self.dialect_item(attribute_parser, OpaqueAttribute)
+            if not isinstance(aliased, Location):
                 raise self.error("this alias is not a location", at=start)
             return aliased
         if self.accept_keyword("unknown"):
             return UNKNOWN
         if self.accept_keyword("callsite"):
-            self.expect("(")
-            callee = self._location()
-            self.expect_keyword("at")
-            # JAX records whole Python stacks, whose outer frames would pass the limit on nesting.
-            if self._depth > MAX_NESTING // 2 and self.accept_pattern(_LAST_ALIAS):
-                return callee
-            caller = self._location()
-            self.expect(")")
-            return CallSiteLoc(callee, caller)
+            return self._call_site()
         if self.accept_keyword("fused"):
             metadata = self.delimited("<", self.attribute, ">") if self.peek("<") else []
             parts = self.delimited("[", self._location, "]")
@@ -223,22 +210,35 @@ class AttributeParser(TypeParser):
             place = FileLoc(name, self.integer(), self.integer() if self.accept(":") else 0)
             self.accept_pattern(_RANGE_END)
             return place
-        return NameLoc(
-            name, *self.delimited("(", self._location, ")")[:1] if self.peek("(") else ()
-        )
+        children = self.delimited("(", self._location, ")") if self.peek("(") else []
+        return NameLoc(name, *children[:1])
+
+    def _call_site(self) -> Location:
+        """JAX records whole Python stacks. Callers that would nest too deeply are left out."""
+        self.expect("(")
+        callee = self._location()
+        self.expect_keyword("at")
+        if named := _LAST_ALIAS.match(self.text, self.position):
+            known = self._aliases.get(named[1])
+            if self._depth + (known.depth if known else 0) > MAX_NESTING // 2:
+                self.seek(named.end())
+                return callee
+        caller = self._location()
+        self.expect(")")
+        return CallSiteLoc(callee, caller)
 
     @cached_property
     def _location_definitions(self) -> dict[str, int]:
         return {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(self.text)}
 
-    def alias(self, name: str, start: int) -> Any:
+    def _use_alias(self, name: str, start: int) -> Any:
         """The aliases of locations come at the end of a file, after their uses."""
-        if name not in self.aliases and name in self._location_definitions:
+        if name not in self._aliases and name in self._location_definitions:
             resume = self.position
             self.seek(self._location_definitions.pop(name))
-            self.aliases[name] = self.optional_location()
+            self._define_alias(name, self.optional_location)
             self.position = resume
-        return super().alias(name, start)
+        return super()._use_alias(name, start)
 
 
 def _number_attribute(number: Number, type: Type) -> Attribute:

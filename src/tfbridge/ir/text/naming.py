@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from tfbridge.ir.attributes import to_bytes
 from tfbridge.ir.core import Block, Operation, Region, Value
 from tfbridge.ir.registry import Hook
 
@@ -101,6 +102,6 @@ class Names:
 def _legal(name: str) -> str:
     if name.isascii() and name.isidentifier():
         return name
-    data = name.replace(" ", "_").encode("utf-8", "surrogateescape")
+    data = to_bytes(name.replace(" ", "_"))
     legal = _ILLEGAL.sub(lambda match: b"%X" % match[0][0], data).decode()
     return f"_{legal}" if legal[0].isdigit() else legal

@@ -14,12 +14,8 @@ from tfbridge.ir.locations import UNKNOWN, FileLoc, Location
 from tfbridge.ir.pass_manager import MODULE, paused_collection
 from tfbridge.ir.registry import Hook, find_dialect, op_spec
 from tfbridge.ir.text.attribute_syntax import AttributeParser
-from tfbridge.ir.text.scanner import MAX_NESTING
 from tfbridge.ir.types import Type
 from tfbridge.ir.verification import verify
-
-MAX_ALIAS_EXPANSION = 1 << 24
-"""The characters that other aliases may add to the definition of one."""
 
 op_parser = Hook[Callable[["Parser", str], Operation]]()
 """Gets the op's full name, reads what follows it, and returns the op."""
@@ -30,9 +26,7 @@ _PLAIN_OPERANDS = re.compile(rf"\((?:{_USE.pattern}(?:, {_USE.pattern})*+)?\)")
 _DEFINITION = re.compile(rf"%{_SUFFIX}(?:\s*:\s*([0-9]{{1,9}}))?")
 _ARGUMENT = re.compile(rf"%{_SUFFIX}")
 _LABEL = re.compile(rf"\^{_SUFFIX}")
-_ALIAS_NAME = re.compile(r"[!#][A-Za-z_][A-Za-z0-9_$\-]*+")
-_ALIAS = re.compile(rf"({_ALIAS_NAME.pattern})\s*=\s*(?:type\b)?")
-_DEFINITION_END = re.compile(rf"{_ALIAS.pattern}|%|\b(?:module|func)\b(?!<)")
+_ALIAS = re.compile(r"([!#][A-Za-z_][A-Za-z0-9_$\-]*+)\s*=\s*(?:type\b)?")
 _FILE_METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
 
 
@@ -79,8 +73,6 @@ class Parser(AttributeParser):
         super().__init__(text, filename, first_line, unregistered)
         self._values = _Values()
         self._labels: dict[str, tuple[Block, int]] = {}
-        self._extents: dict[str, tuple[int, int]] = {}
-        """The depth and the length of each alias, with those in it spelled out."""
         self._default_dialect = "builtin"
         self._holder = op_spec(MODULE)
         self.op_start = 0
@@ -90,7 +82,8 @@ class Parser(AttributeParser):
         block = Block()
         while not self.at_end:
             if alias := self.accept_pattern(_ALIAS):
-                self._define_alias(alias[1])
+                is_type = alias[1].startswith("!")
+                self._define_alias(alias[1], self.type if is_type else self._location_or_attribute)
             elif not self.accept_pattern(_FILE_METADATA):
                 block.append(self.operation())
         self._check_all_defined()
@@ -98,19 +91,8 @@ class Parser(AttributeParser):
             return block.first.detach()
         return Operation(MODULE, regions=[Region(block)], location=FileLoc(self.filename, 0, 0))
 
-    def _define_alias(self, name: str) -> None:
-        """Aliases of aliases can nest, or double in length, without any one line showing it."""
-        start = self.position
-        if not self.peek("loc("):
-            end = _DEFINITION_END.search(self.text, start)
-            text = self.text[start : end.start() if end else None]
-            used = [self._extents[n] for n in _ALIAS_NAME.findall(text) if n in self._extents]
-            depth = 1 + max((depth for depth, _ in used), default=0)
-            added = sum(length for _, length in used)
-            if depth > MAX_NESTING or added > MAX_ALIAS_EXPANSION:
-                raise self.error(f"{name} nests other aliases too deeply, or too many of them")
-            self._extents[name] = depth, len(text) + added
-        self.aliases[name] = self.type() if name[0] == "!" else self.attribute()
+    def _location_or_attribute(self) -> Attribute:
+        return self.optional_location() or self.attribute()
 
     # Values
 

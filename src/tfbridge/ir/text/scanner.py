@@ -32,7 +32,7 @@ class Scanner:
         self.filename = filename
         self.position = 0
         self._first_line = first_line
-        self._depth = 0
+        self._depth = self._deepest = 0
         self.seek(0)
 
     def seek(self, position: int) -> None:
@@ -68,6 +68,8 @@ class Scanner:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise self.error(f"nesting goes deeper than the limit of {MAX_NESTING} levels")
+        if self._depth > self._deepest:
+            self._deepest = self._depth
 
     def ascend(self) -> None:
         self._depth -= 1

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfbridge.ir import types
 from tfbridge.ir.attributes import OpaqueAttribute
 from tfbridge.ir.registry import Hook, find_dialect
-from tfbridge.ir.text.scanner import Scanner
+from tfbridge.ir.text.scanner import MAX_NESTING, Scanner
 from tfbridge.ir.text.spelling import spell_attribute
 from tfbridge.ir.types import Dim, FunctionType, Shape, Type
+
+MAX_ALIAS_EXPANSION = 1 << 24
+"""The characters that other aliases may add to the definition of one."""
 
 type_parser = Hook[Callable[[Any], Type]]()
 """Keyed `dialect.mnemonic`. It gets the `Parser`, and reads what follows the mnemonic."""
@@ -30,11 +33,21 @@ _NAMED: dict[str, Type] = {
 }
 
 
+class _Alias(NamedTuple):
+    """`depth` and `length` are those of its text with the aliases in it spelled out."""
+
+    value: Any
+    depth: int
+    length: int
+
+
 class TypeParser(Scanner):
     def __init__(self, text: str, filename: str, first_line: int, allow_unregistered: bool) -> None:
         super().__init__(text, filename, first_line)
         self.allow_unregistered = allow_unregistered
-        self.aliases: dict[str, Any] = {}
+        self._aliases: dict[str, _Alias] = {}
+        self._expansion = 0
+        """The characters that aliases have stood for. Text that adds to it is never memoized."""
         self._tensors: dict[str, Type] = {}
         self._signatures: dict[str, FunctionType] = {}
 
@@ -46,10 +59,11 @@ class TypeParser(Scanner):
         if simple and (known := self._tensors.get(simple[0])):
             self.seek(simple.end())
             return known
+        expansion = self._expansion
         self.descend()
         parsed = self._any_type()
         self.ascend()
-        if simple:
+        if simple and expansion == self._expansion:
             self._tensors[simple[0]] = parsed
         return parsed
 
@@ -66,10 +80,11 @@ class TypeParser(Scanner):
         if simple and (known := self._signatures.get(simple[0])):
             self.seek(simple.end())
             return known
+        expansion = self._expansion
         inputs = self.delimited("(", self.type, ")")
         self.expect("->")
         parsed = FunctionType(tuple(inputs), tuple(self.result_types()))
-        if simple:
+        if simple and expansion == self._expansion:
             self._signatures[simple[0]] = parsed
         return parsed
 
@@ -113,10 +128,24 @@ class TypeParser(Scanner):
     def _encoding(self) -> Any:
         return OpaqueAttribute(spell_attribute(self.attribute())) if self.accept(",") else None
 
-    def alias(self, name: str, start: int) -> Any:
-        if name not in self.aliases:
+    def _define_alias(self, name: str, parse: Callable[[], Any]) -> None:
+        """Aliases of aliases can nest, or double in length, without any one line showing it."""
+        start, expansion, deepest = self.position, self._expansion, self._deepest
+        self._deepest = self._depth
+        value = parse()
+        depth, added = self._deepest - self._depth, self._expansion - expansion
+        if depth > MAX_NESTING or added > MAX_ALIAS_EXPANSION:
+            message = f"{name} nests other aliases too deeply, or too many of them"
+            raise self.error(message, at=start)
+        self._aliases[name] = _Alias(value, depth, self.position - start + added)
+        self._expansion, self._deepest = expansion, deepest
+
+    def _use_alias(self, name: str, start: int) -> Any:
+        if (alias := self._aliases.get(name)) is None:
             raise self.error(f"the alias {name} is not defined", at=start)
-        return self.aliases[name]
+        self._expansion += alias.length
+        self._deepest = max(self._deepest, self._depth - 1 + alias.depth)
+        return alias.value
 
     def dialect_item(self, parsers: Hook[Any], opaque: Callable[[str], Any]) -> Any:
         """A type or attribute spelled `!alias`, `!dialect.mnemonic...` or `!dialect<...>`."""
@@ -125,7 +154,7 @@ class TypeParser(Scanner):
         prefix, mnemonic = match.groups()
         has_body = self.text.startswith("<", match.end())
         if mnemonic is None and not has_body:
-            return self.alias(match[0], start)
+            return self._use_alias(match[0], start)
         dialect, body_start = find_dialect(prefix), self.position
         wrapped = mnemonic is None and self.accept("<")
         if parse := parsers.get(f"{prefix}.{mnemonic or self.peek_identifier()}"):
