@@ -1,13 +1,15 @@
 import struct
 
+import cramjam
 import numpy as np
 import pytest
 
 from tfbridge import Error
 from tfbridge.formats import protos, tensors
-from tfbridge.formats.checkpoint import Checkpoint, record_of, slices, snappy, write_checkpoint
-from tfbridge.formats.checkpoint.checksum import checksum
+from tfbridge.formats.checkpoint import Checkpoint, record_of, slices, write_checkpoint
+from tfbridge.formats.checkpoint.checksum import checksum, checksum_bytes
 from tfbridge.formats.checkpoint.table import read_table, write_table
+from tfbridge.formats.tensors import varints
 
 VALUES = {
     "weights": np.arange(6, dtype=np.float32).reshape(2, 3).T,
@@ -124,12 +126,33 @@ def test_the_key_of_a_slice():
     assert slices.slice_key(b"v", [(70, 30), (0, -1)]) == b"\0v\0\1\1\2\xc0\x46\x9e\x80\x7f"
 
 
-def test_snappy_copies_may_overlap_their_source():
-    literal, near, far = (
-        b"\x04ab",
-        bytes([1 | 3 << 2, 2]),
-        bytes([2 | 2 << 2]) + struct.pack("<H", 9),
-    )
-    assert snappy.decompress(b"\x0c" + literal + near + far) == b"ababababa" + b"aba"
-    with pytest.raises(Error, match="before its start"):
-        snappy.decompress(b"\x07" + near)
+def block_of(key, value):
+    return varints(0, len(key), len(value)) + key + value + struct.pack("<2I", 0, 1)
+
+
+def table_of(compressed):
+    """A table whose one block of entries is these Snappy bytes."""
+    data = compressed + b"\1" + checksum_bytes(compressed, b"\1")
+    index = block_of(b"z", varints(0, len(compressed)))
+    footer = varints(0, 0, len(data), len(index)).ljust(40, b"\0") + write_table({})[-8:]
+    return data + index + b"\0" + checksum_bytes(index, b"\0") + footer
+
+
+def test_a_block_may_be_compressed_as_far_as_snappy_goes():
+    value = bytes(1 << 20)
+    compressed = bytes(cramjam.snappy.compress_raw(block_of(b"key", value)))
+    assert read_table(table_of(compressed)) == {b"key": value}
+
+
+@pytest.mark.parametrize(
+    ("compressed", "words"),
+    [
+        (b"", "cut short"),
+        (b"\x07\x01\x02", "cannot be read"),  # A copy from before the start.
+        (b"\x05\x00a", "cannot be read"),  # One byte of five.
+        (varints(1 << 31) + b"\x00a", "more than it can hold"),
+    ],
+)
+def test_a_damaged_compressed_block(compressed, words):
+    with pytest.raises(Error, match=words):
+        read_table(table_of(compressed))

@@ -68,11 +68,8 @@ def _copy(contents: IO[bytes], target: Path) -> None:
 def _zip_members(archive: Path) -> Iterator[_Member]:
     with zipfile.ZipFile(archive) as opened:
         for member in opened.infolist():
-            yield (
-                member.filename,
-                member.file_size,
-                None if member.is_dir() else opened.open(member),
-            )
+            contents = None if member.is_dir() else opened.open(member)
+            yield member.filename, member.file_size, contents
 
 
 def _tar_members(archive: Path) -> Iterator[_Member]:

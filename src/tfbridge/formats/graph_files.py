@@ -24,10 +24,11 @@ def find_graph_file(path: Path, shown_as: Path) -> Path:
     """`shown_as` is what the user gave, which for an archive is not `path`."""
     if not path.is_dir():
         prefix = _CHECKPOINT_SUFFIX.sub("", str(path))
-        if (prefix != str(path) or not path.exists()) and Path(f"{prefix}.meta").is_file():
-            return Path(f"{prefix}.meta")
-        if Path(f"{prefix}.index").is_file() and (prefix != str(path) or not path.exists()):
-            raise _no_graph(path)
+        if prefix != str(path) or not path.exists():  # It may name a checkpoint.
+            if (meta_graph := Path(f"{prefix}.meta")).is_file():
+                return meta_graph
+            if Path(f"{prefix}.index").is_file():
+                raise _no_graph(path)
         return path
     for _ in range(_DEEPEST_FOLDER):
         if (path := _step_into(path, shown_as)).is_file():

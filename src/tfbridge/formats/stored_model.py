@@ -168,11 +168,9 @@ def open_model(
         with found.open("rb") as file:
             head = file.read(_HEAD_BYTES)
         refuse_foreign(found, head)
-        return (
-            _open_archive(found, head, chosen, allow_paths)
-            if archives.is_archive(head)
-            else StoredModel(found, chosen, allow_paths)
-        )
+        if archives.is_archive(head):
+            return _open_archive(found, head, chosen, allow_paths)
+        return StoredModel(found, chosen, allow_paths)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
     except ValueError as error:  # A zero byte in the path.

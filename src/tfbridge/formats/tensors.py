@@ -76,7 +76,7 @@ def to_array(proto: Message) -> Array:
     if len(values) == type.size:
         return np.broadcast_to(values.reshape(type.dims), type.dims)
     if len(values) == 0:
-        values = np.full(1, b"" if type.dtype == object else 0, type.dtype)
+        values = types.zero_array(type.dtype).reshape(1)
     if len(values) == 1:
         return np.broadcast_to(values.reshape(()), type.dims)
     if type.size * type.dtype.itemsize > MAX_PADDED_BYTES:

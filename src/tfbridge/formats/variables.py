@@ -187,17 +187,13 @@ class VariableStore:
             if key in changed:
                 yield key, self._changed_record(key, changed[key])
             elif stored:
-                yield (
-                    key,
-                    stored.record(key) or record_of(stored.read(key), stored.type(key).element),
-                )
+                record = stored.record(key) or record_of(stored.read(key), stored.type(key).element)
+                yield key, record
 
     def _changed_record(self, key: str, parts: list[tuple[StoredVariable, Array]]) -> Record:
         variable, whole = parts[0]
         is_stored = self.has_checkpoint and key in self.checkpoint
-        element = (
-            self.checkpoint.type(key) if is_stored and variable.saved else variable.type
-        ).element
+        type = self.checkpoint.type(key) if is_stored and variable.saved else variable.type
         if variable.saved and variable.saved.slice_spec:
             whole = self.checkpoint.read(key).copy()
             for each, array in parts:
@@ -205,7 +201,7 @@ class VariableStore:
                 if shape != whole.shape or whole[region].shape != array.shape:
                     raise Error(f"the variable '{each.name}' does not fit its place in '{key}'")
                 whole[region] = array
-        return record_of(whole, element)
+        return record_of(whole, type.element)
 
 
 def object_graph(checkpoint: Checkpoint) -> Message:

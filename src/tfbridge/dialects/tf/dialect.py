@@ -4,7 +4,6 @@ from typing import NoReturn
 
 from tfbridge.dialects.tf.arguments import list_lengths
 from tfbridge.dialects.tf.op_defs import OpDef, op_def
-from tfbridge.dialects.tf.types import resource
 from tfbridge.ir import (
     Attribute,
     Builder,
@@ -36,8 +35,7 @@ def _is_pure(definition: OpDef) -> bool:
         return False  # It depends on the callee; see `ops/effects.py`.
     if definition.declaration:
         return definition.has_trait("Pure")
-    arguments = (*definition.inputs, *definition.outputs)
-    touches_state = any(each.is_ref or each.element is resource for each in arguments)
+    touches_state = any(each.is_state for each in (*definition.inputs, *definition.outputs))
     has_effects = definition.stateful or touches_state or definition.takes_functions
     return bool(definition.outputs) and not has_effects
 

@@ -14,6 +14,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from tfbridge.dialects.tf.types import resource
 from tfbridge.ir import Attribute, Parser, Type
 
 _ARGUMENT = re.compile(r"(\w+):(?:(\w+)\*)?(&?)(.+)")
@@ -37,6 +38,11 @@ class ArgDef:
     number_attr: str = ""
     """The attribute that holds the length of a list of one type."""
     is_ref: bool = False
+
+    @property
+    def is_state(self) -> bool:
+        """Whether it is always a reference or a resource."""
+        return self.is_ref or self.element is resource
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 
 from tfbridge.errors import Error
-from tfbridge.formats.checkpoint import snappy
 from tfbridge.formats.checkpoint.checksum import checksum_bytes
 from tfbridge.formats.tensors import read_varints, varints
 
@@ -12,6 +11,7 @@ _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _HANDLES_SIZE = 40
 _TRAILER_SIZE = 5
 _PLAIN, _SNAPPY = b"\0", b"\1"
+_MOST_EXPANSION = 22  # At best, Snappy spells a copy of 64 bytes in 3.
 _ENTRIES_IN_BLOCK = 256
 MAX_KEY_BYTES = 1 << 14
 """Keys share prefixes, so without a limit a small index could spell gigabytes of them."""
@@ -41,7 +41,19 @@ def _block(data: bytes, offset: int, size: int) -> bytes:
         raise Error(f"the block at byte {offset} fails its checksum")
     if compression not in (_PLAIN, _SNAPPY):
         raise Error(f"the block at byte {offset} is compressed in an unknown way")
-    return contents if compression == _PLAIN else snappy.decompress(contents)
+    return contents if compression == _PLAIN else _decompressed(contents)
+
+
+def _decompressed(block: bytes) -> bytes:
+    import cramjam  # Only early releases of TensorFlow compressed the index.
+
+    (size,), _ = read_varints(block, 1)
+    if size > _MOST_EXPANSION * len(block):  # The library allocates the stated size first.
+        raise Error(f"a compressed block states {size} bytes, more than it can hold")
+    try:
+        return bytes(cramjam.snappy.decompress_raw(block))
+    except cramjam.DecompressionError as error:
+        raise Error(f"a compressed block cannot be read: {error}") from None
 
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:

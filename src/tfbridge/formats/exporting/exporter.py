@@ -17,7 +17,7 @@ from tfbridge.dialects.tf.names import (
 from tfbridge.dialects.tf.types import plain_element
 from tfbridge.errors import Error, plural
 from tfbridge.formats import protos
-from tfbridge.formats.exporting.graph_writer import GraphWriter, device_of, exportable_graph
+from tfbridge.formats.exporting.graph_writer import GraphWriter, checked_device, exportable_graph
 from tfbridge.formats.exporting.node_defs import Attributes, legal_name, write_attributes
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
@@ -70,7 +70,7 @@ class _Exporter:
         def add(
             name: str, op: str, inputs: list[str], own: Attributes, noted: Mapping[str, Attribute]
         ) -> None:
-            device = device_of(main, noted, DEVICE)
+            device = checked_device(main, noted, DEVICE)
             node = self.graph.node.add(name=name, op=op, input=inputs, device=device)
             write_attributes(
                 main, node.attr, _dialect_attributes(noted, DEVICE, ALIASING_OUTPUT) | own

@@ -71,18 +71,18 @@ class GraphWriter:
             if count:
                 raise op.error("is unknown, so a function cannot refer to its results by name")
             return []
-        outputs_of = definition.outputs
-        lengths = [1] * count if is_flow else list_lengths(op, outputs_of, "result")
-        groups = zip(outputs_of, lengths, strict=True)
+        lengths = [1] * count if is_flow else list_lengths(op, definition.outputs, "result")
+        groups = zip(definition.outputs, lengths, strict=True)
         return [f":{output.name}:{index}" for output, length in groups for index in range(length)]
 
-    def write(self, protos: Message, renamed: Mapping[str, str]) -> None:
+    def write(self, node_defs: Message, renamed: Mapping[str, str]) -> None:
         """Adds to a repeated field of NodeDefs."""
         for name, node, op in self._nodes:
             op_type, attributes = describe(op, renamed)
             data = [v for v in tf_executor.data_inputs(op) if v.type is not tf_executor.token]
             controls = sorted({self._edges[value] for value in tf_executor.control_inputs(node)})
-            proto = protos.add(name=name, op=op_type, device=device_of(op, op.attributes, "device"))
+            device = checked_device(op, op.attributes, "device")
+            proto = node_defs.add(name=name, op=op_type, device=device)
             proto.input.extend([*(self._edges[value] for value in data), *controls])
             proto.experimental_debug_info.SetInParent()
             write_attributes(op, proto.attr, attributes)
@@ -98,7 +98,7 @@ class GraphWriter:
         return list(dict.fromkeys(self._edges[value][1:] for value in controls))
 
 
-def device_of(op: Operation, attributes: Mapping[str, Attribute], key: str) -> str:
+def checked_device(op: Operation, attributes: Mapping[str, Attribute], key: str) -> str:
     if not isinstance(device := attributes.get(key, ""), str) or not device.isascii():
         raise op.error(f"needs the name of a device as its {key}")
     return device

@@ -92,9 +92,8 @@ def _describe_tf(op: Operation, attributes: Attributes) -> str:
     if definition := tf.op_def(op_type):
         derived = definition.declaration.derived if definition.declaration else frozenset()
         for name in definition.structural_attrs:
-            if (name in derived or name not in attributes) and (
-                value := tf.attribute(op, name)
-            ) is not None:
+            is_implied = name in derived or name not in attributes
+            if is_implied and (value := tf.attribute(op, name)) is not None:
                 attributes[name] = value
         for name in derived.intersection(definition.attrs) - definition.structural_attrs:
             attributes[name] = _derive(op, definition.attrs[name].kind)

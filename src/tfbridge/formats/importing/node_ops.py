@@ -50,16 +50,17 @@ def resource_name(node_name: str, shared_name: str) -> str:
     return node_name if shared_name in ("", ANONYMOUS) else shared_name
 
 
-def location_of(node: Node, function: str, with_origins: bool) -> Location:
-    def named(name: str, inside: str) -> NameLoc:
-        return NameLoc(f"{name}@{inside}" if inside else name)
+def _qualified(node_name: str, function: str) -> str:
+    return f"{node_name}@{function}" if function else node_name
 
-    parts = NameLoc(f"{node.op}:"), named(node.name, function)
+
+def location_of(node: Node, function: str, with_origins: bool) -> Location:
+    parts = NameLoc(f"{node.op}:"), NameLoc(_qualified(node.name, function))
     if not with_origins or not (info := node.proto.experimental_debug_info).original_node_names:
         return FusedLoc(parts)
     names = info.original_node_names
-    origins = list(map(named, names, [*info.original_func_names, *[""] * len(names)]))
-    return fuse([parts[0], *origins, parts[1]])
+    origins = map(_qualified, names, [*info.original_func_names, *[""] * len(names)])
+    return fuse([parts[0], *map(NameLoc, origins), parts[1]])
 
 
 def full_device_name(device: str) -> str:
@@ -101,10 +102,8 @@ class OpMaker:
             if name == "While" and attributes.get("output_shapes"):
                 attributes["shape_invariant"] = UNIT
         if self._options.name_resources and "shared_name" in reading.definition.attrs:
-            place = f"{node.name}@{function}" if function else node.name
-            if any(
-                each.is_ref or each.element is types.resource for each in reading.definition.outputs
-            ):
+            place = _qualified(node.name, function)
+            if any(each.is_state for each in reading.definition.outputs):
                 attributes["shared_name"] = resource_name(place, attributes.get("shared_name", ""))
         if (definition := op_def(name)) and definition.declaration:
             for derived in definition.declaration.derived:

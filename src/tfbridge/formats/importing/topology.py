@@ -1,7 +1,7 @@
 """Nodes and edges: what a set of roots reaches, and in which order to emit that."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +18,9 @@ def parse_edge(text: str) -> Edge:
     node, _, port = text.partition(":")
     if port.isdecimal():
         return node, port.lstrip("0") or "0"
-    return node, "0" if not port else port if ":" in port else f"{port}:0"
+    if not port:
+        return node, "0"
+    return node, port if ":" in port else f"{port}:0"
 
 
 @dataclass(slots=True)
@@ -37,11 +39,8 @@ class NodeTable:
         self.function = function
         self.protos: dict[str, Message] = {proto.name: proto for proto in protos}
         if len(self.protos) != len(protos):
-            seen: set[str] = set()
-            for proto in protos:
-                if proto.name in seen:
-                    raise Error(f"{self.owner} has two nodes named '{proto.name}'")
-                seen.add(proto.name)
+            ((name, _),) = Counter(proto.name for proto in protos).most_common(1)
+            raise Error(f"{self.owner} has two nodes named '{name}'")
 
     @property
     def owner(self) -> str:

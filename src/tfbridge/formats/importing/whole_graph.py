@@ -118,19 +118,16 @@ def _main_from_nodes(session: Session, importer: Importer, entry: Entry) -> Oper
     )
     func.set_argument_attributes(main, [_kept(*each) for each in arguments])
     func.set_result_attributes(main, [_kept(*each) for each in results])
-    names = ([node.name for node, _ in side] for side in (arguments, results))
-    name_interface(main, next(names), next(names), entry.targets)
+    inputs, outputs = ([node.name for node, _ in side] for side in (arguments, results))
+    name_interface(main, inputs, outputs, entry.targets)
     return main
 
 
 def _numbered(session: Session, importer: Importer, op: str) -> list[tuple[Node, Attributes]]:
     """The nodes of one op, in the order of their `index`."""
-    names = [
-        name for name, proto in session.nodes.protos.items() if proto.op in (op, f"_Device{op[1:]}")
-    ]
-    found = [
-        (node, importer.read_known(node).attributes) for node in map(session.nodes.node, names)
-    ]
+    table, spellings = session.nodes, (op, f"_Device{op[1:]}")
+    nodes = [table.node(name) for name, proto in table.protos.items() if proto.op in spellings]
+    found = [(node, importer.read_known(node).attributes) for node in nodes]
     found.sort(key=lambda each: each[1]["index"])
     for number, (node, attributes) in enumerate(found):
         if (index := attributes["index"]) != number:

@@ -26,6 +26,7 @@ from tfbridge.ir import (
     Type,
     Value,
     emit,
+    symbol_name,
 )
 
 IndexPath = tuple[str | int, ...]
@@ -122,11 +123,8 @@ class _ObjectImporter:
         wrapper.attributes[EXPORTED_NAMES] = names
         paths = [{INDEX_PATH: path} for path in inputs]
         func.set_argument_attributes(wrapper, [*paths, *map(symbols.binding, bound)])
-        return (
-            self._importer.module.body.append(wrapper),
-            self._importer.function(traces[0]),
-            outputs,
-        )
+        self._importer.module.body.append(wrapper)
+        return wrapper, self._importer.function(traces[0]), outputs
 
     def _symbol(self, number: int) -> Operation:
         if number not in self._symbols:
@@ -135,13 +133,11 @@ class _ObjectImporter:
             if saved.HasField("asset"):
                 kind, attributes = tf_saved_model.ASSET, self._asset(saved.asset)
             else:
-                is_variable = saved.HasField("variable")
-                attributes = (
-                    self._variable(number, saved.variable)
-                    if is_variable
-                    else self._constant(saved.constant)
-                )
-                kind, attributes[EXPORTED_NAMES] = GLOBAL_TENSOR, names or ()
+                kind, attributes = GLOBAL_TENSOR, {EXPORTED_NAMES: names or ()}
+                if saved.HasField("variable"):
+                    attributes |= self._variable(number, saved.variable)
+                else:
+                    attributes |= self._constant(saved.constant)
             self._symbols[number] = symbols.add_symbol(self._importer, kind, name, **attributes)
         return self._symbols[number]
 
@@ -168,9 +164,8 @@ class _ObjectImporter:
 
     def _constant(self, saved: Message) -> dict[str, Attribute]:
         node = self._model.session.nodes.node(parse_edge(saved.operation)[0])
-        if not isinstance(
-            value := self._importer.read_known(node).attributes.get("value"), DenseElements
-        ):
+        value = self._importer.read_known(node).attributes.get("value")
+        if not isinstance(value, DenseElements):
             raise Error(f"the object graph takes '{node.name}' for a constant, which it is not")
         return {"type": value.type, "value": value}
 
@@ -213,7 +208,7 @@ def _call(wrapper: Operation, callee: Operation | None, paths: Sequence[IndexPat
         held = tf.subtype(operands[number].type)
         if isinstance(held, TensorType) and not tf.is_resource(wanted):  # A constant.
             operands[number] = node("tf.ReadVariableOp", [operands[number]], [held]).results[0]
-    target = SymbolRef(callee.attributes["sym_name"])
+    target = SymbolRef(symbol_name(callee))
     unset = dict.fromkeys(("config", "config_proto", "executor_type"), "")
     call = node("tf.StatefulPartitionedCall", operands, signature.results, f=target, **unset)
     b = Builder.at_end(wrapper.body)

@@ -133,7 +133,7 @@ class SavedModelWriter:
         reads, writes = [], []
 
         def restored(key: str, value: Array, node: Message, attribute: str) -> str:
-            element = types.without_ref(types.type_from_enum(node.attr[attribute].type))
+            element = _element(node, attribute)
             stored[key] = value, element
             return self._node("save/RestoreV2", "RestoreV2", located([key]), dtypes=(element,))
 
@@ -144,18 +144,15 @@ class SavedModelWriter:
         for (op, name), node in self._shared.items():
             if op in VARIABLE_OPS and name in variables:
                 value = restored(name, variables[name], node, "dtype")
-                read, write = self._add_variable(node, value, stored[name][1])
+                read, write = self._add_variable(node, value)
                 reads.append(read)
                 writes.append(write)
             elif op not in VARIABLE_OPS and name in tables:
                 keys = restored(f"{name}-keys", tables[name][0], node, "key_dtype")
                 values = restored(f"{name}-values", tables[name][1], node, "value_dtype")
-                key, element = stored[f"{name}-keys"][1], stored[f"{name}-values"][1]
-                kinds = {"Tkeys": key, "Tvalues": element}
-                export = self._node("save/export", "LookupTableExportV2", [node.name], **kinds)
-                inputs, kinds = [node.name, keys, values], {"Tin": key, "Tout": element}
-                reads += [export, f"{export}:1"]
-                writes.append(self._node("save/import", "LookupTableImportV2", inputs, **kinds))
+                read, write = self._add_table(node, keys, values)
+                reads += [read, f"{read}:1"]
+                writes.append(write)
         if stored:
             dtypes = tuple(element for _, element in stored.values())
             save = self._node("save/SaveV2", "SaveV2", located(list(stored)) + reads, dtypes=dtypes)
@@ -166,11 +163,11 @@ class SavedModelWriter:
             saver.version = "V2"
         return stored
 
-    def _add_variable(self, node: Message, value: str, element: Type) -> tuple[str, str]:
+    def _add_variable(self, node: Message, value: str) -> tuple[str, str]:
         """The node that reads it, and the node that restores it."""
         is_resource = node.op == "VarHandleOp"
         reader, writer = ("ReadVariableOp", "AssignVariableOp") if is_resource else _REFERENCE_OPS
-        typed = {"dtype" if is_resource else "T": element}
+        typed = {"dtype" if is_resource else "T": _element(node, "dtype")}
         read = self._node(f"{node.name}/read", reader, [node.name], **typed)
         write = self._node(f"{node.name}/assign", writer, [node.name, value], **typed)
         definition = protos.VariableDef(
@@ -181,6 +178,17 @@ class SavedModelWriter:
         )
         self._meta.collection_def["variables"].bytes_list.value.append(serialized(definition))
         return read, write
+
+    def _add_table(self, node: Message, keys: str, values: str) -> tuple[str, str]:
+        """The node that reads its keys and values, and the node that restores it."""
+        key, value = _element(node, "key_dtype"), _element(node, "value_dtype")
+        table, filled = [node.name], [node.name, keys, values]
+        read = self._node("save/export", "LookupTableExportV2", table, Tkeys=key, Tvalues=value)
+        return read, self._node("save/import", "LookupTableImportV2", filled, Tin=key, Tout=value)
+
+
+def _element(node: Message, attribute: str) -> Type:
+    return types.without_ref(types.type_from_enum(node.attr[attribute].type))
 
 
 def _data_inputs(node: Message) -> list[str]:
