@@ -6,14 +6,7 @@ from functools import cache
 
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.types import is_resource
-from tfbridge.ir import (
-    Effect,
-    EffectKind,
-    Operation,
-    Value,
-    effect_rule,
-    lookup_symbol,
-)
+from tfbridge.ir import Effect, EffectKind, Operation, Value, effect_rule, lookup_symbol
 from tfbridge.ir.effects import effects_inside
 from tfbridge.ir.symbols import references_in
 

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 
 from tfbridge.dialects.tf.arguments import attribute, attribute_or
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import (
-    Dims,
-)
+from tfbridge.dialects.tf.dimensions import Dims
 from tfbridge.dialects.tf.windows import Layout, Padding, output_size
 from tfbridge.ir import Dim, Operation
 
