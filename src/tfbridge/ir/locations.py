@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+MAX_CALL_DEPTH = 32
 
 
 class Location:
@@ -67,6 +69,12 @@ class NameLoc(Location):
 class CallSiteLoc(Location):
     callee: Location
     caller: Location
+    depth: int = field(init=False, repr=False, compare=False)
+    """How many call sites nest directly in one another, with this one."""
+
+    def __post_init__(self) -> None:
+        inner = (part.depth for part in self.parts() if isinstance(part, CallSiteLoc))
+        object.__setattr__(self, "depth", 1 + max(inner, default=0))
 
     def parts(self) -> Iterable[Location]:
         return self.callee, self.caller
@@ -82,6 +90,14 @@ class FusedLoc(Location):
 
     def parts(self) -> Iterable[Location]:
         return self.locations
+
+
+def called_from(callee: Location, caller: Location) -> Location:
+    """For an op that is inlined. Hashing and printing recurse, so deep stacks lose callers."""
+    if callee is UNKNOWN:
+        return caller
+    site = CallSiteLoc(callee, caller)
+    return site if site.depth <= MAX_CALL_DEPTH else callee
 
 
 def fuse(locations: Iterable[Location]) -> Location:

@@ -1,7 +1,8 @@
 import pytest
 from support.flow import const, only, run
-from support.mlir import op_names
+from support.mlir import op_names, parse, transformed
 
+from tfbridge import ir
 from tfbridge.dialects import func
 from tfbridge.ir import symbol_name
 
@@ -76,3 +77,13 @@ def test_a_call_that_simplifying_reveals_is_inlined_too():
     text = function("@main", const("%p", "false", "i1") + picked)
     text += function("private @f", unary("Sin")) + function("private @g", unary("Cos"))
     assert op_names(run(text, "inline")) == ["func.func", "tf.Cos", "func.return"]
+
+
+def test_the_locations_of_a_deep_chain_can_be_printed_and_read():
+    text = 'func.func private @f0() { "tf.Print_"() : () -> () loc("leaf")\n return }\n'
+    for n in range(1200):
+        text += f"func.func private @f{n + 1}() {{ call @f{n}() : () -> ()\n return }}\n"
+    module = transformed(text + "func.func @main() { call @f1200() : () -> ()\n return }", "inline")
+    for local_scope in (False, True):
+        again = parse(ir.to_text(module, debug_info=True, local_scope=local_scope))
+        assert {op.location.node_name for op in again.walk("tf.Print_")} == {"leaf"}

@@ -7,9 +7,7 @@ from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import NO_INLINE
 from tfbridge.ir import (
-    UNKNOWN,
     Builder,
-    CallSiteLoc,
     Operation,
     Region,
     TensorType,
@@ -19,6 +17,7 @@ from tfbridge.ir import (
     module_pass,
     symbol_uses,
 )
+from tfbridge.ir.locations import called_from
 from tfbridge.ir.pass_manager import PassManager, parse_pipeline
 from tfbridge.ir.registry import find_dialect
 
@@ -182,9 +181,7 @@ def _castable(sources: Sequence[Type], targets: Sequence[Type]) -> bool:
 
 def _splice(call: Operation, body: Region, result_types: Sequence[Type]) -> None:
     for op in body.walk():
-        op.location = (
-            call.location if op.location is UNKNOWN else CallSiteLoc(op.location, call.location)
-        )
+        op.location = called_from(op.location, call.location)
     b = Builder.before(call)
     arguments = calls.cast_all(b, call.operands, body.entry.argument_types)
     if len(body.blocks) == 1:
