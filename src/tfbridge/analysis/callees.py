@@ -1,5 +1,6 @@
 """The functions that an op runs in its place, for the analyses that look into them."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from tfbridge.dialects import func, tf_device
@@ -24,6 +25,19 @@ def functions_run(op: Operation) -> list[Operation]:
 def functions_in(scope: Operation) -> list[Operation]:
     """A function itself, or those of a module."""
     return [scope] if scope.name == func.FUNC else func.functions(scope)
+
+
+def functions_reached(scopes: Iterable[Operation]) -> dict[Operation, None]:
+    """The functions that the scopes lead to through any attribute, nearest first."""
+    reached: dict[Operation, None] = {}
+    pending = deque(scopes)
+    while pending:
+        scope = pending.popleft()
+        for op in (scope, *scope.walk()):
+            fresh = [each for each in calls.called_functions(op) if each not in reached]
+            reached.update(dict.fromkeys(fresh))
+            pending += fresh
+    return reached
 
 
 def callees_first(roots: Iterable[Operation]) -> list[Operation]:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, lists
+from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.ir import Operation, Shape, Value
 
 ConstantOperands = Callable[[Operation], Iterable[int]]
@@ -12,20 +13,12 @@ ConstantOperands = Callable[[Operation], Iterable[int]]
 
 _MOST_SIZES = 8
 _READ_ONLY_SHAPES = frozenset(
-    f"tf.{name}"
-    for name in (
-        "Shape",
-        "ShapeN",
-        "Size",
-        "Rank",
-        "ZerosLike",
-        "OnesLike",
-        "TensorListElementShape",
-    )
+    tf_names("Shape ShapeN Size Rank ZerosLike OnesLike TensorListElementShape")
 )
 # Containers become buffers before lowering, and these operands give their sizes.
-_SIZING_OPERANDS = ("element_shape", "num_elements", "max_num_elements", "max_size", "lengths")
+_SIZING = ("element_shape", "num_elements", "max_num_elements", "max_size", "size", "lengths")
 _CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.StackV2")
+_COMPARISONS = ("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual", "tf.NotEqual")
 
 
 def may_be_sizes(shape: Shape, kind: str) -> bool:
@@ -33,10 +26,6 @@ def may_be_sizes(shape: Shape, kind: str) -> bool:
     if shape is None or None in shape:
         return False
     return math.prod(size or 0 for size in shape) <= (_MOST_SIZES if kind in "iu" else 1)
-
-
-_RESIZES = "resize_if_index_out_of_bounds"
-_COMPARISONS = ("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual", "tf.NotEqual")
 
 
 def constant_arguments(function: Operation, constant_operands: ConstantOperands) -> set[int]:
@@ -56,25 +45,19 @@ def constant_values(function: Operation, constant_operands: ConstantOperands) ->
 
 
 def _demands(op: Operation, constant_operands: ConstantOperands) -> Iterator[Value]:
-    if _grows_a_list(op):
+    if op.name in (lists.PUSH, lists.RESIZE) or lists.may_grow_on_write(op):
         yield from _bounds_of(op)
     if op.name.startswith(_CONTAINERS) and tf.op_def(op.name):
         for name, operand in tf.named_operands(op).items():
-            if name in _SIZING_OPERANDS or name == "size":
+            if name in _SIZING:
                 yield operand
     else:
         yield from (op.operands[number] for number in constant_operands(op))
 
 
-def _grows_a_list(op: Operation) -> bool:
-    return op.name in ("tf.TensorListPushBack", "tf.TensorListResize") or bool(
-        op.attributes.get(_RESIZES)
-    )
-
-
 def _bounds_of(growth: Operation) -> Iterator[Value]:
     """The integers that say how long a list gets: its index, and what its loops count to."""
-    if growth.name == "tf.TensorListSetItem":
+    if growth.name == lists.SET:
         yield growth.operands[1]
     for loop in (op for op in growth.ancestors() if op.name == calls.WHILE_REGION):
         for comparison in loop.body.walk(*_COMPARISONS):

@@ -149,7 +149,7 @@ class ResourceAliasAnalysis:
             return self._id(tuple(map(attribute_key, names)))
         if op.name in _NAMED_HANDLES:
             return self._id(result)
-        if (definition := tf.op_def(op.name)) and definition.has_trait("UniqueResourceAllocation"):
+        if tf.has_trait(op.name, "UniqueResourceAllocation"):
             self._unique_allocations |= self._id(result)
             return self._id(result)
         for effect in effects_of(op) or ():

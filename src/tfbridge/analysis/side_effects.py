@@ -13,6 +13,9 @@ from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf.ops.effects import RECEIVE, SEND
 from tfbridge.ir import Operation, Region
 
+PARALLEL_IDS = "_parallel_execution_ids"
+"""Such as "r0:1,p2:0": an op is in branch 1 of group r0, and there in branch 0 of group p2."""
+
 Filter = Callable[[Operation], bool]
 
 
@@ -181,7 +184,7 @@ class _History:
 def _parallel_ids(op: Operation) -> list[tuple[str, str]]:
     """(group, branch), from the outermost group inwards."""
     holder = op.body.first if op.name == tf_executor.ISLAND and op.body.first else op
-    text = str(holder.attributes.get("_parallel_execution_ids", ""))
+    text = str(holder.attributes.get(PARALLEL_IDS, ""))
     return [entry.partition(":")[::2] for entry in text.split(",") if entry]
 
 

@@ -66,7 +66,7 @@ class Conversion:
 
     def _fold_constant_operands(self, function: Operation) -> None:
         """Works out the values that lowerings need, while the ops that give them are still `tf`."""
-        known = Values(lambda _: None)
+        known = Values()
         for op in function.walk():
             lowering: OpFunction | None = native_lowerings().get(op.name) if self.native else None
             if lowering is None and self.fallback and not structural_lowering.get(op.name):

@@ -131,7 +131,7 @@ class Stager:
     @cached_property
     def _turns(self) -> dict[Operation, Range]:
         function = self._function
-        return Lengths(function, Families(function), Values(lambda _: None), _COUNTING_BUDGET).turns
+        return Lengths(function, Families(function), Values(), _COUNTING_BUDGET).turns
 
 
 def _repeat(

@@ -1,6 +1,6 @@
 import pytest
 from support.flow import run
-from support.mlir import op_names
+from support.mlir import assert_unchanged, op_names
 
 
 def layout(*ops):
@@ -25,3 +25,12 @@ def layout(*ops):
 )  # fmt: skip
 def test_ops_of_one_device_gather_unless_data_or_effects_lie_between(ops, wanted):
     assert layout(*ops) == wanted
+
+
+def test_a_launched_function_keeps_its_device():
+    text = """func.func private @g()
+    func.func @f() {
+      "tf_device.launch_func"() {func = @g, device = "a"} : () -> ()
+      return
+    }"""
+    assert_unchanged(text, "tf-device-cluster-formation")

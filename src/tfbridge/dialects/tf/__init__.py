@@ -7,7 +7,7 @@ from tfbridge.dialects.tf.building import build, build_op, constant, reshape, tr
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
 from tfbridge.dialects.tf.graph_attributes import PlaceholderAttr, TensorProtoAttr
-from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.op_defs import has_trait, op_def
 from tfbridge.dialects.tf.replacing import KEEP_VALUES
 from tfbridge.dialects.tf.types import (
     RefType,
@@ -43,6 +43,7 @@ __all__ = [
     "constant",
     "constant_array",
     "constant_ints",
+    "has_trait",
     "is_reference",
     "is_resource",
     "is_variant",

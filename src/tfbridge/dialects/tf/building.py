@@ -1,7 +1,7 @@
 """Creating `tf` ops."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,19 @@ def reshape(b: Builder, x: Value, shape: Sequence[int], index: Type = i32) -> Va
 
 def transpose(b: Builder, x: Value, order: Sequence[int]) -> Value:
     return build(b, "Transpose", x, constant(b, order, i32))
+
+
+def partitioned_call(
+    b: Builder,
+    callee: Attribute,
+    operands: Iterable[Value],
+    types: Iterable[Type],
+    *,
+    stateful: bool,
+) -> Operation:
+    name = "tf.StatefulPartitionedCall" if stateful else "tf.PartitionedCall"
+    attributes = {"f": callee, "config": "", "config_proto": "", "executor_type": ""}
+    return b.create(name, operands, types, attributes)
 
 
 def _implied_attributes(

@@ -158,3 +158,9 @@ def _declaration(row: Mapping[str, Any]) -> Declaration:
 
 def tf_names(words: str) -> list[str]:
     return [f"tf.{word}" for word in words.split()]
+
+
+def has_trait(name: str, trait: str) -> bool:
+    """False for an op that is not known."""
+    definition = op_def(name)
+    return definition is not None and definition.has_trait(trait)

@@ -12,6 +12,13 @@ def handle_type(held: Type) -> Type:
     return TensorType((), tf.ResourceType((held,)))
 
 
+def held_by(handle: Value) -> Type:
+    """For a handle that is known to say what it holds."""
+    held = tf.subtype(handle.type)
+    assert held is not None
+    return held
+
+
 def named_variable(b: Builder, name: str, held: Type) -> Value:
     return b.value(HANDLE, (), handle_type(held), container="", shared_name=name)
 

@@ -9,6 +9,7 @@ from tfbridge.dialects.tf_executor.building import (
     inline_graph,
     wrap,
 )
+from tfbridge.dialects.tf_executor.exportable import exportable_graph
 from tfbridge.dialects.tf_executor.ops import (
     CONTROL_TRIGGER,
     ENTER,
@@ -54,6 +55,7 @@ __all__ = [
     "control_inputs",
     "data_inputs",
     "enclose",
+    "exportable_graph",
     "graph_of",
     "inline_graph",
     "node_inputs",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from tfbridge.dialects import func
+from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf import ShapeAttr, types
 from tfbridge.dialects.tf.names import (
     ALIASING_OUTPUT,
@@ -17,7 +17,7 @@ from tfbridge.dialects.tf.names import (
 from tfbridge.dialects.tf.types import plain_element
 from tfbridge.errors import Error, plural
 from tfbridge.formats import protos
-from tfbridge.formats.exporting.graph_writer import GraphWriter, checked_device, exportable_graph
+from tfbridge.formats.exporting.graph_writer import GraphWriter, checked_device
 from tfbridge.formats.exporting.node_defs import Attributes, legal_name, write_attributes
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
@@ -40,7 +40,7 @@ def export_graph_def(
     """
     functions = func.functions(module)
     for function in functions:
-        exportable_graph(function)
+        tf_executor.exportable_graph(function)
     if (main := module.body.symbol(MAIN)) not in functions or main is None:
         raise module.error("has no function @main with a body, which is to become the graph")
     library = [each for each in functions if each is not main or main_as == "function"]

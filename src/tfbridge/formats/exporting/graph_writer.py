@@ -9,18 +9,6 @@ from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Attribute, Operation, Value
 
-_HOW_TO_LOWER = "run -tf-dialect-to-executor-v2 first"
-
-
-def exportable_graph(function: Operation) -> Operation:
-    """Checks that it is one graph of one-op islands."""
-    if (graph := tf_executor.graph_of(function)) is None:
-        raise function.error("must hold one tf_executor.graph and nothing else", _HOW_TO_LOWER)
-    for node in graph.body:
-        if node.name == tf_executor.ISLAND and tf_executor.wrapped_op(node) is None:
-            raise node.error("must hold one op, and yield just that op's results", _HOW_TO_LOWER)
-    return graph
-
 
 class GraphWriter:
     def __init__(
@@ -32,7 +20,7 @@ class GraphWriter:
     ) -> None:
         """`library_outputs` is None for the main graph. In a function, where an edge names an
         output, it has the names of the outputs of each library function."""
-        self._graph = exportable_graph(function)
+        self._graph = tf_executor.exportable_graph(function)
         self._returned = function.body.terminator.operands
         self._library_outputs = library_outputs
         self._edges: dict[Value, str] = dict(zip(function.body.arguments, arguments, strict=True))

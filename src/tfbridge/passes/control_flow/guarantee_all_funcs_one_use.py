@@ -17,9 +17,8 @@ def guarantee_all_funcs_one_use(module: Operation) -> None:
         for user in list(dict.fromkeys(graph.users[function]))[1:]:
             copy = function.clone()
             copy.attributes["sym_visibility"] = "private"
-            _redirect(
-                user, SymbolRef(symbol_name(function)), SymbolRef(insert_symbol(module, copy))
-            )
+            name = insert_symbol(module, copy)
+            _redirect(user, SymbolRef(symbol_name(function)), SymbolRef(name))
             for op, reference in symbol_uses(copy):
                 if (target := module.body.symbol(reference.name)) and target in graph.users:
                     graph.users[target].append(op)

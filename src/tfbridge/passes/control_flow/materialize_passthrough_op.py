@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import (
     Builder,
     CompileError,
@@ -33,7 +34,7 @@ def _materialize(op: Operation) -> None:
         verify(module)
     except CompileError as error:
         raise op.error("holds a module that is not valid", *str(error).splitlines()) from None
-    main = calls.find_function(module, SymbolRef("main"))
+    main = calls.find_function(module, SymbolRef(MAIN))
     if main is None or len(main.regions[0].blocks) != 1:
         raise op.error("needs a function @main, of one block, in its module")
     signature = func.function_type(main)

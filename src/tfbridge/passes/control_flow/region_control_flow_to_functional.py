@@ -15,9 +15,9 @@ from tfbridge.ir import (
     Value,
     i32,
     module_pass,
-    symbol_name,
     symbol_table,
 )
+from tfbridge.passes.outlining import FreeNames, copy_constants_into, region_as_function
 
 _ROLES = ("then", "else")
 
@@ -48,7 +48,7 @@ def region_control_flow_to_functional(module: Operation) -> None:
 class _Outliner:
     def __init__(self) -> None:
         self._stems: Counter[str] = Counter()
-        self._suffixes = itertools.count()
+        self._names = FreeNames()
 
     def stem(self, op: Operation) -> str:
         """What the names of an op's functions start with."""
@@ -61,38 +61,18 @@ class _Outliner:
 
     def outline(self, region: Region, name: str, captured: Sequence[Value]) -> SymbolRef:
         """Moves `region` into a function, which takes `captured` after the region's arguments."""
-        owner, block = region.parent, region.entry
-        assert owner is not None
-        table, free_name = symbol_table(owner).body, name
-        while table.symbol(free_name) is not None:
-            free_name = f"{name}_{next(self._suffixes)}"
-        arguments = {value: block.add_argument(value.type, value.location) for value in captured}
-        for op in block.walk():
-            op.remap_operands(arguments)
-        end = block.terminator
-        Builder.before(end).create(func.RETURN, end.operands)
-        end.erase()
-        function = func.new_function(free_name, (), private=True, location=owner.location)
-        function.regions[0].blocks.clear()
-        function.regions[0].append(block)
-        func.refresh_type(function)
-        table.insert(function, before=table.first)
-        return SymbolRef(symbol_name(function))
+        assert region.parent is not None
+        table, name = symbol_table(region.parent).body, self._names.like(name, region.parent)
+        table.insert(region_as_function(region, name, captured), before=table.first)
+        return SymbolRef(name)
 
 
 def _captured_values(regions: Sequence[Region]) -> list[Value]:
     """What they use from outside, after each has been given its own copy of the constants."""
-    captured: dict[Value, None] = {}
     for region in regions:
-        copies = {}
-        for value in region.captured_values():
-            if value.op is not None and value.op.spec.constant:
-                copies[value] = Builder.at_start(region.entry).clone(value.op).result
-            else:
-                captured[value] = None
-        for op in region.walk() if copies else ():
-            op.remap_operands(copies)
-    return list(captured)
+        constants = [v for v in region.captured_values() if v.op and v.op.spec.constant]
+        copy_constants_into(region, constants)
+    return list({value: None for region in regions for value in region.captured_values()})
 
 
 def _lone_call(block: Block, is_condition: bool = False) -> tuple[SymbolRef, list[Value]] | None:

@@ -1,3 +1,4 @@
+from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.ir import Block, Builder, Operation, module_pass
@@ -18,7 +19,8 @@ def device_cluster_formation(module: Operation) -> None:
 
 
 def _device(op: Operation) -> str:
-    return "" if op.name == tf_device.LAUNCH else op.attributes.get("device", "")
+    is_launched = op.name in (tf_device.LAUNCH, tf_device.LAUNCH_FUNC)
+    return "" if is_launched else op.attributes.get("device", "")
 
 
 def _form_clusters(block: Block, effects: SideEffectAnalysis) -> None:
@@ -35,9 +37,8 @@ def _form_clusters(block: Block, effects: SideEffectAnalysis) -> None:
 
 
 def _prerequisites(op: Operation, effects: SideEffectAnalysis) -> list[Operation]:
-    producers = (value.op for value in op.nested_operands())
-    earlier = (*producers, *effects.predecessors(op))
-    return [each for each in earlier if each is not None and each.parent is op.parent]
+    earlier = [each for each in effects.predecessors(op) if each.parent is op.parent]
+    return [*producers_beside(op), *earlier]
 
 
 def _groups(needs: _Needs) -> dict[Operation, list[Operation]]:

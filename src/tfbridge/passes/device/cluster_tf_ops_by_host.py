@@ -8,7 +8,7 @@ from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.ir import Builder, Operation, SymbolRef, insert_symbol, module_pass
 from tfbridge.ir.dominance import is_available
 from tfbridge.passes.device.hosts import LOCAL_HOST, host_name
-from tfbridge.passes.device.outlining import body_as_function
+from tfbridge.passes.outlining import region_as_function
 
 
 @module_pass("cluster-tf-ops-by-host")
@@ -35,16 +35,17 @@ def _run_remotely(host: str, ops: Sequence[Operation], following: Operation | No
                 "run tf-cross-host-transfer first",
             )
     devices = [device_of_value(value) for value in wrapper.body.terminator.operands]
-    function, captured = body_as_function(wrapper, re.sub("[/:]", "_", host))
+    captured = wrapper.regions[0].captured_values()
+    function = region_as_function(wrapper.regions[0], re.sub("[/:]", "_", host), captured)
     del function.attributes["sym_visibility"]
     function.attributes["host"] = host
     func.set_argument_attributes(function, [_placement(device_of_value(each)) for each in captured])
     func.set_result_attributes(function, map(_placement, devices))
     attributes = {"host": host, "callee": SymbolRef(insert_symbol(wrapper, function, following))}
-    b = Builder.before(wrapper)
-    wrapper.replace(
-        b.create(tf_device.REMOTE_RUN, captured, wrapper.result_types, attributes).results
+    run = Builder.before(wrapper).create(
+        tf_device.REMOTE_RUN, captured, wrapper.result_types, attributes
     )
+    wrapper.replace(run.results)
 
 
 def _placement(device: str) -> dict[str, str]:

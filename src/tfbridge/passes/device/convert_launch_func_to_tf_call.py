@@ -1,4 +1,5 @@
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Builder, Operation, module_pass
 
 
@@ -6,9 +7,7 @@ from tfbridge.ir import Builder, Operation, module_pass
 def convert_launch_func_to_tf_call(module: Operation) -> None:
     """Replaces each `launch_func` by a `tf.PartitionedCall` on the same device."""
     for launch in module.walk(tf_device.LAUNCH_FUNC):
-        attributes = {"f": launch.attributes["func"], "device": launch.attributes["device"]}
-        attributes |= dict.fromkeys(("config", "config_proto", "executor_type"), "")
-        call = Builder.before(launch).create(
-            "tf.PartitionedCall", launch.operands, launch.result_types, attributes
-        )
+        b, callee = Builder.before(launch), launch.attributes["func"]
+        call = partitioned_call(b, callee, launch.operands, launch.result_types, stateful=False)
+        call.attributes["device"] = launch.attributes["device"]
         launch.replace(call.results)

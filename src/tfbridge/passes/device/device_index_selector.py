@@ -1,5 +1,5 @@
-from tfbridge.dialects import tf
-from tfbridge.ir import Builder, DenseElements, Operation, TensorType, function_pass, i32
+from tfbridge.dialects import arith, tf
+from tfbridge.ir import Builder, Operation, TensorType, function_pass, i32
 
 
 @function_pass("tf-device-index-selector")
@@ -12,7 +12,5 @@ def device_index_selector(function: Operation) -> None:
     for op in function.walk("tf.DeviceIndex"):
         uses = op.result.uses
         if all(user.name in ("tf.Case", "tf.CaseRegion") and not number for user, number in uses):
-            default = DenseElements(len(tf.attribute(op, "device_names")), TensorType((), i32))
-            op.replace(
-                [Builder.before(op).value("arith.constant", (), default.type, value=default)]
-            )
+            default = len(tf.attribute(op, "device_names"))
+            op.replace([arith.constant(Builder.before(op), default, TensorType((), i32))])

@@ -1,6 +1,7 @@
+from tfbridge.analysis.side_effects import PARALLEL_IDS
 from tfbridge.dialects import tf_device
-from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.passes.device.unrolling import PARALLEL_IDS
+from tfbridge.ir import Operation, function_pass
+from tfbridge.passes.device.wrappers import inline_wrapper
 from tfbridge.passes.executor.split_into_island_per_op import split_into_island_per_op
 
 
@@ -14,7 +15,7 @@ def launch_to_device_attribute(function: Operation, *, legacy_graph_export: bool
         for op in launch.walk():
             if op.spec.dialect == "tf":
                 _place(op, launch)
-        launch.replace(Builder.before(launch).inline_block(launch.body))
+        inline_wrapper(launch)
     if not legacy_graph_export:
         split_into_island_per_op(function)
 

@@ -2,14 +2,10 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tfbridge.analysis.side_effects import PARALLEL_IDS
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, function_pass
-from tfbridge.passes.device.unrolling import (
-    PARALLEL_IDS,
-    branch_island,
-    replace_by_branches,
-    wrapped_ops,
-)
+from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
 
 
 @function_pass("tf-parallel-execute-to-islands")

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from tfbridge.analysis.side_effects import PARALLEL_IDS
 from tfbridge.dialects import tf_executor
 from tfbridge.ir import Block, Builder, Operation, Value
-from tfbridge.passes.executor.split_into_island_per_op import split_island
-
-PARALLEL_IDS = "_parallel_execution_ids"
-"""Such as "r0:1,p2:0": an op is in branch 1 of group r0, and there in branch 0 of group p2."""
+from tfbridge.passes.executor.islands import split_island
 
 
 def wrapped_ops(function: Operation, name: str) -> Iterator[Operation]:

@@ -1,10 +1,11 @@
 from collections import defaultdict
 
+from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, Value, for_each, module_pass
-from tfbridge.passes.executor.split_into_island_per_op import fill_empty_island
+from tfbridge.passes.executor.islands import fill_empty_island, only_graph
 
 
 @module_pass("tf-executor-break-up-islands")
@@ -13,14 +14,6 @@ def break_up_islands(module: Operation) -> None:
     effects = SideEffectAnalysis(module)
     for_each(
         func.functions(module), lambda function: _break_up_graph(only_graph(function), effects)
-    )
-
-
-def only_graph(function: Operation) -> Operation:
-    if graph := tf_executor.graph_of(function):
-        return graph
-    raise function.error(
-        "must hold one graph and nothing else", "run tf-functional-to-executor-conversion first"
     )
 
 
@@ -50,10 +43,7 @@ def _break_up(island: Operation, effects: SideEffectAnalysis) -> Value:
     forwarded = [v.op for v in body.terminator.operands if v.op and v.op.parent is island.parent]
     start = _joined(b, [*island.operands, *(node.results[-1] for node in forwarded)])
     ops = body.without_terminator
-    producers = {
-        op: [v.op for v in op.nested_operands() if v.op is not None and v.op.parent is body]
-        for op in ops
-    }
+    producers = {op: producers_beside(op) for op in ops}
     controls: dict[Operation, Value] = {}
     unawaited = dict.fromkeys(ops)
     for op in ops:

@@ -9,7 +9,7 @@ from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Builder, Operation, TensorType, Value, i32, module_pass
-from tfbridge.passes.executor.break_up_islands import only_graph
+from tfbridge.passes.executor.islands import only_graph
 from tfbridge.passes.executor.verify_for_export import verify_for_export
 
 _TOKEN = TensorType((), i32)
@@ -58,19 +58,13 @@ def _composite_handles(graph: CallGraph) -> set[Value]:
     for function in graph.top_down:
         users = graph.users[function]
         passed = [calls.passed_operands(user) if functions_run(user) else () for user in users]
-        for argument, its in zip(
-            function.body.arguments, func.argument_attributes(function), strict=True
-        ):
-            given = {
-                each[argument.index] if argument.index < len(each) else None for each in passed
-            }
-            if "tf._composite_device" in its or (given and given <= composite):
-                composite.add(argument)
+        for number, attributes in enumerate(func.argument_attributes(function)):
+            given = {each[number] if number < len(each) else None for each in passed}
+            if "tf._composite_device" in attributes or (given and given <= composite):
+                composite.add(function.body.arguments[number])
         for island in only_graph(function).body:
-            if (op := tf_executor.wrapped_op(island)) and op.name in (
-                "tf.Identity",
-                "tf.IdentityN",
-            ):
+            op = tf_executor.wrapped_op(island)
+            if op and op.name in ("tf.Identity", "tf.IdentityN"):
                 pairs = zip(op.operands, island.results, strict=False)
                 composite.update([copy for source, copy in pairs if source in composite])
     return composite
@@ -164,9 +158,8 @@ def _pass_tokens(loops: list[Operation], count: int) -> None:
         for _ in range(count):
             func.add_argument(condition, _TOKEN)
     for loop in loops if count else ():
-        island = (
-            loop.parent_op if loop.parent_op and tf_executor.wrapped_op(loop.parent_op) else None
-        )
+        holder = loop.parent_op
+        island = holder if holder and tf_executor.wrapped_op(holder) else None
         b = Builder.before(island or loop)
         token = tf.constant(b, 1)
         if island and token.op:

@@ -1,7 +1,7 @@
 from collections.abc import Collection
 
 from tfbridge.dialects import tf_executor
-from tfbridge.dialects.tf.names import ENTRY_FUNCTION
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION, MAIN
 from tfbridge.ir import EffectKind, Operation, effect_rule, function_pass, symbol_name
 
 
@@ -12,7 +12,7 @@ def graph_pruning(function: Operation, *, ops_to_preserve: tuple[str, ...] = ())
     Ops that must execute stay, and so do those named in `ops-to-preserve`. So does all of a
     @main without `tf.entry_function`: it was imported with no fetches, and any node may be wanted.
     """
-    if symbol_name(function) != "main" or ENTRY_FUNCTION in function.attributes:
+    if symbol_name(function) != MAIN or ENTRY_FUNCTION in function.attributes:
         for graph in function.walk(tf_executor.GRAPH, post_order=True):
             prune_graph(graph, ops_to_preserve)
 

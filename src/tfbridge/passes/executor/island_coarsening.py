@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfbridge.dialects import tf_executor
-from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.ir import Builder, Operation, function_pass
+from tfbridge.passes.executor.islands import merge_islands
 
 
 @function_pass("tf-executor-island-coarsening")
@@ -18,7 +19,7 @@ def island_coarsening(function: Operation) -> None:
         _route_fetches_through_island(graph.body.terminator)
         for group in _Grouping(graph).solve():
             if len(group.nodes) > 1:
-                _merge(group)
+                merge_islands(group.nodes, group.anchor)
 
 
 def _route_fetches_through_island(fetch: Operation) -> None:
@@ -84,26 +85,3 @@ class _Grouping:
             second.nodes.extendleft(reversed(first.nodes))
         kept.anchor, kept.position = place.anchor, place.position
         self._groups.update(dict.fromkeys(absorbed.nodes, kept))
-
-
-def _merge(group: _Group) -> None:
-    members = set(group.nodes)
-    controls = {v: None for island in group.nodes for v in island.operands if v.op not in members}
-    b = Builder.before(group.anchor)
-    merged = tf_executor.build_island(b, (), (), controls)
-    end, control = merged.body.terminator, merged.results[0]
-    inner = {op for island in group.nodes for op in island.walk()}
-    outputs: list[Value] = []
-    for island in group.nodes:
-        island.set_operands(())
-    for island in group.nodes:
-        yielded = Builder.before(end).inline_block(island.body)
-        for output, value in zip(island.results, yielded, strict=False):
-            output.replace_uses(value, inner.__contains__)
-            if output.use_count:
-                outputs.append(Value(output.type))
-                end.append_operand(value)
-                output.replace_uses(outputs[-1])
-        island.results[-1].replace_uses(control)
-        island.erase()
-    merged.set_results([*outputs, control])

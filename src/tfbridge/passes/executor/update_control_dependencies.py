@@ -1,7 +1,7 @@
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_executor
 from tfbridge.ir import Operation, for_each, module_pass
-from tfbridge.passes.executor.break_up_islands import only_graph
+from tfbridge.passes.executor.islands import only_graph
 
 
 @module_pass("tf-executor-update-control-dependencies")

@@ -141,9 +141,8 @@ class _Inliner:
             return False
         if not self._force and ("no_inline" in call.attributes or not holder.spec.registered):
             return False
-        return _castable(call.operand_types, signature.inputs) and _castable(
-            signature.results, call.result_types
-        )
+        takes_operands = _castable(call.operand_types, signature.inputs)
+        return takes_operands and _castable(signature.results, call.result_types)
 
     def _take_body(self, target: Operation) -> Region | None:
         if self._is_last(target):

@@ -86,9 +86,8 @@ class _Solver:
         if scope.spec.symbol_table:
             for function, users in CallGraph(scope).users.items():
                 if func.has_body(function):
-                    self._returned[function] = list(
-                        map(Value, func.function_type(function).results)
-                    )
+                    types = func.function_type(function).results
+                    self._returned[function] = list(map(Value, types))
                     if not is_public(function) and all(_calls(op, function) for op in users):
                         self._only_called.add(function)
         self._give_up_on_regions(scope)
@@ -240,10 +239,8 @@ def _calls(op: Operation, function: Operation) -> bool:
     """Whether `op` is a plain call of `function`, with a value for each argument and result."""
     signature = func.function_type(function)
     counts = len(calls.passed_operands(op)), len(op.results)
-    return calls.callee(op) is function and counts == (
-        len(signature.inputs),
-        len(signature.results),
-    )
+    fits = counts == (len(signature.inputs), len(signature.results))
+    return fits and calls.callee(op) is function
 
 
 def _depends_on(op: Operation, operand: int) -> bool:

@@ -18,8 +18,7 @@ def _fixed_axes(op: Operation) -> int | None:
         return 2
     if op.name in ("tf.Equal", "tf.NotEqual"):
         return 0 if tf.attribute(op, "incompatible_shape_error") else None
-    definition = tf.op_def(op.name)
-    return 0 if definition and definition.has_trait("ResultsBroadcastableShape") else None
+    return 0 if tf.has_trait(op.name, "ResultsBroadcastableShape") else None
 
 
 def _split(dims: tuple[int, ...], fixed: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -46,7 +45,7 @@ def _bypass_broadcast(op: Operation, b: Rewriter) -> Rewrite:
         if not all(type.is_static for type in types):
             continue
         (narrow, matrix), (other, _), (wanted, _) = (_split(type.dims, fixed) for type in types)
-        keeps_matrix = not fixed or (operand.type.shape or ())[-fixed:] == matrix != ()
+        keeps_matrix = not fixed or (matrix and (operand.type.shape or ())[-fixed:] == matrix)
         if keeps_matrix and _broadcast(narrow, other) == wanted:
             op.set_operand(number, source)
             return True

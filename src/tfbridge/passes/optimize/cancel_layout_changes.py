@@ -1,22 +1,15 @@
 from tfbridge.dialects import tf
-from tfbridge.ir import (
-    Operation,
-    Rewrite,
-    Rewriter,
-    apply_patterns,
-    function_pass,
-    pattern_set,
-)
+from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set
 
 _RESHAPES = ("tf.Reshape", "tf.Squeeze", "tf.ExpandDims")
 
-patterns = pattern_set()
+_patterns = pattern_set()
 
 
 @function_pass("tfbridge-cancel-layout-changes")
 def cancel_layout_changes(function: Operation) -> None:
     """Merges runs of reshapes and of transposes, and drops those that change nothing."""
-    apply_patterns(function, patterns, folding=False)
+    apply_patterns(function, _patterns, folding=False)
 
 
 def _order(op: Operation) -> list[int] | None:
@@ -25,7 +18,7 @@ def _order(op: Operation) -> list[int] | None:
     return order if is_valid and op.result.type.is_static else None
 
 
-@patterns(*_RESHAPES)
+@_patterns(*_RESHAPES)
 def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operands[0], op.result
     if not (x.type.is_static and y.type.is_static and x.type.size == y.type.size):
@@ -39,7 +32,7 @@ def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
     return tf.reshape(b, source, y.type.dims)
 
 
-@patterns("tf.Transpose")
+@_patterns("tf.Transpose")
 def _merge_transposes(op: Operation, b: Rewriter) -> Rewrite:
     if (order := _order(op)) is None:
         return b.decline("its shape or permutation is unknown")

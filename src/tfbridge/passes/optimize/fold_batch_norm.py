@@ -23,8 +23,9 @@ def fold_batch_norm(function: Operation) -> None:
     for op in function.walk(*_BATCH_NORMS):
         _spell_out(op, fixed)
     for op in function.walk(*_LINEAR):
-        type = op.result.type
-        if type.is_static and type.element in (f32, f64) and op.operands[1] in fixed:
+        type, weights = op.result.type, op.operands[1]
+        is_static = type.is_static and weights.type.is_static
+        if is_static and type.element in (f32, f64) and weights in fixed:
             _absorb(op, fixed)
     erase_dead_ops(function)
 
@@ -35,6 +36,7 @@ def _channel_axis(op: Operation) -> int:
 
 
 def _along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
+    """The vector in the shape that broadcasts along `axis`."""
     return tf.reshape(b, vector, [vector.type.size] + [1] * (rank - 1 - axis))
 
 
@@ -50,9 +52,8 @@ def _spell_out(op: Operation, fixed: FixedValues) -> None:
         return
     b = Builder.before(op)
     epsilon = tf.constant(b, tf.attribute(op, "epsilon"), y.type.element)
-    factor = tf.build(
-        b, "Mul", scale, tf.build(b, "Rsqrt", tf.build(b, "AddV2", variance, epsilon))
-    )
+    inverse_deviation = tf.build(b, "Rsqrt", tf.build(b, "AddV2", variance, epsilon))
+    factor = tf.build(b, "Mul", scale, inverse_deviation)
     shift = tf.build(b, "Sub", offset, tf.build(b, "Mul", mean, factor))
     scaled = tf.build(b, "Mul", x, _along(b, factor, axis, rank))
     y.replace_uses(tf.build(b, "AddV2", scaled, _along(b, shift, axis, rank)))
@@ -96,10 +97,11 @@ def _absorb(linear: Operation, fixed: FixedValues) -> None:
     scale = tf.constant(b, np.ones(channels), type.element)
     shift = tf.constant(b, np.zeros(channels), type.element)
     for op, amount in steps:
-        name, flat = "AddV2" if op.name in _ADDITIONS else op.name, [amount.type.size]
-        shift = tf.build(b, name, shift, tf.reshape(b, amount, flat))
+        name = "AddV2" if op.name in _ADDITIONS else op.name
+        vector = tf.reshape(b, amount, [amount.type.size])
+        shift = tf.build(b, name, shift, vector)
         if op.name in ("tf.Mul", "tf.RealDiv"):
-            scale = tf.build(b, name, scale, tf.reshape(b, amount, flat))
+            scale = tf.build(b, name, scale, vector)
     x, weights = linear.operands
     scaled = tf.build(b, "Mul", weights, tf.reshape(b, scale, _scale_shape(linear, channels)))
     y = b.create(linear.name, [x, scaled], [type], linear.attributes)

@@ -1,5 +1,5 @@
 from tfbridge.dialects import tf
-from tfbridge.ir import Operation, function_pass
+from tfbridge.ir import Operation, function_pass, i32, i64
 
 _COMBINERS = [
     f"tf.SparseSegment{kind}{counted}"
@@ -19,5 +19,7 @@ def simplify_embedding_lookup(function: Operation) -> None:
         gather, unique = rows.defined_by("tf.GatherV2"), places.defined_by("tf.Unique")
         if gather is None or unique is None or unique.results != (gather.operands[1], places):
             continue
-        if tf.constant_ints(gather.operands[2]) == [0] and not tf.attribute(gather, "batch_dims"):
-            op.set_operands([gather.operands[0], unique.operands[0], *rest])
+        table, _, axis = gather.operands
+        takes_rows = tf.constant_ints(axis) == [0] and not tf.attribute(gather, "batch_dims")
+        if takes_rows and (ids := unique.operands[0]).type.element in (i32, i64):
+            op.set_operands([table, ids, *rest])

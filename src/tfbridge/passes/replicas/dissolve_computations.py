@@ -38,6 +38,10 @@ def dissolve_computations(module: Operation) -> None:
 
 def _inline(cluster: Operation) -> None:
     function, replicate = calls.function_of(cluster, "func"), cluster.enclosing(tf_device.REPLICATE)
+    counts = len(cluster.operands), len(cluster.results)
+    signature = func.function_type(function)
+    if not func.has_body(function) or counts != (len(signature.inputs), len(signature.results)):
+        raise cluster.error("needs a function with a body, and with its own inputs and results")
     body, end = function.body, function.body.terminator
     b = Builder.at_start(body, cluster.location)
     for number, stated in _split_ones(cluster, markers.INPUT_SHARDINGS):
@@ -112,9 +116,8 @@ def _read_own(replicate: Replicate, read: Operation) -> None:
     b, handles = Builder.before(read), _handles(replicate, read.operands[0])
     values = {handle: b.value(READ, [handle], read.result.type) for handle in handles}
     own = _own(b, [values[handle] for handle in handles], read.result)
-    if (made := handles[0].defined_by(HANDLE)) and str(made.attributes["shared_name"]).startswith(
-        SHARED_COUNTER
-    ):
+    variable = handles[0].defined_by(HANDLE)
+    if variable and variable.attributes["shared_name"].startswith(SHARED_COUNTER):
         number = tf.build(b, "Cast", b.value(marks.REPLICA_ID, (), TensorType((), i32)), DstT=i64)
         offset = tf.build(b, "Mul", number, tf.constant(b, [0, _STREAM_SPACING], i64))
         own = tf.build(b, "AddV2", own, offset)

@@ -9,6 +9,5 @@ def keep_compiled_calls(function: Operation) -> None:
     for cluster in function.walk(tf_device.CLUSTER):
         attributes, regions = {"device": "", REPLICAS: 1}, [cluster.regions[0].take()]
         b = Builder.before(cluster)
-        cluster.replace(
-            b.create(tf_device.LAUNCH, (), cluster.result_types, attributes, regions).results
-        )
+        launch = b.create(tf_device.LAUNCH, (), cluster.result_types, attributes, regions)
+        cluster.replace(launch.results)

@@ -1,5 +1,6 @@
 from tfbridge.dialects import tf_device
-from tfbridge.ir import Builder, Operation, function_pass
+from tfbridge.ir import Operation, function_pass
+from tfbridge.passes.device.wrappers import inline_wrapper
 from tfbridge.passes.replicas.marks import FUNCTION_REPLICAS, REPLICAS
 
 
@@ -16,4 +17,4 @@ def open_computations(function: Operation) -> None:
                     f"has {replicas:d} replicas, but an earlier computation has {others:d}",
                     "put the two in different signatures",
                 )
-        launch.replace(Builder.before(launch).inline_block(launch.body))
+        inline_wrapper(launch)

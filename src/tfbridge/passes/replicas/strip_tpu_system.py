@@ -2,6 +2,7 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Builder, Operation, function_pass
 
 # Ops that manage the hardware, each with what it gives where there is none.
@@ -25,10 +26,9 @@ def strip_tpu_system(function: Operation) -> None:
             pairs = zip(_ANSWERS[op.name], op.result_types, strict=True)
             op.replace([tf.constant(b, answer, type.element) for answer, type in pairs])
         elif op.name == "tf.TPUPartitionedCall":
-            operands, callee = calls.passed_operands(op), calls.stored_attributes(op, "f")
-            op.replace(
-                b.create("tf.StatefulPartitionedCall", operands, op.result_types, callee).results
-            )
+            operands, callee = calls.passed_operands(op), op.attributes["f"]
+            call = partitioned_call(b, callee, operands, op.result_types, stateful=True)
+            op.replace(call.results)
         elif "TPUEmbedding" in op.name:
             raise op.error(
                 "needs the embedding hardware of a TPU, which only TensorFlow can drive",

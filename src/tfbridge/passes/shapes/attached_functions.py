@@ -38,9 +38,8 @@ def argument_types(op: Operation, function: Operation) -> list[Type]:
         return op.operand_types if len(op.operands) == len(declared) else declared
     captured = [value.type for value in tf.named_operands(op)["other_arguments"]]
     known = [*_element_types(op), *captured]
-    return (
-        declared[: len(declared) - len(known)] + known if len(known) <= len(declared) else declared
-    )
+    leading = len(declared) - len(known)
+    return declared[:leading] + known if leading >= 0 else declared
 
 
 def _element_types(consumer: Operation) -> list[Type]:

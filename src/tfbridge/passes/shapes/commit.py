@@ -3,10 +3,9 @@
 from collections.abc import Container
 
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.forwarding import CASTS, WRAPPERS, is_identity
 from tfbridge.ir import UNIT, Builder, Operation, Type, Value
-from tfbridge.passes.shapes.containers import ELEMENT_SHAPE
 from tfbridge.passes.shapes.propagation import Propagation
 
 
@@ -76,10 +75,8 @@ def _return_exact_types(end: Operation, types: list[Type]) -> None:
             continue
         source = cast.operands[0]
         if not (is_identity(cast) and source.type is type):
-            truncates = cast.attributes.get("Truncate", False)
-            source = Builder(end.block, end, cast.location).value(
-                "tf.Cast", [source], type, Truncate=truncates
-            )
+            b, truncates = Builder(end.block, end, cast.location), cast.attributes.get("Truncate")
+            source = b.value("tf.Cast", [source], type, Truncate=bool(truncates))
         end.set_operand(number, source)
         if not cast.is_used:
             cast.erase()
@@ -89,7 +86,7 @@ def _keep_declared_element_shapes(inferred: Propagation) -> None:
     """A list answers with the shape that it was made with, not with what its type now says."""
     for container in inferred.guesses.items:
         declared = container.declared_shape
-        for query in container.named(ELEMENT_SHAPE):
+        for query in container.named(lists.ELEMENT_SHAPE):
             assert declared is not None
             own = query.result.type
             type = tf.refine(own, own.with_shape(declared.type.shape))

@@ -4,48 +4,16 @@ from dataclasses import dataclass, field
 
 from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.forwarding import forwarded_values
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Operation, Type, Value
 
-ELEMENT_SHAPE = "tf.TensorListElementShape"
-
-# For each op that writes: the operand with the data, and how many leading axes count its items.
-WRITES = {
-    ASSIGN: (1, 0),
-    "tf.TensorListSetItem": (2, 0),
-    "tf.TensorListPushBack": (1, 0),
-    "tf.TensorListScatterIntoExistingList": (1, 1),
-    "tf.TensorListFromTensor": (0, 1),
-    "tf.TensorListScatter": (0, 1),
-    "tf.TensorListScatterV2": (0, 1),
-}
-# For each op that makes a list: the operand with the shape that it declares for the items.
-_MAKERS = {
-    "tf.EmptyTensorList": 0,
-    "tf.TensorListReserve": 0,
-    "tf.TensorListFromTensor": 1,
-    "tf.TensorListScatter": 2,
-    "tf.TensorListScatterV2": 2,
-}
-_RESIZERS = (
-    "tf.TensorListPopBack",
-    "tf.TensorListPushBack",
-    "tf.TensorListResize",
-    "tf.TensorListScatterIntoExistingList",
-)
-_UPDATERS = (*_RESIZERS, "tf.TensorListSetItem", "tf.ZerosLike")
-_READERS = (
-    ELEMENT_SHAPE,
-    "tf.TensorListConcat",
-    "tf.TensorListConcatV2",
-    "tf.TensorListGather",
-    "tf.TensorListGetItem",
-    "tf.TensorListLength",
-    "tf.TensorListStack",
-)
+WRITES = (ASSIGN, *lists.WRITERS)
+# A split does not say what shape its pieces have.
+_MAKERS = tuple(name for name in lists.MAKERS if name != lists.SPLIT)
+_UPDATERS = (*lists.UPDATERS, "tf.ZerosLike")
 
 
 @dataclass(eq=False)
@@ -62,33 +30,31 @@ class Container:
     def declared_shape(self) -> Value | None:
         """What TensorListElementShape answers, whatever is written later."""
         makers = self.named(*_MAKERS)
-        if len(makers) != 1 or makers[0].name not in ("tf.EmptyTensorList", "tf.TensorListReserve"):
+        if len(makers) != 1 or makers[0].name not in (lists.EMPTY, lists.RESERVE):
             return None
         maker, function = makers[0], makers[0].enclosing(func.FUNC)
-        is_near = all(op.enclosing(func.FUNC) is function for op in self.named(ELEMENT_SHAPE))
+        is_near = all(op.enclosing(func.FUNC) is function for op in self.named(lists.ELEMENT_SHAPE))
         return maker.operands[0] if is_near else None
 
     def length(self, known: Known) -> int | None:
         """The number of items of a list, if that never changes."""
         for op in self.ops:
-            if op.name in _RESIZERS or op.attributes.get("resize_if_index_out_of_bounds"):
+            if op.name in lists.UPDATERS and (op.name != lists.SET or lists.may_grow_on_write(op)):
                 return None
         lengths = {_initial_length(maker, known) for maker in self.named(*_MAKERS)}
         return lengths.pop() if len(lengths) == 1 else None
 
 
 def _initial_length(maker: Operation, known: Known) -> int | None:
-    if maker.name == "tf.TensorListFromTensor":
+    if maker.name == lists.FROM_TENSOR:
         return (maker.operands[0].type.shape or (None,))[0]
-    count = known.ints(maker.operands[1]) if maker.name == "tf.TensorListReserve" else None
+    count = known.ints(maker.operands[1]) if maker.name == lists.RESERVE else None
     return count[0] if count and count[0] >= 0 else None
 
 
 def written_type(op: Operation) -> Type:
     """The type of each item that one of `WRITES` stores."""
-    operand, skipped = WRITES[op.name]
-    type = op.operands[operand].type
-    return type.with_shape(None if type.shape is None else type.shape[skipped:])
+    return lists.item_type(op) or op.operands[1].type
 
 
 def find_containers(module: Operation, graph: CallGraph) -> dict[Operation, Container]:
@@ -138,7 +104,7 @@ class _Lists:
         elif op.name == "tf.AddN":
             for operand in op.operands:
                 self._join(operand, op.result)
-        elif op.name in (*_MAKERS, *_UPDATERS, *_READERS):
+        elif op.name in (*_MAKERS, *_UPDATERS, *lists.READERS):
             first = op.results[0] if op.name in _MAKERS else op.operands[0]
             last = op.results[0] if op.name in _UPDATERS else first
             self._join(first, last)

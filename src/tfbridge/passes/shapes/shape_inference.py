@@ -1,6 +1,7 @@
 import re
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.names import MAIN
 from tfbridge.errors import Error, plural
 from tfbridge.ir import Operation, Shape, Type, Value, emit, module_pass
 from tfbridge.passes.shapes.attached_functions import HOST_COMPUTE, send_constants_to_host
@@ -50,7 +51,7 @@ def shape_inference(
 
 def _entry_types(module: Operation, text: str) -> dict[Value, Type]:
     shapes = [_parse_shape(each) for each in text.split(":")]
-    main = module.body.symbol("main")
+    main = module.body.symbol(MAIN)
     if main is None or main.name != func.FUNC or not func.has_body(main):
         raise module.error("has no function @main, which input-arg-shapes is for")
     arguments = main.body.arguments

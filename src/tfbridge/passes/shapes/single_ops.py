@@ -3,11 +3,12 @@
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, infer_types
-from tfbridge.dialects.tf.variables import ASSIGN, READ
+from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Array, Operation, TensorType, Type, Value
-from tfbridge.passes.shapes.containers import ELEMENT_SHAPE, WRITES, Container, written_type
+from tfbridge.passes.shapes.containers import WRITES, Container, written_type
 from tfbridge.passes.shapes.guesses import Guesses
 from tfbridge.passes.shapes.refinement import Refinements, is_exact
 from tfbridge.passes.shapes.tf_opt_limits import forgets_declared_type, is_left_alone, limited
@@ -50,11 +51,11 @@ class SingleOps:
         return fault
 
     def _apply_rule(self, op: Operation) -> str | None:
-        if op.name == "tf.VarHandleOp":
+        if op.name == HANDLE:
             self._learn_from_reads(op)
         elif op.name in ("tf.Restore", "tf.RestoreV2"):
             self._learn_from_assignments(op)
-        elif op.name == ELEMENT_SHAPE and (declared := self._declared_shape(op)):
+        elif op.name == lists.ELEMENT_SHAPE and (declared := self._declared_shape(op)):
             self.values.sources[op.result] = declared
             self._types.refine(op.result, op.result.type.with_shape(declared.type.shape))
             return None
@@ -67,7 +68,7 @@ class SingleOps:
         return self._types.refine_all(op.results, limited(op, infer_types(op, self.values) or []))
 
     def _look_further(self, op: Operation) -> str | None:
-        if op.name == "tf.TensorListStack" and (length := self._length(op)) is not None:
+        if op.name == lists.STACK and (length := self._length(op)) is not None:
             shape = op.result.type.shape
             counted = op.result.type.with_shape(shape and (length, *shape[1:]))
             return self._types.refine_all(op.results, [counted])
@@ -94,7 +95,7 @@ class SingleOps:
         held = tf.subtype(handle.type)
         if not item.is_static or (held is not None and held.is_static):
             return False
-        if container.named(ELEMENT_SHAPE) and container.declared_shape is None:
+        if container.named(lists.ELEMENT_SHAPE) and container.declared_shape is None:
             return False
         guesses.items[container] = item
         holder = tf.VariantType if tf.is_variant(handle.type) else tf.ResourceType
@@ -111,7 +112,7 @@ class SingleOps:
         return container.length(self.values) if container else None
 
     def _list_fact(self, op: Operation) -> Array | None:
-        length = self._length(op) if op.name == "tf.TensorListLength" else None
+        length = self._length(op) if op.name == lists.LENGTH else None
         return None if length is None else np.array(length, np.int32)
 
     def _learn_from_reads(self, handle: Operation) -> None:

@@ -40,7 +40,7 @@ _Steps: TypeAlias = Generator[Value, None, None]
 class Values(Known):
     """Remembers each answer until `forget`, so ask only about values whose types are settled."""
 
-    def __init__(self, computed: Callable[[Operation], Array | None]) -> None:
+    def __init__(self, computed: Callable[[Operation], Array | None] = lambda _: None) -> None:
         """`computed` answers for ops of one result that the caller knows more about."""
         self.sources: dict[Value, Value] = {}
         """Arguments and results that always equal another value."""
@@ -169,6 +169,6 @@ def _source_of(value: Value) -> Value | None:
 def _is_computable(op: Operation) -> bool:
     if not op.spec.pure or op.regions or op.name in calls.CALLS:
         return False
-    if (definition := tf.op_def(op.name)) and definition.has_trait("NoConstantFold"):
+    if tf.has_trait(op.name, "NoConstantFold"):
         return False
     return all(not type.is_static or type.size <= _MAX_ELEMENTS for type in op.result_types)

@@ -1,3 +1,4 @@
+from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Builder, Operation, function_pass
 
 
@@ -5,11 +6,5 @@ from tfbridge.ir import Builder, Operation, function_pass
 def call_batch_functions(function: Operation) -> None:
     """Calls each BatchFunction's function at once, where a server would wait for more requests."""
     for op in function.walk("tf.BatchFunction"):
-        settings = dict.fromkeys(("config", "config_proto", "executor_type"), "")
-        call = Builder.before(op).create(
-            "tf.StatefulPartitionedCall",
-            op.operands,
-            op.result_types,
-            {"f": op.attributes["f"], **settings},
-        )
-        op.replace(call.results)
+        b, callee = Builder.before(op), op.attributes["f"]
+        op.replace(partitioned_call(b, callee, op.operands, op.result_types, stateful=True).results)

@@ -52,12 +52,9 @@ def _length(start: Value, stop: Bound) -> int | None:
 def _rewrite(op: Operation, varying: set[Value]) -> None:
     x, *vectors = op.operands
     begin, end, strides = map(_bounds, vectors)
-    if (
-        begin is None
-        or end is None
-        or strides is None
-        or len({*map(len, (begin, end, strides))}) > 1
-    ):
+    if begin is None or end is None or strides is None:
+        return
+    if not len(begin) == len(end) == len(strides):
         return
     masks = {name: tf.attribute(op, name) for name in MASKS}
     b, element = Builder.before(op), vectors[0].type.element

@@ -3,6 +3,7 @@ from collections.abc import Iterable
 
 from tfbridge.analysis.weights import WEIGHT, FixedValues
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import (
     Builder,
     Operation,
@@ -24,7 +25,7 @@ def split_preparation(module: Operation) -> None:
 
     That work then runs when the weights change, and not on every call.
     """
-    if (main := lookup_symbol(module, "main")) is None:
+    if (main := lookup_symbol(module, MAIN)) is None:
         return
     attributes = func.argument_attributes(main)
     names: dict[Value, str] = {

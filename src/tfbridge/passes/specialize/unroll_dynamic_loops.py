@@ -25,7 +25,7 @@ def _unroll_some(function: Operation) -> bool:
     loops = [loop for loop in function.walk(calls.WHILE_REGION) if _is_dynamic(loop)]
     if not loops:
         return False
-    turns = Lengths(function, Families(function), Values(lambda _: None), _MOST_OPS).turns
+    turns = Lengths(function, Families(function), Values(), _MOST_OPS).turns
     changed = False
     for loop in loops:
         count = turns[loop].exact if loop.parent is not None and loop in turns else None

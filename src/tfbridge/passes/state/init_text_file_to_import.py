@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tfbridge.dialects import tf
+from tfbridge.dialects import arith, tf
 from tfbridge.errors import Error
 from tfbridge.files import read_bytes
-from tfbridge.ir import Builder, DenseElements, Operation, TensorType, from_bytes, function_pass
+from tfbridge.ir import Builder, Operation, TensorType, from_bytes, function_pass, i64
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
@@ -24,16 +24,13 @@ def init_text_file_to_import(function: Operation, *, tf_saved_model_dir: str = "
         if columns != (_WHOLE_LINE, _LINE_NUMBER) or name is None or name.size != 1:
             continue
         path = Path(from_bytes(name.item()))
-        lines = _lines(
-            op, Path(tf_saved_model_dir, "assets", path.name) if tf_saved_model_dir else path
-        )
-        keys = DenseElements(np.array(lines, object), TensorType((len(lines),), tf.string))
-        values = DenseElements(np.arange(len(lines), dtype=np.int64) + tf.attribute(op, "offset"))
-        b = Builder.before(op)
-        constants = [
-            b.value("arith.constant", (), each.type, value=each) for each in (keys, values)
-        ]
-        b.create("tf.LookupTableImportV2", [table, *constants])
+        if tf_saved_model_dir:
+            path = Path(tf_saved_model_dir, "assets", path.name)
+        b, lines = Builder.before(op), np.array(_lines(op, path), object)
+        numbers = np.arange(len(lines)) + tf.attribute(op, "offset")
+        keys = arith.constant(b, lines, TensorType(lines.shape, tf.string))
+        values = arith.constant(b, numbers, TensorType(lines.shape, i64))
+        b.create("tf.LookupTableImportV2", [table, keys, values])
         op.erase()
         if filename.op is not None and not filename.use_count:
             filename.op.erase()

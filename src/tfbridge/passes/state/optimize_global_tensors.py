@@ -63,7 +63,6 @@ def _copies(user: Operation, number: int) -> list[Value] | None:
         holder = user.block.parent_op
         is_loop = holder is not None and holder.name in (func.FUNC, calls.WHILE_REGION)
         return [] if is_loop and operand.op is None and operand.index == number else None
-    found = receivers(user, number)
-    return (
-        [*found, *(each for each in user.results if tf.is_resource(each.type))] if found else None
-    )
+    if not (found := receivers(user, number)):
+        return None
+    return [*found, *(each for each in user.results if tf.is_resource(each.type))]

@@ -1,6 +1,6 @@
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import lists
 from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.passes.state.containers import families as lists
 from tfbridge.passes.state.containers.list_variables import list_type, shape_operand
 from tfbridge.passes.state.variables.terms import Term
 

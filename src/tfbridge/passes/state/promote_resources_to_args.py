@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf.names import ALIASING_OUTPUT
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT, MAIN
 from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.ir import Operation, Value, error_at, module_pass, symbol_name
 from tfbridge.passes.state.promote_var_handles_to_args import promote_var_handles_to_args
@@ -21,7 +21,7 @@ def promote_resources_to_args(
     """
     lifter = Lifter(module, keeps_shapes=not strict)
     for function in func.functions(module):
-        if symbol_name(function) in (functions or ("main",)):
+        if symbol_name(function) in (functions or (MAIN,)):
             given = len(function.body.arguments)
             promote_var_handles_to_args(function)
             lifter.lift_inside(function)

@@ -42,9 +42,8 @@ class _Inference:
 
     def _mark_arguments(self, function: Operation) -> None:
         marked = []
-        for argument, stated in zip(
-            function.body.arguments, func.argument_attributes(function), strict=True
-        ):
+        attributes = func.argument_attributes(function)
+        for argument, stated in zip(function.body.arguments, attributes, strict=True):
             self._record(function, argument, stated.get(DEVICE), function)
             device = self._device(function, argument)
             marked.append({**stated, DEVICE: device} if device else stated)

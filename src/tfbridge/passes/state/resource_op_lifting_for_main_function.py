@@ -1,4 +1,5 @@
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import Operation, module_pass, symbol_name
 from tfbridge.passes.state.promote_var_handles_to_args import check_one_block
 from tfbridge.passes.state.variables.lifting import Lifter
@@ -8,6 +9,6 @@ from tfbridge.passes.state.variables.lifting import Lifter
 def resource_op_lifting_for_main_function(module: Operation) -> None:
     """Pulls the reads and writes of variables out of the calls and control flow in @main."""
     for function in func.functions(module):
-        if symbol_name(function) == "main":
+        if symbol_name(function) == MAIN:
             check_one_block(function)
             Lifter(module).lift_inside(function)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
 from tfbridge.dialects.tf.types import element_of
-from tfbridge.dialects.tf.variables import READ, named_variable, read
+from tfbridge.dialects.tf.variables import READ, assign, named_variable, read
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
 
 SHARED_COUNTER = "tfbridge/random"
@@ -70,7 +70,7 @@ def _draw_from_hidden_counter(op: Operation) -> None:
     counter = read(b, handle)
     drawn = _draw(b, op, counter, seed, seed2)
     step = build(b, "Mul", build(b, "Size", drawn, out_type=i64), constant(b, [_STRIDE, 0], i64))
-    build_op(b, "AssignVariableOp", handle, build(b, "AddV2", counter, step))
+    assign(b, handle, build(b, "AddV2", counter, step))
     op.replace([drawn])
 
 
@@ -142,7 +142,7 @@ def _advance(b: Builder, handle: Value, size: Value) -> Sequence[Value]:
     new_low = build(b, "AddV2", low, step)
     new_high = build(b, "AddV2", high, build(b, "Cast", build(b, "Less", new_low, low), DstT=_U64))
     new_state = build(b, "Cast", _joined(b, [new_low, new_high, rest]), DstT=i64)
-    build_op(b, "AssignVariableOp", handle, new_state)
+    assign(b, handle, new_state)
     return parts.results
 
 

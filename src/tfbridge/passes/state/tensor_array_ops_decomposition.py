@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.variables import assign, local_variable, read
+from tfbridge.dialects.tf.variables import assign, held_by, local_variable, read
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, module_pass
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.containers import buffers
@@ -45,18 +45,12 @@ class _Arrays(Decomposition):
         if source not in parts.sources:
             b = Builder.before(array.block.ancestor_of(user) or user)
             parts.sources.append(source)
-            parts.extras.append(_new_variable(b, _held(array)))
+            parts.extras.append(_new_variable(b, held_by(array)))
         return parts.extras[parts.sources.index(source)]
 
     def contents(self, b: Builder, op: Operation) -> Value:
         self.parts_of(op)
         return read(b, op.operands[0])
-
-
-def _held(array: Value) -> Type:
-    held = tf.subtype(array.type)
-    assert held is not None
-    return held
 
 
 def _new_variable(b: Builder, type: Type) -> Value:
@@ -163,7 +157,7 @@ def _split(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     arrays.parts_of(op)
     if len(set(tf.constant_ints(lengths) or ())) > 1:
         raise op.error("makes pieces of different lengths, which a buffer cannot hold")
-    pieces = tf.reshape(b, whole, _held(array).dims)
+    pieces = tf.reshape(b, whole, held_by(array).dims)
     assign(b, array, buffers.add(b, read(b, array), pieces))
     return [flow]
 
@@ -171,7 +165,7 @@ def _split(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule("tf.TensorArraySizeV3")
 def _size(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     arrays.parts_of(op)
-    return [tf.constant(b, _held(op.operands[0]).dims[0])]
+    return [tf.constant(b, held_by(op.operands[0]).dims[0])]
 
 
 @_rule("tf.TensorArrayCloseV3")

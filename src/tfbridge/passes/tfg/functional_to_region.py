@@ -54,9 +54,8 @@ def _enclosing_functions(op: Operation) -> set[str | None]:
         if holder.name == tfg.FUNC:
             names.add(symbol_name(holder))
         elif form := tfg.REGION_OPS.get(holder.name):
-            for region, preserved in zip(
-                holder.regions, form.gather(holder, form.preserved), strict=True
-            ):
+            kept = form.gather(holder, form.preserved)
+            for region, preserved in zip(holder.regions, kept, strict=True):
                 if preserved and op.parent is region.entry:
                     names.add(preserved.function_name)
         op = holder

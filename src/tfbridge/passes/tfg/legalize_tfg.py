@@ -1,9 +1,8 @@
 from collections.abc import Container, Sequence
 
 from tfbridge.dialects import func, tf, tf_executor, tfg
-from tfbridge.dialects.func import signatures
 from tfbridge.dialects.func.signatures import Attributes
-from tfbridge.dialects.tf.names import VERSIONS
+from tfbridge.dialects.tf.names import MAIN, VERSIONS
 from tfbridge.errors import Error
 from tfbridge.formats.importing.node_ops import EXECUTOR_OPS, full_device_name
 from tfbridge.ir import (
@@ -35,7 +34,7 @@ def legalize_tfg(module: Operation) -> None:
     for holder in holders:
         if holder.name == tfg.GRAPH:
             module.attributes[VERSIONS] = _versions(holder)
-            name = unique_symbol_name(module, "main")
+            name = unique_symbol_name(module, MAIN)
             function = func.new_function(name, (), location=holder.location)
         else:
             function = _function_like(holder)
@@ -72,10 +71,8 @@ def _function_like(holder: Operation) -> Operation:
     inputs = func.function_type(holder).inputs[::2]
     function = func.new_function(symbol_name(holder), inputs, location=holder.location)
     function.attributes = holder.attributes | function.attributes
-    signatures.set_argument_attributes(
-        function, portable(signatures.argument_attributes(holder)[::2])
-    )
-    signatures.set_result_attributes(function, portable(signatures.result_attributes(holder)))
+    func.set_argument_attributes(function, portable(func.argument_attributes(holder)[::2]))
+    func.set_result_attributes(function, portable(func.result_attributes(holder)))
     for argument, original in zip(function.body.arguments, holder.body.arguments[::2], strict=True):
         argument.location = original.location
     return function
@@ -102,7 +99,7 @@ def _fill(function: Operation, holder: Operation, library: Container[str]) -> No
     b = Builder.at_end(function.body, holder.location)
     graph = tf_executor.build_graph(b, nodes, [replacements.get(v, v) for v in fetches])
     b.create(func.RETURN, graph.results)
-    signatures.refresh_type(function)
+    func.refresh_type(function)
 
 
 def _convert(

@@ -17,6 +17,7 @@ from tfbridge.ir import (
     region_successors,
     symbol_table,
 )
+from tfbridge.passes.outlining import FreeNames
 
 
 def returned_values(block: Block) -> list[Value]:
@@ -65,7 +66,7 @@ def computes_the_same(region: Region, function: Operation) -> bool:
 
 class Outliner:
     def __init__(self) -> None:
-        self._suffixes = itertools.count()
+        self._function_names = FreeNames()
 
     def outline(
         self, op: Operation, number: int, preserved: tfg.RegionAttr, passed: Sequence[Value]
@@ -87,16 +88,14 @@ class Outliner:
         order = _paired_arguments(block)
         block.set_arguments([block.arguments[argument.index] for argument in order])
 
-        table = symbol_table(op).body
-        name = stem = _function_name(op, number, preserved)
-        while table.symbol(name):
-            name = f"{stem}_{next(self._suffixes)}"
+        name = self._function_names.like(_stem(op, number, preserved), op)
         kept = {**preserved.attributes, "sym_name": name}
-        table.append(tfg.new_function(kept, region.take(), arguments, results, op.location))
+        function = tfg.new_function(kept, region.take(), arguments, results, op.location)
+        symbol_table(op).body.append(function)
         return name
 
 
-def _function_name(op: Operation, number: int, preserved: tfg.RegionAttr) -> str:
+def _stem(op: Operation, number: int, preserved: tfg.RegionAttr) -> str:
     form = tfg.REGION_OPS[op.name]
     role = "" if form is tfg.CASE else f"{form.functions[number].removesuffix('_branch')}_"
     if not (original := preserved.function_name) or role == "cond_":

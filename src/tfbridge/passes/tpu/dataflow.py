@@ -2,7 +2,9 @@
 
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.variables import ASSIGN
+from tfbridge.errors import plural
 from tfbridge.ir import Block, Operation, Value
+from tfbridge.passes.tpu.markers import CORES_PER_REPLICA
 
 IDENTITIES = ("tf.Identity", "tf.IdentityN")
 METADATA = "tf.TPUReplicateMetadata"
@@ -28,6 +30,17 @@ def is_packed(op: Operation) -> bool:
     return op.attributes.get("is_packed") is True
 
 
+def shards_of(partitioned: Operation, cores: int | None) -> list[Value]:
+    """The operand of a partitioned input for each of `cores`, where that number is known."""
+    if is_packed(partitioned):
+        if cores is None:
+            raise partitioned.error(f"is packed, so its computation needs {CORES_PER_REPLICA}")
+        return [partitioned.operands[0]] * cores
+    if cores not in (None, count := len(partitioned.operands)):
+        raise partitioned.error(f"has {plural(count, 'operand')}, but a replica has {cores} cores")
+    return list(partitioned.operands)
+
+
 def parent_named(op: Operation, name: str) -> Operation | None:
     parent = op.parent_op
     return parent if parent is not None and parent.name == name else None
@@ -48,7 +61,7 @@ def outer_result(value: Value) -> Value:
     return parallel.results[_first_result(parallel, end.block) + value.uses[0][1]]
 
 
-def drop_results(parallel_execute: Operation, unused: set[Value]) -> None:
+def drop_parallel_results(parallel_execute: Operation, unused: set[Value]) -> None:
     """Stops its regions from returning the values behind these results."""
     groups = tf_device.region_results(parallel_execute)
     for region, results in zip(parallel_execute.regions, groups, strict=True):

@@ -5,19 +5,10 @@ from dataclasses import dataclass
 
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import (
-    Builder,
-    Operation,
-    Type,
-    Value,
-    i64,
-    module_pass,
-    symbol_name,
-    symbol_uses,
-)
+from tfbridge.ir import Builder, Operation, Type, Value, i64, module_pass, symbol_name, symbol_uses
 
 _CONVOLUTION, _FILTER_GRADIENT = "tf.Conv2D", "tf.Conv2DBackpropFilter"
-_MOST = 8
+_LARGE_ENOUGH = 8
 """A batch or a depth above this already fills the TPU's registers well."""
 _SWAP_MIDDLE = (0, 2, 1, 3, 4, 5)
 
@@ -106,7 +97,7 @@ class _Plan:
 
 def _plan(argument: Value) -> _Plan | None:
     type = argument.type
-    if type.rank != 4 or not type.is_static or max(type.dims[0], type.dims[3]) > _MOST:
+    if type.rank != 4 or not type.is_static or max(type.dims[0], type.dims[3]) > _LARGE_ENOUGH:
         return None
     image, steps, pads = argument, [], [(0, 0), (0, 0)]
     while image.use_count == 1 and (step := image.users[0]).name in ("tf.Cast", "tf.Pad"):

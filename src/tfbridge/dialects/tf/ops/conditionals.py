@@ -3,12 +3,12 @@
 import numpy as np
 
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.building import constant
+from tfbridge.dialects.tf.building import constant, partitioned_call
 from tfbridge.dialects.tf.dimensions import check_inferred, checks
 from tfbridge.dialects.tf.evaluation import constant_array, evaluator
 from tfbridge.dialects.tf.inference import shape_rule
 from tfbridge.dialects.tf.ops.common_rules import scalars
-from tfbridge.dialects.tf.replacing import derive, in_place_of
+from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.types import HandleType, zero_array
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, SymbolRef, canonicalizer, symbol_name
 
@@ -44,9 +44,10 @@ def _call_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
     if (number := _constant_branch(op)) is None:
         return None
     target = SymbolRef(symbol_name(calls.branch_functions(op)[number]))
-    name = "tf.PartitionedCall" if calls.is_stateless(op) else "tf.StatefulPartitionedCall"
-    unset = dict.fromkeys(("config", "config_proto", "executor_type"), "")
-    return derive(b, op, name, op.operands[1:], f=target, **unset).results
+    stateful = not calls.is_stateless(op)
+    call = partitioned_call(b, target, op.operands[1:], op.result_types, stateful=stateful)
+    calls.copy_placement(op, call)
+    return call.results
 
 
 @canonicalizer(*calls.CONDITIONAL_REGIONS)

@@ -3,8 +3,7 @@ from typing import NamedTuple
 
 from tfbridge.dialects import tf
 from tfbridge.errors import Error
-from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.ir.rewriter import fold
+from tfbridge.ir import Builder, Operation, Value, fold, function_pass
 from tfbridge.passes.optimize.layout import formats
 
 # Transposes that do not cancel pile up as they travel, and moving whole piles is quadratic.
@@ -24,7 +23,7 @@ def move_transposes(
         raise Error(f"the option direction takes begin or end, not '{direction}'")
     ops = list(function.walk())
     for op in reversed(ops) if direction == "begin" else ops:
-        if _is_agnostic(op):
+        if tf.has_trait(op.name, "LayoutAgnostic"):
             move = _hoist if direction == "begin" else _sink
         elif direction == "end" and fold_transpose_in_ops and op.name in _ADAPTERS:
             move = _sink_by_adapting
@@ -45,11 +44,6 @@ class _Permutation(NamedTuple):
         """From there it reaches wherever in the block the transposes go."""
         assert self.constant.op is not None and self.constant.block.first is not None
         self.constant.op.move_before(self.constant.block.first)
-
-
-def _is_agnostic(op: Operation) -> bool:
-    definition = tf.op_def(op.name)
-    return definition is not None and definition.has_trait("LayoutAgnostic")
 
 
 def _shared_permutation(op: Operation, others: Iterable[Operation | None]) -> _Permutation | None:

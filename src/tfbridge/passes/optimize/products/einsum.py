@@ -2,24 +2,23 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from tfbridge.dialects import tf
+from tfbridge.dialects import arith, tf
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf.dimensions import product
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import (
     Attribute,
-    DenseElements,
     Dim,
     Operation,
     Rewrite,
     Rewriter,
     TensorType,
+    Type,
     Value,
     apply_patterns,
     function_pass,
     i32,
+    i64,
     pattern_set,
 )
 
@@ -131,10 +130,8 @@ class _Expansion:
         columns = [label for label in y.labels if label not in x.labels]
         # With no batch to line up, the product broadcasts over any number of row axes.
         row_groups = _singly(rows) if rows and not batch else [rows]
-        left, right = (
-            self.transpose(x, batch + rows + inner),
-            self.transpose(y, batch + inner + columns),
-        )
+        left = self.transpose(x, batch + rows + inner)
+        right = self.transpose(y, batch + inner + columns)
         operands = [
             self._merge(left, [*_singly(batch), *row_groups, inner]),
             self._merge(right, [*_singly(batch), inner, columns]),
@@ -148,6 +145,19 @@ class _Expansion:
         labels = batch + rows + columns
         if self._are_alike(labels, [*_singly(batch), *row_groups, columns]):
             return _Labelled(merged, labels)
+        return self._unmerge(merged, x, y, batch, rows, columns)
+
+    def _unmerge(
+        self,
+        merged: Value,
+        x: _Labelled,
+        y: _Labelled,
+        batch: Labels,
+        rows: Labels,
+        columns: Labels,
+    ) -> _Labelled:
+        """Reshapes the product of `x` and `y` to one axis for each label."""
+        labels = batch + rows + columns
         wanted = self._result.sizes(labels)
         if _is_spellable(wanted):
             sizes = self._spelled(wanted)
@@ -203,11 +213,10 @@ class _Expansion:
         return self._vector("tf.Shape", [x], x.type.rank)
 
     def _spelled(self, shape: Sequence[Dim]) -> Value:
-        return self._ints([-1 if size is None else size for size in shape], np.int64)
+        return self._ints([-1 if size is None else size for size in shape], i64)
 
-    def _ints(self, values: Sequence[int], dtype: type = np.int32) -> Value:
-        elements = DenseElements(np.array(values, dtype))
-        return self._b.value("arith.constant", (), elements.type, value=elements)
+    def _ints(self, values: Sequence[int], element: Type = i32) -> Value:
+        return arith.constant(self._b, values, TensorType((len(values),), element))
 
     def _vector(
         self, name: str, operands: Sequence[Value], length: Dim, **attributes: Attribute

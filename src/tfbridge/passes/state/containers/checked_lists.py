@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import require
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i32
 from tfbridge.passes.shapes.shape_inference import shape_inference
 from tfbridge.passes.state.containers import buffers
-from tfbridge.passes.state.containers import families as lists
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule
 from tfbridge.passes.state.containers.families import Families, Family
 from tfbridge.passes.state.containers.sizing import limit_of, size_lists
@@ -219,7 +219,7 @@ def _get(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule(lists.SET)
 def _set(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
     (rows, length), index = self.open(b, op.operands[0]), _scalar(b, op.operands[1])
-    if tf.attribute(op, "resize_if_index_out_of_bounds"):
+    if lists.may_grow_on_write(op):
         old, length = length, length.maximum(index + 1)
         rows = self.grown(op, rows, old, length)
     _check_index("writes", index, length)

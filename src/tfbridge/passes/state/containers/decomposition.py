@@ -14,16 +14,8 @@ from typing import ClassVar, TypeAlias
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import IDENTITIES, is_identity
-from tfbridge.ir import (
-    Block,
-    Builder,
-    Operation,
-    Type,
-    Value,
-    is_public,
-    symbol_name,
-    symbol_table,
-)
+from tfbridge.dialects.tf.names import MAIN
+from tfbridge.ir import Block, Builder, Operation, Type, Value, is_public, symbol_name, symbol_table
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.variables.handles import forward_results
 
@@ -76,7 +68,7 @@ class Decomposition:
 
     def run_on_main(self, module: Operation) -> None:
         for function in func.functions(module):
-            if symbol_name(function) == "main":
+            if symbol_name(function) == MAIN:
                 self.run(function)
 
     def run(self, function: Operation) -> None:

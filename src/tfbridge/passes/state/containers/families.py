@@ -6,33 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.forwarding import forwarded_values
 from tfbridge.dialects.tf.inference import Known
-from tfbridge.ir import Operation, Shape, TensorType, Type, Value
+from tfbridge.ir import Operation, Type, Value
 
-EMPTY, RESERVE, FROM_TENSOR = (
-    "tf.EmptyTensorList",
-    "tf.TensorListReserve",
-    "tf.TensorListFromTensor",
-)
-PUSH, POP = "tf.TensorListPushBack", "tf.TensorListPopBack"
-GET, SET = "tf.TensorListGetItem", "tf.TensorListSetItem"
-STACK, GATHER, SPLIT = "tf.TensorListStack", "tf.TensorListGather", "tf.TensorListSplit"
-RESIZE, SCATTER_INTO = "tf.TensorListResize", "tf.TensorListScatterIntoExistingList"
-LENGTH, ELEMENT_SHAPE = "tf.TensorListLength", "tf.TensorListElementShape"
-APPEND, PLACEHOLDER = "tf.TensorListConcatLists", "tf.FakeParam"
-SCATTERS = ("tf.TensorListScatter", "tf.TensorListScatterV2")
-CONCATS = ("tf.TensorListConcat", "tf.TensorListConcatV2")
-MAKERS = (EMPTY, RESERVE, FROM_TENSOR, SPLIT, *SCATTERS)
-_JOINERS = ("tf.AddN", "tf.ZerosLike", APPEND)
-_UPDATERS = (PUSH, POP, SET, RESIZE, SCATTER_INTO)
-_READERS = (GET, STACK, GATHER, LENGTH, ELEMENT_SHAPE, *CONCATS)
-
-# Where an op has items: among its operands or results, and under how many leading axes.
-_WRITTEN = {PUSH: (1, 0), SET: (2, 0), SCATTER_INTO: (1, 1), FROM_TENSOR: (0, 1)} | dict.fromkeys(
-    SCATTERS, (0, 1)
-)
-_READ = {POP: (1, 0), GET: (0, 0), STACK: (0, 1), GATHER: (0, 1)}
+_JOINERS = ("tf.AddN", "tf.ZerosLike", lists.APPEND)
 
 
 @dataclass(eq=False)
@@ -52,15 +31,6 @@ class Family:
 
     def named(self, *names: str) -> list[Operation]:
         return [op for op in self.ops if op.name in names]
-
-
-def item_of(op: Operation) -> tuple[Value, int] | None:
-    """The items that `op` writes or reads, and how many leading axes count them."""
-    if place := _WRITTEN.get(op.name):
-        return op.operands[place[0]], place[1]
-    if place := _READ.get(op.name):
-        return op.results[place[0]], place[1]
-    return None
 
 
 class Families:
@@ -103,12 +73,20 @@ class Families:
         return small is not large
 
     def _add(self, op: Operation) -> None:
-        lists = [value for value in (*op.operands, *op.results) if tf.is_variant(value.type)]
-        if not lists:
+        handles = [value for value in (*op.operands, *op.results) if tf.is_variant(value.type)]
+        if not handles:
             return
-        if op.name in (*MAKERS, PLACEHOLDER, *_JOINERS, *_UPDATERS, *_READERS):
-            own = self._list_of[op] = (op.results if op.name in MAKERS else lists)[0]
-            for other in lists if op.name in _JOINERS else op.results[: op.name in _UPDATERS]:
+        if op.name in (
+            *lists.MAKERS,
+            lists.PLACEHOLDER,
+            *_JOINERS,
+            *lists.UPDATERS,
+            *lists.READERS,
+        ):
+            own = self._list_of[op] = (op.results if op.name in lists.MAKERS else handles)[0]
+            for other in (
+                handles if op.name in _JOINERS else op.results[: op.name in lists.UPDATERS]
+            ):
                 self._join(own, other)
             self._family(own).ops.append(op)
         elif (op.regions or op.spec.pure) and (pairs := forwarded_values(op)) is not None:
@@ -116,11 +94,11 @@ class Families:
                 if tf.is_variant(first.type):
                     self._join(first, second)
         else:
-            for value in lists:
+            for value in handles:
                 self._hide(value)
 
     def _inner_lists(self, family: Family) -> list[tuple[Value, int]]:
-        places = (item_of(op) for op in family.ops)
+        places = (lists.item_of(op) for op in family.ops)
         return [place for place in places if place and tf.is_variant(place[0].type)]
 
     def _join_items(self, family: Family) -> bool:
@@ -145,40 +123,33 @@ class Families:
         return [family for family in families if not family.is_opaque]
 
 
-def declared_shape(op: Operation) -> Value | None:
-    """The operand in which a list op states the shape of the items."""
-    found: Value | None = tf.named_operands(op).get("element_shape")
-    return found
-
-
 def _stated_types(family: Family, known: Known) -> Iterator[Type]:
     return (type for op in family.ops for type in _item_types(op, known))
 
 
 def _item_types(op: Operation, known: Known) -> Iterator[Type]:
     """All that `op` says of the items."""
-    shapes: list[Shape] = []
-    element = None
-    if place := item_of(op):
-        type = place[0].type
-        element, shapes = type.element, [None if type.shape is None else type.shape[place[1] :]]
-    elif op.name == SPLIT:
+    if (type := _implied_item(op, known)) is not None:
+        yield type
+        if stated := lists.declared_shape(op):
+            yield type.with_shape(known.as_shape(stated))
+
+
+def _implied_item(op: Operation, known: Known) -> Type | None:
+    """What the types of its operands and results say."""
+    if op.name == lists.SPLIT:
         whole, lengths = op.operands[0].type, set(known.ints(op.operands[2]) or ())
         if len(lengths) > 1:
             raise op.error("makes pieces of different lengths, which XLA cannot hold in one buffer")
-        element, shapes = (
-            whole.element,
-            [whole.shape and (min(lengths, default=None), *whole.shape[1:])],
-        )
-    elif op.name in CONCATS:
+        return whole.with_shape(whole.shape and (min(lengths, default=None), *whole.shape[1:]))
+    if op.name in lists.CONCATS:
         whole = op.results[0].type
-        element, shapes = whole.element, [whole.shape and (None, *whole.shape[1:])]
-    elif op.name in MAKERS and (held := tf.subtype(op.result.type)):
-        element, shapes = held.element, [held.shape]
-    if element is not None:
-        if op.name != ELEMENT_SHAPE and (stated := declared_shape(op)):
-            shapes.append(known.as_shape(stated))
-        yield from (TensorType(shape, element) for shape in shapes)
+        return whole.with_shape(whole.shape and (None, *whole.shape[1:]))
+    return (
+        tf.subtype(op.result.type)
+        if op.name in (lists.EMPTY, lists.RESERVE)
+        else lists.item_type(op)
+    )
 
 
 def find_item_type(family: Family, known: Known) -> None:

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.ir import Block, Operation, Value, i1, i32, i64
-from tfbridge.passes.state.containers import families as lists
 from tfbridge.passes.state.containers.families import Families, Family
 
 _FAR = 2**40
@@ -189,7 +188,7 @@ class Lengths:
                 return [length.plus(-1), *item]
             case lists.GET:
                 return item
-            case lists.SET if tf.attribute(op, "resize_if_index_out_of_bounds"):
+            case lists.SET if lists.may_grow_on_write(op):
                 return [_maximum(length, operands[1].plus(1))]
             case lists.RESIZE:
                 family.shrinks |= operands[1].low < length.high

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.ir import (
@@ -22,8 +23,7 @@ from tfbridge.ir import (
 )
 from tfbridge.passes.shapes.shape_inference import shape_inference
 from tfbridge.passes.shapes.values import Values
-from tfbridge.passes.state.containers import families as lists
-from tfbridge.passes.state.containers.families import Families, Family
+from tfbridge.passes.state.containers.families import Families, Family, find_item_type
 from tfbridge.passes.state.containers.lengths import Lengths
 
 _BUDGET = 500_000
@@ -40,11 +40,11 @@ def size_lists(function: Operation) -> tuple[Families, Known]:
     while True:
         with FALLBACK_EVALUATOR.provided(None):
             apply_patterns(function, canonicalizer)
-        families, known = Families(function), Values(lambda _: None)
+        families, known = Families(function), Values()
         lengths = _lengths(function, families, known)
         changed = False
         for family in families.all:
-            lists.find_item_type(family, known)
+            find_item_type(family, known)
             family.capacity = _capacity(family, lengths, known)
             changed |= _state_results(family, lengths, known)
             changed |= _state_only_item(family, known)
@@ -102,22 +102,18 @@ def _state_results(family: Family, lengths: Lengths, known: Known) -> bool:
 
 def _state_only_item(family: Family, known: Known) -> bool:
     """The gradient of a loop is handed shapes in lists, which get the same one in every turn."""
-    reads = [
-        op.results[-1] for op in family.named(lists.POP, lists.GET) if op.results[-1].use_count
-    ]
+    reads = [op for op in family.named(lists.POP, lists.GET) if op.results[-1].use_count]
     if not reads or family.inner or any(op.name not in _ONLY_PUSHED for op in family.ops):
         return False
     pushed = [op.operands[1] for op in family.named(lists.PUSH)]
     if not pushed or pushed[0].type.dtype.kind != "i":
         return False
-    items = [known.value(each) for each in pushed]
-    if (first := items[0]) is None or any(
-        each is None or not np.array_equal(first, each) for each in items
-    ):
+    first, *others = (known.value(each) for each in pushed)
+    if first is None or any(each is None or not np.array_equal(first, each) for each in others):
         return False
-    for read in reads:
-        assert read.op is not None
-        read.replace_uses(tf.constant(Builder.before(read.op), first, read.type.element))
+    for op in reads:
+        item = op.results[-1]
+        item.replace_uses(tf.constant(Builder.before(op), first, item.type.element))
     return True
 
 

@@ -11,6 +11,7 @@ from tfbridge.ir import Builder, Hook, Operation, Value, i64
 from tfbridge.passes.state.variables.optimizers import OPTIMIZERS
 from tfbridge.passes.state.variables.slots import Slot, for_each_row
 from tfbridge.passes.state.variables.terms import Term
+from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
 _rule = Hook[Callable[[Builder, Operation, bool], Sequence[Value] | None]]()
 """Gives what replaces the results, or None to leave the op. The flag asks for checks."""
@@ -28,12 +29,12 @@ def decompose(ops: Iterable[Operation], strict: bool) -> None:
 
 
 def _keep_outside_compilation(op: Operation, previous: Operation | None) -> None:
-    if (mark := op.attributes.get("_xla_outside_compilation")) is None:
+    if (mark := op.attributes.get(OUTSIDE_COMPILATION)) is None:
         return
     made = op.previous
     while made is not None and made is not previous:
         if made.spec.pure and not made.spec.constant:
-            made.attributes["_xla_outside_compilation"] = mark
+            made.attributes[OUTSIDE_COMPILATION] = mark
         made = made.previous
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tfbridge.analysis.callees import callees_first, functions_run
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.variables import ASSIGN, IS_INITIALIZED, READ, assign
+from tfbridge.dialects.tf.variables import IS_INITIALIZED, READ, assign
 from tfbridge.ir import Builder, Operation, Type, Value, symbol_table
 from tfbridge.passes.shapes.refinement import relax
 from tfbridge.passes.state import editing
@@ -202,7 +202,7 @@ def _adapt_caller(op: Operation, signature: _Signature) -> None:
         else:
             is_call = op.name in calls.CALLS
             result = op.append_result(returned[position] if is_call else signature.values[number])
-        after.create(ASSIGN, [handles[number], result])
+        assign(after, handles[number], result)
     editing.drop_operands(op, {skipped + number for number in signature.unused})
     editing.drop_results(op, signature.dropped_results)
 
@@ -215,9 +215,8 @@ def _test_at_end_of_body(loop: Operation) -> None:
         op.append_operand(Builder.before(op).clone_block(condition, op.operands)[0])
     for op in reversed(condition.ops):
         op.erase()
-    Builder.at_end(condition, loop.location).create(
-        calls.YIELD, [condition.add_argument(calls.PREDICATE)]
-    )
+    answer = condition.add_argument(calls.PREDICATE)
+    Builder.at_end(condition, loop.location).create(calls.YIELD, [answer])
     body.add_argument(calls.PREDICATE)
     loop.append_result(calls.PREDICATE)
 

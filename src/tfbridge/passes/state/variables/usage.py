@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tfbridge.dialects import tf
+from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ANONYMOUS
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, LOCAL, READ
@@ -52,7 +52,7 @@ def held_type(handle: Value, usages: Iterable[Usage], keeps_shape: bool) -> Type
 
 def replace_read(op: Operation, value: Value) -> None:
     """Only `tf` ops take any type that fits, so the others get the one they had."""
-    rigid = {user for user in op.users if user.name == "func.call" or user.name == "func.return"}
+    rigid = {user for user in op.users if user.name in (func.CALL, func.RETURN)}
     if rigid and tf.compatible(value.type, op.result.type):
         exact = calls.cast(Builder.before(op), value, op.result.type)
         op.result.replace_uses(exact, rigid.__contains__)

@@ -1,7 +1,12 @@
 from tfbridge.dialects import tf
-from tfbridge.errors import plural
 from tfbridge.ir import Block, Builder, Operation, Value, function_pass
-from tfbridge.passes.tpu.dataflow import METADATA, PARTITIONED_INPUT, REPLICATED_INPUT, is_packed
+from tfbridge.passes.tpu.dataflow import (
+    METADATA,
+    PARTITIONED_INPUT,
+    REPLICATED_INPUT,
+    is_packed,
+    shards_of,
+)
 from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING
 
 
@@ -21,17 +26,6 @@ def tpu_reorder_replicate_partitioned_inputs(function: Operation) -> None:
     for op in function.walk(PARTITIONED_INPUT):
         if not op.is_used:
             op.erase()
-
-
-def shards_of(partitioned: Operation, cores: int | None) -> list[Value]:
-    """The operand of a partitioned input for each of `cores`, where that number is known."""
-    if is_packed(partitioned):
-        if cores is None:
-            raise partitioned.error(f"is packed, so its computation needs {CORES_PER_REPLICA}")
-        return [partitioned.operands[0]] * cores
-    if cores not in (None, count := len(partitioned.operands)):
-        raise partitioned.error(f"has {plural(count, 'operand')}, but a replica has {cores} cores")
-    return list(partitioned.operands)
 
 
 def _check_alike(op: Operation, replicas: list[Operation]) -> None:

@@ -66,17 +66,9 @@ class _Identification:
         inputs = [self._stated(_partitioned_source(each)) for each in cluster.operands]
         outputs = [self._stated(_partitioned_target(each)) for each in cluster.results]
         if look_inside and func.has_body(function):
-            for found, values, walk in (
-                (inputs, function.body.arguments, _Walk(self._downstream, breadth_first=True)),
-                (
-                    outputs,
-                    function.body.terminator.operands,
-                    _Walk(self._upstream, breadth_first=False),
-                ),
-            ):
-                for number, value in enumerate(values[: len(found)]):
-                    if found[number] is None:
-                        found[number] = walk.search(value)
+            _Walk(self._downstream, breadth_first=True).fill(inputs, function.body.arguments)
+            returned = function.body.terminator.operands
+            _Walk(self._upstream, breadth_first=False).fill(outputs, returned)
         self._share_between_aliases(inputs, outputs)
         default = shardings.REPLICATED if spmd else shardings.on_core(0)
         return (
@@ -100,13 +92,11 @@ class _Identification:
     def _fit(self, inputs: list[str], outputs: list[str]) -> bool:
         """Whether no sharding cuts more dimensions than its tensor has."""
         signature, cluster = func.function_type(self.function), self.cluster
+        sources = map(_partitioned_source, cluster.operands)
+        targets = map(_partitioned_target, cluster.results)
         ends = (
-            *zip(
-                inputs, signature.inputs, map(_partitioned_source, cluster.operands), strict=False
-            ),
-            *zip(
-                outputs, signature.results, map(_partitioned_target, cluster.results), strict=False
-            ),
+            *zip(inputs, signature.inputs, sources, strict=False),
+            *zip(outputs, signature.results, targets, strict=False),
         )
         misfits = [(type, op) for sharding, type, op in ends if not _fits(sharding, type)]
         for type, op in misfits:
@@ -159,7 +149,13 @@ class _Walk:
     breadth_first: bool
     _known: dict[Value, str | None] = field(default_factory=dict)
 
-    def search(self, start: Value) -> str | None:
+    def fill(self, found: list[str | None], values: Sequence[Value]) -> None:
+        """Searches from each value whose entry in `found` is still open."""
+        for number, value in enumerate(values[: len(found)]):
+            if found[number] is None:
+                found[number] = self._search(value)
+
+    def _search(self, start: Value) -> str | None:
         pending, explored = deque([start]), None
         came_from: dict[Value, Value | None] = {start: None}
         while pending:
@@ -210,13 +206,8 @@ def _partitioned_target(result: Value) -> Operation | None:
     return only_user(result, PARTITIONED_OUTPUT)
 
 
-def _has_trait(op: Operation, trait: str) -> bool:
-    definition = tf.op_def(op.name)
-    return definition is not None and definition.has_trait(trait)
-
-
 def _keeps_type(op: Operation) -> bool:
-    return op.name == "tf.Identity" or _has_trait(op, "SameOperandsAndResultTypeResolveRef")
+    return op.name == "tf.Identity" or tf.has_trait(op.name, "SameOperandsAndResultTypeResolveRef")
 
 
 def _is_arithmetic(op: Operation) -> bool:

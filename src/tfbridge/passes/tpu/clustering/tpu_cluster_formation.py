@@ -1,6 +1,7 @@
 from collections import defaultdict
 from functools import cmp_to_key
 
+from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_device
 from tfbridge.ir import Block, Builder, Operation, module_pass
@@ -103,7 +104,7 @@ def _followers(ops: list[Operation], effects: SideEffectAnalysis) -> list[Operat
     span = [ops[0]]
     while span[-1] is not ops[-1] and span[-1].next is not None:
         span.append(span[-1].next)
-    inputs = {op: _producers(op) for op in span}
+    inputs = {op: set(producers_beside(op)) for op in span}
     needs = {op: inputs[op] | _earlier_effects(op, effects) for op in span}
 
     members, needed = set(ops), set(ops)
@@ -124,10 +125,6 @@ def _followers(ops: list[Operation], effects: SideEffectAnalysis) -> list[Operat
                 "make it part of the computation, with outside compilation if it needs the host",
             )
     return [op for op in span if op in later and op not in members]
-
-
-def _producers(op: Operation) -> set[Operation]:
-    return {value.op for value in op.nested_operands() if value.op is not None}
 
 
 def _earlier_effects(op: Operation, effects: SideEffectAnalysis) -> set[Operation]:

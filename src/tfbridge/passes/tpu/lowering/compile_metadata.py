@@ -36,10 +36,8 @@ def build_metadata(cluster: Operation, assignment: Assignment) -> Message:
         _parse_into(metadata.compile_options, cluster, _OPTIONS)
     if assignment.ids is not None:
         devices = metadata.device_assignment
-        devices.replica_count, devices.computation_count = (
-            len(assignment.ids),
-            len(assignment.ids[0]),
-        )
+        devices.replica_count = len(assignment.ids)
+        devices.computation_count = len(assignment.ids[0])
         for ids in zip(*assignment.ids, strict=True):
             devices.computation_devices.add(replica_device_ids=ids)
     _add_arguments(metadata, cluster)
@@ -92,12 +90,12 @@ def _add_arguments(metadata: Message, cluster: Operation) -> None:
             dtype = enum_from_type(type.element)
         except Error:
             raise cluster.error(f"cannot pass operand {number}, a {type}, to a TPU") from None
+        is_same = attributes[number].get(markers.SAME_ACROSS_REPLICAS) is True
         argument = metadata.args.add(
             dtype=dtype,
             kind="VARIABLE" if tf.is_resource(type) else "PARAMETER",
             sharding=shardings[number],
-            is_same_data_across_replicas=attributes[number].get(markers.SAME_ACROSS_REPLICAS)
-            is True,
+            is_same_data_across_replicas=is_same,
             is_bounded_dynamic_dim=[number in bounded],
         )
         write_shape(argument.shape, type.shape)

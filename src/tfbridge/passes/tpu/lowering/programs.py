@@ -2,7 +2,7 @@
 
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.names import VERSIONS
+from tfbridge.dialects.tf.names import MAIN, VERSIONS
 from tfbridge.ir import (
     Operation,
     replace_symbol_uses,
@@ -12,8 +12,6 @@ from tfbridge.ir import (
     unique_symbol_name,
 )
 
-_ENTRY = "main"
-
 
 def program_text(entry: Operation) -> str:
     """A module with `entry` as its `main`, and every function that this refers to."""
@@ -22,7 +20,7 @@ def program_text(entry: Operation) -> str:
         raise source.error(f"needs the attribute {VERSIONS}, which a TPU program must carry")
     module = new_module(calls.stored_attributes(source, VERSIONS))
     module.location = source.location
-    renamed = {_ENTRY: unique_symbol_name(source, _ENTRY), symbol_name(entry): _ENTRY}
+    renamed = {MAIN: unique_symbol_name(source, MAIN), symbol_name(entry): MAIN}
     pending, seen = [entry], set()
     while pending:
         if (function := pending.pop()) in seen:

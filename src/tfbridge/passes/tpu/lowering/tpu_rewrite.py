@@ -90,12 +90,8 @@ def _compile(
 ) -> Sequence[Value]:
     """The status, and then the key of each core's program."""
     metadata = build_metadata(cluster, assignment)
-    attributes = {
-        "metadata": protos.to_text(metadata)
-        if readable
-        else from_bytes(metadata.SerializeToString()),
-        "mlir_module": program_text(calls.function_of(cluster, "func")),
-    }
+    text = protos.to_text(metadata) if readable else from_bytes(metadata.SerializeToString())
+    attributes = {"metadata": text, "mlir_module": program_text(calls.function_of(cluster, "func"))}
     shapes = [
         b.value("tf.Shape", [operand], TensorType((None,), i64))
         for operand in cluster.operands
@@ -143,10 +139,8 @@ def _run_together(
     after: list[Region] = []
     kept: list[Value] = []
     if parallel is not None:
-        side = before
-        for region, results in zip(
-            parallel.regions, tf_device.region_results(parallel), strict=True
-        ):
+        side, old_groups = before, tf_device.region_results(parallel)
+        for region, results in zip(parallel.regions, old_groups, strict=True):
             if region is cluster.block.parent:
                 side = after
                 for result, value in zip(results, region.entry.terminator.operands, strict=True):
@@ -157,9 +151,8 @@ def _run_together(
     if len(launches) == 1 and not before and not after:
         return [launches[0].results]
     cores = [tf_device.returning([each], each.results, b.location) for each in launches]
-    groups = tf_device.region_results(
-        tf_device.build_parallel_execute(b, [*before, *cores, *after])
-    )
+    together = tf_device.build_parallel_execute(b, [*before, *cores, *after])
+    groups = tf_device.region_results(together)
     start, end = len(before), len(before) + len(cores)
     others = [result for group in (*groups[:start], *groups[end:]) for result in group]
     for old, new in zip(kept, others, strict=True):

@@ -1,10 +1,12 @@
 from collections.abc import Collection, Iterable, Sequence
 
+from tfbridge.analysis.producers import inputs_of, producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.device.wrappers import returned_values
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
-from tfbridge.passes.tpu.outside_compilation.marks import inputs_of, is_marked, producers_beside
+from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.topology import host_device
 
 
@@ -62,7 +64,7 @@ def _extract_tail(cluster: Operation, effects: SideEffectAnalysis) -> None:
     if not tail:
         return
     _launch(Builder.after(cluster), cluster, list(reversed(tail)))
-    cluster.replace_uses(end.operands)
+    cluster.replace_uses(returned_values(cluster))
     _return_only(cluster, [value for value in returned if value.op not in tail])
 
 
@@ -85,7 +87,7 @@ def _launch(b: Builder, cluster: Operation, ops: Sequence[Operation]) -> None:
 def _bypass_foreign_results(cluster: Operation) -> None:
     end = cluster.body.terminator
     kept: dict[Value, Value] = {}
-    for result, value in zip(cluster.results, end.operands, strict=True):
+    for result, value in zip(cluster.results, returned_values(cluster), strict=True):
         if value.block is cluster.body:
             kept[result] = value
         else:

@@ -1,5 +1,6 @@
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.passes.device.wrappers import returned_values
 from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, is_mapped
@@ -66,7 +67,7 @@ def _launches_for_other_cores(cluster: Operation, first: Operation) -> list[Oper
 def _run_in_parallel(cluster: Operation, launch: Operation, others: list[Operation]) -> None:
     """The results that the host computes come first, and from its launch."""
     sources: dict[Operation, dict[Value, Value]] = {launch: {}, cluster: {}}
-    for result, value in zip(cluster.results, cluster.body.terminator.operands, strict=True):
+    for result, value in zip(cluster.results, returned_values(cluster), strict=True):
         sources[launch if value.block is launch.body else cluster][result] = value
     position: dict[Operation | None, int] = {op: number for number, op in enumerate(launch.body)}
     sources[launch] = dict(sorted(sources[launch].items(), key=lambda pair: position[pair[1].op]))

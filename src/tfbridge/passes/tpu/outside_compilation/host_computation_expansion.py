@@ -1,7 +1,8 @@
+from tfbridge.analysis.producers import producers_beside
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, function_pass
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
-from tfbridge.passes.tpu.outside_compilation.marks import is_marked, producers_beside
+from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 
 _CHEAP = ("tf.Cast", "tf.Identity")
 

@@ -2,7 +2,8 @@ from functools import cache
 
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of, module_devices
-from tfbridge.ir import Builder, Operation, module_pass
+from tfbridge.ir import Operation, module_pass
+from tfbridge.passes.device.wrappers import inline_wrapper
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.marks import ops_run_by_clusters
 from tfbridge.passes.tpu.topology import host_device
@@ -20,4 +21,4 @@ def host_launch_to_outside_compiled(module: Operation) -> None:
         if has_host and device_of(launch) == host_of(cluster):
             for op in launch.body.without_terminator:
                 op.attributes[OUTSIDE_COMPILATION] = "from_launch"
-            launch.replace(Builder.before(launch).inline_block(launch.body))
+            inline_wrapper(launch)

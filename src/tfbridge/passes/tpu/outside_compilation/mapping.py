@@ -14,7 +14,7 @@ def is_mapped(op: Operation) -> bool:
     return MAPPED in op.attributes
 
 
-class Shards:
+class MappedValues:
     """The values that a mapped op exchanges with the device, split along their first dimension."""
 
     def __init__(

@@ -1,3 +1,4 @@
+from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.evaluation import HAS_LOWERING
@@ -5,7 +6,7 @@ from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.types import HandleType, is_variant, string, without_ref
 from tfbridge.ir import Operation, Type, module_pass
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION, SOFT_PLACEMENT
-from tfbridge.passes.tpu.outside_compilation.marks import inputs_of, is_for_host, is_marked
+from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
 
 # These need no lowering of their own: a pass turns them into other ops, or into transfers.
 _REWRITTEN_NAMES = """

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import Operation, Value
+from tfbridge.ir import Operation
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
 
@@ -15,16 +15,6 @@ def is_marked(op: Operation) -> bool:
 def is_for_host(op: Operation) -> bool:
     """Whether it is marked, or inside an op that is."""
     return is_marked(op) or any(map(is_marked, op.ancestors()))
-
-
-def inputs_of(op: Operation) -> list[Value]:
-    """Its operands, and then what its regions capture."""
-    return [*op.operands, *(value for region in op.regions for value in region.captured_values())]
-
-
-def producers_beside(op: Operation) -> list[Operation]:
-    """The ops of its own block whose results it uses."""
-    return [each.op for each in inputs_of(op) if each.op and each.op.parent is op.parent]
 
 
 def ops_run_by_clusters(module: Operation) -> Iterator[tuple[Operation, Operation]]:

@@ -2,11 +2,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 
+from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Block, Builder, Operation, Region, Value, module_pass
-from tfbridge.passes.tpu.outside_compilation.marks import producers_beside
 
 
 @module_pass("tf-merge-control-flow")
@@ -97,9 +97,7 @@ def _merge(members: Sequence[Operation]) -> Operation:
         yielded.append(values)
     kept = [result for member in members for result in member.results if result.use_count]
     for region, values in zip(regions, yielded, strict=True):
-        Builder.at_end(region.entry, first.location).create(
-            calls.YIELD, map(values.__getitem__, kept)
-        )
+        Builder.at_end(region.entry, first.location).create(calls.YIELD, [values[r] for r in kept])
     for result in kept:
         result.replace_uses(merged.append_result(result.type))
     for member in members:

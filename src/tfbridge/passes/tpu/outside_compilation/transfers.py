@@ -33,7 +33,7 @@ from tfbridge.passes.tpu.host_transfers import (
     SEND_TO_HOST,
 )
 from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, OUTSIDE_COMPILATION
-from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, Shards, is_mapped
+from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, MappedValues, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
 
 Group = dict[Operation, None]
@@ -165,7 +165,7 @@ class Extraction:
         inputs, outputs, last = self._inputs(group), self._outputs(group), next(reversed(group))
         device, host = Builder.before(last), Builder(anchor.block, anchor, last.location)
         self._check_crossings(group)
-        shards = Shards(last, self._cluster, inputs, outputs) if is_mapped(last) else None
+        shards = MappedValues(last, self._cluster, inputs, outputs) if is_mapped(last) else None
         compute = None
         if inputs or outputs:
             attributes = self._open_channel(group, inputs, outputs)

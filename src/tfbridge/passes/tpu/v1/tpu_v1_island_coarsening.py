@@ -1,12 +1,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from tfbridge.analysis.callees import functions_reached
+from tfbridge.analysis.producers import producers_beside
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import Builder, Operation, module_pass
+from tfbridge.ir import Operation, module_pass
 from tfbridge.ir.ordering import topological_order
+from tfbridge.passes.executor.islands import merge_islands
 from tfbridge.passes.tpu import dataflow, markers
-from tfbridge.passes.tpu.outside_compilation.marks import producers_beside
 from tfbridge.passes.tpu.v1.names import SKIP_OUTLINING
 
 _IDENTITY = "tf.Identity"
@@ -25,11 +27,8 @@ def tpu_v1_island_coarsening(module: Operation) -> None:
     Its replicated and partitioned inputs and outputs go with it. Functions that a
     `TPUPartitionedCall` reaches are left alone, since they are compiled when they are called.
     """
-    pending = [f for op in module.walk("tf.TPUPartitionedCall") for f in calls.called_functions(op)]
-    while pending:
-        if SKIP_OUTLINING not in (function := pending.pop()).attributes:
-            function.attributes[SKIP_OUTLINING] = True
-            pending += [each for op in function.walk() for each in calls.called_functions(op)]
+    for function in functions_reached(module.walk("tf.TPUPartitionedCall")):
+        function.attributes[SKIP_OUTLINING] = True
     held = {
         function: {name for op in function.walk() if (name := _computation(op)) is not None}
         for function in func.functions(module)
@@ -123,28 +122,9 @@ def _edge(
 
 
 def _merge(islands: Sequence[Operation]) -> None:
-    members = set(islands)
-    controls = {
-        value: None for each in islands for value in each.operands if value.op not in members
-    }
-    ops = [each.body.ops[0] for each in islands]
-    merged = tf_executor.build_island(Builder.before(islands[0]), ops, [], controls)
-    done, end = merged.results[0], merged.body.terminator
-    for island in islands:
-        island.set_operands(())
-    outputs = []
-    for island, op in zip(islands, ops, strict=True):
-        island.results[-1].replace_uses(done)
-        for outer, inner in zip(island.results, op.results, strict=False):
-            outer.replace_uses(inner, merged.contains)
-            if outer.use_count:
-                outputs.append(merged.append_result(outer.type))
-                outer.replace_uses(outputs[-1])
-                end.append_operand(inner)
-        island.erase()
-    merged.set_results([*outputs, done])
+    merged = merge_islands(islands, islands[0])
     # An untagged identity would cut the computation off from its inputs and outputs.
-    for op in ops:
+    for op in merged.body:
         is_plain = _computation(op) is None and markers.XLA_SHARDING not in op.attributes
         if op.name == _IDENTITY and is_plain and op.operand_types == op.result_types:
             op.replace(op.operands)

@@ -21,11 +21,8 @@ def tpu_colocate_composite_resource_ops(function: Operation) -> None:
         pending: list[Value] = [*replicate.packed_arguments]
         while pending:
             for user, number in pending.pop().uses:
+                is_access = user.name in (READ, ASSIGN) and number == 0
                 if user.name == "tf.Identity":
                     pending.append(user.result)
-                elif (
-                    user.name in (READ, ASSIGN)
-                    and number == 0
-                    and not parent_named(user, tf_device.LAUNCH)
-                ):
+                elif is_access and not parent_named(user, tf_device.LAUNCH):
                     tf_device.wrap_in_launch(user, device)

@@ -9,7 +9,7 @@ from tfbridge.ir import Builder, Operation, Value, module_pass
 from tfbridge.passes.tpu.dataflow import (
     EXECUTE,
     EXECUTE_AND_UPDATE,
-    drop_results,
+    drop_parallel_results,
     launch_of,
     only_assignment,
     outer_result,
@@ -130,7 +130,7 @@ def _merge(
     for assign in writes:
         assign.erase()
     if outer is not launch:
-        drop_results(outer, stored)
+        drop_parallel_results(outer, stored)
     launch.set_results([result for result in launch.results if result.index not in numbers])
     b = Builder.before(execute)
     merged = b.create(EXECUTE_AND_UPDATE, operands, launch.result_types, attributes)

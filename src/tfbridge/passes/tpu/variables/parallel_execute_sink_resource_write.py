@@ -1,7 +1,7 @@
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.ir.dominance import is_available
-from tfbridge.passes.tpu.dataflow import drop_results, only_assignment
+from tfbridge.passes.tpu.dataflow import drop_parallel_results, only_assignment
 
 
 @function_pass("tf-tpu-parallel-execute-sink-resource-write")
@@ -16,7 +16,7 @@ def tpu_parallel_execute_sink_resource_write(function: Operation) -> None:
                     assign.set_operand(1, value)
                     assign.move_before(end)
                     sunk.add(result)
-        drop_results(op, sunk)
+        drop_parallel_results(op, sunk)
 
 
 def _can_sink(assign: Operation, parallel: Operation) -> bool:

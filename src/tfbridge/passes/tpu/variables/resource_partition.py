@@ -1,16 +1,16 @@
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.calls import stored_attributes
 from tfbridge.dialects.tf.devices import device_of_value
-from tfbridge.dialects.tf.variables import ASSIGN, READ
+from tfbridge.dialects.tf.variables import ASSIGN, READ, held_by
 from tfbridge.formats.shardings import REPLICATED, read_sharding
-from tfbridge.ir import Builder, Operation, Type, Value, function_pass
-from tfbridge.passes.tpu.clustering.reorder_replicate_partitioned_inputs import shards_of
+from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.tpu.dataflow import (
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
     is_packed,
     only_assignment,
     parent_named,
+    shards_of,
 )
 from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, USE_SPMD, XLA_SHARDING, XLA_SHARDING_V2
 
@@ -28,9 +28,8 @@ def tpu_resource_partition(function: Operation) -> None:
             continue
         for result in (parent_named(cluster, tf_device.PARALLEL_EXECUTE) or cluster).results:
             if (assign := only_assignment(result)) and (variable := _variable_of(assign)):
-                _write_shards(
-                    assign, shards_of(variable, cluster.attributes.get(CORES_PER_REPLICA)), variable
-                )
+                handles = shards_of(variable, cluster.attributes.get(CORES_PER_REPLICA))
+                _write_shards(assign, handles, variable)
         for operand in dict.fromkeys(cluster.operands):
             if (read := operand.defined_by(READ)) and (variable := _variable_of(read)):
                 _read_shards(read, variable)
@@ -41,15 +40,11 @@ def _variable_of(access: Operation) -> Operation | None:
     return variable if variable and all(map(tf.subtype, variable.operand_types)) else None
 
 
-def _held(handle: Value) -> Type:
-    held = tf.subtype(handle.type)
-    assert held is not None
-    return held
-
-
 def _write_shards(assign: Operation, handles: list[Value], variable: Operation) -> None:
     b, layout = Builder.before(assign), stored_attributes(variable, *_LAYOUT)
-    shards = b.create(PARTITIONED_OUTPUT, assign.operands[1:], map(_held, handles), layout).results
+    shards = b.create(
+        PARTITIONED_OUTPUT, assign.operands[1:], map(held_by, handles), layout
+    ).results
     validates = tf.attribute(assign, "validate_shape")
     for handle, shard in zip(handles, shards, strict=True):
         b.create(ASSIGN, [handle, shard], attributes={"validate_shape": validates})
@@ -58,7 +53,9 @@ def _write_shards(assign: Operation, handles: list[Value], variable: Operation) 
 
 def _read_shards(read: Operation, variable: Operation) -> None:
     b, layout = Builder.before(read), stored_attributes(variable, *_LAYOUT, "is_packed")
-    reads = {each: b.value(READ, [each], _held(each)) for each in dict.fromkeys(variable.operands)}
+    reads = {
+        each: b.value(READ, [each], held_by(each)) for each in dict.fromkeys(variable.operands)
+    }
     shards = [reads[handle] for handle in variable.operands]
     whole = b.value(PARTITIONED_INPUT, shards, read.result.type, **layout)
     read.result.replace_uses(whole, lambda user: user.name == tf_device.CLUSTER_FUNC)
