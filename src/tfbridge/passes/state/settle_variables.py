@@ -1,5 +1,6 @@
-from tfbridge.dialects import tf
+from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ANONYMOUS
 from tfbridge.dialects.tf.variables import (
     ASSIGN,
     HANDLE,
@@ -27,15 +28,7 @@ def settle_variables(function: Operation) -> None:
     A variable may change its shape, unless an assignment validates it. Whether one is initialized
     becomes the value of another variable.
     """
-    b, by_name = Builder.at_start(function.body), dict[str, Value]()
-    for op in function.walk(HANDLE):
-        if (name := op.attributes["shared_name"]) in by_name:
-            op.replace([by_name[name]])
-            continue
-        by_name[name] = op.result
-        if op is b.anchor:
-            b.anchor = op.next
-        b.insert(op)
+    _share_handles(function)
     forward_handles(function)
     for op in function.walk(HANDLE, LOCAL):
         if held := tf.subtype(op.result.type):
@@ -43,6 +36,33 @@ def settle_variables(function: Operation) -> None:
         if any(user.name == IS_INITIALIZED for user in op.users):
             _track_initialization(op)
     _free_shapes(function)
+    func.refresh_type(function)
+
+
+def _share_handles(function: Operation) -> None:
+    """Keeps one handle for each name, at the top. An anonymous variable becomes a local one."""
+    b, by_name = Builder.at_start(function.body), dict[str, Operation]()
+    for op in function.walk(HANDLE):
+        if (name := op.attributes["shared_name"]) == ANONYMOUS:
+            continue
+        if (first := by_name.setdefault(name, op)) is not op:
+            if _container(op) != _container(first):
+                raise op.error(
+                    f"has the name '{name}', as has a variable in another container",
+                    "variables are known by their names alone; give one of the two another",
+                )
+            op.replace(first.results)
+            continue
+        if op is b.anchor:
+            b.anchor = op.next
+        b.insert(op)
+    for op in function.walk(HANDLE):
+        if op.attributes["shared_name"] == ANONYMOUS:
+            op.replace([Builder.before(op).value(LOCAL, (), op.result.type)])
+
+
+def _container(handle: Operation) -> str:
+    return handle.attributes["container"] or "localhost"
 
 
 def _free_shapes(function: Operation) -> None:
