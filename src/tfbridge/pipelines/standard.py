@@ -12,6 +12,7 @@ def standard_pipeline(
     return [
         "tf-executor-graph-pruning",
         "tf-executor-island-coarsening",
+        "tfbridge-pin-islands",
         "tf-materialize-passthrough-op",
         *(["tf-device-cluster-formation"] if form_clusters else []),
         "canonicalize",
@@ -20,4 +21,5 @@ def standard_pipeline(
         "symbol-dce",
         "tf-optimize",
         "cse",
+        "tfbridge-unpin-islands",
     ]
