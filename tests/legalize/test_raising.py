@@ -70,3 +70,11 @@ def test_strict_refuses_what_is_left():
 def test_malformed_attributes_are_reported():
     text = convolution("1x3x3x1", "3x3x1x1", "1x1x1x1", "[b, 0, 1, 2]x[0, 1, i, o]->[b, f]", "")
     assert_rejected(text, "do not fit together", "tf-legalize-hlo")
+
+
+def test_no_op_is_made_for_a_type_that_tensorflow_lacks():
+    text = """func.func @f(%x: tensor<complex<f32>>) -> tensor<complex<f32>> {
+      %y = stablehlo.atan2 %x, %x : tensor<complex<f32>>
+      return %y : tensor<complex<f32>>
+    }"""
+    assert_rejected(text, "no counterpart", "tf-legalize-hlo{strict}")

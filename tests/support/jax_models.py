@@ -66,6 +66,31 @@ def integers(x, y):
     return *shifts, x // y, x % y, lax.div(x, y), ~x, (x > 0) ^ (y > 2), jnp.clip(x, -2, 3)
 
 
+def searches(x):
+    return *lax.approx_max_k(x, 2), *lax.approx_min_k(x, 3, reduction_dimension=0)
+
+
+def volumes(x, k):
+    """Groups in three dimensions, and windows that fit nowhere."""
+    return (
+        lax.conv_general_dilated(x, k, (1, 2, 1), "SAME", feature_group_count=2),
+        lax.conv(x[:, :2, :1], k, (1, 1, 1), "VALID"),
+        lax.reduce_window(x, -np.inf, lax.max, (1, 6, 1, 1, 1), (1,) * 5, "VALID"),
+    )
+
+
+def unsigned(x, start):
+    """TensorFlow has few kernels for these types, and `start` does not fit in int32."""
+    image = x[None, None].astype(np.uint8)
+    return (
+        lax.neg(x),
+        x @ x.T,
+        lax.conv(image, image[..., :2, :2], (1, 1), "SAME"),
+        lax.dynamic_slice(x, (start, start), (1, 2)),
+        lax.clamp(x > 40, x % 2 == 0, x > 5),
+    )
+
+
 MODELS = {
     mlp: (normal(2, 3), normal(3, 5)),
     cnn: (normal(2, 7, 7, 2), normal(3, 3, 2, 4)),
@@ -73,6 +98,9 @@ MODELS = {
     recurrent: (normal(4, 3), normal(3, 3)),
     indexed: (normal(4, 5), np.int32([1, 2, 7])),
     integers: (np.int32([-7, 7, -8, 100]), np.int32([2, -3, 40, 5])),
+    searches: (normal(4, 5),),
+    volumes: (normal(1, 4, 3, 3, 2), normal(6, 2, 2, 2, 1)),
+    unsigned: (np.uint32([[1, 2, 200], [6, 50, 2**31]]), np.uint32(2**31 + 1)),
 }
 
 

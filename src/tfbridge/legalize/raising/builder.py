@@ -56,6 +56,24 @@ class Raiser(Builder):
     def cast(self, x: Value, element: Type) -> Value:
         return x if x.type.element is element else self.op("Cast", x, DstT=element)
 
+    def as_index(self, x: Value, element: Type = i64) -> Value:
+        """A cast that saturates, so that an index out of range stays so, and on the same side."""
+        have, want = np.iinfo(x.type.dtype), np.iinfo(element.dtype)
+        if have.max > want.max:
+            x = self.op("Minimum", x, self.const(want.max, x.type.element))
+        if have.min < want.min:
+            x = self.op("Maximum", x, self.const(want.min, x.type.element))
+        return self.cast(x, element)
+
+    def clamp(self, x: Value, least: Value, most: Value) -> Value:
+        return self.op("Minimum", self.op("Maximum", x, least), most)
+
+    def product_type(self, element: Type) -> Type:
+        """CPU kernels multiply matrices of only two types of integer. The others wrap alike."""
+        if not self.plain or element.dtype.kind not in "iub":
+            return element
+        return i64 if element.dtype.itemsize == 8 else i32
+
     def shape_of(self, x: Value) -> Value:
         return self.shaped(self.op("Shape", x, out_type=i32), [len(sizes(x))])
 

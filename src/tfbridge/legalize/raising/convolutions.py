@@ -1,9 +1,11 @@
 """Convolutions. TensorFlow's kernels take channels last, in two or three dimensions."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tfbridge.ir import Operation, Value, i32
+from tfbridge.dialects import tf
+from tfbridge.ir import FloatType, Operation, Value, i32
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.reading import (
     field,
@@ -47,11 +49,10 @@ def _orders(numbers: object) -> list[list[int]]:
     ]
 
 
-@rule("convolution")
-def convolution(b: Raiser, op: Operation, x: Value, kernel: Value) -> Raised:
+def _read(op: Operation) -> _Convolution:
     inputs, kernels, outputs = _orders(op.attributes["dimension_numbers"])
     ones = [1] * (len(inputs) - 2)
-    c = _Convolution(
+    return _Convolution(
         inputs,
         kernels,
         outputs,
@@ -61,19 +62,39 @@ def convolution(b: Raiser, op: Operation, x: Value, kernel: Value) -> Raised:
         integers(op, "rhs_dilation", ones),
         op.attributes.get("feature_group_count", 1),
     )
-    is_open = -1 in [sizes(x)[axis] for axis in inputs[1:]] or not kernel.type.is_static
-    if is_open or op.attributes.get("batch_group_count", 1) != 1 or not 1 <= len(ones) <= 3:
+
+
+@rule("convolution")
+def convolution(b: Raiser, op: Operation, x: Value, kernel: Value) -> Raised:
+    c, element = _read(op), op.result.type.element
+    is_open = -1 in [sizes(x)[axis] for axis in c.input_order[1:]] or not kernel.type.is_static
+    if is_open or op.attributes.get("batch_group_count", 1) != 1 or not 1 <= len(c.strides) <= 3:
         return None
-    x, kernel = (b.cast(each, op.result.type.element) for each in (x, kernel))
-    if flipped := [kernels[n] for n, flip in enumerate(integers(op, "window_reversal")) if flip]:
+    x, kernel = (b.cast(each, b.product_type(element)) for each in (x, kernel))
+    reversal = integers(op, "window_reversal")
+    if flipped := [c.kernel_order[n] for n, flip in enumerate(reversal) if flip]:
         kernel = b.op("ReverseV2", kernel, b.const(flipped))
     shape = sizes(op.result)
-    if len(ones) == 1:
-        return b.reshape(_one_dimensional(b, c, x, kernel), shape)
-    if (transposed := _transposed(b, c, x, kernel, shape)) is not None:
-        return transposed
-    x, kernel = b.transpose(x, inputs), b.transpose(kernel, kernels)
-    return b.transpose(_channels_last(b, c, x, kernel), inverse(outputs))
+    if len(c.strides) == 1:
+        y = b.reshape(_one_dimensional(b, c, x, kernel), shape)
+    else:
+        y = _transposed(b, c, x, kernel, shape) or _direct(b, c, x, kernel)
+    return b.cast(y, element)
+
+
+def _direct(b: Raiser, c: _Convolution, x: Value, kernel: Value) -> Value:
+    x, kernel = b.transpose(x, c.input_order), b.transpose(kernel, c.kernel_order)
+    if b.plain and len(c.strides) == 3 and c.groups > 1:  # The CPU kernel has no groups there.
+        single = replace(c, groups=1)
+        pairs = zip(_groups(b, x, c.groups), _groups(b, kernel, c.groups), strict=True)
+        y = b.concatenate([_channels_last(b, single, *pair) for pair in pairs], 4)
+    else:
+        y = _channels_last(b, c, x, kernel)
+    return b.transpose(y, inverse(c.output_order))
+
+
+def _groups(b: Raiser, x: Value, count: int) -> Sequence[Value]:
+    return tf.build_op(b, "Split", b.const(len(sizes(x)) - 1, i32), x, num_split=count).results
 
 
 def _one_dimensional(b: Raiser, c: _Convolution, x: Value, kernel: Value) -> Value:
@@ -100,7 +121,7 @@ def _channels_last(b: Raiser, c: _Convolution, x: Value, kernel: Value) -> Value
     *window, depth, filters = sizes(kernel)
     spans = [(size - 1) * step + 1 for size, step in zip(window, dilations, strict=True)]
     padding, mode, explicit = [(0, 0), *c.padding, (0, 0)], "VALID", {}
-    if any(any(pair) for pair in padding):
+    if any(map(any, padding)):
         if c.padding == list(map(same_padding, sizes(x)[1:-1], spans, c.strides)):
             mode = "SAME"
         elif is_planar:
@@ -109,7 +130,7 @@ def _channels_last(b: Raiser, c: _Convolution, x: Value, kernel: Value) -> Value
         else:
             x = b.pad(x, b.const(0, element), padding)
     name = "Conv2D" if is_planar else "Conv3D"
-    suits_cpu = len(set(c.strides)) == 1 and max(dilations) == 1
+    suits_cpu = len(set(c.strides)) == 1 and max(dilations) == 1 and isinstance(element, FloatType)
     if is_planar and depth == 1 and c.groups > 1 and (suits_cpu or not b.plain):
         name = "DepthwiseConv2dNative"
         kernel = b.reshape(kernel, [*window, c.groups, filters // c.groups])

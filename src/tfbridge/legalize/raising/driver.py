@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tfbridge.dialects import func
+from tfbridge.dialects import func, tf
 from tfbridge.ir import Operation, Value, erase_dead_ops
 from tfbridge.ir.loading import import_submodules
 from tfbridge.legalize.raising.builder import Raiser, idiom, rule
@@ -14,19 +14,22 @@ _MALFORMED = (LookupError, ValueError, TypeError)
 
 def raise_module(module: Operation, strict: bool) -> None:
     import_submodules(__name__.rpartition(".")[0])
+    raised, plain_functions = [], []
     for function in module.walk(func.FUNC):
         ops = list(_candidates(function))
         plain = strict or any(op.spec.dialect == "stablehlo" for op in ops)
-        raised = [(op, _raised(op, plain)) for op in ops]
-        for op, values in reversed(raised):
-            if values is not None:
-                op.replace(values)
+        raised += [(op, _raised(op, plain)) for op in ops]
         if plain and ops:
-            erase_dead_ops(function)
-        for op in _candidates(function) if strict else ():
-            target = op.attributes.get("call_target_name")
+            plain_functions.append(function)
+    for op, values in reversed(raised):
+        if values is not None:
+            op.replace(values)
+    for function in plain_functions:
+        erase_dead_ops(function)
+        if strict and (left := next(_candidates(function), None)):
+            target = left.attributes.get("call_target_name")
             what = f"calls '{target}', which has" if target else "has, in this form,"
-            raise op.error(f"{what} no counterpart among TensorFlow's ops")
+            raise left.error(f"{what} no counterpart among TensorFlow's ops")
 
 
 def _candidates(holder: Operation) -> Iterator[Operation]:
@@ -48,7 +51,7 @@ def _raised(op: Operation, plain: bool) -> Sequence[Value] | None:
             outcome = function(b, op, *op.operands)
         except _MALFORMED as fault:
             raise op.error("has attributes or operands that do not fit together") from fault
-        if outcome is not None:
+        if outcome is not None and (not plain or all(map(_takes_its_types, b.created))):
             values = [outcome] if isinstance(outcome, Value) else outcome
             for value, result in zip(values, op.results, strict=True):
                 if value.op in b.created:
@@ -57,3 +60,12 @@ def _raised(op: Operation, plain: bool) -> Sequence[Value] | None:
         while op.previous is not start and op.previous is not None:
             op.previous.erase()
     return None
+
+
+def _takes_its_types(op: Operation) -> bool:
+    """Whether TensorFlow defines the op for operands of these types."""
+    if (definition := tf.op_def(op.name)) is None:
+        return True
+    names = {each.type_attr for each in definition.inputs if each.type_attr and not each.is_list}
+    limits = ((name, definition.attrs[name].allowed) for name in names)
+    return all(not allowed or tf.attribute(op, name) in allowed for name, allowed in limits)

@@ -1,56 +1,94 @@
-"""Elementwise ops, and the expressions by which JAX rounds and takes floored quotients."""
+"""Elementwise ops."""
 
 import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.ir import ComplexType, IntegerType, Operation, Value, f32, f64, i1, i32, i64
-from tfbridge.legalize.raising.builder import Raised, Raiser, idiom, rule
+from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.reading import (
     COMMUTATIVE,
-    Tree,
+    broadcasts_as_numpy,
     constant_of,
-    integers,
     keyword,
-    match,
     mnemonic,
     producer,
-    unspread,
 )
 
-
-def _table(text: str) -> dict[str, str]:
-    return dict(pair.split(":") for pair in text.split())
-
-
-UNARY = _table("""
-    ceil:Ceil cosine:Cos exponential:Exp exponential_minus_one:Expm1 floor:Floor is_finite:IsFinite
-    log:Log log_plus_one:Log1p logistic:Sigmoid negate:Neg round_nearest_even:Round rsqrt:Rsqrt
-    sign:Sign sine:Sin sqrt:Sqrt tan:Tan tanh:Tanh abs:Abs acos:Acos acosh:Acosh asin:Asin
-    asinh:Asinh atan:Atan atanh:Atanh conj:Conj cosh:Cosh digamma:Digamma erf:Erf erfc:Erfc
-    erf_inv:Erfinv is_inf:IsInf lgamma:Lgamma sinh:Sinh square:Square bessel_i1e:BesselI1e
-""")
-_BINARY = _table("""
-    add:AddV2 atan2:Atan2 divide:Div maximum:Maximum minimum:Minimum multiply:Mul power:Pow
-    subtract:Sub and:BitwiseAnd or:BitwiseOr xor:BitwiseXor shift_left:LeftShift remainder:Mod
-    shift_right_arithmetic:RightShift shift_right_logical:RightShift complex:Complex
-    next_after:NextAfter polygamma:Polygamma zeta:Zeta
-""")
-_LOGICAL = _table("""
-    and:LogicalAnd multiply:LogicalAnd minimum:LogicalAnd or:LogicalOr add:LogicalOr
-    maximum:LogicalOr xor:NotEqual
-""")
-_COMPARISONS = _table("EQ:Equal NE:NotEqual GT:Greater GE:GreaterEqual LT:Less LE:LessEqual")
-
-_FLOOR: Tree = ("floor", "x")
-_FRACTION: Tree = ("subtract", "x", _FLOOR)
-_IS_ODD: Tree = ("EQ", ("subtract", _FLOOR, ("multiply", ("floor", ("multiply", "x", 0.5)), 2)), 1)
-_ROUNDS_UP: Tree = ("or", ("GT", _FRACTION, 0.5), ("and", ("EQ", _FRACTION, 0.5), _IS_ODD))
-_REST: Tree = ("remainder", "x", "y")
-
-
-def _is_positive(value: Value) -> bool:
-    array = constant_of(unspread(value))
-    return array is not None and bool((array > 0).all())
+UNARY = {
+    "abs": "Abs",
+    "acos": "Acos",
+    "acosh": "Acosh",
+    "asin": "Asin",
+    "asinh": "Asinh",
+    "atan": "Atan",
+    "atanh": "Atanh",
+    "bessel_i1e": "BesselI1e",
+    "ceil": "Ceil",
+    "conj": "Conj",
+    "cosh": "Cosh",
+    "cosine": "Cos",
+    "digamma": "Digamma",
+    "erf": "Erf",
+    "erf_inv": "Erfinv",
+    "erfc": "Erfc",
+    "exponential": "Exp",
+    "exponential_minus_one": "Expm1",
+    "floor": "Floor",
+    "is_finite": "IsFinite",
+    "is_inf": "IsInf",
+    "lgamma": "Lgamma",
+    "log": "Log",
+    "log_plus_one": "Log1p",
+    "logistic": "Sigmoid",
+    "negate": "Neg",
+    "round_nearest_even": "Round",
+    "rsqrt": "Rsqrt",
+    "sign": "Sign",
+    "sine": "Sin",
+    "sinh": "Sinh",
+    "sqrt": "Sqrt",
+    "square": "Square",
+    "tan": "Tan",
+    "tanh": "Tanh",
+}
+_BINARY = {
+    "add": "AddV2",
+    "and": "BitwiseAnd",
+    "atan2": "Atan2",
+    "complex": "Complex",
+    "divide": "Div",
+    "maximum": "Maximum",
+    "minimum": "Minimum",
+    "multiply": "Mul",
+    "next_after": "NextAfter",
+    "or": "BitwiseOr",
+    "polygamma": "Polygamma",
+    "power": "Pow",
+    "remainder": "Mod",
+    "shift_left": "LeftShift",
+    "shift_right_arithmetic": "RightShift",
+    "shift_right_logical": "RightShift",
+    "subtract": "Sub",
+    "xor": "BitwiseXor",
+    "zeta": "Zeta",
+}
+_LOGICAL = {
+    "add": "LogicalOr",
+    "and": "LogicalAnd",
+    "maximum": "LogicalOr",
+    "minimum": "LogicalAnd",
+    "multiply": "LogicalAnd",
+    "or": "LogicalOr",
+    "xor": "NotEqual",
+}
+_COMPARISONS = {
+    "EQ": "Equal",
+    "GE": "GreaterEqual",
+    "GT": "Greater",
+    "LE": "LessEqual",
+    "LT": "Less",
+    "NE": "NotEqual",
+}
 
 
 def combine(b: Raiser, name: str, x: Value, y: Value) -> Value:
@@ -63,65 +101,6 @@ def constant(b: Raiser, op: Operation) -> Raised:
     return tf.constant(b, op.attributes["value"]) if constant_of(op.result) is not None else None
 
 
-@idiom("select")
-def round_to_even(b: Raiser, op: Operation, *_: Value) -> Raised:
-    found = match(op.result, ("select", _ROUNDS_UP, ("add", _FLOOR, 1), _FLOOR))
-    return b.op("Round", found["x"]) if found else None
-
-
-@idiom("select")
-def floored_remainder(b: Raiser, op: Operation, *_: Value) -> Raised:
-    def under(signs_differ: Tree) -> dict[str, Value] | None:
-        adjusts: Tree = ("and", signs_differ, ("NE", _REST, 0))
-        return match(op.result, ("select", adjusts, ("add", _REST, "y"), _REST))
-
-    if found := under(("NE", ("LT", _REST, 0), ("LT", "y", 0))):
-        return b.op("FloorMod", found["x"], found["y"])
-    if (found := under(("LT", _REST, 0))) and _is_positive(divisor := found["y"]):
-        copy = b.const(constant_of(divisor), divisor.type.element) if _is_const(divisor) else None
-        return b.op("FloorMod", found["x"], copy or divisor)
-    return None
-
-
-def _is_const(value: Value) -> bool:
-    return constant_of(value) is not None
-
-
-@idiom("round_nearest_afz")
-def floored_quotient(b: Raiser, op: Operation, x: Value) -> Raised:
-    def under(sign: Tree, quotient: Tree) -> dict[str, Value] | None:
-        adjusts: Tree = ("and", ("NE", _REST, 0), ("NE", sign, ("sign", _REST)))
-        return match(x, ("select", adjusts, ("add", quotient, -1), quotient))
-
-    whole: Tree = ("subtract", "x", _REST)
-    found = under(("sign", "y"), ("divide", whole, "y"))
-    if not found:
-        found = under(1, ("divide", whole, "y")) or under(1, ("multiply", whole, "reciprocal"))
-        if not found or not _is_positive(found["y"]):
-            return None
-    if "reciprocal" in found:
-        divisor, reciprocal = constant_of(found["y"]), constant_of(found["reciprocal"])
-        if divisor is None or reciprocal is None or (divisor * reciprocal != 1).any():
-            return None
-    return None if b.plain else b.op("FloorDiv", found["x"], found["y"])
-
-
-@rule("round_nearest_afz")
-def round_away_from_zero(b: Raiser, op: Operation, x: Value) -> Raised:
-    size = b.op("Abs", x)
-    whole = b.op("Floor", size)
-    up = b.op("GreaterEqual", b.op("Sub", size, whole), b.const(0.5, x.type.element))
-    return b.op("Mul", b.op("Sign", x), b.op("AddV2", whole, b.cast(up, x.type.element)))
-
-
-@idiom("floor")
-def floor_of_quotient(b: Raiser, op: Operation, x: Value) -> Raised:
-    quotient = producer(x, "divide", "broadcast_divide")
-    if b.plain or quotient is None or not _broadcasts_as_numpy(quotient):
-        return None
-    return b.op("FloorDiv", *quotient.operands)
-
-
 @rule("abs", "real", "imag")
 def part_of_complex(b: Raiser, op: Operation, x: Value) -> Raised:
     if isinstance(x.type.element, ComplexType):
@@ -130,6 +109,11 @@ def part_of_complex(b: Raiser, op: Operation, x: Value) -> Raised:
     if mnemonic(op) == "imag":
         return b.op("ZerosLike", x)
     return x if mnemonic(op) == "real" else None
+
+
+@rule("negate")
+def negate_unsigned(b: Raiser, op: Operation, x: Value) -> Raised:
+    return b.op("Sub", b.const(0, x.type.element), x) if x.type.dtype.kind == "u" else None
 
 
 @rule(*UNARY)
@@ -164,17 +148,10 @@ def bitcast(b: Raiser, op: Operation, x: Value) -> Raised:
     return b.value("tf.Bitcast", [x], op.result.type)
 
 
-def _broadcasts_as_numpy(op: Operation) -> bool:
-    if not (mapped := integers(op, "broadcast_dimensions")):
-        return True
-    rank = op.result.type.rank or 0
-    return mapped == list(range(rank - len(mapped), rank))
-
-
 def _implicit(operands: list[Value]) -> list[Value]:
     """Leaves out one broadcast that TensorFlow does by itself. The other operands set the shape."""
     for number, operand in enumerate(operands):
-        if (spread := producer(operand, "broadcast_in_dim")) and _broadcasts_as_numpy(spread):
+        if (spread := producer(operand, "broadcast_in_dim")) and broadcasts_as_numpy(spread):
             return [*operands[:number], spread.operands[0], *operands[number + 1 :]]
     return operands
 
@@ -182,7 +159,7 @@ def _implicit(operands: list[Value]) -> list[Value]:
 def _binary_operands(op: Operation) -> list[Value] | None:
     if op.spec.dialect != "chlo":
         return _implicit(list(op.operands))
-    return list(op.operands) if _broadcasts_as_numpy(op) else None
+    return list(op.operands) if broadcasts_as_numpy(op) else None
 
 
 @rule(*_BINARY, *(f"broadcast_{name}" for name in _BINARY))
@@ -191,7 +168,7 @@ def binary(b: Raiser, op: Operation, *_: Value) -> Raised:
         return None
     (x, y), name = operands, mnemonic(op).removeprefix("broadcast_")
     element = x.type.element
-    if name in COMMUTATIVE and _is_const(x) and not _is_const(y):
+    if name in COMMUTATIVE and constant_of(x) is not None and constant_of(y) is None:
         x, y = y, x
     if name == "complex":
         return b.op("Complex", x, y, Tout=op.result.type.element)
@@ -245,4 +222,4 @@ def select(b: Raiser, op: Operation, *operands: Value) -> Raised:
 
 @rule("clamp")
 def clamp(b: Raiser, op: Operation, low: Value, x: Value, high: Value) -> Raised:
-    return b.op("Minimum", b.op("Maximum", x, low), high)
+    return combine(b, "minimum", combine(b, "maximum", x, low), high)

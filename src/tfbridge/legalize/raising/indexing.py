@@ -23,16 +23,32 @@ class _Indexing(NamedTuple):
     """The axis of the indices that runs along one index."""
 
 
-def _indexing(numbers: object, names: str) -> _Indexing:
-    window, collapsed, indexed, batch, index_batch = (field(numbers, n) for n in names.split())
-    vector = sum(field(numbers, "index_vector_dim"))
+def _indexing(numbers: object, *names: str) -> _Indexing:
+    window, collapsed, indexed, batch, index_batch = (field(numbers, name) for name in names)
+    (vector,) = field(numbers, "index_vector_dim") or [0]
     return _Indexing(window, collapsed, indexed, batch, index_batch, vector)
 
 
 def _gather_indexing(op: Operation) -> _Indexing:
-    names = """offset_dims collapsed_slice_dims start_index_map operand_batching_dims
-        start_indices_batching_dims"""
-    return _indexing(op.attributes["dimension_numbers"], names)
+    return _indexing(
+        op.attributes["dimension_numbers"],
+        "offset_dims",
+        "collapsed_slice_dims",
+        "start_index_map",
+        "operand_batching_dims",
+        "start_indices_batching_dims",
+    )
+
+
+def _scatter_indexing(op: Operation) -> _Indexing:
+    return _indexing(
+        op.attributes["scatter_dimension_numbers"],
+        "update_window_dims",
+        "inserted_window_dims",
+        "scatter_dims_to_operand_dims",
+        "input_batching_dims",
+        "scatter_indices_batching_dims",
+    )
 
 
 def _vectors_last(b: Raiser, indices: Value, vector: int) -> Value:
@@ -62,7 +78,7 @@ def gather_rows(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
         return None
     element = indices.type.element
     most, zero = b.const(np.subtract(sizes(x), lengths), element), b.const([0, 0], element)
-    starts = b.op("Minimum", b.op("Maximum", indices, zero), most)
+    starts = b.clamp(indices, zero, most)
     extent, rows = b.const(lengths, i32), []
     for row in range(count):
         start = starts
@@ -75,32 +91,21 @@ def gather_rows(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
 
 @rule("gather")
 def gather(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
+    """As `GatherNd`, which indexes the leading axes and takes the whole of the others."""
     g, lengths, shape = _gather_indexing(op), integers(op, "slice_sizes"), sizes(x)
-    whole = others(len(shape), g.batch, g.indexed)
-    if any(lengths[axis] != shape[axis] for axis in whole):
-        ends = [shape[n] if n not in whole else lengths[n] for n in range(len(shape))]
-        x = b.slice(x, [0] * len(shape), ends, [1] * len(shape))
-    sliced = [axis for axis in g.indexed if lengths[axis] > 1]
-    if (g.batch or sliced) and not indices.type.is_static:
+    takes_stretches = any(lengths[axis] > 1 for axis in g.indexed)
+    if (g.batch or takes_stretches) and not indices.type.is_static:
         return None
-    x = b.transpose(x, g.batch + g.indexed + whole)
-    if g.batch:
-        x = b.reshape(x, [math.prod(sizes(x)[: len(g.batch)]), *sizes(x)[len(g.batch) :]])
-    indices = _vectors_last(b, indices, g.vector)
-    if indices.type.element not in (i32, i64):
-        indices = b.cast(indices, i64)
-    if b.plain:
-        element = indices.type.element
-        most = b.const([shape[axis] - lengths[axis] for axis in g.indexed], element)
-        indices = b.op("Minimum", b.op("Maximum", indices, b.const(0, element)), most)
+    whole = others(len(shape), g.batch, g.indexed)
+    x = _indexed_axes_first(b, x, g, whole, lengths)
+    indices = _starts(b, indices, g, [shape[axis] - lengths[axis] for axis in g.indexed])
     paired = [axis - (axis > g.vector) for axis in g.index_batch]
     leading = paired + others(len(sizes(indices)) - 1, paired)
     outer = [sizes(indices)[axis] for axis in leading]
     if g.batch:
-        indices = _with_batch_numbers(
-            b, b.transpose(indices, [*leading, len(leading)]), len(paired)
-        )
-    if sliced:
+        indices = b.transpose(indices, [*leading, len(leading)])
+        indices = _with_batch_numbers(b, indices, len(paired))
+    if takes_stretches:
         indices = _with_offsets(b, indices, [1] * bool(g.batch) + [lengths[n] for n in g.indexed])
     gathered = b.op("GatherNd", x, indices, bad_indices_policy="")
     inner = [axis for axis in g.indexed + whole if axis not in g.collapsed]
@@ -111,6 +116,31 @@ def gather(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
     places = [batch_axes[axis] for axis in leading]
     places += [g.window[sorted(inner).index(axis)] for axis in inner]
     return b.transpose(b.reshape(gathered, unpacked), inverse(places))
+
+
+def _indexed_axes_first(
+    b: Raiser, x: Value, g: _Indexing, whole: list[int], lengths: list[int]
+) -> Value:
+    """One axis for all batches goes before them, and the `whole` axes are cut to a slice."""
+    shape = sizes(x)
+    ends = [lengths[axis] if axis in whole else size for axis, size in enumerate(shape)]
+    if ends != shape:
+        x = b.slice(x, [0] * len(shape), ends, [1] * len(shape))
+    x = b.transpose(x, g.batch + g.indexed + whole)
+    if count := len(g.batch):
+        x = b.reshape(x, [math.prod(sizes(x)[:count]), *sizes(x)[count:]])
+    return x
+
+
+def _starts(b: Raiser, indices: Value, g: _Indexing, last_starts: list[int]) -> Value:
+    """XLA clamps them, where TensorFlow's CPU kernel would fail."""
+    indices = _vectors_last(b, indices, g.vector)
+    if indices.type.element not in (i32, i64):
+        indices = b.as_index(indices)
+    if not b.plain:
+        return indices
+    element = indices.type.element
+    return b.clamp(indices, b.const(0, element), b.const(last_starts, element))
 
 
 def _with_batch_numbers(b: Raiser, indices: Value, count: int) -> Value:
@@ -146,16 +176,25 @@ def scatter(b: Raiser, op: Operation, x: Value, indices: Value, new: Value, *mor
         return None
     if x.type.element is not op.result.type.element or (x.type.dtype == bool and not replaces):
         return None
-    names = """update_window_dims inserted_window_dims scatter_dims_to_operand_dims
-        input_batching_dims scatter_indices_batching_dims"""
-    s, shape = _indexing(op.attributes["scatter_dimension_numbers"], names), sizes(x)
-    spanned = others(len(shape), s.collapsed, s.batch)
+    s = _scatter_indexing(op)
+    spanned = others(len(sizes(x)), s.collapsed, s.batch)
     lengths = dict(zip(spanned, [sizes(new)[axis] for axis in s.window], strict=True))
+    places = b.reshape(_flat_places(b, indices, s, sizes(x), lengths), [new.type.size, 1])
+    new = b.transpose(new, others(len(sizes(new)), s.window) + s.window)
+    flat = b.pad(b.reshape(x, [x.type.size]), b.const(0, x.type.element), [(0, 1)])
+    flat = b.op(f"TensorScatter{name}", flat, places, b.reshape(new, [new.type.size]))
+    return b.reshape(b.crop(flat, [(0, -1)]), sizes(x))
+
+
+def _flat_places(
+    b: Raiser, indices: Value, s: _Indexing, shape: list[int], lengths: dict[int, int]
+) -> Value:
+    """For each index, the places of a window that has these `lengths` along the axes it spans."""
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    indices = b.cast(_vectors_last(b, indices, s.vector), i64)
+    indices = b.as_index(_vectors_last(b, indices, s.vector))
     outer, last = sizes(indices)[:-1], b.const(-1)
     most = b.const([shape[axis] - lengths.get(axis, 1) for axis in s.indexed])
-    inside = b.op("Equal", b.op("Minimum", b.op("Maximum", indices, b.const(0)), most), indices)
+    inside = b.op("Equal", b.clamp(indices, b.const(0), most), indices)
     starts = b.op("Sum", b.op("Mul", indices, b.const([steps[n] for n in s.indexed])), last)
     for axis, paired in zip(s.batch, s.index_batch, strict=True):
         numbers = b.iota(outer, paired - (paired > s.vector), i64)
@@ -165,8 +204,4 @@ def scatter(b: Raiser, op: Operation, x: Value, indices: Value, new: Value, *mor
         offsets = np.add.outer(offsets, np.arange(length) * steps[axis]).ravel()
     places = b.op("AddV2", b.reshape(starts, [*outer, 1]), b.const(offsets))
     fits = b.op("All", inside, last, keep_dims=True)
-    places = b.reshape(b.op("SelectV2", fits, places, b.const(x.type.size)), [new.type.size, 1])
-    new = b.transpose(new, others(len(sizes(new)), s.window) + s.window)
-    flat = b.pad(b.reshape(x, [x.type.size]), b.const(0, x.type.element), [(0, 1)])
-    flat = b.op(f"TensorScatter{name}", flat, places, b.reshape(new, [new.type.size]))
-    return b.reshape(b.crop(flat, [(0, -1)]), shape)
+    return b.op("SelectV2", fits, places, b.const(math.prod(shape)))

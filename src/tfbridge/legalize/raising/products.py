@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tfbridge.ir import Operation, Value, i32
@@ -26,13 +27,9 @@ def dot(b: Raiser, op: Operation, x: Value, y: Value) -> Raised:
 
 @rule("dot_general")
 def dot_general(b: Raiser, op: Operation, x: Value, y: Value) -> Raised:
-    numbers = op.attributes["dot_dimension_numbers"]
-    left, right = (
-        _Factor(
-            value, *(field(numbers, f"{side}_{k}ing_dimensions") for k in ("batch", "contract"))
-        )
-        for side, value in (("lhs", x), ("rhs", y))
-    )
+    numbers = partial(field, op.attributes["dot_dimension_numbers"])
+    left = _Factor(x, numbers("lhs_batching_dimensions"), numbers("lhs_contracting_dimensions"))
+    right = _Factor(y, numbers("rhs_batching_dimensions"), numbers("rhs_contracting_dimensions"))
     return _product(b, op, left, right)
 
 
@@ -42,7 +39,7 @@ def _product(b: Raiser, op: Operation, left: _Factor, right: _Factor) -> Value:
     y = b.transpose(right.value, right.batch + right.summed + right.free)
     x, y = _matrices(b, x, left, summed_first=False), _matrices(b, y, right, summed_first=True)
     if b.plain:
-        working = i32 if element.dtype.kind in "iub" and element.dtype.itemsize < 4 else element
+        working = b.product_type(element)
         product = b.op("BatchMatMulV2", b.cast(x, working), b.cast(y, working))
         product = b.cast(product, element)
     else:

@@ -1,18 +1,15 @@
 """Reading HLO ops alike, whichever dialect spells them."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
+from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Array, DenseElements, Operation, Type, Value
 
 CONTROL_FLOW = ("while", "if", "case")
 COMMUTATIVE = ("add", "multiply", "maximum", "minimum", "and", "or", "xor", "EQ", "NE")
-
-Tree: TypeAlias = "str | float | tuple[Tree, ...]"
-"""A name, which binds a value; a number, for a constant full of it; or (op, operand, ...)."""
 
 
 def is_hlo(op: Operation) -> bool:
@@ -48,8 +45,7 @@ def padding_of(op: Operation, rank: int) -> list[tuple[int, int]]:
 
 
 def same_padding(size: int, window: int, stride: int) -> tuple[int, int]:
-    total = max((-(-size // stride) - 1) * stride + window - size, 0)
-    return total // 2, total - total // 2
+    return Slide(size, window, stride, given_padding=None).padding
 
 
 def field(numbers: object, name: str) -> list[int]:
@@ -82,6 +78,13 @@ def unspread(value: Value) -> Value:
     while op := producer(value, "broadcast_in_dim", "reshape"):
         value = op.operands[0]
     return value
+
+
+def broadcasts_as_numpy(op: Operation) -> bool:
+    if not (mapped := integers(op, "broadcast_dimensions")):
+        return True
+    rank = op.result.type.rank or 0
+    return mapped == list(range(rank - len(mapped), rank))
 
 
 def is_filled(value: Value, number: float) -> bool:
@@ -117,33 +120,3 @@ def is_iota(value: Value, axis: int) -> bool:
         return fits and is_iota(op.operands[0], 0)
     array = constant_of(value)
     return array is not None and bool((np.moveaxis(array, axis, -1) == range(shape[axis])).all())
-
-
-def match(value: Value, tree: Tree, **bound: Value) -> dict[str, Value] | None:
-    """The bindings under which `value` is that expression. A comparison goes by its direction."""
-    return next(_matches([value], [tree], bound), None)
-
-
-def _matches(
-    values: Sequence[Value], trees: Sequence[Tree], bound: dict[str, Value]
-) -> Iterator[dict[str, Value]]:
-    if not trees:
-        yield bound
-        return
-    (value, *rest), (tree, *later) = values, trees
-    if isinstance(tree, str):
-        if bound.get(tree, value) is value:
-            yield from _matches(rest, later, bound | {tree: value})
-    elif not isinstance(tree, tuple):
-        if is_filled(value, tree):
-            yield from _matches(rest, later, bound)
-    elif (op := value.op) and _operator(op) == tree[0] and len(op.operands) == len(tree) - 1:
-        for step in (1, -1) if tree[0] in COMMUTATIVE else (1,):
-            yield from _matches([*op.operands[::step], *rest], [*tree[1:], *later], bound)
-
-
-def _operator(op: Operation) -> str:
-    if mnemonic(op) != "compare":
-        return mnemonic(op)
-    is_total = keyword(op, "compare_type") == "TOTALORDER"
-    return "" if is_total else keyword(op, "comparison_direction")

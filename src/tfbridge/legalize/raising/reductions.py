@@ -1,18 +1,19 @@
 """Reductions, and the search for the largest elements."""
 
 from tfbridge.dialects import tf
-from tfbridge.ir import Operation, Value, i1, i32, lookup_symbol
+from tfbridge.ir import FloatType, Operation, Value, i1, i32, lookup_symbol
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.elementwise import combine
+from tfbridge.legalize.raising.matching import Tree, match
 from tfbridge.legalize.raising.reading import (
-    Tree,
     combiner,
     integers,
+    inverse,
     is_filled,
     is_iota,
     keyword,
     limits,
-    match,
+    others,
     producer,
     sizes,
 )
@@ -124,12 +125,26 @@ def approximate_top_k(b: Raiser, op: Operation, *operands: Value) -> Raised:
     comparator = lookup_symbol(op, op.attributes["called_computations"][0])
     if comparator is None or (direction := _direction(comparator)) not in ("GT", "LT"):
         return None
-    if operands[1].op is not None and not is_iota(operands[1], options["reduction_dim"]):
+    axis = options["reduction_dim"]
+    if (b.plain or operands[1].op is not None) and not is_iota(operands[1], axis):
         return None
+    if b.plain:
+        return _exact_top_k(b, operands[0], axis, sizes(op.results[0])[axis], direction == "GT")
     kept = ("aggregate_to_topk", "recall_target", "reduction_input_size_override")
     attributes = {key: options[key] for key in kept} | {
         "k": options["top_k"],
-        "reduction_dimension": options["reduction_dim"],
+        "reduction_dimension": axis,
         "is_max_k": direction == "GT",
     }
     return b.create("tf.ApproxTopK", operands[:1], op.result_types, attributes).results
+
+
+def _exact_top_k(b: Raiser, x: Value, axis: int, k: int, is_max: bool) -> Raised:
+    """The approximate search has no CPU kernel."""
+    if k < 0 or not isinstance(x.type.element, FloatType):
+        return None
+    order = [*others(len(sizes(x)), [axis]), axis]
+    rows = b.transpose(x, order)
+    values, indices = top_k(b, rows if is_max else b.op("Neg", rows), k)
+    found = values if is_max else b.op("Neg", values), indices
+    return [b.transpose(each, inverse(order)) for each in found]

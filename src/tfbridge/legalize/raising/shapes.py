@@ -1,7 +1,5 @@
 """Ops that move elements about, or make and measure shapes."""
 
-import itertools
-
 import numpy as np
 
 from tfbridge.ir import Operation, Value, i32, i64
@@ -119,8 +117,8 @@ def real_dynamic_slice(b: Raiser, op: Operation, x: Value, *bounds: Value) -> Ra
 
 
 def _clamped(b: Raiser, start: Value, most: Value | int, zero: Value) -> Value:
-    start = b.cast(start, zero.type.element) if b.plain else b.op("Cast", start, DstT=i32)
-    limit = b.const(most, zero.type.element) if isinstance(most, int) else most
+    start = b.as_index(start, i32) if b.plain else b.op("Cast", start, DstT=i32)
+    limit = b.const(most, i32) if isinstance(most, int) else most
     return b.op("Maximum", b.op("Minimum", start, limit), zero)
 
 
@@ -154,7 +152,7 @@ def dynamic_update_slice(b: Raiser, op: Operation, x: Value, new: Value, *starts
         return new if x.type.is_static else None
     zero, extents = b.const(0, i32), [lengths[axis] for axis in partial]
     begin = [_clamped(b, starts[n], _room(b, x, n, lengths[n]), zero) for n in partial]
-    grid = np.reshape(list(itertools.product(*map(range, extents))), [*extents, len(partial)])
+    grid = np.moveaxis(np.indices(extents), 0, -1)
     places = b.op("AddV2", b.const(grid, i32), b.op("Pack", begin))
     order = partial + others(len(lengths), partial)
     updated = b.op("TensorScatterUpdate", b.transpose(x, order), places, b.transpose(new, order))

@@ -4,6 +4,8 @@ import math
 from functools import partial, reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from tfbridge.ir import Attribute, FloatType, Operation, Value
 from tfbridge.legalize.raising.builder import Raised, Raiser, idiom, rule
 from tfbridge.legalize.raising.elementwise import combine
@@ -32,6 +34,10 @@ class _Window(NamedTuple):
     def is_dense(self) -> bool:
         return max(self.spacing + self.dilations, default=1) == 1
 
+    @property
+    def is_padded(self) -> bool:
+        return any(map(any, self.padding))
+
 
 def _window(op: Operation | None) -> _Window | None:
     """Of a reduction of one operand that starts from the neutral element."""
@@ -47,6 +53,7 @@ def _window(op: Operation | None) -> _Window | None:
 
 
 def _pool(b: Raiser, name: str, x: Value, w: _Window) -> Value | None:
+    """CPU kernels need channels last, and at most 32 bits."""
     rank = len(w.extents)
     if rank not in (4, 5) or not w.is_dense or not isinstance(x.type.element, FloatType):
         return None
@@ -54,20 +61,28 @@ def _pool(b: Raiser, name: str, x: Value, w: _Window) -> Value | None:
         return None
     rows = zip(sizes(x), w.extents, w.strides, strict=True)
     same = [same_padding(*row) if row[0] >= 0 or row[1] == 1 else None for row in rows]
-    is_valid = not any(any(pair) for pair in w.padding)
     still = [extent == stride == 1 for extent, stride in zip(w.extents, w.strides, strict=True)]
-    if not (is_valid or same == w.padding) or not still[0]:
+    if (w.is_padded and same != w.padding) or not still[0]:
         return None
-    spatial = "DHW"[5 - rank :]
     if not still[-1] and (b.plain or not still[1]):
         return None
+    spatial = "DHW"[5 - rank :]
     attributes: dict[str, Attribute] = {
         "ksize": tuple(w.extents),
         "strides": tuple(w.strides),
-        "padding": "VALID" if is_valid else "SAME",
+        "padding": "SAME" if w.is_padded else "VALID",
         "data_format": f"N{spatial}C" if still[-1] else f"NC{spatial}",
     }
     return b.op(name if rank == 4 else f"{name}3D", x, **attributes)
+
+
+@idiom("convolution", "reduce_window")
+def no_windows(b: Raiser, op: Operation, *_: Value) -> Raised:
+    """TensorFlow rejects a window that fits nowhere in its input."""
+    types = op.result_types
+    if not b.plain or not all(type.is_static and not type.size for type in types):
+        return None
+    return [b.const(np.zeros(type.dims), type.element) for type in types]
 
 
 @idiom("divide")
@@ -77,7 +92,7 @@ def average_pool(b: Raiser, op: Operation, total: Value, count: Value) -> Raised
     if summing is None or (w := _window(summing)) is None or w.reducer != "Sum":
         return None
     x = summing.operands[0]
-    if not any(any(pair) for pair in w.padding) and is_filled(count, math.prod(w.extents)):
+    if not w.is_padded and is_filled(count, math.prod(w.extents)):
         return _pool(b, "AvgPool", x, w)
     counting = producer(unspread(count), "reduce_window")
     if counting is None or _window(counting) != w or not is_filled(counting.operands[0], 1):
