@@ -95,7 +95,7 @@ def _dense(features: list[bytes | None], key: bytes, shape: Shape, default: Arra
     size = math.prod(sizes := _known(shape, key))
     if default.size:
         expect_shape(default, sizes, "a default")
-    if all(features) and (lengths == size).all():
+    if all(features) and not np.count_nonzero(lengths != size):
         return values.reshape(len(features), *sizes)
     present = np.fromiter(map(bool, features), bool, len(features))
     if (wrong := present & (lengths != size)).any():

@@ -78,6 +78,23 @@ def _entries_in_turn(examples: Sequence[bytes], field: str) -> tuple[list[bytes]
     return keys, values
 
 
+def _by_position(
+    entries: tuple[list[bytes], list[bytes]], batch: int, wanted: Sequence[bytes]
+) -> dict[bytes, list[bytes | None]] | None:
+    """For examples that all list the same keys in the same order, as one writer's often do."""
+    keys, values = entries
+    width = len(keys) // (batch or 1)
+    first, ends = keys[:width], values[width - 1 :: width or 1]
+    if len(keys) != len(values) or first[-1:] != [_MARK] or first.count(_MARK) > 1:
+        return None
+    if keys != first * batch or ends.count(_MARK) != batch:
+        return None
+    places = {key: place for place, key in enumerate(first)}
+    return {
+        key: [*values[places[key] :: width]] if key in places else [None] * batch for key in wanted
+    }
+
+
 def _by_key(
     entries: tuple[list[bytes], list[bytes]], batch: int, wanted: Sequence[bytes]
 ) -> dict[bytes, list[bytes | None]] | None:
@@ -99,7 +116,8 @@ def features_by_key(
     """Each example's serialized feature, or feature list, under each key. The last one counts."""
     found = None
     if field == "features":
-        found = _by_key(_entries_at_once(examples), len(examples), wanted)
+        batch = _entries_at_once(examples), len(examples), wanted
+        found = _by_position(*batch) or _by_key(*batch)
     found = found or _by_key(_entries_in_turn(examples, field), len(examples), wanted)
     assert found is not None
     return found
@@ -110,18 +128,32 @@ def _values(data: bytes, dtype: DType, key: bytes) -> Array:
     for field, _ in lists.ListFields():
         if field.name != _LISTS[dtype]:
             raise Invalid(f"needs {quoted(key)} as {_LISTS[dtype]}, but it is {field.name}")
-    values = getattr(lists, _LISTS[dtype]).value[:]
-    return np.fromiter(values, dtype, len(values))
+    values = getattr(lists, _LISTS[dtype]).value
+    return (
+        np.fromiter(values[:], dtype, len(values)) if dtype.hasobject else np.array(values, dtype)
+    )
+
+
+def _split_at_marks(values: Array, mark: object, count: int) -> Column | None:
+    if len(values) == 2 * count and values[1::2].tolist().count(mark) == count:
+        return Column(values[::2].copy(), np.ones(count, np.int64))
+    is_mark = values == np.array(mark, values.dtype)
+    if len(ends := is_mark.nonzero()[0]) != count:
+        return None
+    lengths = ends.copy()
+    lengths[1:] -= ends[:-1] + 1
+    return Column(values[~is_mark], lengths)
 
 
 def read_column(features: Sequence[bytes | None], dtype: DType, key: bytes) -> Column:
     if dtype not in _LISTS:
         raise Invalid(f"cannot read {quoted(key)} as {dtype}")
     kind, parts = _LISTS[dtype], [feature or b"" for feature in features]
-    if len(parts) > 1:
-        values = _values(_feature_marker(kind).join([*parts, b""]), dtype, key)
-        is_value = values != _MARKS[kind]
-        if len(ends := (~is_value).nonzero()[0]) == len(parts):
-            return Column(values[is_value], np.diff(ends, prepend=-1) - 1)
+    if len(parts) == 1:
+        values = _values(parts[0], dtype, key)
+        return Column(values, np.array([len(values)], np.int64))
+    values = _values(_feature_marker(kind).join([*parts, b""]), dtype, key)
+    if column := _split_at_marks(values, _MARKS[kind], len(parts)):
+        return column
     each = [_values(part, dtype, key) for part in parts]
     return Column(np.concatenate([np.empty(0, dtype), *each]), rows.lengths_of(each))

@@ -1,7 +1,7 @@
 """Rows of different lengths, stored end to end. `splits` are the offsets round each row."""
 
 from collections.abc import Collection, Sequence, Sized
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,10 @@ def lengths_of(rows: Collection[Sized]) -> Array:
 
 
 def flattened(rows: Collection[Collection[Any]], dtype: DTypeLike = object) -> Array:
-    return np.fromiter(chain.from_iterable(rows), dtype)
+    joined: list[Any] = []
+    for row in rows:
+        joined += row
+    return np.fromiter(joined, dtype, len(joined))
 
 
 def splits_of(lengths: Array) -> Array:
@@ -51,8 +54,10 @@ def ranges(starts: Array | int, lengths: Array) -> Array:
 def as_sparse(values: Array, lengths: Array) -> tuple[Array, Array, Array]:
     """The indices, values and shape of a sparse matrix whose rows are filled from the left."""
     indices = np.empty((len(values), 2), np.int64)
-    indices[:, 0], indices[:, 1] = row_numbers(lengths), ranges(0, lengths)
-    return indices, values, np.array([len(lengths), lengths.max(initial=0)], np.int64)
+    indices[:, 0] = numbers = row_numbers(lengths)
+    indices[:, 1] = np.arange(len(values)) - (lengths.cumsum() - lengths).take(numbers)
+    width = lengths.item(lengths.argmax()) if len(lengths) else 0
+    return indices, values, np.array([len(lengths), width], np.int64)
 
 
 def cut(values: Sequence[Any] | Array, splits: Array) -> list[Any]:
@@ -60,7 +65,7 @@ def cut(values: Sequence[Any] | Array, splits: Array) -> list[Any]:
 
 
 def is_sorted(ids: Array) -> bool:
-    return bool((ids[1:] >= ids[:-1]).all())
+    return not np.count_nonzero(ids[1:] < ids[:-1])
 
 
 def run_starts(keys: Array) -> Array:

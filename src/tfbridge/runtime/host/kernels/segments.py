@@ -54,12 +54,19 @@ def _identity(combine: np.ufunc, dtype: DType) -> Any:
 
 def reduced_by_id(combine: np.ufunc, data: Array, ids: Array, size: int, empty: Any) -> Array:
     """Combines the rows that have the same id, which lies below `size`."""
-    result = np.full(bounded(size, *data.shape[1:]), empty, data.dtype)
     if not rows.is_sorted(ids):
         order = ids.argsort(kind="stable")
-        data, ids = data[order], ids[order]
+        data, ids = data.take(order, axis=0), ids.take(order)
+    return _reduced_in_order(combine, data, ids, size, empty)
+
+
+def _reduced_in_order(combine: np.ufunc, data: Array, ids: Array, size: int, empty: Any) -> Array:
     starts = rows.run_starts(ids)
-    result[ids[starts]] = combine.reduceat(data, starts, dtype=data.dtype)
+    reduced: Array = combine.reduceat(data, starts, dtype=data.dtype)
+    if len(starts) == size:
+        return reduced
+    result = np.full(bounded(size, *data.shape[1:]), empty, data.dtype)
+    result[ids[starts]] = reduced
     return result
 
 
@@ -82,10 +89,11 @@ def _sorted_segments(
     else:
         size, empty = count(num_segments, "num_segments"), _identity(combine, data.dtype)
     expect_within(ids, size, "segment")
-    result = reduced_by_id(combine, widened(data), ids, size, empty)
+    result = _reduced_in_order(combine, widened(data), ids, size, empty)
     if divisor is None:
         return result
-    return divided(result, _per_row(divisor(np.bincount(ids, minlength=size).clip(1)), result))
+    lengths = np.maximum(np.bincount(ids, minlength=size), 1)
+    return divided(result, _per_row(divisor(lengths), result))
 
 
 def _unsorted_segments(combine: np.ufunc, data: Array, ids: Array, num_segments: Array) -> Array:

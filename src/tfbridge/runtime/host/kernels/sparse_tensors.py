@@ -11,6 +11,7 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import axis_in, check_not_negative, check_rank, spell
 from tfbridge.ir import Array
+from tfbridge.runtime.host.kernels import rows
 from tfbridge.runtime.host.kernels.operands import (
     bounded,
     count,
@@ -179,6 +180,8 @@ def _filled(indices: Array, values: Array, height: int, default: Array) -> tuple
     expect_within(numbers, bounded(height)[0], "row")
     is_empty = np.bincount(numbers, minlength=height) == 0
     empty_rows = is_empty.nonzero()[0]
+    if not len(empty_rows) and rows.is_sorted(numbers):
+        return indices, values, is_empty, np.arange(len(values))
     added = np.zeros((len(empty_rows), indices.shape[1]), np.int64)
     added[:, 0] = empty_rows
     indices = np.concatenate([indices, added])
@@ -186,7 +189,7 @@ def _filled(indices: Array, values: Array, height: int, default: Array) -> tuple
     new_places = np.empty_like(order)
     new_places[order] = np.arange(len(order))
     filled = np.concatenate([values, default.repeat(len(added))])
-    return indices[order], filled[order], is_empty, new_places[: len(values)]
+    return indices.take(order, axis=0), filled.take(order), is_empty, new_places[: len(values)]
 
 
 @host_kernel("SparseFillEmptyRows")
