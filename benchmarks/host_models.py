@@ -3,10 +3,12 @@
 python benchmarks/host_models.py ZOO --tensorflow PYTHON
 
 Each engine runs in a process of its own, NumPy in and NumPy out, with an empty compilation cache.
+They take turns of a tenth of a second, so that a drift in the machine's speed slows both alike.
 The detector takes one picture at a time, so it has no batch of 256.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import resource
@@ -22,6 +24,7 @@ import numpy as np
 
 BATCHES = {"text_classifier": (1, 256), "recommender": (1, 256), "detector": (1,)}
 MILESTONES = (100, 250, 500, 1000)
+TURN_S = 0.1
 WORDS = ["the", "a", "quick", "film", "was", "good", "café,", "unheard-of", "GREAT", "plot!"]
 
 
@@ -74,22 +77,27 @@ def load(engine, path):
     return call
 
 
-def median_ms(call, inputs, seconds):
-    for _ in range(5):
-        call(inputs)
-    times, deadline = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < 9:
-        call(inputs)
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+def serve_turns(engine, zoo):
+    """For each case named on standard input, prints the seconds that the calls of a turn took."""
+    calls = {name: load(engine, zoo / name / "model") for name in BATCHES}
+    for line in sys.stdin:
+        name, batch = json.loads(line)
+        inputs, times = request(name, np.random.default_rng(0), batch), []
+        calls[name](inputs)
+        deadline = time.perf_counter() + TURN_S
+        while (start := time.perf_counter()) < deadline:
+            calls[name](inputs)
+            times.append(time.perf_counter() - start)
+        print(json.dumps(times), flush=True)
 
 
-def latency(engine, zoo, seconds):
-    for name, batches in BATCHES.items():
-        call = load(engine, zoo / name / "model")
-        for batch in batches:
-            inputs = request(name, np.random.default_rng(0), batch)
-            yield f"{name}, batch {batch}", median_ms(call, inputs, seconds)
+def median_ms(engines, case, turns):
+    times = [[] for _ in engines]
+    for _ in range(turns):
+        for engine, taken in zip(engines, times, strict=True):
+            print(json.dumps(case), file=engine.stdin, flush=True)
+            taken += json.loads(engine.stdout.readline())
+    return [1000 * statistics.median(each) for each in times]
 
 
 def growth(folder):
@@ -106,42 +114,54 @@ def growth(folder):
             yield number, f"{count} / {peak} MB"
 
 
-def in_child(python, options, task):
-    command = [python, __file__, options.zoo, "--task", task, "--seconds", str(options.seconds)]
+@contextlib.contextmanager
+def child(python, zoo, task):
+    command = [python, __file__, zoo, "--task", task]
     with tempfile.TemporaryDirectory() as cache:
         settings = {"TFBRIDGE_CACHE_DIR": cache, "JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true"}
-        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=os.environ | settings, **pipes) as process:
+            yield process
+
+
+def report_latency(options):
+    pythons = {"tfbridge": sys.executable, "tensorflow": options.tensorflow}
+    print(f"{'Steady latency, ms':28}{'tfbridge':>12}{'TensorFlow':>12}{'ratio':>12}")
+    with contextlib.ExitStack() as stack:
+        engines = [
+            stack.enter_context(child(python, options.zoo, engine))
+            for engine, python in pythons.items()
+            if python
+        ]
+        for name, batches in BATCHES.items():
+            for batch in batches:
+                ours, *theirs = median_ms(engines, [name, batch], options.turns)
+                other = "".join(f"{each:12.2f}{ours / each:12.2f}" for each in theirs)
+                print(f"{f'{name}, batch {batch}':28}{ours:12.2f}{other}", flush=True)
+
+
+def report_growth(zoo):
+    print(f"\n{'Compilations / peak after':28}" + "".join(f"{n:>14,}" for n in MILESTONES))
+    for name in BATCHES:
+        with child(sys.executable, zoo, name) as process:
+            figures = json.load(process.stdout).values()
+        print(f"{name:28}" + "".join(f"{each:>14}" for each in figures))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("--tensorflow", metavar="PYTHON", help="a Python that has TensorFlow")
-    parser.add_argument("--seconds", type=float, default=1, help="for each timing")
+    parser.add_argument("--turns", type=int, default=20, help="for each engine and case")
     parser.add_argument("--task", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.task in BATCHES:
         print(json.dumps(dict(growth(options.zoo / options.task))))
     elif options.task:
-        print(json.dumps(dict(latency(options.task, options.zoo, options.seconds))))
+        serve_turns(options.task, options.zoo)
     else:
-        report(options)
-
-
-def report(options):
-    ours = in_child(sys.executable, options, "tfbridge")
-    theirs = in_child(options.tensorflow, options, "tensorflow") if options.tensorflow else {}
-    print(f"{'Steady latency, ms':28}{'tfbridge':>12}{'TensorFlow':>12}{'ratio':>12}")
-    for case, taken in ours.items():
-        other = f"{theirs[case]:12.2f}{taken / theirs[case]:12.2f}" if theirs else ""
-        print(f"{case:28}{taken:12.2f}{other}")
-    print(f"\n{'Compilations / peak after':28}" + "".join(f"{n:>14,}" for n in MILESTONES))
-    for name in BATCHES:
-        figures = in_child(sys.executable, options, name).values()
-        print(f"{name:28}" + "".join(f"{each:>14}" for each in figures))
+        report_latency(options)
+        report_growth(options.zoo)
 
 
 if __name__ == "__main__":
