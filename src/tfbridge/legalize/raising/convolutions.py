@@ -1,6 +1,5 @@
 """Convolutions. TensorFlow's kernels take channels last, in two or three dimensions."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ from tfbridge.dialects import tf
 from tfbridge.ir import FloatType, Operation, Value, i32
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.reading import (
-    field,
+    convolution_orders,
     integers,
     inverse,
     padding_of,
@@ -32,25 +31,8 @@ class _Convolution:
     groups: int
 
 
-def _orders(numbers: object) -> list[list[int]]:
-    if "raw" in str(numbers):
-        sides = ("batch_dimension", "spatial_dimensions", "feature_dimension")
-        kernel = ("spatial_dimensions", "input_feature_dimension", "output_feature_dimension")
-        return [
-            [axis for part in parts for axis in field(numbers, f"{side}_{part}") or [0]]
-            for side, parts in (("input", sides), ("kernel", kernel), ("output", sides))
-        ]
-    x, kernel_labels, y = (re.findall(r"\w+", s) for s in re.findall(r"\[(.*?)\]", str(numbers)))
-    spatial = [str(number) for number in range(len(x) - 2)]
-    return [
-        [x.index(label) for label in ("b", *spatial, "f")],
-        [kernel_labels.index(label) for label in (*spatial, "i", "o")],
-        [y.index(label) for label in ("b", *spatial, "f")],
-    ]
-
-
 def _read(op: Operation) -> _Convolution:
-    inputs, kernels, outputs = _orders(op.attributes["dimension_numbers"])
+    inputs, kernels, outputs = convolution_orders(op)
     ones = [1] * (len(inputs) - 2)
     return _Convolution(
         inputs,

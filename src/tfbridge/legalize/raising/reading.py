@@ -54,6 +54,25 @@ def field(numbers: object, name: str) -> list[int]:
     return [int(each) for each in re.findall(r"\d+", found[1])] if found else []
 
 
+def convolution_orders(op: Operation) -> list[list[int]]:
+    """The axes of the input, the kernel and the output, each in the order of TensorFlow's."""
+    numbers = op.attributes["dimension_numbers"]
+    if "raw" in str(numbers):
+        sides = ("batch_dimension", "spatial_dimensions", "feature_dimension")
+        kernel = ("spatial_dimensions", "input_feature_dimension", "output_feature_dimension")
+        return [
+            [axis for part in parts for axis in field(numbers, f"{side}_{part}") or [0]]
+            for side, parts in (("input", sides), ("kernel", kernel), ("output", sides))
+        ]
+    x, kernel_labels, y = (re.findall(r"\w+", s) for s in re.findall(r"\[(.*?)\]", str(numbers)))
+    spatial = [str(number) for number in range(len(x) - 2)]
+    return [
+        [x.index(label) for label in ("b", *spatial, "f")],
+        [kernel_labels.index(label) for label in (*spatial, "i", "o")],
+        [y.index(label) for label in ("b", *spatial, "f")],
+    ]
+
+
 def keyword(op: Operation, name: str) -> str:
     """The `LT` of `#stablehlo<comparison_direction LT>`."""
     found = re.search(r"(\w+)>*$", str(op.attributes.get(name, "")))

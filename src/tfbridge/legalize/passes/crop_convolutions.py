@@ -1,0 +1,28 @@
+from tfbridge.ir import Operation, function_pass
+from tfbridge.legalize.hlo_builder import HloBuilder, pairs
+from tfbridge.legalize.raising.reading import convolution_orders, integers, padding_of
+
+
+@function_pass("tfbridge-crop-convolutions")
+def crop_convolutions(function: Operation) -> None:
+    """Crops the input of a StableHLO convolution, in place of padding it by less than nothing.
+
+    On the CPU, jaxlib 0.10 reads outside the input when padding is negative before and positive
+    after. With a dilated input it is right.
+    """
+    for op in function.walk("stablehlo.convolution"):
+        x = op.operands[0]
+        axes = convolution_orders(op)[0][1:-1]
+        padding = padding_of(op, len(axes))
+        if not x.type.is_static or all(before >= 0 for before, _ in padding):
+            continue
+        spacings = integers(op, "lhs_dilation", [1] * len(axes))
+        edges = [(0, 0)] * len(x.type.dims)
+        for number, (axis, spacing) in enumerate(zip(axes, spacings, strict=True)):
+            if spacing == 1 and padding[number][0] < 0:
+                edges[axis], padding[number] = padding[number], (0, 0)
+        b = HloBuilder.before(op)
+        cropped = b.pad(x, b.scalar(0, x.type.element), edges)
+        # Or XLA would fold the padding back in.
+        op.set_operand(0, b.hlo("optimization_barrier", [cropped], cropped.type))
+        op.attributes["padding"] = pairs(padding)
