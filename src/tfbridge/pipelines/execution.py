@@ -56,15 +56,21 @@ def specialize() -> list[str]:
 
 
 @pipeline("tfbridge-tune")
-def tune(*, platform: str = "") -> list[str]:
-    """Chooses the forms that run fastest on `platform`, and sets the work on weights aside."""
+def tune(*, platform: str = "", vector_bits: int = 0) -> list[str]:
+    """Chooses the forms that run fastest on `platform`, and sets the work on weights aside.
+
+    With `vector-bits`, layers on the CPU call our microkernel, which only tfbridge can run.
+    """
     cpu_forms = [
         "tf-einsum",
         "tfbridge-flatten-products",
         "tfbridge-cancel-layout-changes",
         "cse",
+        "tfbridge-hoist-strides",
+        "tfbridge-split-transposed-convolutions",
         "tfbridge-merge-products",
         "tfbridge-pack-weights",
+        *([f"tfbridge-fuse-layers{{vector-bits={vector_bits}}}"] if vector_bits else []),
         "tfbridge-depthwise-to-shifts",
         "tfbridge-pointwise-to-dot",
         "tfbridge-pools-to-shifts",
@@ -84,4 +90,5 @@ def lower(*, prefer_tf2xla: bool = False, keep_checks: bool = False) -> list[str
     return [
         f"xla-legalize-tf{{use-tf2xla-fallback legalize-chlo=false {options}}}",
         "tfbridge-expand-broadcasts",
+        "tfbridge-crop-convolutions",
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,6 +35,7 @@ from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.passes.checks_to_status import CHECKS
 from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
 from tfbridge.legalize.services import constant_operands, kernel_services
+from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.plans import Argument, Interface, Plan
@@ -116,8 +117,12 @@ def specialize(
     tune_for: str,
     with_status: bool = True,
     lower: bool = True,
+    vector_bits: int = 0,
 ) -> Specialized:
-    """`values` has a type for each argument, or the contents of a static one."""
+    """`values` has a type for each argument, or the contents of a static one.
+
+    With `vector_bits`, a program for one device may call the microkernel for such vectors.
+    """
     with paused_collection(), kernel_services(), TARGET_PLATFORM.provided(options.device):
         announce("inferring shapes")
         module = flattened.module.clone()
@@ -127,16 +132,21 @@ def specialize(
         run_passes(module, "tfbridge-specialize")
         refuse_huge_tensors(main)
         constants = _lift_constants(main, arguments)
-        run_passes(module, f"tfbridge-tune{{platform={tune_for}}}")
+        _refuse_microkernel_calls(module)
+        for_devices = lower and is_for_devices(main)
+        target = f"platform={tune_for} vector-bits={0 if for_devices else vector_bits}"
+        run_passes(module, f"tfbridge-tune{{{target}}}")
+        own_calls = microkernel_calls(module)
         preparation = _take_preparation(module)
         announce("lowering to StableHLO")
         choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
-        if for_devices := lower and is_for_devices(main):
+        if for_devices:
             run_passes(main, "tfbridge-shardings-to-shardy")
         if lower:
             run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
         if for_devices:
             run_passes(main, "tfbridge-align-replicas")
+        _refuse_microkernel_calls(module, own_calls)
         checks = _settle_checks(main, with_status)
     func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
     mesh: Sequence[int] = ()
@@ -152,6 +162,18 @@ def specialize(
     main.attributes = {name: each for name, each in main.attributes.items() if "." not in name}
     module.attributes.clear()
     return Specialized(module, Plan(used, checks, preparation, sorted(constants), mesh), constants)
+
+
+def microkernel_calls(module: Operation) -> set[Operation]:
+    return {op for op in module.walk() if op.attributes.get("call_target_name") == TARGET}
+
+
+def _refuse_microkernel_calls(module: Operation, own: Set[Operation] = frozenset()) -> None:
+    """The microkernel believes the sizes that it is given, so they must not come from a model."""
+    for op in microkernel_calls(module) - own:
+        raise op.error(
+            f"calls '{TARGET}', which a model may not", "run the model as it was before tuning"
+        )
 
 
 def bind(

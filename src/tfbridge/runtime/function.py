@@ -25,7 +25,7 @@ from tfbridge.runtime.variables import INITIALIZED, uninitialized
 from tfbridge.runtime.weights import Preparation, Weights
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.compiler import Flattened
+    from tfbridge.runtime.compiler import Flattened, Specialized
     from tfbridge.runtime.host.context import HostContext
     from tfbridge.runtime.program import Program
     from tfbridge.runtime.replicas.programs import Spread
@@ -205,11 +205,10 @@ class Function:
 
     def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
         from tfbridge.runtime import xla
-        from tfbridge.runtime.compiler import main_of, specialize
+        from tfbridge.runtime.compiler import main_of
 
         context = self.context
-        options = context.options
-        module, plan, constants = specialize(self.flattened, bindings, options, options.device)
+        module, plan, constants = self._specialize(bindings)
         announce("compiling with XLA")
         donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
         context.weights.add_constants(constants)
@@ -224,6 +223,19 @@ class Function:
         if (not spread or spread.can_be_stored) and (data := xla.serialize(executable)):
             self._keep(key, Entry(plan, [data]))
         return plan, executable
+
+    def _specialize(self, bindings: Sequence[Binding]) -> Specialized:
+        from tfbridge.runtime import microkernels
+        from tfbridge.runtime.compiler import microkernel_calls, specialize
+
+        options = self.context.options
+        for_device = partial(specialize, self.flattened, bindings, options, options.device)
+        tuned = for_device(vector_bits=0 if options.spread_batch else microkernels.vector_bits())
+        return (
+            tuned
+            if not microkernel_calls(tuned.module) or microkernels.register()
+            else for_device()
+        )
 
     def _with_weights(self, plan: Plan, make_executable: Callable[[Device], Any]) -> Any:
         """Gets the weights ready while XLA works, as it does so without Python's lock."""

@@ -20,6 +20,8 @@ from jax.sharding import Sharding
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation, lookup_symbol
 from tfbridge.legalize.module_call import call_module
+from tfbridge.microkernels.interface import TARGET
+from tfbridge.runtime import microkernels
 from tfbridge.runtime.cache import processor_features
 from tfbridge.runtime.xla_options import compiler_options
 
@@ -44,7 +46,7 @@ def describe(device: Device) -> tuple[object, ...]:
     versions = jax.__version__, jaxlib.version.__version__, device.client.platform_version
     host = processor_features(), os.cpu_count(), os.environ.get("XLA_FLAGS")
     counts = device.client.device_count(), device.client.local_device_count()
-    return device.platform, device.device_kind, counts, versions, host
+    return device.platform, device.device_kind, counts, versions, host, microkernels.vector_bits()
 
 
 @contextlib.contextmanager
@@ -102,6 +104,8 @@ def deserialize(data: bytes, devices: Sequence[Device]) -> Executable | None:
     payload, in_tree, out_tree = pickle.loads(data)
     if b"lapack_" in payload:
         _load_lapack()
+    if TARGET.encode() in payload and not microkernels.register():
+        return None
     try:
         with jax.enable_x64(True):
             loaded: Executable = serialize_executable.deserialize_and_load(

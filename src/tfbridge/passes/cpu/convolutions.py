@@ -5,12 +5,15 @@ from functools import reduce
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
-from tfbridge.ir import Builder, Operation, Value, f32, f64
+from tfbridge.ir import Builder, Operation, Type, Value, f32, f64
 
 
-def plain_slides(op: Operation, groups: int = 1) -> list[Slide] | None:
-    """For a valid convolution over NHWC images of static shape, in float32 or float64."""
-    types = (*op.operand_types, op.result.type)
+def plain_slides(op: Operation, groups: int = 1, types: Sequence[Type] = ()) -> list[Slide] | None:
+    """For a valid convolution over NHWC images of static shape, in float32 or float64.
+
+    `types` are those of the image, filters and result, where the op does not have them so.
+    """
+    types = types or (*op.operand_types, op.result.type)
     if not all(t.is_static and t.rank == 4 and t.size and t.element in (f32, f64) for t in types):
         return None
     if tf.attribute(op, "data_format") != "NHWC" or types[0].dims[3] != groups * types[1].dims[2]:
@@ -23,8 +26,12 @@ def plain_slides(op: Operation, groups: int = 1) -> list[Slide] | None:
         return None
 
 
-def reshaped(b: Builder, x: Value, shape: Sequence[int]) -> Value:
-    return tf.build(b, "Reshape", x, tf.constant(b, list(shape)))
+def depthwise_slides(op: Operation) -> list[Slide] | None:
+    """A Conv2D with a group for each of several channels is depthwise too."""
+    if op.name == "tf.DepthwiseConv2dNative":
+        return plain_slides(op)
+    channels, outputs = ((each.shape or (None,))[-1] or 1 for each in op.operand_types)
+    return plain_slides(op, groups=channels) if channels > 1 and outputs % channels == 0 else None
 
 
 def padded(b: Builder, image: Value, moves: Sequence[Slide], fill: Value | None = None) -> Value:

@@ -2,9 +2,8 @@ import itertools
 import math
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.cpu.convolutions import padded, plain_slides, reshaped, shifted, total
+from tfbridge.passes.cpu.convolutions import depthwise_slides, padded, shifted, total
 
 # Each tap is code of its own, so compile time grows with their number.
 _MOST_TAPS = 49
@@ -14,14 +13,14 @@ _MOST_TAPS = 49
 def depthwise_to_shifts(function: Operation) -> None:
     """Writes a depthwise convolution as a sum of shifted products, which XLA makes one loop of."""
     for op in function.walk("tf.DepthwiseConv2dNative", "tf.Conv2D"):
-        moves = _depthwise_slides(op)
+        moves = depthwise_slides(op)
         if moves is None or math.prod(move.taps for move in moves) > _MOST_TAPS:
             continue
         b, (image, filters) = Builder.before(op), op.operands
         channels = image.type.dims[3]
         multiplier = op.result.type.dims[3] // channels
         image = padded(b, _repeated_channels(b, image, multiplier), moves)
-        rows = reshaped(b, filters, [-1, channels * multiplier])
+        rows = tf.reshape(b, filters, [-1, channels * multiplier])
         taps = list(itertools.product(*(range(move.taps) for move in moves)))
         weights = tf.build_op(b, "Unpack", rows, num=len(taps)).results
         terms = [
@@ -31,19 +30,11 @@ def depthwise_to_shifts(function: Operation) -> None:
         op.replace([total(b, terms)])
 
 
-def _depthwise_slides(op: Operation) -> list[Slide] | None:
-    """A Conv2D with a group for each of several channels is depthwise too."""
-    if op.name == "tf.DepthwiseConv2dNative":
-        return plain_slides(op)
-    channels, outputs = ((each.shape or (None,))[-1] or 1 for each in op.operand_types)
-    return plain_slides(op, groups=channels) if channels > 1 and outputs % channels == 0 else None
-
-
 def _repeated_channels(b: Builder, image: Value, times: int) -> Value:
     if times == 1:
         return image
     shape = image.type.dims
     spread = tf.build(
-        b, "BroadcastTo", reshaped(b, image, [*shape, 1]), tf.constant(b, [*shape, times])
+        b, "BroadcastTo", tf.reshape(b, image, [*shape, 1]), tf.constant(b, [*shape, times])
     )
-    return reshaped(b, spread, [*shape[:3], -1])
+    return tf.reshape(b, spread, [*shape[:3], -1])

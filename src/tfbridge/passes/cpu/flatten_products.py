@@ -2,7 +2,6 @@ import math
 
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, f32, f64, function_pass
-from tfbridge.passes.cpu.convolutions import reshaped
 
 
 @function_pass("tfbridge-flatten-products")
@@ -16,6 +15,6 @@ def flatten_products(function: Operation) -> None:
         if op.attributes.get("adj_x") or math.prod(y.type.dims[:-2]) != 1:
             continue
         b = Builder.before(op)
-        rows, matrix = reshaped(b, x, [-1, x.type.dims[-1]]), reshaped(b, y, y.type.dims[-2:])
+        rows, matrix = tf.reshape(b, x, [-1, x.type.dims[-1]]), tf.reshape(b, y, y.type.dims[-2:])
         product = tf.build(b, "MatMul", rows, matrix, transpose_b=tf.attribute(op, "adj_y"))
-        op.replace([reshaped(b, product, op.result.type.dims)])
+        op.replace([tf.reshape(b, product, op.result.type.dims)])

@@ -30,7 +30,7 @@ def pack_weights(function: Operation) -> None:
 
 
 def _transposed(b: Builder, x: Value) -> Value:
-    return tf.build(b, "Transpose", x, tf.constant(b, [1, 0]))
+    return tf.transpose(b, x, [1, 0])
 
 
 def _held(b: Builder, x: Value) -> Value:

@@ -1,6 +1,6 @@
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.passes.cpu.convolutions import padded, plain_slides, reshaped, shifted
+from tfbridge.passes.cpu.convolutions import padded, plain_slides, shifted
 
 
 @function_pass("tfbridge-pointwise-to-dot")
@@ -12,6 +12,6 @@ def pointwise_to_dot(function: Operation) -> None:
             continue
         b, (image, filters) = Builder.before(op), op.operands
         _, _, inputs, outputs = filters.type.dims
-        pixels = reshaped(b, shifted(b, padded(b, image, moves), moves, (0, 0)), [-1, inputs])
-        product = tf.build(b, "MatMul", pixels, reshaped(b, filters, [inputs, outputs]))
-        op.replace([reshaped(b, product, op.result.type.dims)])
+        pixels = tf.reshape(b, shifted(b, padded(b, image, moves), moves, (0, 0)), [-1, inputs])
+        product = tf.build(b, "MatMul", pixels, tf.reshape(b, filters, [inputs, outputs]))
+        op.replace([tf.reshape(b, product, op.result.type.dims)])

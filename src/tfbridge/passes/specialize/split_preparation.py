@@ -80,7 +80,8 @@ def _is_worth_storing(op: Operation) -> bool:
     types = (*op.operand_types, *op.result_types)
     if "Gather" in op.name or not all(type.is_static for type in types):
         return False
-    return sum(t.size for t in op.result_types) <= sum(t.size for t in op.operand_types)
+    grows = sum(t.size for t in op.result_types) > sum(t.size for t in op.operand_types)
+    return not grows or op.name == "tf.Pad"
 
 
 def _spell_constant(value: Value) -> str:

@@ -5,33 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.graph_defs import Graph
-from support.mlir import op_names
 from support.ops import run_op
+from support.tuning import load, lowered, normal, run, weight
 
 import tfbridge
-from tfbridge.runtime.compiler import specialize
 from tfbridge.runtime.xla_options import compiler_options
-
-RNG = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RNG.normal(size=shape).astype(np.float32)
-
-
-def run(g, y, x, folder, tune_for="cpu"):
-    """The answer, and the ops of the program."""
-    g.signature({"x": "x:0"}, {"y": y})
-    signature = tfbridge.load(g.save(folder)).signatures["serving_default"]
-    function = signature._function
-    lowered = specialize(
-        function.flattened, function.bindings([x]), function.context.options, tune_for
-    )
-    return signature(x=x)["y"], [name.partition(".")[2] for name in op_names(lowered.module)]
-
-
-def weight(g, value):
-    return g.op("ReadVariableOp", g.variable(f"v{len(g.checkpoint)}", value), dtype="f")
 
 
 @settings(max_examples=15)
@@ -154,16 +132,9 @@ def test_products_of_one_input_become_one(tmp_path):
 def test_transposed_weights_are_stored_so(tmp_path):
     g, x, w = Graph(), normal(3, 4), normal(5, 4)
     y = g.op("MatMul", g.placeholder("x"), weight(g, w), transpose_b=True)
-    g.signature({"x": "x:0"}, {"y": y})
-    signature = tfbridge.load(g.save(tmp_path)).signatures["serving_default"]
+    signature = load(g, y, tmp_path)
     np.testing.assert_allclose(signature(x=x)["y"], x @ w.T, atol=1e-5)
-    function = signature._function
-    tuned, plain = (
-        specialize(
-            function.flattened, function.bindings([x]), function.context.options, platform
-        ).module
-        for platform in ("cpu", "")
-    )
+    tuned, plain = (lowered(signature, x, platform) for platform in ("cpu", ""))
     assert next(tuned.walk("stablehlo.dot_general")).operands[1].type.shape == (4, 5)
     assert compiler_options(tuned, "cpu") and not compiler_options(plain, "cpu")
 
@@ -203,3 +174,57 @@ def test_small_pools_keep_their_results(tmp_path, name, padding):
     got, ops = run(g, g.op(name, g.placeholder("x"), **options), x, tmp_path)
     np.testing.assert_allclose(got, run_op(name, x, **options), atol=1e-6)
     assert "reduce_window" not in ops
+
+
+@settings(max_examples=15)
+@given(
+    size=st.tuples(st.integers(5, 8), st.integers(5, 8)),
+    taps=st.tuples(st.integers(3, 5), st.integers(2, 3)),
+    strides=st.tuples(st.integers(1, 3), st.integers(1, 2)),
+    padding=st.sampled_from(["SAME", "VALID", "EXPLICIT"]),
+)
+def test_transposed_convolutions_multiply_no_zeros(tmp_path_factory, size, taps, strides, padding):
+    shape, filters = np.int32([2, *size, 3]), normal(*taps, 3, 2)
+    options = {
+        "strides": [1, *strides, 1],
+        "padding": padding,
+        "explicit_paddings": [0, 0, 5, 0, 1, 3, 0, 0] if padding == "EXPLICIT" else [],
+    }
+    x = normal(*run_op("Conv2D", normal(*shape), filters, **options).shape)
+    g = Graph()
+    operands = g.constant(shape), weight(g, filters), g.placeholder("x")
+    signature = load(
+        g, g.op("Conv2DBackpropInput", *operands, **options), tmp_path_factory.mktemp("m")
+    )
+    # Its transpose is the convolution, whose matrix is what that makes of unit images.
+    units = np.eye(shape[1:].prod(), dtype="f").reshape(-1, *shape[1:])
+    matrix = run_op("Conv2D", units, filters, **options)
+    expected = np.einsum("nyxc,uyxc->nu", x, matrix).reshape(shape)
+    np.testing.assert_allclose(signature(x=x)["y"], expected, atol=1e-5)
+    assert not any("lhs_dilation" in op.attributes for op in lowered(signature, x).walk())
+
+
+@pytest.mark.parametrize("size", [7, 8])
+@pytest.mark.parametrize("second_stride", [2, 1])
+def test_pixels_that_every_reader_skips_are_not_computed(tmp_path, size, second_stride):
+    x, bias, wide, narrow = normal(2, size, 6, 3), normal(3), normal(3, 3, 3, 3), normal(1, 1, 3, 3)
+
+    def block(op, x, held):
+        def convolve(image, filters, stride=1):
+            return op(
+                "Conv2D", image, held(filters), strides=[1, stride, stride, 1], padding="SAME"
+            )
+
+        inner = op("Relu", op("BiasAdd", convolve(x, wide), held(bias)))
+        y = op("Relu", op("AddV2", convolve(inner, narrow), x))
+        other = op(
+            "Sum", convolve(y, -narrow, second_stride), held(np.int32([1, 2])), keep_dims=True
+        )
+        return op("Mul", convolve(y, narrow, 2), other)
+
+    g = Graph()
+    y = block(g.op, g.placeholder("x"), lambda a: g.constant(a) if a.dtype == "i" else weight(g, a))
+    signature = load(g, y, tmp_path)
+    np.testing.assert_allclose(signature(x=x)["y"], block(run_op, x, np.asarray), rtol=1e-4)
+    (convolution,) = lowered(signature, x).walk("stablehlo.convolution")
+    assert convolution.result.type.dims[1:3] == ((4, 3) if second_stride == 2 else (size, 6))

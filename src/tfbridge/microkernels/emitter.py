@@ -1,0 +1,195 @@
+"""Writing LLVM functions with Python's operators and `with` blocks.
+
+Integers are 64 bits wide and signed, and an address is an integer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partialmethod
+from typing import Any
+
+from llvmlite import ir
+
+Type = Any
+VOID, BOOL, I32, I64 = ir.VoidType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
+F32, POINTER = ir.FloatType(), ir.PointerType()
+WORD = 8
+"""The bytes of an integer or an address."""
+
+
+def _element(type: Type) -> Type:
+    return type.element if isinstance(type, ir.VectorType) else type
+
+
+class Term:
+    """A scalar or a vector. A number or a scalar that meets a vector stands for each lane."""
+
+    def __init__(self, code: Emitter, value: Any) -> None:
+        self.code, self.value, self.type = code, value, value.type
+
+    def _binary(self, on_integers: str, on_floats: str, other: Operand) -> Term:
+        instruction = on_floats if _element(self.type) == F32 else on_integers
+        return self.code.emit(instruction, self, self.code.term(other, self.type))
+
+    def _compare(self, relation: str, other: Operand) -> Term:
+        instruction = "fcmp_ordered" if _element(self.type) == F32 else "icmp_signed"
+        return self.code.emit(instruction, relation, self, self.code.term(other, self.type))
+
+    __add__ = partialmethod(_binary, "add", "fadd")
+    __sub__ = partialmethod(_binary, "sub", "fsub")
+    __mul__ = partialmethod(_binary, "mul", "fmul")
+    __truediv__ = partialmethod(_binary, "", "fdiv")
+    __floordiv__ = partialmethod(_binary, "udiv", "")
+    __mod__ = partialmethod(_binary, "urem", "")
+    __and__ = partialmethod(_binary, "and_", "")
+    __lshift__ = partialmethod(_binary, "shl", "")
+    __lt__ = partialmethod(_compare, "<")
+    __gt__ = partialmethod(_compare, ">")
+    __ge__ = partialmethod(_compare, ">=")
+    equals = partialmethod(_compare, "==")
+
+    def select(self, if_true: Operand, if_false: Term) -> Term:
+        return self.code.emit("select", self, self.code.term(if_true, if_false.type), if_false)
+
+    def at_least(self, floor: Operand) -> Term:
+        """NaN stays."""
+        return (self < floor).select(floor, self)
+
+    def at_most(self, ceiling: Operand) -> Term:
+        return (self > ceiling).select(ceiling, self)
+
+    def lanes(self, chosen: Iterable[int]) -> Term:
+        order = list(chosen)
+        indices = ir.Constant(ir.VectorType(I32, len(order)), order)
+        return self.code.emit("shuffle_vector", self, self, indices)
+
+    def times_plus(self, factor: Operand, addend: Operand) -> Term:
+        """A fused multiply-add."""
+        others = (self.code.term(each, self.type) for each in (factor, addend))
+        return self.code.call(f"llvm.fma.v{self.type.count}f32", self.type, self, *others)
+
+
+Operand = Term | float
+
+
+class Variable:
+    """LLVM turns it into registers."""
+
+    def __init__(self, code: Emitter, initial: Term) -> None:
+        self._code, self._type = code, initial.type
+        self._slot = code.allocate(initial.type)
+        self.set(initial)
+
+    def get(self) -> Term:
+        return self._code.emit("load", self._slot)
+
+    def set(self, value: Operand) -> None:
+        self._code.emit("store", self._code.term(value, self._type), self._slot)
+
+
+class Emitter:
+    """The body of one function, whose parameters are integers."""
+
+    def __init__(self, module: Any, name: str, parameters: int, result: Type = VOID) -> None:
+        self.module = module
+        self.function = ir.Function(module, ir.FunctionType(result, [I64] * parameters), name)
+        self.function.attributes.add("nounwind")
+        self.parameters = [Term(self, each) for each in self.function.args]
+        entry, body = self.function.append_basic_block(), self.function.append_basic_block()
+        self._allocations = ir.IRBuilder(entry)
+        self._allocations.position_before(self._allocations.branch(body))
+        self._builder = ir.IRBuilder(body)
+
+    def emit(self, instruction: str, *operands: Any, **options: Any) -> Term:
+        values = (each.value if isinstance(each, Term) else each for each in operands)
+        return Term(self, getattr(self._builder, instruction)(*values, **options))
+
+    def term(self, value: Operand | Sequence[int], type: Type = I64) -> Term:
+        if not isinstance(value, Term):
+            return Term(self, ir.Constant(type, value))
+        if value.type == type:
+            return value
+        first = self.emit("insert_element", ir.Constant(type, None), value, I32(0))
+        return first.lanes([0] * type.count)
+
+    def call(self, callee: str | Term, result: Type, *arguments: Operand) -> Term:
+        """Calls a function by name, declaring it if need be, or by address."""
+        values = [each.value if isinstance(each, Term) else I64(each) for each in arguments]
+        type = ir.FunctionType(result, [each.type for each in values])
+        if isinstance(callee, Term):
+            return self.emit("call", self.emit("inttoptr", callee, ir.PointerType(type)), values)
+        function = self.module.globals.get(callee) or ir.Function(self.module, type, callee)
+        return self.emit("call", function, values)
+
+    # Memory
+
+    def allocate(self, type: Type, count: int = 1) -> Term:
+        return Term(self, self._allocations.alloca(type, count))
+
+    def variable(self, initial: Operand, type: Type = I64) -> Variable:
+        return Variable(self, initial if isinstance(initial, Term) else self.term(initial, type))
+
+    def address_of(self, pointer: Any) -> Term:
+        return self.emit("ptrtoint", pointer, I64)
+
+    def _pointer(self, address: Term) -> Term:
+        return self.emit("inttoptr", address, POINTER)
+
+    def load(self, address: Term, type: Type = I64, mask: Term | None = None) -> Term:
+        """Lanes outside the mask are not read, and give zero."""
+        if mask is None:
+            return self.emit("load", self._pointer(address), align=4, typ=type)
+        arguments = self._pointer(address), self.term(4, I32), mask, self.term(0, type)
+        return self.call(f"llvm.masked.load.v{type.count}f32.p0", type, *arguments)
+
+    def store(self, address: Term, value: Operand) -> None:
+        value = value if isinstance(value, Term) else self.term(value)
+        self.emit("store", value, self._pointer(address), align=4)
+
+    def prefetch(self, address: Term) -> None:
+        """For reading, into the second level of the cache. Any address is harmless."""
+        options = (self.term(each, I32) for each in (0, 2, 1))
+        self.call("llvm.prefetch.p0", VOID, self._pointer(address), *options)
+
+    def fetch_add(self, address: Term, amount: Operand) -> Term:
+        """Atomic. It gives the value from before."""
+        return self.emit("atomic_rmw", "add", self._pointer(address), self.term(amount), "acq_rel")
+
+    # Control flow
+
+    @contextmanager
+    def when(self, condition: Term) -> Iterator[None]:
+        with self._builder.if_then(condition.value):
+            yield
+
+    def either(self, condition: Term) -> Iterator[bool]:
+        """Goes through the code for true, then that for false."""
+        with self._builder.if_else(condition.value) as branches:
+            for holds, branch in zip((True, False), branches, strict=True):
+                with branch:
+                    yield holds
+
+    @contextmanager
+    def forever(self) -> Iterator[Any]:
+        """Gives the block after the loop, for `leave_if`."""
+        body, after = self.function.append_basic_block(), self.function.append_basic_block()
+        self._builder.branch(body)
+        self._builder.position_at_end(body)
+        yield after
+        self._builder.branch(body)
+        self._builder.position_at_end(after)
+
+    def leave_if(self, condition: Term, after: Any) -> None:
+        with self.when(condition):
+            self._builder.branch(after)
+
+    @contextmanager
+    def loop(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Term]:
+        """It runs at least once."""
+        counter = self.variable(start)
+        with self.forever() as after:
+            yield (index := counter.get())
+            counter.set(following := index + step)
+            self.leave_if(following >= stop, after)

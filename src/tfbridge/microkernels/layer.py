@@ -1,0 +1,208 @@
+"""The code for `activation(convolve(image, weights) + bias + residual)`, a tile at a time.
+
+A matrix product is the convolution with one tap. Nothing is copied: for each tap, a tile's rows
+are read through a table of addresses, in which padding points at zeros.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import ir
+
+from tfbridge.microkernels.activations import ACTIVATIONS
+from tfbridge.microkernels.emitter import F32, I32, I64, WORD, Emitter, Term, Variable
+from tfbridge.microkernels.interface import (
+    FLOAT_BYTES,
+    MOST_PADDED_CHANNELS,
+    MOST_TAPS,
+    OPERANDS,
+    Axis,
+    Schedule,
+    Tile,
+)
+
+BUFFERS = ("schedule", *OPERANDS, "output")
+_TABLE_LANES = 8
+_IMAGE_LOOKAHEAD_TILES = 2
+
+
+def emit_layer(module: Any, name: str, tile: Tile) -> None:
+    """Defines `name(buffers, first, stop)`, which does those units of the schedule.
+
+    `buffers` is the address of the addresses of `BUFFERS`.
+    """
+    _Layer(Emitter(module, name, parameters=3), tile).emit()
+
+
+def _read_schedule(code: Emitter, address: Term) -> SimpleNamespace:
+    words = (code.load(address + offset) for offset in range(0, 1 << 10, WORD))
+    fields: dict[str, Any] = {name: next(words) for name in Schedule._fields[:-2]}
+    for axis in Schedule._fields[-2:]:
+        fields[axis] = SimpleNamespace(**{name: next(words) for name in Axis._fields})
+    return SimpleNamespace(**fields)
+
+
+class _Layer:
+    def __init__(self, code: Emitter, tile: Tile) -> None:
+        self.code, self.tile = code, tile
+        self.floats = ir.VectorType(F32, tile.columns)
+        self.panel_row_bytes = tile.columns * FLOAT_BYTES
+        addresses = (code.load(code.parameters[0] + n * WORD) for n in range(len(BUFFERS)))
+        self.buffers = SimpleNamespace(**dict(zip(BUFFERS, addresses, strict=True)))
+        s = self.schedule = _read_schedule(code, self.buffers.schedule)
+        self.taps = s.height.taps * s.width.taps
+        self.pixel_bytes = s.channels * FLOAT_BYTES
+        self.panel_rows = self.taps * (s.is_depthwise > 0).select(1, s.channels)
+        self.table = code.address_of(code.allocate(I64, MOST_TAPS * _TABLE_LANES))
+        self.lookahead = code.variable(0)
+
+    def emit(self) -> None:
+        code, s, tile = self.code, self.schedule, self.tile
+        block_columns = s.block_panels * tile.columns
+        with code.loop(*code.parameters[1:]) as unit:
+            first_column, row_tile = unit // s.row_tiles * block_columns, unit % s.row_tiles
+            # Rows past the end repeat the last, and so store what it stores.
+            pixels = [(row_tile * tile.rows + n).at_most(s.pixels - 1) for n in range(tile.rows)]
+            self._fill_table(pixels)
+            self._aim_lookahead(row_tile, first_column + block_columns)
+            stop = (first_column + block_columns).at_most(s.outputs)
+            with code.loop(first_column, stop, tile.columns) as column:
+                self._tile(pixels, column)
+        code.emit("ret_void")
+
+    def _panel(self, column: Term) -> Term:
+        panel: Term = self.buffers.weights + column * self.panel_rows * FLOAT_BYTES
+        return panel
+
+    def _aim_lookahead(self, row_tile: Term, next_column: Term) -> None:
+        """Each row tile fetches its share of the next block, or else the rows that come later."""
+        s = self.schedule
+        share = s.block_panels * self.panel_rows * s.prefetch_step
+        later_rows = (row_tile + _IMAGE_LOOKAHEAD_TILES) * self.tile.rows * self.pixel_bytes
+        in_weights = self._panel(next_column) + row_tile * share
+        self.lookahead.set(
+            (s.streams_image > 0).select(self.buffers.image + later_rows, in_weights)
+        )
+
+    def _fill_table(self, pixels: list[Term]) -> None:
+        """Where each tap finds each row's pixel. The rows are the lanes of a vector."""
+        code, height, width = self.code, self.schedule.height, self.schedule.width
+        image, y, x = self._coordinates(pixels)
+        top, left = y * height.stride - height.padding, x * width.stride - width.padding
+        line_bytes = width.size * self.pixel_bytes
+        corner = (image * height.size + top) * line_bytes + left * self.pixel_bytes
+        corner, zeros = corner + self.buffers.image, code.term(self._zeros(), corner.type)
+        with code.loop(0, height.taps) as tap_y, code.loop(0, width.taps) as tap_x:
+            down, across = tap_y * height.dilation, tap_x * width.dilation
+            inside = _within(top + down, height.size) & _within(left + across, width.size)
+            found = corner + (down * line_bytes + across * self.pixel_bytes)
+            code.store(self._table_row(tap_y * width.taps + tap_x), inside.select(found, zeros))
+
+    def _coordinates(self, pixels: list[Term]) -> list[Term]:
+        """The image, line and place in the line of each pixel. Only the first takes a division."""
+        code, lanes = self.code, ir.VectorType(I64, _TABLE_LANES)
+        height, width = self.schedule.height.output, self.schedule.width.output
+        line, x = pixels[0] // width, pixels[0] % width
+        image, y, x = (code.term(each, lanes) for each in (line // height, line % height, x))
+        x += code.term(list(range(_TABLE_LANES)), lanes).at_most(pixels[-1] - pixels[0])
+        kept = [code.variable(each) for each in (image, y, x)]
+        with code.forever() as after:
+            image, y, x = (each.get() for each in kept)
+            past_line = x >= width
+            any_lane = code.emit("bitcast", past_line, ir.IntType(_TABLE_LANES))
+            code.leave_if(any_lane.equals(0), after)
+            y = past_line.select(y + 1, y)
+            past_image = y >= height
+            kept[0].set(past_image.select(image + 1, image))
+            kept[1].set(past_image.select(0, y))
+            kept[2].set(past_line.select(x - width, x))
+        return [each.get() for each in kept]
+
+    def _zeros(self) -> Term:
+        type = ir.ArrayType(F32, MOST_PADDED_CHANNELS)
+        zeros = ir.GlobalVariable(self.code.module, type, "zeros")
+        zeros.initializer, zeros.linkage, zeros.align = ir.Constant(type, None), "internal", 64
+        return self.code.address_of(zeros)
+
+    def _table_row(self, tap: Term) -> Term:
+        return self.table + tap * (_TABLE_LANES * WORD)
+
+    def _sources(self, tap: Term) -> list[Term]:
+        row = self._table_row(tap)
+        return [self.code.load(row + n * WORD) for n in range(self.tile.rows)]
+
+    def _tile(self, pixels: list[Term], column: Term) -> None:
+        code, s = self.code, self.schedule
+        left = s.outputs - column
+        is_whole = left >= self.tile.columns
+        lanes = code.term(list(range(self.tile.columns)), ir.VectorType(I32, self.tile.columns))
+        mask = lanes < code.emit("trunc", left.at_most(self.tile.columns), I32)
+        offset = column * FLOAT_BYTES
+        bias = code.load(self.buffers.bias + offset, self.floats, mask)
+        sums = [code.variable(bias) for _ in pixels]
+        for is_depthwise in code.either(s.is_depthwise > 0):
+            if is_depthwise:
+                for whole in code.either(is_whole):
+                    self._sum_by_channel(sums, column, None if whole else mask)
+            else:
+                self._sum_across_channels(sums, column)
+        places = [pixel * s.outputs * FLOAT_BYTES + offset for pixel in pixels]
+        with code.when(s.has_residual > 0):
+            for total, place in zip(sums, places, strict=True):
+                total.set(total.get() + code.load(self.buffers.residual + place, self.floats, mask))
+        self._activate(sums)
+        outputs = [self.buffers.output + place for place in places]
+        for whole in code.either(is_whole):
+            if whole:
+                for total, output in zip(sums, outputs, strict=True):
+                    code.store(output, total.get())
+            else:
+                self._store_part(sums, outputs, left)
+
+    def _store_part(self, sums: list[Variable], outputs: list[Term], count: Term) -> None:
+        """In pieces that are powers of two, since a masked store is slow on AMD's processors."""
+        code, size = self.code, self.tile.columns
+        while size := size // 2:
+            with code.when((count & size) > 0):
+                stored = (count & -2 * size) * FLOAT_BYTES
+                for total, output in zip(sums, outputs, strict=True):
+                    code.store(output + stored, total.get().lanes(range(size)))
+                    total.set(total.get().lanes(range(size, size + self.tile.columns)))
+
+    def _sum_across_channels(self, sums: list[Variable], column: Term) -> None:
+        code = self.code
+        cursor = code.variable(self._panel(column))
+        with code.loop(0, self.taps) as tap:
+            sources = self._sources(tap)
+            with code.loop(0, self.pixel_bytes, FLOAT_BYTES) as channel:
+                weights = self._next_weights(cursor)
+                code.prefetch(self.lookahead.get())
+                self.lookahead.set(self.lookahead.get() + self.schedule.prefetch_step)
+                for total, source in zip(sums, sources, strict=True):
+                    total.set(weights.times_plus(code.load(source + channel, F32), total.get()))
+
+    def _sum_by_channel(self, sums: list[Variable], column: Term, mask: Term | None) -> None:
+        code = self.code
+        cursor = code.variable(self._panel(column))
+        with code.loop(0, self.taps) as tap:
+            weights = self._next_weights(cursor)
+            for total, source in zip(sums, self._sources(tap), strict=True):
+                values = code.load(source + column * FLOAT_BYTES, self.floats, mask)
+                total.set(weights.times_plus(values, total.get()))
+
+    def _next_weights(self, cursor: Variable) -> Term:
+        address = cursor.get()
+        cursor.set(address + self.panel_row_bytes)
+        return self.code.load(address, self.floats)
+
+    def _activate(self, sums: list[Variable]) -> None:
+        code, s = self.code, self.schedule
+        slope = code.emit("bitcast", code.emit("trunc", s.slope_bits, I32), F32)
+        for activation, apply in ACTIVATIONS.items():
+            with code.when(s.activation.equals(int(activation))):
+                for total in sums:
+                    total.set(apply(total.get(), slope))
+
+
+def _within(index: Term, size: Term) -> Term:
+    return (index >= 0) & (index < size)

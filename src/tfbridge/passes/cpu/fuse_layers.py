@@ -1,0 +1,125 @@
+import numpy as np
+
+from tfbridge.analysis.weights import FixedValues
+from tfbridge.dialects import tf
+from tfbridge.errors import Error
+from tfbridge.ir import (
+    Builder,
+    DenseElements,
+    IntAttr,
+    Operation,
+    TensorType,
+    Value,
+    erase_dead_ops,
+    f32,
+    function_pass,
+    i32,
+    i64,
+)
+from tfbridge.ir.types import index
+from tfbridge.microkernels.interface import FLOAT_BYTES, TARGET, TILES, Schedule, Tile
+from tfbridge.passes.cpu.layers import LINEAR_OPS, Layer, absorb_epilogue, linear_layer
+
+_TYPED_FFI = IntAttr(4, i32)
+# Two blocks, the one in use and the one being fetched, fit the second level of the cache.
+_BLOCK_BYTES = 128 << 10
+# A few microseconds of multiply-adds: less is not worth waking a thread for.
+_LEAST_SHARE = 200_000
+
+
+@function_pass("tfbridge-fuse-layers")
+def fuse_layers(
+    function: Operation, *, vector_bits: int = 256, least_work: int = 4_000_000
+) -> None:
+    """Makes each float32 convolution or product with weights one call of our microkernel.
+
+    The call takes in zero padding before it, and a bias, residual and activation after it. The
+    weights are packed for vectors of `vector-bits`. A function with fewer multiply-adds than
+    `least-work` is left, since loading the microkernel would cost more than it gains.
+    """
+    if (tile := TILES.get(vector_bits)) is None:
+        raise Error(f"vector-bits is one of {', '.join(map(str, TILES))}, not {vector_bits}")
+    fixed = FixedValues(function)
+    found = {op: layer for op in function.walk(*LINEAR_OPS) if (layer := linear_layer(op, fixed))}
+    if (
+        sum(max(each.pixels, tile.rows) * each.weights.type.size for each in found.values())
+        < least_work
+    ):
+        return
+    for op in found:
+        # Afresh, as an earlier call may have replaced an operand.
+        if layer := linear_layer(op, fixed):
+            absorb_epilogue(layer)
+            _call(layer, tile, op)
+    erase_dead_ops(function)
+
+
+def _call(layer: Layer, tile: Tile, linear: Operation) -> None:
+    assert layer.result.op is not None
+    b = Builder.before(layer.result.op)
+    b.location = linear.location
+    bias = layer.bias or tf.constant(b, np.zeros(layer.outputs), f32)
+    operands = [
+        tf.constant(b, _schedule(layer, tile).flattened(), i64),
+        layer.image,
+        _packed(b, layer.weights, layer.outputs, tile.columns),
+        bias,
+        layer.residual or bias,
+    ]
+    call = b.value(
+        "stablehlo.custom_call",
+        operands,
+        layer.result.type,
+        call_target_name=TARGET,
+        api_version=_TYPED_FFI,
+        backend_config={},
+        operand_layouts=tuple(map(_row_major, operands)),
+        result_layouts=(_row_major(layer.result),),
+    )
+    layer.result.op.replace([call])
+
+
+def _row_major(value: Value) -> DenseElements:
+    rank = len(value.type.dims)
+    return DenseElements(np.arange(rank)[::-1].copy(), TensorType((rank,), index))
+
+
+def _packed(b: Builder, weights: Value, outputs: int, columns: int) -> Value:
+    """Into panels of `columns` outputs, the last filled up with zeros."""
+    depth, panels = weights.type.size // outputs, _ceil(outputs, columns)
+    matrix = tf.reshape(b, weights, [depth, outputs])
+    if missing := panels * columns - outputs:
+        matrix = tf.build(b, "Pad", matrix, tf.constant(b, [(0, 0), (0, missing)]))
+    return tf.transpose(b, tf.reshape(b, matrix, [depth, panels, columns]), [1, 0, 2])
+
+
+def _schedule(layer: Layer, tile: Tile) -> Schedule:
+    row_tiles, panels = _ceil(layer.pixels, tile.rows), _ceil(layer.outputs, tile.columns)
+    panel_size = layer.weights.type.size // layer.outputs * tile.columns
+    if layer.streams_image:
+        block_panels, prefetch_step = panels, _ceil(tile.rows * FLOAT_BYTES, panels)
+    else:
+        blocks = min(_ceil(panels * panel_size * FLOAT_BYTES, _BLOCK_BYTES), panels)
+        block_panels = _ceil(panels, blocks)
+        prefetch_step = _ceil(tile.columns * FLOAT_BYTES, row_tiles)
+    return Schedule(
+        units=row_tiles * _ceil(panels, block_panels),
+        least_units=_ceil(_LEAST_SHARE, tile.rows * block_panels * panel_size),
+        row_tiles=row_tiles,
+        block_panels=block_panels,
+        pixels=layer.pixels,
+        channels=layer.channels,
+        outputs=layer.outputs,
+        is_depthwise=layer.is_depthwise,
+        has_residual=layer.residual is not None,
+        activation=layer.activation,
+        slope_bits=int(np.float32(layer.slope).view(np.uint32)),
+        streams_image=layer.streams_image,
+        prefetch_step=prefetch_step,
+        height=layer.height,
+        width=layer.width,
+    )
+
+
+def _ceil(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)

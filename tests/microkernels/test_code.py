@@ -1,0 +1,122 @@
+"""The machine code on its own: it stays inside its buffers, and agrees with XLA's header."""
+
+import ctypes
+import mmap
+import shutil
+import subprocess
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.tuning import normal
+
+from tfbridge.microkernels.interface import TILES, Activation, Axis, Schedule
+from tfbridge.runtime import microkernels
+
+if not microkernels.vector_bits():
+    pytest.skip("there is no microkernel for this processor", allow_module_level=True)
+
+from tfbridge.microkernels import compiling, handler
+
+
+@cache
+def layer_function(tile):
+    """Any tile, for AVX2, so that the widest is tested on a narrower processor too."""
+    address = microkernels._link(compiling.object_file(tile, "x86-64-v3"), "layer")
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address)
+
+
+def fenced(array, at_end):
+    """A copy that touches a page which cannot be read, at its start or its end."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for start in (0, page + size):
+        fence = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
+    start = page + (size - array.nbytes if at_end else 0)
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@st.composite
+def axes(draw):
+    size, output, taps, stride, dilation = (draw(st.integers(1, n)) for n in (5, 5, 3, 2, 2))
+    return Axis(size, output, taps, stride, dilation, draw(st.integers(0, 3)))
+
+
+def windows(image, axis, move):
+    padded = np.pad(image, [(move.padding, 20) if n == axis else (0, 0) for n in range(image.ndim)])
+    places = np.arange(move.output)[:, None] * move.stride + np.arange(move.taps) * move.dilation
+    return padded.take(places, axis)
+
+
+@pytest.mark.parametrize("tile", TILES.values())
+@settings(max_examples=300)
+@given(
+    height=axes(),
+    width=axes(),
+    sizes=st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 80)),
+    block_panels=st.integers(1, 3),
+    depthwise=st.booleans(),
+    at_end=st.booleans(),
+)
+def test_it_stays_inside_its_buffers(tile, height, width, sizes, block_panels, depthwise, at_end):
+    batch, depth, outputs = sizes
+    channels, depth = (outputs, 1) if depthwise else (depth, depth)
+    image = normal(batch, height.size, width.size, channels)
+    filters, bias = normal(height.taps, width.taps, depth, outputs), normal(outputs)
+    residual = normal(batch, height.output, width.output, outputs)
+    formula = "nyixjo,ijco->nyxo" if depthwise else "nyixjc,ijco->nyxo"
+    summed = np.einsum(formula, windows(windows(image, 2, width), 1, height), filters)
+
+    matrix = np.pad(filters.reshape(-1, outputs), [(0, 0), (0, -outputs % tile.columns)])
+    packed = matrix.reshape(len(matrix), -1, tile.columns).transpose(1, 0, 2)
+    pixels = residual.size // outputs
+    row_tiles = -(-pixels // tile.rows)
+    units = row_tiles * -(-len(packed) // block_panels)
+    schedule = Schedule(
+        units, 1, row_tiles, block_panels, pixels, channels, outputs, depthwise, True,
+        Activation.RELU, 0, False, 64, height, width,
+    )  # fmt: skip
+    arrays = np.int64(schedule.flattened()), image, packed, bias, residual, residual * np.nan
+    buffers = [fenced(each, at_end) for each in arrays]
+    addresses = np.int64([each.ctypes.data for each in buffers])
+    layer_function(tile)(addresses.ctypes.data, 0, units)
+    np.testing.assert_allclose(buffers[-1], np.maximum(summed + bias + residual, 0), atol=1e-4)
+
+
+def test_it_compiles_for_every_instruction_set():
+    for bits, (processor, _) in microkernels._INSTRUCTION_SETS.items():
+        assert compiling.object_file(TILES[bits], processor).startswith(b"\x7fELF")
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_its_offsets_are_those_of_xlas_header():
+    frame, api = handler._FRAME, handler._API
+    offsets = {
+        "CallFrame, extension_start": frame["extension"],
+        "CallFrame, api": frame["api"],
+        "CallFrame, ctx": frame["context"],
+        "CallFrame, args.args": frame["arguments"],
+        "CallFrame, rets.rets": frame["results"],
+        "CallFrame, future": frame["future"],
+        "Api, XLA_FFI_Error_Destroy": api["destroy_error"],
+        "Api, XLA_FFI_ThreadPool_Schedule": api["schedule"],
+        "Api, XLA_FFI_ThreadPool_NumThreads": api["count_threads"],
+        "Api, XLA_FFI_Future_Create": api["promise"],
+        "Api, XLA_FFI_Future_SetAvailable": api["fulfil"],
+        "Buffer, data": handler._BUFFER_DATA,
+        "Metadata, api_version.major_version": handler._METADATA_VERSION,
+        "Metadata_Extension, extension_base.type": handler._EXTENSION_TYPE,
+        "Metadata_Extension, metadata": handler._EXTENSION_METADATA,
+    }
+    lines = [f"static_assert(offsetof(XLA_FFI_{field}) == {n});" for field, n in offsets.items()]
+    source = "\n".join(['#include "xla/ffi/api/c_api.h"', *lines])
+    command = ["c++", "-fsyntax-only", "-I", jax.ffi.include_dir(), "-xc++", "-"]
+    compiled = subprocess.run(command, input=source, text=True, capture_output=True)
+    assert compiled.returncode == 0, compiled.stderr
