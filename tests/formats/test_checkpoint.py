@@ -9,7 +9,7 @@ from tfbridge.formats import protos, tensors
 from tfbridge.formats.checkpoint import Checkpoint, record_of, slices, write_checkpoint
 from tfbridge.formats.checkpoint.checksum import checksum, checksum_bytes
 from tfbridge.formats.checkpoint.table import read_table, write_table
-from tfbridge.formats.tensors import varints
+from tfbridge.formats.varints import varints
 
 VALUES = {
     "weights": np.arange(6, dtype=np.float32).reshape(2, 3).T,

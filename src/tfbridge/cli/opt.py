@@ -12,6 +12,7 @@ from tfbridge.cli.mlir_tool import COMMON_FLAGS, MlirTool
 from tfbridge.cli.terminal import read_input, say
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.ir import Operation
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.pass_manager import (
     Nested,
     PassManager,
@@ -19,7 +20,6 @@ from tfbridge.ir.pass_manager import (
     anchored_on,
     make_step,
     parse_pipeline,
-    paused_collection,
 )
 from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
 from tfbridge.legalize.services import kernel_services

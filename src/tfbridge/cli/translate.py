@@ -20,7 +20,7 @@ from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.saved_model import import_object_graph, import_signatures
 from tfbridge.formats.stored_model import StoredModel, open_model
 from tfbridge.ir import Attribute, Operation, Shape, TensorType, Type, run_pipeline, verify
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 
 TRANSLATIONS = {
     "graphdef-to-mlir": Flag("Import a GraphDef, text or binary, as a tf_executor module."),

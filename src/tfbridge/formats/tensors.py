@@ -9,6 +9,7 @@ from tfbridge.dialects.tf import types
 from tfbridge.errors import Error, plural
 from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
+from tfbridge.formats.varints import read_varints
 from tfbridge.ir import Array, FloatType, Shape, TensorType, Type
 
 MAX_RANK = 32
@@ -143,33 +144,6 @@ def as_bytes(item: Any) -> bytes:
     if not isinstance(item, (str, bytes)):
         raise Error(f"a tensor of strings cannot hold the {type(item).__name__} {item!r}")
     return item.encode() if isinstance(item, str) else bytes(item)
-
-
-def read_varints(data: bytes, count: int, position: int = 0) -> tuple[list[int], int]:
-    """The numbers, and the position after them."""
-    numbers: list[int] = []
-    number = shift = 0
-    while len(numbers) < count:
-        if position >= len(data) or shift > 63:
-            raise Error("a length is cut short or too long")
-        byte = data[position]
-        position += 1
-        number |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            numbers.append(number)
-            number = shift = 0
-    return numbers, position
-
-
-def varints(*numbers: int) -> bytes:
-    encoded = bytearray()
-    for number in numbers:
-        while number >= 0x80:
-            encoded.append(number & 0x7F | 0x80)
-            number >>= 7
-        encoded.append(number)
-    return bytes(encoded)
 
 
 def split_strings(data: bytes, start: int, lengths: list[int]) -> Array:

@@ -20,7 +20,7 @@ from tfbridge.formats.importing.node_ops import resource_name
 from tfbridge.formats.protos import Message
 from tfbridge.formats.restore_graph import VARIABLE_OPS, Restored, Saved, follow_restore
 from tfbridge.ir import Array, FloatType, TensorType, from_bytes
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.types import shapes_compatible
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfbridge.errors import Error
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Operation
 from tfbridge.ir.diagnostics import for_each
 from tfbridge.ir.passes import Pass, get_pass
@@ -75,18 +75,6 @@ def parse_pipeline(text: str) -> list[Step | Nested]:
     if len(stack) > 1:
         raise Error(f"the pass pipeline '{text}' lacks a closing parenthesis")
     return stack[0]
-
-
-@contextlib.contextmanager
-def paused_collection() -> Iterator[None]:
-    """IR is one big live cycle: collecting while it grows finds little, at a growing cost."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @dataclass

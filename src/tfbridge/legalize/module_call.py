@@ -10,7 +10,7 @@ from jax.interpreters import ad, batching, mlir
 
 from tfbridge.dialects import func
 from tfbridge.errors import Error
-from tfbridge.ir import Operation, Type, lookup_symbol, to_text
+from tfbridge.ir import Operation, Type, to_text
 from tfbridge.legalize.devices.host_calls import CUSTOM_CALL, KEY, TARGET, host_calls
 
 Callbacks = Mapping[str, Callable[..., Any]]
@@ -31,8 +31,7 @@ def call_module(
     module: Operation, arguments: Sequence[Any], callbacks: Callbacks | None = None
 ) -> list[jax.Array]:
     """Calls `@main`, whose shapes are static. It works under `jax.jit`, but has no gradient."""
-    main = lookup_symbol(module, "main")
-    assert main is not None
+    main = func.main_of(module)
     text, types = to_text(module, generic=True), func.function_type(main).results
     calls = (
         tuple(

@@ -8,6 +8,7 @@ clusters. Ops that give fixed values have no stage, as each cluster gets its own
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from tfbridge.analysis.producers import inputs_of
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
@@ -30,10 +31,6 @@ _SHARED_LIST = "shares a list or a handle with the host"
 _PRODUCTS = ("MatMul", "Conv", "Einsum")
 # From about this many elements, fusion saves more than a call of XLA costs.
 _LARGE = 1 << 16
-
-
-def inputs_of(op: Operation) -> list[Value]:
-    return [*op.operands, *(value for region in op.regions for value in region.captured_values())]
 
 
 class Placement:

@@ -46,8 +46,7 @@ def run_real_passes(module: RealModule, passes: str) -> None:
 
 def flattened_main(module: Operation) -> Block:
     """The body of `@main`, with every call in it replaced by what it calls."""
-    main = lookup_symbol(module, "main")
-    assert main is not None
+    main = func.main_of(module)
     while calls := list(main.walk(*_CALLEES)):
         for call in calls:
             callee = lookup_symbol(module, call.attributes[_CALLEES[call.name]])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,7 +17,9 @@ from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
+from tfbridge.dialects.tf.variables import RESOURCE_NAME
 from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.ir import (
     Array,
@@ -29,13 +31,14 @@ from tfbridge.ir import (
     lookup_symbol,
     to_text,
 )
-from tfbridge.ir.pass_manager import PassManager, parse_pipeline, paused_collection
+from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.pass_manager import PassManager, parse_pipeline
 from tfbridge.ir.passes import Pass
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
+from tfbridge.legalize.microkernel_calls import refuse_microkernel_calls
 from tfbridge.legalize.passes.checks_to_status import CHECKS
 from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
 from tfbridge.legalize.services import constant_operands, kernel_services
-from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
 from tfbridge.runtime.options import Options
 from tfbridge.runtime.plans import Argument, Interface, Plan
@@ -47,7 +50,6 @@ from tfbridge.runtime.weights import CONSTANT
 # A larger constant is a weight: it is passed in, and never goes through text or XLA's folding.
 _LARGEST_LITERAL = 1024
 _ORIGIN = "tfbridge.argument"
-_VARIABLE, _UPDATED_AT = "tf.resource_name", "tf.aliasing_output"
 
 
 @dataclass
@@ -63,12 +65,6 @@ class Specialized(NamedTuple):
     constants: dict[str, Array]
 
 
-def main_of(module: Operation) -> Operation:
-    main = lookup_symbol(module, "main")
-    assert main is not None
-    return main
-
-
 def run_passes(module: Operation, pipeline: str) -> None:
     def without_slow_folding(action: Pass, _: Operation) -> AbstractContextManager[None]:
         # XLA folds what is left in the one compilation that follows, not in one for each op.
@@ -81,32 +77,29 @@ def run_passes(module: Operation, pipeline: str) -> None:
 def flatten(module: Operation, keep_gradient_marks: bool = False) -> Flattened:
     """From an imported module, which it takes over."""
     announce("running graph passes")
-    main = main_of(module)
+    main = func.main_of(module)
     inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
     run_passes(bridged(module), f"tfbridge-flatten{{keep-gradient-marks={keep_gradient_marks}}}")
     erase_dead_ops(main)
-    _refuse_unfed(main)
+    refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
     # A test for a value guards the reads of a variable that has none, and so no shape either.
-    names = (each.get(_VARIABLE, "") for each in func.argument_attributes(main))
+    names = (each.get(RESOURCE_NAME, "") for each in func.argument_attributes(main))
     static |= {number for number, name in enumerate(names) if name.startswith(INITIALIZED)}
     arguments = [Argument("input", str(number), number in static) for number in range(inputs)]
-    updates = {n: each.get(_VARIABLE) for n, each in enumerate(func.result_attributes(main))}
+    updates = {n: each.get(RESOURCE_NAME) for n, each in enumerate(func.result_attributes(main))}
     for number, each in enumerate(func.argument_attributes(main)[inputs:], inputs):
-        arguments.append(
-            Argument(
-                "state" if _UPDATED_AT in each else "weight", each[_VARIABLE], number in static
-            )
-        )
-        updates[each.get(_UPDATED_AT, -1)] = each[_VARIABLE]
+        name, is_written = each[RESOURCE_NAME], ALIASING_OUTPUT in each
+        arguments.append(Argument("state" if is_written else "weight", name, number in static))
+        updates[each.get(ALIASING_OUTPUT, -1)] = name
     written = [
         str(updates[number]) for number in range(outputs, len(main.body.terminator.operands))
     ]
     return Flattened(module, Interface(arguments, written))
 
 
-def _refuse_unfed(main: Operation) -> None:
-    for op in main.walk("tf.Placeholder", "tf.PlaceholderV2"):
+def refuse_unfed(scope: Operation) -> None:
+    for op in scope.walk("tf.Placeholder", "tf.PlaceholderV2"):
         raise op.error("is needed but not fed", "add it to the feeds")
 
 
@@ -126,27 +119,20 @@ def specialize(
     with paused_collection(), kernel_services(), TARGET_PLATFORM.provided(options.device):
         announce("inferring shapes")
         module = flattened.module.clone()
-        main = main_of(module)
+        main = func.main_of(module)
         arguments = list(flattened.interface.arguments)
         bind(main, arguments, values)
         run_passes(module, "tfbridge-specialize")
         refuse_huge_tensors(main)
         constants = _lift_constants(main, arguments)
-        _refuse_microkernel_calls(module)
+        refuse_microkernel_calls(module)
         for_devices = lower and is_for_devices(main)
         target = f"platform={tune_for} vector-bits={0 if for_devices else vector_bits}"
         run_passes(module, f"tfbridge-tune{{{target}}}")
-        own_calls = microkernel_calls(module)
         preparation = _take_preparation(module)
         announce("lowering to StableHLO")
-        choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
-        if for_devices:
-            run_passes(main, "tfbridge-shardings-to-shardy")
         if lower:
-            run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
-        if for_devices:
-            run_passes(main, "tfbridge-align-replicas")
-        _refuse_microkernel_calls(module, own_calls)
+            _lower(module, options, for_devices)
         checks = _settle_checks(main, with_status)
     func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
     mesh: Sequence[int] = ()
@@ -157,23 +143,27 @@ def specialize(
         Argument("derived", each[DERIVED]) if DERIVED in each else arguments[each[_ORIGIN]]
         for each in func.argument_attributes(main)
     ]
+    _strip_marks(module)
+    return Specialized(module, Plan(used, checks, preparation, sorted(constants), mesh), constants)
+
+
+def _lower(module: Operation, options: Options, for_devices: bool) -> None:
+    main = func.main_of(module)
+    if for_devices:
+        run_passes(main, "tfbridge-shardings-to-shardy")
+    choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
+    run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+    if for_devices:
+        run_passes(main, "tfbridge-align-replicas")
+
+
+def _strip_marks(module: Operation) -> None:
+    """Removes the attributes that mean nothing to XLA."""
+    main = func.main_of(module)
     func.set_argument_attributes(main, ())
     func.set_result_attributes(main, ())
     main.attributes = {name: each for name, each in main.attributes.items() if "." not in name}
     module.attributes.clear()
-    return Specialized(module, Plan(used, checks, preparation, sorted(constants), mesh), constants)
-
-
-def microkernel_calls(module: Operation) -> set[Operation]:
-    return {op for op in module.walk() if op.attributes.get("call_target_name") == TARGET}
-
-
-def _refuse_microkernel_calls(module: Operation, own: Set[Operation] = frozenset()) -> None:
-    """The microkernel believes the sizes that it is given, so they must not come from a model."""
-    for op in microkernel_calls(module) - own:
-        raise op.error(
-            f"calls '{TARGET}', which a model may not", "run the model as it was before tuning"
-        )
 
 
 def bind(

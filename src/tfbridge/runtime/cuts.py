@@ -9,6 +9,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
+from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
@@ -17,9 +18,9 @@ from tfbridge.errors import Error, did_you_mean, plural
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import CompileError, NameLoc, Operation, Value, error_at
 from tfbridge.legalize.host_ops import HOST_REASON, describe_ops
-from tfbridge.legalize.placement import DATA_SHAPE, inputs_of
+from tfbridge.legalize.placement import DATA_SHAPE
 from tfbridge.legalize.variation import inferred_types
-from tfbridge.runtime.compiler import main_of, run_passes
+from tfbridge.runtime.compiler import run_passes
 from tfbridge.runtime.host.splitting import split, strictly_host_ops
 
 ImportModule = Callable[[], Operation]
@@ -42,7 +43,7 @@ class _Tensors:
     def __init__(self, import_module: ImportModule, signature: StoredSignature) -> None:
         self.module = import_module()
         run_passes(self.module, "tfbridge-inline-graph")
-        self.main = main_of(self.module)
+        self.main = func.main_of(self.module)
         self._named: dict[str, list[Value]] = defaultdict(list)
         for op in self.main.body:
             for value in op.results if op.name != "tf.Cast" or _converts(op) else ():
@@ -132,7 +133,7 @@ def refusal_to_export(
     }
     found = strict | shaped
     notes = describe_ops(found.items())
-    cores = [op for op in main_of(module).body if op.name == tf_device.CLUSTER_FUNC]
+    cores = [op for op in func.main_of(module).body if op.name == tf_device.CLUSTER_FUNC]
     cores.sort(key=lambda op: -len(calls.function_of(op, "func").body.ops))
     for core in cores[:_CORES_SUGGESTED]:
         tensors = _Tensors(import_module, signature)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.dialects import func
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.errors import Error
 from tfbridge.ir import Array, CompileError, Operation
@@ -127,12 +128,11 @@ class FallingBack(Function):
 
     def _in_stages(self, fault: CompileError) -> Staged:
         """The last resort of a function that must do without the host."""
-        from tfbridge.runtime.compiler import main_of
         from tfbridge.runtime.host.splitting import refusal_of_host_ops
         from tfbridge.runtime.two_stages import Staged, deciding_results
 
         refusal = refusal_of_host_ops(self.import_module) if self.has_host_ops else None
-        if refusal or not deciding_results(main_of(self.flattened.module)):
+        if refusal or not deciding_results(func.main_of(self.flattened.module)):
             raise refusal or fault from None
         return Staged(self)
 
@@ -160,11 +160,10 @@ class FallingBack(Function):
 
     def _look(self) -> _Outlook:
         from tfbridge.legalize.host_ops import is_container_op
-        from tfbridge.runtime.compiler import main_of
         from tfbridge.runtime.host.splitting import needs_host
 
         try:
-            main = main_of(self.flattened.module)
+            main = func.main_of(self.flattened.module)
         except CompileError:
             return _Outlook(has_host_ops=True, has_structure=True)
         has_structure = any(

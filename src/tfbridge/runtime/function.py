@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.types import dtype_named
 from tfbridge.legalize.kernel_registry import user_kernels
 from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
@@ -205,7 +206,6 @@ class Function:
 
     def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
         from tfbridge.runtime import xla
-        from tfbridge.runtime.compiler import main_of
 
         context = self.context
         module, plan, constants = self._specialize(bindings)
@@ -213,7 +213,7 @@ class Function:
         donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
         context.weights.add_constants(constants)
         if spread := self._spread(plan):
-            executable = spread.compile(module, main_of(module).body.argument_types, donated)
+            executable = spread.compile(module, func.main_of(module).body.argument_types, donated)
         else:
             executable = self._with_weights(plan, partial(xla.compile_module, module, donated))
         if constants and self._stored(digest(plan.constants)) is None:
@@ -225,17 +225,16 @@ class Function:
         return plan, executable
 
     def _specialize(self, bindings: Sequence[Binding]) -> Specialized:
+        from tfbridge.legalize.microkernel_calls import microkernel_calls
         from tfbridge.runtime import microkernels
-        from tfbridge.runtime.compiler import microkernel_calls, specialize
+        from tfbridge.runtime.compiler import specialize
 
         options = self.context.options
         for_device = partial(specialize, self.flattened, bindings, options, options.device)
         tuned = for_device(vector_bits=0 if options.spread_batch else microkernels.vector_bits())
-        return (
-            tuned
-            if not microkernel_calls(tuned.module) or microkernels.register()
-            else for_device()
-        )
+        if microkernel_calls(tuned.module) and not microkernels.register():
+            return for_device()
+        return tuned
 
     def _with_weights(self, plan: Plan, make_executable: Callable[[Device], Any]) -> Any:
         """Gets the weights ready while XLA works, as it does so without Python's lock."""

@@ -11,7 +11,7 @@ from tfbridge.analysis.constant_arguments import constant_values
 from tfbridge.dialects import func
 from tfbridge.ir import Array, Operation, Value, erase_dead_ops
 from tfbridge.legalize.services import constant_operands
-from tfbridge.runtime.compiler import Flattened, main_of
+from tfbridge.runtime.compiler import Flattened
 from tfbridge.runtime.function import Function
 from tfbridge.runtime.plans import Argument, Interface
 
@@ -36,7 +36,7 @@ class Staged:
 def _pilot(whole: Flattened) -> Flattened:
     """It changes no variable, so the second program sees the state that it saw."""
     module = whole.module.clone()
-    main = main_of(module)
+    main = func.main_of(module)
     main.body.terminator.set_operands(deciding_results(main))
     func.set_argument_attributes(main, ())
     func.set_result_attributes(main, ())
@@ -51,7 +51,7 @@ def _pilot(whole: Flattened) -> Flattened:
 
 def _rest(whole: Flattened) -> Flattened:
     module, arguments = whole.module.clone(), list(whole.interface.arguments)
-    main = main_of(module)
+    main = func.main_of(module)
     inputs = sum(each.kind == "input" for each in arguments)
     for position, result in enumerate(deciding_results(main), inputs):
         result.replace_uses(func.add_argument(main, result.type))

@@ -17,8 +17,9 @@ from jax.experimental import serialize_executable
 from jax.extend.mlir import ir as mlir_ir
 from jax.sharding import Sharding
 
+from tfbridge.dialects import func
 from tfbridge.errors import Error
-from tfbridge.ir import Array, Operation, lookup_symbol
+from tfbridge.ir import Array, Operation
 from tfbridge.legalize.module_call import call_module
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.runtime import microkernels
@@ -75,8 +76,7 @@ def compile_call(
     outputs: Sharding,
 ) -> Executable:
     """`main` calls the module, and takes the same arguments."""
-    entry = lookup_symbol(module, "main")
-    assert entry is not None
+    entry = func.main_of(module)
     if any("lapack_" in op.attributes["call_target_name"] for op in module.walk(_CUSTOM_CALL)):
         _load_lapack()
     pairs = zip(entry.body.argument_types, inputs, strict=False)

@@ -251,3 +251,15 @@ def test_ops_that_reach_outside_are_refused_together(load, tmp_path, host_fallba
     with pytest.raises(tfbridge.Error, match=r"(?s)PyFunc.*runs Python.*WriteFile.*writes files"):
         load(g, host_fallback=host_fallback).prune(targets=[write])()
     assert not (tmp_path / "written").exists()
+
+
+def test_the_host_does_not_mix_up_variables_of_two_containers(load):
+    g = Graph()
+    first, second = (
+        g.op("VarHandleOp", dtype=np.int32, shape=(), shared_name="v", container=each)
+        for each in "ab"
+    )
+    writes = [g.op("AssignVariableOp", v, g.constant(n)) for n, v in enumerate((first, second))]
+    text = g.op("AsString", g.op("ReadVariableOp", first, dtype=np.int32, after=writes))
+    with pytest.raises(tfbridge.Error, match="a variable in another container"):
+        load(g).prune(fetches=[text])()

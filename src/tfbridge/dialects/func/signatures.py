@@ -13,6 +13,7 @@ from tfbridge.ir import (
     Region,
     Type,
     Value,
+    lookup_symbol,
 )
 
 FUNC, CALL, RETURN = "func.func", "func.call", "func.return"
@@ -125,3 +126,10 @@ def erase_results(function: Operation, numbers: Collection[int]) -> None:
         if (end := block.terminator).name == RETURN:
             end.set_operands([end.operands[number] for number in kept])
     refresh_type(function)
+
+
+def main_of(module: Operation) -> Operation:
+    """For a module that is known to have a `@main`."""
+    main = lookup_symbol(module, "main")
+    assert main is not None
+    return main

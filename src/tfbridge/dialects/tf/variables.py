@@ -1,6 +1,7 @@
 """Building reads and writes of variables, and the checks that go with them."""
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.names import ANONYMOUS
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value, to_bytes
 
 READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
@@ -21,6 +22,18 @@ def held_by(handle: Value) -> Type:
 
 def named_variable(b: Builder, name: str, held: Type) -> Value:
     return b.value(HANDLE, (), handle_type(held), container="", shared_name=name)
+
+
+def refuse_namesakes(scope: Operation) -> None:
+    """We know a variable by its name alone, where TensorFlow also goes by its container."""
+    containers: dict[str, str] = {}
+    for op in scope.walk(HANDLE):
+        name, container = op.attributes["shared_name"], op.attributes["container"] or "localhost"
+        if name != ANONYMOUS and containers.setdefault(name, container) != container:
+            raise op.error(
+                f"has the name '{name}', as has a variable in another container",
+                "variables are known by their names alone; give one of the two another",
+            )
 
 
 def local_variable(b: Builder, held: Type) -> Value:

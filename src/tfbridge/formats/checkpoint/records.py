@@ -8,6 +8,7 @@ from tfbridge.dialects.tf import types
 from tfbridge.errors import Error
 from tfbridge.formats import tensors
 from tfbridge.formats.checkpoint.checksum import checksum, checksum_bytes
+from tfbridge.formats.varints import read_varints, varints
 from tfbridge.ir import Array, TensorType, Type
 
 
@@ -24,7 +25,7 @@ class Record:
             raise Error(f"it holds {type.element}, which no array can")
         if type.element is types.string:
             data = bytes(self.data)
-            lengths, start = tensors.read_varints(data, type.size)
+            lengths, start = read_varints(data, type.size)
             # Four bytes of checksum lie between the lengths and the strings.
             values = tensors.split_strings(data, start + 4, lengths)
             found = checksum(_fixed_width(lengths), data[start:])
@@ -47,7 +48,7 @@ def record_of(array: Array, element: Type | None = None) -> Record:
     lengths = list(map(len, strings))
     fixed = _fixed_width(lengths)
     rest = checksum_bytes(fixed) + b"".join(strings)
-    return Record(type, tensors.varints(*lengths) + rest, checksum(fixed, rest))
+    return Record(type, varints(*lengths) + rest, checksum(fixed, rest))
 
 
 def _fixed_width(lengths: list[int]) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tfbridge.errors import Error
 from tfbridge.formats.checkpoint.checksum import checksum_bytes
-from tfbridge.formats.tensors import read_varints, varints
+from tfbridge.formats.varints import read_varints, varints
 
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _HANDLES_SIZE = 40

@@ -14,7 +14,7 @@ from tfbridge.formats.importing.topology import Edge, NodeTable, parse_edge
 from tfbridge.formats.op_signatures import Signatures
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Operation, TensorType, Type
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 

@@ -14,7 +14,7 @@ from tfbridge.formats.importing.session import Session, distinct_feeds
 from tfbridge.formats.importing.topology import Edge, Node, parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Operation, Shape, TensorType, Type
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 
 _LEGACY_INPUT = "LegacyFedInput"
 

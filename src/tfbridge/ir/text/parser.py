@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from tfbridge.errors import plural
 from tfbridge.ir.attributes import Attribute
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Block, Operation, Region, Value
 from tfbridge.ir.locations import UNKNOWN, FileLoc, Location
-from tfbridge.ir.pass_manager import MODULE, paused_collection
+from tfbridge.ir.pass_manager import MODULE
 from tfbridge.ir.registry import Hook, find_dialect, op_spec
 from tfbridge.ir.text.attribute_syntax import AttributeParser
 from tfbridge.ir.types import Type

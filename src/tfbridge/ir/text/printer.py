@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from tfbridge.ir.attributes import Attribute
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Block, Operation, Region, Value
 from tfbridge.ir.locations import Location
-from tfbridge.ir.pass_manager import paused_collection
 from tfbridge.ir.registry import Hook
 from tfbridge.ir.text.naming import Names
 from tfbridge.ir.text.spelling import (

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
@@ -17,7 +18,6 @@ from tfbridge.ir import (
     to_text,
 )
 from tfbridge.legalize.host_ops import ASSERT, NO_LOWERING, RUNS_IN_NUMPY, host_ops, is_string
-from tfbridge.legalize.placement import inputs_of
 from tfbridge.passes.replicas.marks import HOST_CALL, SHARDING
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 

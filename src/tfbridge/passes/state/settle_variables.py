@@ -12,6 +12,7 @@ from tfbridge.dialects.tf.variables import (
     local_variable,
     named_variable,
     read,
+    refuse_namesakes,
     shaped_like,
 )
 from tfbridge.ir import Builder, Operation, Value, function_pass
@@ -41,16 +42,12 @@ def settle_variables(function: Operation) -> None:
 
 def _share_handles(function: Operation) -> None:
     """Keeps one handle for each name, at the top. An anonymous variable becomes a local one."""
+    refuse_namesakes(function)
     b, by_name = Builder.at_start(function.body), dict[str, Operation]()
     for op in function.walk(HANDLE):
         if (name := op.attributes["shared_name"]) == ANONYMOUS:
             continue
         if (first := by_name.setdefault(name, op)) is not op:
-            if _container(op) != _container(first):
-                raise op.error(
-                    f"has the name '{name}', as has a variable in another container",
-                    "variables are known by their names alone; give one of the two another",
-                )
             op.replace(first.results)
             continue
         if op is b.anchor:
@@ -59,10 +56,6 @@ def _share_handles(function: Operation) -> None:
     for op in function.walk(HANDLE):
         if op.attributes["shared_name"] == ANONYMOUS:
             op.replace([Builder.before(op).value(LOCAL, (), op.result.type)])
-
-
-def _container(handle: Operation) -> str:
-    return handle.attributes["container"] or "localhost"
 
 
 def _free_shapes(function: Operation) -> None:

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
+from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Shape, TensorType
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.services import kernel_services
 from tfbridge.legalize.staging import Stager
 from tfbridge.legalize.wide_call import call_wide
-from tfbridge.runtime.compiler import bind, flatten, main_of, run_passes
+from tfbridge.runtime.compiler import bind, flatten, run_passes
 from tfbridge.runtime.inputs import as_tensor, spell_dtype, spell_shape, spell_type
 from tfbridge.runtime.plans import Argument
 from tfbridge.runtime.variables import HIDDEN, INITIALIZED, uninitialized
@@ -45,7 +46,7 @@ class JaxFunction:
                 raise Error(f"'{name}' holds {type.element}, which JAX does not have")
         self._flattened = flatten(signature._function.import_module(), keep_gradient_marks=True)
         self._arguments = self._flattened.interface.arguments
-        self._types = main_of(self._flattened.module).body.argument_types
+        self._types = func.main_of(self._flattened.module).body.argument_types
         self._constants = {
             each.name: _known(self._stored(each.name))
             for each in self._arguments
@@ -118,9 +119,9 @@ class JaxFunction:
         with TARGET_PLATFORM.provided(self._context.options.device):
             with paused_collection(), kernel_services(), jax.core.eval_context():
                 module = self._flattened.module.clone()
-                bind(main_of(module), self._arguments, bindings)
+                bind(func.main_of(module), self._arguments, bindings)
                 run_passes(module, "tfbridge-specialize")
-            return Stager(main_of(module))(values)
+            return Stager(func.main_of(module))(values)
 
 
 def named_results(

@@ -28,7 +28,7 @@ from tfbridge.legalize.real_mlir import RealModule, real_context, run_real_passe
 from tfbridge.legalize.staging import Stager
 from tfbridge.legalize.tracing import kernel_settings
 from tfbridge.passes.replicas.marks import HOST_CALL
-from tfbridge.runtime.compiler import main_of, specialize
+from tfbridge.runtime.compiler import specialize
 from tfbridge.runtime.exporting.jax_export import (
     input_specs,
     polymorphic_module,
@@ -104,9 +104,9 @@ class Exporter:
         residents = self._residents(plan)
         announce("writing")
         if self.format == "exported":
-            program = self._as_exported(main_of(module), plan, named, residents)
+            program = self._as_exported(func.main_of(module), plan, named, residents)
         else:
-            self._arrange(main_of(module), plan, named, residents)
+            self._arrange(func.main_of(module), plan, named, residents)
             is_text = self.format == "text"
             program = _as_text(module) if is_text else _as_artifact(module, self.version)
         weights = {key: value for value, key in residents.values() if key}
@@ -128,7 +128,7 @@ class Exporter:
         context.weights.add_constants(constants)
         if is_traced:
             announce("tracing the kernels")
-            main = main_of(module)
+            main = func.main_of(module)
             specs = _specs(main, plan, inputs)
             stager = Stager(main)
             if self.format == "exported":

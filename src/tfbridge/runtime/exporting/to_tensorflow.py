@@ -25,13 +25,13 @@ from tfbridge.ir import (
     replace_symbol_uses,
     symbol_name,
 )
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 from tfbridge.legalize.kernel_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
 from tfbridge.legalize.services import kernel_services
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read
-from tfbridge.runtime.compiler import main_of, run_passes
+from tfbridge.runtime.compiler import run_passes
 from tfbridge.runtime.progress import announce
 from tfbridge.runtime.sources import Source, endpoints, without_index
 
@@ -68,7 +68,7 @@ class SavedModelExport:
         if targets := self._source.initializers:
             module = import_for_export(self._source, StoredSignature({}, {}, list(targets)))
             run_passes(module, INLINING)
-            main = main_of(module)  # Its effects come before its results, so it needs one.
+            main = func.main_of(module)  # Its effects come before its results, so it needs one.
             func.add_result(main, tf.constant(Builder.before(main.body.terminator), True))
             self._writer.set_initializer(self._add("init", (), ["done"], module)[1][0])
         announce("writing")
@@ -129,7 +129,7 @@ def write_frozen_graph(
 
 def _sets_up(source: Source) -> bool:
     module = import_for_export(source, StoredSignature({}, {}, list(source.initializers)), INLINING)
-    return any(op.operands for op in main_of(module).walk())
+    return any(op.operands for op in func.main_of(module).walk())
 
 
 def _stored_values(source: Source) -> dict[str, Array]:
@@ -138,7 +138,7 @@ def _stored_values(source: Source) -> dict[str, Array]:
 
 
 def _freeze(module: Operation, values: Mapping[str, Array]) -> None:
-    main = main_of(module)
+    main = func.main_of(module)
     forward_handles(main)
     run_passes(module, "tf-device-decompose-resource-ops{strict}")
     for handle in main.walk("tf.VarHandleOp"):
@@ -161,7 +161,7 @@ def _graph_def(
 ) -> tuple[Message, list[str], list[str]]:
     """The graph, its placeholders and its outputs. Functions avoid the names that are `taken`."""
     announce("exporting the graph")
-    main, names = main_of(module), UniqueNames()
+    main, names = func.main_of(module), UniqueNames()
     fed, fetched = ([names.take(_node_name(k), "_") for k in side] for side in (inputs, outputs))
     main.attributes[ENTRY_FUNCTION] = {"inputs": ",".join(fed), "outputs": ",".join(fetched)}
     func.set_argument_attributes(main, ())

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import func, tf, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.dialects.tf.types import is_reference
+from tfbridge.dialects.tf.variables import HANDLE
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Block, Operation, Value
 from tfbridge.legalize.host_ops import is_handle
-from tfbridge.legalize.placement import inputs_of
-from tfbridge.passes.state.variables.accesses import HANDLE
 from tfbridge.runtime.host.cells import dereferenced
 from tfbridge.runtime.host.context import HostContext
 from tfbridge.runtime.host.dataflow import Dataflow

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 
-from tfbridge.dialects import tf_device
+from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.ir import Array, Operation
-from tfbridge.runtime.compiler import main_of
 from tfbridge.runtime.fallback import FallingBack
 from tfbridge.runtime.function import Context, Function
 from tfbridge.runtime.host.executor import Executor, Routine
@@ -36,7 +35,7 @@ class HostFunction:
         self._open_control_flow = open_control_flow
         module = split(import_module, open_control_flow)
         refuse_unsupported(module)
-        self._main = main_of(module)
+        self._main = func.main_of(module)
         self._executor = Executor(context.host, self._cluster)
         self._uses_tables = any("Table" in op.name for op in module.walk())
 

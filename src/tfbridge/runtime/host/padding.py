@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfbridge.dialects import tf
+from tfbridge.dialects import func, tf
 from tfbridge.ir import Array, Operation, Shape, Type, Value
 from tfbridge.passes.shapes.propagation import Propagation
-from tfbridge.runtime.compiler import main_of
 
 
 def _names(text: str) -> frozenset[str]:
@@ -45,7 +44,7 @@ def keeps_rows_apart(module: Operation, shapes: Sequence[Shape]) -> bool:
 
     `shapes` start with None for the inputs that have rows. It takes `module` over.
     """
-    main = main_of(module)
+    main = func.main_of(module)
     pairs = zip(main.body.arguments, shapes, strict=True)
     types: dict[Value, Type] = {
         argument: argument.type.with_shape(shape) for argument, shape in pairs

@@ -4,9 +4,11 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.variables import refuse_namesakes
 from tfbridge.errors import plural
 from tfbridge.ir import Operation, error_at
 from tfbridge.legalize.host_ops import NO_LOWERING, describe_ops, host_reason
+from tfbridge.runtime.compiler import refuse_unfed
 from tfbridge.runtime.host.executor import STRUCTURE
 from tfbridge.runtime.host.single_ops import can_run
 
@@ -45,8 +47,8 @@ def unsupported_ops(module: Operation) -> dict[Operation, str]:
 
 def refuse_unsupported(module: Operation) -> None:
     """Before anything runs, and all at once."""
-    for op in module.walk("tf.Placeholder", "tf.PlaceholderV2"):
-        raise op.error("is needed but not fed", "add it to the feeds")
+    refuse_unfed(module)
+    refuse_namesakes(module)
     if found := unsupported_ops(module):
         notes = describe_ops(found.items())
         if not all(forbidden_reason(op.name) for op in found):

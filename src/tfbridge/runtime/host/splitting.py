@@ -15,7 +15,7 @@ from tfbridge.dialects.tf.variables import (
 )
 from tfbridge.errors import plural
 from tfbridge.ir import Block, CompileError, Operation, Region, erase_dead_ops, error_at
-from tfbridge.ir.pass_manager import paused_collection
+from tfbridge.ir.collection import paused_collection
 from tfbridge.legalize.host_ops import (
     HOST_REASON,
     NO_LOWERING,
@@ -25,7 +25,7 @@ from tfbridge.legalize.host_ops import (
 )
 from tfbridge.legalize.services import constant_operands
 from tfbridge.passes.replicas.marks import REPLICAS
-from tfbridge.runtime.compiler import main_of, run_passes
+from tfbridge.runtime.compiler import run_passes
 from tfbridge.runtime.host.refusals import forbidden_reason
 from tfbridge.runtime.host.single_ops import runs_in_numpy
 from tfbridge.runtime.progress import announce
@@ -42,7 +42,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
     announce("partitioning")
     for kept in _ATTEMPTS:
         module, options = bridged(import_module()), f"{kept} open-control-flow={open_control_flow}"
-        main_of(module).attributes.setdefault(ENTRY_FUNCTION, {})
+        func.main_of(module).attributes.setdefault(ENTRY_FUNCTION, {})
         try:
             with paused_collection(), RUNS_IN_NUMPY.provided(runs_in_numpy):
                 run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")
@@ -51,7 +51,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
                 raise
         else:
             break
-    erase_dead_ops(main_of(module))
+    erase_dead_ops(func.main_of(module))
     for op in module.walk(tf_device.LAUNCH):
         if HOST_REASON in op.attributes and op.attributes.get(REPLICAS, 1) > 1:
             raise op.error(f"runs replicas, but {op.attributes[HOST_REASON]}")

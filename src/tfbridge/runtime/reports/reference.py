@@ -17,7 +17,6 @@ from tfbridge.errors import Error
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, TensorInfo
 from tfbridge.ir import Array, Operation, TensorType
-from tfbridge.runtime.compiler import main_of
 from tfbridge.runtime.exporting.to_tensorflow import INLINING, SavedModelExport, import_for_export
 from tfbridge.runtime.model import Model, Signature
 from tfbridge.runtime.progress import announce
@@ -89,7 +88,7 @@ class Reference:
     ) -> str | None:
         """Both sides run a copy that has its calls inlined and returns what every node gives."""
         module = import_for_export(model._source, function._stored, INLINING)
-        main = main_of(module)
+        main = func.main_of(module)
         watched = [
             result
             for op in main.body

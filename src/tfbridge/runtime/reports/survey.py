@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from tfbridge.analysis.constant_arguments import may_be_sizes
-from tfbridge.dialects import tf_device, tf_executor
+from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.ops.xla.host_compute import host_function
 from tfbridge.errors import Error
@@ -16,7 +16,7 @@ from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import CompileError, Operation, Type, Value, symbol_name
 from tfbridge.legalize.host_ops import HOST_REASON
 from tfbridge.passes.replicas.marks import HOST_CALL
-from tfbridge.runtime.compiler import flatten, main_of
+from tfbridge.runtime.compiler import flatten
 from tfbridge.runtime.host.refusals import unsupported_ops
 from tfbridge.runtime.host.splitting import needs_host, split
 from tfbridge.runtime.inputs import spell_dtype
@@ -73,7 +73,7 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
             facts["steps"] = _single_step(module, signature)
         else:
             module = split(partial(import_signature, source, signature), open_control_flow=False)
-            facts |= _placement(module) | {"steps": _steps(main_of(module), signature)}
+            facts |= _placement(module) | {"steps": _steps(func.main_of(module), signature)}
         facts["host"] += _grouped((op, _OUTSIDE) for op in _outside_compiled(module))
     except Error as error:
         facts["error"] = str(error)
@@ -90,7 +90,7 @@ def _compiles_whole(module: Operation, signature: StoredSignature) -> bool:
     deciding = [info.type for argument, info in pairs if argument.is_static]
     return (
         all(may_be_sizes(each.shape, each.dtype.kind) for each in deciding)
-        and not needs_host(main_of(module))
+        and not needs_host(func.main_of(module))
         and not unsupported_ops(module)
     )
 

@@ -29,6 +29,7 @@ from tfbridge.ir import (
 )
 from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM, kernel
+from tfbridge.legalize.microkernel_calls import refuse_microkernel_calls
 from tfbridge.legalize.module_call import call_module
 from tfbridge.legalize.real_mlir import flattened_main, from_real, real_context, to_real
 
@@ -65,6 +66,7 @@ def xla_call_module(
     for op in static.walk("stablehlo.custom_call"):
         if op.attributes["call_target_name"] == "ApproxTopK":
             _sort_exactly(op)
+    refuse_microkernel_calls(static)
     return call_module(static, operands)
 
 

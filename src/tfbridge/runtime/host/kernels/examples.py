@@ -15,7 +15,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
-from tfbridge.formats.tensors import varints
+from tfbridge.formats.varints import varints
 from tfbridge.ir import Array, Shape, to_bytes
 from tfbridge.runtime.host.kernels import rows
 from tfbridge.runtime.host.kernels.features import Column, features_by_key, parsed, read_column

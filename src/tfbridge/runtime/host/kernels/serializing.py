@@ -10,6 +10,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.errors import Error
 from tfbridge.formats import protos, tensors
+from tfbridge.formats.varints import varints
 from tfbridge.ir import Array, Operation, Type
 from tfbridge.runtime.host.kernels import rows
 from tfbridge.runtime.host.kernels.operands import DType, bounded, expect, items, scalar
@@ -34,7 +35,7 @@ def _serialized(tensor: Array, element: Type | None = None, lists_strings: bool 
     elif lists_strings:
         proto.string_val.extend(items(tensor))
     else:
-        proto.tensor_content = tensors.varints(*map(len, items(tensor))) + b"".join(items(tensor))
+        proto.tensor_content = varints(*map(len, items(tensor))) + b"".join(items(tensor))
     return bytes(proto.SerializeToString())
 
 
