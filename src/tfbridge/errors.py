@@ -1,7 +1,7 @@
 """The one kind of failure that users see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class Error(Exception):
@@ -17,6 +17,11 @@ def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
 def plural(count: int, noun: str) -> str:
     """`1 operand`, `2 operands`."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int = 3) -> str:
+    """`a, b, c, ...`"""
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
 def printable(text: str) -> str:

@@ -174,14 +174,15 @@ def own_kernels():
     kernel_registry.user_kernels().clear()
 
 
-def test_a_kernel_for_a_custom_op(tmp_path, own_kernels):
+@pytest.mark.parametrize("name", ["TakeScaled", "tf.TakeScaled"])
+def test_a_kernel_for_a_custom_op(name, tmp_path, own_kernels):
     g = Graph()
     g.op("TakeScaled", g.placeholder("x"), g.constant(2), name="y", T=tfbridge.ir.f32, gain=3.0)
     path = g.write(tmp_path / "g.pb")
     with pytest.raises(tfbridge.Error, match="TakeScaled"):
         tfbridge.load(path).prune("x", "y")([1.0])
 
-    @tfbridge.kernel("TakeScaled")
+    @tfbridge.kernel(name)
     def take_scaled(x, count: tfbridge.Const, *, gain):
         tfbridge.check(x >= 0, "needs values of at least 0")
         return gain * x[: int(count)]

@@ -10,8 +10,7 @@ from typing import Any
 from tfbridge.cli import model_options
 from tfbridge.cli.drawing import draw
 from tfbridge.cli.terminal import showing_progress
-from tfbridge.errors import plural, printable
-from tfbridge.legalize.host_ops import first_few
+from tfbridge.errors import first_few, plural, printable
 from tfbridge.runtime.inputs import spell_shape
 from tfbridge.runtime.reports.survey import survey
 from tfbridge.runtime.sources import open_source

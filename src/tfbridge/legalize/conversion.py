@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import QuantizedType
 from tfbridge.dialects.tfbridge import CHECK
-from tfbridge.errors import plural
+from tfbridge.errors import first_few, plural
 from tfbridge.ir import (
     Array,
     Builder,
@@ -36,7 +36,6 @@ Tier = Callable[[HloBuilder, Operation], Sequence[Value]]
 ALWAYS_NATIVE = frozenset(
     f"tf.{name}" for name in ("Abs", "Ceil", "Floor", "Identity", "LogicalNot", "Neg", "Shape")
 )
-_NAMES_SHOWN = 3
 
 
 @dataclass
@@ -45,9 +44,7 @@ class Conversion:
     fallback: bool = False
     prefer_fallback: bool = False
     keep_checks: bool = False
-
-    def __post_init__(self) -> None:
-        self._reasons: dict[Operation, str] = {}
+    _reasons: dict[Operation, str] = field(default_factory=dict, init=False)
 
     def convert(self, function: Operation) -> None:
         self._fold_constant_operands(function)
@@ -190,5 +187,4 @@ class Conversion:
 
 
 def _places(ops: Sequence[Operation]) -> str:
-    names = [op.location.node_name or op.location.describe() or "?" for op in ops[:_NAMES_SHOWN]]
-    return ", ".join(names) + (", ..." if len(ops) > _NAMES_SHOWN else "")
+    return first_few([op.location.node_name or op.location.describe() or "?" for op in ops])

@@ -8,6 +8,7 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.evaluation import has_evaluator
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
+from tfbridge.errors import first_few
 from tfbridge.ir import Capability, Operation, Value
 from tfbridge.legalize.services import can_lower
 
@@ -22,7 +23,6 @@ ASSERT = "tf.Assert"
 
 # Passes turn these into plain tensor ops once shapes are known.
 _CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.Stack")
-_NAMES_SHOWN = 3
 
 
 def is_container_op(op: Operation) -> bool:
@@ -86,7 +86,3 @@ def describe_ops(reasons: Iterable[tuple[Operation, str]]) -> list[str]:
         f"{name} ({len(nodes)}) {reason}: {first_few(nodes)}"
         for (name, reason), nodes in groups.items()
     ]
-
-
-def first_few(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")

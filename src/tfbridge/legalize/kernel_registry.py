@@ -51,7 +51,7 @@ def kernel(
             assert not (is_built_in and name in _kernels), f"{name} has two kernels"
             registry = _kernels if is_built_in else _user_kernels
             registry[name] = OpFunction(function, ignores, also_constant=also_constant)
-            _declared_results[op_type] = results
+            _declared_results[name] = results
         return function
 
     return register
@@ -76,7 +76,7 @@ def custom_op_results(op_type: str, attributes: Mapping[str, Attribute]) -> list
     """The element types that a user's kernel declares for a node of a custom op."""
     if f"tf.{op_type}" not in _user_kernels:
         return None
-    declared = _declared_results[op_type]
+    declared = _declared_results[f"tf.{op_type}"]
     for name in declared:
         if isinstance(name, str) and not isinstance(attributes.get(name), Type):
             raise Error(

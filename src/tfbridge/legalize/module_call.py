@@ -33,20 +33,13 @@ def call_module(
     """Calls `@main`, whose shapes are static. It works under `jax.jit`, but has no gradient."""
     main = func.main_of(module)
     text, types = to_text(module, generic=True), func.function_type(main).results
-    calls = (
-        tuple(
-            _HostCall(
-                op.attributes[KEY],
-                callbacks[op.attributes[KEY]],
-                tuple(op.operand_types),
-                tuple(op.result_types),
-            )
-            for op in host_calls(module)
-        )
-        if callbacks
-        else ()
-    )
+    calls = tuple(_host_call(op, callbacks) for op in host_calls(module)) if callbacks else ()
     return list(_module_p.bind(*arguments, text=text, types=types, calls=calls))
+
+
+def _host_call(op: Operation, callbacks: Callbacks) -> _HostCall:
+    key = op.attributes[KEY]
+    return _HostCall(key, callbacks[key], tuple(op.operand_types), tuple(op.result_types))
 
 
 def _abstract_results(*_: Any, types: Sequence[Type], **others: object) -> list[Any]:

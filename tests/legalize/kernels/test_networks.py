@@ -84,3 +84,10 @@ def test_a_crop_of_the_whole_image_keeps_its_last_row():
 def test_dequantize_takes_a_range_for_each_slice():
     levels, low, high = np.uint8([[0, 0], [255, 51]]), np.float32([-1, 0]), np.float32([1, 10])
     assert_allclose(run_op("Dequantize", levels, low, high, axis=1), [[-1, 0], [1, 2]], rtol=1e-6)
+
+
+def test_the_second_gradient_of_a_max_pool_goes_by_the_output_that_it_is_given():
+    x, gradient = np.float32([[1, 2, 3, 4], [5, 6, 7, 8]]).reshape(2, 1, 1, 4, 1)
+    window = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
+    pooled = np.float32([1, 9]).reshape(1, 1, 2, 1)
+    assert run_op("MaxPoolGradGrad", x, pooled, gradient, **window).ravel().tolist() == [5, 0]

@@ -1,13 +1,12 @@
 """What kernels expect of their operands' shapes. Each function raises `Invalid`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.dialects.tf.dimensions import check_rank
+from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
 
 
@@ -26,13 +25,11 @@ def expect_rank_in(x: jax.Array | Array, name: str, *ranks: int) -> None:
 
 
 def expect_rank(x: jax.Array | Array, rank: int, name: str) -> None:
-    if x.ndim != rank:
-        raise Invalid(f"needs {name} of rank {rank}, not of shape {list(x.shape)}")
+    check_rank(x.shape, name, rank)
 
 
 def expect_least_rank(x: jax.Array, rank: int, name: str) -> None:
-    if x.ndim < rank:
-        raise Invalid(f"needs {name} of rank {rank} or more, not of shape {list(x.shape)}")
+    check_least_rank(x.shape, name, rank)
 
 
 def expect_shape(x: jax.Array | Array, shape: Sequence[int], name: str) -> None:
@@ -55,12 +52,3 @@ def common_shape(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
         return jnp.broadcast_shapes(tuple(a), tuple(b))
     except (ValueError, TypeError):
         raise Invalid(f"cannot broadcast {list(a)} with {list(b)}") from None
-
-
-def sizes_in(vector: Array, length: int, name: str, least: int = 0) -> tuple[Any, ...]:
-    """The entries of a constant vector. They may be symbols, under `jax.export`."""
-    expect_shape(vector, (length,), name)
-    sizes = tuple(vector.tolist())
-    if any(size < least for size in sizes):
-        raise Invalid(f"needs every entry of {name} to be {least} or more, not {list(sizes)}")
-    return sizes

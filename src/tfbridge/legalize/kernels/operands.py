@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tfbridge.dialects.tf import dimensions
+from tfbridge.dialects.tf import Invalid, dimensions
 from tfbridge.ir import Array
 from tfbridge.legalize.kernel_registry import check
 from tfbridge.legalize.kernels.expectations import (
     common_shape,
     expect,
     expect_rank_in,
+    expect_shape,
     expect_shape_in,
     shown,
 )
 
 DType: TypeAlias = np.dtype[Any]
+Ints: TypeAlias = Sequence[int]
 Arrays: TypeAlias = tuple[jax.Array, ...]
 Pair: TypeAlias = tuple[jax.Array, jax.Array]
 Triple: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
@@ -58,6 +61,15 @@ def sizes(x: Array, name: str = "shape") -> tuple[int, ...]:
     values = integers(x, name)
     expect(all(size >= 0 for size in values), f"has a negative size in {name} = {shown(values)}")
     return tuple(values)
+
+
+def sizes_in(vector: Array, length: int, name: str, least: int = 0) -> tuple[Any, ...]:
+    """The entries of a constant vector. They may be symbols, under `jax.export`."""
+    expect_shape(vector, (length,), name)
+    sizes = tuple(vector.tolist())
+    if any(size < least for size in sizes):
+        raise Invalid(f"needs every entry of {name} to be {least} or more, not {list(sizes)}")
+    return sizes
 
 
 def axis_in(axis: int | Array, rank: int) -> int:

@@ -76,7 +76,8 @@ class _Extraction:
                     continue
                 holds = op in self._holders
                 if run and (holds or op.spec.terminator or any(v.op in run for v in inputs_of(op))):
-                    outlined += run if self._outline(list(run), Builder.before(op), token) else ()
+                    if self._outline(list(run), Builder.before(op), token):
+                        outlined += run
                     run = {}
                 pending += [region.entry for region in op.regions if holds]
         self._erase(outlined)
@@ -89,12 +90,12 @@ class _Extraction:
             elif not is_removable(op):
                 raise op.error("has an effect, and gives a string or handle that is used elsewhere")
         erase_dead_ops(self._cluster)
-        if self._cluster.enclosing(tf_device.REPLICATE):
-            for op in filter(self._hosted.__contains__, self._cluster.walk()):
-                raise op.error(
-                    "needs a string or a handle to enter or leave a replicated computation",
-                    "move it out of the computation",
-                )
+        left = [op for op in self._cluster.walk() if op in self._hosted]
+        if left and self._cluster.enclosing(tf_device.REPLICATE):
+            raise left[0].error(
+                "needs a string or a handle to enter or leave a replicated computation",
+                "move it out of the computation",
+            )
 
     def _outline(self, ops: list[Operation], b: Builder, token: Value) -> bool:
         function = func.new_function(HOST_FUNCTION, [_TOKEN], location=ops[0].location)

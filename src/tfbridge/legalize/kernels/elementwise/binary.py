@@ -11,7 +11,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_one_shape, expect_shape_in
 from tfbridge.legalize.kernels.operands import broadcast, is_float, is_integer
-from tfbridge.legalize.kernels.precision import widened
+from tfbridge.legalize.kernels.precision import quotient, widened
 
 Binary = Callable[[jax.Array, jax.Array], jax.Array]
 
@@ -31,12 +31,11 @@ def _divisor(y: jax.Array) -> jax.Array:
 
 
 def _exact_quotient(x: jax.Array, y: jax.Array) -> jax.Array:
-    """XLA would multiply by the reciprocal of a constant, and 49 * (1 / 49) is below 1."""
-    limits = jnp.finfo(x.dtype)
-    quotient: jax.Array = widened(x) / lax.optimization_barrier(widened(y))
+    """Rounded to the operands' type, since XLA may keep more bits, and the floor could differ."""
+    limits, exact = jnp.finfo(x.dtype), quotient(widened(x), widened(y))
     if limits.bits < 32:
-        quotient = lax.reduce_precision(quotient, 8, limits.nmant)
-    return quotient.astype(x.dtype)
+        exact = lax.reduce_precision(exact, 8, limits.nmant)
+    return exact.astype(x.dtype)
 
 
 def _truncate_div(x: jax.Array, y: jax.Array) -> jax.Array:
@@ -48,8 +47,8 @@ def _truncate_div(x: jax.Array, y: jax.Array) -> jax.Array:
 def _floor_div(x: jax.Array, y: jax.Array) -> jax.Array:
     if not is_integer(x):
         return lax.floor(_exact_quotient(x, y))
-    quotient = lax.div(x, _divisor(y))
-    return jnp.where((quotient * y != x) & ((x < 0) != (y < 0)), quotient - 1, quotient)
+    whole = lax.div(x, _divisor(y))
+    return jnp.where((whole * y != x) & ((x < 0) != (y < 0)), whole - 1, whole)
 
 
 def _floor_mod(x: jax.Array, y: jax.Array) -> jax.Array:

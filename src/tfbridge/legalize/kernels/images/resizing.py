@@ -14,8 +14,9 @@ import numpy as np
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.ir import Array
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import expect_rank, sizes_in
-from tfbridge.legalize.kernels.sliding import pull_back
+from tfbridge.legalize.kernels.expectations import expect_rank
+from tfbridge.legalize.kernels.gradients import pull_back
+from tfbridge.legalize.kernels.operands import sizes_in
 
 _CUBIC_STEPS = 1024
 """TensorFlow looks cubic weights up in a table, with this many entries for each pixel."""

@@ -7,9 +7,8 @@ from jax import lax
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
+from tfbridge.legalize.kernels.operands import Triple
 from tfbridge.legalize.kernels.precision import widened
-
-_State = tuple[jax.Array, jax.Array, jax.Array]
 
 
 def _overlaps(boxes: jax.Array, chosen: jax.Array) -> jax.Array:
@@ -42,7 +41,7 @@ def non_max_suppression(
         raise Invalid(f"has the negative output size {limit}")
     check((iou_threshold >= 0) & (iou_threshold <= 1), "got an overlap threshold outside [0, 1]")
 
-    def choose(state: _State) -> _State:
+    def choose(state: Triple) -> Triple:
         selected, count, live = state
         best = jnp.argmax(jnp.where(live, scores, -jnp.inf))
         suppressed = _overlaps(widened(boxes), best).astype(scores.dtype) > iou_threshold

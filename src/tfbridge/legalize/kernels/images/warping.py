@@ -11,9 +11,10 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape, sizes_in
+from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
+from tfbridge.legalize.kernels.gradients import pull_back
+from tfbridge.legalize.kernels.operands import sizes_in
 from tfbridge.legalize.kernels.precision import quotient
-from tfbridge.legalize.kernels.sliding import pull_back
 
 Read = Callable[[jax.Array, jax.Array], jax.Array]
 """Gives the pixels at whole-numbered rows and columns."""

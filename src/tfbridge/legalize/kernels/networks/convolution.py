@@ -1,6 +1,6 @@
 """Convolutions and their gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -10,11 +10,11 @@ from jax import lax
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import expect_rank, sizes_in
+from tfbridge.legalize.kernels.expectations import expect_rank
+from tfbridge.legalize.kernels.gradients import pull_back
+from tfbridge.legalize.kernels.operands import Ints, sizes_in
 from tfbridge.legalize.kernels.precision import HIGHEST, widened
-from tfbridge.legalize.kernels.sliding import pull_back
 
-Ints = Sequence[int]
 Convolve = Callable[..., jax.Array]
 
 

@@ -6,12 +6,25 @@ from jax import lax
 
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect, expect_rank, expect_shape
+from tfbridge.legalize.kernels.operands import check_range
 
 _NEVER = -1e30  # The logarithm of 0, but with a gradient.
 
 
 def _shifted(x: jax.Array, by: int, fill: float) -> jax.Array:
     return jnp.pad(x, ((0, 0), (by, 0)), constant_values=fill)[:, : x.shape[1]]
+
+
+def _kept_labels(
+    rows: jax.Array, values: jax.Array, classes: int, blank: int, collapses: bool
+) -> jax.Array:
+    """Which values count. An example may end in blanks, and a class too high is one."""
+    check(jnp.diff(rows) >= 0, "needs its labels in the order of their examples")
+    check(values >= 0, "got the label {}", values)
+    is_label = (values < classes) & (values != blank)
+    follows = jnp.diff(rows, prepend=-1) == 0
+    check(~(follows & is_label)[1:] | is_label[:-1], "has a label after a blank")
+    return is_label & (~follows | (jnp.diff(values, prepend=-1) != 0)) if collapses else is_label
 
 
 def _dense_labels(
@@ -73,17 +86,9 @@ def _register(op_type: str, blank_is_first: bool) -> None:
         expect_shape(indices, (len(values), 2), "label indices")
         expect_shape(lengths, (batch,), "sequence lengths")
         rows, blank = indices[:, 0], 0 if blank_is_first else classes - 1
-        check((rows >= 0) & (rows < batch), "has labels for the example {}, which it lacks", rows)
-        check(jnp.diff(rows) >= 0, "needs its labels in the order of their examples")
-        check(
-            (lengths >= 0) & (lengths <= steps), f"got the length {{}} for {steps} steps", lengths
-        )
-        check(values >= 0, "got the label {}", values)
-        is_label = (values < classes) & (values != blank)
-        follows = (jnp.diff(rows, prepend=-1) == 0).astype(bool)
-        check(~(follows & is_label)[1:] | is_label[:-1], "has a label after a blank")
-        if preprocess_collapse_repeated:
-            is_label &= ~follows | (jnp.diff(values, prepend=-1) != 0)
+        check_range(lengths, steps + 1, "sequence length")
+        check_range(rows, batch, "example")
+        is_label = _kept_labels(rows, values, classes, blank, preprocess_collapse_repeated)
         labels, counts = _dense_labels(rows, values, is_label, batch, min(len(values), steps))
         given = jnp.zeros(batch, int).at[rows].add(1)
         is_used = (lengths > 0) & (given <= lengths)

@@ -14,9 +14,9 @@ from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
 from tfbridge.legalize.kernels.images.resizing import resize_bilinear
 from tfbridge.legalize.kernels.matrices.products import matmul
 from tfbridge.legalize.kernels.networks import activations
-from tfbridge.legalize.kernels.networks.convolution import Ints, convolve, convolve_depthwise
+from tfbridge.legalize.kernels.networks.convolution import convolve, convolve_depthwise
 from tfbridge.legalize.kernels.networks.normalization import batch_norm_v3, bias_add, normalize
-from tfbridge.legalize.kernels.operands import Arrays
+from tfbridge.legalize.kernels.operands import Arrays, Ints
 
 _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "Elu": activations.elu,

@@ -9,7 +9,12 @@ from jax import lax
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_rank, expect_shape
+from tfbridge.legalize.kernels.expectations import (
+    expect_least_rank,
+    expect_rank,
+    expect_rank_in,
+    expect_shape,
+)
 from tfbridge.legalize.kernels.operands import Arrays
 from tfbridge.legalize.kernels.precision import widened
 
@@ -60,11 +65,6 @@ def normalize(
     return y.astype(x.dtype)
 
 
-def _expect_images(x: jax.Array) -> None:
-    if x.ndim not in (4, 5):
-        raise Invalid(f"needs an input of rank 4 or 5, not of shape {list(x.shape)}")
-
-
 @kernel("FusedBatchNorm", "FusedBatchNormV2")
 def batch_norm(
     x: jax.Array,
@@ -82,7 +82,7 @@ def batch_norm(
 
     Only the running variance has Bessel's correction.
     """
-    _expect_images(x)
+    expect_rank_in(x, "an input", 4, 5)
     channels = Channels(x, data_format)
     running = used = mean, variance
     if is_training:
@@ -140,7 +140,7 @@ def batch_norm_grad(
     is_training: bool,
 ) -> Arrays:
     """Gives the gradients of x, scale and offset, and two empty placeholders."""
-    _expect_images(x)
+    expect_rank_in(x, "an input", 4, 5)
     expect_shape(gradient, x.shape, "a gradient")
     channels = Channels(x, data_format)
     spread, dy = channels.spread, widened(gradient)

@@ -1,7 +1,5 @@
 """Ops that look at each element of a window: patch extraction and grayscale dilation."""
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -9,9 +7,9 @@ from jax import lax
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
 from tfbridge.legalize.kernel_registry import kernel
 from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
-from tfbridge.legalize.kernels.sliding import lowest, pull_back, windows_of
-
-Ints = Sequence[int]
+from tfbridge.legalize.kernels.gradients import pull_back
+from tfbridge.legalize.kernels.networks.windows import lowest, windows_of
+from tfbridge.legalize.kernels.operands import Ints
 
 
 def _window(shape: Ints, taps: Ints, strides: Ints, rates: Ints, padding: str) -> list[Slide]:

@@ -14,12 +14,11 @@ from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.dialects.tf.windows import Layout, Slide
 from tfbridge.ir import Array
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import expect_shape, sizes_in
-from tfbridge.legalize.kernels.operands import is_float
+from tfbridge.legalize.kernels.expectations import expect_shape
+from tfbridge.legalize.kernels.gradients import pull_back
+from tfbridge.legalize.kernels.networks.windows import lowest, windows_of
+from tfbridge.legalize.kernels.operands import Ints, is_float, sizes_in
 from tfbridge.legalize.kernels.precision import widened
-from tfbridge.legalize.kernels.sliding import lowest, pull_back, windows_of
-
-Ints = Sequence[int]
 
 _TIE_3D = 1e-5
 
@@ -56,10 +55,7 @@ def _geometry(window: Sequence[Slide]) -> tuple[list[int], list[int], list[tuple
 
 def _covered(slide: Slide) -> Array:
     """How many elements of the input each window covers."""
-    if not any(slide.padding):
-        return np.array([slide.taps])
-    starts = np.arange(slide.output) * slide.stride - slide.padding[0]
-    return np.minimum(starts + slide.taps, slide.size) - np.maximum(starts, 0)
+    return np.array(slide.elements_covered if any(slide.padding) else [slide.taps])
 
 
 @kernel("AvgPool", "AvgPool3D")
@@ -118,10 +114,15 @@ def max_pool_v2(
     return max_pool(x, ksize=taps, strides=steps, padding=padding, data_format=data_format)
 
 
+def _places(x: jax.Array, window: Sequence[Slide]) -> jax.Array:
+    """The flat position of each element of each window. That of padding lies beyond the end."""
+    return windows_of(jnp.arange(x.size).reshape(x.shape), window, x.size)
+
+
 def _winners(x: jax.Array, window: Sequence[Slide]) -> jax.Array:
     """The flat position of each window's first maximum. NaN wins only if it comes first."""
     values = windows_of(x, window, np.nan if is_float(x) else lowest(x))
-    places = windows_of(jnp.arange(x.size).reshape(x.shape), window, x.size)
+    places = _places(x, window)
     is_first = places == jnp.min(places, axis=0)
     wins = (values == jnp.nanmax(values, axis=0)) | (is_first & jnp.isnan(values))
     return jnp.min(jnp.where(wins, places, x.size), axis=0)
@@ -187,10 +188,12 @@ def max_pool_grad_grad(
     padding: str,
     data_format: str,
 ) -> jax.Array:
+    """Reads at the first element of each window that equals the pool's output, or gives 0."""
     window = _window(x.shape, ksize, strides, padding, data_format)
     expect_shape(pooled, _pooled_shape(window), "the pool's output")
     expect_shape(gradient, x.shape, "a gradient")
-    return _read_at(gradient, _winners(x, window))
+    matches = jnp.where(windows_of(x, window, 0) == pooled, _places(x, window), x.size)
+    return _read_at(gradient, jnp.min(matches, axis=0))
 
 
 def _register_with_window_operands(op_type: str, gradient_of: Callable[..., jax.Array]) -> None:

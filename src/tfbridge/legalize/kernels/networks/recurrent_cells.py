@@ -1,5 +1,7 @@
 """TensorFlow's fused LSTM and GRU cells."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -58,6 +60,14 @@ def lstm_cell(
     return _lstm_step(x, (cell, h), weights, "icfo", forget_bias, cell_clip, use_peephole)
 
 
+def _live_steps(xs: jax.Array, length: jax.Array) -> jax.Array:
+    expect_rank(length, 0, "a length")
+    expect_rank(xs, 3, "an input")
+    steps = xs.shape[0]
+    check((length >= 0) & (length <= steps), f"got the length {{}} for {steps} steps", length)
+    return jnp.arange(steps)[:, None, None] < length
+
+
 def _register_block_lstm(op_type: str, gate_order: str) -> None:
     @kernel(op_type)
     def block_lstm(
@@ -71,10 +81,7 @@ def _register_block_lstm(op_type: str, gate_order: str) -> None:
         forget_bias: float = 0,
     ) -> Arrays:
         """From step `length` on, every result is 0."""
-        expect_rank(length, 0, "a length")
-        expect_rank(xs, 3, "an input")
-        steps = xs.shape[0]
-        check((length >= 0) & (length <= steps), f"got the length {{}} for {steps} steps", length)
+        is_live = _live_steps(xs, length)
 
         def step(state: Arrays, x: jax.Array) -> tuple[Arrays, Arrays]:
             results = _lstm_step(
@@ -83,7 +90,6 @@ def _register_block_lstm(op_type: str, gate_order: str) -> None:
             return (results[1], results[-1]), results
 
         start: Arrays = cell, h
-        is_live = jnp.arange(steps)[:, None, None] < length
         return tuple(jnp.where(is_live, each, 0) for each in lax.scan(step, start, xs)[1])
 
 
@@ -114,7 +120,7 @@ def gru_cell_grad(
 
 
 def _lstm_step_back(
-    previous: jax.Array, peepholes: Arrays | None, saved: Arrays, order: str
+    previous: jax.Array, peepholes: Arrays | None, saved: Sequence[jax.Array], order: str
 ) -> Arrays:
     """The gradients at the cell before, at the gates and at each peephole. Clipping has none."""
     i, cell, f, o, candidate, squashed, d_cell, dh = saved
@@ -134,7 +140,8 @@ def _lstm_step_back(
 
 @kernel("LSTMBlockCellGrad")
 def lstm_cell_grad(_: jax.Array, cell: jax.Array, *rest: jax.Array, use_peephole: bool) -> Arrays:
-    return _lstm_step_back(cell, rest[2:5] if use_peephole else None, rest[6:], "icfo")
+    _h, _w, peek_i, peek_f, peek_o, _bias, *saved = rest
+    return _lstm_step_back(cell, (peek_i, peek_f, peek_o) if use_peephole else None, saved, "icfo")
 
 
 def _register_block_lstm_grad(op_type: str, gate_order: str) -> None:
@@ -148,11 +155,9 @@ def _register_block_lstm_grad(op_type: str, gate_order: str) -> None:
         *rest: jax.Array,
         use_peephole: bool,
     ) -> Arrays:
-        expect_rank(xs, 3, "an input")
+        """`rest` is three peepholes, the bias, the forward op's results, and two gradients."""
         peepholes, saved, (hs, *arriving) = rest[:3], rest[4:10], rest[10:]
-        steps, _, inputs = xs.shape
-        check((length >= 0) & (length <= steps), f"got the length {{}} for {steps} steps", length)
-        is_live = jnp.arange(steps)[:, None, None] < length
+        is_live = _live_steps(xs, length)
 
         def step(later: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
             previous, *known, d_cell, dh = given
@@ -162,7 +167,7 @@ def _register_block_lstm_grad(op_type: str, gate_order: str) -> None:
                 (*known, d_cell + later[0], dh + later[1]),
                 gate_order,
             )
-            dx, dh = jnp.split(product(gates, w.T), [inputs], axis=1)
+            dx, dh = jnp.split(product(gates, w.T), [xs.shape[2]], axis=1)
             return (d_cell, dh), (dx, gates, *at_peepholes)
 
         cells, hs = (jnp.concatenate([a[None], b])[:-1] for a, b in ((cell, saved[1]), (h, hs)))

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import ArrayLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_rank, expect_shape
 from tfbridge.legalize.kernels.operands import Triple
 from tfbridge.legalize.kernels.precision import quotient
+from tfbridge.legalize.kernels.quantization.scales import along_axis, other_axes, scale_to_fit
 
 
 class _Grid(NamedTuple):
@@ -104,27 +104,6 @@ _register_with_range_operands("FakeQuantWithMinMaxVars", range_rank=0)
 _register_with_range_operands("FakeQuantWithMinMaxVarsPerChannel", range_rank=1)
 
 
-def other_axes(x: jax.Array, axis: int) -> tuple[int, ...]:
-    """Those that share a quantization range. An `axis` of -1 is one range for the whole tensor."""
-    if not -1 <= axis < x.ndim:
-        raise Invalid(f"cannot quantize along axis {axis} of a tensor of rank {x.ndim}")
-    return tuple(each for each in range(x.ndim) if each != axis)
-
-
-def along_axis(values: jax.Array, x: jax.Array, axis: int, name: str) -> jax.Array:
-    """One value for each slice of `x` along `axis`, shaped to broadcast against it."""
-    others = other_axes(x, axis)
-    if axis == -1 and values.size == 1:
-        return values.reshape(())
-    expect_shape(values, () if axis == -1 else (x.shape[axis],), name)
-    return jnp.expand_dims(values, others)
-
-
-def scale_to_fit(level: ArrayLike, bound: jax.Array) -> jax.Array:
-    """What takes `bound` to `level`; the greatest float if they are not of one sign."""
-    return jnp.where(level * bound > 0, quotient(level, bound), jnp.finfo(bound.dtype).max)
-
-
 @kernel("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
 def quantize_and_dequantize(
     x: jax.Array,
@@ -204,7 +183,5 @@ def quantize_and_dequantize_grad(
     gradient: jax.Array, x: jax.Array, low: jax.Array, high: jax.Array, *, axis: int
 ) -> Triple:
     expect_shape(gradient, x.shape, "gradients")
-    inside = (x >= along_axis(low, x, axis, "a range")) & (
-        x <= along_axis(high, x, axis, "a range")
-    )
-    return gradient * inside, jnp.zeros_like(low), jnp.zeros_like(high)
+    least, most = (along_axis(each, x, axis, "a range") for each in (low, high))
+    return gradient * ((x >= least) & (x <= most)), jnp.zeros_like(low), jnp.zeros_like(high)

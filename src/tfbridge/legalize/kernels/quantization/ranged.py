@@ -10,7 +10,7 @@ from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import expect_least_rank
 from tfbridge.legalize.kernels.operands import Triple
 from tfbridge.legalize.kernels.precision import quotient
-from tfbridge.legalize.kernels.quantization.fake import along_axis, scale_to_fit
+from tfbridge.legalize.kernels.quantization.scales import along_axis, scale_to_fit
 
 
 def _levels(dtype: DTypeLike) -> tuple[float, float]:

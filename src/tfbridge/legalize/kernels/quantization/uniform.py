@@ -13,11 +13,10 @@ from tfbridge.dialects.tf.windows import Padding, Slide
 from tfbridge.legalize.kernel_registry import check, kernel
 from tfbridge.legalize.kernels.expectations import common_shape, expect_rank, expect_shape
 from tfbridge.legalize.kernels.matrices.products import matmul
+from tfbridge.legalize.kernels.operands import Ints
 from tfbridge.legalize.kernels.precision import quotient
-from tfbridge.legalize.kernels.quantization.fake import along_axis
+from tfbridge.legalize.kernels.quantization.scales import along_axis
 from tfbridge.legalize.kernels.xla.dimensions import convolution_dimensions, decoded
-
-Ints = Sequence[int]
 
 
 def _limits(*prefixes: str) -> list[str]:

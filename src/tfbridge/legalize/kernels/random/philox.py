@@ -11,7 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.legalize.kernels.operands import DType
+from tfbridge.legalize.kernels.operands import DType, Triple
+
+PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
+"""How ops number the algorithms."""
 
 _ROUNDS = 10
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
@@ -19,8 +22,6 @@ _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 _SEEDING_KEY = np.uint64(0x02461E29_3EC8F720)
 _TRUNCATION = 2.0
 _RESERVED_WORDS = 256  # For each truncated normal value, however few of them it takes.
-
-_Draws = tuple[jax.Array, jax.Array, jax.Array]
 
 
 def _halves(x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -115,7 +116,7 @@ def truncated_normal(generator: Philox, shape: tuple[int, ...], dtype: DType) ->
     size, group = math.prod(shape), 4 // _width(dtype)
     starts = jnp.arange(-(-size // group)) * (group * _RESERVED_WORDS // 4)
 
-    def draw(state: _Draws) -> _Draws:
+    def draw(state: Triple) -> Triple:
         values, filled, offsets = state
         candidates = _box_muller(generator.blocks(offsets), dtype)
         accepted = jnp.abs(candidates) < _TRUNCATION

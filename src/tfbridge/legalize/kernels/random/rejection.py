@@ -6,17 +6,14 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import common_shape, expect, shown
-from tfbridge.legalize.kernels.operands import DType, sizes
+from tfbridge.legalize.kernels.operands import DType
 from tfbridge.legalize.kernels.random.philox import Philox
-from tfbridge.legalize.kernels.random.stateless import from_seed, from_state
+from tfbridge.legalize.kernels.random.stateless import from_seed, from_state, sample_shape
 
 
 def _prepared(generator: Philox, shape: Const, *parameters: jax.Array) -> list[jax.Array]:
     """A key for JAX's samplers, and the parameters in the shape of the result."""
-    dims = sizes(shape)
-    fits = all(common_shape(dims, each.shape) == dims for each in parameters)
-    expect(fits, f"has parameters that do not broadcast to the shape {shown(dims)}")
+    dims = sample_shape(shape, *parameters)
     words = generator.blocks(jnp.zeros(1, jnp.uint64)).reshape(-1)[:2]
     key = jax.random.wrap_key_data(words, impl="threefry2x32")
     return [key, *(jnp.broadcast_to(each.astype(float), dims) for each in parameters)]
@@ -25,7 +22,7 @@ def _prepared(generator: Philox, shape: Const, *parameters: jax.Array) -> list[j
 def _gamma(generator: Philox, shape: Const, alpha: jax.Array) -> jax.Array:
     key, wide = _prepared(generator, shape, alpha)
     drawn = jax.random.gamma(key, wide, dtype=float)
-    return jnp.where(wide > 0, drawn, jnp.nan).astype(alpha.dtype)
+    return jnp.where(wide >= 0, drawn, jnp.nan).astype(alpha.dtype)
 
 
 @kernel("StatelessRandomGammaV2")

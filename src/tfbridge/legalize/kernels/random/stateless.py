@@ -19,9 +19,8 @@ from tfbridge.legalize.kernels.expectations import (
 from tfbridge.legalize.kernels.operands import DType, count, sizes
 from tfbridge.legalize.kernels.precision import widened
 from tfbridge.legalize.kernels.random import philox
-from tfbridge.legalize.kernels.random.philox import Philox
+from tfbridge.legalize.kernels.random.philox import AUTO_SELECT, PHILOX, Philox
 
-_PHILOX, _AUTO_SELECT = 1, 3
 _FLOAT64 = np.dtype(np.float64)
 _FAR_TAIL = 30  # Standard deviations. Further out, the normal distribution function underflows.
 
@@ -38,14 +37,21 @@ def from_state(key: jax.Array, counter: jax.Array, alg: jax.Array) -> Philox:
     expect_rank(counter, 1, "a counter")
     expect_shape(alg, (), "alg")
     expect(counter.size >= 2, "needs a counter of two words: only Philox is supported")
-    is_philox = (alg == _PHILOX) | (alg == _AUTO_SELECT)
+    is_philox = (alg == PHILOX) | (alg == AUTO_SELECT)
     check(is_philox, "got the algorithm {}, but only Philox (1, or 3 for auto) is supported", alg)
     return Philox(key[0], counter[0], counter[1])
 
 
+def sample_shape(shape: Const, *parameters: jax.Array) -> tuple[int, ...]:
+    dims = sizes(shape)
+    fits = all(common_shape(dims, each.shape) == dims for each in parameters)
+    expect(fits, f"has parameters that do not broadcast to the shape {shown(dims)}")
+    return dims
+
+
 @kernel("StatelessRandomGetAlg")
 def get_alg() -> jax.Array:
-    return jnp.array(_PHILOX, jnp.int32)
+    return jnp.array(PHILOX, jnp.int32)
 
 
 @kernel("StatelessRandomGetKeyCounter")
@@ -158,9 +164,8 @@ def parameterized_truncated_normal(
     highs: jax.Array,
 ) -> jax.Array:
     """The distribution is TensorFlow's, but not the stream, which depends on its thread count."""
-    dims, parameters = sizes(shape), (means, stddevs, lows, highs)
-    fits = all(common_shape(dims, each.shape) == dims for each in parameters)
-    expect(fits, f"has parameters that do not broadcast to the shape {shown(dims)}")
+    parameters = means, stddevs, lows, highs
+    dims = sample_shape(shape, *parameters)
     check(stddevs > 0, "needs standard deviations above 0")
     check(lows < highs, "needs each minval below its maxval")
     mean, stddev, low, high = (each.astype(_FLOAT64) for each in parameters)

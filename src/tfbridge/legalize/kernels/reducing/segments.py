@@ -26,7 +26,7 @@ from tfbridge.legalize.kernels.operands import (
     full_range,
     is_integer,
 )
-from tfbridge.legalize.kernels.precision import widened
+from tfbridge.legalize.kernels.precision import quotient, widened
 
 _SCATTERS: dict[str, Callable[..., jax.Array]] = {
     "Max": lax.scatter_max,
@@ -174,6 +174,5 @@ def histogram_fixed_width(
     if not is_integer(values):
         check(~jnp.isnan(values), "cannot count NaN")
     offsets = (jnp.maximum(values, value_range[0]) - value_range[0]).astype(jnp.float64)
-    widths = lax.optimization_barrier(jnp.broadcast_to((high - low) / bins, offsets.shape))
-    ids = jnp.minimum(offsets / widths, bins - 1).astype(jnp.int32)
+    ids = jnp.minimum(quotient(offsets, quotient(high - low, bins)), bins - 1).astype(jnp.int32)
     return _reduce("Sum", jnp.ones(ids.shape, dtype), ids, bins, 0)

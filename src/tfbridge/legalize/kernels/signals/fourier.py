@@ -8,7 +8,8 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import expect_least_rank, sizes_in
+from tfbridge.legalize.kernels.expectations import expect_least_rank
+from tfbridge.legalize.kernels.operands import sizes_in
 
 
 def _spectrum_shape(lengths: Sequence[int]) -> tuple[int, ...]:

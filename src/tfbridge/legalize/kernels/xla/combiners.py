@@ -15,9 +15,8 @@ from tfbridge.legalize.kernels.expectations import (
     expect_least_rank,
     expect_one_shape,
     expect_shape,
-    sizes_in,
 )
-from tfbridge.legalize.kernels.operands import axis_in, distinct_axes
+from tfbridge.legalize.kernels.operands import axis_in, distinct_axes, sizes_in
 from tfbridge.legalize.kernels.xla.dimensions import decoded, index_vectors_last
 
 Function = Callable[..., list[jax.Array]]

@@ -10,18 +10,17 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.legalize.kernel_registry import check, kernel
-from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape, sizes_in
+from tfbridge.legalize.kernels.expectations import expect_rank, expect_shape
 from tfbridge.legalize.kernels.matrices.products import einsum
-from tfbridge.legalize.kernels.operands import DType, Pair, axis_in, integer, sizes
+from tfbridge.legalize.kernels.operands import DType, Pair, axis_in, integer, sizes, sizes_in
 from tfbridge.legalize.kernels.random import philox
+from tfbridge.legalize.kernels.random.philox import AUTO_SELECT, PHILOX, THREEFRY
 from tfbridge.legalize.kernels.xla.dimensions import (
     convolution_dimensions,
     decoded,
     index_vectors_last,
     precisions,
 )
-
-_PHILOX, _THREEFRY, _AUTO_SELECT = 1, 2, 3
 
 
 @kernel("XlaBroadcastHelper")
@@ -190,10 +189,10 @@ def set_dimension_size(x: jax.Array, axis: Const, size: Const) -> jax.Array:
 def random_bits(algorithm: Const, state: jax.Array, shape: Const, *, dtype: DType) -> Pair:
     """The state is a key and a counter. Philox's counter may have a second word."""
     chosen = integer(algorithm, "the algorithm")
-    if chosen not in (_PHILOX, _THREEFRY, _AUTO_SELECT):
+    if chosen not in (PHILOX, THREEFRY, AUTO_SELECT):
         raise Invalid(f"does not know the algorithm {chosen}")
     unsigned = np.dtype(f"uint{8 * dtype.itemsize}")
-    if chosen != _THREEFRY and state.shape == (3,):
+    if chosen != THREEFRY and state.shape == (3,):
         # JAX has no way to give XLA a state of this length.
         key, low, high = state
         bits = philox.bits(philox.Philox(key, low, high), sizes(shape), unsigned).astype(unsigned)
@@ -202,7 +201,7 @@ def random_bits(algorithm: Const, state: jax.Array, shape: Const, *, dtype: DTyp
     else:
         expect_shape(state, (2,), "a state")
         algorithms = lax.RandomAlgorithm
-        generator = algorithms.RNG_THREE_FRY if chosen == _THREEFRY else algorithms.RNG_PHILOX
+        generator = algorithms.RNG_THREE_FRY if chosen == THREEFRY else algorithms.RNG_PHILOX
         state, bits = lax.rng_bit_generator(state, sizes(shape), unsigned, generator)
     return state, lax.bitcast_convert_type(bits, dtype)
 
