@@ -57,6 +57,12 @@ def test_a_singular_matrix_is_an_error():
         run_op("MatrixInverse", np.float32([[1, 2], [2, 4]]))
 
 
+def test_a_perturbed_solve_points_along_the_null_vector():
+    diagonals, b = np.float64([[1, 0], [1, 1], [0, 1]]), np.float64([[1], [2]])
+    x = run_op("TridiagonalSolve", diagonals, b, perturb_singular=True)
+    assert_allclose(x / x[1], [[-1], [1]])
+
+
 DIFFERENTIABLE = {
     "inverse": lambda a: linear_algebra.inverse(a[:3], adjoint=True),
     "determinant": lambda a: linear_algebra.determinant(a[:3]),

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 from oracle.cases import cases
 from oracle.cases.drawing import f32, i32, normal
@@ -140,3 +142,33 @@ def scaling_gradients(op, rng):
     for antialias in (False, True):
         images = dict(grads=normal(rng, (2, 4, 9, 2)), original_image=normal(rng, (2, 8, 6, 2)))
         yield dict(images, scale=f32([0.5, 1.5]), translation=f32([0, 1]), antialias=antialias)
+
+
+@cases("DrawBoundingBoxes", "DrawBoundingBoxesV2")
+def outlines(op, rng):
+    for channels, count, colours, dtype in [
+        (3, 40, (3, 4), "float32"),
+        (4, 12, (0, 4), "float16"),
+        (1, 3, (2, 1), "float32"),
+        (1, 3, (0, 1), "float32"),
+        (3, 0, (2, 3), "float32"),
+        (3, 2, (2, 2), "float32"),
+        (2, 2, (2, 3), "float32"),
+    ]:
+        corners = rng.uniform(-0.3, 1, (2, count, 2))
+        boxes = f32(np.dstack([corners, corners + rng.uniform(-0.1, 0.7, corners.shape)]))
+        palette = dict(colors=normal(rng, colours)) if op.endswith("V2") else {}
+        yield dict(images=normal(rng, (2, 19, 14, channels), dtype), boxes=boxes, **palette)
+
+
+@cases("ExtractGlimpse", "ExtractGlimpseV2")
+def glimpses(op, rng):
+    images, zeros = normal(rng, (9, 7, 6, 2)), dict(uniform_noise=False, noise="zero")
+    for centered, normalized in itertools.product((False, True), repeat=2):
+        offsets = normal(rng, (9, 2)) * (0.7 if normalized else 4)
+        placement = dict(offsets=offsets, centered=centered, normalized=normalized)
+        yield dict(input=images, size=i32([3, 4]), **placement, **zeros)
+    for size in [9, 8], [0, 2], [-1, 2]:
+        yield dict(input=images, size=i32(size), offsets=offsets, **zeros)
+    for noise in {}, dict(uniform_noise=False, noise="gaussian"):
+        yield dict(input=np.ones_like(images), size=i32([3, 4]), offsets=offsets, **noise)

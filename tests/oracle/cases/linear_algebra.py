@@ -120,6 +120,10 @@ def tridiagonal_solves(op, rng):
         diagonals, b = normal(rng, (*batch, 3, size), dtype), normal(rng, (*batch, size, 2), dtype)
         yield dict(diagonals=diagonals, rhs=b, partial_pivoting=pivots)
     yield dict(diagonals=f32([[1, 0, 0], [1, 1, 1], [0, 1, 0]]), rhs=normal(rng, (3, 1)))
+    for diagonals in [[1, 0, 0], [1, 1, 1], [0, 1, 0]], [[0], [0], [0]], normal(rng, (3, 4)):
+        system = dict(diagonals=f32(diagonals), rhs=normal(rng, (len(diagonals[0]), 2)))
+        yield dict(system, perturb_singular=True)
+    yield dict(system, perturb_singular=True, partial_pivoting=False)
 
 
 @cases("TridiagonalMatMul")

@@ -87,3 +87,13 @@ def resizing(op, rng):
     ):
         images = values(rng, (2, 5, 7, 3), np.uint8)
         yield operands(op, images, i32(size), **({mode: True} if mode else {}))
+
+
+@cases("MatrixSquareRoot")
+def square_roots(op, rng):
+    for shape, dtype in [((2, 4, 4), "float32"), ((3, 3), "float64"), ((3, 3), "complex128")]:
+        root = values(rng, shape, dtype, scale=1) + 4 * np.eye(shape[-1], dtype=dtype)
+        yield operands(op, root @ root)
+    for x in [[1, 1], [0, 1]], [[4, 0], [0, 0]], np.zeros((0, 2, 2)), np.zeros((2, 0, 0)), [[1, 2]]:
+        yield operands(op, f32(x))
+    yield operands(op, np.complex64([[-4, 1], [0, 1]]))

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.legalize.kernel_registry import kernel
-from tfbridge.legalize.kernels.expectations import expect_least_rank, expect_shape
+from tfbridge.legalize.kernels.expectations import expect, expect_least_rank, expect_shape
+from tfbridge.legalize.kernels.matrices.factoring import nonzero
 from tfbridge.legalize.kernels.operands import Pair
 
 Row = tuple[jax.Array, ...]
@@ -24,8 +25,11 @@ def tridiagonal_matmul(
 
 
 @kernel("TridiagonalSolve")
-def tridiagonal_solve(diagonals: jax.Array, b: jax.Array, *, partial_pivoting: bool) -> jax.Array:
-    """Gaussian elimination. A zero pivot makes the whole of that system's solution NaN."""
+def tridiagonal_solve(
+    diagonals: jax.Array, b: jax.Array, *, partial_pivoting: bool, perturb_singular: bool
+) -> jax.Array:
+    """Gaussian elimination. Unless perturbed, a zero pivot makes that system's solution NaN."""
+    expect(partial_pivoting or not perturb_singular, "can perturb only with partial_pivoting")
     expect_least_rank(b, 2, "a right-hand side")
     expect_shape(diagonals, (*b.shape[:-2], 3, b.shape[-2]), "diagonals")
     if b.size == 0:
@@ -37,7 +41,7 @@ def tridiagonal_solve(diagonals: jax.Array, b: jax.Array, *, partial_pivoting: b
         swap = (jnp.abs(following[0]) > jnp.abs(row[0])) & partial_pivoting
         pivot = tuple(jnp.where(swap, y, x) for x, y in zip(row, following, strict=True))
         other = tuple(jnp.where(swap, x, y) for x, y in zip(row, following, strict=True))
-        factor = other[0] / pivot[0]
+        factor = other[0] / nonzero(pivot[0])
         _, first, second, side = (x - factor * p for x, p in zip(other, pivot, strict=True))
         return (first, second, zero, side), pivot
 
@@ -49,6 +53,15 @@ def tridiagonal_solve(diagonals: jax.Array, b: jax.Array, *, partial_pivoting: b
     rest: Row = below[1:], main[1:], above[1:], sides[1:]
     last, rows = lax.scan(eliminate, first, rest)
     rows = tuple(jnp.concatenate([most, end[None]]) for most, end in zip(rows, last, strict=True))
+    if perturb_singular:
+        rows = _perturbed_pivots(rows), *rows[1:]
     beyond = jnp.zeros_like(sides[0])
     _, x = lax.scan(substitute, (beyond, beyond), rows, reverse=True)
     return jnp.moveaxis(jnp.where(jnp.any(rows[0] == 0, axis=0), jnp.nan, x), 0, -2)
+
+
+def _perturbed_pivots(rows: Row) -> jax.Array:
+    """A zero becomes a rounding error of the greatest coefficient, as inverse iteration needs."""
+    pivots, limits = rows[0], jnp.finfo(rows[0].dtype)
+    greatest = jnp.max(jnp.abs(jnp.stack(rows[:3])), axis=(0, 1))
+    return jnp.where(pivots == 0, jnp.maximum(limits.eps * greatest, limits.tiny), pivots)
