@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import shutil
 import subprocess
+import sys
 from functools import cache
 
 import jax
@@ -45,6 +46,8 @@ def fenced(array, at_end):
 
 @st.composite
 def axes(draw):
+    if draw(st.booleans()):
+        return Axis(size := draw(st.integers(1, 5)), size, 1, 1, 1, 0)
     size, output, taps, stride, dilation = (draw(st.integers(1, n)) for n in (5, 5, 3, 2, 2))
     return Axis(size, output, taps, stride, dilation, draw(st.integers(0, 3)))
 
@@ -61,11 +64,11 @@ def windows(image, axis, move):
     height=axes(),
     width=axes(),
     sizes=st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 80)),
-    block_panels=st.integers(1, 3),
+    cuts=st.tuples(st.integers(1, 3), st.integers(1, 4)),
     depthwise=st.booleans(),
     at_end=st.booleans(),
 )
-def test_it_stays_inside_its_buffers(tile, height, width, sizes, block_panels, depthwise, at_end):
+def test_it_stays_inside_its_buffers(tile, height, width, sizes, cuts, depthwise, at_end):
     batch, depth, outputs = sizes
     channels, depth = (outputs, 1) if depthwise else (depth, depth)
     image = normal(batch, height.size, width.size, channels)
@@ -77,10 +80,12 @@ def test_it_stays_inside_its_buffers(tile, height, width, sizes, block_panels, d
     matrix = np.pad(filters.reshape(-1, outputs), [(0, 0), (0, -outputs % tile.columns)])
     packed = matrix.reshape(len(matrix), -1, tile.columns).transpose(1, 0, 2)
     pixels = residual.size // outputs
-    row_tiles = -(-pixels // tile.rows)
-    units = row_tiles * -(-len(packed) // block_panels)
+    block_panels, band_tiles = cuts
+    blocks = -(-len(packed) // block_panels)
+    units = -(-pixels // (tile.rows * band_tiles)) * blocks * band_tiles
     schedule = Schedule(
-        units, 1, row_tiles, block_panels, pixels, channels, outputs, depthwise, True,
+        units, 1, band_tiles, blocks, block_panels, pixels, channels, outputs, depthwise,
+        height.is_pointwise and width.is_pointwise, True,
         Activation.RELU, 0, False, 64, height, width,
     )  # fmt: skip
     arrays = np.int64(schedule.flattened()), image, packed, bias, residual, residual * np.nan
@@ -120,3 +125,20 @@ def test_its_offsets_are_those_of_xlas_header():
     command = ["c++", "-fsyntax-only", "-I", jax.ffi.include_dir(), "-xc++", "-"]
     compiled = subprocess.run(command, input=source, text=True, capture_output=True)
     assert compiled.returncode == 0, compiled.stderr
+
+
+def test_it_links_where_free_pages_are_far_apart():
+    """The linker maps code and data separately, and aborts if a 32-bit offset cannot join them."""
+    script = """if True:
+        import mmap
+        from tfbridge.runtime import microkernels
+
+        code = microkernels._object_file(microkernels.vector_bits())
+        holes, walls = [], []
+        for _ in range(100):
+            holes.append(mmap.mmap(-1, 4 * mmap.PAGESIZE))
+            walls.append(mmap.mmap(-1, 3 << 30, mmap.MAP_PRIVATE, prot=0))
+        holes.clear()
+        print(len({microkernels._link(code, microkernels.HANDLER) for _ in range(20)}))
+    """
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"20\n"

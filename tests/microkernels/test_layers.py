@@ -36,6 +36,9 @@ def however_small(monkeypatch):
     monkeypatch.setitem(fuse_layers.fuse_layers.__kwdefaults__, "least_work", 0)
     monkeypatch.setattr(fuse_layers, "_LEAST_SHARE", 1)
     monkeypatch.setattr(fuse_layers, "_BLOCK_BYTES", 4096)
+    monkeypatch.setattr(fuse_layers, "_BAND_BYTES", 0)
+    monkeypatch.setattr(fuse_layers, "_LEAST_BAND_TILES", 3)
+    monkeypatch.setattr(fuse_layers, "_fills_tiles", lambda layer: True)
 
 
 def compared(layer, x, folder, **tolerance):
@@ -221,3 +224,16 @@ def test_a_model_cannot_call_it(tmp_path, carried):
         signature = tfbridge.load(tmp_path / "model.mlir").signatures["serving_default"]
     with pytest.raises(tfbridge.Error, match="which a model may not"):
         signature(**dict.fromkeys(signature.inputs, normal(2)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "outputs", "is_called"), [(1, 9, False), (9, 1, False), (9, 9, True)]
+)
+def test_a_product_with_a_vector_is_left_to_xla(tmp_path, monkeypatch, rows, outputs, is_called):
+    monkeypatch.undo()
+    g, depth = Graph(), 100_000
+    signature = load(
+        g, g.op("MatMul", g.placeholder("x"), weight(g, normal(depth, outputs))), tmp_path
+    )
+    module = lowered(signature, normal(rows, depth), vector_bits=BITS)
+    assert any(module.walk("stablehlo.custom_call")) == is_called

@@ -15,7 +15,8 @@ def object_file(tile: Tile, processor: str) -> bytes:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
-    machine = target.create_target_machine(processor, opt=2, reloc="pic", codemodel="small")
+    # The linker may put code and data more than 2 GiB apart.
+    machine = target.create_target_machine(processor, opt=2, reloc="static", codemodel="large")
     module = binding.parse_assembly(str(source), binding.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()

@@ -1,6 +1,6 @@
 """Writing LLVM functions with Python's operators and `with` blocks.
 
-Integers are 64 bits wide and signed, and an address is an integer.
+Integers are signed, and 64 bits wide unless a type is given. An address is an integer.
 """
 
 from __future__ import annotations
@@ -49,6 +49,9 @@ class Term:
     __gt__ = partialmethod(_compare, ">")
     __ge__ = partialmethod(_compare, ">=")
     equals = partialmethod(_compare, "==")
+
+    def is_index_into(self, size: Operand) -> Term:
+        return self.code.emit("icmp_unsigned", "<", self, self.code.term(size, self.type))
 
     def select(self, if_true: Operand, if_false: Term) -> Term:
         return self.code.emit("select", self, self.code.term(if_true, if_false.type), if_false)
@@ -111,6 +114,8 @@ class Emitter:
             return Term(self, ir.Constant(type, value))
         if value.type == type:
             return value
+        if (value.type, type.element) == (I64, I32):
+            value = self.emit("trunc", value, I32)
         first = self.emit("insert_element", ir.Constant(type, None), value, I32(0))
         return first.lanes([0] * type.count)
 

@@ -13,6 +13,8 @@ OPERANDS = ("image", "weights", "bias", "residual")
 """All float32. The image is NHWC; the weights are [panel, tap, depth, `Tile.columns`]."""
 
 MOST_TAPS = 128
+MOST_PIXELS = (1 << 31) - 16
+"""In a batch of padded images. Places in it are worked out in 32 bits."""
 MOST_PADDED_CHANNELS = 1 << 14
 """Padding is read from one run of zeros, which is this long."""
 
@@ -49,25 +51,37 @@ class Axis(NamedTuple):
     padding: int
     """Before the first element."""
 
+    @property
+    def reach(self) -> int:
+        """More than the distance between any two places that are, or might be, read."""
+        return self.size + self.padding + self.output * self.stride + self.taps * self.dilation
+
+    @property
+    def is_pointwise(self) -> bool:
+        return (self.taps, self.stride, self.padding, self.output) == (1, 1, 0, self.size)
+
 
 class Schedule(NamedTuple):
     """A layer's sizes, and how its work is cut up.
 
     A panel is the weights for one tile's width of channels. A unit of work is one tile's rows
-    against one block of panels. Units run down all the rows before they go on to the next block,
-    so that a block stays in the cache.
+    against one block of panels. Units run down a band of rows before they go on to the next block,
+    and through all blocks before the next band, so that both stay in a cache.
     """
 
     units: int
     least_units: int
     """The fewest that are worth handing to a thread."""
-    row_tiles: int
+    band_tiles: int
+    blocks: int
     block_panels: int
     pixels: int
     """Of the output, in the whole batch."""
     channels: int
     outputs: int
     is_depthwise: int
+    is_pointwise: int
+    """Whether each pixel of the output reads only the image's pixel of the same number."""
     has_residual: int
     activation: int
     slope_bits: int

@@ -23,6 +23,7 @@ from tfbridge.microkernels.interface import (
 
 BUFFERS = ("schedule", *OPERANDS, "output")
 _TABLE_LANES = 8
+_PLACES, _ADDRESSES = ir.VectorType(I32, _TABLE_LANES), ir.VectorType(I64, _TABLE_LANES)
 _IMAGE_LOOKAHEAD_TILES = 2
 
 
@@ -60,11 +61,13 @@ class _Layer:
         code, s, tile = self.code, self.schedule, self.tile
         block_columns = s.block_panels * tile.columns
         with code.loop(*code.parameters[1:]) as unit:
-            first_column, row_tile = unit // s.row_tiles * block_columns, unit % s.row_tiles
+            sweep, place = unit // s.band_tiles, unit % s.band_tiles
+            row_tile = sweep // s.blocks * s.band_tiles + place
+            first_column = sweep % s.blocks * block_columns
             # Rows past the end repeat the last, and so store what it stores.
             pixels = [(row_tile * tile.rows + n).at_most(s.pixels - 1) for n in range(tile.rows)]
             self._fill_table(pixels)
-            self._aim_lookahead(row_tile, first_column + block_columns)
+            self._aim_lookahead(row_tile, place, first_column + block_columns)
             stop = (first_column + block_columns).at_most(s.outputs)
             with code.loop(first_column, stop, tile.columns) as column:
                 self._tile(pixels, column)
@@ -74,37 +77,49 @@ class _Layer:
         panel: Term = self.buffers.weights + column * self.panel_rows * FLOAT_BYTES
         return panel
 
-    def _aim_lookahead(self, row_tile: Term, next_column: Term) -> None:
-        """Each row tile fetches its share of the next block, or else the rows that come later."""
+    def _aim_lookahead(self, row_tile: Term, place: Term, next_column: Term) -> None:
+        """Each tile of a band fetches its share of the next block, or else later rows."""
         s = self.schedule
         share = s.block_panels * self.panel_rows * s.prefetch_step
         later_rows = (row_tile + _IMAGE_LOOKAHEAD_TILES) * self.tile.rows * self.pixel_bytes
-        in_weights = self._panel(next_column) + row_tile * share
+        in_weights = self._panel(next_column) + place * share
         self.lookahead.set(
             (s.streams_image > 0).select(self.buffers.image + later_rows, in_weights)
         )
 
     def _fill_table(self, pixels: list[Term]) -> None:
-        """Where each tap finds each row's pixel. The rows are the lanes of a vector."""
+        """Where each tap finds each row's pixel."""
+        for is_pointwise in self.code.either(self.schedule.is_pointwise > 0):
+            if is_pointwise:
+                for row, pixel in enumerate(pixels):
+                    address = self.buffers.image + pixel * self.pixel_bytes
+                    self.code.store(self.table + row * WORD, address)
+            else:
+                self._fill_from_windows(pixels)
+
+    def _fill_from_windows(self, pixels: list[Term]) -> None:
+        """The rows are the lanes of a vector."""
         code, height, width = self.code, self.schedule.height, self.schedule.width
         image, y, x = self._coordinates(pixels)
         top, left = y * height.stride - height.padding, x * width.stride - width.padding
-        line_bytes = width.size * self.pixel_bytes
-        corner = (image * height.size + top) * line_bytes + left * self.pixel_bytes
-        corner, zeros = corner + self.buffers.image, code.term(self._zeros(), corner.type)
-        with code.loop(0, height.taps) as tap_y, code.loop(0, width.taps) as tap_x:
-            down, across = tap_y * height.dilation, tap_x * width.dilation
-            inside = _within(top + down, height.size) & _within(left + across, width.size)
-            found = corner + (down * line_bytes + across * self.pixel_bytes)
-            code.store(self._table_row(tap_y * width.taps + tap_x), inside.select(found, zeros))
+        corner = code.emit("sext", (image * height.size + top) * width.size + left, _ADDRESSES)
+        corner = corner * self.pixel_bytes + self.buffers.image
+        zeros = code.term(self._zeros(), _ADDRESSES)
+        with code.loop(0, height.taps) as tap_y:
+            down = tap_y * height.dilation
+            has_line = (top + down).is_index_into(height.size)
+            with code.loop(0, width.taps) as tap_x:
+                across = tap_x * width.dilation
+                inside = has_line & (left + across).is_index_into(width.size)
+                found = corner + (down * width.size + across) * self.pixel_bytes
+                code.store(self._table_row(tap_y * width.taps + tap_x), inside.select(found, zeros))
 
     def _coordinates(self, pixels: list[Term]) -> list[Term]:
         """The image, line and place in the line of each pixel. Only the first takes a division."""
-        code, lanes = self.code, ir.VectorType(I64, _TABLE_LANES)
-        height, width = self.schedule.height.output, self.schedule.width.output
+        code, height, width = self.code, self.schedule.height.output, self.schedule.width.output
         line, x = pixels[0] // width, pixels[0] % width
-        image, y, x = (code.term(each, lanes) for each in (line // height, line % height, x))
-        x += code.term(list(range(_TABLE_LANES)), lanes).at_most(pixels[-1] - pixels[0])
+        image, y, x = (code.term(each, _PLACES) for each in (line // height, line % height, x))
+        x += code.term(list(range(_TABLE_LANES)), _PLACES).at_most(pixels[-1] - pixels[0])
         kept = [code.variable(each) for each in (image, y, x)]
         with code.forever() as after:
             image, y, x = (each.get() for each in kept)
@@ -136,7 +151,7 @@ class _Layer:
         left = s.outputs - column
         is_whole = left >= self.tile.columns
         lanes = code.term(list(range(self.tile.columns)), ir.VectorType(I32, self.tile.columns))
-        mask = lanes < code.emit("trunc", left.at_most(self.tile.columns), I32)
+        mask = lanes < left.at_most(self.tile.columns)
         offset = column * FLOAT_BYTES
         bias = code.load(self.buffers.bias + offset, self.floats, mask)
         sums = [code.variable(bias) for _ in pixels]
@@ -202,7 +217,3 @@ class _Layer:
             with code.when(s.activation.equals(int(activation))):
                 for total in sums:
                     total.set(apply(total.get(), slope))
-
-
-def _within(index: Term, size: Term) -> Term:
-    return (index >= 0) & (index < size)

@@ -21,10 +21,17 @@ from tfbridge.microkernels.interface import FLOAT_BYTES, TARGET, TILES, Schedule
 from tfbridge.passes.cpu.layers import LINEAR_OPS, Layer, absorb_epilogue, linear_layer
 
 _TYPED_FFI = IntAttr(4, i32)
+_LEAST_DEPTHWISE_CHANNELS = 8
+_LARGE_WEIGHTS = 1 << 20
 # Two blocks, the one in use and the one being fetched, fit the second level of the cache.
 _BLOCK_BYTES = 128 << 10
-# A few microseconds of multiply-adds: less is not worth waking a thread for.
-_LEAST_SHARE = 200_000
+# With few rows the weights come no faster than they are used, and short blocks start sooner.
+_BLOCK_BYTES_A_ROW_TILE = 16 << 10
+# Of a band's inputs and outputs, which should fit a core's share of the third level.
+_BAND_BYTES = 2 << 20
+_LEAST_BAND_TILES = 16
+# A microsecond or two of multiply-adds: less is not worth waking a thread for.
+_LEAST_SHARE = 100_000
 
 
 @function_pass("tfbridge-fuse-layers")
@@ -40,11 +47,10 @@ def fuse_layers(
     if (tile := TILES.get(vector_bits)) is None:
         raise Error(f"vector-bits is one of {', '.join(map(str, TILES))}, not {vector_bits}")
     fixed = FixedValues(function)
-    found = {op: layer for op in function.walk(*LINEAR_OPS) if (layer := linear_layer(op, fixed))}
-    if (
-        sum(max(each.pixels, tile.rows) * each.weights.type.size for each in found.values())
-        < least_work
-    ):
+    layers = {op: linear_layer(op, fixed) for op in function.walk(*LINEAR_OPS)}
+    found = {op: layer for op, layer in layers.items() if layer and _fills_tiles(layer)}
+    work = sum(max(each.pixels, tile.rows) * each.weights.type.size for each in found.values())
+    if work < least_work:
         return
     for op in found:
         # Afresh, as an earlier call may have replaced an operand.
@@ -52,6 +58,15 @@ def fuse_layers(
             absorb_epilogue(layer)
             _call(layer, tile, op)
     erase_dead_ops(function)
+
+
+def _fills_tiles(layer: Layer) -> bool:
+    """XLA does better where most of a tile would be idle, unless memory is the limit anyway."""
+    if layer.is_depthwise:
+        return layer.channels >= _LEAST_DEPTHWISE_CHANNELS
+    if layer.pixels == 1:
+        return layer.weights.type.size >= _LARGE_WEIGHTS
+    return layer.outputs > 1 or layer.height.taps * layer.width.taps > 1
 
 
 def _call(layer: Layer, tile: Tile, linear: Operation) -> None:
@@ -96,21 +111,26 @@ def _packed(b: Builder, weights: Value, outputs: int, columns: int) -> Value:
 def _schedule(layer: Layer, tile: Tile) -> Schedule:
     row_tiles, panels = _ceil(layer.pixels, tile.rows), _ceil(layer.outputs, tile.columns)
     panel_size = layer.weights.type.size // layer.outputs * tile.columns
+    block_bytes = min(_BLOCK_BYTES, row_tiles * _BLOCK_BYTES_A_ROW_TILE)
+    most_panels = panels if layer.streams_image else _ceil(block_bytes, panel_size * FLOAT_BYTES)
+    blocks, block_panels = _even_parts(panels, most_panels)
+    tile_bytes = tile.rows * (layer.channels + layer.outputs) * FLOAT_BYTES
+    bands, band_tiles = _even_parts(row_tiles, max(_BAND_BYTES // tile_bytes, _LEAST_BAND_TILES))
     if layer.streams_image:
-        block_panels, prefetch_step = panels, _ceil(tile.rows * FLOAT_BYTES, panels)
+        prefetch_step = _ceil(tile.rows * FLOAT_BYTES, panels)
     else:
-        blocks = min(_ceil(panels * panel_size * FLOAT_BYTES, _BLOCK_BYTES), panels)
-        block_panels = _ceil(panels, blocks)
-        prefetch_step = _ceil(tile.columns * FLOAT_BYTES, row_tiles)
+        prefetch_step = _ceil(tile.columns * FLOAT_BYTES, band_tiles)
     return Schedule(
-        units=row_tiles * _ceil(panels, block_panels),
+        units=bands * blocks * band_tiles,
         least_units=_ceil(_LEAST_SHARE, tile.rows * block_panels * panel_size),
-        row_tiles=row_tiles,
+        band_tiles=band_tiles,
+        blocks=blocks,
         block_panels=block_panels,
         pixels=layer.pixels,
         channels=layer.channels,
         outputs=layer.outputs,
         is_depthwise=layer.is_depthwise,
+        is_pointwise=layer.height.is_pointwise and layer.width.is_pointwise,
         has_residual=layer.residual is not None,
         activation=layer.activation,
         slope_bits=int(np.float32(layer.slope).view(np.uint32)),
@@ -119,6 +139,12 @@ def _schedule(layer: Layer, tile: Tile) -> Schedule:
         height=layer.height,
         width=layer.width,
     )
+
+
+def _even_parts(total: int, largest: int) -> tuple[int, int]:
+    """How many parts, and of what size."""
+    count = _ceil(total, largest)
+    return count, _ceil(total, count)
 
 
 def _ceil(dividend: int, divisor: int) -> int:

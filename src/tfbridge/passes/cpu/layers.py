@@ -7,7 +7,13 @@ from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Operation, Value, f32
-from tfbridge.microkernels.interface import MOST_PADDED_CHANNELS, MOST_TAPS, Activation, Axis
+from tfbridge.microkernels.interface import (
+    MOST_PADDED_CHANNELS,
+    MOST_PIXELS,
+    MOST_TAPS,
+    Activation,
+    Axis,
+)
 from tfbridge.passes.cpu.convolutions import depthwise_slides, plain_slides
 
 LINEAR_OPS = ("tf.MatMul", "tf.Conv2D", "tf.DepthwiseConv2dNative")
@@ -91,6 +97,8 @@ def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
         _axis(move)._replace(size=size, padding=move.padding[0] + extra)
         for move, size, extra in zip(moves, image.type.dims[1:3], (above, left), strict=True)
     )
+    if batch * height.reach * width.reach > MOST_PIXELS:
+        return None
     return Layer(image, filters, op.result, height, width, is_depthwise=bool(per_channel))
 
 
