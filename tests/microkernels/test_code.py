@@ -84,7 +84,7 @@ def test_it_stays_inside_its_buffers(tile, height, width, sizes, cuts, depthwise
     blocks = -(-len(packed) // block_panels)
     units = -(-pixels // (tile.rows * band_tiles)) * blocks * band_tiles
     schedule = Schedule(
-        units, 1, band_tiles, blocks, block_panels, pixels, channels, outputs, depthwise,
+        units, 1, 1, band_tiles, blocks, block_panels, pixels, channels, outputs, depthwise,
         height.is_pointwise and width.is_pointwise, True,
         Activation.RELU, 0, False, 64, height, width,
     )  # fmt: skip

@@ -20,7 +20,7 @@ from tfbridge.ir import (
     numeric_type,
 )
 from tfbridge.legalize.hlo_builder import Declined, HloBuilder
-from tfbridge.legalize.native import kind_of
+from tfbridge.legalize.native.operands import kind_of
 
 structural_lowering = Hook[Callable[[HloBuilder, Operation], Sequence[Value]]]()
 """These have no kernel. They run after the ops inside have been lowered."""

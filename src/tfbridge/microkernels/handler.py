@@ -33,12 +33,12 @@ def emit_handler(module: Any, name: str, layer: str) -> None:
     (frame,) = code.parameters
     _answer_version_query(code, frame)
     buffers = _buffers(code, frame)
-    units, least = (
+    units, least, most_threads = (
         code.load(buffers[0] + Schedule._fields.index(field) * WORD)
-        for field in ("units", "least_units")
+        for field in ("units", "least_units", "most_threads")
     )
     api, context = code.load(frame + _FRAME["api"]), code.load(frame + _FRAME["context"])
-    threads = _pool_size(code, api, context).at_most(units // least)
+    threads = _pool_size(code, api, context).at_most(most_threads)
     job = code.variable(0)
     with code.when(threads > 1):
         job.set(code.call("calloc", I64, threads * _LINE + _COUNTERS, 1))

@@ -72,6 +72,7 @@ class Schedule(NamedTuple):
     units: int
     least_units: int
     """The fewest that are worth handing to a thread."""
+    most_threads: int
     band_tiles: int
     blocks: int
     block_panels: int

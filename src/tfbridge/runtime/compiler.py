@@ -34,10 +34,10 @@ from tfbridge.ir import (
 from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.pass_manager import PassManager, parse_pipeline
 from tfbridge.ir.passes import Pass
+from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.microkernel_calls import refuse_microkernel_calls
 from tfbridge.legalize.passes.checks_to_status import CHECKS
-from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
 from tfbridge.legalize.services import constant_operands, kernel_services
 from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
 from tfbridge.runtime.options import Options

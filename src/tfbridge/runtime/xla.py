@@ -60,7 +60,7 @@ def xla_faults(doing: str) -> Iterator[None]:
 
 def compile_module(module: Operation, donated: Sequence[int], device: Device) -> Executable:
     """The buffers of the `donated` arguments may be reused for results."""
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
 
     def main(*arguments: jax.Array) -> Any:
         return call_module(module, arguments)

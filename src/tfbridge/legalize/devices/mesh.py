@@ -8,6 +8,7 @@ import numpy as np
 
 from tfbridge.formats.shardings import Sharding
 from tfbridge.ir import Array, Block, Builder, OpaqueAttribute, Operation, Region, Value
+from tfbridge.passes.replicas.marks import FUNCTION_CORES, FUNCTION_REPLICAS
 
 REPLICA = "replica"
 
@@ -88,3 +89,8 @@ class Mesh(NamedTuple):
         }
         types = [each.type for each in returned]
         return b.create("sdy.manual_computation", given, types, attributes, [Region(body)])
+
+
+def mesh_of(function: Operation) -> Mesh:
+    counts = (function.attributes.get(name, 1) for name in (FUNCTION_REPLICAS, FUNCTION_CORES))
+    return Mesh(*map(int, counts))

@@ -8,11 +8,8 @@ from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, TypeVar
 
-from tfbridge.dialects.tf.calling import Invalid, OpFunction
-from tfbridge.dialects.tf.dimensions import axis_in
-from tfbridge.ir import Array, FloatType, IntegerType, Value, f32, i1
+from tfbridge.dialects.tf.calling import OpFunction
 from tfbridge.ir.loading import import_submodules
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,37 +43,3 @@ def lowering(
 def native_lowerings() -> dict[str, Lowering]:
     import_submodules(__name__)
     return _lowerings
-
-
-def kind_of(x: Value) -> str:
-    """NumPy's letter for the elements: b, i, u or f; anything else is `?`."""
-    element = x.type.element
-    if isinstance(element, IntegerType) and element.width not in (2, 4):
-        return "b" if element is i1 else "u" if element.is_unsigned else "i"
-    return "f" if isinstance(element, FloatType) and element.dtype.itemsize > 1 else "?"
-
-
-def require(kinds: str, *operands: Value) -> None:
-    for operand in operands:
-        if kind_of(operand) not in kinds or operand.type.element is not operands[0].type.element:
-            raise Declined(f"has no native lowering for {operand.type.element}")
-
-
-def widened(b: HloBuilder, x: Value) -> Value:
-    """Sums of float16 and bfloat16 are taken in float32."""
-    return b.convert(x, f32) if kind_of(x) == "f" and x.type.dtype.itemsize < 4 else x
-
-
-def one_axis(axis: Array | int, rank: int) -> int:
-    if not isinstance(axis, int):
-        if axis.size != 1:
-            raise Invalid(f"needs one axis, not {axis.size}")
-        axis = int(axis.item())
-    return axis_in(axis, rank, "the axis")
-
-
-def vector(values: Array, name: str) -> list[int]:
-    if values.ndim > 1:
-        raise Invalid(f"needs a vector for {name}, not the shape {list(values.shape)}")
-    listed: list[int] = values.reshape(-1).tolist()
-    return listed

@@ -7,7 +7,8 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.ir import Array, DenseElements, TensorType, Value, i32, ui32
 from tfbridge.legalize.hlo_builder import HloBuilder
-from tfbridge.legalize.native import lowering, one_axis, widened
+from tfbridge.legalize.native import lowering
+from tfbridge.legalize.native.operands import one_axis, widened
 
 GROUPS, PAIRS = "replica_groups", "source_target_pairs"
 EVERYBODY = np.zeros((0, 0), np.int64)

@@ -10,7 +10,8 @@ from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import ComplexType, Value, i1, numeric_type
 from tfbridge.legalize.hlo_builder import Declined, HloBuilder
-from tfbridge.legalize.native import kind_of, lowering, require, widened
+from tfbridge.legalize.native import lowering
+from tfbridge.legalize.native.operands import kind_of, require, widened
 
 # The op, what it becomes, and the kinds of element for which the two agree.
 _UNARY = [

@@ -14,7 +14,8 @@ from tfbridge.legalize.hlo_builder import (
     pairs,
     struct,
 )
-from tfbridge.legalize.native import lowering, require
+from tfbridge.legalize.native import lowering
+from tfbridge.legalize.native.operands import require
 
 
 @lowering("MatMul")

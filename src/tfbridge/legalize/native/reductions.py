@@ -9,7 +9,8 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.ir import Array, Value
 from tfbridge.legalize.hlo_builder import HloBuilder
-from tfbridge.legalize.native import kind_of, lowering, one_axis, require, widened
+from tfbridge.legalize.native import lowering
+from tfbridge.legalize.native.operands import kind_of, one_axis, require, widened
 
 
 def lowest(x: Value) -> Any:

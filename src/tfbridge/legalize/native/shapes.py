@@ -9,7 +9,8 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.ir import Array, TensorType, Value, numeric_type
 from tfbridge.legalize.hlo_builder import HloBuilder
-from tfbridge.legalize.native import lowering, one_axis, vector
+from tfbridge.legalize.native import lowering
+from tfbridge.legalize.native.operands import one_axis, vector
 
 
 @lowering("Identity", "Snapshot", "StopGradient", any_shape=True)

@@ -1,9 +1,9 @@
 from tfbridge.ir import Operation, function_pass
 from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, WHILE, Divergence
 from tfbridge.legalize.devices.host_calls import FAULT, host_calls
+from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.passes.checks_to_status import IN_STEP
-from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
 
 
 @function_pass("tfbridge-align-replicas")

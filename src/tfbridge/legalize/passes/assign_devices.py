@@ -25,10 +25,9 @@ from tfbridge.legalize.devices.host_calls import (
     from_bytes,
     host_calls,
 )
-from tfbridge.legalize.devices.mesh import REPLICA, Mesh
+from tfbridge.legalize.devices.mesh import REPLICA, Mesh, mesh_of
 from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.native.collectives import GROUPS, PAIRS, all_reduce
-from tfbridge.legalize.passes.shardings_to_shardy import mesh_of
 from tfbridge.passes.replicas.marks import REPLICAS
 
 _RETURN = "sdy.return"

@@ -1,16 +1,9 @@
 from tfbridge.dialects import tf
 from tfbridge.formats.shardings import Kind, read_sharding
 from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.legalize.devices.mesh import Mesh
-from tfbridge.passes.replicas.marks import CORES, FUNCTION_REPLICAS, SHARDING
+from tfbridge.legalize.devices.mesh import mesh_of
+from tfbridge.passes.replicas.marks import CORES, FUNCTION_CORES, SHARDING
 from tfbridge.passes.replicas.spell_shardings import stated_sharding
-
-FUNCTION_CORES = "tfbridge.cores"
-
-
-def mesh_of(function: Operation) -> Mesh:
-    counts = (function.attributes.get(name, 1) for name in (FUNCTION_REPLICAS, FUNCTION_CORES))
-    return Mesh(*map(int, counts))
 
 
 @function_pass("tfbridge-shardings-to-shardy")

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 
 from tfbridge.analysis.weights import FixedValues
@@ -120,9 +122,13 @@ def _schedule(layer: Layer, tile: Tile) -> Schedule:
         prefetch_step = _ceil(tile.rows * FLOAT_BYTES, panels)
     else:
         prefetch_step = _ceil(tile.columns * FLOAT_BYTES, band_tiles)
+    units = bands * blocks * band_tiles
+    least_units = _ceil(_LEAST_SHARE, tile.rows * block_panels * panel_size)
     return Schedule(
-        units=bands * blocks * band_tiles,
-        least_units=_ceil(_LEAST_SHARE, tile.rows * block_panels * panel_size),
+        units=units,
+        least_units=least_units,
+        # Threads are woken one by one, and `work / n + n` is least at the square root.
+        most_threads=math.isqrt(units // least_units),
         band_tiles=band_tiles,
         blocks=blocks,
         block_panels=block_panels,

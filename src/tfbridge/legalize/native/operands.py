@@ -1,0 +1,40 @@
+"""What native lowerings ask of their operands."""
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import axis_in
+from tfbridge.ir import Array, FloatType, IntegerType, Value, f32, i1
+from tfbridge.legalize.hlo_builder import Declined, HloBuilder
+
+
+def kind_of(x: Value) -> str:
+    """NumPy's letter for the elements: b, i, u or f; anything else is `?`."""
+    element = x.type.element
+    if isinstance(element, IntegerType) and element.width not in (2, 4):
+        return "b" if element is i1 else "u" if element.is_unsigned else "i"
+    return "f" if isinstance(element, FloatType) and element.dtype.itemsize > 1 else "?"
+
+
+def require(kinds: str, *operands: Value) -> None:
+    for operand in operands:
+        if kind_of(operand) not in kinds or operand.type.element is not operands[0].type.element:
+            raise Declined(f"has no native lowering for {operand.type.element}")
+
+
+def widened(b: HloBuilder, x: Value) -> Value:
+    """Sums of float16 and bfloat16 are taken in float32."""
+    return b.convert(x, f32) if kind_of(x) == "f" and x.type.dtype.itemsize < 4 else x
+
+
+def one_axis(axis: Array | int, rank: int) -> int:
+    if not isinstance(axis, int):
+        if axis.size != 1:
+            raise Invalid(f"needs one axis, not {axis.size}")
+        axis = int(axis.item())
+    return axis_in(axis, rank, "the axis")
+
+
+def vector(values: Array, name: str) -> list[int]:
+    if values.ndim > 1:
+        raise Invalid(f"needs a vector for {name}, not the shape {list(values.shape)}")
+    listed: list[int] = values.reshape(-1).tolist()
+    return listed
