@@ -29,3 +29,10 @@ ALIGNMENTS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 def test_same_results(name, operands, attributes):
     ours, theirs = (run(name, *operands, **attributes) for run in (run_host_op, run_op))
     np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def test_greedy_decoding_joins_sequences_of_any_length():
+    logits = np.eye(3, dtype="f")[[[0, 1], [1, 2], [0, 2]]]
+    indices, labels, shape, _ = run_host_op("CTCGreedyDecoder", logits, np.int32([3, 3]))
+    assert indices.tolist() == [[0, 0], [0, 1], [0, 2], [1, 0]]
+    assert labels.tolist() == [0, 1, 0, 1] and shape.tolist() == [2, 3]

@@ -19,7 +19,7 @@ def lengths_of(rows: Collection[Sized]) -> Array:
 def flattened(rows: Collection[Collection[Any]], dtype: DTypeLike = object) -> Array:
     joined: list[Any] = []
     for row in rows:
-        joined += row
+        joined.extend(row)
     return np.fromiter(joined, dtype, len(joined))
 
 
