@@ -14,6 +14,7 @@ from support.ops import run_op
 from support.tuning import load, lowered, normal, run, weight
 
 import tfbridge
+from tfbridge import cli
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.cpu import fuse_layers
 from tfbridge.runtime import microkernels
@@ -237,3 +238,11 @@ def test_a_product_with_a_vector_is_left_to_xla(tmp_path, monkeypatch, rows, out
     )
     module = lowered(signature, normal(rows, depth), vector_bits=BITS)
     assert any(module.walk("stablehlo.custom_call")) == is_called
+
+
+def test_bench_names_a_layer_by_its_node(tmp_path, capsys):
+    g = Graph()
+    x = g.placeholder("x", shape=(8, 4))
+    load(g, g.op("MatMul", x, weight(g, normal(4, 5)), name="head/dense"), tmp_path)
+    assert cli.main(["bench", str(tmp_path), "--seconds", "0"]) == 0
+    assert "%  head_dense" in capsys.readouterr().out

@@ -66,6 +66,6 @@ def _steady_state(call: Callable[[], object], seconds: float) -> Iterator[str]:
         yield f"  {1000 * np.percentile(times, percentile):9.3f} ms  p{percentile}"
     kernels = kernel_seconds(call, _PROFILED_CALLS)
     if kernels:
-        yield "\nXLA's kernels, in a traced call (they may overlap)"
+        yield "\nthe costliest layers and kinds of XLA kernel, in a traced call"
     for kind, spent in itertools.islice(kernels.items(), _KERNELS_SHOWN):
         yield f"  {1000 * spent:9.3f} ms  {spent / sum(kernels.values()):4.0%}  {kind}"

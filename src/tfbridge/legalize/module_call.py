@@ -12,6 +12,7 @@ from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, Type, to_text
 from tfbridge.legalize.devices.host_calls import CUSTOM_CALL, KEY, TARGET, host_calls
+from tfbridge.legalize.microkernel_calls import name_microkernel_calls
 
 Callbacks = Mapping[str, Callable[..., Any]]
 """What answers each host call of a module, by its key."""
@@ -32,7 +33,8 @@ def call_module(
 ) -> list[jax.Array]:
     """Calls `@main`, whose shapes are static. It works under `jax.jit`, but has no gradient."""
     main = func.main_of(module)
-    text, types = to_text(module, generic=True), func.function_type(main).results
+    text = to_text(module, generic=True, debug_info=name_microkernel_calls(module))
+    types = func.function_type(main).results
     calls = tuple(_host_call(op, callbacks) for op in host_calls(module)) if callbacks else ()
     return list(_module_p.bind(*arguments, text=text, types=types, calls=calls))
 
