@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -128,12 +129,16 @@ def register_pass_package(package: str) -> None:
 
 
 def _modules() -> Iterator[str]:
-    for package in _packages:
-        spec = importlib.util.find_spec(package)
-        assert spec is not None and spec.origin is not None
-        root = Path(spec.origin).parent
-        for path in sorted(root.rglob("[!_]*.py")):
-            yield ".".join([package, *path.relative_to(root).with_suffix("").parts])
+    return (module for package in _packages for module in _modules_of(package))
+
+
+@cache
+def _modules_of(package: str) -> list[str]:
+    spec = importlib.util.find_spec(package)
+    assert spec is not None and spec.origin is not None
+    root = Path(spec.origin).parent
+    paths = sorted(root.rglob("[!_]*.py"))
+    return [".".join([package, *path.relative_to(root).with_suffix("").parts]) for path in paths]
 
 
 def _load_plugins() -> None:
