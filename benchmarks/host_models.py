@@ -91,13 +91,9 @@ def serve_turns(engine, zoo):
         print(json.dumps(times), flush=True)
 
 
-def median_ms(engines, case, turns):
-    times = [[] for _ in engines]
-    for _ in range(turns):
-        for engine, taken in zip(engines, times, strict=True):
-            print(json.dumps(case), file=engine.stdin, flush=True)
-            taken += json.loads(engine.stdout.readline())
-    return [1000 * statistics.median(each) for each in times]
+def take_turn(engine, case):
+    print(json.dumps(case), file=engine.stdin, flush=True)
+    return json.loads(engine.stdout.readline())
 
 
 def growth(folder):
@@ -133,11 +129,15 @@ def report_latency(options):
             for engine, python in pythons.items()
             if python
         ]
-        for name, batches in BATCHES.items():
-            for batch in batches:
-                ours, *theirs = median_ms(engines, [name, batch], options.turns)
-                other = "".join(f"{each:12.2f}{ours / each:12.2f}" for each in theirs)
-                print(f"{f'{name}, batch {batch}':28}{ours:12.2f}{other}", flush=True)
+        times = {(name, n): [[] for _ in engines] for name in BATCHES for n in BATCHES[name]}
+        for _ in range(options.turns):
+            for case, by_engine in times.items():
+                for engine, taken in zip(engines, by_engine, strict=True):
+                    taken += take_turn(engine, case)
+    for (name, batch), by_engine in times.items():
+        ours, *theirs = (1000 * statistics.median(each) for each in by_engine)
+        other = "".join(f"{each:12.2f}{ours / each:12.2f}" for each in theirs)
+        print(f"{f'{name}, batch {batch}':28}{ours:12.2f}{other}", flush=True)
 
 
 def report_growth(zoo):
