@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support.graph_defs import Graph
+from support.mlir import assert_unchanged
 from support.tuning import normal
 
 import tfbridge
@@ -21,3 +22,17 @@ def test_the_gradient_of_a_convolution_padded_beyond_its_filter(tmp_path, before
         padded[:, y : y + extent, x : x + extent] += gradient @ filters[y, x].T
     inside = slice(before, before + size)
     np.testing.assert_allclose(got, padded[:, inside, inside], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("padding", "size", "element"),
+    [("-6, 0", 0, "f32"), ("-1, 2", 4, "!quant.uniform<i8:f32, 1.0>")],
+)
+def test_empty_and_quantized_convolutions_stay(padding, size, element):
+    x, w, y = (f"tensor<{dims}x1x{element}>" for dims in ("1x4", "2x1", f"1x{size}"))
+    text = f"""func.func @main(%x: {x}, %w: {w}) -> {y} {{
+      %y = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {{pad = [[{padding}]]}}
+        {{batch_group_count = 1 : i64, feature_group_count = 1 : i64}} : ({x}, {w}) -> {y}
+      return %y : {y}
+    }}"""
+    assert_unchanged(text, "tfbridge-crop-convolutions")

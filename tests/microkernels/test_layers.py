@@ -246,3 +246,59 @@ def test_bench_names_a_layer_by_its_node(tmp_path, capsys):
     load(g, g.op("MatMul", x, weight(g, normal(4, 5)), name="head/dense"), tmp_path)
     assert cli.main(["bench", str(tmp_path), "--seconds", "0"]) == 0
     assert "%  head_dense" in capsys.readouterr().out
+
+
+def test_a_function_that_a_kernel_traces_does_without(tmp_path):
+    g, x = Graph(), normal(3, 4)
+    f = g.function("add", a="f", b="f")
+    pair = f.op("Reshape", f.op("Pack", ["a", "b"]), f.constant([1, 2]))
+    f.returns(f.op("Squeeze", f.op("MatMul", pair, f.constant(np.ones((2, 1), "f")))))
+    y = g.op("XlaReduce", g.placeholder("x"), g.constant(0.0), dimensions_to_reduce=[0], reducer=f)
+    np.testing.assert_allclose(load(g, y, tmp_path)(x=x)["y"], x.sum(0), atol=1e-5)
+
+
+def from_text(folder, given, result, ops):
+    """`ops` make `%y` from `%x`, with the weights `%w`."""
+    (
+        folder / "model.mlir"
+    ).write_text(f"""func.func @main(%x: tensor<{given}>) -> tensor<{result}> {{
+      %w = "tf.Const"() {{value = dense<1.0> : tensor<8x8xf32>}} : () -> tensor<8x8xf32>
+      {ops}
+      return %y : tensor<{result}>
+    }}""")
+    signature = tfbridge.load(folder / "model.mlir").signatures["serving_default"]
+    return lambda x: next(iter(signature(**dict.fromkeys(signature.inputs, x)).values()))
+
+
+@pytest.mark.parametrize(
+    ("result", "ops"),
+    [
+        ("6x8xf32", """
+          %b = "tf.Const"() {value = dense<1.0> : tensor<8xf16>} : () -> tensor<8xf16>
+          %y = "tf.BiasAdd"(%p, %b) : (tensor<6x8xf32>, tensor<8xf16>) -> tensor<6x8xf32>"""),
+        ("2x3x8xf16", """
+          %s = "tf.Const"() {value = dense<[2, 3, 8]> : tensor<3xi32>} : () -> tensor<3xi32>
+          %y = "tf.Reshape"(%p, %s) : (tensor<6x8xf32>, tensor<3xi32>) -> tensor<2x3x8xf16>"""),
+    ],
+    ids=["bias", "result"],
+)  # fmt: skip
+def test_it_takes_in_no_op_of_another_element_type(tmp_path, monkeypatch, result, ops):
+    ops = '%p = "tf.MatMul"(%x, %w) : (tensor<6x8xf32>, tensor<8x8xf32>) -> tensor<6x8xf32>' + ops
+    x = normal(6, 8)
+    got = from_text(tmp_path, "6x8xf32", result, ops)(x)
+    monkeypatch.setenv("TFBRIDGE_MICROKERNELS", "0")
+    np.testing.assert_allclose(got, from_text(tmp_path, "6x8xf32", result, ops)(x), atol=1e-2)
+
+
+def test_an_operand_that_is_only_declared_float32_is_an_error(tmp_path):
+    ops = """
+      %e = "tf.Const"() {value = dense<1> : tensor<2x2xi32>} : () -> tensor<2x2xi32>
+      %p = "tf.Pad"(%x, %e) : (tensor<4x6xf16>, tensor<2x2xi32>) -> tensor<6x8xf32>
+      %y = "tf.MatMul"(%p, %w) : (tensor<6x8xf32>, tensor<8x8xf32>) -> tensor<6x8xf32>"""
+    with pytest.raises(tfbridge.Error, match="declared to give float32"):
+        from_text(tmp_path, "4x6xf16", "6x8xf32", ops)(np.ones((4, 6), np.float16))
+
+
+def test_it_is_not_registered_when_switched_off(monkeypatch):
+    monkeypatch.setenv("TFBRIDGE_MICROKERNELS", "0")
+    assert not microkernels.register()

@@ -2,7 +2,7 @@
 
 import re
 
-from tfbridge.ir import UNKNOWN, NameLoc, Operation
+from tfbridge.ir import UNKNOWN, NameLoc, Operation, f32
 from tfbridge.microkernels.interface import TARGET
 
 
@@ -14,6 +14,14 @@ def refuse_microkernel_calls(module: Operation) -> None:
     """The microkernel believes the sizes that it is given, so they must not come from a model."""
     for op in microkernel_calls(module):
         raise op.error(f"calls '{TARGET}', which a model may not", "use the model before tuning")
+
+
+def check_microkernel_operands(module: Operation) -> None:
+    """Lowering holds an op to its declared shape, but not to its declared element type."""
+    for op in microkernel_calls(module):
+        for type in op.operand_types[1:]:
+            if type.element is not f32:
+                raise op.error(f"gets {type} from an op that is declared to give float32")
 
 
 def name_microkernel_calls(module: Operation) -> bool:

@@ -36,7 +36,7 @@ from tfbridge.ir.pass_manager import PassManager, parse_pipeline
 from tfbridge.ir.passes import Pass
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
-from tfbridge.legalize.microkernel_calls import refuse_microkernel_calls
+from tfbridge.legalize.microkernel_calls import check_microkernel_operands, refuse_microkernel_calls
 from tfbridge.legalize.passes.checks_to_status import CHECKS
 from tfbridge.legalize.services import constant_operands, kernel_services
 from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
@@ -153,6 +153,7 @@ def _lower(module: Operation, options: Options, for_devices: bool) -> None:
         run_passes(main, "tfbridge-shardings-to-shardy")
     choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
     run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+    check_microkernel_operands(module)
     if for_devices:
         run_passes(main, "tfbridge-align-replicas")
 

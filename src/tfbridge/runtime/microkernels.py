@@ -34,7 +34,7 @@ def vector_bits() -> int:
 def register() -> bool:
     """Whether programs may now call it. XLA's backend for the CPU must have been started."""
     with _lock:
-        return _register(vector_bits())
+        return (bits := vector_bits()) > 0 and _register(bits)
 
 
 @cache

@@ -16,6 +16,9 @@ def crop_convolutions(function: Operation) -> None:
         padding = padding_of(op, len(axes))
         if not x.type.is_static or all(before >= 0 for before, _ in padding):
             continue
+        # Nothing is read for an empty result, and a quantized type has no plain zero.
+        if 0 in (op.result.type.shape or ()) or x.type.dtype == object:
+            continue
         spacings = integers(op, "lhs_dilation", [1] * len(axes))
         edges = [(0, 0)] * len(x.type.dims)
         for number, (axis, spacing) in enumerate(zip(axes, spacings, strict=True)):

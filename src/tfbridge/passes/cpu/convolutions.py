@@ -16,14 +16,18 @@ def plain_slides(op: Operation, groups: int = 1, types: Sequence[Type] = ()) -> 
     types = types or (*op.operand_types, op.result.type)
     if not all(t.is_static and t.rank == 4 and t.size and t.element in (f32, f64) for t in types):
         return None
-    if tf.attribute(op, "data_format") != "NHWC" or types[0].dims[3] != groups * types[1].dims[2]:
+    image, filters, result = (each.dims for each in types)
+    if tf.attribute(op, "data_format") != "NHWC" or image[3] != groups * filters[2]:
         return None
     options = ("strides", "padding", "dilations", "explicit_paddings")
     try:
         given = {name: tf.attribute(op, name) for name in options}
-        return slides(Layout.of("NHWC", 4), types[0].dims, types[1].dims[:2], **given)
+        moves = slides(Layout.of("NHWC", 4), image, filters[:2], **given)
+        sizes = [move.output for move in moves]
     except tf.Invalid:
         return None
+    outputs = filters[3] * (filters[2] if op.name == "tf.DepthwiseConv2dNative" else 1)
+    return moves if result == (image[0], *sizes, outputs) else None
 
 
 def depthwise_slides(op: Operation) -> list[Slide] | None:

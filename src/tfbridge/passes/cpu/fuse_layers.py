@@ -4,6 +4,7 @@ import numpy as np
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.names import MAIN
 from tfbridge.errors import Error
 from tfbridge.ir import (
     Builder,
@@ -14,9 +15,10 @@ from tfbridge.ir import (
     Value,
     erase_dead_ops,
     f32,
-    function_pass,
     i32,
     i64,
+    lookup_symbol,
+    module_pass,
 )
 from tfbridge.ir.types import index
 from tfbridge.microkernels.interface import FLOAT_BYTES, TARGET, TILES, Schedule, Tile
@@ -36,11 +38,9 @@ _LEAST_BAND_TILES = 16
 _LEAST_SHARE = 100_000
 
 
-@function_pass("tfbridge-fuse-layers")
-def fuse_layers(
-    function: Operation, *, vector_bits: int = 256, least_work: int = 4_000_000
-) -> None:
-    """Makes each float32 convolution or product with weights one call of our microkernel.
+@module_pass("tfbridge-fuse-layers")
+def fuse_layers(module: Operation, *, vector_bits: int = 256, least_work: int = 4_000_000) -> None:
+    """Makes each float32 convolution or product with weights in `@main` a call of our microkernel.
 
     The call takes in zero padding before it, and a bias, residual and activation after it. The
     weights are packed for vectors of `vector-bits`. A function with fewer multiply-adds than
@@ -48,6 +48,9 @@ def fuse_layers(
     """
     if (tile := TILES.get(vector_bits)) is None:
         raise Error(f"vector-bits is one of {', '.join(map(str, TILES))}, not {vector_bits}")
+    # Any other function that inlining has left is traced by a kernel, which knows only `tf` ops.
+    if (function := lookup_symbol(module, MAIN)) is None or not function.regions[0].blocks:
+        return
     fixed = FixedValues(function)
     layers = {op: linear_layer(op, fixed) for op in function.walk(*LINEAR_OPS)}
     found = {op: layer for op, layer in layers.items() if layer and _fills_tiles(layer)}

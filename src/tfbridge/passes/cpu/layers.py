@@ -57,12 +57,16 @@ class Layer:
 
 def linear_layer(op: Operation, fixed: FixedValues) -> Layer | None:
     """For one of `LINEAR_OPS` that applies weights to something else."""
-    types = (*op.operand_types, op.result.type)
-    if not all(type.is_static and type.size and type.element is f32 for type in types):
+    if not all(map(_is_buffer, (*op.operands, op.result))):
         return None
     if (op.operands[0] in fixed) == (op.operands[1] in fixed):
         return None
     return _product(op, fixed) if op.name == "tf.MatMul" else _convolution(op, fixed)
+
+
+def _is_buffer(value: Value) -> bool:
+    """The microkernel cannot check, and not every op's verifier compares element types."""
+    return value.type.is_static and value.type.size > 0 and value.type.element is f32
 
 
 def _product(op: Operation, fixed: FixedValues) -> Layer | None:
@@ -85,12 +89,7 @@ def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
     if not moves or filters not in fixed or math.prod(each.taps for each in moves) > MOST_TAPS:
         return None
     batch, *_, channels = image.type.dims
-    outputs = channels if per_channel else filters.type.dims[3]
-    if op.result.type.dims != (batch, *(each.output for each in moves), outputs):
-        return None
-    if channels > MOST_PADDED_CHANNELS or (
-        per_channel and math.prod(filters.type.dims[2:]) != outputs
-    ):
+    if channels > MOST_PADDED_CHANNELS or (per_channel and op.result.type.dims[3] != channels):
         return None
     image, (above, left) = _unpadded(image)
     height, width = (
@@ -111,10 +110,10 @@ def _unpadded(image: Value) -> tuple[Value, tuple[int, int]]:
     if image.op is None or image.op.name != "tf.Pad":
         return image, (0, 0)
     inner, edges = image.op.operands[0], tf.constant_array(image.op.operands[1])
-    is_usable = inner.type.is_static and inner.type.size and inner.type.rank == 4
-    if not is_usable or edges is None or edges.shape != (4, 2):
+    if not _is_buffer(inner) or inner.type.rank != 4 or edges is None or edges.shape != (4, 2):
         return image, (0, 0)
-    if edges.min() < 0 or edges[[0, 3]].any():
+    is_as_declared = tuple(edges.sum(axis=1) + inner.type.dims) == image.type.dims
+    if not is_as_declared or edges.min() < 0 or edges[[0, 3]].any():
         return image, (0, 0)
     return inner, (int(edges[1, 0]), int(edges[2, 0]))
 
@@ -133,7 +132,7 @@ def _users(value: Value) -> list[Operation]:
     assert value.op is not None
     users = [user for user, _ in value.uses]
     fit = (
-        user.parent is value.op.parent and len(user.results) == 1 and user.result.type.is_static
+        user.parent is value.op.parent and len(user.results) == 1 and _is_buffer(user.result)
         for user in users
     )
     return users if all(fit) else []
@@ -156,11 +155,7 @@ def _addend(value: Value, user: Operation) -> Value | None:
 
 def _absorb_bias(layer: Layer, user: Operation) -> bool:
     bias = _addend(layer.result, user)
-    if (
-        bias
-        and bias.type.is_static
-        and bias.type.dims[-1:] == (bias.type.size,) == (layer.outputs,)
-    ):
+    if bias and _is_buffer(bias) and bias.type.dims[-1:] == (bias.type.size,) == (layer.outputs,):
         layer.bias = bias
     return layer.bias is not None
 

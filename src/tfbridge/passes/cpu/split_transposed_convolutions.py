@@ -32,15 +32,11 @@ def split_transposed_convolutions(function: Operation) -> None:
         if filters not in fixed or tuple(tf.constant_ints(sizes) or ()) != op.result.type.shape:
             continue
         moves = plain_slides(op, types=(op.result.type, filters.type, image.type))
-        if moves and _is_splittable(op, moves):
+        if moves and _is_splittable(moves):
             op.replace([_interleaved(Builder.before(op), image, filters, moves)])
 
 
-def _is_splittable(op: Operation, moves: list[Slide]) -> bool:
-    _, filters, image = op.operand_types
-    outputs = (move.output for move in moves)
-    if image.dims != (op.result.type.dims[0], *outputs, filters.dims[3]):
-        return False
+def _is_splittable(moves: list[Slide]) -> bool:
     is_dense = all(move.dilation == 1 and move.taps >= move.stride for move in moves)
     return is_dense and moves[0].stride * moves[1].stride <= _MOST_PHASES
 
