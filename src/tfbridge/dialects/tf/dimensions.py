@@ -229,8 +229,11 @@ def static(shape: Shape) -> tuple[int, ...]:
     return tuple(size for size in shape if size is not None)
 
 
-def affordable(shape: Shape) -> tuple[int, ...]:
-    """As `static`, for an array that small operands would have an evaluator allocate."""
-    if math.prod(sizes := static(shape)) > _MOST_ELEMENTS:
+def affordable(shape: Shape, held: int = 0) -> tuple[int, ...]:
+    """As `static`, for an array that small operands would have an evaluator allocate.
+
+    It may be larger by the `held` elements that it takes over from an operand.
+    """
+    if math.prod(sizes := static(shape)) > _MOST_ELEMENTS + held:
         raise Invalid(f"gives a result of shape {spell(shape)}, too large to compute in advance")
     return sizes

@@ -17,6 +17,8 @@ from tfbridge.ir import (
 PREPARE = "prepare"
 DERIVED = "tfbridge.derived"
 """On a result of `@prepare` and the argument of `@main` that takes it: a digest of its formula."""
+# Enough elements to fill up the last panel of any packed weights.
+_MOST_PADDING = 1 << 22
 
 
 @module_pass("tfbridge-split-preparation")
@@ -80,8 +82,8 @@ def _is_worth_storing(op: Operation) -> bool:
     types = (*op.operand_types, *op.result_types)
     if "Gather" in op.name or not all(type.is_static for type in types):
         return False
-    grows = sum(t.size for t in op.result_types) > sum(t.size for t in op.operand_types)
-    return not grows or op.name == "tf.Pad"
+    growth = sum(t.size for t in op.result_types) - sum(t.size for t in op.operand_types)
+    return growth <= (_MOST_PADDING if op.name == "tf.Pad" else 0)
 
 
 def _spell_constant(value: Value) -> str:

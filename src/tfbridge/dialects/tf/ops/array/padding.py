@@ -50,7 +50,7 @@ def _pad_rule(op: Operation, known: Known) -> Shape:
 
 @evaluator("tf.Pad", "tf.PadV2")
 def _pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
-    shape = affordable(padded(x.shape, paddings))
+    shape = affordable(padded(x.shape, paddings), held=x.size)
     if value is not None:
         check_rank(value.shape, "a padding value", 0)
     result = np.full(shape, zero_array(x.dtype) if value is None else np.asarray(value, x.dtype))
