@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import ir
 
 Type = Any
-VOID, BOOL, I32, I64 = ir.VoidType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
+VOID, I32, I64 = ir.VoidType(), ir.IntType(32), ir.IntType(64)
 F32, POINTER = ir.FloatType(), ir.PointerType()
 WORD = 8
 """The bytes of an integer or an address."""

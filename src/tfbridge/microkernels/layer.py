@@ -4,6 +4,7 @@ A matrix product is the convolution with one tap. Nothing is copied: for each ta
 are read through a table of addresses, in which padding points at zeros.
 """
 
+import itertools
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,7 +37,7 @@ def emit_layer(module: Any, name: str, tile: Tile) -> None:
 
 
 def _read_schedule(code: Emitter, address: Term) -> SimpleNamespace:
-    words = (code.load(address + offset) for offset in range(0, 1 << 10, WORD))
+    words = (code.load(address + offset) for offset in itertools.count(0, WORD))
     fields: dict[str, Any] = {name: next(words) for name in Schedule._fields[:-2]}
     for axis in Schedule._fields[-2:]:
         fields[axis] = SimpleNamespace(**{name: next(words) for name in Axis._fields})

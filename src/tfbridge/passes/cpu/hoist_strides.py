@@ -1,9 +1,8 @@
 from typing import NamedTuple
 
-from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Builder, Operation, Type, Value, erase_dead_ops, function_pass
-from tfbridge.passes.cpu.convolutions import plain_slides
+from tfbridge.passes.cpu.convolutions import plain_slides, shifted
 
 _ELEMENTWISE = frozenset(
     f"tf.{name}" for name in ("Add", "AddV2", "BiasAdd", "LeakyRelu", "Mul", "Relu", "Relu6")
@@ -78,7 +77,7 @@ def _rewrite(op: Operation, grid: _Grid | None, thin: dict[Value, Value]) -> Non
     if op.name != "tf.Conv2D":
         assert grid is not None
         operands = [
-            thin.get(x) or _sampled(b, x, grid) if _is_image(op, number) else x
+            thin.get(x) or shifted(b, x, _moves(x, grid), (0, 0)) if _is_image(op, number) else x
             for number, x in enumerate(op.operands)
         ]
         thin[op.result] = b.value(op.name, operands, _thinner(op.result, grid), **op.attributes)
@@ -102,12 +101,10 @@ def _rewrite(op: Operation, grid: _Grid | None, thin: dict[Value, Value]) -> Non
         op.result.replace_uses(result)
 
 
+def _moves(image: Value, grid: _Grid) -> list[Slide]:
+    return [Slide(size, 1, step) for size, step in zip(image.type.dims[1:3], grid, strict=True)]
+
+
 def _thinner(image: Value, grid: _Grid) -> Type:
-    batch, height, width, channels = image.type.dims
-    sizes = (len(range(0, size, step)) for size, step in zip((height, width), grid, strict=True))
-    return image.type.with_shape([batch, *sizes, channels])
-
-
-def _sampled(b: Builder, image: Value, grid: _Grid) -> Value:
-    bounds = [0] * 4, image.type.dims, [1, *grid, 1]
-    return tf.build(b, "StridedSlice", image, *(tf.constant(b, each) for each in bounds))
+    batch, *_, channels = image.type.dims
+    return image.type.with_shape([batch, *(move.output for move in _moves(image, grid)), channels])

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from tfbridge.analysis.callees import functions_reached
 from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf.variables import (
     ASSIGN,
@@ -107,8 +107,7 @@ def module_of(function: Operation) -> Operation:
     main.attributes["sym_name"] = "main"
     main.attributes.pop("sym_visibility", None)
     module.body.append(main)
-    reached = calls.reached_ops([function], {function})
-    for callee in dict.fromkeys(each for op in reached for each in calls.called_functions(op)):
+    for callee in functions_reached([function]):
         if callee is not function:
             module.body.append(callee.clone())
     return module

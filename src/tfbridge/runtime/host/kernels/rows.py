@@ -54,8 +54,7 @@ def ranges(starts: Array | int, lengths: Array) -> Array:
 def as_sparse(values: Array, lengths: Array) -> tuple[Array, Array, Array]:
     """The indices, values and shape of a sparse matrix whose rows are filled from the left."""
     indices = np.empty((len(values), 2), np.int64)
-    indices[:, 0] = numbers = row_numbers(lengths)
-    indices[:, 1] = np.arange(len(values)) - (lengths.cumsum() - lengths).take(numbers)
+    indices[:, 0], indices[:, 1] = row_numbers(lengths), ranges(0, lengths)
     width = lengths.item(lengths.argmax()) if len(lengths) else 0
     return indices, values, np.array([len(lengths), width], np.int64)
 
