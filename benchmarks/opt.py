@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import tfbridge.pipelines  # noqa: F401
+import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
 
 T = "tensor<4xf32>"

@@ -4,13 +4,13 @@ import sys
 import textwrap
 from pathlib import Path
 
-import tfbridge.pipelines  # noqa: F401
+import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.dialects.tf.op_defs import op_names
 from tfbridge.ir.passes import all_passes
-from tfbridge.legalize.kernel_registry import built_in_kernels
+from tfbridge.kernels.jax_registry import built_in_kernels
+from tfbridge.kernels.numpy_registry import host_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
-from tfbridge.runtime.host.registry import host_kernels
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "`make docs` writes this page from the registries."

@@ -139,7 +139,7 @@ def test_processes_share_a_cache_that_one_was_killed_writing(model, private_cach
     assert finish(run(model, prelude=KILLED_AT_RENAME))[0] == -9
     assert not list(private_cache.glob("*.entry"))
     outcomes = [finish(process) for process in [run(model), run(model)]]
-    outcomes.append(finish(run(model, prelude="import sys; sys.modules['tfbridge.pipelines'] = None")))  # fmt: skip
+    outcomes.append(finish(run(model, prelude="import sys; sys.modules['tfbridge.compiler.pipelines'] = None")))  # fmt: skip
     for status, out, err in outcomes:
         assert status == 0 and "14" in out and "26" in out, err
 

@@ -9,7 +9,7 @@ from support.graph_defs import Graph
 from support.mlir import assert_rejected
 
 import tfbridge
-from tfbridge.runtime import compiler
+from tfbridge.compiler import driver
 
 
 def test_mutated_mlir():
@@ -61,6 +61,6 @@ def test_arithmetic_on_strings(tmp_path):
 def test_a_crash_is_blamed_on_an_invalid_graph(
     tmp_path, monkeypatch, op_type, value, raised, words
 ):
-    monkeypatch.setattr(compiler, "flatten", lambda _: {}["our own fault"])
+    monkeypatch.setattr(driver, "flatten", lambda _: {}["our own fault"])
     with pytest.raises(raised, match=words):
         prepared(tmp_path, op_type, value)()

@@ -3,25 +3,36 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tfbridge.errors import Error
+from tfbridge.errors import Error, InvalidInput, Unsupported
 
 if TYPE_CHECKING:
     from tfbridge.dialects.tf.calling import Const
-    from tfbridge.legalize.kernel_registry import check, kernel
-    from tfbridge.runtime.model import Model, Signature, load
+    from tfbridge.kernels.jax_registry import check, kernel
+    from tfbridge.model import Model, Signature, load
     from tfbridge.runtime.replicas.devices import join
 
 __version__ = "0.1.0"
-__all__ = ["Const", "Error", "Model", "Signature", "check", "join", "kernel", "load"]
+__all__ = [
+    "Const",
+    "Error",
+    "InvalidInput",
+    "Model",
+    "Signature",
+    "Unsupported",
+    "check",
+    "join",
+    "kernel",
+    "load",
+]
 
 # Loaded on first use, so that each command pays only for what it needs.
 _HOMES = {
     "Const": "dialects.tf.calling",
-    "check": "legalize.kernel_registry",
-    "kernel": "legalize.kernel_registry",
-    "Model": "runtime.model",
-    "Signature": "runtime.model",
-    "load": "runtime.model",
+    "check": "kernels.jax_registry",
+    "kernel": "kernels.jax_registry",
+    "Model": "model",
+    "Signature": "model",
+    "load": "model",
     "join": "runtime.replicas.devices",
 }
 

@@ -1,4 +1,4 @@
-"""The one kind of failure that users see."""
+"""The failures that users see."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,14 @@ from collections.abc import Iterable, Sequence
 
 class Error(Exception):
     """The base of every refusal and run-time failure. It says where, what, and what to do."""
+
+
+class InvalidInput(Error):
+    """A value that the caller gave is wrong. TensorFlow would reject it too."""
+
+
+class Unsupported(Error):
+    """The model, or this use of it, is one that tfbridge cannot run or export."""
 
 
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-import tfbridge.pipelines  # noqa: F401
+import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
 from tfbridge.files import PathLike
 from tfbridge.ir import Operation, to_text
@@ -30,8 +30,8 @@ def import_model(
     With none of them, it is `serving_default`, or the whole of a graph that has no signatures.
     With `feeds` alone, it runs from those to the usual outputs.
     """
-    from tfbridge.runtime.model import load
-    from tfbridge.runtime.sources import DEFAULT_SIGNATURE
+    from tfbridge.formats.sources import DEFAULT_SIGNATURE
+    from tfbridge.model import load
 
     model = load(path, tags=tags)
     if fetches or targets:

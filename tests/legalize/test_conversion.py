@@ -3,7 +3,7 @@ import pytest
 from support.mlir import assert_rejected, op_names, opt, transformed
 
 import tfbridge
-from tfbridge.legalize.real_mlir import real_context, to_real
+from tfbridge.formats.real_mlir import real_context, to_real
 
 FALLBACK = "xla-legalize-tf{use-tf2xla-fallback allow-partial-conversion}"
 NATIVE = "xla-legalize-tf{allow-partial-conversion}"
@@ -45,7 +45,7 @@ def test_svd_needs_the_fallback():
 @pytest.fixture
 def traced(monkeypatch):
     """The names of the ops that went to their kernels."""
-    from tfbridge.legalize import tracing
+    from tfbridge.kernels import tracing
 
     names, trace = [], tracing.trace
     monkeypatch.setattr(

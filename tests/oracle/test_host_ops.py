@@ -14,8 +14,8 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.formats import protos
 from tfbridge.formats.importing import Entry, Feed, import_graph_def
 from tfbridge.ir.loading import import_submodules
-from tfbridge.runtime.host.registry import host_kernels
-from tfbridge.runtime.host.single_ops import NUMPY_FAULTS, as_tensors, runner_for
+from tfbridge.kernels.numpy_registry import host_kernels
+from tfbridge.kernels.runners import NUMPY_FAULTS, as_tensors, runner_for
 
 import_submodules("oracle.host_cases")
 

@@ -12,7 +12,7 @@ from tensorflow.python.framework import op_def_registry, test_util
 import tfbridge
 from tfbridge.dialects.tf import op_def
 from tfbridge.ir.loading import import_submodules
-from tfbridge.legalize.kernel_registry import built_in_kernels
+from tfbridge.kernels.jax_registry import built_in_kernels
 from tfbridge.legalize.native import native_lowerings
 
 import_submodules("oracle.cases")

@@ -5,8 +5,8 @@ import pytest
 from support.graph_defs import Graph, linear_model
 
 import tfbridge
+from tfbridge.compiler.progress import PROGRESS
 from tfbridge.runtime.cache import DiskCache, Entry
-from tfbridge.runtime.progress import PROGRESS
 
 
 def call(path, x=((1, 1),), **options):

@@ -8,8 +8,8 @@ import pytest
 from support.graph_defs import Graph, linear_model
 
 import tfbridge
-from tfbridge.legalize import kernel_registry
-from tfbridge.runtime.progress import PROGRESS
+from tfbridge.compiler.progress import PROGRESS
+from tfbridge.kernels import jax_registry
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 
@@ -171,7 +171,7 @@ def test_calls_from_threads_lose_no_update(tally):
 @pytest.fixture
 def own_kernels():
     yield
-    kernel_registry.user_kernels().clear()
+    jax_registry.user_kernels().clear()
 
 
 @pytest.mark.parametrize("name", ["TakeScaled", "tf.TakeScaled"])

@@ -1,4 +1,4 @@
-from tfbridge.runtime.reports.profile import _Run, _shared_out
+from tfbridge.reports.profile import _Run, _shared_out
 
 
 def test_no_moment_counts_twice():

@@ -13,8 +13,8 @@ from support.damage import mutate
 from support.graph_defs import Graph, linear_model
 from support.mlir import opt, parse
 from tfbridge.dialects import tf
-from tfbridge.legalize.kernel_registry import built_in_kernels
-from tfbridge.runtime.host.registry import host_kernels
+from tfbridge.kernels.jax_registry import built_in_kernels
+from tfbridge.kernels.numpy_registry import host_kernels
 
 _TOKEN = re.compile(r'"[^"\n]*"|tensor<[^<>]*>|[%@^#!]?[\w.$]+|\s+|.')
 _NUMBERS = [0, 1, 1, 2, 2, 3, -1, -2, 5, 2**31 - 1]

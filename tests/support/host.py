@@ -6,8 +6,8 @@ from support.ops import op_for
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import as_results
 from tfbridge.files import Confinement
-from tfbridge.runtime.host.context import HostContext
-from tfbridge.runtime.host.registry import host_kernels
+from tfbridge.kernels.context import HostContext
+from tfbridge.kernels.numpy_registry import host_kernels
 
 
 def strings(values):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-import tfbridge.pipelines  # noqa: F401
+import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import Error, ir
 
 

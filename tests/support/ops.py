@@ -7,9 +7,9 @@ import numpy as np
 from tfbridge import ir
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.types import element_of, type_of
-from tfbridge.legalize.interpreter import call_kernel
-from tfbridge.legalize.kernel_registry import collecting_checks, find_kernel
-from tfbridge.legalize.tracing import kernel_faults, kernel_settings
+from tfbridge.kernels.interpreter import call_kernel
+from tfbridge.kernels.jax_registry import collecting_checks, find_kernel
+from tfbridge.kernels.tracing import kernel_faults, kernel_settings
 
 
 def as_attribute(kind, value):

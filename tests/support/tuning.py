@@ -4,7 +4,7 @@ import numpy as np
 
 import tfbridge
 from support.mlir import op_names
-from tfbridge.runtime.compiler import specialize
+from tfbridge.compiler.driver import specialize
 
 RNG = np.random.default_rng(0)
 

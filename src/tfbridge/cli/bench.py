@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tfbridge.cli import input_options, model_options
+from tfbridge.compiler.progress import PROGRESS
 from tfbridge.errors import printable
-from tfbridge.runtime.progress import PROGRESS
 
 _FEWEST_CALLS = 5
 _PROFILED_CALLS = 5
@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _steady_state(call: Callable[[], object], seconds: float) -> Iterator[str]:
-    from tfbridge.runtime.reports.profile import kernel_seconds
+    from tfbridge.reports.profile import kernel_seconds
 
     times: list[float] = []
     deadline = time.perf_counter() + seconds

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from tfbridge.cli import input_options, model_options
 from tfbridge.cli.terminal import say, showing_progress
+from tfbridge.compiler.options import DEVICES
 from tfbridge.errors import Error, plural
-from tfbridge.runtime.exporting.open_sizes import Inputs, open_inputs, parse_sizes
-from tfbridge.runtime.model import Signature
-from tfbridge.runtime.options import DEVICES
+from tfbridge.export.open_sizes import Inputs, open_inputs, parse_sizes
+from tfbridge.model import Signature
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.exporting.stablehlo import Export, Format
+    from tfbridge.export.stablehlo import Export, Format
 
 _SUFFIXES: dict[str, Format] = {
     ".mlirbc": "artifact",
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str]) -> int:
         signature = model_options.chosen_function(model_options.load_model(options), options)
         _refuse_host_ops(signature)
         inputs = _inputs(signature, options)
-        from tfbridge.runtime.exporting.stablehlo import Exporter
+        from tfbridge.export.stablehlo import Exporter
 
         exported = Exporter(
             signature._function,
@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _refuse_host_ops(signature: Signature) -> None:
     if signature._function.has_host_ops:
-        from tfbridge.runtime.cuts import refusal_to_export
+        from tfbridge.export.cuts import refusal_to_export
 
         if refusal := refusal_to_export(signature._function.import_module, signature._stored):
             raise refusal

@@ -7,10 +7,10 @@ from pathlib import Path
 from tfbridge.cli import model_options
 from tfbridge.cli.terminal import showing_progress
 from tfbridge.errors import printable
+from tfbridge.export.to_tensorflow import write_frozen_graph, write_saved_model
+from tfbridge.formats.sources import DEFAULT_SIGNATURE
 from tfbridge.ir.pass_manager import parse_pipeline
-from tfbridge.runtime.exporting.to_tensorflow import write_frozen_graph, write_saved_model
-from tfbridge.runtime.model import Model
-from tfbridge.runtime.sources import DEFAULT_SIGNATURE
+from tfbridge.model import Model
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -10,10 +10,10 @@ from typing import Any
 from tfbridge.cli import model_options
 from tfbridge.cli.drawing import draw
 from tfbridge.cli.terminal import showing_progress
+from tfbridge.dialects.tf.spelling import spell_shape
 from tfbridge.errors import first_few, plural, printable
-from tfbridge.runtime.inputs import spell_shape
-from tfbridge.runtime.reports.survey import survey
-from tfbridge.runtime.sources import open_source
+from tfbridge.formats.opening import open_source
+from tfbridge.reports.survey import survey
 
 _VARIABLES_SHOWN = 20
 

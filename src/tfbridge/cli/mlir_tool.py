@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from tfbridge.cli.expectations import unmet_expectations
 from tfbridge.cli.llvm_flags import CommandLine, Flag
 from tfbridge.cli.terminal import STANDARD_STREAM, say, write_output
+from tfbridge.formats.stablehlo_files import parse_any_form
 from tfbridge.ir import CompileError, Diagnostic, Operation, to_text
 from tfbridge.ir.diagnostics import DIAGNOSTIC_HANDLER
-from tfbridge.legalize.stablehlo_files import parse_any_form
 
 COMMON_FLAGS = {
     "help": Flag("Show this text."),

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from tfbridge.cli import COMMANDS
+from tfbridge.compiler.options import DEVICES
 from tfbridge.errors import Error
-from tfbridge.runtime.model import Model, Signature, load
-from tfbridge.runtime.options import DEVICES
+from tfbridge.formats.sources import DEFAULT_SIGNATURE, default_signature
+from tfbridge.model import Model, Signature, load
 from tfbridge.runtime.replicas.devices import DEFAULT_TIMEOUT, join, use_cpu_devices
-from tfbridge.runtime.sources import DEFAULT_SIGNATURE, default_signature
 
 
 def model_parser(command: str) -> argparse.ArgumentParser:

@@ -6,11 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import tfbridge.pipelines  # noqa: F401
+import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.cli.llvm_flags import CommandLine, Flag, describe_flags, parse_flags
 from tfbridge.cli.mlir_tool import COMMON_FLAGS, MlirTool
 from tfbridge.cli.terminal import read_input, say
 from tfbridge.errors import Error, did_you_mean
+from tfbridge.formats.stablehlo_files import as_text
 from tfbridge.ir import Operation
 from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.pass_manager import (
@@ -23,7 +24,6 @@ from tfbridge.ir.pass_manager import (
 )
 from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
 from tfbridge.legalize.services import kernel_services
-from tfbridge.legalize.stablehlo_files import as_text
 
 FLAGS = COMMON_FLAGS | {
     "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),

@@ -12,10 +12,10 @@ from tfbridge.cli.array_files import write_arrays
 from tfbridge.cli.input_files import read_request, read_value
 from tfbridge.cli.serving_json import response
 from tfbridge.cli.terminal import STANDARD_STREAM, read_input, showing_progress, write_output
+from tfbridge.dialects.tf.spelling import spell_type
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import printable
 from tfbridge.ir import Array
-from tfbridge.runtime.inputs import spell_type
 
 _MOST_SHOWN = 40
 

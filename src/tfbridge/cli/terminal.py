@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 
 from tfbridge import files
+from tfbridge.compiler.progress import PROGRESS
 from tfbridge.errors import Error, printable
 from tfbridge.ir import CompileError
-from tfbridge.runtime.progress import PROGRESS
 
 STANDARD_STREAM = "-"
 

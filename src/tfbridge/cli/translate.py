@@ -144,7 +144,7 @@ _ACTIONS = {
 def _printed(tool: MlirTool, module: Operation, passes: Sequence[str]) -> str:
     verify(module)
     if passes:
-        import tfbridge.pipelines  # noqa: F401  # A plain translation starts faster without.
+        import tfbridge.compiler.pipelines  # noqa: F401  # A plain translation starts faster without.
 
         run_pipeline(module, passes)
     return tool.print(module)

@@ -11,8 +11,8 @@ from tfbridge.cli import input_options, model_options
 from tfbridge.cli.terminal import showing_progress
 from tfbridge.errors import Error, printable
 from tfbridge.ir import Array
-from tfbridge.runtime.model import Model, Signature
-from tfbridge.runtime.reports.reference import Reference
+from tfbridge.model import Model, Signature
+from tfbridge.reports.reference import Reference
 
 
 def main(arguments: Sequence[str]) -> int:

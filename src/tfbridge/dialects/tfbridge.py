@@ -4,6 +4,11 @@ from tfbridge.ir import Dialect, Operation, TensorType, i64, verifier
 
 CHECK = "tfbridge.check"
 """Its operand is `PASSED`, or else a number within `DETAIL_LIMIT` for the `{}` of its `message`."""
+ASSUMPTION = "tfbridge.assumption"
+"""On a check or a `tf.Assert`: the compiler's own, not a test of the input. It is never dropped.
+
+A call in which it fails goes to the general tier, and an export that has one is refused.
+"""
 
 PASSED = 1 << 62
 DETAIL_LIMIT = 1 << 40

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from tfbridge.errors import Error
+from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.ir.capability import Capability
 from tfbridge.ir.locations import Location
 
@@ -52,20 +52,30 @@ class CompileError(Error):
         return "\n".join(diagnostic.render() for diagnostic in self.diagnostics)
 
 
-def error_at(location: Location, message: str, *notes: str) -> CompileError:
-    return CompileError([Diagnostic("error", location, message, notes)])
+class UnsupportedOp(CompileError, Unsupported):
+    """An op that cannot be compiled or run, whatever the values of the call."""
+
+
+class InvalidOperands(CompileError, InvalidInput):
+    """An op that rejects the values or the shapes that a call gives it."""
+
+
+def error_at(
+    location: Location, message: str, *notes: str, kind: type[CompileError] = UnsupportedOp
+) -> CompileError:
+    return kind([Diagnostic("error", location, message, notes)])
 
 
 def for_each(items: Iterable[T], action: Callable[[T], object]) -> None:
     """Goes on after an item fails, and raises all the errors together at the end."""
-    found: list[Diagnostic] = []
+    found: list[CompileError] = []
     for item in items:
         try:
             action(item)
         except CompileError as error:
-            found += error.diagnostics
+            found.append(error)
     if found:
-        raise CompileError(found)
+        raise type(found[0])(each for error in found for each in error.diagnostics)
 
 
 def _log(diagnostic: Diagnostic) -> None:

@@ -5,9 +5,9 @@ from functools import lru_cache
 from jax.extend.mlir import ir as mlir_ir
 
 from tfbridge.dialects import builtin, func
+from tfbridge.formats.real_mlir import flattened_main, from_real, real_context, run_real_passes
 from tfbridge.ir import Builder, Operation, to_text
-from tfbridge.legalize.real_mlir import flattened_main, from_real, real_context, run_real_passes
-from tfbridge.legalize.tracing import Traced
+from tfbridge.kernels.tracing import Traced
 
 
 def expand_chlo(op: Operation) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import QuantizedType
 from tfbridge.dialects.tfbridge import CHECK
@@ -23,8 +24,7 @@ from tfbridge.ir import (
     is_dead,
 )
 from tfbridge.ir.types import shapes_compatible
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder
-from tfbridge.legalize.kernel_registry import find_kernel, user_kernels
+from tfbridge.kernels.jax_registry import find_kernel, user_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import as_type, most_precise, stored_type, structural_lowering
 from tfbridge.passes.shapes.values import Values
@@ -154,7 +154,7 @@ class Conversion:
         return as_results(lowering.function(b, *lowering.grouped(op, operands), **keywords))
 
     def _kernel(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
-        from tfbridge.legalize.tracing import trace
+        from tfbridge.kernels.tracing import trace
 
         kernel = find_kernel(op.name)
         assert kernel is not None

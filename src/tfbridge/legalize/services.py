@@ -9,9 +9,9 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR, HAS_LOWERING
 from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, Known
 from tfbridge.ir import Array, Operation, Type
-from tfbridge.legalize.compiled_kernel import CompiledKernel
+from tfbridge.kernels.compiled_kernel import CompiledKernel
+from tfbridge.kernels.jax_registry import find_kernel
 from tfbridge.legalize.devices import host_calls  # noqa: F401
-from tfbridge.legalize.kernel_registry import find_kernel
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
 
@@ -32,7 +32,7 @@ def types_from_kernel(op: Operation, known: Known) -> list[Type] | None:
         return None
     if op.spec.dialect != "tf" or not (kernel := find_kernel(op.name)):
         return None
-    from tfbridge.legalize.tracing import trace
+    from tfbridge.kernels.tracing import trace
 
     constants = {}
     for number in kernel.constant_operands(op):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import (
     DenseElements,
@@ -19,7 +20,6 @@ from tfbridge.ir import (
     lookup_symbol,
     numeric_type,
 )
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 from tfbridge.legalize.native.operands import kind_of
 
 structural_lowering = Hook[Callable[[HloBuilder, Operation], Sequence[Value]]]()

@@ -3,7 +3,9 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-TARGET = "tfbridge.layer"
+from tfbridge.dialects.stablehlo.custom_calls import MICROKERNEL_TARGET
+
+TARGET = MICROKERNEL_TARGET
 """Of the custom call. It takes a `Schedule` as a vector of i64, then the buffers of `OPERANDS`."""
 
 HANDLER = "tfbridge_layer"

@@ -16,7 +16,7 @@ from tfbridge.runtime.cache import Entry, digest
 from tfbridge.runtime.function import Context, Function
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.host.function import HostFunction
+    from tfbridge.runtime.host_function import HostFunction
     from tfbridge.runtime.program import Program
     from tfbridge.runtime.two_stages import Staged
 
@@ -92,7 +92,7 @@ class FallingBack(Function):
         )
 
     def _hosted(self, open_control_flow: bool) -> HostFunction:
-        from tfbridge.runtime.host.function import HostFunction
+        from tfbridge.runtime.host_function import HostFunction
 
         with self._store.lock:
             if open_control_flow not in self._on_host:
@@ -128,7 +128,7 @@ class FallingBack(Function):
 
     def _in_stages(self, fault: CompileError) -> Staged:
         """The last resort of a function that must do without the host."""
-        from tfbridge.runtime.host.splitting import refusal_of_host_ops
+        from tfbridge.compiler.splitting import refusal_of_host_ops
         from tfbridge.runtime.two_stages import Staged, deciding_results
 
         refusal = refusal_of_host_ops(self.import_module) if self.has_host_ops else None
@@ -159,8 +159,8 @@ class FallingBack(Function):
         return outlook
 
     def _look(self) -> _Outlook:
-        from tfbridge.legalize.host_ops import is_container_op
-        from tfbridge.runtime.host.splitting import needs_host
+        from tfbridge.compiler.splitting import needs_host
+        from tfbridge.partition.host_ops import is_container_op
 
         try:
             main = func.main_of(self.flattened.module)

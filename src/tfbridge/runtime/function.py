@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfbridge.compiler.options import Options
+from tfbridge.compiler.plans import INITIALIZED, Argument, Interface, Plan
+from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
 from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.types import dtype_named
-from tfbridge.legalize.kernel_registry import user_kernels
+from tfbridge.kernels.jax_registry import user_kernels
 from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
-from tfbridge.runtime.options import Options
-from tfbridge.runtime.plans import Argument, Interface, Plan
-from tfbridge.runtime.progress import announce
-from tfbridge.runtime.variables import INITIALIZED, uninitialized
+from tfbridge.runtime.store import uninitialized
 from tfbridge.runtime.weights import Preparation, Weights
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.compiler import Flattened, Specialized
-    from tfbridge.runtime.host.context import HostContext
+    from tfbridge.compiler.driver import Flattened, Specialized
+    from tfbridge.kernels.context import HostContext
     from tfbridge.runtime.program import Program
     from tfbridge.runtime.replicas.programs import Spread
     from tfbridge.runtime.xla import Device
@@ -50,8 +50,8 @@ class Context:
 
     @cached_property
     def host(self) -> HostContext:
-        from tfbridge.runtime.host.cells import StoredCell
-        from tfbridge.runtime.host.context import HostContext
+        from tfbridge.kernels.context import HostContext
+        from tfbridge.runtime.cells import StoredCell
 
         store = self.weights.store
         variable = partial(StoredCell, store=store, initialize=self.initialize)
@@ -107,7 +107,7 @@ class Function:
 
     @cached_property
     def flattened(self) -> Flattened:
-        from tfbridge.runtime.compiler import flatten
+        from tfbridge.compiler.driver import flatten
 
         announce("importing the graph")
         return flatten(self.import_module())
@@ -225,9 +225,9 @@ class Function:
         return plan, executable
 
     def _specialize(self, bindings: Sequence[Binding]) -> Specialized:
-        from tfbridge.legalize.microkernel_calls import microkernel_calls
+        from tfbridge.compiler.driver import specialize
+        from tfbridge.dialects.stablehlo.custom_calls import microkernel_calls
         from tfbridge.runtime import microkernels
-        from tfbridge.runtime.compiler import specialize
 
         options = self.context.options
         for_device = partial(specialize, self.flattened, bindings, options, options.device)

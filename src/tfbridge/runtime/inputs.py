@@ -1,28 +1,37 @@
-"""Taking the values that users pass, where the intent is evident, and spelling their types."""
+"""Taking the values that users pass, where the intent is evident."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.errors import Error
-from tfbridge.ir import Array, Shape, Type
+from tfbridge.formats.stored_model import StoredSignature, TensorInfo
+from tfbridge.ir import Array, Type
 from tfbridge.ir.types import shapes_compatible
 
 
-def spell_shape(shape: Shape) -> str:
-    if shape is None:
-        return "[any shape]"
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+def spell_ports(ports: Mapping[str, TensorInfo]) -> str:
+    return ", ".join(f"{name}: {spell_type(each.type)}" for name, each in ports.items())
 
 
-def spell_dtype(dtype: np.dtype[Any]) -> str:
-    return "string" if dtype.kind in "OSU" else dtype.name
-
-
-def spell_type(type: Type) -> str:
-    """As a NumPy user would read it: `float32[?, 16]`."""
-    return spell_dtype(type.dtype) + spell_shape(type.shape)
+def completed(
+    name: str, signature: StoredSignature, positional: Sequence[Any], arrays: dict[str, Any]
+) -> dict[str, Any]:
+    """A value for each input of a signature, from those of a call and the defaults."""
+    inputs = signature.inputs
+    if len(positional) == len(inputs) == 1 and not arrays:
+        return dict(zip(inputs, positional, strict=True))
+    takes = f"it takes {spell_ports(inputs) or 'none'}"
+    if positional:
+        raise Error(f"give the inputs of the signature '{name}' by name; {takes}")
+    for key in arrays.keys() - inputs.keys():
+        raise Error(f"the signature '{name}' has no input '{key}'; {takes}")
+    arrays = {**signature.defaults, **arrays}
+    if missing := ", ".join(f"'{key}'" for key in inputs if key not in arrays):
+        raise Error(f"the signature '{name}' lacks a value for {missing}; {takes}")
+    return arrays
 
 
 def blank(shape: Sequence[int], type: Type) -> Array:

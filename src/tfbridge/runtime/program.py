@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from tfbridge.compiler.plans import Plan
 from tfbridge.errors import Error
 from tfbridge.ir import Array
 from tfbridge.legalize.passes.checks_to_status import decode_status
-from tfbridge.runtime.plans import Plan
 from tfbridge.runtime.weights import Preparation, Weights
 from tfbridge.runtime.xla import Device, Executable
 

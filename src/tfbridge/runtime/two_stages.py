@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tfbridge.analysis.constant_arguments import constant_values
+from tfbridge.compiler.driver import Flattened
+from tfbridge.compiler.plans import Argument, Interface
 from tfbridge.dialects import func
 from tfbridge.ir import Array, Operation, Value, erase_dead_ops
 from tfbridge.legalize.services import constant_operands
-from tfbridge.runtime.compiler import Flattened
 from tfbridge.runtime.function import Function
-from tfbridge.runtime.plans import Argument, Interface
 
 
 def deciding_results(main: Operation) -> list[Value]:

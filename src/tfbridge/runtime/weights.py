@@ -8,20 +8,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tfbridge.analysis.weights import WEIGHT
+from tfbridge.compiler.plans import CONSTANT, Argument
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.ir import Array, Operation, Parser, Value
 from tfbridge.passes.specialize.split_preparation import DERIVED
-from tfbridge.runtime.plans import Argument
-from tfbridge.runtime.variables import HIDDEN, Store, uninitialized
+from tfbridge.runtime.store import Store, uninitialized
 
 if TYPE_CHECKING:
     import jax
 
     from tfbridge.runtime.xla import Device
 
-CONSTANT = f"{HIDDEN}constant/"
-"""Followed by a digest: a weight that a frozen graph holds as a constant."""
 _LARGEST_SHARED = 1 << 17
 
 

@@ -20,7 +20,7 @@ from jax.sharding import Sharding
 from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation
-from tfbridge.legalize.module_call import call_module
+from tfbridge.kernels.module_call import call_module
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.runtime import microkernels
 from tfbridge.runtime.cache import processor_features

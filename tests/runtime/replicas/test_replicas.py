@@ -4,8 +4,8 @@ from support.graph_defs import Graph
 from support.replicated import Replicated, compiled, loop, training_step
 
 import tfbridge
+from tfbridge.compiler.splitting import split
 from tfbridge.dialects import tf
-from tfbridge.runtime.host.splitting import split
 
 BATCH = np.arange(24, dtype=np.float32).reshape(8, 3) / 24
 ROWS = np.arange(16, dtype=np.float32).reshape(4, 4)

@@ -16,6 +16,7 @@ from tfbridge.dialects.tf.arguments import attribute, group
 from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.ir import Array, Attribute, DenseElements, Operation, Type, attribute_key
+from tfbridge.ir.diagnostics import CompileError, InvalidOperands, UnsupportedOp, error_at
 
 _CONST_MARK = object()
 Const: TypeAlias = Annotated[Array, _CONST_MARK]
@@ -42,6 +43,18 @@ NUMPY_FAULTS = (ValueError, IndexError, ArithmeticError, TypeError)
 
 class Invalid(Exception):
     """The op's operands or attributes make no sense. The text continues "'tf.Op' ..."."""
+
+    kind: type[CompileError] = InvalidOperands
+
+    def at(self, op: Operation) -> CompileError:
+        """The error that the user sees."""
+        return error_at(op.location, f"'{op.name}' {self}", kind=self.kind)
+
+
+class NotSupported(Invalid):
+    """TensorFlow takes these operands and attributes, but this function does not."""
+
+    kind = UnsupportedOp
 
 
 def plain(value: Attribute) -> Any:
@@ -115,7 +128,9 @@ class OpFunction:
             if definition and name in declared and name not in self._keywords:
                 harmless = name in self._ignores or name in definition.structural_attrs
                 if not harmless and attribute_key(value) != attribute_key(declared[name].default):
-                    raise Invalid(f"is not supported with the attribute {name} = {plain(value)!r}")
+                    raise NotSupported(
+                        f"is not supported with the attribute {name} = {plain(value)!r}"
+                    )
         return {
             name: plain(attribute(op, name))
             for name, each in self._keywords.items()

@@ -32,7 +32,7 @@ def checks(*names: str) -> Callable[[Check], Check]:
             try:
                 check(op)
             except Invalid as fault:
-                raise op.error(str(fault)) from None
+                raise fault.at(op) from None
 
         return check
 

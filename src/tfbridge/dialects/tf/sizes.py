@@ -27,4 +27,4 @@ def refuse_huge_tensors(scope: Operation) -> None:
             if type.shape:
                 check_size(type.shape, type.dtype.itemsize)
         except Invalid as fault:
-            raise op.error(str(fault)) from None
+            raise fault.at(op) from None

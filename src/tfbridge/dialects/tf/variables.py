@@ -2,6 +2,7 @@
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.names import ANONYMOUS
+from tfbridge.dialects.tfbridge import ASSUMPTION
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value, to_bytes
 
 READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
@@ -58,10 +59,23 @@ def shaped_like(b: Builder, value: Value, other: Value) -> Value:
     return tf.build(b, "Select", tf.constant(b, True), value, other)
 
 
-def require(b: Builder, condition: Value, *message: str | Value) -> None:
+def require(b: Builder, condition: Value, *message: str | Value) -> Operation:
     """Fails the call unless `condition`, a scalar, holds. One integer may be among the words."""
     data = [
         tf.constant(b, to_bytes(part), tf.string) if isinstance(part, str) else part
         for part in message
     ]
-    b.create("tf.Assert", [condition, *data])
+    return b.create("tf.Assert", [condition, *data])
+
+
+def assume(b: Builder, condition: Value, *message: str | Value) -> None:
+    """As `require`, for what a rewrite relies on and TensorFlow does not ask for."""
+    require(b, condition, *message).attributes[ASSUMPTION] = True
+
+
+def is_string(value: Value) -> bool:
+    return value.type.element is tf.string
+
+
+def is_handle(value: Value) -> bool:
+    return tf.is_resource(value.type) or tf.is_variant(value.type)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.ir import Operation, Value
-from tfbridge.legalize.devices.host_calls import host_calls
 from tfbridge.legalize.native.collectives import GROUPS
 from tfbridge.passes.replicas.marks import REPLICAS
 

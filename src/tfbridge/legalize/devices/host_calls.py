@@ -5,18 +5,13 @@ A call's first operand and result are a token: zero, or else the number of a fau
 
 from collections.abc import Sequence
 
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
+from tfbridge.dialects.stablehlo.custom_calls import CUSTOM_CALL, HOST_MODULE, HOST_TARGET
 from tfbridge.ir import ComplexType, Operation, Type, Value, f32, f64, i1, ui8
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 from tfbridge.legalize.structure import most_precise, stored_type, structural_lowering
 from tfbridge.passes.replicas.marks import HOST_CALL, REPLICAS
 
-CUSTOM_CALL, TARGET = "stablehlo.custom_call", "tfbridge.host_call"
-KEY, HOST_MODULE = "backend_config", "tfbridge.host_module"
 FAULT = "outside compilation failed on a host, with fault {}"
-
-
-def host_calls(scope: Operation) -> list[Operation]:
-    return [op for op in scope.walk(CUSTOM_CALL) if op.attributes["call_target_name"] == TARGET]
 
 
 @structural_lowering(HOST_CALL)
@@ -27,7 +22,7 @@ def _host_call(b: HloBuilder, op: Operation) -> Sequence[Value]:
     if not all(each.type.is_static for each in (*operands, *op.results)):
         raise Declined("is outside compilation whose results have shapes that depend on data")
     attributes = {
-        "call_target_name": TARGET,
+        "call_target_name": HOST_TARGET,
         "has_side_effect": True,
         HOST_MODULE: op.attributes["host_mlir_module"],
         REPLICAS: op.attributes[REPLICAS],

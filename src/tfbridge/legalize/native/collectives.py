@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.ir import Array, DenseElements, TensorType, Value, i32, ui32
-from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import one_axis, widened
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import ComplexType, Value, i1, numeric_type
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import kind_of, require, widened
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder, Window
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
 from tfbridge.ir import Value
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder, Window
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import require, widened
 from tfbridge.legalize.native.reductions import lowest

@@ -1,9 +1,9 @@
 """What native lowerings ask of their operands."""
 
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import axis_in
 from tfbridge.ir import Array, FloatType, IntegerType, Value, f32, i1
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder
 
 
 def kind_of(x: Value) -> str:

@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfbridge.dialects.tf import dimensions
-from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
-from tfbridge.ir import OpaqueAttribute, Value
-from tfbridge.legalize.hlo_builder import (
+from tfbridge.dialects.stablehlo.builder import (
     FULL_PRECISION,
     Declined,
     HloBuilder,
@@ -14,6 +10,10 @@ from tfbridge.legalize.hlo_builder import (
     pairs,
     struct,
 )
+from tfbridge.dialects.tf import dimensions
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
+from tfbridge.ir import OpaqueAttribute, Value
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import require
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.ir import Array, TensorType, Value, numeric_type
-from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import one_axis, vector
 

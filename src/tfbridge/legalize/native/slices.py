@@ -3,10 +3,10 @@
 import itertools
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder, ints, struct
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.slicing import resolve_strided_slice
 from tfbridge.ir import Value, i64
-from tfbridge.legalize.hlo_builder import Declined, HloBuilder, ints, struct
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import one_axis, require, vector
 

@@ -1,8 +1,9 @@
+from tfbridge.dialects.stablehlo.builder import HloBuilder
+from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.ir import Operation, function_pass
 from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, WHILE, Divergence
-from tfbridge.legalize.devices.host_calls import FAULT, host_calls
+from tfbridge.legalize.devices.host_calls import FAULT
 from tfbridge.legalize.devices.mesh import mesh_of
-from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.passes.checks_to_status import IN_STEP
 
 

@@ -1,5 +1,7 @@
 import numpy as np
 
+from tfbridge.dialects.stablehlo.builder import HloBuilder
+from tfbridge.dialects.stablehlo.custom_calls import CUSTOM_CALL, KEY, host_calls
 from tfbridge.ir import (
     UNIT,
     Block,
@@ -18,15 +20,8 @@ from tfbridge.legalize.devices.divergence import (
     PERMUTE,
     REPLICA_ID,
 )
-from tfbridge.legalize.devices.host_calls import (
-    CUSTOM_CALL,
-    KEY,
-    bytes_type,
-    from_bytes,
-    host_calls,
-)
+from tfbridge.legalize.devices.host_calls import bytes_type, from_bytes
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh, mesh_of
-from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.native.collectives import GROUPS, PAIRS, all_reduce
 from tfbridge.passes.replicas.marks import REPLICAS
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfbridge.dialects import func
+from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED, STATUS_TYPE
 from tfbridge.ir import Block, Operation, Value, function_pass, i64
-from tfbridge.legalize.hlo_builder import HloBuilder
 from tfbridge.legalize.native.collectives import all_reduce
 
 CHECKS = "tfbridge.checks"

@@ -1,5 +1,5 @@
+from tfbridge.dialects.stablehlo.builder import HloBuilder, pairs
 from tfbridge.ir import Operation, function_pass
-from tfbridge.legalize.hlo_builder import HloBuilder, pairs
 from tfbridge.legalize.raising.reading import convolution_orders, integers, padding_of
 
 

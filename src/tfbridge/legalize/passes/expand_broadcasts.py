@@ -1,5 +1,5 @@
+from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.ir import OpaqueAttribute, Operation, function_pass
-from tfbridge.legalize.hlo_builder import HloBuilder
 
 _PREFIX = "chlo.broadcast_"
 _BINARY = "add and compare divide maximum minimum multiply or power subtract xor"

@@ -3,8 +3,8 @@ from contextlib import AbstractContextManager
 from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, for_each, module_pass, run_pipeline
+from tfbridge.kernels.jax_registry import TARGET_PLATFORM
 from tfbridge.legalize.conversion import Conversion
-from tfbridge.legalize.kernel_registry import TARGET_PLATFORM
 from tfbridge.legalize.passes.expand_broadcasts import expand_broadcasts
 
 _PLATFORMS = {"XLA_CPU_JIT": "cpu", "XLA_GPU_JIT": "gpu", "XLA_TPU_JIT": "tpu"}

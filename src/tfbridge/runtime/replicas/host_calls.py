@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
+from tfbridge.dialects.stablehlo.custom_calls import HOST_MODULE, KEY
 from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation, error_at, parse_module
-from tfbridge.legalize.devices.host_calls import FAULT, HOST_MODULE, KEY
-from tfbridge.runtime.host.executor import Executor, Routine
-from tfbridge.runtime.host.refusals import refuse_unsupported
+from tfbridge.legalize.devices.host_calls import FAULT
+from tfbridge.partition.refusals import refuse_unsupported
+from tfbridge.runtime.executor import Executor, Routine
 
 if TYPE_CHECKING:
     from tfbridge.runtime.function import Context

@@ -10,16 +10,15 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
+from tfbridge.compiler.plans import RANDOM, Argument, Plan
+from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.errors import Error
 from tfbridge.ir import Array, Operation, Type
-from tfbridge.legalize.devices.host_calls import host_calls
+from tfbridge.kernels.module_call import call_module
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh
-from tfbridge.legalize.module_call import call_module
 from tfbridge.runtime import xla
-from tfbridge.runtime.plans import Argument, Plan
 from tfbridge.runtime.program import Program
 from tfbridge.runtime.replicas.devices import choose_devices
-from tfbridge.runtime.variables import RANDOM
 
 if TYPE_CHECKING:
     from tfbridge.runtime.function import Context

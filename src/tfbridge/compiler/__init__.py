@@ -1,0 +1,1 @@
+"""The pipelines, and the driver that takes a function through them."""

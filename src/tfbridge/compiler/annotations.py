@@ -1,0 +1,33 @@
+"""Sending a module through the bridge, if it needs that."""
+
+from tfbridge.compiler.running import run_passes
+from tfbridge.ir import Operation
+from tfbridge.kernels.runners import runs_in_numpy
+from tfbridge.partition.host_ops import RUNS_IN_NUMPY
+from tfbridge.passes.replicas.marks import (
+    COLLECTIVES,
+    CORES,
+    FUNCTION_REPLICAS,
+    HOST_CALL,
+    REPLICAS,
+    SHARDING,
+)
+
+
+def bridged(module: Operation) -> Operation:
+    """Changes it in place. A cluster of a module that has been through is left as it is."""
+    names = {op.name for op in module.walk()}
+    if not any("TPU" in name or name in COLLECTIVES for name in names):
+        return module
+    if not any(REPLICAS in op.attributes for op in module.walk()):
+        with RUNS_IN_NUMPY.provided(runs_in_numpy):
+            run_passes(module, "tfbridge-replicas")
+    return module
+
+
+def is_for_devices(function: Operation) -> bool:
+    """Whether a flattened function has replicas, shardings over cores, or host calls."""
+    return FUNCTION_REPLICAS in function.attributes or any(
+        op.name == HOST_CALL or op.attributes.get(CORES, 1) > 1
+        for op in function.walk(HOST_CALL, SHARDING)
+    )

@@ -1,0 +1,34 @@
+"""Importing a part of a model, with the ops that users' kernels declare."""
+
+import os
+from collections.abc import Sequence
+
+from tfbridge.dialects import func, tf
+from tfbridge.formats.importing.topology import parse_edge
+from tfbridge.formats.sources import Source, endpoints
+from tfbridge.formats.stored_model import StoredSignature, TensorInfo
+from tfbridge.ir import Builder, Operation, lookup_symbol
+from tfbridge.kernels.jax_registry import custom_op_results
+
+
+def import_function(
+    source: Source, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+) -> Operation:
+    """The paths of assets become constants, unless they are fed."""
+    fed = set(map(parse_edge, feeds))
+    assets = {name: path for name, path in source.assets.items() if parse_edge(name) not in fed}
+    module = source.import_graph([*feeds, *assets], fetches, targets, custom_op_results)
+    if assets and (main := lookup_symbol(module, "main")):
+        arguments, b = main.body.arguments[len(feeds) :], Builder.at_start(main.body)
+        for argument, path in zip(arguments, assets.values(), strict=True):
+            argument.replace_uses(tf.constant(b, os.fsencode(path), tf.string))
+        func.erase_arguments(main, [each.index for each in arguments])
+    return module
+
+
+def import_signature(source: Source, signature: StoredSignature) -> Operation:
+    return import_function(source, *endpoints(signature))
+
+
+def tensor_info(source: Source, name: str) -> TensorInfo:
+    return TensorInfo(name, source.tensor_type(name, custom_op_results))

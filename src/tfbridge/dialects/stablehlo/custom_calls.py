@@ -1,0 +1,45 @@
+"""Our own custom calls: to the host, and to the microkernel."""
+
+import re
+
+from tfbridge.ir import UNKNOWN, NameLoc, Operation, f32
+
+CUSTOM_CALL = "stablehlo.custom_call"
+HOST_TARGET, MICROKERNEL_TARGET = "tfbridge.host_call", "tfbridge.layer"
+KEY, HOST_MODULE = "backend_config", "tfbridge.host_module"
+
+
+def host_calls(scope: Operation) -> list[Operation]:
+    return [
+        op for op in scope.walk(CUSTOM_CALL) if op.attributes["call_target_name"] == HOST_TARGET
+    ]
+
+
+def microkernel_calls(module: Operation) -> list[Operation]:
+    return [
+        op for op in module.walk() if op.attributes.get("call_target_name") == MICROKERNEL_TARGET
+    ]
+
+
+def refuse_microkernel_calls(module: Operation) -> None:
+    """The microkernel believes the sizes that it is given, so they must not come from a model."""
+    for op in microkernel_calls(module):
+        raise op.error(
+            f"calls '{MICROKERNEL_TARGET}', which a model may not", "use the model before tuning"
+        )
+
+
+def check_microkernel_operands(module: Operation) -> None:
+    """Lowering holds an op to its declared shape, but not to its declared element type."""
+    for op in microkernel_calls(module):
+        for type in op.operand_types[1:]:
+            if type.element is not f32:
+                raise op.error(f"gets {type} from an op that is declared to give float32")
+
+
+def name_microkernel_calls(module: Operation) -> bool:
+    """Leaves locations on those alone, if there are any. XLA's traces then name them by node."""
+    names = {op: op.location.node_name or "layer" for op in microkernel_calls(module)}
+    for op in module.walk() if names else ():
+        op.location = NameLoc(re.sub(r"[^a-zA-Z0-9]", "_", names[op])) if op in names else UNKNOWN
+    return bool(names)

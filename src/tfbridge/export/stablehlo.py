@@ -1,0 +1,245 @@
+"""Exporting a function as StableHLO that needs nothing of ours to run."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from jax.extend.mlir.dialects import stablehlo
+
+from tfbridge import files
+from tfbridge.compiler.driver import specialize
+from tfbridge.compiler.plans import Argument, Plan
+from tfbridge.compiler.progress import announce
+from tfbridge.dialects import func
+from tfbridge.dialects.stablehlo.builder import HloBuilder
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT
+from tfbridge.dialects.tf.types import type_of
+from tfbridge.errors import Error
+from tfbridge.export.jax_export import (
+    input_specs,
+    polymorphic_module,
+    serialized,
+    spec_of,
+)
+from tfbridge.export.jax_function import named_results
+from tfbridge.export.open_sizes import Inputs, Sized, open_inputs, with_named_sizes
+from tfbridge.export.staging import Stager
+from tfbridge.formats.real_mlir import RealModule, real_context, run_real_passes, to_real
+from tfbridge.ir import Array, IntAttr, Operation, error_at, i32
+from tfbridge.kernels.tracing import kernel_settings
+from tfbridge.passes.replicas.marks import HOST_CALL
+from tfbridge.runtime.function import Function
+from tfbridge.runtime.weights import Preparation
+
+NAME = "tfbridge.name"
+"""On every argument and result of an exported `@main`."""
+SIZES = "tfbridge.sizes"
+"""On an argument with open sizes: their names, as in `b,224,224,3`."""
+
+Format = Literal["text", "artifact", "exported"]
+
+# Readers go back further, but JAX itself promises compatibility for this long.
+_DEFAULT_AGE = stablehlo.StablehloCompatibilityRequirement.WEEK_12
+
+
+@dataclass
+class Export:
+    program: bytes
+    weights: dict[str, Array]
+    inputs: Inputs
+    """With a name for each open size."""
+    dropped_checks: Sequence[Sequence[str]]
+    """Where each was, and its message."""
+
+    def write(self, path: Path, weights_path: Path) -> None:
+        contents = {path: self.program}
+        if self.weights:
+            order = {"arguments": json.dumps(list(self.weights))}
+            contents[weights_path] = safetensors.numpy.save(self.weights, order)
+        files.write_together(contents)
+
+
+class _Resident(NamedTuple):
+    """An argument that is no input."""
+
+    value: Array
+    key: str | None
+    """Its name in the file of weights. None embeds it in the program."""
+
+
+@dataclass(frozen=True)
+class Exporter:
+    function: Function
+    outputs: Sequence[str]
+    format: Format = "text"
+    version: str | None = None
+    """Of StableHLO, for an artifact."""
+    embed_weights: bool = True
+    tune_for: str = ""
+
+    def export(self, inputs: Inputs) -> Export:
+        names = list(inputs)
+        for argument in self.function.interface.arguments:
+            if argument.is_static and argument.kind == "input":
+                name = names[int(argument.name)]
+                if isinstance(inputs[name], Sized):
+                    advice = f"fix it with --input {name}=FILE"
+                    raise Error(f"the input '{name}' decides a shape; {advice}")
+        for call in self.function.flattened.module.walk(HOST_CALL):
+            raise error_at(call.location, "outside compilation cannot be exported as StableHLO")
+        # Trials need only find faults, so the weights and the writing wait for the winner.
+        named, module, plan = with_named_sizes(inputs, self._specialized)
+        announce("preparing weights")
+        residents = self._residents(plan)
+        announce("writing")
+        if self.format == "exported":
+            program = self._as_exported(func.main_of(module), plan, named, residents)
+        else:
+            self._arrange(func.main_of(module), plan, named, residents)
+            is_text = self.format == "text"
+            program = _as_text(module) if is_text else _as_artifact(module, self.version)
+        weights = {key: value for value, key in residents.values() if key}
+        return Export(program, weights, named, plan.checks)
+
+    def _specialized(self, inputs: Inputs) -> tuple[Inputs, Operation, Plan]:
+        """The module is StableHLO, except for the format that JAX itself lowers."""
+        function, context = self.function, self.function.context
+        is_traced = bool(open_inputs(inputs)) or self.format == "exported"
+        given = [each.type if isinstance(each, Sized) else each for each in inputs.values()]
+        module, plan, constants = specialize(
+            function.flattened,
+            function.bindings(given),
+            replace(context.options, checks=True),
+            self.tune_for,
+            with_status=False,
+            lower=not is_traced,
+        )
+        context.weights.add_constants(constants)
+        if is_traced:
+            announce("tracing the kernels")
+            main = func.main_of(module)
+            specs = _specs(main, plan, inputs)
+            stager = Stager(main)
+            if self.format == "exported":
+                with kernel_settings():
+                    jax.eval_shape(stager, specs)
+            else:
+                module = polymorphic_module(lambda *arguments: stager(arguments), specs)
+            plan = plan._replace(checks=stager.dropped_checks)
+        return inputs, module, plan
+
+    def _residents(self, plan: Plan) -> dict[Argument, _Resident]:
+        weights, preparation = self.function.context.weights, Preparation(plan.preparation)
+        residents, numbers = {}, itertools.count()
+        for each in plan.arguments:
+            if each.kind == "input":
+                continue
+            if each.kind == "derived":
+                label = preparation.inputs(each.name)[0]
+                value = preparation.compute(each.name, weights)
+            else:
+                label, value = each.name, weights.on_host(each.name)
+            is_embedded = self.embed_weights and each.kind != "state"
+            # The number makes the order of the keys that of the arguments.
+            key = None if is_embedded else f"{next(numbers):05}/{label}"
+            residents[each] = _Resident(np.array(value, order="C"), key)
+        return residents
+
+    def _arrange(
+        self, main: Operation, plan: Plan, inputs: Inputs, residents: Mapping[Argument, _Resident]
+    ) -> None:
+        """`main` then takes the inputs and the weights, and gives the outputs and the new state."""
+        block, b, updates = main.body, HloBuilder.at_start(main.body), self._updates
+        used = dict(zip(plan.arguments, block.arguments, strict=True))
+        by_position = {int(each.name): used[each] for each in used if each.kind == "input"}
+        arguments, marks = [], list[dict[str, object]]()
+        for position, (name, given) in enumerate(inputs.items()):
+            if isinstance(given, Sized):
+                arguments.append(by_position.get(position) or block.add_argument(given.type))
+                marks.append({NAME: name} | ({} if given.type.is_static else {SIZES: given.text}))
+            elif fixed := by_position.get(position):
+                fixed.replace_uses(b.constant(given, fixed.type))
+        for each, (value, key) in residents.items():
+            if key is None:
+                used[each].replace_uses(b.constant(value, used[each].type))
+                continue
+            arguments.append(used[each])
+            marks.append({NAME: key})
+            number = len(self.outputs) + updates.index(each.name) if each.kind == "state" else None
+            if number is not None and block.terminator.operands[number].type is used[each].type:
+                marks[-1][ALIASING_OUTPUT] = IntAttr(number, i32)
+        block.set_arguments(arguments)
+        func.refresh_type(main)
+        func.set_argument_attributes(main, marks)
+        func.set_result_attributes(main, [{NAME: name} for name in (*self.outputs, *updates)])
+
+    def _as_exported(
+        self, main: Operation, plan: Plan, inputs: Inputs, residents: Mapping[Argument, _Resident]
+    ) -> bytes:
+        """It is called as `as_jax` is, with the file of weights for parameters if there is one."""
+        names, stager = list(inputs), Stager(main)
+        keys = {each.name: key for each, (_, key) in residents.items() if key}
+
+        def argument(each: Argument, given: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:
+            if each.kind == "input":
+                return given.get(name := names[int(each.name)], inputs[name])
+            value, key = residents[each]
+            return weights[key] if key else jnp.asarray(value)
+
+        def call(weights: Mapping[str, Any] = {}, /, **given: Any) -> dict[str, Any]:
+            results = stager([argument(each, given, weights) for each in plan.arguments])
+            written = [keys.get(name, name) for name in self._updates]
+            return named_results(results, self.outputs, written)
+
+        weights = {key: spec_of(type_of(value)) for value, key in residents.values() if key}
+        return serialized(call, [weights] if weights else [], input_specs(inputs))
+
+    @property
+    def _updates(self) -> Sequence[str]:
+        return self.function.interface.updates
+
+
+def _specs(main: Operation, plan: Plan, inputs: Inputs) -> list[jax.ShapeDtypeStruct]:
+    named = input_specs(inputs)
+    sized = {
+        Argument("input", str(n)): named[name] for n, name in enumerate(inputs) if name in named
+    }
+    rows = zip(plan.arguments, main.body.argument_types, strict=True)
+    return [sized[each] if each in sized else spec_of(type) for each, type in rows]
+
+
+def _as_text(module: Operation) -> bytes:
+    with real_context():
+        return str(_real(module)).encode()
+
+
+def _as_artifact(module: Operation, version: str | None) -> bytes:
+    """Bytecode that any StableHLO from `version` on can read."""
+    version = version or stablehlo.get_version_from_compatibility_requirement(_DEFAULT_AGE)
+    with real_context(), contextlib.redirect_stderr(io.StringIO()):
+        real = _real(module)
+        try:
+            return bytes(stablehlo.serialize_portable_artifact(real, version))
+        except ValueError:
+            known = f"{stablehlo.get_minimum_version()} to {stablehlo.get_current_version()}"
+            raise Error(
+                f"cannot write the program for StableHLO {version}; "
+                f"this jaxlib writes versions {known}, and an old one may lack an op"
+            ) from None
+
+
+def _real(module: Operation) -> RealModule:
+    real = to_real(module)
+    run_real_passes(real, "func.func(chlo-legalize-to-stablehlo)")
+    return real

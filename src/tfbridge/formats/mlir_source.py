@@ -1,0 +1,213 @@
+"""A model that is MLIR text.
+
+Its signatures are its exported functions. A module that exports none has its public ones, of which
+`@main` is also `serving_default`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfbridge import files
+from tfbridge.dialects import func, tf, tf_saved_model
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.names import ENTRY_FUNCTION
+from tfbridge.errors import Error, did_you_mean
+from tfbridge.formats import tensors
+from tfbridge.formats.attr_values import tensor_of
+from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
+from tfbridge.formats.importing import CustomOp
+from tfbridge.formats.old_mlir import modernized
+from tfbridge.formats.sources import DEFAULT_SIGNATURE, with_index
+from tfbridge.formats.stablehlo_files import as_text, parse_any_form
+from tfbridge.formats.stored_model import StoredSignature, TensorInfo
+from tfbridge.ir import (
+    Array,
+    Builder,
+    DenseElements,
+    Operation,
+    TensorType,
+    Value,
+    insert_symbol,
+    is_public,
+    lookup_symbol,
+    rename_symbol,
+    replace_symbol_uses,
+    symbol_name,
+    unique_symbol_name,
+)
+
+
+@dataclass(frozen=True)
+class _Variable:
+    type: TensorType
+    checkpoint_key: str | None
+    value: Array | None
+
+    def read(self) -> Array | None:
+        return self.value
+
+    def release(self) -> None:
+        """There are no mapped pages to let go of."""
+
+
+@dataclass(frozen=True)
+class _Port:
+    function: str
+    number: int
+    type: TensorType
+
+
+class MlirSource:
+    kind = "MLIR"
+
+    def __init__(self, path: Path, allow_paths: Sequence[files.PathLike] = ()) -> None:
+        self.confinement = files.Confinement(path.absolute().parent, allow_paths)
+        self.assets: dict[str, Path] = {}
+        data = files.read_bytes(path)
+        self.digest = hashlib.sha256(data + bytes(path)).hexdigest()
+        self._module = parse_any_form(modernized(as_text(data, str(path))), str(path))
+        _decode_constants(self._module)
+        self._feeds: dict[str, _Port] = {}
+        self._fetches: dict[str, _Port] = {}
+        entries = tf_saved_model.exported_functions(self._module)
+        if not entries:
+            entries = {symbol_name(f): f for f in func.functions(self._module) if is_public(f)}
+            entries |= {DEFAULT_SIGNATURE: entries["main"]} if "main" in entries else {}
+        set_up = tf_saved_model.initializers(self._module)
+        self.initializers = [symbol_name(function) for function in set_up]
+        self.signatures = {n: self._signature(f) for n, f in entries.items() if f not in set_up}
+        self.variables = self._find_variables()
+
+    def _signature(self, function: Operation) -> StoredSignature:
+        signature, name = func.function_type(function), symbol_name(function)
+        bound = tf_saved_model.bound_inputs(function)
+        sides = []
+        for side, ports, types, attributes in (
+            ("inputs", self._feeds, signature.inputs, func.argument_attributes(function)),
+            ("outputs", self._fetches, signature.results, func.result_attributes(function)),
+        ):
+            listed = _entry_names(function, side)
+            infos = {}
+            for number, type in enumerate(types):
+                if side == "inputs" and number in bound:
+                    continue
+                if not isinstance(type, TensorType):
+                    raise function.error(f"has {type} among its {side}, which is not a tensor")
+                node = listed[number] if len(listed) == len(types) else ""
+                path = ".".join(map(str, attributes[number].get("tf_saved_model.index_path", ())))
+                key = path or node or f"{side[:-1]}{number}"
+                tensor = node if name == "main" and node else f"{name}/{key}"
+                ports[with_index(tensor)] = _Port(name, number, type)
+                infos[key] = TensorInfo(with_index(tensor), type)
+            sides.append(infos)
+        return StoredSignature(sides[0], sides[1], [name], {})
+
+    def _find_variables(self) -> dict[str, _Variable]:
+        found = {}
+        for op in self._module.walk("tf.VarHandleOp"):
+            if isinstance(held := tf.subtype(op.result.type), TensorType):
+                found[tf.attribute(op, "shared_name")] = _Variable(held, None, None)
+        for op in tf_saved_model.global_tensors(self._module):
+            value, name = getattr(op.attributes.get("value"), "array", None), symbol_name(op)
+            found[name] = _Variable(op.attributes["type"], None if value is None else name, value)
+        return found
+
+    def _port(self, name: str, ports: Mapping[str, _Port], role: str) -> _Port:
+        if (port := ports.get(with_index(name))) is None:
+            hint = did_you_mean(name, ports) or f"; there are {', '.join(ports) or 'none'}"
+            raise Error(f"'{name}' is not among the {role} of the module's functions{hint}")
+        return port
+
+    def whole_graph(self) -> StoredSignature:
+        raise Error("the module has no public or exported function to run")
+
+    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
+        return self._port(name, self._fetches | self._feeds, "inputs and outputs").type
+
+    def import_graph(
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+        custom_op: CustomOp | None = None,
+    ) -> Operation:
+        """A new `@main` that calls each function which the fetches and targets name."""
+        module = self._module.clone()
+        fed = [self._port(name, self._feeds, "inputs") for name in feeds]
+        fetched = [self._port(name, self._fetches, "outputs") for name in fetches]
+        main = func.new_function("main", [port.type for port in fed])
+        b, given = Builder.at_end(main.body), dict(zip(fed, main.body.arguments, strict=True))
+        results = {}
+        for name in dict.fromkeys([*(port.function for port in fetched), *targets]):
+            if (function := lookup_symbol(module, name)) is None or function.name != func.FUNC:
+                raise Error(f"the module has no function '{name}' to run")
+            b.location = function.location
+            arguments = self._arguments(b, function, given)
+            results[name] = calls.build_call(b, function, arguments).results
+        b.create(func.RETURN, [results[port.function][port.number] for port in fetched])
+        func.refresh_type(main)
+        _install(module, main)
+        return module
+
+    def _arguments(
+        self, b: Builder, function: Operation, given: Mapping[_Port, Value]
+    ) -> list[Value]:
+        fed = {
+            port.number: v for port, v in given.items() if port.function == symbol_name(function)
+        }
+        for number, symbol in tf_saved_model.bound_inputs(function).items():
+            if "filename" in symbol.attributes:
+                fed[number] = tf.constant(b, symbol.attributes["filename"].encode(), tf.string)
+            else:
+                type, name = tf_saved_model.bound_input_type(symbol), symbol_name(symbol)
+                fed[number] = b.value("tf.VarHandleOp", (), type, container="", shared_name=name)
+        return [
+            fed.get(each.index) or b.value("tf.Placeholder", (), each.type)
+            for each in function.body.arguments
+        ]
+
+    def read_tables(self) -> dict[str, tuple[Array, Array]]:
+        return {}
+
+    def read_variables(self, prefix: files.PathLike) -> dict[str, Array]:
+        reader = Checkpoint(prefix)
+        return {name: reader.read(name) for name in self.variables}
+
+    def write_variables(self, prefix: files.PathLike, values: Mapping[str, Array]) -> None:
+        write_checkpoint(prefix, [(name, record_of(each)) for name, each in values.items()])
+
+
+def _entry_names(function: Operation, side: str) -> list[str]:
+    """The nodes that the inputs or the outputs were in the graph."""
+    entry = function.attributes.get(ENTRY_FUNCTION)
+    names = entry.get(side) if isinstance(entry, Mapping) else None
+    return names.split(",") if isinstance(names, str) else []
+
+
+def _decode_constants(module: Operation) -> None:
+    for op in module.walk("tf.Const"):
+        value = op.attributes["value"]
+        if isinstance(value, tf.TensorProtoAttr) and tensors.is_array_element(value.type.element):
+            array = tensors.to_array(tensor_of(value))
+            if array.shape != value.type.shape or array.dtype != value.type.dtype:
+                raise op.error(f"holds a tensor that is not a {value.type}")
+            op.attributes["value"] = DenseElements(array, value.type)
+
+
+def _install(module: Operation, main: Operation) -> None:
+    """Makes `main` the only entry, and the rest plain private functions."""
+    if (old := lookup_symbol(module, "main")) is not None:
+        rename_symbol(old, unique_symbol_name(module, "main"))
+        for scope in (module, main):
+            replace_symbol_uses(scope, {"main": symbol_name(old)})
+    module.attributes.pop("tf_saved_model.semantics", None)
+    for op in module.body.ops:
+        if op.name == func.FUNC:
+            op.attributes["sym_visibility"] = "private"
+        elif op.spec.dialect == "tf_saved_model":
+            op.erase()
+    insert_symbol(module, main)

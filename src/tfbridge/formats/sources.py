@@ -1,0 +1,73 @@
+"""Where a model comes from: one of TensorFlow's files, or MLIR text."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from tfbridge.files import Confinement, PathLike
+from tfbridge.formats.importing import CustomOp
+from tfbridge.formats.stored_model import StoredSignature
+from tfbridge.ir import Array, Operation, TensorType
+
+DEFAULT_SIGNATURE = "serving_default"
+
+
+class SourceVariable(Protocol):
+    @property
+    def type(self) -> TensorType: ...
+    @property
+    def checkpoint_key(self) -> str | None: ...
+    def read(self) -> Array | None: ...
+    def release(self) -> None: ...
+
+
+class Source(Protocol):
+    """As `StoredModel` documents."""
+
+    digest: str
+    confinement: Confinement
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def signatures(self) -> Mapping[str, StoredSignature]: ...
+    @property
+    def initializers(self) -> Sequence[str]: ...
+    @property
+    def variables(self) -> Mapping[str, SourceVariable]: ...
+    @property
+    def assets(self) -> Mapping[str, Path]: ...
+    def read_tables(self) -> dict[str, tuple[Array, Array]]: ...
+    def whole_graph(self) -> StoredSignature: ...
+    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType: ...
+    def import_graph(
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+        custom_op: CustomOp | None = None,
+    ) -> Operation: ...
+    def read_variables(self, prefix: PathLike) -> dict[str, Array]: ...
+    def write_variables(self, prefix: PathLike, values: Mapping[str, Array]) -> None: ...
+
+
+def endpoints(signature: StoredSignature) -> tuple[list[str], list[str], list[str]]:
+    """Its feeds, fetches and targets."""
+    feeds = [info.tensor for info in signature.inputs.values()]
+    fetches = [info.tensor for info in signature.outputs.values()]
+    return feeds, fetches, signature.targets
+
+
+def default_signature(names: Collection[str]) -> str:
+    return next(iter(names)) if len(names) == 1 else DEFAULT_SIGNATURE
+
+
+def with_index(tensor: str) -> str:
+    """A node's name stands for its first result."""
+    return tensor if ":" in tensor else f"{tensor}:0"
+
+
+def without_index(tensor: str) -> str:
+    return tensor.removesuffix(":0")

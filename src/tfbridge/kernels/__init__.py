@@ -1,0 +1,1 @@
+"""What each op computes: in `numpy`, for folding and the executor, and in `jax`, for XLA."""

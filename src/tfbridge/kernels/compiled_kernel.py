@@ -1,0 +1,62 @@
+"""Running one op by its JAX kernel, for folding and for the host. JAX loads at the first call."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from tfbridge.dialects.tf.calling import Invalid, OpFunction
+from tfbridge.dialects.tf.types import type_of
+from tfbridge.ir import Array, DenseElements, Operation, TensorType
+from tfbridge.kernels.jax_registry import collecting_checks
+
+_PROGRAMS_KEPT = 32
+
+
+class CompiledKernel:
+    """Compiled alone for each set of shapes and constant operands."""
+
+    def __init__(self, op: Operation, kernel: OpFunction) -> None:
+        self._op = op
+        self._kernel = kernel
+        self._program = lru_cache(_PROGRAMS_KEPT)(self._stage)
+
+    def __call__(self, *operands: Array) -> list[Array]:
+        """Raises `Invalid` for the first check that fails."""
+        if any(each.dtype == object for each in operands):
+            raise Invalid("is not supported on strings, variants or handles")
+        import jax
+
+        from tfbridge.kernels.tracing import kernel_faults, kernel_settings
+
+        constant = self._kernel.constant_operands(self._op)
+        known = [
+            DenseElements(each.copy(), type_of(each)) if number in constant else type_of(each)
+            for number, each in enumerate(operands)
+        ]
+        program, messages = self._program(*known)
+        with kernel_settings(), kernel_faults():
+            results, outcomes = jax.device_get(program(*operands))
+        for message, (holds, detail) in zip(messages, outcomes, strict=True):
+            if not holds.all():
+                raise Invalid(message.replace("{}", str(detail[holds == 0].min())))
+        return list(results)
+
+    def _stage(
+        self, *known: TensorType | DenseElements
+    ) -> tuple[Callable[..., Any], Sequence[str]]:
+        """The messages of the checks are filled in by the program's first call."""
+        import jax
+
+        from tfbridge.kernels.interpreter import call_kernel
+
+        messages: list[str] = []
+
+        def function(*staged: jax.Array) -> Any:
+            pairs = zip(known, staged, strict=True)
+            operands = [k.array if isinstance(k, DenseElements) else each for k, each in pairs]
+            with collecting_checks() as checks:
+                results = call_kernel(self._op, self._kernel, operands)
+            messages[:] = [check.message for check in checks]
+            return results, [jax.numpy.broadcast_arrays(c.holds, c.detail) for c in checks]
+
+        return jax.jit(function), messages

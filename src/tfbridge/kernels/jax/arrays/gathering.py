@@ -1,0 +1,79 @@
+"""Reading at computed indices. An index out of range fails the call, as it does on the CPU."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tfbridge.dialects.tf.calling import Const
+from tfbridge.kernels.jax.expectations import expect, expect_least_rank, shown
+from tfbridge.kernels.jax.operands import axis_in, check_range
+from tfbridge.kernels.jax_registry import kernel
+
+
+def take(params: jax.Array, indices: jax.Array, axis: int = 0, batch_dims: int = 0) -> jax.Array:
+    shape = (*params.shape[:axis], *indices.shape[batch_dims:], *params.shape[axis + 1 :])
+    if 0 in shape:
+        return jnp.zeros(shape, params.dtype)
+    check_range(indices, params.shape[axis])
+    if params.size == 0:
+        return jnp.zeros(shape, params.dtype)
+
+    def unbatched(params: jax.Array, indices: jax.Array) -> jax.Array:
+        return jnp.take(params, indices, axis - batch_dims, mode="clip")
+
+    batched = unbatched
+    for _ in range(batch_dims):
+        batched = jax.vmap(batched)
+    return batched(params, indices)
+
+
+@kernel("Gather")
+def gather(params: jax.Array, indices: jax.Array) -> jax.Array:
+    expect_least_rank(params, 1, "params")
+    return take(params, indices)
+
+
+@kernel("GatherV2")
+def gather_v2(params: jax.Array, indices: jax.Array, axis: Const, *, batch_dims: int) -> jax.Array:
+    along = axis_in(axis, params.ndim)
+    batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
+    fits = 0 <= batch <= min(along, indices.ndim) and params.shape[:batch] == indices.shape[:batch]
+    shapes = f"{shown(params.shape)} and {shown(indices.shape)}"
+    expect(fits, f"cannot take {batch_dims} batch dimensions before axis {along} from {shapes}")
+    return take(params, indices, along, batch)
+
+
+def index_depth(indices: jax.Array, shape: tuple[int, ...]) -> int:
+    """How many leading axes of `shape` each row of `indices` addresses."""
+    expect_least_rank(indices, 1, "indices")
+    depth = indices.shape[-1]
+    expect(depth <= len(shape), f"has indices of length {depth} for the shape {shown(shape)}")
+    return depth
+
+
+def check_index_rows(indices: jax.Array, shape: tuple[int, ...], policy: str = "") -> None:
+    expect(policy in ("", "DEFAULT", "ERROR", "IGNORE"), f"has the unknown policy '{policy}'")
+    if policy != "IGNORE":
+        for axis in range(indices.shape[-1]):
+            check_range(indices[..., axis], shape[axis])
+
+
+@kernel("GatherNd")
+def gather_nd(params: jax.Array, indices: jax.Array, *, bad_indices_policy: str) -> jax.Array:
+    """Under the policy IGNORE, an index out of range reads zeros."""
+    expect_least_rank(params, 1, "params")
+    depth = index_depth(indices, params.shape)
+    shape = indices.shape[:-1] + params.shape[depth:]
+    if params.size == 0:
+        expect(0 in indices.shape[:-1], f"reads from the empty shape {shown(params.shape)}")
+        return jnp.zeros(shape, params.dtype)
+    check_index_rows(indices, params.shape, bad_indices_policy)
+    if depth == 0:
+        return jnp.broadcast_to(params, shape)
+    addressed = tuple(range(depth))
+    numbers = lax.GatherDimensionNumbers(
+        tuple(range(indices.ndim - 1, len(shape))), addressed, addressed
+    )
+    mode = "fill" if bad_indices_policy == "IGNORE" else "clip"
+    window = (1,) * depth + params.shape[depth:]
+    return lax.gather(params, indices, numbers, window, mode=mode, fill_value=0)

@@ -1,0 +1,86 @@
+"""Changing the element type, to and from complex numbers too."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tfbridge.kernels.jax.expectations import expect, shown
+from tfbridge.kernels.jax.operands import DType, broadcast, is_float
+from tfbridge.kernels.jax_registry import kernel
+
+
+@kernel("Cast")
+def cast(x: jax.Array, *, DstT: DType, Truncate: bool) -> jax.Array:
+    """A float that no integer of the type can hold saturates, and NaN becomes 0.
+
+    TensorFlow leaves those undefined, and its answer varies with the position in the tensor.
+    """
+    if jnp.iscomplexobj(x):
+        if not jnp.issubdtype(DstT, jnp.complexfloating):
+            x = x.real
+        elif Truncate:
+            x = lax.complex(_truncated(x.real, DstT), _truncated(x.imag, DstT))
+    if Truncate and is_float(x) and jnp.issubdtype(DstT, jnp.inexact):
+        x = _truncated(x, DstT)
+    return x.astype(DstT)
+
+
+def _truncated(x: jax.Array, dtype: DType) -> jax.Array:
+    """Clears the bits of the mantissa that `dtype` lacks."""
+    spare = jnp.finfo(x.dtype).nmant - jnp.finfo(dtype).nmant
+    if spare <= 0:
+        return x
+    bits = x.view(f"uint{8 * x.dtype.itemsize}")
+    return jnp.where(jnp.isnan(x), x, (bits >> spare << spare).view(x.dtype))
+
+
+@kernel("Bitcast")
+def bitcast(x: jax.Array, *, type: DType) -> jax.Array:
+    """A narrower type adds a last dimension, and a wider one takes it away."""
+    old, new = x.dtype.itemsize, type.itemsize
+    if new > old:
+        message = f"needs a last dimension of {new // old}, but the shape is {shown(x.shape)}"
+        expect(x.shape[-1:] == (new // old,), message)
+    shape = x.shape[:-1] if new > old else (*x.shape, old // new) if new < old else x.shape
+    if jnp.iscomplexobj(x):
+        x = jnp.stack([x.real, x.imag], -1)
+    if jnp.issubdtype(type, jnp.complexfloating):
+        parts = x.ravel().view(jnp.finfo(type).dtype)
+        return lax.complex(parts[0::2], parts[1::2]).reshape(shape)
+    return x.ravel().view(type).reshape(shape)
+
+
+@kernel("ToBool")
+def to_bool(x: jax.Array) -> jax.Array:
+    """As in Python: a scalar is true unless it is 0, and anything else unless it is empty."""
+    return x != 0 if x.ndim == 0 else jnp.asarray(x.size != 0)
+
+
+@kernel("Complex")
+def complex_from_parts(real: jax.Array, imag: jax.Array, *, Tout: DType) -> jax.Array:
+    return lax.complex(*broadcast(real, imag)).astype(Tout)
+
+
+@kernel("Real")
+def real(x: jax.Array, *, Tout: DType) -> jax.Array:
+    return x.real.astype(Tout)
+
+
+@kernel("Imag")
+def imag(x: jax.Array, *, Tout: DType) -> jax.Array:
+    return x.imag.astype(Tout)
+
+
+@kernel("ComplexAbs")
+def complex_abs(x: jax.Array, *, Tout: DType) -> jax.Array:
+    return jnp.abs(x).astype(Tout)
+
+
+@kernel("Angle")
+def angle(x: jax.Array, *, Tout: DType) -> jax.Array:
+    return lax.atan2(x.imag, x.real).astype(Tout)
+
+
+@kernel("Conj")
+def conj(x: jax.Array) -> jax.Array:
+    return x.conj()

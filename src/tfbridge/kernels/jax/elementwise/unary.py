@@ -1,0 +1,104 @@
+"""Elementwise functions of one operand, and their gradients."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tfbridge.kernels.jax.expectations import expect_one_shape
+from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.jax_registry import check, kernel
+
+Unary = Callable[[jax.Array], jax.Array]
+
+
+def register_unary(op_type: str, formula: Unary) -> None:
+    """The formula sees float32 in place of narrower floats, and keeps the type it is given."""
+
+    @kernel(op_type)
+    def apply(x: jax.Array) -> jax.Array:
+        return formula(widened(x)).astype(x.dtype)
+
+
+def _register_predicate(op_type: str, predicate: Unary) -> None:
+    @kernel(op_type)
+    def apply(x: jax.Array) -> jax.Array:
+        return predicate(x)
+
+
+def _register_gradient(op_type: str, formula: Callable[[jax.Array, jax.Array], jax.Array]) -> None:
+    @kernel(op_type)
+    def apply(y: jax.Array, dy: jax.Array) -> jax.Array:
+        expect_one_shape([y, dy])
+        return formula(widened(y), widened(dy)).astype(y.dtype)
+
+
+def _reciprocal(x: jax.Array) -> jax.Array:
+    return lax.div(jnp.ones_like(x), x)
+
+
+_FUNCTIONS: dict[str, Unary] = {
+    "Abs": jnp.abs,
+    "Acos": lax.acos,
+    "Acosh": lax.acosh,
+    "Asin": lax.asin,
+    "Asinh": lax.asinh,
+    "Atan": lax.atan,
+    "Atanh": lax.atanh,
+    "Ceil": jnp.ceil,
+    "Cos": lax.cos,
+    "Cosh": lax.cosh,
+    "Exp": lax.exp,
+    "Expm1": lax.expm1,
+    "Floor": jnp.floor,
+    "Inv": _reciprocal,
+    "Invert": lax.bitwise_not,
+    "Log": lax.log,
+    "Log1p": lax.log1p,
+    "LogicalNot": lax.bitwise_not,
+    "Neg": lax.neg,
+    "Reciprocal": _reciprocal,
+    "Rint": jnp.round,
+    "Round": jnp.round,
+    "Rsqrt": lax.rsqrt,
+    "Sigmoid": lax.logistic,
+    "Sign": lambda x: jnp.where(x == 0, 0, lax.sign(x)),  # Never a negative zero.
+    "Sin": lax.sin,
+    "Sinh": lax.sinh,
+    "Sqrt": lax.sqrt,
+    "Square": lambda x: x * x,
+    "Tan": lax.tan,
+    "Tanh": lax.tanh,
+}
+_PREDICATES: dict[str, Unary] = {"IsFinite": jnp.isfinite, "IsInf": jnp.isinf, "IsNan": jnp.isnan}
+
+# From the function's result `y` and the gradient `dy`. At a pole, a gradient of 0 stays 0.
+_GRADIENTS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
+    "InvGrad": lambda y, dy: jnp.where(dy == 0, 0, -dy * y.conj() ** 2),
+    "ReciprocalGrad": lambda y, dy: jnp.where(dy == 0, 0, -dy * y.conj() ** 2),
+    "RsqrtGrad": lambda y, dy: jnp.where(dy == 0, 0, -0.5 * (dy * y.conj()) * y.conj() ** 2),
+    "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
+    "SqrtGrad": lambda y, dy: jnp.where(dy == 0, 0, 0.5 * dy / y.conj()),
+    "TanhGrad": lambda y, dy: dy * (1 - y * y),
+}
+
+for _name, _function in _FUNCTIONS.items():
+    register_unary(_name, _function)
+for _name, _function in _PREDICATES.items():
+    _register_predicate(_name, _function)
+for _name, _gradient in _GRADIENTS.items():
+    _register_gradient(_name, _gradient)
+
+
+@kernel("PopulationCount")
+def population_count(x: jax.Array) -> jax.Array:
+    return lax.population_count(x).astype(jnp.uint8)
+
+
+@kernel("CheckNumerics", "CheckNumericsV2")
+def check_numerics(x: jax.Array, *, message: str) -> jax.Array:
+    label = str(message).translate(str.maketrans("{}", "()"))  # Braces would ask for a detail.
+    check(~jnp.isnan(x), f"found a NaN: {label}")
+    check(~jnp.isinf(x), f"found an infinity: {label}")
+    return x

@@ -1,0 +1,181 @@
+"""The fused ops that TensorFlow's graph optimizer makes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from tfbridge.dialects.tf import Invalid
+from tfbridge.dialects.tf.calling import Const
+from tfbridge.kernels.jax.arrays.padding import mirror_pad
+from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
+from tfbridge.kernels.jax.images.resizing import resize_bilinear
+from tfbridge.kernels.jax.matrices.products import matmul
+from tfbridge.kernels.jax.networks import activations
+from tfbridge.kernels.jax.networks.convolution import convolve, convolve_depthwise
+from tfbridge.kernels.jax.networks.normalization import batch_norm_v3, bias_add, normalize
+from tfbridge.kernels.jax.operands import Arrays, Ints
+from tfbridge.kernels.jax_registry import find_kernel, kernel
+
+_ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "Elu": activations.elu,
+    "GeluApproximate": partial(jax.nn.gelu, approximate=True),
+    "GeluExact": partial(jax.nn.gelu, approximate=False),
+    "Identity": lambda x: x,
+    "Relu": activations.relu,
+    "Relu6": activations.relu6,
+    "Sigmoid": jax.nn.sigmoid,
+    "Tanh": jnp.tanh,
+    "_FusedHardSwish": jax.nn.hard_swish,
+}
+_ARGUMENT_COUNTS = {"Add": 1, "BiasAdd": 1, "FusedBatchNorm": 4}
+
+
+def _activate(x: jax.Array, name: str) -> jax.Array:
+    if name not in _ACTIVATIONS:
+        raise Invalid(f"does not support the fused step {name!r}")
+    return _ACTIVATIONS[name](x)
+
+
+def _finish(
+    x: jax.Array,
+    steps: Sequence[str],
+    arguments: Sequence[jax.Array],
+    epsilon: float,
+    alpha: float,
+    data_format: str = "NHWC",
+) -> jax.Array:
+    """Applies the steps in turn, each taking its own from the front of the arguments."""
+    if sum(_ARGUMENT_COUNTS.get(step, 0) for step in steps) != len(arguments):
+        raise Invalid(f"has {len(arguments)} extra operands, which do not fit {list(steps)}")
+    rest = iter(arguments)
+    for step in steps:
+        if step == "BiasAdd":
+            x = bias_add(x, next(rest), data_format=data_format)
+        elif step == "Add":
+            x = x + next(rest)
+        elif step == "FusedBatchNorm":
+            x = normalize(x, next(rest), next(rest), next(rest), next(rest), epsilon, data_format)
+        elif step == "LeakyRelu":
+            x = activations.leaky_relu(x, alpha=alpha)
+        else:
+            x = _activate(x, step)
+    return x
+
+
+def _register_convolution(op_type: str, forward: Callable[..., jax.Array]) -> None:
+    @kernel(op_type, ignores=["num_args"])
+    def fused_convolution(
+        x: jax.Array,
+        filters: jax.Array,
+        arguments: Sequence[jax.Array],
+        host_arguments: Sequence[jax.Array] = (),
+        *,
+        strides: Ints,
+        padding: str,
+        data_format: str,
+        dilations: Ints,
+        fused_ops: Sequence[str],
+        epsilon: float,
+        leakyrelu_alpha: float,
+        explicit_paddings: Ints = (),
+        filter_format: str = "HWIO",
+    ) -> jax.Array:
+        if host_arguments or filter_format not in ("HWIO", "OIHW"):
+            raise Invalid("is not supported in cuDNN's scaled or vectorized forms")
+        if filter_format == "OIHW":
+            expect_rank(filters, 4, "a filter")
+            filters = filters.transpose(2, 3, 1, 0)
+        y = forward(
+            x,
+            filters,
+            strides=strides,
+            padding=padding,
+            data_format=data_format,
+            dilations=dilations,
+            explicit_paddings=explicit_paddings,
+        )
+        return _finish(y, fused_ops, arguments, epsilon, leakyrelu_alpha, data_format)
+
+
+_register_convolution("_FusedConv2D", convolve)
+_register_convolution("_FusedConv3D", convolve)
+_register_convolution("_FusedDepthwiseConv2dNative", convolve_depthwise)
+
+
+@kernel("_FusedMatMul")
+def fused_matmul(
+    a: jax.Array,
+    b: jax.Array,
+    arguments: Sequence[jax.Array],
+    *,
+    transpose_a: bool,
+    transpose_b: bool,
+    fused_ops: Sequence[str],
+    epsilon: float,
+    leakyrelu_alpha: float,
+) -> jax.Array:
+    y = matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    return _finish(y, fused_ops, arguments, epsilon, leakyrelu_alpha)
+
+
+@kernel("_FusedBatchNormEx")
+def fused_batch_norm(
+    x: jax.Array,
+    scale: jax.Array,
+    offset: jax.Array,
+    mean: jax.Array,
+    variance: jax.Array,
+    side_inputs: Sequence[jax.Array],
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    activation_mode: str,
+    data_format: str,
+    is_training: bool,
+) -> Arrays:
+    y, *statistics = batch_norm_v3(
+        *(x, scale, offset, mean, variance),
+        epsilon=epsilon,
+        exponential_avg_factor=exponential_avg_factor,
+        data_format=data_format,
+        is_training=is_training,
+    )
+    for side_input in side_inputs:
+        expect_shape(side_input, x.shape, "a side input")
+        y = y + side_input
+    return _activate(y, activation_mode), *statistics
+
+
+@kernel("_UnaryOpsComposition")
+def compose(x: jax.Array, *, op_names: Sequence[str]) -> jax.Array:
+    for name in op_names:
+        if (step := find_kernel(f"tf.{name}")) is None:
+            raise Invalid(f"composes {name!r}, which has no kernel")
+        x = step.function(x)
+    return x
+
+
+@kernel("FusedPadConv2D")
+def pad_and_convolve(
+    x: jax.Array, paddings: Const, filters: jax.Array, *, mode: str, strides: Ints, padding: str
+) -> jax.Array:
+    padded = mirror_pad(x, paddings, mode=mode)
+    return convolve(padded, filters, strides=strides, padding=padding, data_format="NHWC")
+
+
+@kernel("FusedResizeAndPadConv2D")
+def resize_pad_and_convolve(
+    x: jax.Array,
+    size: Const,
+    paddings: Const,
+    filters: jax.Array,
+    *,
+    resize_align_corners: bool,
+    mode: str,
+    strides: Ints,
+    padding: str,
+) -> jax.Array:
+    x = resize_bilinear(x, size, resize_align_corners)
+    return pad_and_convolve(x, paddings, filters, mode=mode, strides=strides, padding=padding)

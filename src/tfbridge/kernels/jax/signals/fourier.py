@@ -1,0 +1,57 @@
+"""Fourier transforms over the last one, two or three axes."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from tfbridge.dialects.tf import Const, Invalid
+from tfbridge.kernels.jax.expectations import expect_least_rank
+from tfbridge.kernels.jax.operands import sizes_in
+from tfbridge.kernels.jax_registry import kernel
+
+
+def _spectrum_shape(lengths: Sequence[int]) -> tuple[int, ...]:
+    """A real signal's spectrum is symmetric, so half of the last axis holds it all."""
+    return (*lengths[:-1], lengths[-1] // 2 + 1 if lengths[-1] else 0)
+
+
+def _cropped(x: jax.Array, sizes: Sequence[int]) -> jax.Array:
+    expect_least_rank(x, len(sizes), "an input")
+    if any(0 < given < size for given, size in zip(x.shape[-len(sizes) :], sizes, strict=True)):
+        raise Invalid(f"needs inner dimensions of {list(sizes)} or more, not {list(x.shape)}")
+    return x[(..., *map(slice, sizes))]
+
+
+def _register(suffix: str, rank: int) -> None:
+    axes = tuple(range(-rank, 0))
+
+    @kernel(f"FFT{suffix}")
+    def forward(x: jax.Array) -> jax.Array:
+        expect_least_rank(x, rank, "an input")
+        return x if x.size == 0 else jnp.fft.fftn(x, axes=axes)
+
+    @kernel(f"IFFT{suffix}")
+    def inverse(x: jax.Array) -> jax.Array:
+        expect_least_rank(x, rank, "an input")
+        return x if x.size == 0 else jnp.fft.ifftn(x, axes=axes)
+
+    @kernel(f"RFFT{suffix}")
+    def real_forward(x: jax.Array, fft_length: Const, *, Tcomplex: DTypeLike) -> jax.Array:
+        lengths = sizes_in(fft_length, rank, "fft_length")
+        if (x := _cropped(x, lengths)).size == 0:
+            return jnp.zeros(x.shape[:-rank] + _spectrum_shape(lengths), Tcomplex)
+        return jnp.fft.rfftn(x, axes=axes).astype(Tcomplex)
+
+    @kernel(f"IRFFT{suffix}")
+    def real_inverse(x: jax.Array, fft_length: Const, *, Treal: DTypeLike) -> jax.Array:
+        lengths = sizes_in(fft_length, rank, "fft_length")
+        if (x := _cropped(x, _spectrum_shape(lengths))).size == 0:
+            return jnp.zeros(x.shape[:-rank] + lengths, Treal)
+        return jnp.fft.irfftn(x, lengths, axes).astype(Treal)
+
+
+_register("", 1)
+_register("2D", 2)
+_register("3D", 3)

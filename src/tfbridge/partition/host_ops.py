@@ -1,0 +1,80 @@
+"""Which ops XLA cannot compile whatever their shapes, and why."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from tfbridge.dialects import tf, tf_executor
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.evaluation import has_evaluator
+from tfbridge.dialects.tf.types import is_reference
+from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, is_handle, is_string
+from tfbridge.errors import first_few
+from tfbridge.ir import Capability, Operation
+from tfbridge.legalize.services import can_lower
+
+RUNS_IN_NUMPY = Capability[Callable[[Operation], bool]]("NumPy kernels", has_evaluator)
+"""Whether the host can run an op without compiling anything."""
+
+HOST_REASON = "tfbridge.host"
+"""On an op that partitioning has left on the host: why. The text continues the op's name."""
+
+NO_LOWERING = "has no lowering to XLA"
+ASSERT = "tf.Assert"
+
+# Passes turn these into plain tensor ops once shapes are known.
+_CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.Stack")
+
+
+def is_container_op(op: Operation) -> bool:
+    return op.name.startswith(_CONTAINERS)
+
+
+def host_reason(op: Operation) -> str | None:
+    """Of the op itself, and not of those inside it."""
+    if op.spec.terminator or op.spec.constant:
+        return None
+    if op.name.startswith("tf_executor."):
+        return "is dataflow that has no structured form"
+    if op.name in calls.CALLS:
+        return "calls a function that cannot be inlined"
+    if op.spec.dialect != "tf":
+        return None
+    values = (*op.operands, *op.results)
+    if op.name == ASSERT:
+        values = tuple(each for each in values if tf.constant_array(each) is None)
+    if any(map(is_string, values)):
+        return "works on strings"
+    if any(is_reference(each.type) for each in values):
+        return "works on a reference"
+    if op.name == "tf.NonMaxSuppressionV4" and not op.attributes.get("pad_to_max_output_size"):
+        return "has a result whose size depends on the data"
+    if op.name in (READ, ASSIGN):
+        is_plain = op.operands[0].defined_by(HANDLE) and not is_handle(values[-1])
+        return None if is_plain else "uses a variable that is not known at compile time"
+    if op.name == HANDLE or is_container_op(op) or can_lower(op.name):
+        return None
+    return NO_LOWERING
+
+
+def host_ops(function: Operation) -> dict[Operation, str]:
+    """With their reasons. The wording of an assertion does not count: XLA does without it."""
+    found: dict[Operation, str] = {}
+    wording: set[Operation] = set()
+    for op in reversed(list(function.walk())):
+        gives_text = op.spec.pure and op.is_used and all(map(is_string, op.results))
+        if gives_text and all(user.name == ASSERT or user in wording for user in op.users):
+            wording.add(op)
+        elif op.name not in (ASSERT, tf_executor.ISLAND) and (reason := host_reason(op)):
+            found[op] = reason
+    return dict(reversed(found.items()))
+
+
+def describe_ops(reasons: Iterable[tuple[Operation, str]]) -> list[str]:
+    """A line for each op type and reason, with the first few nodes."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for op, reason in reasons:
+        groups[op.name, reason].append(op.location.describe() or "?")
+    return [
+        f"{name} ({len(nodes)}) {reason}: {first_few(nodes)}"
+        for (name, reason), nodes in groups.items()
+    ]

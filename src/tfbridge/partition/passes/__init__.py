@@ -1,0 +1,1 @@
+"""The passes that divide a function between the host and XLA."""

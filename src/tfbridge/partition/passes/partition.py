@@ -1,0 +1,94 @@
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tfbridge.analysis.callees import callees_first
+from tfbridge.analysis.side_effects import SideEffectAnalysis
+from tfbridge.dialects import func, tf_device, tf_executor
+from tfbridge.ir import Block, Builder, Operation, Value, erase_dead_ops, is_public, module_pass
+from tfbridge.partition.host_ops import HOST_REASON
+from tfbridge.partition.placement import Placement
+from tfbridge.partition.variation import Variation
+from tfbridge.passes.device.outlining import FUNCTION_NAME
+from tfbridge.passes.state.variables.handles import forward_handles
+
+
+@module_pass("tfbridge-partition")
+def partition(module: Operation, *, open_control_flow: bool = False) -> None:
+    """Forms the largest clusters that XLA can compile, and says why each other op is left out.
+
+    Side effects keep their order. Cheap ops stay out where their shapes depend on data, or where
+    they would be alone. A loop or a branch that holds a host op gets clusters inside it; with
+    `open-control-flow` every one does, and lists stay on the host too.
+    """
+    functions = callees_first(filter(is_public, func.functions(module)))
+    functions = list(filter(func.has_body, functions))
+    for function in functions:
+        forward_handles(function)
+        erase_dead_ops(function)
+    variation = Variation(module)
+    for function in functions:
+        _hoist_fixed(function, variation)
+    effects = SideEffectAnalysis(module)
+    pending, placed = [function.body for function in functions], []
+    while pending:
+        block = pending.pop()
+        ops = [op for op in block.without_terminator if not _gives_fixed(op, variation)]
+        if block.terminator.name == tf_executor.FETCH:
+            pending += [node.body for node in ops if node.regions]
+            continue
+        placed.append((block, placement := Placement(ops, variation, effects, open_control_flow)))
+        for op, reason in placement.reasons.items():
+            op.attributes[HOST_REASON] = reason
+            pending += [region.entry for region in op.regions]
+    clusters = [each for block, placement in placed for each in _form(block, placement)]
+    for number, cluster in enumerate(clusters):
+        cluster.attributes[FUNCTION_NAME] = f"cluster{number}"
+        _copy_fixed(cluster, variation)
+    for function in functions:
+        erase_dead_ops(function)
+
+
+def _gives_fixed(op: Operation, variation: Variation) -> bool:
+    return bool(op.results) and op.results[0] in variation.fixed
+
+
+def _hoist_fixed(function: Operation, variation: Variation) -> None:
+    """To the start of their blocks, where no order of side effects can pass through them."""
+    for op in reversed(list(function.walk())):
+        if _gives_fixed(op, variation) and op is not op.block.first:
+            op.block.insert(op, op.block.first)
+
+
+def _form(block: Block, placement: Placement) -> list[Operation]:
+    stages: dict[int, list[Operation]] = defaultdict(list)
+    for op, stage in placement.stages.items():
+        stages[stage].append(op)
+    clusters, end = [], block.terminator
+    for stage, ops in sorted(stages.items()):
+        for op in ops:
+            op.move_before(end)
+        if stage % 2:
+            b = Builder(block, end, ops[-1].location)
+            clusters.append(tf_device.wrap(b, tf_device.CLUSTER, ops))
+    return clusters
+
+
+def _copy_fixed(cluster: Operation, variation: Variation) -> None:
+    """Weights and the work on them go inside, where they stay resident and are prepared once."""
+
+    def uncopied(values: Sequence[Value]) -> list[Value]:
+        wanted = (each for each in values if each in variation.fixed and each not in copies)
+        return [each for each in wanted if not each.defined_by("tf.Const")]
+
+    copies: dict[Value, Value] = {}
+    b, ops = Builder.at_start(cluster.body), list(cluster.walk())
+    pending = uncopied(cluster.regions[0].captured_values())[::-1]
+    while pending:
+        source = pending[-1].op
+        assert source is not None
+        if needed := uncopied(source.operands):
+            pending += needed
+        elif pending.pop() not in copies:
+            b.clone(source, copies)
+    for op in ops:
+        op.remap_operands(copies)

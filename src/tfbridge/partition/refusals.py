@@ -1,0 +1,66 @@
+"""The ops that a model may not run, and those that nothing here can."""
+
+from fnmatch import fnmatchcase
+from functools import cache
+
+from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import refuse_namesakes
+from tfbridge.errors import plural
+from tfbridge.ir import Operation, error_at
+from tfbridge.kernels.runners import can_run
+from tfbridge.partition.host_ops import NO_LOWERING, describe_ops, host_reason
+
+STRUCTURE = frozenset(
+    {*calls.CALLS, calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION}
+    | {tf_device.CLUSTER_FUNC, tf_device.LAUNCH, "tensor.cast"}
+)
+"""The ops that need no kernel, beside constants, terminators and those of `tf_executor`."""
+
+# None of these has a kernel. The table is only there to say that none ever will.
+_FORBIDDEN = {
+    "writes files": """WriteFile Save SaveV2 SaveSlices MergeV2Checkpoints SaveDataset* Snapshot?*
+        DistributedSave CacheDataset* *SummaryWriter CreateSummary* Write*Summary ImportEvent
+        *DatasetToTFRecord DumpTensor DebugIdentityV[23] CalibrationStatisticsSaver
+        WriteTrainingPredictions FileSystemSetConfiguration""",
+    "runs Python": "PyFunc PyFuncStateless EagerPyFunc",
+    "opens connections": """Rpc* TryRpc RemoteCall DataServiceDataset* RegisterDataset* *SqlDataset
+        Send Recv _Send _Recv _HostSend _HostRecv""",
+    "lists folders": "*MatchingFiles*",
+    "ends the process": "Abort",
+}
+
+
+@cache
+def forbidden_reason(name: str) -> str | None:
+    for reason, patterns in _FORBIDDEN.items():
+        if any(fnmatchcase(name, f"tf.{pattern}") for pattern in patterns.split()):
+            return f"{reason}, which a model may not do"
+    return None
+
+
+def unsupported_ops(module: Operation) -> dict[Operation, str]:
+    """Those that neither the host nor XLA will run, with the reason."""
+    found = {}
+    for op in (op for function in func.functions(module) for op in function.walk()):
+        if op.spec.dialect != "tf" or op.name in STRUCTURE or not host_reason(op) or can_run(op):
+            continue
+        lacks = "no kernel" if host_reason(op) == NO_LOWERING else "no host kernel"
+        found[op] = forbidden_reason(op.name) or f"has {lacks}"
+    return found
+
+
+def refuse_unfed(scope: Operation) -> None:
+    for op in scope.walk("tf.Placeholder", "tf.PlaceholderV2"):
+        raise op.error("is needed but not fed", "add it to the feeds")
+
+
+def refuse_unsupported(module: Operation) -> None:
+    """Before anything runs, and all at once."""
+    refuse_unfed(module)
+    refuse_namesakes(module)
+    if found := unsupported_ops(module):
+        notes = describe_ops(found.items())
+        if not all(forbidden_reason(op.name) for op in found):
+            notes.append("tfbridge.kernel registers a kernel of your own for an op")
+        raise error_at(next(iter(found)).location, f"cannot run {plural(len(found), 'op')}", *notes)

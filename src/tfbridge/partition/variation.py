@@ -1,0 +1,107 @@
+"""What changes from one call to the next, and so would cost a compilation each time."""
+
+from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.variables import HANDLE, IS_INITIALIZED, READ
+from tfbridge.ir import Operation, TensorType, Type, Value
+from tfbridge.legalize.services import constant_operands
+from tfbridge.partition.host_ops import host_reason, is_container_op
+from tfbridge.passes.shapes.propagation import Propagation
+
+_MEASURES = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
+_SWEEPS = 10
+
+
+class Variation:
+    def __init__(self, module: Operation) -> None:
+        self.fixed: set[Value] = set()
+        """Constants, variables that the module only reads, and what XLA can compute from them."""
+        self.data: set[Value] = set()
+        """Depends on the contents of an input or of state, and not just on shapes."""
+        self.unsteady: set[Value] = set()
+        """Its shape, or the shape that it holds, may vary by more than the batch size."""
+        self.types = inferred_types(module)
+        """Only a guide: a model may break what it declares, so none of this enters the IR."""
+        self._written = {
+            op.attributes.get("shared_name")
+            for op in module.walk(HANDLE)
+            if any(user.name not in (READ, IS_INITIALIZED) for user in op.users)
+        }
+        for function in func.functions(module):
+            for argument in function.body.arguments:
+                self._enter(argument)
+            for op in function.walk():
+                self._visit(op)
+
+    def needs_data(self, op: Operation) -> bool:
+        """Whether the shape of a result depends on data."""
+        return any(op.operands[number] in self.data for number in constant_operands(op))
+
+    def _enter(self, argument: Value) -> None:
+        type = self.types[argument]
+        if not may_be_sizes(type.shape, type.dtype.kind):
+            self.data.add(argument)
+        if type.shape is None or None in type.shape[1:]:
+            self.unsteady.add(argument)
+
+    def _is_fixed(self, op: Operation) -> bool:
+        if op.spec.constant or op.name == HANDLE:
+            return True
+        if op.spec.dialect != "tf" or op.regions or is_container_op(op) or host_reason(op):
+            return False
+        if op.name == READ:
+            handle = op.operands[0].op
+            return handle is not None and handle.attributes.get("shared_name") not in self._written
+        return op.spec.pure and self.fixed.issuperset(op.operands)
+
+    def _visit(self, op: Operation) -> None:
+        if op.regions:
+            self._visit_holder(op)
+        elif self._is_fixed(op):
+            self.fixed.update(op.results)
+        else:
+            is_opaque = not op.spec.pure or host_reason(op) is not None
+            is_data = op.name not in _MEASURES and (
+                is_opaque or not self.data.isdisjoint(op.operands)
+            )
+            varies = not self.unsteady.isdisjoint(op.operands)
+            if op.name not in _MEASURES and op.name != READ:
+                varies = varies or is_opaque or self.needs_data(op)
+            for result in op.results:
+                self._record(result, is_data, varies)
+
+    def _visit_holder(self, op: Operation) -> None:
+        arguments = [each for region in op.regions for b in region.blocks for each in b.arguments]
+        for value in (*arguments, *op.results):
+            if op.name == calls.WHILE_REGION and _is_invariant(op, value.index):
+                start = op.operands[value.index]
+                self._record(value, start in self.data, start in self.unsteady)
+            else:
+                self._record(value, True, True)
+
+    def _record(self, value: Value, is_data: bool, varies: bool) -> None:
+        if is_data:
+            self.data.add(value)
+        if varies and not (is_data and is_static(self.types[value])):
+            self.unsteady.add(value)
+
+
+def is_static(type: Type) -> bool:
+    return isinstance(type, TensorType) and type.is_static and not tf.is_variant(type)
+
+
+def _is_invariant(loop: Operation, number: int) -> bool:
+    body = loop.regions[1].entry
+    return body.terminator.operands[number] is body.arguments[number]
+
+
+def inferred_types(module: Operation) -> dict[Value, Type]:
+    inferred = Propagation(module, strict=True)
+    inferred.run({}, _SWEEPS)
+    types: dict[Value, Type] = {}
+    for op in module.walk():
+        arguments = (each for region in op.regions for b in region.blocks for each in b.arguments)
+        types.update((value, value.type) for value in (*op.results, *arguments))
+    inferred.types.undo()
+    return types

@@ -1,0 +1,165 @@
+"""What a model is made of, and what runs where."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.compiler.driver import flatten
+from tfbridge.compiler.importing import import_signature
+from tfbridge.compiler.splitting import needs_host, split
+from tfbridge.dialects import func, tf_device, tf_executor
+from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.ops.xla.host_compute import host_function
+from tfbridge.dialects.tf.spelling import spell_dtype
+from tfbridge.errors import Error
+from tfbridge.formats.sources import Source
+from tfbridge.formats.stored_model import StoredSignature, TensorInfo
+from tfbridge.ir import CompileError, Operation, Type, Value, symbol_name
+from tfbridge.partition.host_ops import HOST_REASON
+from tfbridge.partition.refusals import unsupported_ops
+from tfbridge.passes.replicas.marks import HOST_CALL
+
+_TYPES_DRAWN = 6
+_OUTSIDE = "is outside compilation, which the devices call in mid-run"
+
+
+def survey(source: Source) -> dict[str, Any]:
+    """A graph with no signatures is taken whole, from its placeholders to its unused results."""
+    signatures = source.signatures or {"": source.whole_graph()}
+    return {
+        "kind": source.kind,
+        "signatures": {name: _signature(source, each) for name, each in signatures.items()},
+        "variables": {name: _type(each.type) for name, each in source.variables.items()},
+    }
+
+
+def _type(type: Type) -> dict[str, Any]:
+    shape = None if type.shape is None else list(type.shape)
+    return {"dtype": spell_dtype(type.dtype), "shape": shape}
+
+
+def _tensors(infos: Mapping[str, TensorInfo]) -> dict[str, Any]:
+    return {name: {"tensor": info.tensor, **_type(info.type)} for name, info in infos.items()}
+
+
+def _op_type(op: Operation) -> str:
+    return op.name.removeprefix("tf.").removeprefix("tf_executor.")
+
+
+def _counts(scope: Operation) -> dict[str, int]:
+    ops = (op for op in scope.walk() if op.spec.dialect == "tf" and not op.spec.terminator)
+    return dict(Counter(map(_op_type, ops)).most_common())
+
+
+def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
+    facts: dict[str, Any] = {
+        "inputs": _tensors(signature.inputs),
+        "outputs": _tensors(signature.outputs),
+        "ops": {},
+        "clusters": {},
+        "host": [],
+        "unsupported": [],
+        "steps": [],
+        "error": None,
+    }
+    try:
+        module = import_signature(source, signature)
+        facts["ops"] = _counts(module)
+        if _compiles_whole(module, signature):
+            facts["clusters"] = {"main": _counts(module)}
+            facts["steps"] = _single_step(module, signature)
+        else:
+            module = split(partial(import_signature, source, signature), open_control_flow=False)
+            facts |= _placement(module) | {"steps": _steps(func.main_of(module), signature)}
+        facts["host"] += _grouped((op, _OUTSIDE) for op in _outside_compiled(module))
+    except Error as error:
+        facts["error"] = str(error)
+    return facts
+
+
+def _compiles_whole(module: Operation, signature: StoredSignature) -> bool:
+    """As far as can be told without the shapes of a call. It flattens `module`."""
+    try:
+        arguments = flatten(module).interface.arguments
+    except CompileError:
+        return False
+    pairs = zip(arguments, signature.inputs.values(), strict=False)
+    deciding = [info.type for argument, info in pairs if argument.is_static]
+    return (
+        all(may_be_sizes(each.shape, each.dtype.kind) for each in deciding)
+        and not needs_host(func.main_of(module))
+        and not unsupported_ops(module)
+    )
+
+
+def _outside_compiled(module: Operation) -> list[Operation]:
+    functions = filter(None, map(host_function, module.walk(HOST_CALL)))
+    ops = (op for function in functions for op in function.walk())
+    return [op for op in ops if not (op.spec.constant or op.spec.terminator)]
+
+
+def _placement(module: Operation) -> dict[str, Any]:
+    outlined = [calls.function_of(op, "func") for op in module.walk(tf_device.CLUSTER_FUNC)]
+    unsupported = unsupported_ops(module)
+    on_host = (op for op in module.walk() if HOST_REASON in op.attributes and op not in unsupported)
+    return {
+        "clusters": {symbol_name(each): _counts(each) for each in outlined},
+        "host": _grouped((op, op.attributes[HOST_REASON]) for op in on_host),
+        "unsupported": _grouped(unsupported.items()),
+    }
+
+
+def _grouped(reasons: Iterable[tuple[Operation, str]]) -> list[dict[str, Any]]:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for op, reason in reasons:
+        groups[_op_type(op), reason].append(op.location.describe())
+    return [{"op": op, "reason": reason, "nodes": nodes} for (op, reason), nodes in groups.items()]
+
+
+def _step(kind: str, label: list[str], after: Iterable[int] = ()) -> dict[str, Any]:
+    return {"kind": kind, "label": label, "after": sorted(set(after))}
+
+
+def _cluster_label(name: str, scope: Operation) -> list[str]:
+    counts = [f"{op} {count}" for op, count in _counts(scope).items() if op != "Const"]
+    return [f"XLA: {name}", *counts[:_TYPES_DRAWN], *["..."] * (len(counts) > _TYPES_DRAWN)]
+
+
+def _single_step(module: Operation, signature: StoredSignature) -> list[dict[str, Any]]:
+    count = len(signature.inputs)
+    return [
+        *(_step("port", [name]) for name in signature.inputs),
+        _step("cluster", _cluster_label("main", module), range(count)),
+        *(_step("port", [name], [count]) for name in signature.outputs),
+    ]
+
+
+def _steps(main: Operation, signature: StoredSignature) -> list[dict[str, Any]]:
+    """The inputs, host ops, clusters and outputs, each with the numbers of those that it follows.
+
+    What is inside a loop or a branch leads to the step of that op.
+    """
+    steps = [_step("port", [name]) for name in signature.inputs]
+    sources: dict[Value, Sequence[int]] = {each: [each.index] for each in main.body.arguments}
+
+    def behind(values: Iterable[Value]) -> list[int]:
+        return [number for value in values for number in sources.get(value, ())]
+
+    for op in main.walk(post_order=True):
+        ends = [region.entry.terminator for region in op.regions if region.blocks]
+        after = behind([*op.operands, *(value for end in ends for value in end.operands)])
+        if op.name == tf_device.CLUSTER_FUNC:
+            function = calls.function_of(op, "func")
+            steps.append(_step("cluster", _cluster_label(symbol_name(function), function), after))
+        elif HOST_REASON in op.attributes or op.name in (tf_executor.SWITCH, tf_executor.MERGE):
+            steps.append(_step("host", [_op_type(op), op.location.describe()], after))
+        else:
+            sources.update(dict.fromkeys(op.results, tuple(set(after))))
+            continue
+        sources.update(dict.fromkeys(op.results, (len(steps) - 1,)))
+    pairs = zip(signature.outputs, main.body.terminator.operands, strict=True)
+    return steps + [_step("port", [name], behind([value])) for name, value in pairs]

@@ -1,0 +1,38 @@
+"""The model's own variables, as the executor sees them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tfbridge.ir import Array
+from tfbridge.kernels.cells import Cell
+from tfbridge.runtime.store import Store
+
+
+class StoredCell(Cell):
+    """One of the model's variables, which clusters and other functions also use."""
+
+    def __init__(self, name: str, store: Store, initialize: Callable[[], None]) -> None:
+        super().__init__(name)
+        self._store = store
+        self._initialize = initialize
+        self._read_at = -1
+
+    def peek(self) -> Array | None:
+        written_at = self._store.written_at(self.name)
+        if self._value is None or self._read_at != written_at:
+            value = self._store.on_host(self.name)
+            # A program may reuse the buffer that it wrote. A checkpoint stays mapped.
+            self._value = np.array(value) if written_at else value
+            self._read_at = written_at
+        return self._value
+
+    def read(self) -> Array:
+        if self.peek() is None:
+            self._initialize()
+        return super().read()
+
+    def write(self, value: Array) -> None:
+        self._value = np.array(value)  # It may be the caller's own array.
+        self._store.write(self.name, self._value)
+        self._read_at = self._store.written_at(self.name)

@@ -1,1 +1,0 @@
-"""Running on the host what XLA cannot compile."""
