@@ -10,7 +10,7 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import QuantizedType
-from tfbridge.dialects.tfbridge import CHECK
+from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK
 from tfbridge.errors import first_few, plural
 from tfbridge.ir import (
     Array,
@@ -57,7 +57,8 @@ class Conversion:
                 self._convert_op(op)
         if not self.keep_checks:
             for check in function.walk(CHECK):
-                check.erase()
+                if ASSUMPTION not in check.attributes:
+                    check.erase()
         erase_dead_ops(function)
         func.refresh_type(function)
 

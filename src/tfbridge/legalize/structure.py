@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tfbridge import ASSUMPTION
 from tfbridge.ir import (
     DenseElements,
     Hook,
@@ -70,7 +71,10 @@ def _assert(b: HloBuilder, op: Operation) -> Sequence[Value]:
         else:
             words.append("...")
     text = " ".join(" ".join(map(str, words)).split())
-    b.check(b.reshape(condition, ()), f"'tf.Assert' failed: {text}", detail)
+    if ASSUMPTION in op.attributes:
+        b.check(b.reshape(condition, ()), text, detail).attributes[ASSUMPTION] = True
+    else:
+        b.check(b.reshape(condition, ()), f"'tf.Assert' failed: {text}", detail)
     return []
 
 

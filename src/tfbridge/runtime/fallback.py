@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.ir import Array, CompileError, Operation
 from tfbridge.runtime.cache import Entry, digest
 from tfbridge.runtime.function import Context, Function
@@ -67,8 +67,8 @@ class FallingBack(Function):
             return super().__call__(arrays)
         except _Diverted as diverted:
             open_control_flow = diverted.open_control_flow
-        except Error as fault:
-            if not self._is_limit_of_xla(str(fault)):
+        except Unsupported as fault:
+            if isinstance(fault, CompileError) or not self.context.options.host_fallback:
                 raise
             open_control_flow = True  # A program that fails leaves the variables as they were.
         return (self._always or self._hosted(open_control_flow))(arrays)
@@ -82,14 +82,6 @@ class FallingBack(Function):
     @property
     def has_host_ops(self) -> bool:
         return self._outlook.has_host_ops
-
-    def _is_limit_of_xla(self, failure: str) -> bool:
-        """Whether a check failed only because a buffer cannot grow, or a slice cannot shrink."""
-        from tfbridge.passes.state.containers.checked_lists import OUT_OF_ROOM
-
-        return self.context.options.host_fallback and (
-            OUT_OF_ROOM in failure or (self._outlook.has_slices and "'tf.GatherV2'" in failure)
-        )
 
     def _hosted(self, open_control_flow: bool) -> HostFunction:
         from tfbridge.runtime.host_function import HostFunction

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from tfbridge.compiler.plans import Plan
-from tfbridge.errors import Error
+from tfbridge.dialects.status import decode_status
+from tfbridge.errors import InvalidInput, Unsupported
 from tfbridge.ir import Array
-from tfbridge.legalize.passes.checks_to_status import decode_status
 from tfbridge.runtime.weights import Preparation, Weights
 from tfbridge.runtime.xla import Device, Executable
 
@@ -66,5 +66,6 @@ class Program:
         """Waits for what `dispatch` started."""
         outputs = [np.array(result) for result in results]
         if self._plan.checks and (failure := decode_status(int(outputs.pop()), self._plan.checks)):
-            raise Error(f"{failure.where}: error: {failure.message}".removeprefix(": "))
+            kind = Unsupported if failure.is_assumption else InvalidInput
+            raise kind(f"{failure.where}: error: {failure.message}".removeprefix(": "))
         return outputs

@@ -17,6 +17,7 @@ from tfbridge.ir import (
     DenseArray,
     DenseElements,
     OpaqueAttribute,
+    Operation,
     Region,
     TensorType,
     Type,
@@ -211,7 +212,7 @@ class HloBuilder(Builder):
         types, body = [x.type.with_shape(shape)], self._combiner(mnemonic, start.type)
         return self.create("stablehlo.reduce_window", [x, start], types, attributes, [body]).result
 
-    def check(self, holds: Value, message: str, detail: Value | None = None) -> None:
+    def check(self, holds: Value, message: str, detail: Value | None = None) -> Operation:
         """As the kernels' `check`, but `detail` has the shape of `holds`."""
         if detail is None:
             detail = self.constant(0, holds.type.with_element(i64))
@@ -221,4 +222,4 @@ class HloBuilder(Builder):
         outcome = self.select(holds, PASSED, detail)
         if rank := len(holds.type.dims):
             outcome = self.reduce("minimum", outcome, PASSED, range(rank))
-        self.create(CHECK, [outcome], (), {"message": message})
+        return self.create(CHECK, [outcome], (), {"message": message})

@@ -2,36 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED, STATUS_TYPE
+from tfbridge.dialects.status import FAILED_BELOW, SPACING
+from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, PASSED, STATUS_TYPE
 from tfbridge.ir import Block, Operation, Value, function_pass, i64
 from tfbridge.legalize.native.collectives import all_reduce
 
 CHECKS = "tfbridge.checks"
-"""On the status result: for each check, where it is and its message."""
+"""On the status result: for each check, its place, its message, and whether it is an assumption."""
 IN_STEP = "tfbridge.in_step"
 """On a function or a loop that all replicas must leave together, with one status."""
-
-# A status is the least of `outcome + number * _SPACING`, so the earliest failed check decides it.
-_SPACING = 4 * DETAIL_LIMIT
-_FAILED_BELOW = PASSED // 2
-
-
-class Failure(NamedTuple):
-    where: str
-    message: str
-
-
-def decode_status(status: int, checks: Sequence[Sequence[str]]) -> Failure | None:
-    if status >= _FAILED_BELOW:
-        return None
-    number, shifted = divmod(status + _SPACING // 2, _SPACING)
-    where, message = checks[number]
-    return Failure(where, message.replace("{}", str(shifted - _SPACING // 2)))
 
 
 @function_pass("tfbridge-checks-to-status")
@@ -46,7 +27,7 @@ def checks_to_status(function: Operation) -> None:
     end = function.body.terminator
     b = HloBuilder.before(end)
     status = _agreed(b, function, status)
-    passed = b.compare("GE", status, _FAILED_BELOW)
+    passed = b.compare("GE", status, FAILED_BELOW)
     attributes = func.argument_attributes(function)
     for argument in function.body.arguments:
         number = attributes[argument.index].get("tf.aliasing_output")
@@ -61,7 +42,7 @@ def _agreed(b: HloBuilder, op: Operation, status: Value) -> Value:
 
 class _Threader:
     def __init__(self, function: Operation) -> None:
-        self.checks: list[tuple[str, str]] = []
+        self.checks: list[tuple[str, str, bool]] = []
         self._holders = {holder for op in function.walk(CHECK) for holder in op.ancestors()}
 
     def thread(self, block: Block, status: Value | None) -> Value | None:
@@ -81,8 +62,9 @@ class _Threader:
 
     def _check(self, op: Operation, status: Value | None) -> Value:
         b = HloBuilder.before(op)
-        outcome = b.add(op.operands[0], len(self.checks) * _SPACING)
-        self.checks.append((op.location.describe(), op.attributes["message"]))
+        outcome = b.add(op.operands[0], len(self.checks) * SPACING)
+        is_assumption = ASSUMPTION in op.attributes
+        self.checks.append((op.location.describe(), op.attributes["message"], is_assumption))
         status = outcome if status is None else b.minimum(status, outcome)
         op.erase()
         return status
@@ -102,7 +84,7 @@ class _Threader:
         so_far = condition.add_argument(STATUS_TYPE)
         b, end = HloBuilder.before(condition.terminator), condition.terminator
         agreed = _agreed(b, op, self.thread(condition, so_far) or so_far)
-        passed = b.compare("GE", agreed, _FAILED_BELOW)
+        passed = b.compare("GE", agreed, FAILED_BELOW)
         end.set_operand(0, b.binary("and", end.operands[0], passed))
         so_far = body.add_argument(STATUS_TYPE)
         body.terminator.append_operand(self.thread(body, so_far) or so_far)
@@ -110,5 +92,7 @@ class _Threader:
         if repeated is not None:
             self._holders.update(h for check in repeated.walk(CHECK) for h in check.ancestors())
             repeated.terminator.set_operands([self.thread(repeated, status) or status])
-            (status,) = after.inline_block(repeated, results)
+            (last,) = after.inline_block(repeated, results)
+            # After a failure the state is garbage, and the condition's checks mean nothing.
+            status = after.select(after.compare("GE", status, FAILED_BELOW), last, status)
         return status

@@ -32,7 +32,7 @@ def xla_legalize_tf(
 
     `prefer-tf2xla` tries kernels first, and does nothing unless the fallback is on. `device-type`
     picks the platform of an XlaCallModule. Assertions and checks of values are dropped, unless
-    `keep-checks` leaves them as `tfbridge.check` ops.
+    `keep-checks` leaves them as `tfbridge.check` ops. The compiler's own assumptions always stay.
     """
     if any(module.walk(*_FUNCTIONAL_CONTROL_FLOW)):
         run_pipeline(module, "tf-functional-control-flow-to-regions", verify_each=False)

@@ -4,7 +4,8 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.slicing import MASKS
-from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.dialects.tf.variables import assume
+from tfbridge.ir import Builder, Operation, Type, Value, function_pass
 
 Bound = int | Value
 
@@ -13,8 +14,8 @@ Bound = int | Value
 def dynamic_indexing(function: Operation) -> None:
     """Turns `x[i]`, and `x[i:i + n]` on a loop's counter or a random `i`, into gathers.
 
-    A StridedSlice needs its bounds at compile time, and a gather does not. A range that runs off
-    the end, which TensorFlow would shorten, becomes an error.
+    A StridedSlice needs its bounds at compile time, and a gather does not. That a range does
+    not run off the end, where TensorFlow would shorten it, becomes an assumption.
     """
     varying = _varying(function)
     for op in function.walk("tf.StridedSlice"):
@@ -65,11 +66,12 @@ def _rewrite(op: Operation, varying: set[Value]) -> None:
             continue
         axis = _axis(entry, len(begin), masks)
         if "shrink_axis_mask" in flags and not flags & {"ellipsis_mask", "new_axis_mask"}:
-            count, start = 1, _from_the_front(b, start, x, axis)
+            count, start = 1, _from_the_front(b, start, _size(b, x, axis, element))
         elif flags or start not in varying or (length := _length(start, end[entry])) is None:
             continue
         else:
             count = length
+            _assume_inside(b, start, count, _size(b, x, axis, element))
         positions = tf.build(b, "AddV2", start, tf.constant(b, np.arange(count), element))
         x = tf.build(b, "GatherV2", x, positions, tf.constant(b, axis))
         begin[entry], end[entry] = 0, count
@@ -85,12 +87,22 @@ def _axis(entry: int, count: int, masks: dict[str, int]) -> int:
     return sum(n < entry for n in indexing)
 
 
-def _from_the_front(b: Builder, index: Value, x: Value, axis: int) -> Value:
-    element = index.type.element
+def _size(b: Builder, x: Value, axis: int, element: Type) -> Value:
     shape = tf.build(b, "Shape", x, out_type=element)
     bounds = (tf.constant(b, [each]) for each in (axis, axis + 1, 1))
-    size = tf.build(b, "StridedSlice", shape, *bounds, shrink_axis_mask=1)
-    is_negative = tf.build(b, "Less", index, tf.constant(b, 0, element))
+    return tf.build(b, "StridedSlice", shape, *bounds, shrink_axis_mask=1)
+
+
+def _assume_inside(b: Builder, start: Value, count: int, size: Value) -> None:
+    zero, length = (tf.constant(b, each, start.type.element) for each in (0, count))
+    starts_inside = tf.build(b, "GreaterEqual", start, zero)
+    ends_inside = tf.build(b, "LessEqual", start, tf.build(b, "Sub", size, length))
+    holds = tf.build(b, "LogicalAnd", starts_inside, ends_inside)
+    assume(b, holds, f"the slice of {count} elements from", start, "runs off the end")
+
+
+def _from_the_front(b: Builder, index: Value, size: Value) -> Value:
+    is_negative = tf.build(b, "Less", index, tf.constant(b, 0, index.type.element))
     return tf.build(b, "SelectV2", is_negative, tf.build(b, "AddV2", index, size), index)
 
 

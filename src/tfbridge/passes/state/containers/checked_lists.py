@@ -11,7 +11,7 @@ import numpy as np
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.inference import Known
-from tfbridge.dialects.tf.variables import require
+from tfbridge.dialects.tf.variables import assume, require
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i32
 from tfbridge.passes.shapes.shape_inference import shape_inference
 from tfbridge.passes.state.containers import buffers
@@ -22,8 +22,6 @@ from tfbridge.passes.state.variables.terms import Term, select
 
 _rule = Hook[Rule]()
 _LENGTH = TensorType((), i32)
-OUT_OF_ROOM = "needs a length of"
-"""Starts the message of the check that a list fits its buffer."""
 _CANNOT_GROW = (
     "XLA cannot grow a list; create the TensorArray with its largest size, "
     "or give the loop a constant maximum_iterations"
@@ -128,8 +126,9 @@ def _cleared(buffer: Value, length: Term) -> Value:
 
 
 def _check_room(capacity: float, length: Term) -> None:
-    fits = (length >= 0) & (length <= capacity)
-    require(length.b, fits.value, OUT_OF_ROOM, length.value, f"but may have 0 to {capacity}")
+    require(length.b, (length >= 0).value, "needs a length of", length.value, "which is negative")
+    room = f"but its buffer holds {capacity}"
+    assume(length.b, (length <= capacity).value, "needs a length of", length.value, room)
 
 
 def _check_index(verb: str, index: Term, length: Term) -> None:
