@@ -22,7 +22,7 @@ import numpy as np
 package = resources.files("tfbridge")
 assert str(package).startswith(sys.prefix), package
 assert sys.argv[2] == f"tfbridge {metadata.version('tfbridge')}", sys.argv[2]
-for name in ("py.typed", "runtime/host/kernels/unicode_scripts.txt"):  # The example reads the rest.
+for name in ("py.typed", "kernels/numpy/text/unicode_scripts.txt"):  # The example reads the rest.
     assert (package / name).is_file(), name
 (output,) = np.load("outputs.npz").values()
 np.testing.assert_allclose(output, np.load(sys.argv[1]), atol=1e-5)

@@ -8,7 +8,7 @@ import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.dialects.tf.op_defs import op_names
 from tfbridge.ir.passes import all_passes
 from tfbridge.kernels.jax_registry import built_in_kernels
-from tfbridge.kernels.numpy_registry import host_kernels
+from tfbridge.kernels.numpy_registry import numpy_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
 
@@ -31,7 +31,7 @@ def ops_page():
         listing("By kernel only", "A JAX function is traced.", kernels - native),
         "Passes rewrite the ops on variables, lists, TensorArrays and stacks, the optimizers'\n"
         "updates, stateful random ops and TF1 control flow into those above.\n",
-        listing("On the host", "These have a NumPy kernel: [host.md](host.md).", host_kernels()),
+        listing("On the host", "These have a NumPy kernel: [host.md](host.md).", numpy_kernels()),
     ]
     return "\n".join(sections)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-TABLE = Path(__file__).parents[1] / "src/tfbridge/kernels/numpy/unicode_scripts.txt"
+TABLE = Path(__file__).parents[1] / "src/tfbridge/kernels/numpy/text/unicode_scripts.txt"
 HEADER = """\
 # Written by scripts/make_script_table.py. Each word is a run of code points in one script: where it
 # starts, in hexadecimal, and the script's number in ICU.

@@ -10,12 +10,12 @@ from oracle.host_cases import GENERATORS
 from oracle.test_ops import Case, assert_close, plain
 from support.host import host_context
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, as_results
 from tfbridge.formats import protos
 from tfbridge.formats.importing import Entry, Feed, import_graph_def
 from tfbridge.ir.loading import import_submodules
-from tfbridge.kernels.numpy_registry import host_kernels
-from tfbridge.kernels.runners import NUMPY_FAULTS, as_tensors, runner_for
+from tfbridge.kernels.numpy_registry import numpy_kernels
+from tfbridge.kernels.runners import runner_for
 
 import_submodules("oracle.host_cases")
 
@@ -30,8 +30,7 @@ def on_host(case):
         for each in case.op.inputs
     ]
     with np.errstate(all="ignore"):
-        returned = runner_for(op, host_context())(*arrays)
-    return as_tensors(returned, [each.dtype for each in op.result_types])
+        return as_results(runner_for(op, host_context(), [None] * len(arrays))(*arrays))
 
 
 def compare(op_type, arguments, compare_results=None, tolerance=1):
@@ -59,7 +58,7 @@ def test_host_op_matches_tensorflow(op_type):
 def _also_compiled():
     """Ops on variables have their state in a whole model, so they are compared there."""
     stateless = (name for name in COMPILED if not name.startswith(("Resource", "Assign", "Var")))
-    return sorted(name for name in stateless if f"tf.{name}" in host_kernels())
+    return sorted(name for name in stateless if f"tf.{name}" in numpy_kernels())
 
 
 @pytest.mark.parametrize("op_type", _also_compiled())

@@ -14,7 +14,7 @@ from support.graph_defs import Graph, linear_model
 from support.mlir import opt, parse
 from tfbridge.dialects import tf
 from tfbridge.kernels.jax_registry import built_in_kernels
-from tfbridge.kernels.numpy_registry import host_kernels
+from tfbridge.kernels.numpy_registry import numpy_kernels
 
 _TOKEN = re.compile(r'"[^"\n]*"|tensor<[^<>]*>|[%@^#!]?[\w.$]+|\s+|.')
 _NUMBERS = [0, 1, 1, 2, 2, 3, -1, -2, 5, 2**31 - 1]
@@ -157,5 +157,5 @@ def runs_mutated_model(rng, folder, changes=1):
 
 
 def runnable_ops():
-    names = {*built_in_kernels(), *host_kernels()}
+    names = {*built_in_kernels(), *numpy_kernels()}
     return sorted(name.removeprefix("tf.") for name in names if tf.op_def(name))

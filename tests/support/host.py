@@ -7,7 +7,7 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import as_results
 from tfbridge.files import Confinement
 from tfbridge.kernels.context import HostContext
-from tfbridge.kernels.numpy_registry import host_kernels
+from tfbridge.kernels.numpy_registry import numpy_kernels
 
 
 def strings(values):
@@ -23,12 +23,11 @@ def host_context(folder="no such folder", tables=()):
 def run_host_op(name, /, *inputs, context=None, **attributes):
     """As `run_op`. Pass one `context` to the ops that share resources."""
     op, arrays = op_for(name, inputs, attributes)
-    kernel = host_kernels()[op.name]
+    kernel = numpy_kernels()[op.name]
     try:
         with np.errstate(all="ignore"):
-            returned = kernel.bound(op, context or host_context())(*kernel.grouped(op, arrays))
+            returned = kernel.plan(op, context or host_context(), [None] * len(arrays))(*arrays)
     except tf.Invalid as fault:
         raise op.error(str(fault)) from None
-    pairs = zip(as_results(returned), op.results, strict=True)
-    results = tuple(np.asarray(array, result.type.dtype) for array, result in pairs)
+    results = tuple(as_results(returned))
     return results[0] if len(results) == 1 else results

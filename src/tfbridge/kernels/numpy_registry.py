@@ -1,4 +1,4 @@
-"""Registering host kernels: NumPy functions for the ops that XLA cannot compile."""
+"""The registry of NumPy kernels, which fold constants, prepare weights and run in the executor."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid, OpFunction
+from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation
 from tfbridge.ir.loading import import_submodules
 from tfbridge.kernels.context import HostContext
@@ -17,47 +18,107 @@ from tfbridge.kernels.context import HostContext
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_LEADING = ("context", "op")
-_kernels: dict[str, HostKernel] = {}
+Runner = Callable[..., Any]
+"""Takes an array for each operand. Returns an op's one result, or else a sequence of them."""
+Known = Sequence[Array | None]
+"""An array for each operand that is a constant, and None for the others."""
+
+_PACKAGE = "tfbridge.kernels.numpy"
+_LEADING = ("context", "op", "known")
+_kernels: dict[str, NumpyKernel] = {}
 
 
-class HostKernel(OpFunction):
-    def __init__(self, function: Callable[..., Any], ignores: Collection[str]) -> None:
+class NumpyKernel(OpFunction):
+    """A registered function, and which ops of its type it takes."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        ignores: Collection[str],
+        when: Callable[[Operation], bool] | None,
+    ) -> None:
         names = list(inspect.signature(function).parameters)[: len(_LEADING)]
         self._wanted = [name for name in names if name in _LEADING]
+        self._when = when
         super().__init__(function, ignores, leading=len(self._wanted))
 
-    def bound(self, op: Operation, context: HostContext) -> Callable[..., Any]:
-        """The function with all but its operands filled in."""
-        leading = [context if name == "context" else op for name in self._wanted]
-        return partial(self.function, *leading, **self.keywords(op))
+    def takes(self, op: Operation) -> bool:
+        return self._when is None or self._when(op)
+
+    def plan(self, op: Operation, context: HostContext, known: Known) -> Runner:
+        """Does, once, all the work that does not depend on the operands that vary."""
+        given = {"context": context, "op": op, "known": known}
+        bound = partial(self.function, *[given[name] for name in self._wanted], **self.keywords(op))
+        if "known" in self._wanted:
+            planned: Runner = bound()
+            return planned
+        return casting_results(op, regrouping_operands(op, self, bound))
 
 
-def host_kernel(*op_types: str, ignores: Collection[str] = ()) -> Callable[[F], F]:
+def regrouping_operands(op: Operation, form: OpFunction, function: Runner) -> Runner:
+    groups = form.grouped(op, range(len(op.operands)))
+    if not any(isinstance(each, list) for each in groups):
+        return function
+    return lambda *operands: function(
+        *[operands[at] if type(at) is int else [operands[n] for n in at] for at in groups]
+    )
+
+
+def casting_results(op: Operation, function: Runner) -> Runner:
+    dtypes = [np.dtype(object) if is_reference(each) else each.dtype for each in op.result_types]
+    if len(dtypes) != 1:
+        return lambda *operands: [
+            np.asarray(*pair) for pair in zip(as_results(function(*operands)), dtypes, strict=True)
+        ]
+    (dtype,) = dtypes
+
+    def run(*operands: Array) -> Array:
+        if isinstance(result := function(*operands), (list, tuple)):
+            (result,) = as_results(result)
+        return np.asarray(result, dtype)
+
+    return run
+
+
+def numpy_kernel(
+    *op_types: str,
+    ignores: Collection[str] = (),
+    when: Callable[[Operation], bool] | None = None,
+) -> Callable[[F], F]:
     """Registers a NumPy function as the meaning of an op type, such as `"AsString"`.
 
     It has the form of `dialects.tf.calling`, after optional first parameters named `context` (the
     model's `HostContext`) and `op`. Operands are arrays, never to be written to: strings are
     object arrays of `bytes`, and a resource or variant holds Python objects (see `boxed`). Results
-    are cast to the op's dtypes. It raises `Invalid` for whatever TensorFlow rejects.
+    may be views, and are cast to the op's dtypes.
 
-    An op that also has a JAX kernel runs by this one whenever it is placed on the host. This
-    one may then leave a case to the other, by raising `NotImplementedError`.
+    A function whose first parameters include `known` is a planner: it takes no operands, is called
+    once for an op, and returns its `Runner`, whose results must be arrays of the op's dtypes.
+
+    `when` says, from dtypes and attributes, which ops it takes; the JAX kernel has the others.
+    For those it gives TensorFlow's answer, or raises `Invalid` for what TensorFlow rejects.
     """
 
     def register(function: F) -> F:
         for op_type in op_types:
-            assert f"tf.{op_type}" not in _kernels, f"{op_type} has two host kernels"
-            _kernels[f"tf.{op_type}"] = HostKernel(function, ignores)
+            if f"tf.{op_type}" in _kernels:
+                raise ValueError(f"{op_type} already has a NumPy kernel")
+            _kernels[f"tf.{op_type}"] = NumpyKernel(function, ignores, when)
         return function
 
     return register
 
 
 @cache
-def host_kernels() -> dict[str, HostKernel]:
-    import_submodules("tfbridge.kernels.numpy")
+def numpy_kernels() -> dict[str, NumpyKernel]:
+    import_submodules(_PACKAGE)
     return _kernels
+
+
+def find_numpy_kernel(op: Operation) -> NumpyKernel | None:
+    """The kernel that takes this op."""
+    kernel = numpy_kernels().get(op.name)
+    return kernel if kernel and kernel.takes(op) else None
 
 
 def boxed(item: object) -> Array:

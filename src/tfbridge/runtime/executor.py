@@ -22,8 +22,7 @@ from tfbridge.errors import Error
 from tfbridge.ir import Array, Block, Operation, Value
 from tfbridge.kernels.cells import dereferenced
 from tfbridge.kernels.context import HostContext
-from tfbridge.kernels.runners import as_tensors, runner_for
-from tfbridge.kernels.shortcuts import shortcut_for
+from tfbridge.kernels.runners import runner_for
 from tfbridge.partition.refusals import STRUCTURE
 from tfbridge.runtime.dataflow import Dataflow
 
@@ -158,30 +157,17 @@ class _Planner:
         return step
 
     def _kernel_step(self, op: Operation) -> Step:
-        run = runner_for(op, self._executor.context)
+        known = [self._initial[self.slot(each)] for each in op.operands]
+        run = runner_for(op, self._executor.context, known)
         read = self._reader(op.operands, _takes_references(op))
-        dtypes = [np.dtype(object) if is_reference(t) else t.dtype for t in op.result_types]
-        if len(dtypes) != 1:
-            return self._storing(op, lambda registers: as_tensors(run(*read(registers)), dtypes))
-        slot, dtype, asarray = self.slot(op.result), dtypes[0], np.asarray
+        if len(op.results) != 1:
+            return self._storing(op, lambda registers: run(*read(registers)))
+        slot = self.slot(op.result)
 
         def step(registers: Registers) -> None:
-            result = run(*read(registers))
-            if type(result) is not np.ndarray or result.dtype != dtype:
-                (result,) = as_tensors(result, dtypes)
-            registers[slot] = result
+            registers[slot] = run(*read(registers))
 
-        known = [self._initial[self.slot(each)] for each in op.operands]
-        if (shortcut := shortcut_for(op, known)) is None:
-            return step
-
-        def quick_step(registers: Registers) -> None:
-            try:
-                registers[slot] = asarray(shortcut(*read(registers)), dtype)
-            except NUMPY_FAULTS:
-                step(registers)
-
-        return quick_step
+        return step
 
     def _structure(self, op: Operation) -> Reader:
         if op.name == tf_executor.GRAPH:

@@ -10,15 +10,10 @@ from support.host import host_context, run_host_op, strings
 from tfbridge import Error
 from tfbridge.dialects.tf import Invalid
 from tfbridge.formats import protos
-from tfbridge.kernels.numpy import (
-    crosses,
-    examples,
-    images,
-    ragged,
-    sparse_math,
-    sparse_tensors,
-    tables,
-)
+from tfbridge.kernels.numpy.images import codecs as images
+from tfbridge.kernels.numpy.parsing import examples
+from tfbridge.kernels.numpy.sparse import crosses, ragged, sparse_math, sparse_tensors
+from tfbridge.kernels.numpy.state import tables
 from tfbridge.kernels.numpy_registry import boxed
 
 STRING, INT64 = np.dtype(object), np.dtype(np.int64)

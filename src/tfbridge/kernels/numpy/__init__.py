@@ -1,1 +1,1 @@
-"""Host kernels, a file for each family of ops. All are imported when the first is needed."""
+"""NumPy kernels, in folders by family, beside what they share."""

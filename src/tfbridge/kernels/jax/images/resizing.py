@@ -5,7 +5,6 @@ Positions are worked out in float32, as TensorFlow does, so that ties fall the s
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,45 +16,20 @@ from tfbridge.kernels.jax.expectations import expect_rank
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax.operands import sizes_in
 from tfbridge.kernels.jax_registry import kernel
+from tfbridge.kernels.resampling import Axis
 
 _CUBIC_STEPS = 1024
 """TensorFlow looks cubic weights up in a table, with this many entries for each pixel."""
 
 
-class Axis(NamedTuple):
-    number: int
-    old: int
-    new: int
-    align_corners: bool
-    half_pixel_centers: bool
+def _take(x: jax.Array, axis: Axis, pixels: Array) -> jax.Array:
+    pixels = np.clip(pixels, 0, axis.old - 1).astype(np.int32)
+    return jnp.take(x, pixels, axis.number, mode="clip")
 
-    @property
-    def scale(self) -> np.float32:
-        ends = self.align_corners and self.new > 1
-        return np.float32(self.old - ends) / np.float32(self.new - ends)
 
-    def positions(self, shift: float = 0.5) -> Array:
-        """Where each new pixel lies among the old."""
-        steps = np.arange(self.new, dtype=np.float32)
-        positions: Array = (
-            (steps + 0.5) * self.scale - shift if self.half_pixel_centers else steps * self.scale
-        )
-        return positions
-
-    def nearest(self) -> Array:
-        pixels: Array = np.floor(self.positions(0).astype(np.float64) + 0.5 * self.align_corners)
-        return pixels
-
-    def take(self, x: jax.Array, pixels: Array) -> jax.Array:
-        pixels = np.clip(pixels, 0, self.old - 1).astype(np.int32)
-        return jnp.take(x, pixels, self.number, mode="clip")
-
-    def along(self, values: Array) -> Array:
-        return values.astype(np.float32).reshape(values.shape + (1,) * (3 - self.number))
-
-    def blend(self, x: jax.Array, pixels: Array, weights: Array) -> jax.Array:
-        """Each new pixel has a row of old `pixels` and a row of `weights`."""
-        return jnp.sum(self.take(x, pixels) * self.along(weights), axis=self.number + 1)
+def _blend(x: jax.Array, axis: Axis, pixels: Array, weights: Array) -> jax.Array:
+    """Each new pixel has a row of old `pixels` and a row of `weights`."""
+    return jnp.sum(_take(x, axis, pixels) * axis.along(weights), axis=axis.number + 1)
 
 
 Resample = Callable[[jax.Array, Axis], jax.Array]
@@ -81,14 +55,14 @@ def _resize(
 
 
 def _nearest(x: jax.Array, axis: Axis) -> jax.Array:
-    return axis.take(x, axis.nearest())
+    return _take(x, axis, axis.nearest())
 
 
 def _linear(x: jax.Array, axis: Axis) -> jax.Array:
     if axis.old == axis.new:
         return x
     positions = axis.positions()
-    low, high = axis.take(x, np.floor(positions)), axis.take(x, np.ceil(positions))
+    low, high = _take(x, axis, np.floor(positions)), _take(x, axis, np.ceil(positions))
     return low + (high - low) * axis.along(positions - np.floor(positions))
 
 
@@ -110,9 +84,9 @@ def _cubic(x: jax.Array, axis: Axis) -> jax.Array:
     pixels = np.floor(positions) + taps
     fraction = np.rint((positions - np.floor(positions)) * _CUBIC_STEPS) / _CUBIC_STEPS
     if not axis.half_pixel_centers:
-        return axis.blend(x, pixels, _keys_cubic(np.abs(fraction - taps), a=-0.75))
+        return _blend(x, axis, pixels, _keys_cubic(np.abs(fraction - taps), a=-0.75))
     weights = _keys_cubic(np.abs(fraction - taps)) * ((pixels >= 0) & (pixels < axis.old))
-    return axis.blend(x, pixels, _normalized(weights))
+    return _blend(x, axis, pixels, _normalized(weights))
 
 
 def _area(x: jax.Array, axis: Axis) -> jax.Array:
@@ -120,7 +94,7 @@ def _area(x: jax.Array, axis: Axis) -> jax.Array:
     start, end = edges[:-1], edges[1:]
     pixels = np.floor(start) + np.arange(np.max(np.ceil(end) - np.floor(start)))
     covered = np.maximum(np.minimum(pixels + 1, end) - np.maximum(pixels, start), 0)
-    return axis.blend(x, pixels, covered) / axis.scale
+    return _blend(x, axis, pixels, covered) / axis.scale
 
 
 @kernel("ResizeNearestNeighbor")
@@ -228,7 +202,7 @@ def scale_and_translate(
         pixels = np.maximum(np.ceil(centres - radius * width - 0.5), 0) + taps
         inside = (pixels < axis.old) & (centres >= 0) & (centres <= axis.old)
         weights = weigh(np.abs((pixels + 0.5 - centres) * (1 / width))) * inside
-        return axis.blend(x, pixels, _normalized(weights))
+        return _blend(x, axis, pixels, _normalized(weights))
 
     return _resize(resample, images.astype(jnp.float32), size)
 

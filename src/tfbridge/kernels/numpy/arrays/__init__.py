@@ -1,0 +1,1 @@
+"""Ops that move, make or measure the elements of tensors."""

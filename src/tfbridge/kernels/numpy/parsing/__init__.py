@@ -1,0 +1,1 @@
+"""Protocol buffers: examples and serialized tensors."""

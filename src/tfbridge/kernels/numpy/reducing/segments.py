@@ -1,0 +1,156 @@
+"""Segment reductions, whose operands change size from call to call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
+from tfbridge.ir import Array
+from tfbridge.kernels.numpy import rows
+from tfbridge.kernels.numpy.operands import (
+    DType,
+    bounded,
+    count,
+    expect,
+    expect_shape,
+    expect_within,
+    widened,
+    zeros,
+)
+from tfbridge.kernels.numpy_registry import numpy_kernel
+
+Divisor = Callable[[Array], Array]
+"""What a segment's sum is divided by, from its length."""
+
+_COMBINERS: dict[str, np.ufunc] = {
+    "Sum": np.add,
+    "Prod": np.multiply,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}
+_DIVISORS: dict[str, Divisor | None] = {"Sum": None, "Mean": np.asarray, "SqrtN": np.sqrt}
+
+
+def divided(a: Array, b: Array) -> Array:
+    """Integers round towards zero."""
+    if a.dtype.kind not in "iu":
+        return np.asarray(a / b.astype(a.dtype))
+    b = b.astype(a.dtype)
+    return np.asarray((a - np.fmod(a, b)) // b)
+
+
+def _identity(combine: np.ufunc, dtype: DType) -> Any:
+    """The maximum and the minimum start from the finite ends of the type."""
+    if combine.identity is not None:
+        return combine.identity
+    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)
+    return limits.min if combine is np.maximum else limits.max
+
+
+def reduced_by_id(combine: np.ufunc, data: Array, ids: Array, size: int, empty: Any) -> Array:
+    """Combines the rows that have the same id, which lies below `size`."""
+    if not rows.is_sorted(ids):
+        order = ids.argsort(kind="stable")
+        data, ids = data.take(order, axis=0), ids.take(order)
+    return _reduced_in_order(combine, data, ids, size, empty)
+
+
+def _reduced_in_order(combine: np.ufunc, data: Array, ids: Array, size: int, empty: Any) -> Array:
+    starts = rows.run_starts(ids)
+    reduced: Array = combine.reduceat(data, starts, dtype=data.dtype)
+    if len(starts) == size:
+        return reduced
+    result = np.full(bounded(size, *data.shape[1:]), empty, data.dtype)
+    result[ids[starts]] = reduced
+    return result
+
+
+def _per_row(values: Array, like: Array) -> Array:
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _sorted_segments(
+    combine: np.ufunc,
+    divisor: Divisor | None,
+    data: Array,
+    ids: Array,
+    num_segments: Array | None = None,
+) -> Array:
+    check_least_rank(data.shape, "data", 1)
+    expect_shape(ids, data.shape[:1], "segment ids")
+    expect(rows.is_sorted(ids), "needs segment ids that never fall")
+    if num_segments is None:
+        size, empty = max(int(ids[-1]) + 1, 0) if ids.size else 0, combine.identity or 0
+    else:
+        size, empty = count(num_segments, "num_segments"), _identity(combine, data.dtype)
+    expect_within(ids, size, "segment")
+    result = _reduced_in_order(combine, widened(data), ids, size, empty)
+    if divisor is None:
+        return result
+    lengths = np.maximum(np.bincount(ids, minlength=size), 1)
+    return divided(result, _per_row(divisor(lengths), result))
+
+
+def _unsorted_segments(combine: np.ufunc, data: Array, ids: Array, num_segments: Array) -> Array:
+    """Rows with a negative id are left out."""
+    size, identity = count(num_segments, "num_segments"), _identity(combine, data.dtype)
+    expect_shape(ids, data.shape[: ids.ndim], "segment ids")
+    data, ids = widened(data).reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
+    if ids.min(initial=0) < 0:
+        data, ids = data[ids >= 0], ids[ids >= 0]
+    expect_within(ids, size, "segment")
+    result = reduced_by_id(combine, data, ids, size, identity)
+    return result if combine.identity is not None else combine(result, data.dtype.type(identity))
+
+
+def _sparse_segments(
+    divisor: Divisor | None,
+    data: Array,
+    indices: Array,
+    ids: Array,
+    num_segments: Array | None = None,
+) -> Array:
+    check_least_rank(data.shape, "data", 1)
+    check_rank(indices.shape, "indices", 1)
+    expect_within(indices, len(data))
+    return _sorted_segments(np.add, divisor, data.take(indices, axis=0), ids, num_segments)
+
+
+def _sparse_gradient(
+    divisor: Divisor | None, gradient: Array, indices: Array, ids: Array, height: Array
+) -> tuple[Array, Array]:
+    """The rows of the gradient that are not zero, and their numbers."""
+    check_least_rank(gradient.shape, "a gradient", 1)
+    check_rank(indices.shape, "indices", 1)
+    expect_shape(ids, indices.shape, "segment ids")
+    expect_within(indices, count(height, "a number of rows"))
+    expect_within(ids, len(gradient), "segment")
+    terms = widened(gradient[ids])
+    if divisor:
+        terms = divided(terms, _per_row(divisor(np.bincount(ids)[ids]), terms))
+    touched, places = np.unique(indices, return_inverse=True)
+    return reduced_by_id(np.add, terms, places, len(touched), 0), touched
+
+
+def _dense_gradient(divisor: Divisor | None, *operands: Array) -> Array:
+    values, touched = _sparse_gradient(divisor, *operands)
+    dense = zeros((int(operands[-1]), *values.shape[1:]), values.dtype)
+    dense[touched] = values
+    return dense
+
+
+numpy_kernel("SegmentMean")(partial(_sorted_segments, np.add, _DIVISORS["Mean"]))
+for _name, _combine in _COMBINERS.items():
+    numpy_kernel(f"Segment{_name}", f"Segment{_name}V2")(partial(_sorted_segments, _combine, None))
+    numpy_kernel(f"UnsortedSegment{_name}")(partial(_unsorted_segments, _combine))
+for _name, _divisor in _DIVISORS.items():
+    _op = f"SparseSegment{_name}"
+    _register = numpy_kernel(_op, f"{_op}WithNumSegments", ignores=["sparse_gradient"])
+    _register(partial(_sparse_segments, _divisor))
+    numpy_kernel(f"{_op}Grad")(partial(_dense_gradient, _divisor))
+    numpy_kernel(f"{_op}GradV2")(partial(_sparse_gradient, _divisor))

@@ -1,0 +1,167 @@
+"""Between encoded text and code points."""
+
+import codecs
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.dimensions import check_rank
+from tfbridge.ir import Array
+from tfbridge.kernels.numpy import rows
+from tfbridge.kernels.numpy.operands import expect, expect_one_of, items
+from tfbridge.kernels.numpy_registry import numpy_kernel, object_array
+
+_SURROGATES = range(0xD800, 0xE000)
+_LAST_CONTROL = 0x1F
+_MARK_FAULTS = "tfbridge-mark-faults"
+_NOT_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
+
+
+def _mark_fault(fault: UnicodeError) -> tuple[str, int]:
+    """Valid text holds no surrogate, so one can stand for bad bytes, and tell how many."""
+    assert isinstance(fault, UnicodeDecodeError)
+    return chr(_SURROGATES[fault.end - fault.start]), fault.end
+
+
+codecs.register_error(_MARK_FAULTS, _mark_fault)
+
+
+def _codec(encoding: str) -> str:
+    try:
+        if (name := codecs.lookup(encoding).name) not in _NOT_CHARACTER_SETS and "a".encode(name):
+            return name
+    except (LookupError, ValueError):
+        pass
+    raise Invalid(f"does not know the encoding {encoding!r}")
+
+
+def _byte_order(text: bytes, codec: str) -> tuple[str, int]:
+    """The exact codec, and the length of the byte order mark. Without one, text is big-endian."""
+    if codec not in ("utf-16", "utf-32"):
+        return codec, 0
+    for exact in f"{codec}-le", f"{codec}-be":
+        if text.startswith(mark := "\ufeff".encode(exact)):
+            return exact, len(mark)
+    return exact, 0
+
+
+def _is_surrogate(points: Array) -> Array:
+    return (points >= _SURROGATES.start) & (points < _SURROGATES.stop)
+
+
+def _decode(texts: Array, codec: str) -> tuple[Array, Array]:
+    """All the code points, with faults marked, and how many each string has."""
+    decoded = []
+    for text in items(texts):
+        exact, skipped = _byte_order(text, codec)
+        decoded.append(text[skipped:].decode(exact, _MARK_FAULTS))
+    points = np.frombuffer("".join(decoded).encode("utf-32-le", "surrogatepass"), "<i4")
+    return points, rows.lengths_of(decoded)
+
+
+def _byte_starts(texts: Array, codec: str, points: Array, lengths: Array) -> Array:
+    """A byte order mark counts as part of the first character."""
+    distinct, places = np.unique(points, return_inverse=True)
+    exact, _ = _byte_order(b"", codec)
+    widths = [
+        point - _SURROGATES.start if point in _SURROGATES else len(chr(point).encode(exact))
+        for point in items(distinct)
+    ]
+    offsets = rows.splits_of(np.array(widths, np.int64)[places])
+    starts = offsets[:-1] - offsets[rows.splits_of(lengths)[:-1]].repeat(lengths)
+    marks = np.array([_byte_order(text, codec)[1] for text in items(texts)], np.int64)
+    return np.asarray(starts + (starts > 0) * marks.repeat(lengths))
+
+
+def _repaired(
+    points: Array, lengths: Array, errors: str, replacement: int, replace_controls: bool = False
+) -> tuple[Array, Array, Array]:
+    """The code points with faults dealt with, their row splits, and which of them were kept."""
+    expect_one_of(errors, "errors", "strict", "replace", "ignore")
+    expect(0 <= replacement <= sys.maxunicode, f"cannot replace with the code point {replacement}")
+    is_bad = _is_surrogate(points) | (points < 0) | (points > sys.maxunicode)
+    if errors == "strict" and is_bad.any():
+        number = rows.row_numbers(lengths)[is_bad.argmax()]
+        raise Invalid(f"found string {number} not to be valid text")
+    if replace_controls:
+        is_bad |= points <= _LAST_CONTROL
+    kept = ~is_bad | (errors != "ignore")
+    splits = rows.splits_of(kept)[rows.splits_of(lengths)]
+    return np.where(is_bad, replacement, points)[kept], splits, kept
+
+
+def _encode(points: Array, splits: Array, encoding: str) -> Array:
+    expect_one_of(encoding, "output_encoding", "UTF-8", "UTF-16-BE", "UTF-32-BE")
+    text = points.astype("<i4").tobytes().decode("utf-32-le", "replace")
+    return object_array([row.encode(encoding) for row in rows.cut(text, splits)])
+
+
+@numpy_kernel("UnicodeDecode")
+def decode(
+    texts: Array,
+    *,
+    input_encoding: str,
+    errors: str,
+    replacement_char: int,
+    replace_control_characters: bool,
+) -> tuple[Array, Array]:
+    decoded = _decode(texts, _codec(input_encoding))
+    points, splits, _ = _repaired(*decoded, errors, replacement_char, replace_control_characters)
+    return splits, points
+
+
+@numpy_kernel("UnicodeDecodeWithOffsets")
+def decode_with_offsets(
+    texts: Array,
+    *,
+    input_encoding: str,
+    errors: str,
+    replacement_char: int,
+    replace_control_characters: bool,
+) -> tuple[Array, Array, Array]:
+    decoded = _decode(texts, codec := _codec(input_encoding))
+    points, splits, kept = _repaired(*decoded, errors, replacement_char, replace_control_characters)
+    return splits, points, _byte_starts(texts, codec, *decoded)[kept]
+
+
+@numpy_kernel("UnicodeEncode")
+def encode(
+    points: Array, splits: Array, *, errors: str, output_encoding: str, replacement_char: int
+) -> Array:
+    check_rank(points.shape, "code points", 1)
+    lengths = rows.checked_lengths(splits, len(points))
+    return _encode(*_repaired(points, lengths, errors, replacement_char)[:2], output_encoding)
+
+
+@numpy_kernel("UnicodeTranscode")
+def transcode(
+    texts: Array,
+    *,
+    input_encoding: str,
+    output_encoding: str,
+    errors: str,
+    replacement_char: int,
+    replace_control_characters: bool,
+) -> Array:
+    decoded = _decode(texts, _codec(input_encoding))
+    if errors == "strict" and replace_control_characters:
+        expect((decoded[0] > _LAST_CONTROL).all(), "found a control character")
+    points, splits, _ = _repaired(*decoded, errors, replacement_char, replace_control_characters)
+    return _encode(points, splits, output_encoding).reshape(texts.shape)
+
+
+@cache
+def _script_runs() -> tuple[Array, Array]:
+    lines = Path(__file__).with_name("unicode_scripts.txt").read_text("ascii").splitlines()
+    runs = [word.split(":") for line in lines if not line.startswith("#") for word in line.split()]
+    return np.array([int(start, 16) for start, _ in runs]), np.array([int(n) for _, n in runs])
+
+
+@numpy_kernel("UnicodeScript")
+def script(points: Array) -> Array:
+    """The last run, past all code points, also serves negative numbers."""
+    starts, scripts = _script_runs()
+    return np.asarray(scripts[starts.searchsorted(points, "right") - 1])

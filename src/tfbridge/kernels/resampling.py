@@ -1,0 +1,37 @@
+"""The geometry of resizing an image, which the NumPy and JAX kernels share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfbridge.ir import Array
+
+
+class Axis(NamedTuple):
+    """The height or the width of an NHWC image, with its old and new sizes."""
+
+    number: int
+    old: int
+    new: int
+    align_corners: bool
+    half_pixel_centers: bool
+
+    @property
+    def scale(self) -> np.float32:
+        ends = self.align_corners and self.new > 1
+        return np.float32(self.old - ends) / np.float32(self.new - ends)
+
+    def positions(self, shift: float = 0.5) -> Array:
+        """Where each new pixel lies among the old."""
+        steps = np.arange(self.new, dtype=np.float32)
+        positions: Array = (
+            (steps + 0.5) * self.scale - shift if self.half_pixel_centers else steps * self.scale
+        )
+        return positions
+
+    def nearest(self) -> Array:
+        pixels: Array = np.floor(self.positions(0).astype(np.float64) + 0.5 * self.align_corners)
+        return pixels
+
+    def along(self, values: Array) -> Array:
+        return values.astype(np.float32).reshape(values.shape + (1,) * (3 - self.number))
