@@ -68,14 +68,14 @@ os.replace = last_rename
 """
 
 
-def test_a_kill_between_renames_leaves_the_earlier_pair(model, earlier, monkeypatch):
+def test_a_kill_between_renames_loses_nothing(model, earlier, monkeypatch):
     monkeypatch.setenv("TFBRIDGE_CACHE_MB", "0")
-    before, arguments = contents(earlier), [*COMPILE, str(model), "-o", str(earlier / "m.mlir")]
-    status = finish(start(*arguments, prelude=KILLED_AT_SECOND_RENAME))[0]
-    assert (status, contents(earlier, "[!.]*")) == (-9, before)
+    arguments = [*COMPILE, str(model), "-o", str(earlier / "m.mlir")]
+    assert finish(start(*arguments, prelude=KILLED_AT_SECOND_RENAME))[0] == -9
+    assert pair_in(earlier) == (None, "earlier")
+    assert list(contents(earlier, ".m.mlir.*.earlier").values()) == [b"earlier"]
     assert cli.main(arguments) == 0
-    for path in earlier.glob("[!.]*"):
-        assert not path.is_symlink() and path.read_bytes() != b"earlier"
+    assert b"earlier" not in contents(earlier, "[!.]*").values()
 
 
 def write_pair(folder):
@@ -91,30 +91,21 @@ def not_permitted(*_):
     raise PermissionError(errno.EPERM, "not permitted")
 
 
-@pytest.fixture
-def pairs_seen(earlier, monkeypatch):
-    """What a kill after each rename would leave."""
-    seen, replace = [], os.replace
-    monkeypatch.setattr(os, "replace", lambda *p: (replace(*p), seen.append(pair_in(earlier))))
-    return seen
-
-
 @pytest.mark.parametrize("missing", [[], ["m.safetensors"], ["m.mlir", "m.safetensors"]])
-def test_a_pair_matches_after_every_rename(earlier, pairs_seen, missing):
+def test_no_program_ever_lies_beside_other_weights(earlier, monkeypatch, missing):
     for name in missing:
         (earlier / name).unlink()
-    before = pair_in(earlier)
-    write_pair(earlier)
-    assert pairs_seen == [before] * 2 + [("new", "new")] * 3
-    assert [path.is_symlink() for path in earlier.iterdir()] == [False, False]
+    seen, replace = [], os.replace
 
+    def replace_and_look(*paths):
+        replace(*paths)
+        seen.append(pair_in(earlier))
+        assert list(contents(earlier).values()).count(b"earlier") == 2 - len(missing)
 
-@pytest.mark.parametrize("lacking", ["symlink_to", "hardlink_to"])
-def test_without_links_no_program_lies_beside_other_weights(earlier, pairs_seen, monkeypatch, lacking):  # fmt: skip
-    monkeypatch.setattr(Path, lacking, not_permitted)
+    monkeypatch.setattr(os, "replace", replace_and_look)
     write_pair(earlier)
-    assert pairs_seen == [(None, "new"), ("new", "new")]
-    assert len(contents(earlier)) == 2
+    assert {program for program, _ in seen[:-1]} == {None}
+    assert contents(earlier) == {"m.mlir": b"new", "m.safetensors": b"new"}
 
 
 def test_a_link_of_the_users_own_is_followed(earlier, tmp_path):
@@ -124,8 +115,8 @@ def test_a_link_of_the_users_own_is_followed(earlier, tmp_path):
     assert (pair_in(earlier), elsewhere.read_text()) == (("new", "new"), "new")
 
 
-@pytest.mark.parametrize("failing", range(3))
-def test_a_failed_switch_is_undone(earlier, monkeypatch, failing):
+@pytest.mark.parametrize("failing", range(4))
+def test_a_failed_rename_undoes_the_others(earlier, monkeypatch, failing):
     before, replace, numbers = contents(earlier), os.replace, itertools.count()
     monkeypatch.setattr(
         os, "replace", lambda *p: (not_permitted if next(numbers) == failing else replace)(*p)
@@ -163,8 +154,7 @@ def test_a_checkpoint_is_whole_after_every_rename(tmp_path, monkeypatch, has_lin
     assert sorted(contents(folder)) == names
 
 
-@pytest.mark.parametrize("can_exchange", [True, False])
-def test_a_folder_is_replaced_whole_or_not_at_all(earlier, monkeypatch, can_exchange):
+def test_a_folder_is_replaced_whole_or_not_at_all(earlier, monkeypatch):
     def write():
         with files.replacing_folder(earlier, ["m.mlir"]) as draft:
             (draft / "new").write_text("new")
@@ -173,8 +163,6 @@ def test_a_folder_is_replaced_whole_or_not_at_all(earlier, monkeypatch, can_exch
         raise OSError(errno.ENOSPC, "no room")
 
     before = contents(earlier)
-    if not can_exchange:
-        monkeypatch.setattr(files, "_exchange", lambda *_: False)
     with monkeypatch.context() as patch, pytest.raises(tfbridge.Error, match="no room"):
         patch.setattr(os, "fsync", disk_is_full)
         write()

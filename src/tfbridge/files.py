@@ -6,16 +6,13 @@ import errno
 import os
 import secrets
 import shutil
-import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfbridge.errors import Error
 
 PathLike = str | os.PathLike[str]
-
-_AT_CWD, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE.
 
 _unfinished: set[Path] = set()
 
@@ -68,36 +65,33 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
 
     A `durable` one reaches the disk first, so that a power cut leaves the old or the new.
     """
-    target = Path(path)
-    with _writing(path):
-        if target.exists() and not target.is_file() and not target.is_dir():
-            yield target  # A device or pipe, such as /dev/stdout, cannot be replaced.
-            return
-        target = target.resolve()
-        draft = _new_draft(target, "partial")
-        try:
-            yield draft
-            if durable:
-                _sync_all(draft)
-            _install(draft, target)
-            if durable:
-                _sync(target.parent)
-        finally:
-            discard(draft)
+    with _replacing_all([Path(path)], durable) as (draft,):
+        yield draft
 
 
 @contextlib.contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
+def _replacing_all(paths: Sequence[Path], durable: bool) -> Iterator[list[Path]]:
+    drafts: dict[Path, Path] = {}
+
+    def draft_for(path: Path) -> Path:
+        if path.exists() and not path.is_file() and not path.is_dir():
+            return path  # A device or pipe, such as /dev/stdout, cannot be replaced.
+        target = path.resolve()
+        drafts[target] = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.partial"
+        _unfinished.add(drafts[target])
+        return drafts[target]
+
     try:
-        yield
+        yield list(map(draft_for, paths))
+        for draft in drafts.values() if durable else ():
+            for each in (*draft.rglob("*"), draft):
+                _sync(each)
+        _install(drafts, durable)
     except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
-
-
-def _new_draft(target: Path, suffix: str) -> Path:
-    draft = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.{suffix}"
-    _unfinished.add(draft)
-    return draft
+        raise Error(f"cannot write {' and '.join(map(str, paths))}: {error.strerror}") from None
+    finally:
+        for draft in drafts.values():
+            discard(draft)
 
 
 @contextlib.contextmanager
@@ -114,31 +108,26 @@ def replacing_folder(path: PathLike, marks: Iterable[str]) -> Iterator[Path]:
         yield draft
 
 
-def _install(draft: Path, target: Path) -> None:
-    """An earlier folder ends up under the draft's name, as a rename cannot replace one."""
-    if not (draft.is_dir() and target.is_dir()):
-        draft.replace(target)
-    elif not _exchange(draft, target):
-        earlier = draft.with_suffix(".earlier")
-        try:
-            target.rename(earlier)
-            draft.rename(target)
-        finally:
-            if earlier.exists():
-                earlier.rename(draft if target.exists() else target)
+def _install(drafts: Mapping[Path, Path], durable: bool) -> None:
+    """Renames each draft to its target, or none. The first target goes first and comes last.
 
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swaps two names in one step, where the system can."""
-    import ctypes
-
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    return bool(rename and not rename(_AT_CWD, bytes(first), _AT_CWD, bytes(second), _EXCHANGE))
-
-
-def _sync_all(root: Path) -> None:
-    for each in (*root.rglob("*"), root):
-        _sync(each)
+    One rename replaces one file. A folder, or several files, must step aside beforehand.
+    """
+    needs_room = len(drafts) > 1 or any(draft.is_dir() for draft in drafts.values())
+    earlier = {t: d.with_suffix(".earlier") for t, d in drafts.items() if needs_room and t.exists()}
+    renames = [*earlier.items(), *((drafts[target], target) for target in reversed(list(drafts)))]
+    try:
+        for source, destination in renames:
+            source.replace(destination)
+            if durable:
+                _sync(destination.parent)
+    except BaseException:
+        for source, destination in reversed(renames) if needs_room else ():
+            if destination.exists() and not source.exists():
+                destination.replace(source)
+        raise
+    for each in earlier.values():
+        discard(each)
 
 
 def _sync(path: Path) -> None:
@@ -193,71 +182,9 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:
-    """Writes files of one folder, so that the first is never seen beside others of another age."""
-    for path in contents:
-        with _writing(path):
-            _settle(path)
-            if path.is_dir():
-                raise Error(f"cannot write {path}: a folder has that name")
-    with _writing(" and ".join(map(str, contents))):
-        if len(contents) == 1 or not _switch(contents):
-            _write_in_turn(contents)
-
-
-def _switch(contents: Mapping[Path, bytes]) -> bool:
-    """Changes all files in one step. False, with nothing changed, where links cannot be used.
-
-    For a moment each name is a link to `current/NAME` in a hidden folder. There `current` is a link
-    too, which one rename turns from the folder of the old files to that of the new.
-    """
-    is_plain = all(not p.is_symlink() and (p.is_file() or not p.exists()) for p in contents)
-    if os.name != "posix" or not is_plain:
-        return False
-    folder = _new_draft(next(iter(contents)), "switch")
-    old, new, current, link = (folder / name for name in ("old", "new", "current", "link"))
-    try:
-        for each in (folder, old, new):
-            each.mkdir()
-        try:
-            current.symlink_to(old.name)
-            for path in filter(Path.exists, contents):
-                (old / path.name).hardlink_to(path)
-        except OSError:
-            return False
-        for path, data in contents.items():
-            (new / path.name).write_bytes(data)
-        _sync_all(folder)
-        _unfinished.discard(folder)  # From here on, the outputs lead into it.
-        steps = [(path, Path(folder.name, current.name, path.name)) for path in contents]
-        for path, target in (*steps, (current, Path(new.name))):
-            link.symlink_to(target)
-            link.replace(path)
-            _sync(path.parent)
-    finally:
-        for path in contents:
-            _settle(path)
-        _sync(folder.parent)
-        discard(folder)
-    return True
-
-
-def _settle(path: Path) -> None:
-    """If `path` is one of the links of a switch, the file that it leads to takes its place."""
-    if path.is_symlink() and path.readlink().match(".*.switch/current/*"):
-        if path.exists():
-            path.resolve().replace(path)
-        else:
-            path.unlink()
-
-
-def _write_in_turn(contents: Mapping[Path, bytes]) -> None:
-    """Once all are on the disk, the earlier first file goes. The new one is the last to come."""
-    first, *others = contents
-    with contextlib.ExitStack() as stack:
-        for path, data in contents.items():
-            draft = stack.enter_context(replacing(path))
+    """Writes several files, so that the first is never seen beside others of another age."""
+    for path in filter(Path.is_dir, contents):
+        raise Error(f"cannot write {path}: a folder has that name")
+    with _replacing_all(list(contents), durable=True) as drafts:
+        for draft, data in zip(drafts, contents.values(), strict=True):
             draft.write_bytes(data)
-            if others and draft.is_file():
-                _sync(draft)
-        if others and first.is_file():
-            first.resolve().unlink()
