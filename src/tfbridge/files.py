@@ -1,8 +1,8 @@
 """Reading and writing users' files: clear errors, and never half an output."""
 
-import codecs
 import contextlib
 import errno
+import io
 import os
 import secrets
 import shutil
@@ -46,17 +46,16 @@ def read_bytes(path: PathLike) -> bytes:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 
 
-def decode_text(data: bytes) -> str:
-    """Text as editors save it: any byte-order mark, any line ends. Stray bytes are kept."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = data.decode("utf-8-sig", "surrogateescape")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def read_text(path: PathLike) -> str:
-    return decode_text(read_bytes(path))
+def decode_text(data: bytes, name: PathLike) -> str:
+    """UTF-8, with or without a byte-order mark, and with any line ends."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Error(
+            f"{name} is not UTF-8 text: line {line} has the byte {error.object[error.start]:#x}; "
+            "if its encoding is another, such as UTF-16 or Latin-1, save it as UTF-8"
+        ) from None
 
 
 @contextlib.contextmanager

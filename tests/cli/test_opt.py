@@ -117,9 +117,10 @@ def test_printing_options(command):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_text_as_windows_saves_it(command, encoding):
-    assert command("opt", stdin=SUM.rstrip().replace("\n", "\r\n").encode(encoding)).out == opt(SUM)
+def test_text_as_windows_saves_it(command):
+    text = SUM.rstrip().replace("\n", "\r\n")
+    assert command("opt", stdin=text.encode("utf-8-sig")).out == opt(SUM)
+    assert "is not UTF-8 text: line 1" in command("opt", stdin=text.encode("utf-16")).err
 
 
 def test_help_lists_passes_with_their_options(command):

@@ -53,13 +53,21 @@ def test_the_highest_numbered_version_is_served(tmp_path):
     assert_is_linear(open_model(tmp_path))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_as_editors_save_it(tmp_path, encoding):
     path = linear_model().save(tmp_path, "saved_model.pbtxt") / "saved_model.pbtxt"
     path.write_bytes(
         ("# A note\n" + path.read_text().rstrip()).replace("\n", "\r\n").encode(encoding)
     )
     assert_is_linear(open_model(tmp_path))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_text_in_another_encoding_is_told_so(tmp_path, encoding):
+    path = linear_model().save(tmp_path, "saved_model.pbtxt") / "saved_model.pbtxt"
+    path.write_bytes(("# Caf\xe9\n" + path.read_text()).encode(encoding))
+    with pytest.raises(Error, match=r"UTF-8 text.*encoding"):
+        assert_is_linear(open_model(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge import files
 from tfbridge.cli.array_files import is_array_file, read_array
 from tfbridge.cli.serving_json import Request, parse_json
 from tfbridge.cli.terminal import STANDARD_STREAM
@@ -16,7 +15,8 @@ from tfbridge.formats.record_files import parse_records
 
 Read = Callable[[str], bytes]
 
-_JSON_START = re.compile(r'\s*(?:[-\[{"\d]|true|false)')
+_JSON_START = re.compile(rb'[\s\0\xbb\xbf\xef\xfe\xff]*[-\[{"\dtfnNI]')
+"""After any byte-order mark. The `json` module takes UTF-8, UTF-16 and UTF-32."""
 
 
 def read_request(path: str, read: Read) -> Request | None:
@@ -32,7 +32,7 @@ def read_value(path: str, name: str, read: Read) -> Any:
     data = read(path)
     if (records := parse_records(data, _shown(path))) is not None:
         return np.array(records, object)
-    if Path(path).suffix != ".json" and not _JSON_START.match(files.decode_text(data[:256])):
+    if Path(path).suffix != ".json" and not _JSON_START.match(data[:256]):
         raise Error(
             f"{_shown(path)} is not a .npy or .npz file, JSON or a TFRecord file; "
             "write one with numpy.save"

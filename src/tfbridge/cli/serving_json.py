@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge import files
 from tfbridge.cli.input_options import input_called
 from tfbridge.errors import Error
 from tfbridge.ir import Array
@@ -27,7 +26,7 @@ def parse_json(data: bytes, name: str) -> Any:
             raise Error(f'{name} has a "b64" that is not base64') from None
 
     try:
-        return json.loads(files.decode_text(data), object_hook=binary)
+        return json.loads(data, object_hook=binary)
     except (ValueError, RecursionError) as error:
         raise Error(f"{name} is not valid JSON: {error}") from None
 

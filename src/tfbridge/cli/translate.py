@@ -91,14 +91,14 @@ def _import_graph(tool: MlirTool) -> int:
     if _is_binary(data):
         return tool.process("", lambda *_: convert(_binary_graph(Path(tool.filename), data)))
     return tool.process(
-        decode_text(data),
+        decode_text(data, tool.filename),
         lambda text, line: convert(protos.parse_text(GRAPH_DEF, text, tool.filename, line)),
     )
 
 
 def _is_binary(data: bytes) -> bool:
     """A node's name is followed at once by the tag of its op, which no text holds."""
-    return re.search(r"[\0-\x08\x0e-\x1f]", decode_text(data[:4096])) is not None
+    return re.search(rb"[\0-\x08\x0e-\x1f]", data[:4096]) is not None
 
 
 def _binary_graph(path: Path, data: bytes) -> Message:
@@ -117,7 +117,7 @@ def _export_graph(tool: MlirTool) -> int:
         )
         return protos.to_text(graph)
 
-    return tool.process(decode_text(read_input(tool.flags.input)), convert)
+    return tool.process(decode_text(read_input(tool.flags.input), tool.filename), convert)
 
 
 def _import_model(

@@ -14,7 +14,7 @@ SAVED_MODEL, META_GRAPH, GRAPH_DEF = "SavedModel", "MetaGraphDef", "GraphDef"
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
 _GRAPH_SUFFIXES = (".meta", ".pb", ".pbtxt")
 _CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
-_FIRST_FIELD = re.compile(r"(?:\s|#.*)*+(\w+)\s*[:{<]")
+_FIRST_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*)*+(\w+)\s*[:{<]")
 _OP_TYPE = re.compile(r"[\w>./-]+")
 _SNIFFED_BYTES = 1 << 16
 _DEEPEST_FOLDER = 8
@@ -67,14 +67,15 @@ def _step_into(folder: Path, shown_as: Path) -> Path:
 def _latest_checkpoint(folder: Path) -> str | None:
     if not (state := folder / "checkpoint").is_file():
         return None
-    named = re.search(r'^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', files.read_text(state), re.M)
+    text = files.decode_text(files.read_bytes(state), state)
+    named = re.search(r'^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', text, re.M)
     return named[1] if named else None
 
 
 def parse_graph_file(path: Path, data: bytes) -> tuple[str, Message]:
     """Which of the three messages it is, and that message."""
     if kind := _kind_of_text(data):
-        return kind, protos.parse_text(kind, files.decode_text(data), path)
+        return kind, protos.parse_text(kind, files.decode_text(data, path), path)
     if not data:
         raise Error(f"{path} is empty")
     if path.name in _SAVED_MODEL_FILES:
@@ -88,13 +89,16 @@ def parse_graph_file(path: Path, data: bytes) -> tuple[str, Message]:
             continue
         if _is_plausible(kind, message):
             return kind, message
-    raise Error(f"{path} does not parse as a {' or '.join(kinds)}: it is damaged or something else")
+    raise Error(
+        f"{path} does not parse as a {' or '.join(kinds)}, in binary or as UTF-8 text: "
+        "it is damaged, in another encoding such as UTF-16, or something else"
+    )
 
 
 def _kind_of_text(data: bytes) -> str | None:
-    if first := _FIRST_FIELD.match(files.decode_text(data[:_SNIFFED_BYTES])):
+    if first := _FIRST_FIELD.match(data[:_SNIFFED_BYTES]):
         for kind in (GRAPH_DEF, META_GRAPH, SAVED_MODEL):
-            if first[1] in protos.message_class(kind).DESCRIPTOR.fields_by_name:
+            if first[1].decode() in protos.message_class(kind).DESCRIPTOR.fields_by_name:
                 return kind
     return None
 

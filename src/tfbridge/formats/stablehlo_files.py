@@ -34,7 +34,7 @@ def parse_any_form(
 def as_text(data: bytes, filename: str) -> str:
     """Of a text file, or of a portable artifact such as `Exported.mlir_module_serialized`."""
     if not data.startswith(_BYTECODE_MAGIC):
-        return decode_text(data)
+        return decode_text(data, filename)
     from jax.extend.mlir.dialects import stablehlo
 
     from tfbridge.formats import real_mlir
