@@ -4,21 +4,15 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls, lists
-from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf import calls, lists, traits
 from tfbridge.ir import Operation, Shape, Value
 
 ConstantOperands = Callable[[Operation], Iterable[int]]
 """The numbers of the operands whose values an op's lowering must know."""
 
 _MOST_SIZES = 8
-_READ_ONLY_SHAPES = frozenset(
-    tf_names("Shape ShapeN Size Rank ZerosLike OnesLike TensorListElementShape")
-)
 # Containers become buffers before lowering, and these operands give their sizes.
 _SIZING = ("element_shape", "num_elements", "max_num_elements", "max_size", "size", "lengths")
-_CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.StackV2")
-_COMPARISONS = ("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual", "tf.NotEqual")
 
 
 def may_be_sizes(shape: Shape, kind: str) -> bool:
@@ -47,7 +41,7 @@ def constant_values(function: Operation, constant_operands: ConstantOperands) ->
 def _demands(op: Operation, constant_operands: ConstantOperands) -> Iterator[Value]:
     if op.name in (lists.PUSH, lists.RESIZE) or lists.may_grow_on_write(op):
         yield from _bounds_of(op)
-    if op.name.startswith(_CONTAINERS) and tf.op_def(op.name):
+    if op.name in traits.CONTAINER:
         for name, operand in tf.named_operands(op).items():
             if name in _SIZING:
                 yield operand
@@ -60,7 +54,7 @@ def _bounds_of(growth: Operation) -> Iterator[Value]:
     if growth.name == lists.SET:
         yield growth.operands[1]
     for loop in (op for op in growth.ancestors() if op.name == calls.WHILE_REGION):
-        for comparison in loop.body.walk(*_COMPARISONS):
+        for comparison in loop.body.walk(*traits.COMPARISON - {"tf.Equal"}):
             for value in comparison.operands:
                 if value.type.dtype.kind == "i":
                     is_carried = value.op is None and value.block is loop.body
@@ -77,6 +71,6 @@ def _sources(value: Value) -> Iterable[Value]:
         return [op.operands[value.index]] if is_invariant else []
     if op.name in calls.CONDITIONAL_REGIONS:
         return [op.operands[0], *(r.entry.terminator.operands[value.index] for r in op.regions)]
-    if op.name in _READ_ONLY_SHAPES or op.name.startswith(_CONTAINERS) or not op.spec.pure:
+    if op.name in traits.READS_ONLY_SHAPES or op.name in traits.CONTAINER or not op.spec.pure:
         return []
     return op.operands

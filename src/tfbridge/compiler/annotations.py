@@ -1,11 +1,11 @@
 """Sending a module through the bridge, if it needs that."""
 
 from tfbridge.compiler.running import run_passes
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation
 from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.partition.host_ops import RUNS_IN_NUMPY
 from tfbridge.passes.replicas.marks import (
-    COLLECTIVES,
     CORES,
     FUNCTION_REPLICAS,
     HOST_CALL,
@@ -16,8 +16,7 @@ from tfbridge.passes.replicas.marks import (
 
 def bridged(module: Operation) -> Operation:
     """Changes it in place. A cluster of a module that has been through is left as it is."""
-    names = {op.name for op in module.walk()}
-    if not any("TPU" in name or name in COLLECTIVES for name in names):
+    if not any(module.walk(*traits.TPU, *traits.COLLECTIVE)):
         return module
     if not any(REPLICAS in op.attributes for op in module.walk()):
         with RUNS_IN_NUMPY.provided(runs_in_numpy):

@@ -12,6 +12,7 @@ import numpy as np
 from jax.errors import InconclusiveDimensionOperation
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid, as_results
 from tfbridge.dialects.tf.evaluation import find_evaluator
 from tfbridge.ir import Array, Operation, Type
@@ -48,16 +49,8 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "tf.Sub": operator.sub,
 }
 _REDUCTIONS: dict[str, np.ufunc] = {"tf.Prod": np.multiply, "tf.Sum": np.add}
-# The evaluators of these ops move the elements of such operands without looking at them.
-_MOVED = {
-    **dict.fromkeys(("tf.Pack", "tf.BroadcastArgs"), slice(None)),
-    **dict.fromkeys(("tf.Concat", "tf.Split", "tf.Fill", "tf.Select"), slice(1, None)),
-    **dict.fromkeys(("tf.Identity", "tf.EnsureShape", "tf.Reshape", "tf.Squeeze"), slice(1)),
-    **dict.fromkeys(("tf.ExpandDims", "tf.Slice", "tf.StridedSlice", "tf.Unpack"), slice(1)),
-    **dict.fromkeys(("tf.Gather", "tf.GatherV2", "tf.ReverseV2", "tf.SplitV"), slice(1)),
-    **dict.fromkeys(("tf.Tile", "tf.Transpose"), slice(1)),
-    "tf.ConcatV2": slice(-1),
-}
+# The evaluator of BroadcastArgs only compares sizes with 1 and with each other.
+_MOVED = {**traits.MOVES_ELEMENTS, "tf.BroadcastArgs": slice(None)}
 
 
 def has_symbols(array: Array, type: Type) -> bool:

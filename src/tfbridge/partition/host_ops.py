@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from tfbridge.dialects import tf, tf_executor
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.evaluation import has_evaluator
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, is_handle, is_string
@@ -21,19 +21,16 @@ HOST_REASON = "tfbridge.host"
 NO_LOWERING = "has no lowering to XLA"
 ASSERT = "tf.Assert"
 
-# Passes turn these into plain tensor ops once shapes are known.
-_CONTAINERS = ("tf.TensorList", "tf.EmptyTensorList", "tf.TensorArray", "tf.Stack")
-
 
 def is_container_op(op: Operation) -> bool:
-    return op.name.startswith(_CONTAINERS)
+    return op.name in traits.CONTAINER
 
 
 def host_reason(op: Operation) -> str | None:
     """Of the op itself, and not of those inside it."""
     if op.spec.terminator or op.spec.constant:
         return None
-    if op.name.startswith("tf_executor."):
+    if op.spec.dialect == "tf_executor":
         return "is dataflow that has no structured form"
     if op.name in calls.CALLS:
         return "calls a function that cannot be inlined"

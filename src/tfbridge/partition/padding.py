@@ -6,26 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Array, Operation, Shape, Type, Value
 from tfbridge.passes.shapes.propagation import Propagation
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(f"tf.{name}" for name in text.split())
-
-
-_ELEMENTWISE = _names(
-    """Abs Add AddN AddV2 Cast Ceil ClipByValue ConcatV2 Cos DivNoNan Elu Equal Erf Erfc Exp Expm1
-    Floor Greater GreaterEqual LeakyRelu Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr
-    Maximum Minimum Mul Neg NotEqual Pow RealDiv Reciprocal Relu Relu6 Round Rsqrt SelectV2 Selu
-    Sigmoid Sign Sin Softplus Softsign Sqrt Square SquaredDifference Sub Tanh"""
-)
-# These keep rows apart if only their first operand has any, and the result still starts with them.
-_ON_ROWS = _names(
-    """All Any ArgMax ArgMin AvgPool BatchMatMulV2 BiasAdd Conv2D Conv3D DepthwiseConv2dNative
-    ExpandDims LogSoftmax MatMul Max MaxPool Mean Min Prod Reshape ResizeBilinear Softmax Squeeze
-    Sum TopKV2"""
-)
 
 
 def bucket(rows: int) -> int:
@@ -77,12 +60,12 @@ def _works_by_row(op: Operation, batched: set[Value]) -> bool:
         axis = tf.constant_ints(op.operands[-1])
         if not axis or axis[0] % rank == 0:
             return False
-    if op.name in _ELEMENTWISE:
+    if op.name in traits.ELEMENTWISE or op.name == "tf.ConcatV2":
         return all(
             each.type.rank == rank if each in batched else each.type.is_static
             for each in op.operands
         )
-    if op.name not in _ON_ROWS or not batched.isdisjoint(op.operands[1:]):
+    if op.name not in traits.ROW_WISE or not batched.isdisjoint(op.operands[1:]):
         return False
     if op.name == "tf.Reshape":
         sizes = tf.constant_ints(op.operands[1])

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.analysis.side_effects import SideEffectAnalysis
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.dialects.tf.variables import is_handle, is_string
 from tfbridge.ir import Operation, Value
@@ -23,7 +23,6 @@ _UNSTEADY = "is cheap, and its shapes vary"
 _LIGHT = "is too cheap for a cluster of its own"
 _SHARED_LIST = "shares a list or a handle with the host"
 
-_PRODUCTS = ("MatMul", "Conv", "Einsum")
 # From about this many elements, fusion saves more than a call of XLA costs.
 _LARGE = 1 << 16
 
@@ -78,7 +77,7 @@ class Placement:
             inner = (each for each in op.walk() if not (each.regions or each.spec.terminator))
             loops = op.name == calls.WHILE_REGION or any(op.walk(calls.WHILE_REGION))
             return loops or any(not each.spec.constant and self._is_heavy(each) for each in inner)
-        if any(word in op.name for word in _PRODUCTS) or not RUNS_IN_NUMPY.get()(op):
+        if op.name in traits.PRODUCT or not RUNS_IN_NUMPY.get()(op):
             return True
         types = [self._variation.types[each] for each in op.results]
         is_steady = op.spec.pure and self._variation.unsteady.isdisjoint(op.operands)

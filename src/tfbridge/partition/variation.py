@@ -2,14 +2,13 @@
 
 from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.variables import HANDLE, IS_INITIALIZED, READ
 from tfbridge.ir import Operation, TensorType, Type, Value
 from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.host_ops import host_reason, is_container_op
 from tfbridge.passes.shapes.propagation import Propagation
 
-_MEASURES = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
 _SWEEPS = 10
 
 
@@ -62,11 +61,11 @@ class Variation:
             self.fixed.update(op.results)
         else:
             is_opaque = not op.spec.pure or host_reason(op) is not None
-            is_data = op.name not in _MEASURES and (
+            is_data = op.name not in traits.SHAPE_QUERY and (
                 is_opaque or not self.data.isdisjoint(op.operands)
             )
             varies = not self.unsteady.isdisjoint(op.operands)
-            if op.name not in _MEASURES and op.name != READ:
+            if op.name not in traits.SHAPE_QUERY and op.name != READ:
                 varies = varies or is_opaque or self.needs_data(op)
             for result in op.results:
                 self._record(result, is_data, varies)

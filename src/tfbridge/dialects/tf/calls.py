@@ -30,6 +30,7 @@ PLAIN_CALLS = tuple(name for name in CALLS if name != "tf.TPUPartitionedCall")
 IFS = ("tf.If", "tf.StatelessIf", "tf.XlaIf")
 CASES = ("tf.Case", "tf.StatelessCase")
 WHILES = ("tf.While", "tf.StatelessWhile", "tf.XlaWhile")
+_STATELESS = ("tf.StatelessIf", "tf.StatelessCase", "tf.StatelessWhile")
 IF_REGION, CASE_REGION, WHILE_REGION = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion"
 CONDITIONALS, CONDITIONAL_REGIONS = (*IFS, *CASES), (IF_REGION, CASE_REGION)
 FUNCTIONAL_CONTROL_FLOW = (*CONDITIONALS, *WHILES)
@@ -110,7 +111,7 @@ def reached_ops(scopes: Iterable[Operation], seen: set[Operation]) -> Iterator[O
 
 def is_stateless(op: Operation) -> bool:
     """For a conditional or a loop in any spelling."""
-    return op.name.startswith("tf.Stateless") or op.attributes.get("is_stateless") is True
+    return op.name in _STATELESS or op.attributes.get("is_stateless") is True
 
 
 def is_true(condition: Array) -> bool:

@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects import func
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import without_subtypes
 from tfbridge.ir import Block, Operation, Value
 
-IDENTITIES = frozenset(
-    {"tf.Identity", "tf.IdentityN", "tf.Snapshot", "tf.StopGradient", "tf.PreventGradient"}
-)
 GRADIENT_MARK = "_shapes_gradient"
 """On an identity that must stay where it is, since the function may be differentiated."""
 CASTS = ("tf.Cast", "tensor.cast")
@@ -22,7 +19,7 @@ def is_identity(op: Operation) -> bool:
     if op.name in CASTS:
         source, target = op.operands[0].type.element, op.results[0].type.element
         return without_subtypes(source) is without_subtypes(target)
-    return op.name in IDENTITIES and GRADIENT_MARK not in op.attributes
+    return op.name in traits.IDENTITY and GRADIENT_MARK not in op.attributes
 
 
 def only_return(function: Operation) -> Operation | None:

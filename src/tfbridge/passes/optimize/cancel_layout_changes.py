@@ -1,7 +1,6 @@
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set
-
-_RESHAPES = ("tf.Reshape", "tf.Squeeze", "tf.ExpandDims")
 
 _patterns = pattern_set()
 
@@ -18,14 +17,14 @@ def _order(op: Operation) -> list[int] | None:
     return order if is_valid and op.result.type.is_static else None
 
 
-@_patterns(*_RESHAPES)
+@_patterns(*traits.RESHAPE)
 def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operands[0], op.result
     if not (x.type.is_static and y.type.is_static and x.type.size == y.type.size):
         return b.decline("its shapes are unknown or do not agree")
     if x.type is y.type:
         return x
-    inner = x.defined_by(*_RESHAPES)
+    inner = x.defined_by(*traits.RESHAPE)
     source = inner.operands[0] if inner else None
     if source is None or not source.type.is_static or source.type.size != y.type.size:
         return None

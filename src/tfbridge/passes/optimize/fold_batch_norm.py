@@ -4,12 +4,11 @@ import numpy as np
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, f32, f64, function_pass
 
-_BATCH_NORMS = ("tf.FusedBatchNorm", "tf.FusedBatchNormV2", "tf.FusedBatchNormV3")
-_LINEAR = ("tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative", "tf.MatMul")
-_ADDITIONS = ("tf.AddV2", "tf.Add", "tf.BiasAdd")
+_ADDITIONS = (*traits.ADDITION, "tf.BiasAdd")
 
 
 @function_pass("tfbridge-fold-batch-norm")
@@ -20,9 +19,9 @@ def fold_batch_norm(function: Operation) -> None:
     arguments marked `tfbridge.weight`. Types narrower than float32 would round, and are left.
     """
     fixed = FixedValues(function)
-    for op in function.walk(*_BATCH_NORMS):
+    for op in function.walk(*traits.BATCH_NORM):
         _spell_out(op, fixed)
-    for op in function.walk(*_LINEAR):
+    for op in function.walk(*traits.LINEAR_LAYER):
         type, weights = op.result.type, op.operands[1]
         is_static = type.is_static and weights.type.is_static
         if is_static and type.element in (f32, f64) and weights in fixed:
@@ -70,7 +69,7 @@ def _next_step(value: Value, axis: int, fixed: FixedValues) -> _Step | None:
     if value.use_count != 1:
         return None
     ((user, number),) = value.uses
-    commutes = user.name in ("tf.Mul", "tf.AddV2", "tf.Add")
+    commutes = user.name in ("tf.Mul", *traits.ADDITION)
     if not commutes and (number or user.name not in ("tf.BiasAdd", "tf.Sub", "tf.RealDiv")):
         return None
     amount, shape = user.operands[1 - number], value.type.dims

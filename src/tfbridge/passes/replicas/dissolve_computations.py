@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf, tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, assign
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.formats.shardings import read_sharding
@@ -29,7 +29,7 @@ def dissolve_computations(module: Operation) -> None:
         _inline(cluster)
     for function in func.functions(module):
         lower_partitions(function)
-        for op in function.walk(*marks.COLLECTIVES):
+        for op in function.walk(*traits.COLLECTIVE):
             if not op.enclosing(tf_device.REPLICATE):
                 op.replace([_alone(op)])
         for op in function.walk(tf_device.REPLICATE):

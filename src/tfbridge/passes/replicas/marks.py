@@ -11,5 +11,3 @@ FUNCTION_CORES = "tfbridge.cores"
 
 SHARDING, REPLICA_ID = "tf.XlaSharding", "tf.XlaReplicaId"
 HOST_CALL, PERMUTE = "tf._XlaHostComputeMlir", "tf.CollectivePermute"
-GROUPED = ("tf.CrossReplicaSum", "tf.XlaAllReduce", "tf.XlaReduceScatter", "tf.AllToAll")
-COLLECTIVES = (*GROUPED, PERMUTE, REPLICA_ID)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Builder, Operation, function_pass
 
@@ -29,7 +29,7 @@ def strip_tpu_system(function: Operation) -> None:
             operands, callee = calls.passed_operands(op), op.attributes["f"]
             call = partitioned_call(b, callee, operands, op.result_types, stateful=True)
             op.replace(call.results)
-        elif "TPUEmbedding" in op.name:
+        elif op.name in traits.TPU_EMBEDDING:
             raise op.error(
                 "needs the embedding hardware of a TPU, which only TensorFlow can drive",
                 "export the model with its embedding tables as ordinary variables",

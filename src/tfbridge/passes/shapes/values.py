@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.evaluation import evaluate, evaluate_with_numpy
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
 from tfbridge.dialects.tf.inference import Known
@@ -17,21 +17,7 @@ _MAX_PARTIAL_ELEMENTS = 64
 
 # Stands for an unknown entry among sizes. Ops that only move entries carry it along like any other.
 _HOLE = np.iinfo(np.int32).min
-
-# Those ops, each with the operands whose entries it moves.
-_MOVED_OPERANDS = {
-    "tf.Pack": slice(None),
-    "tf.ConcatV2": slice(-1),
-    "tf.Concat": slice(1, None),
-    "tf.Split": slice(1, None),
-    **dict.fromkeys(
-        (
-            *("tf.Cast", "tf.ExpandDims", "tf.Gather", "tf.GatherV2", "tf.Reshape", "tf.ReverseV2"),
-            *("tf.Slice", "tf.SplitV", "tf.Squeeze", "tf.StridedSlice", "tf.Unpack"),
-        ),
-        slice(1),
-    ),
-}
+_MOVED_OPERANDS = {**traits.MOVES_ELEMENTS, "tf.Cast": slice(1)}
 
 _Steps: TypeAlias = Generator[Value, None, None]
 """Yields each value that it needs, and finds it in the memo when it resumes."""

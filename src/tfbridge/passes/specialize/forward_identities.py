@@ -1,16 +1,17 @@
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, function_pass
 
-_COPIES = ("tf.Identity", "tf.Snapshot", "tf.PlaceholderWithDefault", "tf.DeepCopy")
+_COPIES = (*traits.IDENTITY, "tf.PlaceholderWithDefault")
 # An IdentityN is how a custom gradient is attached.
-_GRADIENT_MARKS = ("tf.StopGradient", "tf.PreventGradient", "tf.IdentityN")
+_GRADIENT_MARKS = (*traits.STOPS_GRADIENT, "tf.IdentityN")
 _WITHOUT_EFFECT = ("tf.NoOp", "tf.DisableCopyOnRead", "tf.ControlTrigger")
 
 
 @function_pass("tfbridge-forward-identities")
 def forward_identities(function: Operation, *, keep_gradient_marks: bool = False) -> None:
     """Bypasses the ops that only hand values on, which matter to TensorFlow's executor alone."""
-    for op in function.walk(*_COPIES, *_WITHOUT_EFFECT, *_GRADIENT_MARKS):
+    for op in function.walk(*_COPIES, *_WITHOUT_EFFECT):
         if op.name in _WITHOUT_EFFECT:
             op.erase()
         elif not (keep_gradient_marks and op.name in _GRADIENT_MARKS):

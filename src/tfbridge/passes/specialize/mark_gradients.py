@@ -1,5 +1,5 @@
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
 from tfbridge.dialects.tf.names import GRADIENT
 from tfbridge.ir import UNIT, Builder, Operation, SymbolRef, Value, function_pass
@@ -19,9 +19,9 @@ def mark_gradients(function: Operation) -> None:
         if name := _custom_gradient(op):
             for result in filter(_has_gradient, op.results):
                 _mark_custom(op, result, name)
-        if op.name in ("tf.StopGradient", "tf.PreventGradient") and _has_gradient(op.result):
+        if op.name in traits.STOPS_GRADIENT and _has_gradient(op.result):
             op.attributes[GRADIENT_MARK] = UNIT
-        elif op.name in ("tf.StopGradient", "tf.PreventGradient", "tf.IdentityN"):
+        elif op.name in (*traits.STOPS_GRADIENT, "tf.IdentityN"):
             _bypass(op)
 
 

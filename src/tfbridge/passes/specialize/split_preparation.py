@@ -3,6 +3,7 @@ from collections.abc import Iterable
 
 from tfbridge.analysis.weights import WEIGHT, FixedValues
 from tfbridge.dialects import func
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import (
     Builder,
@@ -80,7 +81,7 @@ def _movable_ops(
 def _is_worth_storing(op: Operation) -> bool:
     """Not a broadcast, which XLA does for nothing; nor a gather, whose indices may be invalid."""
     types = (*op.operand_types, *op.result_types)
-    if "Gather" in op.name or not all(type.is_static for type in types):
+    if op.name in traits.GATHER or not all(type.is_static for type in types):
         return False
     growth = sum(t.size for t in op.result_types) - sum(t.size for t in op.operand_types)
     return growth <= (_MOST_PADDING if op.name == "tf.Pad" else 0)

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import broadcast, checks
 from tfbridge.dialects.tf.evaluation import constant_array, evaluate
@@ -51,7 +52,7 @@ def _may_fold(name: str) -> bool:
     if definition is None or definition.stateful or definition.has_trait("NoConstantFold"):
         return False
     # An op that TensorFlow's dialect does not declare has no trait to say that it is random.
-    is_random = name.startswith("tf.Stateless") and definition.declaration is None
+    is_random = name in traits.STATELESS_RANDOM and definition.declaration is None
     return not is_random and not definition.takes_functions
 
 

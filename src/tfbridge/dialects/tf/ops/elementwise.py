@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import broadcast, common_shape
@@ -15,40 +16,20 @@ from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.ir import Array, Operation, Shape
 
-_SHAPE_OF_FIRST = """
-    Abs Acos Acosh Angle Asin Asinh Atan Atanh BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0
-    BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Bucketize Cast Ceil
-    ClipByValue ComplexAbs Conj Cos Cosh Dawsn Digamma Elu Erf Erfc Erfinv Exp Expint Expm1 Floor
-    FresnelCos FresnelSin Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p LogicalNot
-    Ndtri Neg PopulationCount Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh
-    Softplus Softsign Spence Sqrt Square Tan Tanh _UnaryOpsComposition
-"""
-_ONE_SHAPE = """
-    AccumulateNV2 AddN ApproximateEqual Cross EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad
-    ReluGrad RsqrtGrad SeluGrad SigmoidGrad SoftplusGrad SoftsignGrad SqrtGrad TanhGrad
-"""
-_BROADCASTING = """
-    Add AddV2 Atan2 Betainc BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan FloorDiv FloorMod
-    Greater GreaterEqual Igamma IgammaGradA Igammac LeftShift Less LessEqual LogicalAnd LogicalOr
-    Maximum Minimum Mod Mul MulNoNan NextAfter Polygamma Pow RandomGammaGrad RealDiv RightShift
-    SelectV2 SquaredDifference Sub TruncateDiv TruncateMod Xdivy Xlog1py Xlogy Zeta
-"""
+shape_rule(*traits.UNARY, "tf.ClipByValue")(shape_of_operand(0))
 
 
-shape_rule(*tf_names(_SHAPE_OF_FIRST))(shape_of_operand(0))
-
-
-@shape_rule(*tf_names(_ONE_SHAPE))
+@shape_rule(*traits.SAME_SHAPES, "tf.Cross")
 def _one_shape(op: Operation, known: Known) -> Shape:
     return common_shape((type.shape for type in op.operand_types), "each operand")
 
 
-@shape_rule(*tf_names(_BROADCASTING))
+@shape_rule(*traits.BROADCASTING - traits.EQUALITY)
 def broadcast_shape(op: Operation, known: Known | None = None) -> Shape:
     return broadcast(*[operand.type.shape for operand in op.operands])
 
 
-@shape_rule("tf.Equal", "tf.NotEqual")
+@shape_rule(*traits.EQUALITY)
 def _equality_shape(op: Operation, known: Known) -> Shape:
     if attribute(op, "incompatible_shape_error"):
         return broadcast_shape(op)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.forwarding import IDENTITIES, is_identity
+from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import Block, Builder, Operation, Type, Value, is_public, symbol_name, symbol_table
 from tfbridge.passes.state import editing
@@ -83,7 +83,7 @@ class Decomposition:
             if rule := self.rule(op):
                 if (results := rule(self, Builder.before(op), op)) is not None:
                     op.replace(results)
-            elif op.name in (*IDENTITIES, "tf.Cast"):
+            elif op.name in (*traits.IDENTITY, "tf.Cast"):
                 if is_identity(op) and self._containers(op.operands, op.results):
                     op.replace(op.operands)
             elif op.name in calls.REGION_CONTROL_FLOW:
@@ -243,7 +243,7 @@ def handle_uses(handle: Value) -> Iterator[Operation]:
                 found += [user.results[number]] if user.name in calls.WHILES else []
             elif user.name == calls.WHILE_REGION:
                 found = [region.entry.arguments[number] for region in user.regions]
-            elif user.name in IDENTITIES:
+            elif user.name in traits.IDENTITY:
                 found = [user.results[number]]
             elif number == 0:
                 yield user

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.forwarding import CASTS, IDENTITIES
+from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf.forwarding import CASTS
 from tfbridge.ir import Block, Operation, Type, Value
 from tfbridge.passes.state.editing import (
     drop_arguments,
@@ -18,7 +18,7 @@ IsHandle = Callable[[Type], bool]
 
 def forward_handles(scope: Operation, is_handle: IsHandle = tf.is_resource) -> None:
     """Through identities, casts and regions. A handle that depends on the path taken stays."""
-    for op in scope.walk(*IDENTITIES, *CASTS, *calls.REGION_CONTROL_FLOW, post_order=True):
+    for op in scope.walk(*traits.IDENTITY, *CASTS, *calls.REGION_CONTROL_FLOW, post_order=True):
         if op.name == calls.WHILE_REGION:
             _bypass_loop(op, is_handle)
         elif op.regions:

@@ -3,6 +3,7 @@ from collections.abc import Collection, Iterable, Sequence
 from tfbridge.analysis.producers import inputs_of, producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation, Value, module_pass
 from tfbridge.passes.device.wrappers import returned_values
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
@@ -30,7 +31,7 @@ def extract_head_tail_outside_compilation(module: Operation) -> None:
 
 
 def _is_embedding(op: Operation) -> bool:
-    return "TPUEmbedding" in op.name and op.name.startswith(("tf.Enqueue", "tf.Recv", "tf.Send"))
+    return op.name in traits.EMBEDDING_TRANSFER
 
 
 def _binding(op: Operation, neighbours: Iterable[Operation]) -> list[Operation]:

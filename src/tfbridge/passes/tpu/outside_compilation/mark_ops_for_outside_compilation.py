@@ -1,6 +1,6 @@
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.evaluation import HAS_LOWERING
 from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.types import HandleType, is_variant, string, without_ref
@@ -16,19 +16,18 @@ _REWRITTEN_NAMES = """
     XlaHostCompute _XlaHostComputeMlir XlaSendToHost XlaRecvFromHost
     InfeedDequeueTuple OutfeedEnqueueTuple XlaSetBound XlaSetDynamicDimensionSize XlaSharding
     XlaSpmdFullToShardShape XlaSpmdShardToFullShape XlaCallModule
-    AllToAll CollectivePermute CrossReplicaSum XlaAllReduce XlaReduceScatter XlaReplicaId
     CollectiveReduceV2 CollectiveAssignGroupV2
     BroadcastArgs BroadcastGradientArgs ConcatOffset Empty ListDiff Rank Range ToBool NoOp
-    StackV2 StackPushV2 StackPopV2 StackCloseV2 EmptyTensorList
 """
 _REWRITTEN = {
     *tf_names(_REWRITTEN_NAMES),
+    *traits.COLLECTIVE,
+    *traits.CONTAINER,
     *calls.REGION_CONTROL_FLOW,
     calls.YIELD,
     *calls.FUNCTIONAL_CONTROL_FLOW,
     *calls.CALLS,
 }
-_DECOMPOSED_FAMILIES = ("tf.TensorList", "tf.TensorArray")
 
 
 @module_pass("tf-mark-ops-for-outside-compilation")
@@ -59,8 +58,7 @@ def _compiles(op: Operation) -> bool:
         return True
     if any(map(_holds_strings, (*op.operand_types, *op.result_types))):
         return False
-    name = op.name
-    return name in _REWRITTEN or name.startswith(_DECOMPOSED_FAMILIES) or HAS_LOWERING.get()(name)
+    return op.name in _REWRITTEN or HAS_LOWERING.get()(op.name)
 
 
 def _holds_strings(type: Type) -> bool:

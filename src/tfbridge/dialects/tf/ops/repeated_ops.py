@@ -1,4 +1,4 @@
-"""Folds that follow from an op's traits."""
+"""Folds an op that is applied to its own result."""
 
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.replacing import stand_in

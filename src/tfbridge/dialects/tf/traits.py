@@ -1,0 +1,115 @@
+"""The traits of `tf` ops: facts that whole families share, each declared here and nowhere else.
+
+A trait is the set of the ops that have it, so ask `op.name in traits.ELEMENTWISE`, or walk
+`function.walk(*traits.CONTAINER)`. The traits that TensorFlow's own dialect states come with the op
+table, and `has_trait` reads those.
+"""
+
+import fnmatch
+
+from tfbridge.dialects.tf.op_defs import op_names
+
+_KNOWN = frozenset(op_names())
+
+
+def family(words: str) -> frozenset[str]:
+    """The ops that `words` name. A `*` stands for any text, and each word must match some op."""
+    found: list[str] = []
+    for word in words.split():
+        if not (matches := [word] if word in _KNOWN else fnmatch.filter(_KNOWN, word)):
+            raise LookupError(f"the op table has no op {word}")
+        found += matches
+    return frozenset(f"tf.{name}" for name in found)
+
+
+# How the elements of a result depend on those of the operands
+
+UNARY = family("""
+    Abs Acos Acosh Angle Asin Asinh Atan Atanh BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0
+    BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Bucketize Cast Ceil
+    ComplexAbs Conj Cos Cosh Dawsn Digamma Elu Erf Erfc Erfinv Exp Expint Expm1 Floor
+    FresnelCos FresnelSin Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p LogicalNot
+    Ndtri Neg PopulationCount Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh
+    Softplus Softsign Spence Sqrt Square Tan Tanh _UnaryOpsComposition
+""")
+"""Elementwise, on one operand."""
+SAME_SHAPES = family("""
+    AccumulateNV2 AddN ApproximateEqual EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad
+    ReluGrad RsqrtGrad SeluGrad SigmoidGrad SoftplusGrad SoftsignGrad SqrtGrad TanhGrad
+""")
+"""Elementwise, on operands that all have one shape."""
+ADDITION = family("Add AddV2")
+EQUALITY = family("Equal NotEqual")
+COMPARISON = EQUALITY | family("Greater GreaterEqual Less LessEqual")
+BROADCASTING = (ADDITION | COMPARISON) | family("""
+    Atan2 Betainc BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan FloorDiv FloorMod Igamma
+    IgammaGradA Igammac LeftShift LogicalAnd LogicalOr Maximum Minimum Mod Mul MulNoNan NextAfter
+    Polygamma Pow RandomGammaGrad RealDiv RightShift SelectV2 SquaredDifference Sub TruncateDiv
+    TruncateMod Xdivy Xlog1py Xlogy Zeta
+""")
+"""Elementwise, on operands that broadcast."""
+ELEMENTWISE = UNARY | SAME_SHAPES | BROADCASTING | family("ClipByValue")
+"""Each element of the one result depends only on the operands' elements at the same place."""
+
+REDUCTION = family("All Any Max Mean Min Prod Sum")
+"""Reduces its first operand over the axes in its second, and has `keep_dims`."""
+RESHAPE = family("ExpandDims Reshape Squeeze")
+"""Gives the elements of its first operand in the same order, under another shape."""
+LINEAR_LAYER = family("Conv2D Conv3D DepthwiseConv2dNative MatMul")
+"""Linear in its first operand, with weights in its second for each channel of the result."""
+ROW_WISE = (REDUCTION | RESHAPE | LINEAR_LAYER) | family("""
+    ArgMax ArgMin AvgPool BatchMatMulV2 BiasAdd LogSoftmax MaxPool ResizeBilinear Softmax TopKV2
+""")
+"""Keeps the rows of its first operand apart, provided that its result still starts with them."""
+
+IDENTITY = family("DeepCopy Identity IdentityN PreventGradient Snapshot StopGradient")
+"""Each result is the operand of the same number."""
+STOPS_GRADIENT = family("PreventGradient StopGradient")
+MOVES_ELEMENTS = {
+    **dict.fromkeys(IDENTITY | family("Pack"), slice(None)),
+    **dict.fromkeys(RESHAPE | family("EnsureShape Gather GatherV2 ReverseV2 Slice"), slice(1)),
+    **dict.fromkeys(family("SplitV StridedSlice Tile Transpose Unpack"), slice(1)),
+    **dict.fromkeys(family("Concat Fill Select Split"), slice(1, None)),
+    "tf.ConcatV2": slice(-1),
+}
+"""Copies the elements of these operands to its results, and never looks at them."""
+
+SHAPE_QUERY = family("Rank Shape ShapeN Size")
+"""Gives sizes of its operands."""
+READS_ONLY_SHAPES = SHAPE_QUERY | family("OnesLike ZerosLike")
+"""Its results do not depend on its operands' elements."""
+DATA_DEPENDENT_SHAPE = family("DynamicPartition ListDiff Unique UniqueV2 UniqueWithCounts* Where")
+"""Searches its operands, and the shape of a result says how much it found."""
+
+# What kind of work an op does
+
+PRODUCT = family("*MatMul* *Conv[23]D* *Conv2d* Conv *Convolution* XlaConv* *Einsum")
+"""A matrix product or a convolution: it does many multiplications for each element."""
+GATHER = family("Gather GatherNd GatherV2 RaggedGather ResourceGather* XlaGather")
+"""Reads its first operand at indices, which may be out of range."""
+BATCH_NORM = family("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+STATELESS_RANDOM = family("""
+    StatelessRandom* Stateless*TruncatedNormal* StatelessMultinomial StatelessShuffle
+    StatelessSampleDistortedBoundingBox
+""")
+"""Draws random numbers, or keys for them, from a seed that is an operand."""
+
+# State
+
+CONTAINER = family("EmptyTensorList TensorList* TensorArray* Stack*")
+"""Makes or uses a list, a TensorArray or a stack. Passes turn these into plain tensor ops."""
+TABLE = family("*HashTable* InitializeTable* LookupTable*")
+"""Makes or uses a lookup table."""
+
+# Devices
+
+GROUP_COLLECTIVE = family("AllToAll CrossReplicaSum XlaAllReduce XlaReduceScatter")
+"""Combines values within the groups of replicas that its second operand lists."""
+COLLECTIVE = GROUP_COLLECTIVE | family("CollectivePermute XlaReplicaId")
+"""Has a meaning only in a replicated computation."""
+TPU = family("*TPU*")
+"""Marks a computation for TPUs, or drives them."""
+TPU_EMBEDDING = family("*TPUEmbedding*")
+"""Needs the embedding hardware of a TPU."""
+EMBEDDING_TRANSFER = family("EnqueueTPUEmbedding* RecvTPUEmbedding* SendTPUEmbedding*")
+"""Waits in the embedding hardware for the others of its kind."""
