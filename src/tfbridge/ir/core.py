@@ -275,7 +275,7 @@ class Operation:
         found: list[Operation] = []
         for region in self.regions:
             for block in region.blocks:
-                block._collect(found, names, post_order)
+                block._collect(found, frozenset(names), post_order)
         return (op for op in found if op.parent is not None)
 
     def clone(self, mapping: dict[Value, Value] | None = None) -> Operation:
@@ -416,10 +416,10 @@ class Block:
     def walk(self, *names: str, post_order: bool = False) -> Iterator[Operation]:
         """As `Operation.walk`."""
         found: list[Operation] = []
-        self._collect(found, names, post_order)
+        self._collect(found, frozenset(names), post_order)
         return (op for op in found if op.parent is not None)
 
-    def _collect(self, found: list[Operation], names: tuple[str, ...], post_order: bool) -> None:
+    def _collect(self, found: list[Operation], names: frozenset[str], post_order: bool) -> None:
         op = self.first
         while op is not None:
             wanted = not names or op.name in names

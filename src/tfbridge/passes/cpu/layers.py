@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Operation, Value, f32
 from tfbridge.microkernels.interface import (
@@ -17,7 +18,6 @@ from tfbridge.microkernels.interface import (
 from tfbridge.passes.cpu.convolutions import depthwise_slides, plain_slides
 
 LINEAR_OPS = ("tf.MatMul", "tf.Conv2D", "tf.DepthwiseConv2dNative")
-_ADDITIONS = ("tf.AddV2", "tf.Add")
 _ACTIVATIONS = {
     "tf.Relu": Activation.RELU,
     "tf.Relu6": Activation.RELU6,
@@ -147,7 +147,7 @@ def _absorb_reshape(layer: Layer, user: Operation) -> bool:
 def _addend(value: Value, user: Operation) -> Value | None:
     if user.result.type is not value.type:
         return None
-    if user.name in _ADDITIONS:
+    if user.name in traits.ADDITION:
         return user.operands[user.operands[0] is value]
     is_bias = user.name == "tf.BiasAdd" and tf.attribute(user, "data_format") == "NHWC"
     return user.operands[1] if is_bias and user.operands[0] is value else None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import carrying, merged
@@ -12,7 +13,7 @@ from tfbridge.dialects.tf.replacing import stand_in
 from tfbridge.ir import Array, Operation, Shape, Value, folder
 from tfbridge.ir.types import refine_shape, shapes_compatible
 
-_COPIES = ("tf.Identity", "tf.StopGradient", "tf.Snapshot", "tf.PreventGradient", "tf.DeepCopy")
+_COPIES = traits.IDENTITY - {"tf.IdentityN"}
 
 
 shape_rule(*_COPIES, "tf.GuaranteeConst", "tf.DebugGradientIdentity", "tf.Print")(
