@@ -14,7 +14,7 @@ import numpy as np
 
 from tfbridge.compiler.importing import import_function, import_signature, tensor_info
 from tfbridge.compiler.options import Options
-from tfbridge.errors import Error, did_you_mean, plural
+from tfbridge.errors import Error, InvalidInput, did_you_mean, plural
 from tfbridge.files import PathLike
 from tfbridge.formats.opening import open_source
 from tfbridge.formats.sources import Source, default_signature, endpoints
@@ -159,7 +159,9 @@ class PrunedFunction:
     def __call__(self, *values: Any) -> list[Array]:
         if len(values) != len(self._types):
             wanted = plural(len(self._types), "array")
-            raise Error(f"the function takes {wanted}, one for each feed, but got {len(values)}")
+            raise InvalidInput(
+                f"the function takes {wanted}, one for each feed, but got {len(values)}"
+            )
         arrays = list(values)
         for number, value in enumerate(values):
             # Most calls are like the last, and need no second look.

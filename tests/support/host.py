@@ -28,6 +28,6 @@ def run_host_op(name, /, *inputs, context=None, **attributes):
         with np.errstate(all="ignore"):
             returned = kernel.plan(op, context or host_context(), [None] * len(arrays))(*arrays)
     except tf.Invalid as fault:
-        raise op.error(str(fault)) from None
+        raise fault.at(op) from None
     results = tuple(as_results(returned))
     return results[0] if len(results) == 1 else results

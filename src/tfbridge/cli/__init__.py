@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import tfbridge
 from tfbridge.cli import interrupts
-from tfbridge.errors import Error, did_you_mean, printable
+from tfbridge.errors import Error, InvalidInput, did_you_mean, printable
 
 COMMANDS = {
     "inspect": "show a model's signatures, variables and ops",
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             hint = did_you_mean(command, COMMANDS) or f"; choose from {', '.join(COMMANDS)}"
-            raise Error(f"there is no command '{command}'{hint}")
+            raise InvalidInput(f"there is no command '{command}'{hint}")
         status: int = importlib.import_module(f"{__name__}.{command}").main(arguments)
     except SystemExit as stop:  # argparse, after --help or a bad option.
         return stop.code if isinstance(stop.code, int) else 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbridge import files
-from tfbridge.errors import Error, printable
+from tfbridge.errors import Error, InvalidInput, printable
 
 _STYLES = {
     "port": 'shape=ellipse fillcolor="white"',
@@ -20,7 +20,7 @@ _LAYOUT_SECONDS = 120
 
 def draw(signatures: Mapping[str, Any], path: Path) -> None:
     if path.suffix not in (".dot", ".svg"):
-        raise Error(f"--graph writes a .svg or a .dot file, not {path}")
+        raise InvalidInput(f"--graph writes a .svg or a .dot file, not {path}")
     text = "\n".join(_lines(signatures)).encode()
     files.write_bytes(path, text if path.suffix == ".dot" else _rendered(text))
 

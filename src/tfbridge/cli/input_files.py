@@ -10,7 +10,7 @@ import numpy as np
 from tfbridge.cli.array_files import is_array_file, read_array
 from tfbridge.cli.serving_json import Request, parse_json
 from tfbridge.cli.terminal import STANDARD_STREAM
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.formats.record_files import parse_records
 
 Read = Callable[[str], bytes]
@@ -33,7 +33,7 @@ def read_value(path: str, name: str, read: Read) -> Any:
     if (records := parse_records(data, _shown(path))) is not None:
         return np.array(records, object)
     if Path(path).suffix != ".json" and not _JSON_START.match(data[:256]):
-        raise Error(
+        raise InvalidInput(
             f"{_shown(path)} is not a .npy or .npz file, JSON or a TFRecord file; "
             "write one with numpy.save"
         )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from tfbridge.cli.array_files import read_array
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.ir import Array, TensorType
 from tfbridge.runtime.inputs import as_tensor, blank
 
@@ -30,16 +30,18 @@ def named_values(given: Sequence[str], names: Sequence[str], flag: str) -> dict[
     for argument in given:
         name, equals, value = argument.partition("=")
         if not equals and len(names) != 1:
-            raise Error(
+            raise InvalidInput(
                 f"write {flag} NAME={argument}, with one of {', '.join(names) or 'no name'}"
             )
         if not equals:
             name, value = names[0], argument
         name = input_called(name, names)
         if name not in names:
-            raise Error(f"there is no input '{name}'; the inputs are {', '.join(names) or 'none'}")
+            raise InvalidInput(
+                f"there is no input '{name}'; the inputs are {', '.join(names) or 'none'}"
+            )
         if name in found:
-            raise Error(f"{flag} gives '{name}' twice")
+            raise InvalidInput(f"{flag} gives '{name}' twice")
         found[name] = value
     return found
 
@@ -71,5 +73,5 @@ def _parse_shape(text: str) -> list[int]:
     """`1,224,224,3`, or the same with brackets, spaces or `x`."""
     sizes = [size for size in re.split(r"[\s,x]+", text.strip("[]()")) if size]
     if not all(size.isdecimal() for size in sizes):
-        raise Error(f"a shape is a list of sizes, such as 1,224,224,3, not '{text}'")
+        raise InvalidInput(f"a shape is a list of sizes, such as 1,224,224,3, not '{text}'")
     return list(map(int, sizes))

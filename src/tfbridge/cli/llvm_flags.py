@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.cli.terminal import STANDARD_STREAM
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class CommandLine:
     def on(self, name: str, default: bool = False) -> bool:
         text = self.text(name, str(default))
         if text.lower() not in ("", "true", "1", "false", "0"):
-            raise Error(f"-{name} is a switch, so it takes true or false, not '{text}'")
+            raise InvalidInput(f"-{name} is a switch, so it takes true or false, not '{text}'")
         return text.lower() not in ("false", "0")
 
     def text(self, name: str, default: str = "") -> str:
@@ -34,7 +34,7 @@ class CommandLine:
         if name not in self.values:
             return None
         if not self.text(name).isdecimal():
-            raise Error(f"-{name} takes a whole number, not '{self.text(name)}'")
+            raise InvalidInput(f"-{name} takes a whole number, not '{self.text(name)}'")
         return int(self.text(name))
 
 
@@ -54,11 +54,11 @@ def parse_flags(arguments: Sequence[str], flags: Mapping[str, Flag]) -> CommandL
                 continue
             if flags[name].value and not equals:
                 if (following := next(words, None)) is None:
-                    raise Error(f"-{name} needs a value: -{name}={flags[name].value}")
+                    raise InvalidInput(f"-{name} needs a value: -{name}={flags[name].value}")
                 value = following
             parsed.values.setdefault(name, []).append(value)
     if len(inputs) > 1:
-        raise Error(f"give one input file, not {len(inputs)}: {', '.join(inputs)}")
+        raise InvalidInput(f"give one input file, not {len(inputs)}: {', '.join(inputs)}")
     parsed.input = inputs[0] if inputs else STANDARD_STREAM
     return parsed
 

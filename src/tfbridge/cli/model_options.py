@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfbridge.cli import COMMANDS
 from tfbridge.compiler.options import DEVICES
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, default_signature
 from tfbridge.model import Model, Signature, load
 from tfbridge.runtime.replicas.devices import DEFAULT_TIMEOUT, join, use_cpu_devices
@@ -58,7 +58,7 @@ def _prepare_devices(options: argparse.Namespace) -> None:
     if None not in peers:
         join(*peers, timeout=options.timeout)
     elif any(each is not None for each in peers):
-        raise Error("give --coordinator, --num-processes and --process-id together")
+        raise InvalidInput("give --coordinator, --num-processes and --process-id together")
 
 
 def load_model(options: argparse.Namespace) -> Model:

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from tfbridge.cli import input_options, model_options
-from tfbridge.cli.array_files import write_arrays
+from tfbridge.cli.array_files import write_arrays, write_only_array
 from tfbridge.cli.input_files import read_request, read_value
 from tfbridge.cli.serving_json import response
 from tfbridge.cli.terminal import STANDARD_STREAM, read_input, showing_progress, write_output
 from tfbridge.dialects.tf.spelling import spell_type
 from tfbridge.dialects.tf.types import type_of
-from tfbridge.errors import printable
+from tfbridge.errors import InvalidInput, printable
 from tfbridge.ir import Array
 
 _MOST_SHOWN = 40
@@ -29,19 +29,34 @@ def main(arguments: Sequence[str]) -> int:
         "a .npy, .npz, JSON or TFRecord file; or, with no name, a TensorFlow Serving request",
     )
     add = parser.add_argument
-    add("-o", type=Path, metavar="FILE", help="write the outputs to a .npz or a .json file")
+    add("-o", type=Path, metavar="FILE", help="write the outputs to a .npz, .npy or .json file")
     add("--json", action="store_true", help="write JSON, as TensorFlow Serving answers")
     options = parser.parse_args(arguments)
+    suffix = _output_suffix(options.o, options.json)
     with showing_progress():
         outputs, by_row = _call(options)
-    if options.json or (options.o and options.o.suffix == ".json"):
+    if suffix == ".json":
         write_output(str(options.o or STANDARD_STREAM), response(outputs, by_row))
-    elif options.o:
+    elif suffix == ".npz":
         write_arrays(options.o, outputs)
+    elif suffix == ".npy":
+        write_only_array(options.o, outputs)
     else:
         for name, array in outputs.items():
             print(printable(_summary(name, array)))
     return 0
+
+
+def _output_suffix(path: Path | None, wants_json: bool) -> str | None:
+    """Of the format to write; None for a summary. A name with no suffix gets an archive."""
+    if path is None or str(path) == STANDARD_STREAM:
+        return ".json" if wants_json or path else None
+    suffix = path.suffix.lower() or (".json" if wants_json else ".npz")
+    if wants_json and suffix != ".json":
+        raise InvalidInput(f"--json writes a .json file, not {path}")
+    if suffix not in (".npz", ".npy", ".json"):
+        raise InvalidInput(f"-o writes a .npz, .npy or .json file, not {path}")
+    return suffix
 
 
 def _call(options: argparse.Namespace) -> tuple[dict[str, Array], bool]:

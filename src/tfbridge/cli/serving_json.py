@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge.cli.input_options import input_called
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput, Unsupported
 from tfbridge.ir import Array
 
 
@@ -23,12 +23,12 @@ def parse_json(data: bytes, name: str) -> Any:
             text = members["b64"].replace("-", "+").replace("_", "/")
             return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
         except (ValueError, AttributeError):
-            raise Error(f'{name} has a "b64" that is not base64') from None
+            raise InvalidInput(f'{name} has a "b64" that is not base64') from None
 
     try:
         return json.loads(data, object_hook=binary)
     except (ValueError, RecursionError) as error:
-        raise Error(f"{name} is not valid JSON: {error}") from None
+        raise InvalidInput(f"{name} is not valid JSON: {error}") from None
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if ("instances" in self.members) == ("inputs" in self.members):
-            raise Error(f'{self.name} must have either "instances" or "inputs"')
+            raise InvalidInput(f'{self.name} must have either "instances" or "inputs"')
 
     @property
     def signature(self) -> str | None:
@@ -54,18 +54,22 @@ class Request:
         if isinstance(given, dict):
             return {input_called(key, names): value for key, value in given.items()}
         if len(names) != 1:
-            raise Error(f"{self.name} must name its inputs, which are {', '.join(names) or 'none'}")
+            raise InvalidInput(
+                f"{self.name} must name its inputs, which are {', '.join(names) or 'none'}"
+            )
         return {names[0]: given}
 
     def _columns(self) -> Any:
         rows = self.members["instances"]
         if not isinstance(rows, list):
-            raise Error(f'"instances" in {self.name} must be a list')
+            raise InvalidInput(f'"instances" in {self.name} must be a list')
         if not rows or not isinstance(rows[0], dict):
             return rows
         for number, row in enumerate(rows):
             if not isinstance(row, dict) or row.keys() != rows[0].keys():
-                raise Error(f"instance {number} in {self.name} has other inputs than the first")
+                raise InvalidInput(
+                    f"instance {number} in {self.name} has other inputs than the first"
+                )
         return {key: [row[key] for row in rows] for key in rows[0]}
 
 
@@ -97,7 +101,7 @@ def _plain(array: Array, is_binary: bool) -> Any:
 
 def _text(item: object, is_binary: bool) -> object:
     if not isinstance(item, bytes):
-        raise Error("an output is a handle or a variant, which JSON cannot hold")
+        raise Unsupported("an output is a handle or a variant, which JSON cannot hold")
     text = item.decode("utf-8", "replace")
     is_text = not is_binary and text.encode() == item
     return text if is_text else {"b64": base64.b64encode(item).decode()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfbridge.cli import input_options, model_options
 from tfbridge.cli.terminal import showing_progress
-from tfbridge.errors import Error, printable
+from tfbridge.errors import Error, InvalidInput, printable
 from tfbridge.ir import Array
 from tfbridge.model import Model, Signature
 from tfbridge.reports.reference import Reference
@@ -18,7 +18,7 @@ from tfbridge.reports.reference import Reference
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
     if not options.tolerance >= 0 or options.seed < 0:
-        raise Error("--tolerance and --seed cannot be negative")
+        raise InvalidInput("--tolerance and --seed cannot be negative")
     reference = Reference(options.python, options.tolerance)
     with showing_progress():
         model = model_options.load_model(options)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf
+from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.sources import Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
@@ -31,4 +32,10 @@ def import_signature(source: Source, signature: StoredSignature) -> Operation:
 
 
 def tensor_info(source: Source, name: str) -> TensorInfo:
-    return TensorInfo(name, source.tensor_type(name, custom_op_results))
+    """Of a tensor that the caller names."""
+    try:
+        return TensorInfo(name, source.tensor_type(name, custom_op_results))
+    except Unsupported:
+        raise
+    except Error as error:
+        raise InvalidInput(str(error)) from None

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 
 DEVICES = ("cpu", "gpu", "tpu")
 
@@ -17,4 +17,4 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:
-            raise Error(f"device is one of {', '.join(DEVICES)}, not {self.device!r}")
+            raise InvalidInput(f"device is one of {', '.join(DEVICES)}, not {self.device!r}")

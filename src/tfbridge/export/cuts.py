@@ -16,7 +16,7 @@ from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf.types import without_ref
-from tfbridge.errors import Error, did_you_mean, plural
+from tfbridge.errors import InvalidInput, did_you_mean, plural
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import CompileError, NameLoc, Operation, Value, error_at
 from tfbridge.partition.host_ops import HOST_REASON, describe_ops
@@ -59,10 +59,10 @@ class _Tensors:
     def find(self, name: str) -> Value:
         found = self._named.get(name) or self._named.get(f"{name}:0")
         if not found:
-            raise Error(f"there is no tensor '{name}'{did_you_mean(name, self._named)}")
+            raise InvalidInput(f"there is no tensor '{name}'{did_you_mean(name, self._named)}")
         if len(found) > 1:
             choices = ", ".join(dict.fromkeys(map(_full_name, found)))
-            raise Error(f"'{name}' names {len(found)} tensors, in several calls: {choices}")
+            raise InvalidInput(f"'{name}' names {len(found)} tensors, in several calls: {choices}")
         return found[0]
 
     def name_for(self, value: Value) -> str:
@@ -118,7 +118,9 @@ def _keep_needed(main: Operation, old_inputs: Mapping[str, Value]) -> None:
             op.erase()
     for name, value in old_inputs.items():
         if value.use_count:
-            raise Error(f"the outputs also depend on the input '{name}'; add it to the inputs")
+            raise InvalidInput(
+                f"the outputs also depend on the input '{name}'; add it to the inputs"
+            )
 
 
 def refusal_to_export(

@@ -9,7 +9,7 @@ import jax
 from jax.extend.mlir import ir as mlir_ir
 
 from tfbridge.dialects import func
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.export.open_sizes import Inputs, Sized
 from tfbridge.formats.real_mlir import flattened_main, from_real, real_context
 from tfbridge.ir import Operation, Type, erase_dead_ops
@@ -45,7 +45,7 @@ def _exported(
             return jax.export.export(staged, platforms=platforms)(*positional, **named)
     except (ValueError, NotImplementedError) as error:
         reason = str(error).strip().partition("\n")[0]
-        raise Error(
+        raise Unsupported(
             f"JAX cannot export the program: {reason}; fix its sizes with --shape"
         ) from None
 

@@ -15,7 +15,7 @@ from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.dialects.tf.types import type_of
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput, Unsupported
 from tfbridge.export.staging import Stager
 from tfbridge.export.wide_call import call_wide
 from tfbridge.formats.stored_model import StoredSignature
@@ -44,7 +44,7 @@ class JaxFunction:
         self._context = function.context
         for key, info in (*signature.inputs.items(), *signature.outputs.items()):
             if info.type.dtype == object:
-                raise Error(f"'{key}' holds {info.type.element}, which JAX does not have")
+                raise Unsupported(f"'{key}' holds {info.type.element}, which JAX does not have")
         self._flattened = flatten(function.import_module(), keep_gradient_marks=True)
         self._arguments = self._flattened.interface.arguments
         self._types = func.main_of(self._flattened.module).body.argument_types
@@ -78,7 +78,9 @@ class JaxFunction:
         """An only input may also be given without its name."""
         signature = self._signature
         if not isinstance(params, Mapping):
-            raise Error("the function takes the dictionary of parameters first, then the inputs")
+            raise InvalidInput(
+                "the function takes the dictionary of parameters first, then the inputs"
+            )
         inputs = completed(self.__name__, signature, positional, inputs)
         rows = zip(self._arguments, self._types, strict=True)
         values = [self._value(argument, type, params, inputs) for argument, type in rows]
@@ -97,10 +99,12 @@ class JaxFunction:
         elif argument.name in params:
             value, what = params[argument.name], f"the parameter '{argument.name}'"
         else:
-            raise Error(f"the parameters lack '{argument.name}'")
+            raise InvalidInput(f"the parameters lack '{argument.name}'")
         if argument.is_static:
             if isinstance(value, jax.core.Tracer):
-                raise Error(f"{what} decides a shape, so JAX cannot trace it; pass a NumPy value")
+                raise InvalidInput(
+                    f"{what} decides a shape, so JAX cannot trace it; pass a NumPy value"
+                )
             return _known(as_tensor(value, type, what).copy())
         return _checked(value, type, what)
 
@@ -149,12 +153,12 @@ def _checked(value: Any, type: TensorType, what: str) -> Any:
         array = as_tensor(value, type, what)
         narrow = jax.dtypes.canonicalize_dtype(array.dtype)
         if narrow.kind in "iu" and (array.astype(narrow) != array).any():
-            raise Error(f"{what} has values beyond {narrow}; enable JAX's 64-bit types")
+            raise InvalidInput(f"{what} has values beyond {narrow}; enable JAX's 64-bit types")
         return array
     kinds = jnp.floating, jnp.integer, jnp.complexfloating, jnp.bool_
     is_alike = any(jnp.issubdtype(value.dtype, k) and jnp.issubdtype(type.dtype, k) for k in kinds)
     shape = _fixed_sizes(value.shape)
     if not is_alike or not shapes_compatible(shape, type.shape):
         given = spell_dtype(value.dtype) + spell_shape(shape)
-        raise Error(f"{what} must be {spell_type(type)}, but is {given}")
+        raise InvalidInput(f"{what} must be {spell_type(type)}, but is {given}")
     return value

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 from tfbridge.dialects.tf.spelling import spell_shape, spell_type
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.ir import Array, CompileError, TensorType
 from tfbridge.ir.types import shapes_compatible
 
@@ -51,19 +51,21 @@ def parse_sizes(name: str, declared: TensorType, text: str | None) -> Sized:
     if text is None:
         if declared.shape is None:
             wanted = f"give its sizes, as in --shape {name}={_BATCH},16"
-            raise Error(f"the input '{name}' is {spell_type(declared)}; {wanted}")
+            raise InvalidInput(f"the input '{name}' is {spell_type(declared)}; {wanted}")
         return Sized(declared, tuple("?" if size is None else size for size in declared.shape))
     bare = re.sub(r"\s*\*\s*", "*", text.strip("[]()"))
     separator = "x" if re.fullmatch(r"[\d?]+(x[\d?]+)+", bare) else r"[\s,]+"
     words = [word for word in re.split(separator, bare) if word]
     if not all(_SIZE.fullmatch(word) and _symbol(word) not in _RESERVED for word in words):
-        raise Error(f"--shape takes sizes and names, such as {name}=b,224,224,3, not '{text}'")
+        raise InvalidInput(
+            f"--shape takes sizes and names, such as {name}=b,224,224,3, not '{text}'"
+        )
     given = Sized(declared, tuple(int(word) if word.isdecimal() else word for word in words))
     pairs = zip(given.sizes, declared.shape or (), strict=False)
     opens_too_much = any(fixed is not None and size not in (fixed, "?") for size, fixed in pairs)
     if opens_too_much or not shapes_compatible(given.type.shape, declared.shape):
         wanted, shown = spell_shape(declared.shape), ", ".join(words)
-        raise Error(f"the input '{name}' has the shape {wanted}, not [{shown}]")
+        raise InvalidInput(f"the input '{name}' has the shape {wanted}, not [{shown}]")
     rows = zip(given.sizes, declared.shape or itertools.repeat(None), strict=False)
     return replace(given, sizes=tuple(size if fixed is None else fixed for size, fixed in rows))
 

@@ -25,7 +25,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.types import type_of
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.export.jax_export import (
     input_specs,
     polymorphic_module,
@@ -95,7 +95,7 @@ class Exporter:
                 name = names[int(argument.name)]
                 if isinstance(inputs[name], Sized):
                     advice = f"fix it with --input {name}=FILE"
-                    raise Error(f"the input '{name}' decides a shape; {advice}")
+                    raise Unsupported(f"the input '{name}' decides a shape; {advice}")
         for call in self.function.flattened.module.walk(HOST_CALL):
             raise error_at(call.location, "outside compilation cannot be exported as StableHLO")
         # Trials need only find faults, so the weights and the writing wait for the winner.
@@ -233,7 +233,7 @@ def _as_artifact(module: Operation, version: str | None) -> bytes:
             return bytes(stablehlo.serialize_portable_artifact(real, version))
         except ValueError:
             known = f"{stablehlo.get_minimum_version()} to {stablehlo.get_current_version()}"
-            raise Error(
+            raise Unsupported(
                 f"cannot write the program for StableHLO {version}; "
                 f"this jaxlib writes versions {known}, and an old one may lack an op"
             ) from None

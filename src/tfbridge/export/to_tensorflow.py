@@ -10,7 +10,7 @@ from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.formats.exporting import export_graph_def
 from tfbridge.formats.exporting.node_defs import legal_name
 from tfbridge.formats.importing.topology import parse_edge
@@ -53,7 +53,9 @@ class SavedModelExport:
     def add(self, name: str, signature: StoredSignature, module: Operation) -> None:
         """`module` is as `import_for_export` gives it, and is used up."""
         if not signature.outputs:
-            raise Error(f"the signature '{name}' has no outputs, so TensorFlow could not call it")
+            raise Unsupported(
+                f"the signature '{name}' has no outputs, so TensorFlow could not call it"
+            )
         inputs, outputs = self._add(name, signature.inputs, signature.outputs, module)
         infos = [
             {
@@ -92,7 +94,7 @@ def import_for_export(source: Source, signature: StoredSignature, passes: str = 
     announce("running passes")
     feeds, fetches, targets = endpoints(signature)
     if not set(map(parse_edge, feeds)).isdisjoint(map(parse_edge, source.assets)):
-        raise Error("the path of an asset cannot be an input of an exported model")
+        raise Unsupported("the path of an asset cannot be an input of an exported model")
     module = source.import_graph([*feeds, *source.assets], fetches, targets, custom_op_results)
     with paused_collection(), kernel_services():
         if any(map(is_hlo, module.walk())):
@@ -116,7 +118,7 @@ def write_frozen_graph(
 ) -> tuple[list[str], list[str]]:
     """Returns the names of the nodes for the inputs and the outputs."""
     if source.assets or source.read_tables() or (source.initializers and _sets_up(source)):
-        raise Error("the model sets up tables or reads assets, so export it as a SavedModel")
+        raise Unsupported("the model sets up tables or reads assets, so export it as a SavedModel")
     module = import_for_export(source, signature)
     with paused_collection(), kernel_services():
         run_passes(module, INLINING)

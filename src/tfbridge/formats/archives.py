@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 
 MAX_MEMBERS = 100_000
 MAX_EXPANSION = 200
@@ -46,7 +46,7 @@ def unpack(archive: Path, head: bytes, folder: Path) -> None:
         for number, (name, size, contents) in enumerate(members):
             budget -= max(size, 0)
             if budget < 0 or number >= MAX_MEMBERS:
-                raise Error(
+                raise Unsupported(
                     f"{archive} expands over {MAX_EXPANSION} times or has over {MAX_MEMBERS} "
                     "files; if you trust it, unpack it yourself and give the folder"
                 )
@@ -76,7 +76,7 @@ def _tar_members(archive: Path) -> Iterator[_Member]:
     with tarfile.open(archive) as opened:
         for member in opened:
             if not member.isfile() and not member.isdir():
-                raise Error(
+                raise Unsupported(
                     f"{archive} holds '{member.name}', a link or device; unpack it yourself"
                 )
             yield member.name, member.size, opened.extractfile(member)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tfbridge.dialects.tf import FuncAttr, PlaceholderAttr, ShapeAttr, TensorProtoAttr, types
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput, Unsupported
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.protos import Message
 from tfbridge.ir import UNIT, Attribute, DenseElements, SymbolRef, Type, from_bytes, to_bytes
@@ -16,7 +16,9 @@ _TYPE_NUMBERS = {name: number for number, name in types.DATA_TYPE_NAMES.items()}
 def type_named(name: str) -> Type:
     """The element type for `DT_FLOAT` or `DT_FLOAT_REF`."""
     if (plain := name.removesuffix("_REF")) not in _TYPE_NUMBERS:
-        raise Error(f"'{name}' is not a data type; those are named like DT_FLOAT and DT_INT32")
+        raise InvalidInput(
+            f"'{name}' is not a data type; those are named like DT_FLOAT and DT_INT32"
+        )
     element = types.type_from_enum(_TYPE_NUMBERS[plain])
     return element if plain == name else types.RefType(element)
 
@@ -81,7 +83,7 @@ def write_attribute(value: Message, attribute: Attribute) -> None:
         value.list.SetInParent()
         for field, item in map(_encode, attribute):
             if field == "placeholder":
-                raise Error("a list in a GraphDef cannot hold a placeholder")
+                raise Unsupported("a list in a GraphDef cannot hold a placeholder")
             getattr(value.list, field).append(item)
     elif attribute is not UNIT:
         field, item = _encode(attribute)
@@ -115,7 +117,7 @@ def _encode(attribute: Attribute) -> tuple[str, object]:
             for name, each in attributes.items():
                 write_attribute(function.attr[name], each)
             return "func", function
-    raise Error("a GraphDef has no form for this kind of attribute")
+    raise Unsupported("a GraphDef has no form for this kind of attribute")
 
 
 def _encode_string(text: str) -> tuple[str, object]:

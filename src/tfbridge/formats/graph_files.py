@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tfbridge import files
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
 from tfbridge.formats.recognition import refuse_foreign, refuse_foreign_folder
@@ -37,7 +37,9 @@ def find_graph_file(path: Path, shown_as: Path) -> Path:
 
 
 def _no_graph(path: Path) -> Error:
-    return Error(f"{path} is a checkpoint with no graph; give its SavedModel or its .meta file")
+    return Unsupported(
+        f"{path} is a checkpoint with no graph; give its SavedModel or its .meta file"
+    )
 
 
 def _step_into(folder: Path, shown_as: Path) -> Path:

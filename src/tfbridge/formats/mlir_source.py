@@ -15,7 +15,7 @@ from tfbridge import files
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import InvalidInput, Unsupported, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import tensor_of
 from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
@@ -119,11 +119,11 @@ class MlirSource:
     def _port(self, name: str, ports: Mapping[str, _Port], role: str) -> _Port:
         if (port := ports.get(with_index(name))) is None:
             hint = did_you_mean(name, ports) or f"; there are {', '.join(ports) or 'none'}"
-            raise Error(f"'{name}' is not among the {role} of the module's functions{hint}")
+            raise InvalidInput(f"'{name}' is not among the {role} of the module's functions{hint}")
         return port
 
     def whole_graph(self) -> StoredSignature:
-        raise Error("the module has no public or exported function to run")
+        raise Unsupported("the module has no public or exported function to run")
 
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         return self._port(name, self._fetches | self._feeds, "inputs and outputs").type
@@ -144,7 +144,7 @@ class MlirSource:
         results = {}
         for name in dict.fromkeys([*(port.function for port in fetched), *targets]):
             if (function := lookup_symbol(module, name)) is None or function.name != func.FUNC:
-                raise Error(f"the module has no function '{name}' to run")
+                raise InvalidInput(f"the module has no function '{name}' to run")
             b.location = function.location
             arguments = self._arguments(b, function, given)
             results[name] = calls.build_call(b, function, arguments).results

@@ -8,6 +8,7 @@ from tfbridge.files import PathLike
 from tfbridge.formats.mlir_source import MlirSource
 from tfbridge.formats.sources import Source
 from tfbridge.formats.stored_model import open_model
+from tfbridge.ir.diagnostics import forget_warnings
 
 _MLIR_START = re.compile(
     rb'ML\xefR|#loc|(?:\s|//.*\n|\xef\xbb\xbf)*(?:"?(?:builtin\.)?module\b|"?func[. ])'
@@ -18,6 +19,7 @@ _HEAD_BYTES = 4096
 def open_source(
     path: PathLike, tags: str | Iterable[str] | None = None, allow_paths: Sequence[PathLike] = ()
 ) -> Source:
+    forget_warnings()
     if _is_mlir(Path(path)):
         return MlirSource(Path(path), allow_paths)
     return open_model(path, tags, allow_paths)

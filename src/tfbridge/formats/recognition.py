@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 
 _EXPORT = "load it in Keras and call model.export(FOLDER), which writes a SavedModel"
 _ORIGINAL = "give the SavedModel or GraphDef that it was converted from"
@@ -34,9 +34,9 @@ def refuse_foreign(path: Path, head: bytes) -> None:
     """Raises if the name or the first bytes show a kind of file that we do not read."""
     found = [what for at, magic, what in _BY_CONTENTS if head.startswith(magic, at)]
     if what := (found[0] if found else _BY_SUFFIX.get(path.suffix.lower())):
-        raise Error(f"{path} is {what}")
+        raise Unsupported(f"{path} is {what}")
 
 
 def refuse_foreign_folder(folder: Path, shown_as: Path) -> None:
     if (folder / "config.json").is_file() and (folder / "model.weights.h5").is_file():
-        raise Error(f"{shown_as} is {_KERAS}")
+        raise Unsupported(f"{shown_as} is {_KERAS}")

@@ -2,7 +2,7 @@
 
 import zlib
 
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.formats.checkpoint.checksum import checksum_bytes
 
 _LENGTH, _CHECKSUM = 8, 4
@@ -37,7 +37,7 @@ def parse_records(data: bytes, name: str) -> list[bytes] | None:
         end = at + _HEADER + int.from_bytes(header[:_LENGTH], "little")
         record, stored = data[at + _HEADER : end], data[end : end + _CHECKSUM]
         if not _starts_with_record(header) or checksum_bytes(record) != stored:
-            raise Error(f"{name} is damaged or cut short in record {len(records) + 1}")
+            raise InvalidInput(f"{name} is damaged or cut short in record {len(records) + 1}")
         records.append(record)
         at = end + _CHECKSUM
     return records

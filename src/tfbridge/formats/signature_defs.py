@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from tfbridge.dialects.tf import types
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.importing import Session
 from tfbridge.formats.importing.topology import parse_edge
@@ -42,7 +42,7 @@ def read_signatures(meta_graph: Message, session: Session) -> dict[str, StoredSi
         try:
             signatures[name] = _read_signature(name, meta_graph.signature_def[name], session)
         except Error as error:
-            raise Error(f"in the signature '{name}', {error}") from None
+            raise Unsupported(f"in the signature '{name}', {error}") from None
     return signatures
 
 

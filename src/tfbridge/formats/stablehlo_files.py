@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.files import decode_text
 from tfbridge.ir import CompileError, Operation, parse_module
 
@@ -44,7 +44,7 @@ def as_text(data: bytes, filename: str) -> str:
             module = stablehlo.deserialize_portable_artifact(context, data)
             return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
     except (Error, ValueError):
-        raise Error(
+        raise Unsupported(
             f"{filename} is MLIR bytecode that jaxlib cannot read: it is damaged, is not "
             "StableHLO, or comes from a newer release"
         ) from None

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tfbridge import files
-from tfbridge.errors import Error
+from tfbridge.errors import Error, InvalidInput
 from tfbridge.formats import archives, protos, signature_defs
 from tfbridge.formats.graph_files import (
     GRAPH_DEF,
@@ -75,7 +75,7 @@ class StoredModel:
             if set(each.meta_info_def.tags) == wanted:
                 return each
         present = "; ".join(",".join(each.meta_info_def.tags) for each in meta_graphs)
-        raise Error(
+        raise InvalidInput(
             f"{self.path} has no graph with the tags '{','.join(sorted(wanted))}'; "
             f"choose one of its tag sets: {present}"
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.tf import types
-from tfbridge.errors import Error, plural
+from tfbridge.errors import Error, Unsupported, plural
 from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
 from tfbridge.formats.varints import read_varints
@@ -56,7 +56,7 @@ def static_type(dtype: int, shape: Message) -> TensorType:
     if not type.is_static:
         raise Error(f"a stored tensor needs a full shape, not {type}")
     if len(type.dims) > MAX_RANK or math.prod(filter(None, type.dims)) > MAX_ELEMENTS:
-        raise Error(f"a stored tensor is limited to {MAX_RANK} dimensions and 2^48 elements")
+        raise Unsupported(f"a stored tensor is limited to {MAX_RANK} dimensions and 2^48 elements")
     return TensorType(type.shape, type.element)
 
 
@@ -69,7 +69,7 @@ def to_array(proto: Message) -> Array:
     """Read-only. Strings are `bytes` objects, and a repeated value is a broadcast view."""
     type = static_type(proto.dtype, proto.tensor_shape)
     if not is_array_element(type.element):
-        raise Error(f"a constant of {type.element} cannot be read as an array")
+        raise Unsupported(f"a constant of {type.element} cannot be read as an array")
     if content := proto.tensor_content:
         values = _unpack(content, type)
     else:
@@ -81,7 +81,7 @@ def to_array(proto: Message) -> Array:
     if len(values) == 1:
         return np.broadcast_to(values.reshape(()), type.dims)
     if type.size * type.dtype.itemsize > MAX_PADDED_BYTES:
-        raise Error(f"{plural(len(values), 'value')} would be padded to {type}, over 2 GiB")
+        raise Unsupported(f"{plural(len(values), 'value')} would be padded to {type}, over 2 GiB")
     padded = np.full(type.size, values[-1:], type.dtype)
     padded[: len(values)] = values
     return np.broadcast_to(padded.reshape(type.dims), type.dims)

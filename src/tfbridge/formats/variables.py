@@ -11,7 +11,7 @@ import numpy as np
 
 from tfbridge import files
 from tfbridge.dialects.tf import types
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import Error, InvalidInput, Unsupported, did_you_mean
 from tfbridge.formats import protos
 from tfbridge.formats.checkpoint import Checkpoint, Record, record_of, write_checkpoint
 from tfbridge.formats.checkpoint.slices import parse_slice_spec
@@ -92,7 +92,7 @@ class VariableStore:
         if self.has_checkpoint:
             return Checkpoint(self._prefix, self._confinement.admit)
         if self._prefix.is_file() or Path(f"{self._prefix}-00000-of-00001").is_file():
-            raise Error(
+            raise Unsupported(
                 f"{self._prefix} is a checkpoint in the format of TensorFlow 0.11; restore it "
                 "there or in any later release, and save it again"
             )
@@ -168,12 +168,14 @@ class VariableStore:
         changed: dict[str, list[tuple[StoredVariable, Array]]] = {}
         for name, value in values.items():
             if (variable := self.variables.get(name)) is None:
-                raise Error(f"there is no variable '{name}'{did_you_mean(name, self.variables)}")
+                raise InvalidInput(
+                    f"there is no variable '{name}'{did_you_mean(name, self.variables)}"
+                )
             array = np.asarray(value)
             same_dtype = array.dtype == variable.type.dtype
             if not same_dtype or not shapes_compatible(array.shape, variable.type.shape):
                 found = f"{array.dtype} of shape {list(array.shape)}"
-                raise Error(
+                raise InvalidInput(
                     f"the variable '{name}' is a {variable.type}, so it cannot hold {found}"
                 )
             changed.setdefault(variable.checkpoint_key or name, []).append((variable, array))

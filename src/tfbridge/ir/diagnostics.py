@@ -78,9 +78,21 @@ def for_each(items: Iterable[T], action: Callable[[T], object]) -> None:
         raise type(found[0])(each for error in found for each in error.diagnostics)
 
 
+_logged: set[str] = set()
+
+
+def forget_warnings() -> None:
+    """A model that is opened anew warns anew."""
+    _logged.clear()
+
+
 def _log(diagnostic: Diagnostic) -> None:
+    """Once, though a graph is imported and compiled for many functions and shapes."""
+    if (text := diagnostic.render()) in _logged:
+        return
+    _logged.add(text)
     level = logging.WARNING if diagnostic.severity == "warning" else logging.INFO
-    logging.getLogger("tfbridge").log(level, "%s", diagnostic.render())
+    logging.getLogger("tfbridge").log(level, "%s", text)
 
 
 DIAGNOSTIC_HANDLER = Capability[Callable[[Diagnostic], None]]("diagnostic handler", _log)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Operation
 from tfbridge.ir.diagnostics import for_each
@@ -71,9 +71,9 @@ def parse_pipeline(text: str) -> list[Step | Nested]:
             else:
                 stack[-1].append(make_step(match[1], match[2] or ""))
         else:
-            raise Error(f"cannot read the pass pipeline from '{text[position:]}' on")
+            raise InvalidInput(f"cannot read the pass pipeline from '{text[position:]}' on")
     if len(stack) > 1:
-        raise Error(f"the pass pipeline '{text}' lacks a closing parenthesis")
+        raise InvalidInput(f"the pass pipeline '{text}' lacks a closing parenthesis")
     return stack[0]
 
 
@@ -99,7 +99,9 @@ class PassManager:
     def _run_pass(self, op: Operation, step: Step) -> None:
         action = step.action
         if action.kind == "module" and op.name != MODULE:
-            raise Error(f"{action.flag} works on a whole module, so it cannot nest in {op.name}")
+            raise InvalidInput(
+                f"{action.flag} works on a whole module, so it cannot nest in {op.name}"
+            )
         targets = [op]
         if action.kind == "function":
             functions = [op] if op.name == FUNCTION else _children(op, FUNCTION)

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import Error, InvalidInput, did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["module", "function", "operation", "pipeline"]
@@ -60,7 +60,7 @@ class Pass:
             if name not in options:
                 known = f"; it has {', '.join(options)}" if options else "; it has none"
                 hint = did_you_mean(name, options) or known
-                raise Error(f"the pass {self.flag} has no option '{spelled}'{hint}")
+                raise InvalidInput(f"the pass {self.flag} has no option '{spelled}'{hint}")
             bound[name.replace("-", "_")] = self._convert(name, text, options[name])
         return bound
 
@@ -73,7 +73,9 @@ class Pass:
             return type(default)(text) if isinstance(default, (int, float)) else text
         except (KeyError, ValueError):
             wanted = _WANTED.get(type(default), "a number")
-            raise Error(f"the option {name} of {self.flag} takes {wanted}, not '{text}'") from None
+            raise InvalidInput(
+                f"the option {name} of {self.flag} takes {wanted}, not '{text}'"
+            ) from None
 
 
 _passes: dict[str, Pass] = {}
@@ -172,4 +174,4 @@ def find_pass(flag: str) -> Pass | None:
 def get_pass(flag: str) -> Pass:
     if found := find_pass(flag):
         return found
-    raise Error(f"there is no pass '{flag}'{did_you_mean(flag, _passes)}")
+    raise InvalidInput(f"there is no pass '{flag}'{did_you_mean(flag, _passes)}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tfbridge.dialects.tf.calling import Invalid, OpFunction
+from tfbridge.dialects.tf.calling import Invalid, NotSupported, OpFunction
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
 from tfbridge.kernels.jax_registry import collecting_checks
@@ -23,7 +23,7 @@ class CompiledKernel:
     def __call__(self, *operands: Array) -> list[Array]:
         """Raises `Invalid` for the first check that fails."""
         if any(each.dtype == object for each in operands):
-            raise Invalid("is not supported on strings, variants or handles")
+            raise NotSupported("is not supported on strings, variants or handles")
         import jax
 
         from tfbridge.kernels.tracing import kernel_faults, kernel_settings

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
+from tfbridge.dialects.tf.calling import Invalid, NotSupported, OpFunction, as_results
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.errors import plural
@@ -61,10 +61,10 @@ def run_op(op: Operation, operands: Sequence[Any]) -> list[Any]:
     if (results := _at_compile_time(op, operands)) is not None:
         return results
     if (kernel := find_kernel(op.name)) is None:
-        raise Invalid("has no kernel")
+        raise NotSupported("has no kernel")
     constant = kernel.constant_operands(op)
     if missing := [number for number in constant if not isinstance(operands[number], np.ndarray)]:
-        raise Invalid(f"needs the value of operand {missing[0]} at compile time")
+        raise NotSupported(f"needs the value of operand {missing[0]} at compile time")
     pairs = enumerate(zip(operands, op.operand_types, strict=True))
     given = [each if n in constant else staged(each, type) for n, (each, type) in pairs]
     return call_kernel(op, kernel, given)

@@ -16,7 +16,7 @@ from tfbridge.dialects.stablehlo.custom_calls import (
     host_calls,
     name_microkernel_calls,
 )
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.ir import Operation, Type, to_text
 
 Callbacks = Mapping[str, Callable[..., Any]]
@@ -110,7 +110,7 @@ def _mapped(arguments: Sequence[Any], axes: Sequence[int | None], **module: Any)
 
 
 def _refuse_derivative(*_: Any, **__: Any) -> Any:
-    raise Error(
+    raise Unsupported(
         "cannot differentiate 'tf.XlaCallModule': it carries compiled StableHLO, which JAX can run "
         "but not look into; differentiate the JAX function that the model was made from"
     )

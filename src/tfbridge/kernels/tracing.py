@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, OpFunction
+from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, NotSupported, OpFunction
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED
 from tfbridge.formats.real_mlir import flattened_main, from_real
 from tfbridge.ir import (
@@ -130,7 +130,8 @@ def kernel_faults() -> Iterator[None]:
         yield
     except (*NUMPY_FAULTS, NotImplementedError, MemoryError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).strip().partition("\n")[0]
-        raise Invalid(f"cannot work on its operands: {reason}") from error
+        kind = Invalid if isinstance(error, NUMPY_FAULTS) else NotSupported
+        raise kind(f"cannot work on its operands: {reason}") from error
 
 
 def _outcome(check: Check) -> jax.Array:

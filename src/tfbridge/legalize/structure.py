@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.dialects.tfbridge import ASSUMPTION
 from tfbridge.ir import (
     DenseElements,
@@ -142,7 +142,7 @@ def _loop(b: HloBuilder, op: Operation) -> Sequence[Value]:
 def _call(b: HloBuilder, op: Operation) -> Sequence[Value]:
     name = op.attributes["f"].name
     if (callee := lookup_symbol(op, name)) is None:
-        raise Invalid(f"calls @{name}, which is not defined")
+        raise NotSupported(f"calls @{name}, which is not defined")
     signature = func.function_type(callee)
     operands = [as_type(b, *pair) for pair in zip(op.operands, signature.inputs, strict=True)]
     return b.create(func.CALL, operands, signature.results, {"callee": SymbolRef(name)}).results

@@ -1,12 +1,14 @@
 """Taking the values that users pass, where the intent is evident."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Array, Type
 from tfbridge.ir.types import shapes_compatible
@@ -25,12 +27,12 @@ def completed(
         return dict(zip(inputs, positional, strict=True))
     takes = f"it takes {spell_ports(inputs) or 'none'}"
     if positional:
-        raise Error(f"give the inputs of the signature '{name}' by name; {takes}")
+        raise InvalidInput(f"give the inputs of the signature '{name}' by name; {takes}")
     for key in arrays.keys() - inputs.keys():
-        raise Error(f"the signature '{name}' has no input '{key}'; {takes}")
+        raise InvalidInput(f"the signature '{name}' has no input '{key}'; {takes}")
     arrays = {**signature.defaults, **arrays}
     if missing := ", ".join(f"'{key}'" for key in inputs if key not in arrays):
-        raise Error(f"the signature '{name}' lacks a value for {missing}; {takes}")
+        raise InvalidInput(f"the signature '{name}' lacks a value for {missing}; {takes}")
     return arrays
 
 
@@ -39,37 +41,82 @@ def blank(shape: Sequence[int], type: Type) -> Array:
     try:
         return np.full(shape, b"" if type.dtype == object else 0, type.dtype)
     except (TypeError, ValueError, MemoryError):
-        raise Error(f"there can be no array of the shape {shape}") from None
+        raise InvalidInput(f"there can be no array of the shape {shape}") from None
 
 
 def as_tensor(value: Any, type: Type, what: str) -> Array:
-    """Floats may be of another width, and integers too if they fit. Strings become bytes."""
+    """Floats may be of another width, and integers too if they fit. Strings become bytes.
+
+    Python's numbers, like JSON's, have no dtype: 3 serves for a float, and 3.0 for an integer.
+    """
     is_plain = isinstance(value, (list, tuple, bool, int, float, complex))
     try:
-        array = np.asarray(value, object if type.dtype == object else None)
-    except (ValueError, TypeError):
-        raise Error(f"{what} must be {spell_type(type)}, but is not a regular array") from None
-    converted = (
-        _strings(array, what) if type.dtype == object else _numbers(array, type.dtype, is_plain)
-    )
-    if converted is None or not shapes_compatible(array.shape, type.shape):
-        dtype = getattr(value, "dtype", array.dtype)
-        shown = spell_dtype(dtype) if isinstance(dtype, np.dtype) else spell_dtype(array.dtype)
-        raise Error(f"{what} must be {spell_type(type)}, but is {shown}{spell_shape(array.shape)}")
-    if type.dtype.kind in "iu" and converted is not array and (converted != array).any():
-        raise Error(f"{what} must be {spell_type(type)}, but has {array.dtype} values beyond that")
+        array = _array(value, type.dtype, is_plain)
+        converted = array if type.dtype == object else _numbers(array, type.dtype, is_plain)
+        if converted is None or not shapes_compatible(array.shape, type.shape):
+            dtype = getattr(value, "dtype", None)
+            shown = spell_dtype(dtype if isinstance(dtype, np.dtype) else array.dtype)
+            raise _Unfit(f"is {shown}{spell_shape(array.shape)}")
+        if type.dtype.kind in "iu" and converted is not array and (converted != array).any():
+            raise _Unfit(f"has {array.dtype} values beyond that")
+    except _Unfit as fault:
+        raise InvalidInput(f"{what} must be {spell_type(type)}, but {fault}") from None
     return converted
 
 
-def _strings(array: Array, what: str) -> Array | None:
+class _Unfit(Exception):
+    """What is wrong with a value. The text continues "must be ..., but"."""
+
+
+def _array(value: Any, dtype: np.dtype[Any], is_plain: bool) -> Array:
+    try:
+        array = np.asarray(value, object if dtype.hasobject else None)
+    except (ValueError, TypeError):
+        raise _Unfit("is not a regular array") from None
+    if dtype.hasobject:
+        return _strings(array)
+    if array.dtype == object:
+        _expect_each(array, (Number, np.bool_))
+    if is_plain and dtype.kind in "iu" and array.dtype.kind in "fO":
+        return _integers(np.asarray(value, object), dtype)  # Floats would round the long ones.
+    if array.dtype == object:
+        try:
+            return array.astype(complex if dtype.kind == "c" else float)
+        except (TypeError, OverflowError):
+            raise _Unfit("has numbers beyond that") from None
+    return array
+
+
+def _expect_each(array: Array, kinds: tuple[type, ...]) -> None:
+    for number, item in enumerate(array.flat):
+        if not isinstance(item, kinds):
+            raise _stray(array, number)
+
+
+def _stray(array: Array, number: int) -> _Unfit:
+    item, place = array.flat[number], list(map(int, np.unravel_index(number, array.shape)))
+    if isinstance(item, (list, tuple)):
+        return _Unfit("is not a regular array")
+    shown = "null (None)" if item is None else reprlib.repr(item)
+    return _Unfit(f"has {shown} at {place}" if place else f"is {shown}")
+
+
+def _integers(array: Array, dtype: np.dtype[Any]) -> Array:
+    least, most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    for number, item in enumerate(array.flat):
+        if isinstance(item, complex) or not least <= item <= most or item != int(item):
+            raise _stray(array, number)
+    return array.astype(dtype)
+
+
+def _strings(array: Array) -> Array:
     if set(map(type, array.flat)) <= {bytes}:
         return array
-    if not all(isinstance(item, (bytes, str)) for item in array.flat):
-        return None
+    _expect_each(array, (bytes, str))
     try:
         items = [bytes(s) if isinstance(s, bytes) else s.encode() for s in array.flat]
     except UnicodeEncodeError:
-        raise Error(f"{what} has text that UTF-8 cannot hold; give it as bytes") from None
+        raise _Unfit("has text that UTF-8 cannot hold; give it as bytes") from None
     return np.array(items, object).reshape(array.shape)
 
 

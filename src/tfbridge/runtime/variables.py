@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import InvalidInput, did_you_mean
 from tfbridge.files import PathLike
 from tfbridge.ir import Array, TensorType
 from tfbridge.runtime.inputs import as_tensor
@@ -68,7 +68,7 @@ class Variables(Mapping[str, Array]):
         return declared[name].type
 
 
-class UnknownName(Error, KeyError):
+class UnknownName(InvalidInput, KeyError):
     """A miss in one of a model's mappings."""
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge import ir
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.ir import FloatType, IntegerType, Shape, TensorType, Type
 from tfbridge.ir.types import refine_shape, shapes_compatible
 
@@ -123,7 +123,7 @@ def type_from_enum(number: int) -> Type:
     if number - _REF_OFFSET in _BY_NUMBER:
         return RefType(_BY_NUMBER[number - _REF_OFFSET])
     if number not in _BY_NUMBER:
-        raise Error(f"the data type number {number} is not one that TensorFlow 2.22 defines")
+        raise Unsupported(f"the data type number {number} is not one that TensorFlow 2.22 defines")
     return _BY_NUMBER[number]
 
 
@@ -131,7 +131,7 @@ def enum_from_type(element: Type) -> int:
     if isinstance(element, RefType):
         return _NUMBERS[element.target] + _REF_OFFSET
     if (plain := without_subtypes(element)) not in _NUMBERS:
-        raise Error(f"TensorFlow has no data type for {element}")
+        raise Unsupported(f"TensorFlow has no data type for {element}")
     return _NUMBERS[plain]
 
 

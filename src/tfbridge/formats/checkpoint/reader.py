@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfbridge import files
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import Error, Unsupported, did_you_mean
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.checkpoint import slices
 from tfbridge.formats.checkpoint.records import Record, shard_name
@@ -36,7 +36,7 @@ class Checkpoint:
             refuse_foreign(self._index, data)
             raise Error(f"the checkpoint index {self._index} is damaged: {error}") from None
         if header.endianness != _LITTLE_ENDIAN or header.version.min_consumer > _FORMAT_VERSION:
-            raise Error(
+            raise Unsupported(
                 f"{self._index} is big-endian or of a newer format; save it again with "
                 "TensorFlow 2 on a little-endian machine"
             )

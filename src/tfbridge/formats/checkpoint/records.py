@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfbridge.dialects.tf import types
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.formats import tensors
 from tfbridge.formats.checkpoint.checksum import checksum, checksum_bytes
 from tfbridge.formats.varints import read_varints, varints
@@ -22,7 +22,7 @@ class Record:
         """Numbers are a view of `data`, not a copy."""
         type = self.type
         if not tensors.is_array_element(type.element):
-            raise Error(f"it holds {type.element}, which no array can")
+            raise Unsupported(f"it holds {type.element}, which no array can")
         if type.element is types.string:
             data = bytes(self.data)
             lengths, start = read_varints(data, type.size)

@@ -7,7 +7,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import FuncAttr, types
 from tfbridge.dialects.tf.names import MAIN, VERSIONS
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import Error, Unsupported, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import read_attributes
 from tfbridge.formats.importing.body import Body, PlannedOp
@@ -109,7 +109,7 @@ class Importer:
         key = name, attribute_key(bindings)
         if key not in self._symbols:
             if len(self._symbols) > len(self._library) + MAX_INSTANCES:
-                raise Error(f"generic functions have over {MAX_INSTANCES} instances")
+                raise Unsupported(f"generic functions have over {MAX_INSTANCES} instances")
             self._symbols[key] = SymbolRef(self.names.take(name))
             self._pending.append((name, self._symbols[key], bindings))
         return self._symbols[key]
@@ -125,7 +125,7 @@ class Importer:
             listed = ", ".join(
                 f"{op} (node '{node}')" for op, node in sorted(self._unknown.items())
             )
-            raise Error(
+            raise Unsupported(
                 f"the graph needs ops that TensorFlow 2.22 does not define: {listed}; "
                 "register a kernel for each, or ask for outputs that do not depend on them"
             )
@@ -168,7 +168,7 @@ class Importer:
             fetches, targets = _outputs(proto, bindings)
             attributes = self._function_attributes(proto)
         except Error as error:
-            raise Error(f"in the function '{name}', {error}") from None
+            raise Unsupported(f"in the function '{name}', {error}") from None
         function = func.new_function(symbol.name, arguments.values(), private=True)
         function.attributes.update(attributes)
         func.set_argument_attributes(function, argument_attributes)

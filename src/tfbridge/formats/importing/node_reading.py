@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tfbridge.dialects.tf import FuncAttr, PlaceholderAttr, ShapeAttr, types
 from tfbridge.dialects.tf.op_defs import ArgDef, OpDef
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.formats.attr_values import read_attribute
 from tfbridge.formats.importing.options import ImportOptions
 from tfbridge.formats.importing.topology import Node
@@ -128,7 +128,7 @@ class NodeReader:
         theirs = self.signatures.declared(node.op)
         if theirs and name in theirs.attrs:
             if attribute_key(value) != attribute_key(theirs.attrs[name].default):
-                raise Error(
+                raise Unsupported(
                     f"it sets '{name}', an attribute that is newer than TensorFlow 2.22; "
                     "export the model with that at its default"
                 )

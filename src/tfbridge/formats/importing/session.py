@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfbridge.dialects.tf import types
 from tfbridge.dialects.tf.names import MAIN
-from tfbridge.errors import Error
+from tfbridge.errors import InvalidInput
 from tfbridge.formats.importing.body import output_number
 from tfbridge.formats.importing.importer import Importer
 from tfbridge.formats.importing.node_reading import shapes_in
@@ -99,5 +99,5 @@ class Session:
 def distinct_feeds(feeds: Sequence[tuple[Edge, Type]]) -> dict[Edge, Type]:
     for edge, count in Counter(edge for edge, _ in feeds).items():
         if count > 1:
-            raise Error(f"the tensor '{':'.join(edge)}' is fed {count} times")
+            raise InvalidInput(f"the tensor '{':'.join(edge)}' is fed {count} times")
     return dict(feeds)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import DEVICE, ENTRY_FUNCTION, MAIN
 from tfbridge.dialects.tf.types import type_from_enum
-from tfbridge.errors import Error
+from tfbridge.errors import Error, InvalidInput
 from tfbridge.formats.importing.importer import Importer, argument_type, dialect_attributes
 from tfbridge.formats.importing.node_reading import Attributes
 from tfbridge.formats.importing.options import ImportOptions
@@ -48,7 +48,7 @@ def import_graph_def(
     entry, session = entry or Entry(), Session(graph)
     importer = session.importer(options or ImportOptions())
     if len(set(entry.targets)) < len(entry.targets):
-        raise Error(f"a control output is named twice in '{','.join(entry.targets)}'")
+        raise InvalidInput(f"a control output is named twice in '{','.join(entry.targets)}'")
     with paused_collection():
         main = (_main_from_nodes if entry.from_nodes else _main)(session, importer, entry)
         main.attributes.update(entry.attributes)
@@ -94,13 +94,15 @@ def _main(session: Session, importer: Importer, entry: Entry) -> Operation:
 def _legacy_element(node: Node, feed: Feed) -> Type:
     stated = node.proto.attr.get("output_types")
     if feed.element is None and not (stated and stated.list.type):
-        raise Error(f"give the data type of '{node.name}', as the node states none")
+        raise InvalidInput(f"give the data type of '{node.name}', as the node states none")
     return feed.element or type_from_enum(stated.list.type[0])
 
 
 def _main_from_nodes(session: Session, importer: Importer, entry: Entry) -> Operation:
     if entry.feeds or entry.fetches or entry.prune:
-        raise Error("a graph that is read as a function cannot also be fed, fetched or pruned")
+        raise InvalidInput(
+            "a graph that is read as a function cannot also be fed, fetched or pruned"
+        )
     arguments, results = (_numbered(session, importer, op) for op in ("_Arg", "_Retval"))
     fed: dict[Edge, Type] = {
         (node.name, "0"): argument_type(attributes["T"], attributes)

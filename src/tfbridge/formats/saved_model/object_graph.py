@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tfbridge.dialects import func, tf, tf_executor, tf_saved_model
 from tfbridge.dialects.tf_saved_model import EXPORTED_NAMES, GLOBAL_TENSOR, INDEX_PATH
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.formats import tensors
 from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.protos import Message
@@ -47,7 +47,7 @@ def import_object_graph(model: StoredModel, exported_names: Sequence[str] = ()) 
     With no names it exports all that it can.
     """
     if not model.meta_graph.object_graph_def.nodes:
-        raise Error(
+        raise Unsupported(
             f"{model.path} has no object graph, being from TensorFlow 1; import its signatures"
         )
     return _ObjectImporter(model, exported_names).run()
@@ -94,7 +94,7 @@ class _ObjectImporter:
                     wrappers.append(self._declare(names, saved.function.concrete_functions))
                 except _Unexportable as reason:
                     if self._is_selective:
-                        raise Error(f"the function '{names[0]}' {reason}") from None
+                        raise Unsupported(f"the function '{names[0]}' {reason}") from None
                     emit("warning", NameLoc(names[0]), f"this function is left out, as it {reason}")
         module = self._importer.finish()
         for wrapper, callee, paths in wrappers:

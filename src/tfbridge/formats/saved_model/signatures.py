@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf_saved_model import EXPORTED_NAMES, INDEX_PATH, INITIALIZER_TYPE
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.formats.importing.node_ops import printable_constant
 from tfbridge.formats.importing.topology import Edge, parse_edge
 from tfbridge.formats.importing.whole_graph import name_interface
@@ -22,7 +22,9 @@ def import_signatures(model: StoredModel, exported_names: Sequence[str] = ()) ->
     assigns their values.
     """
     if not model.signatures:
-        raise Error(f"{model.path} has no signatures; import it as a graph, with feeds and fetches")
+        raise Unsupported(
+            f"{model.path} has no signatures; import it as a graph, with feeds and fetches"
+        )
     symbols.check_exported_names(exported_names, model.signatures)
     return _SignatureImporter(model).run(list(dict.fromkeys(exported_names or model.signatures)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from tfbridge.dialects import tf_saved_model
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import InvalidInput, did_you_mean
 from tfbridge.formats.importing import Importer, ImportOptions
 from tfbridge.formats.importing.node_ops import printable_constant
 from tfbridge.formats.stored_model import StoredModel
@@ -42,4 +42,4 @@ def check_exported_names(wanted: Sequence[str], known: Collection[str]) -> None:
     for name in wanted:
         if name not in known:
             hint = did_you_mean(name, known) or f"; it has {', '.join(sorted(known)[:20])}"
-            raise Error(f"the model exports nothing named '{name}'{hint}")
+            raise InvalidInput(f"the model exports nothing named '{name}'{hint}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfbridge import files
 from tfbridge.dialects.tf import ShapeAttr, types
-from tfbridge.errors import Error
+from tfbridge.errors import Unsupported
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.attr_values import write_attribute
 from tfbridge.formats.checkpoint import record_of, write_checkpoint
@@ -27,7 +27,9 @@ _OWN_FILES = {"saved_model.pb", "saved_model.pbtxt"}
 
 def serialized(message: Message) -> bytes:
     if message.ByteSize() > _LARGEST_MESSAGE:
-        raise Error("the graph is over the 2 GB that its format holds; keep weights as variables")
+        raise Unsupported(
+            "the graph is over the 2 GB that its format holds; keep weights as variables"
+        )
     return bytes(message.SerializeToString(deterministic=True))
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.ir import Array
 
@@ -66,7 +66,7 @@ def bounded(*shape: int) -> tuple[int, ...]:
     if min(shape, default=0) < 0:
         raise Invalid(f"has a negative size in the shape {spell(shape)}")
     if math.prod(size or 1 for size in shape) > MOST_ELEMENTS and 0 not in shape:
-        raise Invalid(f"would give a result of shape {spell(shape)}, over 2^30 elements")
+        raise NotSupported(f"would give a result of shape {spell(shape)}, over 2^30 elements")
     return shape
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tfbridge.errors import Error, plural
+from tfbridge.errors import Error, InvalidInput, plural
 
 if TYPE_CHECKING:
     from tfbridge.runtime.xla import Device
@@ -22,7 +22,7 @@ def use_cpu_devices(count: int) -> None:
     import jax
 
     if count < 1:
-        raise Error(f"there must be 1 CPU device or more, not {count}")
+        raise InvalidInput(f"there must be 1 CPU device or more, not {count}")
     try:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:
@@ -64,11 +64,13 @@ def join(
 
     host, _, port = coordinator.rpartition(":")
     if not host or not port.isdecimal() or not 0 < int(port) < 1 << 16:
-        raise Error(f"give the coordinator as HOST:PORT, not '{coordinator}'")
+        raise InvalidInput(f"give the coordinator as HOST:PORT, not '{coordinator}'")
     if not 0 <= process_id < num_processes:
-        raise Error(f"there is no process {process_id} among {num_processes}; they count from 0")
+        raise InvalidInput(
+            f"there is no process {process_id} among {num_processes}; they count from 0"
+        )
     if timeout < 1:
-        raise Error(f"the timeout must be 1 second or more, not {timeout}")
+        raise InvalidInput(f"the timeout must be 1 second or more, not {timeout}")
     try:
         with _collectives_near(host.strip("[]")):
             jax.distributed.initialize(
@@ -88,7 +90,11 @@ def join(
 
 @contextlib.contextmanager
 def _collectives_near(host: str) -> Iterator[None]:
-    """Processes that meet on loopback stay there. JAX has no option for where gloo listens."""
+    """Processes that meet on loopback stay there.
+
+    Gloo listens on the address of the machine's name. Up to jax 0.12, no option, variable or public
+    function changes that: only this private one takes a host.
+    """
     if not _is_loopback(host):
         yield
         return

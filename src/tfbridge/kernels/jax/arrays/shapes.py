@@ -7,7 +7,7 @@ from itertools import accumulate
 import jax
 import jax.numpy as jnp
 
-from tfbridge.dialects.tf.calling import Const
+from tfbridge.dialects.tf.calling import Const, NotSupported
 from tfbridge.kernels.jax.expectations import (
     common_shape,
     expect,
@@ -72,7 +72,8 @@ def expand_dims(x: jax.Array, axis: Const) -> jax.Array:
 def squeeze(x: jax.Array, *, squeeze_dims: Sequence[int]) -> jax.Array:
     axes = sorted({axis_in(axis, x.ndim) for axis in squeeze_dims})
     is_fixed = all(isinstance(size, int) for size in x.shape)
-    expect(axes or is_fixed, f"drops every size of 1, which may be any in {shown(x.shape)}")
+    if not axes and not is_fixed:
+        raise NotSupported(f"drops every size of 1, which may be any in {shown(x.shape)}")
     for axis in axes:
         expect(x.shape[axis] == 1, f"cannot drop axis {axis} of the shape {shown(x.shape)}")
     return jnp.squeeze(x, axes or None)

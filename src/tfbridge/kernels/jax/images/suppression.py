@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
+from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
 from tfbridge.kernels.jax.operands import Triple
 from tfbridge.kernels.jax.precision import widened
@@ -32,7 +33,9 @@ def non_max_suppression(
 ) -> tuple[jax.Array, jax.Array]:
     """Of boxes with equal scores, the earlier goes first."""
     if not pad_to_max_output_size:
-        raise Invalid("has a result whose size depends on the data; set pad_to_max_output_size")
+        raise NotSupported(
+            "has a result whose size depends on the data; set pad_to_max_output_size"
+        )
     expect_rank(scores, 1, "scores")
     expect_shape(boxes, (scores.size, 4), "boxes")
     for scalar in (max_output_size, iou_threshold, score_threshold):

@@ -17,6 +17,7 @@ from jax.nn import sigmoid
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
+from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
 from tfbridge.kernels.jax.networks.activations import relu
 from tfbridge.kernels.jax.operands import Arrays, Pair
@@ -62,7 +63,7 @@ class _Network:
     def __post_init__(self) -> None:
         may_skip = self.input_mode == "auto_select" and self.inputs == self.units
         if may_skip or self.input_mode == "skip_input":
-            raise Invalid("is not supported with a first layer that skips its input weights")
+            raise NotSupported("is not supported with a first layer that skips its input weights")
         if min(self.layers, self.units, self.inputs) < 1:
             raise Invalid("needs at least one layer, one unit and one input")
 
@@ -175,7 +176,7 @@ class _Call:
         expect_shape(h, (*stacked, self.projection or units), "a hidden state")
         expect_shape(c, (*stacked, units), "a cell state")
         if self.dropout and layers > 1:
-            raise Invalid("is not supported in training with dropout between its layers")
+            raise NotSupported("is not supported in training with dropout between its layers")
         lengths = jnp.full(batch, steps) if self.lengths is None else self.lengths
         is_live = jnp.arange(steps)[:, None, None] < lengths[:, None]
         results = network.run(xs, h, c, widened(params), is_live)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.dialects.tf.calling import Const
+from tfbridge.dialects.tf.calling import Const, NotSupported
 from tfbridge.kernels.jax.arrays.padding import mirror_pad
 from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
 from tfbridge.kernels.jax.images.resizing import resize_bilinear
@@ -34,7 +34,7 @@ _ARGUMENT_COUNTS = {"Add": 1, "BiasAdd": 1, "FusedBatchNorm": 4}
 
 def _activate(x: jax.Array, name: str) -> jax.Array:
     if name not in _ACTIVATIONS:
-        raise Invalid(f"does not support the fused step {name!r}")
+        raise NotSupported(f"does not support the fused step {name!r}")
     return _ACTIVATIONS[name](x)
 
 
@@ -83,7 +83,7 @@ def _register_convolution(op_type: str, forward: Callable[..., jax.Array]) -> No
         filter_format: str = "HWIO",
     ) -> jax.Array:
         if host_arguments or filter_format not in ("HWIO", "OIHW"):
-            raise Invalid("is not supported in cuDNN's scaled or vectorized forms")
+            raise NotSupported("is not supported in cuDNN's scaled or vectorized forms")
         if filter_format == "OIHW":
             expect_rank(filters, 4, "a filter")
             filters = filters.transpose(2, 3, 1, 0)
@@ -152,7 +152,7 @@ def fused_batch_norm(
 def compose(x: jax.Array, *, op_names: Sequence[str]) -> jax.Array:
     for name in op_names:
         if (step := find_kernel(f"tf.{name}")) is None:
-            raise Invalid(f"composes {name!r}, which has no kernel")
+            raise NotSupported(f"composes {name!r}, which has no kernel")
         x = step.function(x)
     return x
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.dialects.tf.calling import Const
+from tfbridge.dialects.tf.calling import Const, NotSupported
 from tfbridge.kernels.jax.expectations import (
     common_shape,
     expect,
@@ -36,7 +36,8 @@ def from_state(key: jax.Array, counter: jax.Array, alg: jax.Array) -> Philox:
     expect_shape(key, (1,), "a key")
     expect_rank(counter, 1, "a counter")
     expect_shape(alg, (), "alg")
-    expect(counter.size >= 2, "needs a counter of two words: only Philox is supported")
+    if counter.size < 2:
+        raise NotSupported("needs a counter of two words: only Philox is supported")
     is_philox = (alg == PHILOX) | (alg == AUTO_SELECT)
     check(is_philox, "got the algorithm {}, but only Philox (1, or 3 for auto) is supported", alg)
     return Philox(key[0], counter[0], counter[1])

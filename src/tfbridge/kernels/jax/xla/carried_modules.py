@@ -11,7 +11,7 @@ from jax.extend.mlir.dialects import stablehlo
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import refuse_microkernel_calls
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import plural
 from tfbridge.formats.real_mlir import flattened_main, from_real, real_context, to_real
@@ -77,7 +77,7 @@ def _read(data: bytes, context: Any) -> Any:
         return mlir_ir.Module.parse(data)
     except (ValueError, mlir_ir.MLIRError):
         cause = "it is damaged, or from a newer StableHLO than this jaxlib's"
-        raise Invalid(f"carries a module that cannot be read; {cause}") from None
+        raise NotSupported(f"carries a module that cannot be read; {cause}") from None
 
 
 def _platform_index(platforms: Sequence[str]) -> int | None:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf import Invalid
+from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.errors import Error
 from tfbridge.formats import protos
 from tfbridge.ir.attributes import to_bytes
@@ -41,7 +42,7 @@ def precisions(attribute: str) -> tuple[lax.Precision, lax.Precision]:
     """An op that asks for none gets the highest, as every other product does."""
     config = decoded("PrecisionConfig", attribute)
     if config.algorithm:
-        raise Invalid("is not supported with a dot algorithm in its precision_config")
+        raise NotSupported("is not supported with a dot algorithm in its precision_config")
     left, right = map(lax.Precision, config.operand_precision or ["highest", "highest"])
     return left, right
 

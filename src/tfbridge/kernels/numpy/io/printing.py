@@ -7,11 +7,11 @@ import time
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.errors import printable
 from tfbridge.ir import Array, Operation, from_bytes, to_bytes
 from tfbridge.kernels.context import HostContext
-from tfbridge.kernels.numpy.operands import expect, expect_one_of, scalar, widened
+from tfbridge.kernels.numpy.operands import expect_one_of, scalar, widened
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel
 
 _ESCAPES = {b"\n": b"\\n", b"\r": b"\\r", b"\t": b"\\t"} | {
@@ -88,7 +88,8 @@ def print_and_forward(
 
 @numpy_kernel("PrintV2")
 def print_text(text: Array, *, output_stream: str, end: str) -> None:
-    expect(not output_stream.startswith("file://"), "would write a file, which a model may not do")
+    if output_stream.startswith("file://"):
+        raise NotSupported("would write a file, which a model may not do")
     expect_one_of(output_stream, "output_stream", "stdout", "stderr", *_LOGS)
     stream = sys.stdout if output_stream == "stdout" else sys.stderr
     line = from_bytes(scalar(text, "a string")) + ("\n" if output_stream in _LOGS else end)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.numpy import rows
@@ -69,7 +69,7 @@ def _crossed(
     expect(len(batches) == 1, f"needs inputs with one batch size, not {batches}")
     lengths = np.stack([column.lengths for column in columns])
     if (total := lengths.prod(axis=0, dtype=float).sum()) > MOST_ELEMENTS:
-        raise Invalid(f"would make {total:.0f} crosses, over 2^30")
+        raise NotSupported(f"would make {total:.0f} crosses, over 2^30")
     counts = lengths.prod(axis=0)
     row, rest, parts = rows.row_numbers(counts), rows.ranges(0, counts), []
     for column in reversed(columns):

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank, spell
 from tfbridge.ir import Array
 from tfbridge.kernels.numpy import rows
@@ -69,7 +69,8 @@ def ragged_range(*operands: Array) -> tuple[Array, Array]:
         steps = -((starts.astype(object) - limits.astype(object)) // deltas.astype(object))
     else:
         steps = np.ceil((limits - starts) / deltas)
-    expect(steps.clip(0).sum() <= MOST_ELEMENTS, "would give over 2^30 elements")
+    if steps.clip(0).sum() > MOST_ELEMENTS:
+        raise NotSupported("would give over 2^30 elements")
     lengths = steps.clip(0).astype(np.int64)
     splits = rows.splits_of(lengths)
     if starts.dtype.kind == "i":

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.errors import plural
 from tfbridge.ir import Array, to_bytes
 from tfbridge.kernels.numpy.operands import (
@@ -156,7 +156,8 @@ def decode_compressed(texts: Array, *, compression_type: str) -> Array:
             except zlib.error:
                 raise Invalid(f"found its {compression_type} data damaged") from None
             room, text = room - len(parts[-1]), stream.unused_data
-            expect(room >= 0, f"would inflate its data to over {MOST_INFLATED_BYTES} bytes")
+            if room < 0:
+                raise NotSupported(f"would inflate its data to over {MOST_INFLATED_BYTES} bytes")
         return b"".join(parts)
 
     return mapped(inflate, texts) if compression_type else texts

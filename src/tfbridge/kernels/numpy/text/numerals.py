@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.ir import Array
 from tfbridge.kernels.numpy.operands import (
     DType,
@@ -84,14 +84,16 @@ def as_string(
     values = widened(values)
     kind = values.dtype.kind
     expect_one_of(fill, "fill", "", " ", "+", "-", "0", "#")
-    expect(max(width, precision) <= _WIDEST_FIELD, f"writes at most {_WIDEST_FIELD} digits")
+    if max(width, precision) > _WIDEST_FIELD:
+        raise NotSupported(f"writes at most {_WIDEST_FIELD} digits")
     expect(not (scientific and shortest), "cannot be both scientific and shortest")
     if kind in "iub" and (scientific or shortest or precision >= 0):
         raise Invalid(f"has no precision, scientific or shortest form for {values.dtype}")
     field = str(width) if width > 0 else ""
     write: Callable[[Any], bytes]
     if kind == "O":
-        expect(all(isinstance(each, bytes) for each in values.flat), "cannot write a variant")
+        if not all(isinstance(each, bytes) for each in values.flat):
+            raise NotSupported("cannot write a variant")
         write = f"%{'-' * (fill == '-')}{field}s".encode().__mod__
     elif kind == "b":
         write = (b"false", b"true").__getitem__

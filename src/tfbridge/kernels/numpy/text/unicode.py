@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.numpy import rows
@@ -35,7 +35,7 @@ def _codec(encoding: str) -> str:
             return name
     except (LookupError, ValueError):
         pass
-    raise Invalid(f"does not know the encoding {encoding!r}")
+    raise NotSupported(f"does not know the encoding {encoding!r}")
 
 
 def _byte_order(text: bytes, codec: str) -> tuple[str, int]:
