@@ -45,7 +45,7 @@ def kernel(
     """
 
     def register(function: F) -> F:
-        is_built_in = getattr(function, "__module__", "").startswith(_BUILT_IN)
+        is_built_in = getattr(function, "__module__", "").startswith("tfbridge.kernels.")
         for op_type in op_types:
             name = f"tf.{op_type.removeprefix('tf.')}"
             assert not (is_built_in and name in _kernels), f"{name} has two kernels"

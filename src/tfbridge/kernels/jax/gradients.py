@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 
-from tfbridge.kernels.jax.expectations import expect_shape
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.common.expectations import expect_shape
+from tfbridge.kernels.common.operands import widened
 
 
 def pull_back(

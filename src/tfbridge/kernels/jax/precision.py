@@ -9,12 +9,6 @@ HIGHEST = lax.Precision.HIGHEST
 """Keeps accelerators from rounding float32 factors to fewer bits."""
 
 
-def widened(x: jax.Array) -> jax.Array:
-    """Floats of under 32 bits become float32; other types stay."""
-    is_narrow = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
-    return x.astype(jnp.float32) if is_narrow else x
-
-
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a, b, precision=HIGHEST)
 

@@ -1,10 +1,10 @@
-"""Checking the operands of host kernels, and working on their elements."""
+"""Checking the operands of NumPy kernels, and working on their elements."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,23 +12,12 @@ from numpy.typing import DTypeLike
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.ir import Array
-
-DType: TypeAlias = np.dtype[Any]
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.common.operands import out_of_range
 
 MOST_ELEMENTS = 1 << 30
 """Of a result whose size a few numbers in the input decide."""
 _LONGEST_QUOTE = 60
-
-
-def expect(holds: object, message: str) -> None:
-    """`message` continues "'tf.Op' ..."."""
-    if not holds:
-        raise Invalid(message)
-
-
-def expect_shape(array: Array, shape: Sequence[int], what: str) -> None:
-    if array.shape != tuple(shape):
-        raise Invalid(f"needs {what} of shape {spell(shape)}, not {spell(array.shape)}")
 
 
 def expect_one_of(value: object, what: str, *allowed: object) -> None:
@@ -42,7 +31,7 @@ def expect_within(indices: Array, bound: int, noun: str = "index") -> None:
         indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= bound
     ):
         outside = indices[(indices < 0) | (indices >= bound)]
-        raise Invalid(f"got the {noun} {outside[0]}, which is outside [0, {bound})")
+        raise Invalid(out_of_range(noun, bound).format(outside.min()))
 
 
 def scalar(array: Array, what: str) -> Any:
@@ -84,12 +73,6 @@ def items(array: Array) -> list[Any]:
 
 def mapped(function: Callable[[Any], Any], array: Array, dtype: DTypeLike = object) -> Array:
     return np.fromiter(map(function, items(array)), dtype, array.size).reshape(array.shape)
-
-
-def widened(array: Array) -> Array:
-    """Floats narrower than float32 are computed in it."""
-    is_narrow = array.dtype.kind in "fV" and array.dtype.itemsize < 4
-    return array.astype(np.float32) if is_narrow else array
 
 
 def quoted(text: object) -> str:

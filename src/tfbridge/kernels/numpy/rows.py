@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import bounded, expect, items
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.numpy.operands import bounded, items
 
 
 def lengths_of(rows: Collection[Sized]) -> Array:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.expectations import expect, expect_least_rank, expect_shape, shown
-from tfbridge.kernels.jax.operands import integer, integers
+from tfbridge.kernels.common.expectations import expect, expect_least_rank, expect_shape, shown
+from tfbridge.kernels.common.operands import integer, integers
 from tfbridge.kernels.jax_registry import check, kernel
 
 _MAIN = np.array(0)

@@ -9,8 +9,8 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.ir import Dim
-from tfbridge.kernels.jax.expectations import expect, expect_shape, expect_shape_in
-from tfbridge.kernels.jax.operands import DType, axis_in, count, scalar, sizes
+from tfbridge.kernels.common.expectations import expect, expect_shape, expect_shape_in
+from tfbridge.kernels.common.operands import DType, axis_in, count, scalar, sizes
 from tfbridge.kernels.jax_registry import kernel
 
 

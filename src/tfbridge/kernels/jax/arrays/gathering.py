@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.expectations import expect, expect_least_rank, shown
-from tfbridge.kernels.jax.operands import axis_in, check_range
+from tfbridge.kernels.common.expectations import expect, expect_least_rank, shown
+from tfbridge.kernels.common.operands import axis_in
+from tfbridge.kernels.jax.operands import check_range
 from tfbridge.kernels.jax_registry import kernel
 
 

@@ -7,7 +7,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.dimensions import spell
 from tfbridge.ir import Dim
-from tfbridge.kernels.jax.expectations import expect, shown
+from tfbridge.kernels.common.expectations import expect, shown
 from tfbridge.kernels.jax_registry import kernel
 
 

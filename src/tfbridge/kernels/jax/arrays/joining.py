@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
+from tfbridge.kernels.common.expectations import expect, expect_one_shape, expect_shape, shown
+from tfbridge.kernels.common.operands import axis_in, integers
 from tfbridge.kernels.jax.arrays.shapes import concatenation_axis
-from tfbridge.kernels.jax.expectations import expect, expect_one_shape, expect_shape, shown
-from tfbridge.kernels.jax.operands import axis_in, integers
 from tfbridge.kernels.jax_registry import kernel
 
 

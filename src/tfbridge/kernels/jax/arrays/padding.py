@@ -6,8 +6,8 @@ import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.expectations import expect, expect_shape
-from tfbridge.kernels.jax.operands import sizes
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import sizes
 from tfbridge.kernels.jax_registry import kernel
 
 

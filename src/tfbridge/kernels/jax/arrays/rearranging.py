@@ -8,15 +8,16 @@ import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.arrays.padding import margins
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     expect,
     expect_least_rank,
     expect_rank,
     expect_shape,
     shown,
 )
-from tfbridge.kernels.jax.operands import axis_in, check_range, distinct_axes, integers, sizes
+from tfbridge.kernels.common.operands import axis_in, distinct_axes, integers, sizes
+from tfbridge.kernels.jax.arrays.padding import margins
+from tfbridge.kernels.jax.operands import check_range
 from tfbridge.kernels.jax_registry import kernel
 
 

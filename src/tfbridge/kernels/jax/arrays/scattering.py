@@ -9,8 +9,7 @@ import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.arrays.gathering import check_index_rows, index_depth
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     expect,
     expect_least_rank,
     expect_rank,
@@ -18,7 +17,9 @@ from tfbridge.kernels.jax.expectations import (
     expect_shape,
     expect_shape_in,
 )
-from tfbridge.kernels.jax.operands import full_range, is_float, sizes
+from tfbridge.kernels.common.operands import full_range, sizes
+from tfbridge.kernels.jax.arrays.gathering import check_index_rows, index_depth
+from tfbridge.kernels.jax.operands import is_float
 from tfbridge.kernels.jax_registry import check, kernel
 
 _Scatter = Callable[..., jax.Array]

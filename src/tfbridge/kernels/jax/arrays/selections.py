@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.expectations import expect, expect_rank, expect_shape
-from tfbridge.kernels.jax.operands import DType, axis_in
+from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
+from tfbridge.kernels.common.operands import DType, axis_in
 from tfbridge.kernels.jax_registry import kernel
 
 

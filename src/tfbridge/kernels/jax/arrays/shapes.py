@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf.calling import Const, NotSupported
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     common_shape,
     expect,
     expect_rank,
@@ -16,14 +16,8 @@ from tfbridge.kernels.jax.expectations import (
     expect_shape,
     shown,
 )
-from tfbridge.kernels.jax.operands import (
-    DType,
-    axis_in,
-    check_range,
-    distinct_axes,
-    integers,
-    sizes,
-)
+from tfbridge.kernels.common.operands import DType, axis_in, distinct_axes, integers, sizes
+from tfbridge.kernels.jax.operands import check_range
 from tfbridge.kernels.jax_registry import check, kernel
 
 

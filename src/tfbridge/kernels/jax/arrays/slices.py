@@ -12,8 +12,8 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.dialects.tf.slicing import MASKS, resolve_strided_slice
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.jax.expectations import common_shape, expect, expect_shape, shown
-from tfbridge.kernels.jax.operands import integers, sizes
+from tfbridge.kernels.common.expectations import common_shape, expect, expect_shape, shown
+from tfbridge.kernels.common.operands import integers, sizes
 from tfbridge.kernels.jax_registry import check, kernel
 
 _Entry = slice | int | jax.Array | EllipsisType | None

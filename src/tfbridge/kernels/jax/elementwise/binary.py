@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.kernels.jax.expectations import expect_one_shape, expect_shape_in
+from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape_in
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import broadcast, is_float, is_integer
-from tfbridge.kernels.jax.precision import quotient, widened
+from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax_registry import check, kernel
 
 Binary = Callable[[jax.Array, jax.Array], jax.Array]

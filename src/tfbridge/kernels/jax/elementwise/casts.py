@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.jax.expectations import expect, shown
-from tfbridge.kernels.jax.operands import DType, broadcast, is_float
+from tfbridge.kernels.common.expectations import expect, shown
+from tfbridge.kernels.common.operands import DType
+from tfbridge.kernels.jax.operands import broadcast, is_float
 from tfbridge.kernels.jax_registry import kernel
 
 

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from tfbridge.kernels.common.expectations import expect_shape_in
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.elementwise.binary import Binary, register_binary
 from tfbridge.kernels.jax.elementwise.unary import Unary, register_unary
-from tfbridge.kernels.jax.expectations import expect_shape_in
 from tfbridge.kernels.jax.operands import broadcast
-from tfbridge.kernels.jax.precision import widened
 from tfbridge.kernels.jax_registry import kernel
 
 

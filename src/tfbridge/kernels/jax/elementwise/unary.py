@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.jax.expectations import expect_one_shape
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.common.expectations import expect_one_shape
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax_registry import check, kernel
 
 Unary = Callable[[jax.Array], jax.Array]

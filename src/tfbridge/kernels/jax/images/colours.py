@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from tfbridge.kernels.jax.expectations import expect_least_rank, expect_rank, expect_shape
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.common.expectations import expect_least_rank, expect_rank, expect_shape
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax_registry import kernel
 
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf import Const
-from tfbridge.kernels.jax.expectations import expect, expect_rank, expect_shape
-from tfbridge.kernels.jax.operands import sizes_in
+from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
+from tfbridge.kernels.common.operands import sizes_in
 from tfbridge.kernels.jax.random import philox
 from tfbridge.kernels.jax_registry import kernel
 

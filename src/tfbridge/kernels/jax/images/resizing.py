@@ -12,11 +12,11 @@ import numpy as np
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.ir import Array
-from tfbridge.kernels.jax.expectations import expect_rank
+from tfbridge.kernels.common.expectations import expect_rank
+from tfbridge.kernels.common.operands import sizes_in
+from tfbridge.kernels.common.resampling import Axis
 from tfbridge.kernels.jax.gradients import pull_back
-from tfbridge.kernels.jax.operands import sizes_in
 from tfbridge.kernels.jax_registry import kernel
-from tfbridge.kernels.resampling import Axis
 
 _CUBIC_STEPS = 1024
 """TensorFlow looks cubic weights up in a table, with this many entries for each pixel."""

@@ -6,9 +6,9 @@ from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.dialects.tf.calling import NotSupported
-from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import Triple
-from tfbridge.kernels.jax.precision import widened
 from tfbridge.kernels.jax_registry import check, kernel
 
 

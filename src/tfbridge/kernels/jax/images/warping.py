@@ -10,9 +10,9 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.operands import sizes_in
 from tfbridge.kernels.jax.gradients import pull_back
-from tfbridge.kernels.jax.operands import sizes_in
 from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax_registry import check, kernel
 

@@ -10,16 +10,17 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     common_shape,
     expect_least_rank,
     expect_rank,
     expect_shape,
 )
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.matrices import factoring
 from tfbridge.kernels.jax.matrices.factoring import nonzero
 from tfbridge.kernels.jax.operands import Pair, Triple
-from tfbridge.kernels.jax.precision import adjoint_of, product, widened
+from tfbridge.kernels.jax.precision import adjoint_of, product
 from tfbridge.kernels.jax_registry import check, kernel
 
 T = TypeVar("T")

@@ -9,13 +9,14 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     common_shape,
     expect_least_rank,
     expect_rank,
     expect_shape,
 )
-from tfbridge.kernels.jax.precision import HIGHEST, adjoint_of, product, widened
+from tfbridge.kernels.common.operands import widened
+from tfbridge.kernels.jax.precision import HIGHEST, adjoint_of, product
 from tfbridge.kernels.jax_registry import kernel
 
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")

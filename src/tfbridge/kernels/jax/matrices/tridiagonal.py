@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.jax.expectations import expect, expect_least_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect, expect_least_rank, expect_shape
 from tfbridge.kernels.jax.matrices.factoring import nonzero
 from tfbridge.kernels.jax.operands import Pair
 from tfbridge.kernels.jax_registry import kernel

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     common_shape,
     expect_least_rank,
     expect_rank,
     expect_shape,
 )
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax_registry import check, kernel
 
 _SELU_SCALE = 1.0507009873554805

@@ -9,10 +9,10 @@ from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
-from tfbridge.kernels.jax.expectations import expect_rank
+from tfbridge.kernels.common.expectations import expect_rank
+from tfbridge.kernels.common.operands import Ints, sizes_in, widened
 from tfbridge.kernels.jax.gradients import pull_back
-from tfbridge.kernels.jax.operands import Ints, sizes_in
-from tfbridge.kernels.jax.precision import HIGHEST, widened
+from tfbridge.kernels.jax.precision import HIGHEST
 from tfbridge.kernels.jax_registry import kernel
 
 Convolve = Callable[..., jax.Array]

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.jax.expectations import expect, expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
 from tfbridge.kernels.jax.operands import check_range
 from tfbridge.kernels.jax_registry import check, kernel
 

@@ -18,10 +18,11 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.dialects.tf.calling import NotSupported
-from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.networks.activations import relu
 from tfbridge.kernels.jax.operands import Arrays, Pair
-from tfbridge.kernels.jax.precision import product, widened
+from tfbridge.kernels.jax.precision import product
 from tfbridge.kernels.jax_registry import check, kernel
 
 Cell = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], Pair]

@@ -8,14 +8,14 @@ from jax import lax
 
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.windows import Layout
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     expect_least_rank,
     expect_rank,
     expect_rank_in,
     expect_shape,
 )
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import Arrays
-from tfbridge.kernels.jax.precision import widened
 from tfbridge.kernels.jax_registry import kernel
 
 

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
-from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.operands import Ints
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax.networks.windows import lowest, windows_of
-from tfbridge.kernels.jax.operands import Ints
 from tfbridge.kernels.jax_registry import kernel
 
 

@@ -13,11 +13,11 @@ from jax.typing import DTypeLike
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.dialects.tf.windows import Layout, Slide
 from tfbridge.ir import Array
-from tfbridge.kernels.jax.expectations import expect_shape
+from tfbridge.kernels.common.expectations import expect_shape
+from tfbridge.kernels.common.operands import Ints, sizes_in, widened
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax.networks.windows import lowest, windows_of
-from tfbridge.kernels.jax.operands import Ints, is_float, sizes_in
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.jax.operands import is_float
 from tfbridge.kernels.jax_registry import check, kernel
 
 _TIE_3D = 1e-5

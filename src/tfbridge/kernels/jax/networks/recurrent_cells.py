@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.jax.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import Arrays
-from tfbridge.kernels.jax.precision import product, widened
+from tfbridge.kernels.jax.precision import product
 from tfbridge.kernels.jax_registry import check, kernel
 
 

@@ -10,7 +10,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from tfbridge.dialects.tf.windows import Slide
-from tfbridge.kernels.jax.operands import finite_range
+from tfbridge.kernels.common.operands import finite_range
 
 
 def windows_of(x: jax.Array, slides: Sequence[Slide], fill: ArrayLike) -> jax.Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.kernels.jax.expectations import expect_least_rank, expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_least_rank, expect_rank, expect_shape
 from tfbridge.kernels.jax.operands import Triple
 from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax.quantization.scales import along_axis, other_axes, scale_to_fit

@@ -6,7 +6,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.jax.expectations import expect_least_rank
+from tfbridge.kernels.common.expectations import expect_least_rank
 from tfbridge.kernels.jax.operands import Triple
 from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax.quantization.scales import along_axis, scale_to_fit

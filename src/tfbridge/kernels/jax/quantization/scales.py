@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.jax.expectations import expect_shape
+from tfbridge.kernels.common.expectations import expect_shape
 from tfbridge.kernels.jax.precision import quotient
 
 

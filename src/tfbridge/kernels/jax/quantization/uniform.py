@@ -10,9 +10,9 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.windows import Padding, Slide
-from tfbridge.kernels.jax.expectations import common_shape, expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import common_shape, expect_rank, expect_shape
+from tfbridge.kernels.common.operands import Ints
 from tfbridge.kernels.jax.matrices.products import matmul
-from tfbridge.kernels.jax.operands import Ints
 from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax.quantization.scales import along_axis
 from tfbridge.kernels.jax.xla.dimensions import convolution_dimensions, decoded

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.kernels.jax.operands import DType, Triple
+from tfbridge.kernels.common.operands import DType
+from tfbridge.kernels.jax.operands import Triple
 
 PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 """How ops number the algorithms."""

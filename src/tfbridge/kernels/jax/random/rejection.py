@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.operands import DType
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.jax.random.philox import Philox
 from tfbridge.kernels.jax.random.stateless import from_seed, from_state, sample_shape
 from tfbridge.kernels.jax_registry import kernel

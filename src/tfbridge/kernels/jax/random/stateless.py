@@ -8,15 +8,14 @@ import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const, NotSupported
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     common_shape,
     expect,
     expect_rank,
     expect_shape,
     shown,
 )
-from tfbridge.kernels.jax.operands import DType, count, sizes
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.common.operands import DType, count, sizes, widened
 from tfbridge.kernels.jax.random import philox
 from tfbridge.kernels.jax.random.philox import AUTO_SELECT, PHILOX, Philox
 from tfbridge.kernels.jax_registry import check, kernel

@@ -8,17 +8,16 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.expectations import expect, shown
-from tfbridge.kernels.jax.operands import (
+from tfbridge.kernels.common.expectations import expect, shown
+from tfbridge.kernels.common.operands import (
     DType,
     axis_in,
     distinct_axes,
     finite_range,
     full_range,
-    is_float,
-    is_integer,
+    widened,
 )
-from tfbridge.kernels.jax.precision import widened
+from tfbridge.kernels.jax.operands import is_float, is_integer
 from tfbridge.kernels.jax_registry import kernel
 
 _Reduction = Callable[[jax.Array, tuple[int, ...]], jax.Array]

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.jax.expectations import (
+from tfbridge.kernels.common.expectations import (
     expect,
     expect_least_rank,
     expect_rank,
     expect_shape,
 )
-from tfbridge.kernels.jax.operands import DType, axis_in, count, is_float
+from tfbridge.kernels.common.operands import DType, axis_in, count
+from tfbridge.kernels.jax.operands import is_float
 from tfbridge.kernels.jax_registry import check, kernel
 
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tfbridge.kernels.jax.expectations import expect, expect_rank
+from tfbridge.kernels.common.expectations import expect, expect_rank
 from tfbridge.kernels.jax.precision import product
 from tfbridge.kernels.jax_registry import check, kernel
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.kernels.jax.expectations import expect_least_rank
-from tfbridge.kernels.jax.operands import sizes_in
+from tfbridge.kernels.common.expectations import expect_least_rank
+from tfbridge.kernels.common.operands import sizes_in
 from tfbridge.kernels.jax_registry import kernel
 
 

@@ -10,12 +10,8 @@ import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.kernels.jax.expectations import (
-    expect_least_rank,
-    expect_one_shape,
-    expect_shape,
-)
-from tfbridge.kernels.jax.operands import axis_in, distinct_axes, sizes_in
+from tfbridge.kernels.common.expectations import expect_least_rank, expect_one_shape, expect_shape
+from tfbridge.kernels.common.operands import axis_in, distinct_axes, sizes_in
 from tfbridge.kernels.jax.xla.dimensions import decoded, index_vectors_last
 from tfbridge.kernels.jax_registry import kernel
 

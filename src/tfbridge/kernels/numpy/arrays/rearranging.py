@@ -17,15 +17,9 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.slicing import MASKS, resolve_strided_slice
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import (
-    DType,
-    expect,
-    expect_shape,
-    expect_within,
-    items,
-    vector,
-    zeros,
-)
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType
+from tfbridge.kernels.numpy.operands import expect_within, items, vector, zeros
 from tfbridge.kernels.numpy.sparse.sparse_tensors import check_inside
 from tfbridge.kernels.numpy_registry import numpy_kernel
 

@@ -15,14 +15,9 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank, spell
 from tfbridge.ir import Array, to_bytes
-from tfbridge.kernels.numpy.operands import (
-    DType,
-    expect,
-    expect_one_of,
-    expect_shape,
-    items,
-    scalar,
-)
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType
+from tfbridge.kernels.numpy.operands import expect_one_of, items, scalar
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel, object_array
 
 if TYPE_CHECKING:

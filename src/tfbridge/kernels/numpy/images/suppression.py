@@ -6,13 +6,8 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import (
-    count,
-    expect,
-    expect_shape,
-    scalar,
-    zeros,
-)
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.numpy.operands import count, scalar, zeros
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 Overlaps = Callable[[Array, Array], Array]

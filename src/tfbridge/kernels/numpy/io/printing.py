@@ -10,8 +10,9 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.errors import printable
 from tfbridge.ir import Array, Operation, from_bytes, to_bytes
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.context import HostContext
-from tfbridge.kernels.numpy.operands import expect_one_of, scalar, widened
+from tfbridge.kernels.numpy.operands import expect_one_of, scalar
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel
 
 _ESCAPES = {b"\n": b"\\n", b"\r": b"\\r", b"\t": b"\\t"} | {

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import expect
+from tfbridge.kernels.common.expectations import expect
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 

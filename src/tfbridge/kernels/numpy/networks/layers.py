@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tfbridge.ir import Array
+from tfbridge.kernels.common.resampling import Axis
 from tfbridge.kernels.numpy_registry import numpy_kernel
-from tfbridge.kernels.resampling import Axis
 
 _FORMULAS: dict[str, Callable[..., Array]] = {
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),

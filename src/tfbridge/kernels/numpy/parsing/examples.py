@@ -17,17 +17,10 @@ from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
 from tfbridge.formats.varints import varints
 from tfbridge.ir import Array, Shape, to_bytes
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    DType,
-    bounded,
-    expect,
-    expect_shape,
-    items,
-    mapped,
-    quoted,
-    zeros,
-)
+from tfbridge.kernels.numpy.operands import bounded, items, mapped, quoted, zeros
 from tfbridge.kernels.numpy.parsing.features import Column, features_by_key, parsed, read_column
 from tfbridge.kernels.numpy_registry import numpy_kernel
 

@@ -20,8 +20,9 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Array
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import DType, quoted
+from tfbridge.kernels.numpy.operands import quoted
 
 _LISTS: dict[DType, str] = {
     np.dtype(object): "bytes_list",

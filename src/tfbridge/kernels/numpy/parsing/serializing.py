@@ -12,8 +12,10 @@ from tfbridge.errors import Error
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.varints import varints
 from tfbridge.ir import Array, Operation, Type
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import DType, bounded, expect, items, scalar
+from tfbridge.kernels.numpy.operands import bounded, items, scalar
 from tfbridge.kernels.numpy.sparse.sparse_tensors import Sparse, check_inside, check_ordered, sparse
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel, object_array
 

@@ -10,13 +10,9 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect_shape
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    bounded,
-    count,
-    expect_shape,
-    zeros,
-)
+from tfbridge.kernels.numpy.operands import bounded, count, zeros
 from tfbridge.kernels.numpy.reducing.segments import reduced_by_id
 from tfbridge.kernels.numpy.sparse.sparse_tensors import check_inside, sparse
 from tfbridge.kernels.numpy_registry import numpy_kernel

@@ -9,15 +9,9 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import axis_in, check_least_rank, check_rank
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import (
-    count,
-    expect,
-    expect_shape,
-    items,
-    scalar,
-    vector,
-    widened,
-)
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import widened
+from tfbridge.kernels.numpy.operands import count, items, scalar, vector
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 

@@ -11,17 +11,10 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType, widened
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    DType,
-    bounded,
-    count,
-    expect,
-    expect_shape,
-    expect_within,
-    widened,
-    zeros,
-)
+from tfbridge.kernels.numpy.operands import bounded, count, expect_within, zeros
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 Divisor = Callable[[Array], Array]

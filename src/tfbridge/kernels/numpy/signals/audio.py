@@ -9,12 +9,8 @@ import numpy as np
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.errors import plural
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import (
-    count,
-    expect,
-    scalar,
-    zeros,
-)
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.numpy.operands import count, scalar, zeros
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel
 
 _WAV_FORMAT = struct.Struct("<HHIIHH")

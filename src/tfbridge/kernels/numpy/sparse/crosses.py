@@ -9,12 +9,12 @@ import numpy as np
 from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import (
     MOST_ELEMENTS,
-    DType,
     bounded,
-    expect,
     expect_within,
     items,
     mapped,

@@ -12,15 +12,14 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank, spell
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import (
     MOST_ELEMENTS,
-    DType,
     bounded,
     count,
-    expect,
     expect_one_of,
-    expect_shape,
     expect_within,
     items,
 )

@@ -7,8 +7,10 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank, spell
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import DType, expect, expect_one_of, items, zeros
+from tfbridge.kernels.numpy.operands import expect_one_of, items, zeros
 from tfbridge.kernels.numpy.sparse.sparse_tensors import check_inside, check_ordered, sparse
 from tfbridge.kernels.numpy_registry import numpy_kernel
 

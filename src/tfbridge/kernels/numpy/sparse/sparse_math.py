@@ -8,15 +8,10 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import axis_in, check_rank, spell
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    expect,
-    expect_shape,
-    items,
-    scalar,
-    widened,
-    zeros,
-)
+from tfbridge.kernels.numpy.operands import items, scalar, zeros
 from tfbridge.kernels.numpy.reducing.segments import divided, reduced_by_id
 from tfbridge.kernels.numpy.sparse.sparse_tensors import (
     Sparse,

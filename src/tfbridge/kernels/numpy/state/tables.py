@@ -14,16 +14,10 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.ir import Array, Operation, to_bytes
 from tfbridge.ir.locations import NameLoc
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.context import HostContext, shared_name
-from tfbridge.kernels.numpy.operands import (
-    DType,
-    expect,
-    expect_shape,
-    items,
-    quoted,
-    scalar,
-    zeros,
-)
+from tfbridge.kernels.numpy.operands import items, quoted, scalar, zeros
 from tfbridge.kernels.numpy.text.numerals import read_numbers
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel, object_array
 

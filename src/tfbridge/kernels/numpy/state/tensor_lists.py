@@ -7,7 +7,7 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation, Shape
-from tfbridge.kernels.numpy.operands import DType
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy.state.lists import (
     Item,
     TensorList,

@@ -11,12 +11,12 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.errors import plural
 from tfbridge.ir import Array, to_bytes
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy.operands import (
     MOST_ELEMENTS,
-    DType,
     bounded,
     count,
-    expect,
     expect_one_of,
     items,
     mapped,

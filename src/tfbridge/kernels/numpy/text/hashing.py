@@ -9,7 +9,8 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import expect, expect_one_of, mapped, scalar
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.numpy.operands import expect_one_of, mapped, scalar
 from tfbridge.kernels.numpy_registry import numpy_kernel, object_array
 
 _MULTIPLIER = 0xC6A4A7935BD1E995

@@ -9,15 +9,9 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.ir import Array
-from tfbridge.kernels.numpy.operands import (
-    DType,
-    expect,
-    expect_one_of,
-    items,
-    mapped,
-    quoted,
-    widened,
-)
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.common.operands import DType, widened
+from tfbridge.kernels.numpy.operands import expect_one_of, items, mapped, quoted
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 _INTEGER = re.compile(rb"([+-]?)0*(\d{1,20})")

@@ -10,8 +10,9 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import expect, expect_one_of, items
+from tfbridge.kernels.numpy.operands import expect_one_of, items
 from tfbridge.kernels.numpy_registry import numpy_kernel, object_array
 
 _SURROGATES = range(0xD800, 0xE000)
