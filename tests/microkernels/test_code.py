@@ -72,7 +72,7 @@ def test_it_stays_inside_its_buffers(tile, height, width, sizes, cuts, depthwise
     batch, depth, outputs = sizes
     channels, depth = (outputs, 1) if depthwise else (depth, depth)
     image = normal(batch, height.size, width.size, channels)
-    filters, bias = normal(height.taps, width.taps, depth, outputs), normal(outputs)
+    filters, vectors = normal(height.taps, width.taps, depth, outputs), normal(3, outputs)
     residual = normal(batch, height.output, width.output, outputs)
     formula = "nyixjo,ijco->nyxo" if depthwise else "nyixjc,ijco->nyxo"
     summed = np.einsum(formula, windows(windows(image, 2, width), 1, height), filters)
@@ -85,14 +85,16 @@ def test_it_stays_inside_its_buffers(tile, height, width, sizes, cuts, depthwise
     units = -(-pixels // (tile.rows * band_tiles)) * blocks * band_tiles
     schedule = Schedule(
         units, 1, 1, band_tiles, blocks, block_panels, pixels, channels, outputs, depthwise,
-        height.is_pointwise and width.is_pointwise, True,
+        height.is_pointwise and width.is_pointwise, True, True,
         Activation.RELU, 0, False, 64, height, width,
     )  # fmt: skip
-    arrays = np.int64(schedule.flattened()), image, packed, bias, residual, residual * np.nan
+    arrays = np.int64(schedule.flattened()), image, packed, *vectors, residual, residual * np.nan
     buffers = [fenced(each, at_end) for each in arrays]
     addresses = np.int64([each.ctypes.data for each in buffers])
     layer_function(tile)(addresses.ctypes.data, 0, units)
-    np.testing.assert_allclose(buffers[-1], np.maximum(summed + bias + residual, 0), atol=1e-4)
+    bias, scale, offset = vectors
+    expected = np.maximum((summed + bias) * scale + offset + residual, 0)
+    np.testing.assert_allclose(buffers[-1], expected, atol=1e-4)
 
 
 def test_it_compiles_for_every_instruction_set():

@@ -104,6 +104,17 @@ def test_products_with_a_residual(tmp_path_factory, rows, size, has_bias):
     assert set(ops) == ONLY_THE_CALL | {"reshape"}
 
 
+def test_batch_norm_is_part_of_the_call_whatever_its_scale(tmp_path):
+    weights, (mean, scale, offset) = normal(5, 37), normal(3, 37)
+    scale[:4] = np.inf, -np.inf, 0, np.nan
+
+    def layer(op, x, held):
+        centred = op("Sub", op("MatMul", x, held(weights)), held(mean))
+        return op("Relu6", op("AddV2", op("Mul", centred, held(scale)), held(offset)))
+
+    assert set(compared(layer, normal(9, 5), tmp_path)) == ONLY_THE_CALL
+
+
 @pytest.mark.parametrize("rows", [1, 20])
 def test_a_tied_embedding_is_not_copied(tmp_path, rows):
     table = normal(16387, 64)

@@ -11,7 +11,7 @@ TARGET = MICROKERNEL_TARGET
 HANDLER = "tfbridge_layer"
 """The symbol in the object file."""
 
-OPERANDS = ("image", "weights", "bias", "residual")
+OPERANDS = ("image", "weights", "bias", "scale", "offset", "residual")
 """All float32. The image is NHWC; the weights are [panel, tap, depth, `Tile.columns`]."""
 
 MOST_TAPS = 128
@@ -85,6 +85,8 @@ class Schedule(NamedTuple):
     is_depthwise: int
     is_pointwise: int
     """Whether each pixel of the output reads only the image's pixel of the same number."""
+    has_scale: int
+    """Whether the biased sums are multiplied by `scale`, and `offset` is added."""
     has_residual: int
     activation: int
     slope_bits: int

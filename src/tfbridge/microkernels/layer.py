@@ -1,5 +1,6 @@
-"""The code for `activation(convolve(image, weights) + bias + residual)`, a tile at a time.
+"""The code for `activation((convolve(image, weights) + bias) * scale + offset + residual)`.
 
+It works a tile at a time.
 A matrix product is the convolution with one tap. Nothing is copied: for each tap, a tile's rows
 are read through a table of addresses, in which padding points at zeros.
 """
@@ -162,6 +163,13 @@ class _Layer:
                     self._sum_by_channel(sums, column, None if whole else mask)
             else:
                 self._sum_across_channels(sums, column)
+        with code.when(s.has_scale > 0):
+            scale, addend = (
+                code.load(vector + offset, self.floats, mask)
+                for vector in (self.buffers.scale, self.buffers.offset)
+            )
+            for total in sums:
+                total.set(total.get().times_plus(scale, addend))
         places = [pixel * s.outputs * FLOAT_BYTES + offset for pixel in pixels]
         with code.when(s.has_residual > 0):
             for total, place in zip(sums, places, strict=True):

@@ -42,8 +42,8 @@ _LEAST_SHARE = 100_000
 def fuse_layers(module: Operation, *, vector_bits: int = 256, least_work: int = 4_000_000) -> None:
     """Makes each float32 convolution or product with weights in `@main` a call of our microkernel.
 
-    The call takes in zero padding before it, and a bias, residual and activation after it. The
-    weights are packed for vectors of `vector-bits`. A function with fewer multiply-adds than
+    The call takes in zero padding before it, and a bias, scale, residual and activation after it.
+    The weights are packed for vectors of `vector-bits`. A function with fewer multiply-adds than
     `least-work` is left, since loading the microkernel would cost more than it gains.
     """
     if (tile := TILES.get(vector_bits)) is None:
@@ -84,6 +84,7 @@ def _call(layer: Layer, tile: Tile, linear: Operation) -> None:
         layer.image,
         _packed(b, layer.weights, layer.outputs, tile.columns),
         bias,
+        *(layer.scale_and_offset or (bias, bias)),
         layer.residual or bias,
     ]
     call = b.value(
@@ -140,6 +141,7 @@ def _schedule(layer: Layer, tile: Tile) -> Schedule:
         outputs=layer.outputs,
         is_depthwise=layer.is_depthwise,
         is_pointwise=layer.height.is_pointwise and layer.width.is_pointwise,
+        has_scale=layer.scale_and_offset is not None,
         has_residual=layer.residual is not None,
         activation=layer.activation,
         slope_bits=int(np.float32(layer.slope).view(np.uint32)),

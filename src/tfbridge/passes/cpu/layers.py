@@ -1,6 +1,7 @@
 """Finding the layers that the microkernel computes: a linear op, with what surrounds it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfbridge.analysis.weights import FixedValues
@@ -27,7 +28,7 @@ _ACTIVATIONS = {
 
 @dataclass
 class Layer:
-    """`result` is `activation(convolve(image, weights) + bias + residual)`, in some shape."""
+    """`activation((convolve(image, weights) + bias) * scale + offset + residual)`, in any shape."""
 
     image: Value
     weights: Value
@@ -38,6 +39,7 @@ class Layer:
     streams_image: bool = False
     """The model's weights are on the left of a product, in the place of the image."""
     bias: Value | None = None
+    scale_and_offset: tuple[Value, Value] | None = None
     residual: Value | None = None
     activation: Activation = Activation.NONE
     slope: float = 0.0
@@ -119,12 +121,18 @@ def _unpadded(image: Value) -> tuple[Value, tuple[int, int]]:
 
 
 def absorb_epilogue(layer: Layer) -> None:
-    """Moves the layer's result on past a bias, a residual and an activation, in that order."""
-    for absorb in (_absorb_reshape, _absorb_bias, _absorb_reshape, _absorb_residual):
+    """Moves the layer's result on past a bias, a scale, a residual and an activation, in order."""
+    _absorb_each(layer, _absorb_reshape, _absorb_bias)
+    _absorb_scale(layer)
+    _absorb_each(layer, _absorb_reshape, _absorb_residual)
+    _absorb_activation(layer)
+
+
+def _absorb_each(layer: Layer, *absorbers: Callable[[Layer, Operation], bool]) -> None:
+    for absorb in absorbers:
         users = _users(layer.result)
         if len(users) == 1 and absorb(layer, users[0]):
             layer.result = users[0].result
-    _absorb_activation(layer)
 
 
 def _users(value: Value) -> list[Operation]:
@@ -153,11 +161,27 @@ def _addend(value: Value, user: Operation) -> Value | None:
     return user.operands[1] if is_bias and user.operands[0] is value else None
 
 
+def _is_per_channel(layer: Layer, vector: Value) -> bool:
+    return _is_buffer(vector) and vector.type.dims[-1:] == (vector.type.size,) == (layer.outputs,)
+
+
 def _absorb_bias(layer: Layer, user: Operation) -> bool:
     bias = _addend(layer.result, user)
-    if bias and _is_buffer(bias) and bias.type.dims[-1:] == (bias.type.size,) == (layer.outputs,):
+    if bias and _is_per_channel(layer, bias):
         layer.bias = bias
     return layer.bias is not None
+
+
+def _absorb_scale(layer: Layer) -> None:
+    """What `tfbridge-fold-batch-norm` leaves: a product and a sum, each with a vector."""
+    users = _users(layer.result)
+    if [user.name for user in users] != ["tf.Mul"] or len(_users(users[0].result)) != 1:
+        return
+    product, (total,) = users[0], _users(users[0].result)
+    scale = product.operands[product.operands[0] is layer.result]
+    offset = _addend(product.result, total) if product.result.type is layer.result.type else None
+    if offset and _is_per_channel(layer, scale) and _is_per_channel(layer, offset):
+        layer.scale_and_offset, layer.result = (scale, offset), total.result
 
 
 def _absorb_residual(layer: Layer, user: Operation) -> bool:

@@ -1,3 +1,6 @@
+"""Folding the scales and shifts that follow a linear op into its weights."""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -5,10 +8,14 @@ import numpy as np
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, f32, f64, function_pass
 
 _ADDITIONS = (*traits.ADDITION, "tf.BiasAdd")
+_SCALINGS = ("tf.Mul", "tf.RealDiv")
+# A scale within this factor of one takes no ordinary weight out of float32's range.
+_SAFE_SCALE = 2.0**32
 
 
 @function_pass("tfbridge-fold-batch-norm")
@@ -17,6 +24,9 @@ def fold_batch_norm(function: Operation) -> None:
 
     That covers batch norm for inference, fused or spelled out. Weights are constants, and the
     arguments marked `tfbridge.weight`. Types narrower than float32 would round, and are left.
+
+    Weights times an infinite scale would sum to NaN. So a scale that is not a constant leaves a
+    remainder to apply afterwards, which is one but for channels whose scale is extreme.
     """
     fixed = FixedValues(function)
     for op in function.walk(*traits.BATCH_NORM):
@@ -34,9 +44,24 @@ def _channel_axis(op: Operation) -> int:
     return Layout.of(data_format, len(op.results[0].type.dims)).feature
 
 
+def _folded(b: Builder, name: str, *operands: Value) -> Value:
+    """The op's result, as a constant if its operands are."""
+    op = tf.build_op(b, name, *operands)
+    arrays = [array for each in operands if (array := tf.constant_array(each)) is not None]
+    if len(arrays) == len(operands) and (results := evaluate_with_numpy(op, arrays)):
+        return tf.constant(b, results[0], op.result.type.element)
+    return op.result
+
+
+def _reshaped(b: Builder, x: Value, shape: list[int]) -> Value:
+    if (array := tf.constant_array(x)) is not None:
+        return tf.constant(b, array.reshape(shape), x.type.element)
+    return x if x.type.dims == tuple(shape) else tf.reshape(b, x, shape)
+
+
 def _along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
     """The vector in the shape that broadcasts along `axis`."""
-    return tf.reshape(b, vector, [vector.type.size] + [1] * (rank - 1 - axis))
+    return _reshaped(b, vector, [vector.type.size] + [1] * (rank - 1 - axis))
 
 
 def _spell_out(op: Operation, fixed: FixedValues) -> None:
@@ -51,11 +76,11 @@ def _spell_out(op: Operation, fixed: FixedValues) -> None:
         return
     b = Builder.before(op)
     epsilon = tf.constant(b, tf.attribute(op, "epsilon"), y.type.element)
-    inverse_deviation = tf.build(b, "Rsqrt", tf.build(b, "AddV2", variance, epsilon))
-    factor = tf.build(b, "Mul", scale, inverse_deviation)
-    shift = tf.build(b, "Sub", offset, tf.build(b, "Mul", mean, factor))
-    scaled = tf.build(b, "Mul", x, _along(b, factor, axis, rank))
-    y.replace_uses(tf.build(b, "AddV2", scaled, _along(b, shift, axis, rank)))
+    factor = _folded(b, "Mul", scale, _folded(b, "Rsqrt", _folded(b, "AddV2", variance, epsilon)))
+    # In TensorFlow's order, which matters where the factor is infinite.
+    centred = tf.build(b, "Sub", x, _along(b, mean, axis, rank))
+    scaled = tf.build(b, "Mul", centred, _along(b, factor, axis, rank))
+    y.replace_uses(tf.build(b, "AddV2", scaled, _along(b, offset, axis, rank)))
     op.erase()
 
 
@@ -81,31 +106,71 @@ def _next_step(value: Value, axis: int, fixed: FixedValues) -> _Step | None:
     return _Step(user, amount) if all(size == 1 or at == axis for at, size in sizes) else None
 
 
+@dataclass
+class _Affine:
+    """`(linear(x, w * scale) + shift) * remainder + offset`, with a vector for each name."""
+
+    scale: Value
+    shift: Value
+    offset: Value
+    remainder: Value | None = None
+
+    def take(self, b: Builder, step: _Step) -> bool:
+        """Goes on through the step, unless that would need a second remainder."""
+        name, amount = step.op.name, _reshaped(b, step.amount, [step.amount.type.size])
+        if name not in _SCALINGS:
+            self.offset = _folded(b, "AddV2" if name in _ADDITIONS else name, self.offset, amount)
+            return True
+        if self.remainder is not None:
+            return False
+        zeros = tf.constant(b, np.zeros(self.scale.type.size), amount.type.element)
+        ones = tf.constant(b, np.ones(self.scale.type.size), amount.type.element)
+        is_safe = _is_safe(b, _folded(b, name, self.scale, amount))
+        if (known := tf.constant_array(is_safe)) is None or not known.all():
+            self.remainder = _folded(b, name, ones, _folded(b, "SelectV2", is_safe, ones, amount))
+            amount = _folded(b, "SelectV2", is_safe, amount, ones)
+        self.scale = _folded(b, name, self.scale, amount)
+        self.shift = _folded(b, name, _folded(b, "AddV2", self.shift, self.offset), amount)
+        self.offset = zeros
+        return True
+
+
+def _is_safe(b: Builder, scale: Value) -> Value:
+    size = _folded(b, "Abs", scale)
+    least, most = (tf.constant(b, _SAFE_SCALE**power, scale.type.element) for power in (-1, 1))
+    return _folded(b, "LogicalAnd", _folded(b, "Less", least, size), _folded(b, "Less", size, most))
+
+
 def _absorb(linear: Operation, fixed: FixedValues) -> None:
-    """Makes `linear(x, w)` and its steps into `linear(x, w * scale) + shift`."""
+    """Makes `linear(x, w)` and its steps into the form of `_Affine`."""
     axis, type = _channel_axis(linear), linear.result.type
     steps: list[_Step] = []
     while step := _next_step(steps[-1].op.result if steps else linear.result, axis, fixed):
         steps.append(step)
     if not steps or steps[-1].op.parent is not linear.parent:
         return
-    if len(steps) == 1 and steps[0].op.name in (*_ADDITIONS, "tf.Sub"):
+    if len(steps) == 1 and steps[0].op.name not in _SCALINGS:
         return
-    last = steps[-1].op
-    b, channels = Builder.before(last), type.dims[axis]
-    scale = tf.constant(b, np.ones(channels), type.element)
-    shift = tf.constant(b, np.zeros(channels), type.element)
-    for op, amount in steps:
-        name = "AddV2" if op.name in _ADDITIONS else op.name
-        vector = tf.reshape(b, amount, [amount.type.size])
-        shift = tf.build(b, name, shift, vector)
-        if op.name in ("tf.Mul", "tf.RealDiv"):
-            scale = tf.build(b, name, scale, vector)
+    b, channels, rank = Builder.before(steps[0].op), type.dims[axis], len(type.dims)
+    zeros = tf.constant(b, np.zeros(channels), type.element)
+    form, last = _Affine(tf.constant(b, np.ones(channels), type.element), zeros, zeros), linear
+    for step in steps:
+        if not form.take(Builder.before(step.op), step):
+            break
+        last = step.op
+    b = Builder.before(last)
     x, weights = linear.operands
-    scaled = tf.build(b, "Mul", weights, tf.reshape(b, scale, _scale_shape(linear, channels)))
-    y = b.create(linear.name, [x, scaled], [type], linear.attributes)
-    y.location = linear.location
-    last.replace([tf.build(b, "AddV2", y.result, _along(b, shift, axis, len(type.dims)))])
+    scaled = tf.build(b, "Mul", weights, _reshaped(b, form.scale, _scale_shape(linear, channels)))
+    product = b.create(linear.name, [x, scaled], [type], linear.attributes)
+    product.location = linear.location
+    if form.remainder is None:
+        epilogue = [("AddV2", _folded(b, "AddV2", form.shift, form.offset))]
+    else:
+        epilogue = [("AddV2", form.shift), ("Mul", form.remainder), ("AddV2", form.offset)]
+    y = product.result
+    for name, vector in epilogue:
+        y = tf.build(b, name, y, _along(b, vector, axis, rank))
+    last.replace([y])
 
 
 def _scale_shape(linear: Operation, channels: int) -> list[int]:
