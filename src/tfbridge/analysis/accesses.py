@@ -15,9 +15,8 @@ from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS
 from tfbridge.dialects.tf.ops.effects import UNORDERED
-from tfbridge.ir import Effect, EffectKind, Operation, Value, effects_of
+from tfbridge.ir import Effect, EffectKind, Operation, Value, effects_of, is_loop, region_edges
 
-_TRANSPARENT = (*WRAPPERS, *calls.REGION_CONTROL_FLOW)
 """These have the effects of the ops inside them, and no others."""
 
 
@@ -126,7 +125,7 @@ class AccessAnalysis:
         """The accesses that go through no handle, and so mean the same in every function."""
         if _is_inert(op):
             return {}
-        if op.name in _TRANSPARENT:
+        if op.name in WRAPPERS or region_edges.get(op.name):
             return self._named_inside(op)
         if functions := functions_run(op):
             return _merged(pair for f in functions for pair in self._summaries[f].accesses.items())
@@ -148,9 +147,9 @@ class AccessAnalysis:
             return self._with_handles(op, {}) or _anything()
         if _is_inert(op) or (is_call(op) and self._runs_pure_functions(op)):
             return {}
-        if op.name in _TRANSPARENT:
+        if op.name in WRAPPERS or region_edges.get(op.name):
             inside = _merged(pair for inner in _inner_ops(op) for pair in self.of(inner).items())
-            return self._seen_from_outside(op, inside) if op.name == calls.WHILE_REGION else inside
+            return self._seen_from_outside(op, inside) if is_loop(op) else inside
         accesses = self._with_handles(op, self._named(op))
         is_described = op.name == "tf.XlaCallModule" or effects_of(op) is not None
         return accesses if accesses or is_described else _anything()
@@ -169,12 +168,11 @@ class AccessAnalysis:
         return _merged([*named.items(), *pairs])
 
     def _seen_from_outside(self, loop: Operation, inside: Accesses) -> Accesses:
-        """A handle that a loop carries is, in some iteration, any that its result may be."""
+        """A handle that a loop carries is, in some iteration, any that may flow into it."""
         outer: dict[ResourceId, Iterable[int]] = {
-            inner: self._aliases.ids(result)
+            inner: self._aliases.flowing_ids(argument)
             for region in loop.regions
-            for argument, result in zip(region.entry.arguments, loop.results, strict=False)
-            if tf.is_resource(argument.type)
+            for argument in handles(region.entry.arguments)
             for inner in self._aliases.ids(argument)
         }
         return _merged(

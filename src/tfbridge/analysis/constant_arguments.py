@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls, lists, traits
-from tfbridge.ir import Operation, Shape, Value
+from tfbridge.dialects.tf import lists, traits
+from tfbridge.dialects.tf.forwarding import invariant_source
+from tfbridge.ir import Operation, Shape, Value, is_loop, region_selector
+from tfbridge.ir.region_flow import region_sources
 
 ConstantOperands = Callable[[Operation], Iterable[int]]
 """The numbers of the operands whose values an op's lowering must know."""
@@ -53,7 +55,7 @@ def _bounds_of(growth: Operation) -> Iterator[Value]:
     """The integers that say how long a list gets: its index, and what its loops count to."""
     if growth.name == lists.SET:
         yield growth.operands[1]
-    for loop in (op for op in growth.ancestors() if op.name == calls.WHILE_REGION):
+    for loop in filter(is_loop, growth.ancestors()):
         for comparison in loop.body.walk(*traits.COMPARISON - {"tf.Equal"}):
             for value in comparison.operands:
                 if value.type.dtype.kind == "i":
@@ -65,12 +67,10 @@ def _sources(value: Value) -> Iterable[Value]:
     """What must be known for `value` to be."""
     op = value.op or value.block.parent_op
     assert op is not None
-    if op.name == calls.WHILE_REGION:
-        body = op.regions[1].entry
-        is_invariant = body.terminator.operands[value.index] is body.arguments[value.index]
-        return [op.operands[value.index]] if is_invariant else []
-    if op.name in calls.CONDITIONAL_REGIONS:
-        return [op.operands[0], *(r.entry.terminator.operands[value.index] for r in op.regions)]
+    if is_loop(op):
+        return [source] if (source := invariant_source(value)) else []
+    if region_selector.get(op.name):
+        return [op.operands[0], *region_sources(value)]
     if op.name in traits.READS_ONLY_SHAPES or op.name in traits.CONTAINER or not op.spec.pure:
         return []
     return op.operands

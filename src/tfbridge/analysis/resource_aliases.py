@@ -6,16 +6,25 @@ from typing import TypeVar
 
 from tfbridge.analysis.callees import callees_first, functions_in, functions_run, is_call
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.forwarding import WRAPPERS
+from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf.forwarding import WRAPPERS, is_outside
 from tfbridge.dialects.tf.names import ANONYMOUS, RESOURCE_ID
-from tfbridge.ir import Block, EffectKind, Operation, Value, attribute_key, effects_of
+from tfbridge.ir import (
+    Block,
+    EffectKind,
+    Operation,
+    Value,
+    attribute_key,
+    effects_of,
+    is_loop,
+    region_edges,
+)
+from tfbridge.ir.region_flow import region_sources
 
 UNKNOWN_RESOURCE = -1
 """The id of a handle that may stand for any resource."""
 
-
-_IDENTITIES = ("tf.Identity", "tf.IdentityN", "tf.Cast")
+_IDENTITIES = traits.IDENTITY | {"tf.Cast"}
 _NAMED_HANDLES = ("tf.VarHandleOp", "tf.SummaryWriter")
 
 T = TypeVar("T")
@@ -65,6 +74,15 @@ class ResourceAliasAnalysis:
         keys = [(self._functions[value], each) for each in (*self.ids(value), UNKNOWN_RESOURCE)]
         return list({holder: None for key in keys for holder in self._holders[key]})
 
+    def flowing_ids(self, value: Value) -> Ids:
+        """Of all that may reach a result of a region op, or an argument of its regions."""
+        op = value.op or value.block.parent_op
+        assert op is not None
+        sources = region_sources(value, lambda _, each: self._origins.get(each, each))
+        # What a loop makes itself may differ from one iteration to the next.
+        repeats = is_loop(op)
+        return self._union(None if repeats and not is_outside(op, s) else s for s in sources)
+
     def is_unique_allocation(self, resource: Hashable) -> bool:
         """Whether the op that makes this resource makes a new one each time it runs."""
         return resource in self._unique_allocations
@@ -102,7 +120,9 @@ class ResourceAliasAnalysis:
         return [each.index if each.op is None and each.block is block else None for each in origins]
 
     def _result_ids(self, op: Operation, results: list[Value]) -> list[Ids]:
-        if op.name in calls.WHILES or op.name == calls.WHILE_REGION:
+        if region_edges.get(op.name):
+            return [self.flowing_ids(result) for result in results]
+        if op.name in calls.WHILES:
             return [self._union(self._loop_sources(op, result.index)) for result in results]
         if (sources := self._sources(op, results)) is None:
             return [self._allocated(op, result) for result in results]
@@ -119,8 +139,8 @@ class ResourceAliasAnalysis:
             return [op.operands for _ in results]
         if op.name in _IDENTITIES:
             ways = [op.operands]
-        elif op.name in WRAPPERS or op.name in calls.CONDITIONAL_REGIONS:
-            ways = [region.entry.terminator.operands for region in op.regions]
+        elif op.name in WRAPPERS:
+            ways = [op.body.terminator.operands]
         elif is_call(op) or op.name in calls.CONDITIONALS:
             passed = calls.passed_operands(op)
             ways = [
@@ -133,9 +153,7 @@ class ResourceAliasAnalysis:
 
     def _loop_sources(self, loop: Operation, position: int) -> list[Value | None]:
         """The operands that any number of iterations may have moved to `position`."""
-        body = loop if loop.regions else calls.loop_functions(loop)[1]
-        if body is loop and loop not in self._returned:
-            self._returned[loop] = self._handed_back(loop.regions[1].entry)
+        body = calls.loop_functions(loop)[1]
         visited: dict[int | None, None] = {}
         current: int | None = position
         while current not in visited:

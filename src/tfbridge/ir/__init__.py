@@ -33,8 +33,14 @@ from tfbridge.ir.effects import (
 from tfbridge.ir.locations import UNKNOWN, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc, fuse
 from tfbridge.ir.pass_manager import run_pipeline
 from tfbridge.ir.passes import function_pass, module_pass, operation_pass, pipeline
-from tfbridge.ir.region_flow import RegionEdge, region_edges, region_selector, region_successors
-from tfbridge.ir.registry import Dialect, Hook, OpSpec
+from tfbridge.ir.region_flow import (
+    RegionEdge,
+    is_loop,
+    region_edges,
+    region_selector,
+    region_successors,
+)
+from tfbridge.ir.registry import Dialect, Hook, MultiHook, OpSpec
 from tfbridge.ir.rewriter import (
     Rewrite,
     Rewriter,
@@ -122,6 +128,7 @@ __all__ = [
     "IntAttr",
     "IntegerType",
     "Location",
+    "MultiHook",
     "NameLoc",
     "OpSpec",
     "OpaqueAttribute",
@@ -170,6 +177,7 @@ __all__ = [
     "insert_symbol",
     "is_dead",
     "is_effect_free",
+    "is_loop",
     "is_public",
     "is_removable",
     "lookup_symbol",

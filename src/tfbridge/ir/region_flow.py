@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tfbridge.ir.core import Operation, Region, Value
+from tfbridge.ir.core import Block, Operation, Region, Value
 from tfbridge.ir.registry import Hook
 
 
@@ -23,10 +23,52 @@ region_selector = Hook[Callable[[Operation, int], Region]]()
 """For an op that runs one region: which, given the value of its first operand."""
 
 
+def edges_of(op: Operation) -> list[RegionEdge]:
+    """All its edges; none if the op does not say."""
+    edges = region_edges.get(op.name) if op.regions else None
+    return edges(op) if edges else []
+
+
+def is_loop(op: Operation) -> bool:
+    """Whether control can go from one of its regions into one of them."""
+    return any(edge.source is not None and edge.target is not None for edge in edges_of(op))
+
+
+def region_sources(
+    value: Value, origin: Callable[[Block, Value], Value] = lambda block, value: value
+) -> list[Value]:
+    """What a result of an op, or an argument of its regions, may be after any run of the regions.
+
+    `origin` follows a value that a block yields back through ops that only hand it on. A value that
+    no edge gives, such as the counter of a `for` loop, is its own source.
+    """
+    op = value.op or value.block.parent_op
+    edges = edges_of(op) if op else []
+    sources, reached = dict[Value, None](), {value}
+    pending = [value]
+    for current in pending:
+        incoming = [
+            given if edge.source is None else origin(edge.source.entry, given)
+            for edge in edges
+            if (given := _given_to(current, edge)) is not None
+        ]
+        if not incoming:
+            sources[current] = None
+        pending += [each for each in dict.fromkeys(incoming) if each not in reached]
+        reached.update(incoming)
+    return list(sources)
+
+
+def _given_to(receiver: Value, edge: RegionEdge) -> Value | None:
+    """Receivers are numbered in a row, which spares a search."""
+    place = receiver.index - edge.receivers[0].index if edge.receivers else -1
+    is_received = 0 <= place < len(edge.receivers) and edge.receivers[place] is receiver
+    return edge.values[place] if is_received else None
+
+
 def region_successors(op: Operation, source: Region | None = None) -> list[RegionEdge] | None:
     """The edges out of `source`, or else out of the op's start. None if the op does not say."""
-    edges = region_edges.get(op.name)
-    return [edge for edge in edges(op) if edge.source is source] if edges else None
+    return [edge for edge in edges_of(op) if edge.source is source] or None
 
 
 def first_if_true(op: Operation, condition: int) -> Region:

@@ -80,6 +80,8 @@ class Dialect:
         """Declares ops that share the fields of `OpSpec`; `properties` are separated by spaces."""
         for mnemonic in mnemonics:
             name = f"{self.name}.{mnemonic}"
+            if name in _specs and _specs[name].registered:
+                raise ValueError(f"{name} is declared twice")
             _specs[name] = OpSpec(name, properties=frozenset(properties.split()), **facts)
 
 
@@ -103,10 +105,11 @@ def op_spec(name: str) -> OpSpec:
     return _specs.setdefault(name, spec or OpSpec(name, regions=None, registered=False))
 
 
-class Hook(Generic[F]):
-    """One kind of behaviour. Use it as a decorator: `@folder("tf.Shape", "tf.ShapeN")`.
+class MultiHook(Generic[F]):
+    """A kind of behaviour of which an op may have any number, such as verifiers or patterns.
 
-    The name `dialect.*` stands for every op of a dialect.
+    Use it as a decorator: `@folder("tf.Shape", "tf.ShapeN")`. The name `dialect.*` stands for every
+    op of a dialect.
     """
 
     def __init__(self) -> None:
@@ -126,14 +129,37 @@ class Hook(Generic[F]):
         """The dialect's functions, then the op's own, each in the order of registration."""
         found = self._resolved.get(name)
         if found is None:
-            shared = self._functions.get(name.partition(".")[0] + ".*", ())
+            shared = self._functions.get(_whole_dialect(name), ())
             found = self._resolved[name] = (*shared, *self._functions.get(name, ()))
         return found
 
+
+class Hook(Generic[F]):
+    """A kind of behaviour of which an op has at most one, such as its shape rule.
+
+    It is a decorator, as `MultiHook` is. Registering a name twice is an error.
+    """
+
+    def __init__(self) -> None:
+        self._functions: dict[str, F] = {}
+
+    def __call__(self, *names: str) -> Callable[[G], G]:
+        def register(function: Any) -> Any:
+            for name in names:
+                if name in self._functions:
+                    raise ValueError(f"{name} is registered twice: for {function!r} too")
+                self._functions[name] = function
+            return function
+
+        return register
+
     def get(self, name: str) -> F | None:
-        """The most specific function."""
-        found = self.all(name)
-        return found[-1] if found else None
+        """The op's own function, or else its dialect's."""
+        return self._functions.get(name) or self._functions.get(_whole_dialect(name))
 
     def names(self) -> list[str]:
         return list(self._functions)
+
+
+def _whole_dialect(name: str) -> str:
+    return name.partition(".")[0] + ".*"

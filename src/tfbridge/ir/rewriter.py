@@ -11,7 +11,7 @@ from tfbridge.ir.builder import Builder
 from tfbridge.ir.core import Block, Operation, Value
 from tfbridge.ir.dominance import reachable_blocks
 from tfbridge.ir.effects import is_dead
-from tfbridge.ir.registry import Hook
+from tfbridge.ir.registry import Hook, MultiHook
 from tfbridge.ir.types import Type
 
 Rewrite: TypeAlias = Value | Sequence[Value] | Literal[True] | None
@@ -19,8 +19,8 @@ Rewrite: TypeAlias = Value | Sequence[Value] | Literal[True] | None
 Pattern: TypeAlias = Callable[[Operation, "Rewriter"], Rewrite]
 """Checks first and builds after: when it returns None, it has changed nothing."""
 
-canonicalizer = Hook[Pattern]()
-folder = Hook[Callable[[Operation], Value | Attribute | list[Value | Attribute] | None]]()
+canonicalizer = MultiHook[Pattern]()
+folder = MultiHook[Callable[[Operation], Value | Attribute | list[Value | Attribute] | None]]()
 """An existing value or a constant for the result (a list for several). It changes nothing."""
 constant_builder = Hook[Callable[[Builder, Attribute, Type], Value | None]]()
 """Makes the constant op for what a dialect's ops fold to."""
@@ -28,9 +28,9 @@ constant_builder = Hook[Callable[[Builder, Attribute, Type], Value | None]]()
 _log = logging.getLogger(__name__)
 
 
-def pattern_set() -> Hook[Pattern]:
+def pattern_set() -> MultiHook[Pattern]:
     """An empty set of patterns, to use as a decorator and then give to `apply_patterns`."""
-    return Hook()
+    return MultiHook()
 
 
 def constant_attribute(value: Value) -> Attribute | None:
@@ -65,7 +65,7 @@ class Rewriter(Builder):
 
 def apply_patterns(
     scope: Operation,
-    *pattern_sets: Hook[Pattern],
+    *pattern_sets: MultiHook[Pattern],
     folding: bool = True,
     top_down: bool = True,
     max_iterations: int = 10,
@@ -101,7 +101,9 @@ def _erase_unreachable_blocks(scope: Operation) -> bool:
 class _Driver:
     """Visits ops in the order that MLIR's greedy driver does, so that outputs read alike."""
 
-    def __init__(self, scope: Operation, patterns: Sequence[Hook[Pattern]], folding: bool) -> None:
+    def __init__(
+        self, scope: Operation, patterns: Sequence[MultiHook[Pattern]], folding: bool
+    ) -> None:
         self._scope = scope
         self._patterns = patterns
         self._folding = folding

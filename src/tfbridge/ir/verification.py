@@ -6,13 +6,13 @@ from tfbridge.errors import plural
 from tfbridge.ir.core import Block, Operation, Value
 from tfbridge.ir.diagnostics import error_at, for_each
 from tfbridge.ir.dominance import Dominance
-from tfbridge.ir.registry import Hook, find_dialect
+from tfbridge.ir.registry import MultiHook, find_dialect
 
-verifier = Hook[Callable[[Operation], None]]()
+verifier = MultiHook[Callable[[Operation], None]]()
 """Raises `op.error(...)`. Runs before the ops inside are verified, but after its block's shape."""
-region_verifier = Hook[Callable[[Operation], None]]()
+region_verifier = MultiHook[Callable[[Operation], None]]()
 """Runs after the ops inside are verified."""
-attribute_verifier = Hook[Callable[[Operation, str], None]]()
+attribute_verifier = MultiHook[Callable[[Operation, str], None]]()
 """Checks an attribute whose name has a dialect's prefix, on any op. Keyed by that name."""
 
 

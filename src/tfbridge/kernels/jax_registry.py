@@ -48,7 +48,8 @@ def kernel(
         is_built_in = getattr(function, "__module__", "").startswith("tfbridge.kernels.")
         for op_type in op_types:
             name = f"tf.{op_type.removeprefix('tf.')}"
-            assert not (is_built_in and name in _kernels), f"{name} has two kernels"
+            if is_built_in and name in _kernels:
+                raise ValueError(f"{name} has two JAX kernels")
             registry = _kernels if is_built_in else _user_kernels
             registry[name] = OpFunction(function, ignores, also_constant=also_constant)
             _declared_results[name] = results

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.analysis.side_effects import SideEffectAnalysis
-from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_handle, is_string
-from tfbridge.ir import Operation, Value
+from tfbridge.ir import Operation, Value, is_loop, region_edges
 from tfbridge.partition.host_ops import RUNS_IN_NUMPY, host_reason, is_container_op
 from tfbridge.partition.variation import Variation, is_static
 from tfbridge.passes.replicas.marks import REPLICAS
@@ -63,7 +62,7 @@ class Placement:
             return None  # Its ops mean nothing apart.
         if reason := host_reason(op):
             return reason
-        if open_control_flow and (op.name in REGION_CONTROL_FLOW or is_container_op(op)):
+        if open_control_flow and (region_edges.get(op.name) or is_container_op(op)):
             return "could not be compiled with fixed shapes"
         if any(map(host_reason, op.walk())) or any(map(is_string, self._inputs[op])):
             return "holds ops that run on the host"
@@ -73,9 +72,9 @@ class Placement:
 
     def _is_heavy(self, op: Operation) -> bool:
         """Whether it is reason enough for a cluster."""
-        if op.name in REGION_CONTROL_FLOW:
+        if region_edges.get(op.name):
             inner = (each for each in op.walk() if not (each.regions or each.spec.terminator))
-            loops = op.name == calls.WHILE_REGION or any(op.walk(calls.WHILE_REGION))
+            loops = is_loop(op) or any(map(is_loop, op.walk()))
             return loops or any(not each.spec.constant and self._is_heavy(each) for each in inner)
         if op.name in traits.PRODUCT or not RUNS_IN_NUMPY.get()(op):
             return True

@@ -12,7 +12,7 @@ from tfbridge.kernels.runners import can_run
 from tfbridge.partition.host_ops import NO_LOWERING, describe_ops, host_reason
 
 STRUCTURE = frozenset(
-    {*calls.CALLS, calls.IF_REGION, calls.CASE_REGION, calls.WHILE_REGION}
+    {*calls.CALLS, *calls.REGION_CONTROL_FLOW}
     | {tf_device.CLUSTER_FUNC, tf_device.LAUNCH, "tensor.cast"}
 )
 """The ops that need no kernel, beside constants, terminators and those of `tf_executor`."""

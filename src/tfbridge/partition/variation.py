@@ -2,7 +2,8 @@
 
 from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.variables import HANDLE, IS_INITIALIZED, READ
 from tfbridge.ir import Operation, TensorType, Type, Value
 from tfbridge.legalize.services import constant_operands
@@ -73,8 +74,7 @@ class Variation:
     def _visit_holder(self, op: Operation) -> None:
         arguments = [each for region in op.regions for b in region.blocks for each in b.arguments]
         for value in (*arguments, *op.results):
-            if op.name == calls.WHILE_REGION and _is_invariant(op, value.index):
-                start = op.operands[value.index]
+            if start := invariant_source(value):
                 self._record(value, start in self.data, start in self.unsteady)
             else:
                 self._record(value, True, True)
@@ -88,11 +88,6 @@ class Variation:
 
 def is_static(type: Type) -> bool:
     return isinstance(type, TensorType) and type.is_static and not tf.is_variant(type)
-
-
-def _is_invariant(loop: Operation, number: int) -> bool:
-    body = loop.regions[1].entry
-    return body.terminator.operands[number] is body.arguments[number]
 
 
 def inferred_types(module: Operation) -> dict[Value, Type]:

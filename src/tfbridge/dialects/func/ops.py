@@ -15,7 +15,7 @@ from tfbridge.dialects.func.signatures import (
 from tfbridge.ir import (
     Dialect,
     FunctionType,
-    Hook,
+    MultiHook,
     Operation,
     SymbolRef,
     is_public,
@@ -25,9 +25,9 @@ from tfbridge.ir import (
 )
 from tfbridge.ir.registry import find_dialect
 
-argument_attribute_verifier = Hook[Callable[[Operation, int, str], None]]()
+argument_attribute_verifier = MultiHook[Callable[[Operation, int, str], None]]()
 """Checks an attribute on an argument: (function, argument number, name). Keyed by that name."""
-result_attribute_verifier = Hook[Callable[[Operation, int, str], None]]()
+result_attribute_verifier = MultiHook[Callable[[Operation, int, str], None]]()
 """The same for results."""
 
 dialect = Dialect("func")

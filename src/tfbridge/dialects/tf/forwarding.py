@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import without_subtypes
-from tfbridge.ir import Block, Operation, Value
+from tfbridge.ir import Block, Operation, Value, region_flow
 
 GRADIENT_MARK = "_shapes_gradient"
 """On an identity that must stay where it is, since the function may be differentiated."""
@@ -41,21 +41,34 @@ def origin_in(block: Block, value: Value) -> Value:
 def _handed_on(op: Operation, number: int) -> Value | None:
     if is_identity(op):
         return op.operands[number]
-    if op.name == calls.WHILE_REGION:
-        return op.operands[number] if is_loop_invariant(op, op.regions[1].entry, number) else None
-    if op.name not in (*calls.CONDITIONAL_REGIONS, *WRAPPERS):
-        return None
-    blocks = [region.entry for region in op.regions]
-    if number >= len(blocks[0].terminator.operands):
-        return None
-    first, *others = (origin_in(block, block.terminator.operands[number]) for block in blocks)
-    return first if first.block is not blocks[0] and all(each is first for each in others) else None
+    if op.name in WRAPPERS and number < len(given := op.body.terminator.operands):
+        source = origin_in(op.body, given[number])
+        return source if is_outside(op, source) else None
+    return invariant_source(op.results[number]) if op.regions else None
 
 
-def is_loop_invariant(loop: Operation, body: Block, number: int) -> bool:
+def is_outside(op: Operation, value: Value) -> bool:
+    """Whether `value` exists before `op` runs, given that `op` uses it."""
+    holder = value.op or value.block.parent_op
+    return holder is None or not op.contains(holder)
+
+
+def invariant_source(value: Value) -> Value | None:
+    """The value from outside that a result or a region's argument equals on every path."""
+    op = value.op or value.block.parent_op
+    sources = region_flow.region_sources(value, origin_in)
+    return sources[0] if op and len(sources) == 1 and is_outside(op, sources[0]) else None
+
+
+def is_loop_invariant(loop: Operation, number: int) -> bool:
     """Whether the carried value of this number stays what it was at the start."""
-    source = origin_in(body, body.terminator.operands[number])
-    return source is body.arguments[number] or source is loop.operands[number]
+    if loop.regions:
+        return invariant_source(loop.results[number]) is not None
+    blocks = calls.loop_functions(loop)[1].regions[0].blocks
+    if len(blocks) != 1:
+        return False
+    (body,) = blocks
+    return origin_in(body, body.terminator.operands[number]) is body.arguments[number]
 
 
 def forwarded_values(op: Operation) -> Iterator[tuple[Value, Value]] | None:
@@ -67,23 +80,17 @@ def forwarded_values(op: Operation) -> Iterator[tuple[Value, Value]] | None:
 def _routes(op: Operation) -> list[tuple[Sequence[Value], Sequence[Value]]] | None:
     if is_identity(op):
         return [(op.operands, op.results)]
-    if op.name in (*calls.CONDITIONAL_REGIONS, *WRAPPERS):
-        return [(region.entry.terminator.operands, op.results) for region in op.regions]
-    if op.name == calls.WHILE_REGION:
-        entries = [region.entry for region in op.regions]
-        ends = [entries[1].terminator]
-    elif op.name in (*calls.CALLS, *calls.FUNCTIONAL_CONTROL_FLOW):
-        functions = calls.called_functions(op)
-        if not all(map(only_return, functions)):
-            return None
-        entries = [function.body for function in functions]
-        returning = calls.loop_functions(op)[1:] if op.name in calls.WHILES else functions
-        ends = [end for function in returning if (end := only_return(function))]
-    else:
+    if op.name in WRAPPERS:
+        return [(op.body.terminator.operands, op.results)]
+    if op.name not in calls.CALLS and op.name not in calls.FUNCTIONAL_CONTROL_FLOW:
+        return [(edge.values, edge.receivers) for edge in region_flow.edges_of(op)] or None
+    functions = calls.called_functions(op)
+    if not all(map(only_return, functions)):
         return None
+    returning = calls.loop_functions(op)[1:] if op.name in calls.WHILES else functions
     passed = calls.passed_operands(op)
     return [
-        *((passed, entry.arguments) for entry in entries),
-        *((end.operands, op.results) for end in ends),
-        *([(passed, op.results)] if op.name in (*calls.WHILES, calls.WHILE_REGION) else []),
+        *((passed, function.body.arguments) for function in functions),
+        *((end.operands, op.results) for function in returning if (end := only_return(function))),
+        *([(passed, op.results)] if op.name in calls.WHILES else []),
     ]

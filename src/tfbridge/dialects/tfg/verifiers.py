@@ -40,7 +40,7 @@ from tfbridge.ir import (
     Value,
     i1,
     i32,
-    region_edges,
+    region_flow,
     region_verifier,
     verifier,
 )
@@ -227,8 +227,7 @@ def _verify_edges(op: Operation) -> None:
         return otherwise if region is None else f"region {numbers[region]}"
 
     numbers = {region: number for number, region in enumerate(op.regions)}
-    for edges in region_edges.all(op.name):
-        for edge in edges(op):
-            sent = f"what comes from {place(edge.source, 'its operands')}", data_types(edge.values)
-            taken = place(edge.target, "its results"), data_types(edge.receivers)
-            check_agree(op, sent, taken, _same_element)
+    for edge in region_flow.edges_of(op):
+        sent = f"what comes from {place(edge.source, 'its operands')}", data_types(edge.values)
+        taken = place(edge.target, "its results"), data_types(edge.receivers)
+        check_agree(op, sent, taken, _same_element)

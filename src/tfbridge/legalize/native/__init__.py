@@ -33,7 +33,9 @@ def lowering(
 
     def register(function: F) -> F:
         for op_type in op_types:
-            _lowerings[f"tf.{op_type}"] = Lowering(function, ignores, any_shape)
+            if (name := f"tf.{op_type}") in _lowerings:
+                raise ValueError(f"{name} has two native lowerings")
+            _lowerings[name] = Lowering(function, ignores, any_shape)
         return function
 
     return register

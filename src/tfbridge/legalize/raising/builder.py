@@ -7,14 +7,14 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.ir import Attribute, Builder, DenseElements, Operation, Type, Value, i32, i64
-from tfbridge.ir.registry import Hook
+from tfbridge.ir.registry import MultiHook
 from tfbridge.legalize.raising.reading import sizes
 
 Raised: TypeAlias = Value | Sequence[Value] | None
 
-rule = Hook[Callable[..., Raised]]()
+rule = MultiHook[Callable[..., Raised]]()
 """By mnemonic. A rule takes the builder, the op and its operands; the first to answer wins."""
-idiom = Hook[Callable[..., Raised]]()
+idiom = MultiHook[Callable[..., Raised]]()
 """Rules for whole expressions, which are tried first."""
 
 

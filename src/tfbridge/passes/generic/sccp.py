@@ -21,9 +21,9 @@ from tfbridge.ir import (
     is_dead,
     is_public,
     operation_pass,
-    region_edges,
     region_selector,
 )
+from tfbridge.ir.region_flow import edges_of
 from tfbridge.ir.rewriter import ConstantPool
 
 
@@ -151,8 +151,8 @@ class _Solver:
             edges = cf.edges(op)
             for number in self._choices(op, len(edges)):
                 self._enter(*edges[number])
-        elif edges_of := region_edges.get(op.name):
-            self._follow(op, edges_of(op))
+        elif flow := edges_of(op):
+            self._follow(op, flow)
         elif op.name == func.RETURN and op.parent_op in self._returned:
             self._flow(op.operands, self._returned[op.parent_op])
         elif (callee := calls.callee(op)) in self._returned and _calls(op, callee):

@@ -268,18 +268,18 @@ class Propagation:
     def _loop(self, op: Operation) -> Task:
         condition, body = calls.loop_functions(op)
         carried = self._carried_types(op)
-        steady = _steady_values(op, body.body) if len(body.regions[0].blocks) == 1 else []
-        yield self._guard(self._enter(op, each, carried, steady) for each in (condition, body))
-        self._leave_loop(op, carried, self.returned_types(body), steady)
+        invariant = _invariant_values(op)
+        yield self._guard(self._enter(op, each, carried, invariant) for each in (condition, body))
+        self._leave_loop(op, carried, self.returned_types(body), invariant)
 
     def _loop_region(self, op: Operation) -> Task:
         condition, body = (region.entry for region in op.regions)
-        carried, steady = self._carried_types(op), _steady_values(op, body)
+        carried, invariant = self._carried_types(op), _invariant_values(op)
         for block in (condition, body):
             self._note(op, self.types.refine_all(block.arguments, carried))
-            self._equate(block.arguments, steady)
+            self._equate(block.arguments, invariant)
         yield self._guard(map(self._block, (condition, body)))
-        self._leave_loop(op, carried, body.terminator.operand_types, steady)
+        self._leave_loop(op, carried, body.terminator.operand_types, invariant)
         for targets in (body.arguments, op.results):
             self._check_yield(body, targets)
 
@@ -298,9 +298,9 @@ class Propagation:
         loop: Operation,
         carried: Sequence[Type],
         given: Sequence[Type],
-        steady: Sequence[Value | None],
+        invariant: Sequence[Value | None],
     ) -> None:
-        self._equate(loop.results, steady)
+        self._equate(loop.results, invariant)
         if not self._may_change_shapes(loop):
             self.guesses.record_loop(loop, carried, given)
             self._note(loop, self.types.refine_all(loop.results, carried))
@@ -313,9 +313,9 @@ class Propagation:
         self._needs_sweep |= self.types.changes != changes
 
 
-def _steady_values(loop: Operation, body: Block) -> list[Value | None]:
+def _invariant_values(loop: Operation) -> list[Value | None]:
     """Each operand that the loop never changes, and None for the others."""
     return [
-        operand if is_loop_invariant(loop, body, number) else None
+        operand if is_loop_invariant(loop, number) else None
         for number, operand in enumerate(loop.operands)
     ]

@@ -3,9 +3,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.dialects.tf.variables import assume
-from tfbridge.ir import Builder, Operation, Type, Value, function_pass
+from tfbridge.ir import Builder, Operation, Type, Value, function_pass, is_loop
 
 Bound = int | Value
 
@@ -23,14 +25,12 @@ def dynamic_indexing(function: Operation) -> None:
 
 
 def _varying(function: Operation) -> set[Value]:
-    found = {op.results[0] for op in function.walk() if op.name.startswith("tf.StatelessRandom")}
-    for loop in function.walk("tf.WhileRegion"):
-        body = loop.regions[1].entry
-        for number, value in enumerate(body.terminator.operands):
-            if value is not body.arguments[number]:
-                found.update(region.entry.arguments[number] for region in loop.regions)
+    found = {op.results[0] for op in function.walk(*traits.STATELESS_RANDOM)}
+    for loop in filter(is_loop, function.walk()):
+        carried = (each for region in loop.regions for each in region.entry.arguments)
+        found.update(each for each in carried if invariant_source(each) is None)
     for op in function.walk() if found else ():
-        if op.name not in ("tf.Shape", "tf.Size") and not found.isdisjoint(op.operands):
+        if op.name not in traits.READS_ONLY_SHAPES and not found.isdisjoint(op.operands):
             found.update(op.results)
     return found
 
@@ -43,7 +43,7 @@ def _bounds(vector: Value) -> Sequence[Bound] | None:
 
 def _length(start: Value, stop: Bound) -> int | None:
     """The n of `start + n`."""
-    if isinstance(stop, Value) and (sum_ := stop.defined_by("tf.AddV2", "tf.Add")):
+    if isinstance(stop, Value) and (sum_ := stop.defined_by(*traits.ADDITION)):
         for one, other in (sum_.operands, sum_.operands[::-1]):
             if one is start and (amount := tf.constant_ints(other)):
                 return max(amount[0], 0)

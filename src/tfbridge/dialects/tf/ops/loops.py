@@ -28,7 +28,7 @@ def _drop_idle_values(op: Operation, b: Rewriter) -> Rewrite:
     kept, changed = [], False
     for number, operand in enumerate(op.operands):
         carriers = condition.arguments[number], body.arguments[number], op.results[number]
-        if is_loop_invariant(op, body, number):
+        if is_loop_invariant(op, number):
             for carrier in carriers:
                 changed |= _bypass(carrier, operand)
         if any(carrier.use_count for carrier in carriers):

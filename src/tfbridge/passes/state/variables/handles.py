@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.forwarding import CASTS
+from tfbridge.dialects.tf.forwarding import CASTS, invariant_source, is_loop_invariant
 from tfbridge.ir import Block, Operation, Type, Value
 from tfbridge.passes.state.editing import (
     drop_arguments,
@@ -40,9 +40,8 @@ def _bypass_conditional(op: Operation, is_handle: IsHandle) -> None:
     for result in op.results:
         if not is_handle(result.type):
             continue
-        first, *others = (end.operands[result.index] for end in ends)
-        if first.block is not ends[0].block and all(other is first for other in others):
-            result.replace_uses(first)
+        if source := invariant_source(result):
+            result.replace_uses(source)
         if not result.use_count:
             gone.add(result.index)
     if gone:
@@ -54,11 +53,9 @@ def _bypass_conditional(op: Operation, is_handle: IsHandle) -> None:
 def _bypass_loop(loop: Operation, is_handle: IsHandle) -> None:
     condition, body = (region.entry for region in loop.regions)
     gone = {
-        argument.index
-        for argument, start, end in zip(
-            body.arguments, loop.operands, body.terminator.operands, strict=True
-        )
-        if is_handle(argument.type) and is_handle(start.type) and end in (argument, start)
+        n
+        for n, (argument, start) in enumerate(zip(body.arguments, loop.operands, strict=True))
+        if is_handle(argument.type) and is_handle(start.type) and is_loop_invariant(loop, n)
     }
     if not gone:
         return
