@@ -261,5 +261,6 @@ def test_the_host_does_not_mix_up_variables_of_two_containers(load):
     )
     writes = [g.op("AssignVariableOp", v, g.constant(n)) for n, v in enumerate((first, second))]
     text = g.op("AsString", g.op("ReadVariableOp", first, dtype=np.int32, after=writes))
-    with pytest.raises(tfbridge.Error, match="a variable in another container"):
-        load(g).prune(fetches=[text])()
+    model = load(g)
+    assert model.prune(fetches=[text])() == [b"0"]
+    assert dict(model.variables) == {"a::v": 0, "b::v": 1}

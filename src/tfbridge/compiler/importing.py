@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from tfbridge.dialects import func, tf
 from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats.importing.topology import parse_edge
-from tfbridge.formats.sources import Source, endpoints
+from tfbridge.formats.sources import Graph, endpoints
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Builder, Operation, lookup_symbol
 from tfbridge.kernels.jax_registry import custom_op_results
 
 
 def import_function(
-    source: Source, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+    source: Graph, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
 ) -> Operation:
     """The paths of assets become constants, unless they are fed."""
     fed = set(map(parse_edge, feeds))
@@ -27,11 +27,11 @@ def import_function(
     return module
 
 
-def import_signature(source: Source, signature: StoredSignature) -> Operation:
+def import_signature(source: Graph, signature: StoredSignature) -> Operation:
     return import_function(source, *endpoints(signature))
 
 
-def tensor_info(source: Source, name: str) -> TensorInfo:
+def tensor_info(source: Graph, name: str) -> TensorInfo:
     """Of a tensor that the caller names."""
     try:
         return TensorInfo(name, source.tensor_type(name, custom_op_results))

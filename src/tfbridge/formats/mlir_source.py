@@ -15,6 +15,7 @@ from tfbridge import files
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
+from tfbridge.dialects.tf.variables import fold_containers
 from tfbridge.errors import InvalidInput, Unsupported, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import tensor_of
@@ -37,6 +38,8 @@ from tfbridge.ir import (
     rename_symbol,
     replace_symbol_uses,
     symbol_name,
+    to_bytes,
+    to_text,
     unique_symbol_name,
 )
 
@@ -61,16 +64,15 @@ class _Port:
     type: TensorType
 
 
-class MlirSource:
-    kind = "MLIR"
+class MlirGraph:
+    """A module's functions. It pickles as its text, less the values of its global tensors."""
 
-    def __init__(self, path: Path, allow_paths: Sequence[files.PathLike] = ()) -> None:
-        self.confinement = files.Confinement(path.absolute().parent, allow_paths)
+    def __init__(self, data: bytes, filename: str) -> None:
         self.assets: dict[str, Path] = {}
-        data = files.read_bytes(path)
-        self.digest = hashlib.sha256(data + bytes(path)).hexdigest()
-        self._module = parse_any_form(modernized(as_text(data, str(path))), str(path))
+        self._data, self._filename = data, filename
+        self._module = parse_any_form(modernized(as_text(data, filename)), filename)
         _decode_constants(self._module)
+        fold_containers(self._module)
         self._feeds: dict[str, _Port] = {}
         self._fetches: dict[str, _Port] = {}
         entries = tf_saved_model.exported_functions(self._module)
@@ -80,7 +82,15 @@ class MlirSource:
         set_up = tf_saved_model.initializers(self._module)
         self.initializers = [symbol_name(function) for function in set_up]
         self.signatures = {n: self._signature(f) for n, f in entries.items() if f not in set_up}
-        self.variables = self._find_variables()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        data = self._data
+        if tf_saved_model.global_tensors(self._module):
+            module = self._module.clone()
+            for op in tf_saved_model.global_tensors(module):
+                op.attributes.pop("value", None)
+            data = to_bytes(to_text(module, debug_info=True))
+        return MlirGraph, (data, self._filename)
 
     def _signature(self, function: Operation) -> StoredSignature:
         signature, name = func.function_type(function), symbol_name(function)
@@ -106,24 +116,11 @@ class MlirSource:
             sides.append(infos)
         return StoredSignature(sides[0], sides[1], [name], {})
 
-    def _find_variables(self) -> dict[str, _Variable]:
-        found = {}
-        for op in self._module.walk("tf.VarHandleOp"):
-            if isinstance(held := tf.subtype(op.result.type), TensorType):
-                found[tf.attribute(op, "shared_name")] = _Variable(held, None, None)
-        for op in tf_saved_model.global_tensors(self._module):
-            value, name = getattr(op.attributes.get("value"), "array", None), symbol_name(op)
-            found[name] = _Variable(op.attributes["type"], None if value is None else name, value)
-        return found
-
     def _port(self, name: str, ports: Mapping[str, _Port], role: str) -> _Port:
         if (port := ports.get(with_index(name))) is None:
             hint = did_you_mean(name, ports) or f"; there are {', '.join(ports) or 'none'}"
             raise InvalidInput(f"'{name}' is not among the {role} of the module's functions{hint}")
         return port
-
-    def whole_graph(self) -> StoredSignature:
-        raise Unsupported("the module has no public or exported function to run")
 
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         return self._port(name, self._fetches | self._feeds, "inputs and outputs").type
@@ -169,6 +166,36 @@ class MlirSource:
             fed.get(each.index) or b.value("tf.Placeholder", (), each.type)
             for each in function.body.arguments
         ]
+
+
+class MlirSource(MlirGraph):
+    """A module's functions, with its variables and its folder."""
+
+    kind = "MLIR"
+
+    def __init__(self, path: Path, allow_paths: Sequence[files.PathLike] = ()) -> None:
+        self.confinement = files.Confinement(path.absolute().parent, allow_paths)
+        super().__init__(files.read_bytes(path), str(path))
+        self.digest = hashlib.sha256(self._data + bytes(path)).hexdigest()
+        self.variables = self._find_variables()
+
+    def _find_variables(self) -> dict[str, _Variable]:
+        found = {}
+        for op in self._module.walk("tf.VarHandleOp"):
+            if isinstance(held := tf.subtype(op.result.type), TensorType):
+                found[tf.attribute(op, "shared_name")] = _Variable(held, None, None)
+        for op in tf_saved_model.global_tensors(self._module):
+            value, name = getattr(op.attributes.get("value"), "array", None), symbol_name(op)
+            found[name] = _Variable(op.attributes["type"], None if value is None else name, value)
+        return found
+
+    def graph_only(self) -> MlirGraph:
+        graph = MlirGraph.__new__(MlirGraph)
+        vars(graph).update(vars(self))
+        return graph
+
+    def whole_graph(self) -> StoredSignature:
+        raise Unsupported("the module has no public or exported function to run")
 
     def read_tables(self) -> dict[str, tuple[Array, Array]]:
         return {}

@@ -20,6 +20,7 @@ from tfbridge.formats.importing import CustomOp, Session
 from tfbridge.formats.protos import Message
 from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.signature_defs import StoredSignature, TensorInfo
+from tfbridge.formats.stored_graph import StoredGraph
 from tfbridge.formats.variables import StoredVariable, VariableStore
 from tfbridge.ir import Array, Operation, TensorType, to_bytes
 
@@ -129,6 +130,11 @@ class StoredModel:
     def write_variables(self, prefix: files.PathLike, values: Mapping[str, Array]) -> None:
         """Writes a copy of the model's checkpoint, with these values in place of its own."""
         self.store.write(prefix, values)
+
+    def graph_only(self) -> StoredGraph:
+        """What importing needs, and no variable's value. A frozen graph keeps its constants."""
+        declared_ops = self.meta_graph.meta_info_def.stripped_op_list
+        return StoredGraph(self.session.graph, declared_ops, self.assets)
 
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         """Of `node:0`. Only nodes that declare a shape, such as placeholders, give one."""

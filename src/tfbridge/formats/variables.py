@@ -11,6 +11,7 @@ import numpy as np
 
 from tfbridge import files
 from tfbridge.dialects.tf import types
+from tfbridge.dialects.tf.variables import qualified_name
 from tfbridge.errors import Error, InvalidInput, Unsupported, did_you_mean
 from tfbridge.formats import protos
 from tfbridge.formats.checkpoint import Checkpoint, Record, record_of, write_checkpoint
@@ -215,5 +216,8 @@ def object_graph(checkpoint: Checkpoint) -> Message:
 
 
 def name_of(node: Message) -> str:
-    shared_name = node.attr["shared_name"].s if "shared_name" in node.attr else b""
-    return resource_name(node.name, from_bytes(shared_name))
+    container, shared_name = (
+        from_bytes(node.attr[key].s) if key in node.attr else ""
+        for key in ("container", "shared_name")
+    )
+    return qualified_name(container, resource_name(node.name, shared_name))

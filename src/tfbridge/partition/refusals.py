@@ -5,7 +5,6 @@ from functools import cache
 
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.variables import refuse_namesakes
 from tfbridge.errors import plural
 from tfbridge.ir import Operation, error_at
 from tfbridge.kernels.runners import can_run
@@ -58,7 +57,6 @@ def refuse_unfed(scope: Operation) -> None:
 def refuse_unsupported(module: Operation) -> None:
     """Before anything runs, and all at once."""
     refuse_unfed(module)
-    refuse_namesakes(module)
     if found := unsupported_ops(module):
         notes = describe_ops(found.items())
         if not all(forbidden_reason(op.name) for op in found):

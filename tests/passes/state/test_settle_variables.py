@@ -1,5 +1,5 @@
 import pytest
-from support.mlir import assert_rejected, transformed
+from support.mlir import transformed
 
 from tfbridge.dialects.tf.names import ANONYMOUS
 
@@ -26,6 +26,8 @@ def test_handles_of_one_name_are_one_variable_unless_anonymous(name, argument):
     assert body.terminator.operands[0] is body.arguments[argument]
 
 
-def test_one_name_in_two_containers_is_refused():
-    text = write_both_and_read_first(*(f'shared_name = "v", container = "{c}"' for c in "ab"))
-    assert_rejected(text, "a variable in another container", PIPELINE)
+@pytest.mark.parametrize(("containers", "argument"), [(("a", "b"), 0), (("", "localhost"), 1)])
+def test_a_variable_is_known_by_container_and_name(containers, argument):
+    text = write_both_and_read_first(*(f'shared_name = "v", container = "{c}"' for c in containers))
+    body = transformed(text, f"{PIPELINE},tfbridge-forward-identities").body.first.body
+    assert body.terminator.operands[0] is body.arguments[argument]

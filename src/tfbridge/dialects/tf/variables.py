@@ -25,16 +25,17 @@ def named_variable(b: Builder, name: str, held: Type) -> Value:
     return b.value(HANDLE, (), handle_type(held), container="", shared_name=name)
 
 
-def refuse_namesakes(scope: Operation) -> None:
-    """We know a variable by its name alone, where TensorFlow also goes by its container."""
-    containers: dict[str, str] = {}
-    for op in scope.walk(HANDLE):
-        name, container = op.attributes["shared_name"], op.attributes["container"] or "localhost"
-        if name != ANONYMOUS and containers.setdefault(name, container) != container:
-            raise op.error(
-                f"has the name '{name}', as has a variable in another container",
-                "variables are known by their names alone; give one of the two another",
-            )
+def qualified_name(container: str, shared_name: str) -> str:
+    """One name for a resource, which in the default container is its shared name."""
+    return shared_name if container in ("", "localhost") else f"{container}::{shared_name}"
+
+
+def fold_containers(scope: Operation) -> None:
+    """Moves each resource to the default container, under a name that tells its own."""
+    for op in scope.walk():
+        container, name = op.attributes.get("container"), op.attributes.get("shared_name")
+        if container and name and name != ANONYMOUS:
+            op.attributes |= {"container": "", "shared_name": qualified_name(container, name)}
 
 
 def local_variable(b: Builder, held: Type) -> Value:

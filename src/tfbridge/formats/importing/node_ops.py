@@ -7,6 +7,7 @@ from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf import FuncAttr, TensorProtoAttr, op_def, types
 from tfbridge.dialects.tf.devices import parse_device
 from tfbridge.dialects.tf.names import ANONYMOUS
+from tfbridge.dialects.tf.variables import qualified_name
 from tfbridge.errors import Error
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import opaque_constant
@@ -105,6 +106,9 @@ class OpMaker:
             place = _qualified(node.name, function)
             if any(each.is_state for each in reading.definition.outputs):
                 attributes["shared_name"] = resource_name(place, attributes.get("shared_name", ""))
+                if self._options.for_running and (container := attributes.get("container")):
+                    shared_name = qualified_name(container, attributes["shared_name"])
+                    attributes |= {"container": "", "shared_name": shared_name}
         if (definition := op_def(name)) and definition.declaration:
             for derived in definition.declaration.derived:
                 attributes.pop(derived, None)

@@ -8,11 +8,11 @@ from tfbridge.dialects.tf.variables import (
     LOCAL,
     READ,
     assign,
+    fold_containers,
     handle_type,
     local_variable,
     named_variable,
     read,
-    refuse_namesakes,
     shaped_like,
 )
 from tfbridge.ir import Builder, Operation, Value, function_pass
@@ -42,7 +42,7 @@ def settle_variables(function: Operation) -> None:
 
 def _share_handles(function: Operation) -> None:
     """Keeps one handle for each name, at the top. An anonymous variable becomes a local one."""
-    refuse_namesakes(function)
+    fold_containers(function)
     b, by_name = Builder.at_start(function.body), dict[str, Operation]()
     for op in function.walk(HANDLE):
         if (name := op.attributes["shared_name"]) == ANONYMOUS:

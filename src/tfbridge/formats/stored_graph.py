@@ -1,0 +1,42 @@
+"""A stored model's graph, apart from its checkpoint and its other files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tfbridge.formats import protos
+from tfbridge.formats.importing import CustomOp, Session
+from tfbridge.formats.protos import Message
+from tfbridge.ir import Operation, TensorType
+
+
+class StoredGraph:
+    """It pickles as its GraphDef, so that another process can import functions from it."""
+
+    def __init__(self, graph: Message, declared_ops: Message, assets: Mapping[str, Path]) -> None:
+        self.assets = assets
+        self._declared_ops = declared_ops
+        self._session = Session(graph, declared_ops.op)
+
+    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
+        return self._session.tensor_type(name, custom_op)
+
+    def import_graph(
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str] = (),
+        custom_op: CustomOp | None = None,
+    ) -> Operation:
+        return self._session.import_graph(feeds, fetches, targets, custom_op)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        messages = self._session.graph, self._declared_ops
+        return _parsed, (*[each.SerializeToString() for each in messages], self.assets)
+
+
+def _parsed(graph: bytes, declared_ops: bytes, assets: Mapping[str, Path]) -> StoredGraph:
+    return StoredGraph(
+        protos.GraphDef.FromString(graph), protos.OpList.FromString(declared_ops), assets
+    )
