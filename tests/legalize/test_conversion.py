@@ -27,7 +27,6 @@ def lowered(text, pipeline):
 def test_an_op_with_only_a_kernel_needs_the_fallback(element):
     text = unary("BesselI0e", f"tensor<3x{element}>")
     assert opt(text, NATIVE) == opt(text)
-    assert opt(text, "xla-legalize-tf{allow-partial-conversion prefer-tf2xla}") == opt(text)
     ops = list(lowered(text, FALLBACK).body.first.walk())[:-1]
     assert {op.spec.dialect for op in ops} == {"stablehlo"}
     assert {op.location.node_name for op in ops} == {"my/node"}
@@ -58,7 +57,6 @@ def traced(monkeypatch):
     ("pipeline", "expected"),
     [
         ("xla-legalize-tf", []),
-        ("xla-legalize-tf{prefer-tf2xla}", []),
         ("xla-legalize-tf{use-tf2xla-fallback}", []),
         ("xla-legalize-tf{use-tf2xla-fallback prefer-tf2xla}", ["tf.Tanh"]),
         ("xla-legalize-tf-with-tf2xla{device-type=XLA_CPU_JIT}", ["tf.Abs", "tf.Tanh"]),

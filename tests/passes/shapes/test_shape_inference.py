@@ -227,3 +227,9 @@ def test_input_shapes_specialise_main():
 def test_bad_input_shapes_are_refused(shapes, words):
     with pytest.raises(Error, match=words):
         run(main("%r: <?xf32>", "", "<?xf32>"), f"tf-shape-inference{{input-arg-shapes={shapes}}}")
+
+
+@both_modes
+def test_a_comparison_needs_no_attribute_to_be_inferred(mode):
+    body = '%r = "tf.Equal"(%x, %x) : (<3xf32>, <3xf32>) -> <*xi1>'
+    assert returned(main("%x: <3xf32>", body, "<*xi1>"), mode) == "tensor<3xi1>"

@@ -1,6 +1,7 @@
 from contextlib import AbstractContextManager
 
 from tfbridge.dialects import func
+from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, for_each, module_pass, run_pipeline
 from tfbridge.kernels.jax_registry import TARGET_PLATFORM
@@ -8,7 +9,6 @@ from tfbridge.legalize.conversion import Conversion
 from tfbridge.legalize.passes.expand_broadcasts import expand_broadcasts
 
 _PLATFORMS = {"XLA_CPU_JIT": "cpu", "XLA_GPU_JIT": "gpu", "XLA_TPU_JIT": "tpu"}
-_FUNCTIONAL_CONTROL_FLOW = ("tf.If", "tf.Case", "tf.While")
 
 
 def _targeting(device_type: str) -> AbstractContextManager[None]:
@@ -30,11 +30,13 @@ def xla_legalize_tf(
 ) -> None:
     """Lowers `tf` ops to StableHLO, by native patterns and, if asked, by fallback kernels.
 
-    `prefer-tf2xla` tries kernels first, and does nothing unless the fallback is on. `device-type`
+    `prefer-tf2xla` tries kernels first, and is refused unless the fallback is on. `device-type`
     picks the platform of an XlaCallModule. Assertions and checks of values are dropped, unless
     `keep-checks` leaves them as `tfbridge.check` ops. The compiler's own assumptions always stay.
     """
-    if any(module.walk(*_FUNCTIONAL_CONTROL_FLOW)):
+    if prefer_tf2xla and not use_tf2xla_fallback:
+        raise Error("prefer-tf2xla needs the fallback kernels; add use-tf2xla-fallback=true")
+    if any(module.walk(*calls.FUNCTIONAL_CONTROL_FLOW)):
         run_pipeline(module, "tf-functional-control-flow-to-regions", verify_each=False)
     conversion = Conversion(
         fallback=use_tf2xla_fallback, prefer_fallback=prefer_tf2xla, keep_checks=keep_checks
@@ -57,7 +59,7 @@ def xla_legalize_tf_with_tf2xla(
 ) -> None:
     """Lowers the `tf` ops that have a fallback kernel, by that alone, and leaves the others.
 
-    With no native patterns to compete with, `prefer-tf2xla` changes nothing.
+    It has no native patterns, so kernels come first with or without `prefer-tf2xla`.
     """
     with _targeting(device_type):
         for_each(func.functions(module), Conversion(native=False, fallback=True).convert)

@@ -67,31 +67,10 @@ def index_select(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
 
 
 @rule("gather")
-def gather_rows(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
-    """Each index picks a stretch of one row of a matrix."""
-    g, lengths = _gather_indexing(op), integers(op, "slice_sizes")
-    if not x.type.is_static:
-        raise op.error("needs an operand of static shape", "export the model with fixed sizes")
-    if b.plain or g != ([1], [0], [0, 1], [], [], 1) or not indices.type.is_static:
-        return None
-    if len(lengths) != 2 or len(sizes(indices)) != 2 or not (count := sizes(indices)[0]):
-        return None
-    element = indices.type.element
-    most, zero = b.const(np.subtract(sizes(x), lengths), element), b.const([0, 0], element)
-    starts = b.clamp(indices, zero, most)
-    extent, rows = b.const(lengths, i32), []
-    for row in range(count):
-        start = starts
-        if count > 1:
-            start = b.op("Slice", starts, b.const([row, 0], i32), b.const([1, 2], i32))
-        start = b.op("Squeeze", start, squeeze_dims=(0,))
-        rows.append(b.shaped(b.op("Slice", x, start, extent), lengths))
-    return b.concatenate(rows, 0, i32)
-
-
-@rule("gather")
 def gather(b: Raiser, op: Operation, x: Value, indices: Value) -> Raised:
     """As `GatherNd`, which indexes the leading axes and takes the whole of the others."""
+    if not x.type.is_static:
+        raise op.error("needs an operand of static shape", "export the model with fixed sizes")
     g, lengths, shape = _gather_indexing(op), integers(op, "slice_sizes"), sizes(x)
     takes_stretches = any(lengths[axis] > 1 for axis in g.indexed)
     if (g.batch or takes_stretches) and not indices.type.is_static:

@@ -1,4 +1,5 @@
 from tfbridge.dialects import tf_device
+from tfbridge.errors import Error
 from tfbridge.ir import Operation, module_pass
 from tfbridge.passes.device.outlining import outline
 
@@ -7,7 +8,9 @@ from tfbridge.passes.device.outlining import outline
 def device_launch_outlining(module: Operation, *, globally_unique_func_names: bool = True) -> None:
     """Makes a function of the body of each launch, and calls it with a `launch_func`.
 
-    Names are unique in the module whatever the option says, as they are in TensorFlow 2.22.
+    Names are always unique in the module, so `globally-unique-func-names` cannot be turned off.
     """
+    if not globally_unique_func_names:
+        raise Error("globally-unique-func-names=false is not supported; drop the option")
     for launch in module.walk(tf_device.LAUNCH, post_order=True):
         outline(launch, tf_device.LAUNCH_FUNC)

@@ -1,7 +1,7 @@
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, apply_patterns, canonicalizer, operation_pass
 
-_REGION_MODES = ("disabled", "normal", "aggressive")
+_REGION_MODES = ("disabled", "normal")
 _UNTIL_CONVERGED = 1 << 30
 
 

@@ -3,7 +3,7 @@ import re
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.errors import Error, plural
-from tfbridge.ir import Operation, Shape, Type, Value, emit, module_pass
+from tfbridge.ir import Operation, Shape, Type, Value, module_pass
 from tfbridge.passes.shapes.attached_functions import HOST_COMPUTE, send_constants_to_host
 from tfbridge.passes.shapes.commit import commit
 from tfbridge.passes.shapes.propagation import Propagation
@@ -21,7 +21,7 @@ def shape_inference(
     """Refines tensor types to a fixed point, across calls and control flow.
 
     `input-arg-shapes` gives the shapes of the arguments of @main, as in `1,28,28:?,10`. The
-    module inside an XlaCallModule is never rewritten; `enable-stablehlo-propagation` warns of that.
+    module inside an XlaCallModule is never rewritten; `enable-stablehlo-propagation` refuses one.
 
     `strict` is for compiling. An op that cannot take its operands is then an error, unless it lies
     in a branch or a loop. A loop keeps a shape only if its body is shown to. It also finds more
@@ -32,7 +32,10 @@ def shape_inference(
     for op in module.walk(HOST_COMPUTE):
         send_constants_to_host(op)
     for op in module.walk("tf.XlaCallModule") if enable_stablehlo_propagation else ():
-        op.warn("keeps its module as it is", "that is specialised when the op is lowered")
+        raise op.error(
+            "cannot have the shapes inside its module refined here",
+            "drop enable-stablehlo-propagation; the module is specialised when the op is lowered",
+        )
     inferred = Propagation(module, strict)
     if not inferred.run(entry_types, max(max_iterations, 1)):
         module.warn(
@@ -44,8 +47,6 @@ def shape_inference(
             error = op.error(fault, f"its operands are {', '.join(map(str, op.operand_types))}")
             inferred.types.undo()
             raise error
-        if op.name == "tf.XlaConvV2" and not strict:
-            emit("error", op.location, f"'{op.name}' {fault}")
     commit(inferred)
 
 

@@ -11,7 +11,6 @@ from tfbridge.ir import Array, Operation, TensorType, Type, Value
 from tfbridge.passes.shapes.containers import WRITES, Container, written_type
 from tfbridge.passes.shapes.guesses import Guesses
 from tfbridge.passes.shapes.refinement import Refinements, is_exact
-from tfbridge.passes.shapes.tf_opt_limits import forgets_declared_type, is_left_alone, limited
 from tfbridge.passes.shapes.values import Values
 
 
@@ -40,7 +39,7 @@ class SingleOps:
             return self._types.refine_all(op.results, op.operand_types)
         if op.name in ("tf.ZerosLike", "tf.AddN") and tf.is_variant(op.result.type):
             return self._types.refine_all(op.results, op.operand_types)
-        if op.spec.dialect != "tf" or (not self._strict and is_left_alone(op)):
+        if op.spec.dialect != "tf":
             return None
         try:
             fault = self._apply_rule(op)
@@ -59,13 +58,9 @@ class SingleOps:
             self.values.sources[op.result] = declared
             self._types.refine(op.result, op.result.type.with_shape(declared.type.shape))
             return None
-        if self._strict:
-            return self._types.refine_all(op.results, infer_types(op, self.values) or ())
-        if all(is_exact(result.type) for result in op.results):
+        if not self._strict and all(is_exact(result.type) for result in op.results):
             return None
-        if forgets_declared_type(op):
-            self._types.assign(op.result, op.operands[0].type)
-        return self._types.refine_all(op.results, limited(op, infer_types(op, self.values) or []))
+        return self._types.refine_all(op.results, infer_types(op, self.values) or ())
 
     def _look_further(self, op: Operation) -> str | None:
         if op.name == lists.STACK and (length := self._length(op)) is not None:
