@@ -90,7 +90,7 @@ def _is_channel(resource: ResourceId) -> bool:
 
 
 @dataclass
-class _Trail:
+class _LastUses:
     """The latest uses of one resource."""
 
     writes: list[Operation] = field(default_factory=list)
@@ -113,7 +113,7 @@ class _Trail:
             self.writes, self.reads = [op], []
             self.write_follows_unknown_write = self.follows_unknown_reads = True
 
-    def covers(self, unknown: _Trail, read_only: bool) -> bool:
+    def covers(self, unknown: _LastUses, read_only: bool) -> bool:
         """Whether to follow its conflicts is also to follow those of `unknown`."""
         if read_only:
             return not unknown.writes or self.write_follows_unknown_write
@@ -126,8 +126,8 @@ class _Trail:
 class _History:
     """The uses so far in a region that a later op could have to wait for."""
 
-    state: dict[ResourceId, _Trail] = field(default_factory=lambda: defaultdict(_Trail))
-    channels: dict[ResourceId, _Trail] = field(default_factory=lambda: defaultdict(_Trail))
+    state: dict[ResourceId, _LastUses] = field(default_factory=lambda: defaultdict(_LastUses))
+    channels: dict[ResourceId, _LastUses] = field(default_factory=lambda: defaultdict(_LastUses))
 
     def record(self, op: Operation, uses: dict[ResourceId, bool]) -> set[Operation]:
         """Adds the op's uses, and returns the ops that it directly follows."""
@@ -143,31 +143,31 @@ class _History:
                 earlier.update(self._conflicts([self.state[resource]], read_only))
                 self.state[resource].add(op, read_only)
         if op.name == tf_executor.FETCH:  # A graph ends only when all of it has run.
-            earlier.update(each for trail in self.channels.values() for each in trail.writes)
+            earlier.update(each for uses in self.channels.values() for each in uses.writes)
         return earlier
 
     def _use_unknown(self, op: Operation, read_only: bool) -> list[Operation]:
-        known = [trail for resource, trail in self.state.items() if resource != UNKNOWN_RESOURCE]
+        known = [uses for resource, uses in self.state.items() if resource != UNKNOWN_RESOURCE]
         earlier = self._conflicts(known, read_only)
         if read_only:
-            for trail in known:
-                trail.follows_unknown_reads = False
+            for uses in known:
+                uses.follows_unknown_reads = False
         else:
             self.state.clear()
         self.state[UNKNOWN_RESOURCE].add(op, read_only)
         return earlier
 
-    def _conflicts(self, trails: list[_Trail], read_only: bool) -> list[Operation]:
+    def _conflicts(self, last_uses: list[_LastUses], read_only: bool) -> list[Operation]:
         unknown = self.state[UNKNOWN_RESOURCE]
-        if not any(trail.covers(unknown, read_only) for trail in trails):
-            trails = [*trails, unknown]
-        return [op for trail in trails for op in trail.conflicts(read_only)]
+        if not any(uses.covers(unknown, read_only) for uses in last_uses):
+            last_uses = [*last_uses, unknown]
+        return [op for uses in last_uses for op in uses.conflicts(read_only)]
 
     def copy(self) -> _History:
         copied = _History()
         for source, target in ((self.state, copied.state), (self.channels, copied.channels)):
-            for resource, trail in source.items():
-                target[resource] = replace(trail, reads=list(trail.reads))
+            for resource, uses in source.items():
+                target[resource] = replace(uses, reads=list(uses.reads))
         return copied
 
     @classmethod
@@ -176,8 +176,8 @@ class _History:
         joined = cls()
         for each in histories:
             for source, target in ((each.state, joined.state), (each.channels, joined.channels)):
-                for resource, trail in source.items():
-                    target[resource].writes += trail.conflicts(read_only=False)
+                for resource, uses in source.items():
+                    target[resource].writes += uses.conflicts(read_only=False)
         return joined
 
 

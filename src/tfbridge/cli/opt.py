@@ -13,7 +13,7 @@ from tfbridge.cli.terminal import read_input, say
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats.stablehlo_files import as_text
 from tfbridge.ir import Operation
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.pass_manager import (
     Nested,
     PassManager,
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str]) -> int:
         with timer.timing("(print)"):
             return tool.print(module)
 
-    with paused_collection(), kernel_services():
+    with paused_gc(), kernel_services():
         status = tool.process(as_text(read_input(flags.input), tool.filename), convert)
     if flags.on("mlir-timing"):
         say(timer.report())

@@ -20,7 +20,7 @@ from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.saved_model import import_object_graph, import_signatures
 from tfbridge.formats.stored_model import StoredModel, open_model
 from tfbridge.ir import Attribute, Operation, Shape, TensorType, Type, run_pipeline, verify
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 
 TRANSLATIONS = {
     "graphdef-to-mlir": Flag("Import a GraphDef, text or binary, as a tf_executor module."),
@@ -68,7 +68,7 @@ def main(arguments: Sequence[str]) -> int:
     chosen = [name for name in TRANSLATIONS if flags.on(name)]
     if len(chosen) != 1:
         raise Error(f"choose one translation: -{', -'.join(TRANSLATIONS)}")
-    with paused_collection():
+    with paused_gc():
         return _ACTIONS[chosen[0]](MlirTool(flags))
 
 

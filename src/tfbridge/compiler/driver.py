@@ -35,7 +35,7 @@ from tfbridge.ir import (
     lookup_symbol,
     to_text,
 )
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.kernels.jax_registry import TARGET_PLATFORM
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.passes.checks_to_status import CHECKS
@@ -98,7 +98,7 @@ def specialize(
 
     With `vector_bits`, a program for one device may call the microkernel for such vectors.
     """
-    with paused_collection(), kernel_services(), TARGET_PLATFORM.provided(options.device):
+    with paused_gc(), kernel_services(), TARGET_PLATFORM.provided(options.device):
         announce("inferring shapes")
         module = flattened.module.clone()
         main = func.main_of(module)

@@ -18,7 +18,7 @@ from tfbridge.dialects.tf.variables import (
 )
 from tfbridge.errors import plural
 from tfbridge.ir import Block, CompileError, Operation, Region, erase_dead_ops, error_at
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.host_ops import (
@@ -44,7 +44,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
         module, options = bridged(import_module()), f"{kept} open-control-flow={open_control_flow}"
         func.main_of(module).attributes.setdefault(ENTRY_FUNCTION, {})
         try:
-            with paused_collection(), RUNS_IN_NUMPY.provided(runs_in_numpy):
+            with paused_gc(), RUNS_IN_NUMPY.provided(runs_in_numpy):
                 run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")
         except CompileError:
             if kept == _ATTEMPTS[-1]:

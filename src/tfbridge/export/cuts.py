@@ -19,9 +19,9 @@ from tfbridge.dialects.tf.types import without_ref
 from tfbridge.errors import InvalidInput, did_you_mean, plural
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import CompileError, NameLoc, Operation, Value, error_at
+from tfbridge.partition.binding_times import inferred_types
 from tfbridge.partition.host_ops import HOST_REASON, describe_ops
 from tfbridge.partition.placement import DATA_SHAPE
-from tfbridge.partition.variation import inferred_types
 
 ImportModule = Callable[[], Operation]
 

@@ -20,7 +20,7 @@ from tfbridge.export.staging import Stager
 from tfbridge.export.wide_call import call_wide
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array, DenseElements, Shape, TensorType
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import TARGET_PLATFORM
 from tfbridge.legalize.services import kernel_services
@@ -122,7 +122,7 @@ class JaxFunction:
             for known, value, type in zip(fixed, values, self._types, strict=True)
         ]
         with TARGET_PLATFORM.provided(self._context.options.device):
-            with paused_collection(), kernel_services(), jax.core.eval_context():
+            with paused_gc(), kernel_services(), jax.core.eval_context():
                 module = self._flattened.module.clone()
                 bind(func.main_of(module), self._arguments, bindings)
                 run_passes(module, "tfbridge-specialize")

@@ -23,7 +23,7 @@ from tfbridge.kernels.interpreter import run_op, staged
 from tfbridge.kernels.jax_registry import collecting_checks
 from tfbridge.kernels.symbolic_sizes import has_symbols
 from tfbridge.kernels.tracing import kernel_faults, kernel_settings
-from tfbridge.passes.shapes.values import Values
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.state.containers.families import Families
 from tfbridge.passes.state.containers.lengths import Lengths, Range
 
@@ -131,7 +131,7 @@ class Stager:
     @cached_property
     def _turns(self) -> dict[Operation, Range]:
         function = self._function
-        return Lengths(function, Families(function), Values(), _COUNTING_BUDGET).turns
+        return Lengths(function, Families(function), PartialEvaluator(), _COUNTING_BUDGET).turns
 
 
 def _repeat(

@@ -21,7 +21,7 @@ from tfbridge.formats.importing.node_ops import resource_name
 from tfbridge.formats.protos import Message
 from tfbridge.formats.restore_graph import VARIABLE_OPS, Restored, Saved, follow_restore
 from tfbridge.ir import Array, FloatType, TensorType, from_bytes
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.types import shapes_compatible
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -106,7 +106,7 @@ class VariableStore:
     def _restored(self) -> Restored:
         if self._prefix is None:
             return Restored()
-        with paused_collection():
+        with paused_gc():
             restored = follow_restore(self._session, self._restore_op)
         for node in list(restored.variables):
             original = self._copied_variable(node)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from tfbridge.ir.attributes import Attribute
 from tfbridge.ir.diagnostics import CompileError, emit, error_at
@@ -85,6 +86,9 @@ class BlockArgument(Value):
 
 class Operation:
     """Change `operands` only through the methods, which keep use lists true."""
+
+    printer: ClassVar[Callable[[Operation], str]]
+    """What `str` calls. The printer needs this module, so it is the one to fill this in."""
 
     __slots__ = (
         "_operands",
@@ -306,9 +310,7 @@ class Operation:
         emit("remark", self.location, message)
 
     def __str__(self) -> str:
-        from tfbridge.ir.text.printer import to_text
-
-        return to_text(self)
+        return Operation.printer(self)
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.location.describe() or 'an unknown place'}>"

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfbridge.errors import InvalidInput
-from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Operation
 from tfbridge.ir.diagnostics import for_each
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.passes import Pass, get_pass
 from tfbridge.ir.verification import verify
 
@@ -83,7 +83,7 @@ class PassManager:
     instruments: Sequence[Instrument] = ()
 
     def run(self, op: Operation, steps: Iterable[Step | Nested]) -> None:
-        with paused_collection():
+        with paused_gc():
             for step in steps:
                 if isinstance(step, Nested):
                     self._run_nested(op, step)

@@ -27,7 +27,7 @@ from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import find_kernel, user_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import as_type, most_precise, stored_type, structural_lowering
-from tfbridge.passes.shapes.values import Values
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 
 Tier = Callable[[HloBuilder, Operation], Sequence[Value]]
 
@@ -64,7 +64,7 @@ class Conversion:
 
     def _fold_constant_operands(self, function: Operation) -> None:
         """Works out the values that lowerings need, while the ops that give them are still `tf`."""
-        known = Values()
+        known = PartialEvaluator()
         for op in function.walk():
             lowering: OpFunction | None = native_lowerings().get(op.name) if self.native else None
             if lowering is None and self.fallback and not structural_lowering.get(op.name):

@@ -2,7 +2,7 @@
 
 Ops run in stages: the even ones on the host, and each odd one as a cluster. An op takes the first
 stage of its kind that its operands and the order of side effects allow, which makes for the fewest
-clusters. Ops that give fixed values have no stage, as each cluster gets its own copy of them.
+clusters. Ops that give static values have no stage, as each cluster gets its own copy of them.
 """
 
 from collections import defaultdict
@@ -13,12 +13,12 @@ from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_handle, is_string
 from tfbridge.ir import Operation, Value, is_loop, region_edges
+from tfbridge.partition.binding_times import BindingTimeAnalysis, is_static_tensor
 from tfbridge.partition.host_ops import RUNS_IN_NUMPY, host_reason, is_container_op
-from tfbridge.partition.variation import Variation, is_static
 from tfbridge.passes.replicas.marks import REPLICAS
 
 DATA_SHAPE = "gives a shape that depends on data"
-_UNSTEADY = "is cheap, and its shapes vary"
+_DYNAMIC_SHAPE = "is cheap, and its shapes vary"
 _LIGHT = "is too cheap for a cluster of its own"
 _SHARED_LIST = "shares a list or a handle with the host"
 
@@ -30,16 +30,18 @@ class Placement:
     def __init__(
         self,
         ops: Sequence[Operation],
-        variation: Variation,
+        binding_times: BindingTimeAnalysis,
         effects: SideEffectAnalysis,
         open_control_flow: bool,
     ) -> None:
-        """`ops` are those of a block, but for its terminator and those with fixed results."""
+        """`ops` are those of a block, but for its terminator and those with static results."""
         self.reasons: dict[Operation, str] = {}
         """For each op on the host."""
         self.stages: dict[Operation, int] = {}
-        self._ops, self._variation = ops, variation
-        self._inputs = {op: [v for v in inputs_of(op) if v not in variation.fixed] for op in ops}
+        self._ops, self._binding_times = ops, binding_times
+        self._inputs = {
+            op: [v for v in inputs_of(op) if v not in binding_times.static] for op in ops
+        }
         self._producers = {op: self._defining(self._inputs[op]) for op in ops}
         self._earlier = {
             op: [*self._producers[op], *effects.predecessors(op, self._inputs.__contains__)]
@@ -49,7 +51,7 @@ class Placement:
             if reason := self._obstacle(op, open_control_flow):
                 self.reasons[op] = reason
         self._heavy = {op for op in ops if op not in self.reasons and self._is_heavy(op)}
-        self._keep_unsteady_ops()
+        self._keep_dynamic_shapes_out()
         self._schedule()
         while self._keep_split_handles() or self._keep_light_groups():
             self._schedule()
@@ -66,9 +68,9 @@ class Placement:
             return "could not be compiled with fixed shapes"
         if any(map(host_reason, op.walk())) or any(map(is_string, self._inputs[op])):
             return "holds ops that run on the host"
-        if op.attributes.get(REPLICAS) == 1 and any(map(self._variation.needs_data, op.walk())):
+        if op.attributes.get(REPLICAS) == 1 and any(map(self._binding_times.needs_data, op.walk())):
             return DATA_SHAPE
-        return DATA_SHAPE if self._variation.needs_data(op) else None
+        return DATA_SHAPE if self._binding_times.needs_data(op) else None
 
     def _is_heavy(self, op: Operation) -> bool:
         """Whether it is reason enough for a cluster."""
@@ -78,11 +80,15 @@ class Placement:
             return loops or any(not each.spec.constant and self._is_heavy(each) for each in inner)
         if op.name in traits.PRODUCT or not RUNS_IN_NUMPY.get()(op):
             return True
-        types = [self._variation.types[each] for each in op.results]
-        is_steady = op.spec.pure and self._variation.unsteady.isdisjoint(op.operands)
-        return is_steady and any(is_static(each) and each.size >= _LARGE for each in types)
+        types = [self._binding_times.types[each] for each in op.results]
+        has_steady_shapes = op.spec.pure and self._binding_times.dynamic_shape.isdisjoint(
+            op.operands
+        )
+        return has_steady_shapes and any(
+            is_static_tensor(each) and each.size >= _LARGE for each in types
+        )
 
-    def _keep_unsteady_ops(self) -> None:
+    def _keep_dynamic_shapes_out(self) -> None:
         """A cheap op must not bring more shapes into a cluster, unless it joins two heavy ones."""
         before_heavy, after_heavy = set(self._heavy), set(self._heavy)
         for op in reversed(self._ops):
@@ -93,12 +99,12 @@ class Placement:
                 continue
             follows = not after_heavy.isdisjoint(self._producers[op])
             brings_shapes = any(
-                value in self._variation.unsteady
+                value in self._binding_times.dynamic_shape
                 and (value.op not in self._inputs or value.op in self.reasons)
                 for value in self._inputs[op]
             )
             if brings_shapes and not is_container_op(op) and not (follows and op in before_heavy):
-                self.reasons[op] = _UNSTEADY
+                self.reasons[op] = _DYNAMIC_SHAPE
             elif follows:
                 after_heavy.add(op)
 

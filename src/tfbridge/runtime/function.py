@@ -18,7 +18,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import Error
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.types import dtype_named
 from tfbridge.kernels.jax_registry import user_kernels
 from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
@@ -149,7 +149,7 @@ class Function:
     def _program(self, arrays: Sequence[Array], shapes: Hashable) -> Program:
         bindings = tuple(self.bindings(arrays))
         if (program := self._programs.get(bindings)) is None:
-            with paused_collection():
+            with paused_gc():
                 program = self._programs[bindings] = self._build(bindings)
             if len(self._programs) > _PROGRAMS_KEPT:
                 self._programs.popitem(last=False)

@@ -39,7 +39,7 @@ def in_place_of(
     return derive(b, op, name, operands, **attributes).result
 
 
-def stand_in(op: Operation, value: Value) -> Value | None:
+def if_substitutable(op: Operation, value: Value) -> Value | None:
     """`value`, if the users of the op's result accept it. Only `tf` ops accept a refined type."""
     if value.type is op.result.type:
         return value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from tfbridge.errors import plural
 from tfbridge.ir import Attribute, Block, Builder, Location, Operation, Region, Value
 
 CLUSTER, CLUSTER_FUNC = "tf_device.cluster", "tf_device.cluster_func"
@@ -74,3 +75,19 @@ def region_results(parallel_execute: Operation) -> list[Sequence[Value]]:
         groups.append(parallel_execute.results[start:end])
         start = end
     return groups
+
+
+def returned_values(wrapper: Operation) -> Sequence[Value]:
+    """What its body gives for each of its results."""
+    values = wrapper.body.terminator.operands
+    if len(values) != len(wrapper.results):
+        count = plural(len(wrapper.results), "result")
+        raise wrapper.error(f"has {count}, but returns {len(values)}")
+    return values
+
+
+def inline_wrapper(wrapper: Operation) -> None:
+    """Replaces it by the ops of its body."""
+    values = list(returned_values(wrapper))
+    Builder.before(wrapper).inline_block(wrapper.body)
+    wrapper.replace(values)

@@ -14,7 +14,7 @@ from tfbridge.formats.importing.topology import Edge, NodeTable, parse_edge
 from tfbridge.formats.op_signatures import Signatures
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Operation, TensorType, Type
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
@@ -39,7 +39,7 @@ class Session:
         custom_op: CustomOp | None = None,
     ) -> Operation:
         importer = self._running(custom_op)
-        with paused_collection():
+        with paused_gc():
             typed = [(edge, self.edge_type(importer, edge)) for edge in map(parse_edge, feeds)]
             self.add_entry(importer, MAIN, typed, fetches, targets)
             return importer.finish()

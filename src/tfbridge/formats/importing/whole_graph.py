@@ -14,7 +14,7 @@ from tfbridge.formats.importing.session import Session, distinct_feeds
 from tfbridge.formats.importing.topology import Edge, Node, parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Operation, Shape, TensorType, Type
-from tfbridge.ir.collection import paused_collection
+from tfbridge.ir.gc_pause import paused_gc
 
 _LEGACY_INPUT = "LegacyFedInput"
 
@@ -49,7 +49,7 @@ def import_graph_def(
     importer = session.importer(options or ImportOptions())
     if len(set(entry.targets)) < len(entry.targets):
         raise InvalidInput(f"a control output is named twice in '{','.join(entry.targets)}'")
-    with paused_collection():
+    with paused_gc():
         main = (_main_from_nodes if entry.from_nodes else _main)(session, importer, entry)
         main.attributes.update(entry.attributes)
         return importer.finish()

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tfbridge.errors import plural
 from tfbridge.ir.attributes import Attribute
-from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Block, Operation, Region, Value
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.locations import UNKNOWN, FileLoc, Location
 from tfbridge.ir.pass_manager import MODULE
 from tfbridge.ir.registry import Hook, find_dialect, op_spec
@@ -61,7 +61,7 @@ def parse_module(
     text: str, filename: str = "<text>", *, first_line: int = 1, allow_unregistered: bool = False
 ) -> Operation:
     """Parses and verifies. Top-level ops that are not one module are put in one."""
-    with paused_collection():
+    with paused_gc():
         module = Parser(text, filename, first_line, allow_unregistered).module()
         verify(module)
     return module

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from tfbridge.ir.attributes import Attribute
-from tfbridge.ir.collection import paused_collection
 from tfbridge.ir.core import Block, Operation, Region, Value
+from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.locations import Location
 from tfbridge.ir.registry import Hook
 from tfbridge.ir.text.naming import Names
@@ -39,10 +39,13 @@ def to_text(
     scope = op
     while not scope.spec.isolated and scope.parent_op is not None:
         scope = scope.parent_op
-    with paused_collection():
+    with paused_gc():
         printer = Printer(Names(scope, generic), generic, debug_info, local_scope, elide_above)
         printer.operation(op)
         return printer.finish()
+
+
+Operation.printer = to_text
 
 
 class Printer:

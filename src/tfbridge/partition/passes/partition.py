@@ -5,9 +5,9 @@ from tfbridge.analysis.callees import callees_first
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.ir import Block, Builder, Operation, Value, erase_dead_ops, is_public, module_pass
+from tfbridge.partition.binding_times import BindingTimeAnalysis
 from tfbridge.partition.host_ops import HOST_REASON
 from tfbridge.partition.placement import Placement
-from tfbridge.partition.variation import Variation
 from tfbridge.passes.device.outlining import FUNCTION_NAME
 from tfbridge.passes.state.variables.handles import forward_handles
 
@@ -25,37 +25,39 @@ def partition(module: Operation, *, open_control_flow: bool = False) -> None:
     for function in functions:
         forward_handles(function)
         erase_dead_ops(function)
-    variation = Variation(module)
+    binding_times = BindingTimeAnalysis(module)
     for function in functions:
-        _hoist_fixed(function, variation)
+        _hoist_static(function, binding_times)
     effects = SideEffectAnalysis(module)
     pending, placed = [function.body for function in functions], []
     while pending:
         block = pending.pop()
-        ops = [op for op in block.without_terminator if not _gives_fixed(op, variation)]
+        ops = [op for op in block.without_terminator if not _gives_static(op, binding_times)]
         if block.terminator.name == tf_executor.FETCH:
             pending += [node.body for node in ops if node.regions]
             continue
-        placed.append((block, placement := Placement(ops, variation, effects, open_control_flow)))
+        placed.append(
+            (block, placement := Placement(ops, binding_times, effects, open_control_flow))
+        )
         for op, reason in placement.reasons.items():
             op.attributes[HOST_REASON] = reason
             pending += [region.entry for region in op.regions]
     clusters = [each for block, placement in placed for each in _form(block, placement)]
     for number, cluster in enumerate(clusters):
         cluster.attributes[FUNCTION_NAME] = f"cluster{number}"
-        _copy_fixed(cluster, variation)
+        _copy_static(cluster, binding_times)
     for function in functions:
         erase_dead_ops(function)
 
 
-def _gives_fixed(op: Operation, variation: Variation) -> bool:
-    return bool(op.results) and op.results[0] in variation.fixed
+def _gives_static(op: Operation, binding_times: BindingTimeAnalysis) -> bool:
+    return bool(op.results) and op.results[0] in binding_times.static
 
 
-def _hoist_fixed(function: Operation, variation: Variation) -> None:
+def _hoist_static(function: Operation, binding_times: BindingTimeAnalysis) -> None:
     """To the start of their blocks, where no order of side effects can pass through them."""
     for op in reversed(list(function.walk())):
-        if _gives_fixed(op, variation) and op is not op.block.first:
+        if _gives_static(op, binding_times) and op is not op.block.first:
             op.block.insert(op, op.block.first)
 
 
@@ -73,11 +75,11 @@ def _form(block: Block, placement: Placement) -> list[Operation]:
     return clusters
 
 
-def _copy_fixed(cluster: Operation, variation: Variation) -> None:
+def _copy_static(cluster: Operation, binding_times: BindingTimeAnalysis) -> None:
     """Weights and the work on them go inside, where they stay resident and are prepared once."""
 
     def uncopied(values: Sequence[Value]) -> list[Value]:
-        wanted = (each for each in values if each in variation.fixed and each not in copies)
+        wanted = (each for each in values if each in binding_times.static and each not in copies)
         return [each for each in wanted if not each.defined_by("tf.Const")]
 
     copies: dict[Value, Value] = {}

@@ -39,9 +39,9 @@ def _convert_loop(op: Operation, b: Rewriter) -> Rewrite:
     condition, body = (region.entry for region in op.regions)
     end = condition.terminator
     inner = Builder.before(end)
-    goes_on = inner.value(tensor.EXTRACT, end.operands[:1], i1)
+    predicate = inner.value(tensor.EXTRACT, end.operands[:1], i1)
     passed = calls.cast_all(inner, condition.arguments, body.argument_types)
-    inner.create(scf.CONDITION, [goes_on, *passed])
+    inner.create(scf.CONDITION, [predicate, *passed])
     end.erase()
     _end_with_yield(body, condition.argument_types)
     initial = calls.cast_all(b, op.operands, condition.argument_types)

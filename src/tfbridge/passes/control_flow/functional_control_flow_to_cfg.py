@@ -38,9 +38,9 @@ def _expand_loop(op: Operation) -> None:
     _jump(head, test, op.operands)
 
     b = Builder.at_end(test, op.location)
-    goes_on = _truth(b, calls.build_call(b, condition, test.arguments).result)
+    predicate = _truth(b, calls.build_call(b, condition, test.arguments).result)
     passed = calls.cast_all(b, test.arguments, carried)
-    cf.conditional_branch(b, goes_on, (step, passed), (after, passed))
+    cf.conditional_branch(b, predicate, (step, passed), (after, passed))
 
     b = Builder.at_end(step, op.location)
     _jump(b, test, calls.build_call(b, body, step.arguments).results)

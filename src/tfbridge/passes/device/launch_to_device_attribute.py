@@ -1,7 +1,7 @@
 from tfbridge.analysis.side_effects import PARALLEL_IDS
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf_device.structure import inline_wrapper
 from tfbridge.ir import Operation, function_pass
-from tfbridge.passes.device.wrappers import inline_wrapper
 from tfbridge.passes.executor.split_into_island_per_op import split_into_island_per_op
 
 

@@ -1,6 +1,6 @@
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf_device.structure import inline_wrapper
 from tfbridge.ir import Operation, module_pass
-from tfbridge.passes.device.wrappers import inline_wrapper
 
 
 @module_pass("tf-xla-inline-device-ops")

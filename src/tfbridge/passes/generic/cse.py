@@ -31,7 +31,7 @@ def cse(op: Operation) -> None:
             each.erase()
 
 
-class _Moment(NamedTuple):
+class _Epoch(NamedTuple):
     """A stretch of one block in which no state changes."""
 
     block: Block
@@ -63,7 +63,7 @@ class _Sharer:
         _truncate(known, outer)
 
     def _block(self, block: Block, known: _Known) -> None:
-        now = _Moment(block, 0)
+        now = _Epoch(block, 0)
         for op in block:
             sees_outside = op.spec.registered and not op.spec.isolated
             for region in op.regions:
@@ -74,12 +74,12 @@ class _Sharer:
             elif kinds <= {EffectKind.READ}:
                 self._share(op, known, now if kinds else None)
             elif kinds != {EffectKind.ALLOCATE}:
-                now = _Moment(block, now.writes + 1)
+                now = _Epoch(block, now.writes + 1)
 
-    def _share(self, op: Operation, known: _Known, moment: _Moment | None) -> None:
+    def _share(self, op: Operation, known: _Known, epoch: _Epoch | None) -> None:
         if op.spec.terminator or any(len(region.blocks) > 1 for region in op.regions):
             return
-        earlier = known.setdefault((moment, _identity(op, {})), op)
+        earlier = known.setdefault((epoch, _identity(op, {})), op)
         if earlier is not op:
             op.replace_uses(earlier.results)
             self.redundant.append(op)

@@ -87,9 +87,9 @@ def _dissolve(replicate: Replicate) -> None:
                     f"cannot take a {argument.type} of its own in each replica"
                 )
             b = Builder.at_start(op.body, op.location)
-            argument.replace_uses(_own(b, replicate.operands(argument), argument))
+            argument.replace_uses(_select_by_replica(b, replicate.operands(argument), argument))
     b = Builder.before(end)
-    results = [each for value in end.operands for each in _everybodys(b, value, replicate.n)]
+    results = [each for value in end.operands for each in _all_gather(b, value, replicate.n)]
     ops = op.body.without_terminator
     attributes = {"device": "", marks.REPLICAS: replicate.n}
     end.set_operands(())
@@ -98,11 +98,11 @@ def _dissolve(replicate: Replicate) -> None:
     op.erase()
 
 
-def _own(b: Builder, values: Sequence[Value], like: Value) -> Value:
+def _select_by_replica(b: Builder, values: Sequence[Value], like: Value) -> Value:
     return values[0] if len(set(values)) == 1 else b.value(REPLICATED_INPUT, values, like.type)
 
 
-def _everybodys(b: Builder, value: Value, replicas: int) -> Sequence[Value]:
+def _all_gather(b: Builder, value: Value, replicas: int) -> Sequence[Value]:
     return b.create(REPLICATED_OUTPUT, [value], [value.type] * replicas).results
 
 
@@ -115,7 +115,7 @@ def _handles(replicate: Replicate, handle: Value) -> list[Value]:
 def _read_own(replicate: Replicate, read: Operation) -> None:
     b, handles = Builder.before(read), _handles(replicate, read.operands[0])
     values = {handle: b.value(READ, [handle], read.result.type) for handle in handles}
-    own = _own(b, [values[handle] for handle in handles], read.result)
+    own = _select_by_replica(b, [values[handle] for handle in handles], read.result)
     variable = handles[0].defined_by(HANDLE)
     if variable and variable.attributes["shared_name"].startswith(SHARED_COUNTER):
         number = tf.build(b, "Cast", b.value(marks.REPLICA_ID, (), TensorType((), i32)), DstT=i64)
@@ -126,7 +126,7 @@ def _read_own(replicate: Replicate, read: Operation) -> None:
 
 def _write_back(replicate: Replicate, write: Operation) -> None:
     b, (handle, value) = Builder.before(write), write.operands
-    pairs = zip(_handles(replicate, handle), _everybodys(b, value, replicate.n), strict=False)
+    pairs = zip(_handles(replicate, handle), _all_gather(b, value, replicate.n), strict=False)
     for variable, written in dict(reversed(list(pairs))).items():
         assign(b, variable, written)
     write.erase()

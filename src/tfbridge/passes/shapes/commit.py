@@ -11,9 +11,9 @@ from tfbridge.passes.shapes.propagation import Propagation
 
 def commit(inferred: Propagation) -> None:
     module, types = inferred.module, inferred.types
-    if not (types.originals or inferred.taken_branches or inferred.guesses.varying):
+    if not (types.originals or inferred.taken_branches or inferred.speculation.varying):
         return
-    for loop in inferred.guesses.varying:
+    for loop in inferred.speculation.varying:
         loop.attributes["shape_invariant"] = UNIT
     direct_calls = [(op, calls.function_of(op, "callee")) for op in module.walk(func.CALL)]
     for call, function in direct_calls:
@@ -84,7 +84,7 @@ def _return_exact_types(end: Operation, types: list[Type]) -> None:
 
 def _keep_declared_element_shapes(inferred: Propagation) -> None:
     """A list answers with the shape that it was made with, not with what its type now says."""
-    for container in inferred.guesses.items:
+    for container in inferred.speculation.items:
         declared = container.declared_shape
         for query in container.named(lists.ELEMENT_SHAPE):
             assert declared is not None

@@ -13,9 +13,9 @@ from tfbridge.dialects.tf.types import relax_shape
 from tfbridge.ir import Block, Operation, TensorType, Type, Value, emit, symbol_name, symbol_table
 from tfbridge.passes.shapes import attached_functions
 from tfbridge.passes.shapes.containers import find_containers
-from tfbridge.passes.shapes.guesses import Guesses
+from tfbridge.passes.shapes.op_inference import OpInference
 from tfbridge.passes.shapes.refinement import Refinements, relax
-from tfbridge.passes.shapes.single_ops import SingleOps
+from tfbridge.passes.shapes.speculation import Speculation
 
 Task: TypeAlias = Iterator["Task"]
 """Yields the tasks to finish before it goes on, so calls may nest deeper than Python's stack."""
@@ -30,14 +30,16 @@ class Propagation:
         self.module = module
         self.graph = CallGraph(module)
         self.types = Refinements()
-        self.guesses = Guesses(needs_proof=strict)
+        self.speculation = Speculation(needs_proof=strict)
         self.faults: dict[Operation, str] = {}
         """The ops that cannot take the types of their operands, and why."""
         self.guarded: set[Operation] = set()
         """Those of them that may never run."""
         self.taken_branches: dict[Operation, int] = {}
         self._strict = strict
-        self._ops = SingleOps(self.types, self.guesses, find_containers(module, self.graph), strict)
+        self._ops = OpInference(
+            self.types, self.speculation, find_containers(module, self.graph), strict
+        )
         self._values = self._ops.values
         self._visited: set[Operation] = set()
         self._shared: set[Operation] = set()
@@ -60,7 +62,7 @@ class Propagation:
         while True:
             self.types.refine_all(entry_types, entry_types.values())
             settled = any(not self._sweep() for _ in range(max_sweeps))
-            if not self.guesses.withdraw_wrong_ones():
+            if not self.speculation.withdraw_wrong_ones():
                 return settled
             self.types.undo()
 
@@ -76,7 +78,7 @@ class Propagation:
         self._needs_sweep = False
         for record in (self._visited, self.faults, self.guarded, self.taken_branches):
             record.clear()
-        self.guesses.writes.clear()
+        self.speculation.writes.clear()
         self._values.sources.clear()
         self._values.forget()
         for function in self.graph.top_down:
@@ -238,13 +240,13 @@ class Propagation:
             blocks = [blocks[self.taken_branches[op]]]
             yield self._block(blocks[0])
         yielded = zip(*(block.terminator.operands for block in blocks), strict=True)
-        given = [self._without_stand_ins(each) for each in yielded]
+        given = [self._without_fake_params(each) for each in yielded]
         self._merge(op, [block.terminator.operand_types for block in blocks])
         self._equate(op.results, (each[0] if len(set(each)) == 1 else None for each in given))
         for block in blocks:
             self._check_yield(block, op.results)
 
-    def _without_stand_ins(self, values: Sequence[Value]) -> Sequence[Value]:
+    def _without_fake_params(self, values: Sequence[Value]) -> Sequence[Value]:
         """Nothing reads a FakeParam, so it may as well be what another branch gives."""
         real = [value for value in values if not value.defined_by("tf.FakeParam")] or values
         for value in values:
@@ -289,7 +291,7 @@ class Propagation:
 
     def _carried_types(self, loop: Operation) -> list[Type]:
         if not self._may_change_shapes(loop):
-            return self.guesses.carried_types(loop)
+            return self.speculation.carried_types(loop)
         pairs = zip(loop.operand_types, loop.result_types, strict=True)
         return [start.with_shape(relax_shape(start.shape, end.shape)) for start, end in pairs]
 
@@ -302,7 +304,7 @@ class Propagation:
     ) -> None:
         self._equate(loop.results, invariant)
         if not self._may_change_shapes(loop):
-            self.guesses.record_loop(loop, carried, given)
+            self.speculation.record_loop(loop, carried, given)
             self._note(loop, self.types.refine_all(loop.results, carried))
             return
         changes = self.types.changes

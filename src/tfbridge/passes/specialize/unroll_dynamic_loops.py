@@ -1,8 +1,8 @@
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, module_pass
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.shape_inference import shape_inference
-from tfbridge.passes.shapes.values import Values
 from tfbridge.passes.state.containers.families import Families
 from tfbridge.passes.state.containers.lengths import Lengths
 
@@ -25,7 +25,7 @@ def _unroll_some(function: Operation) -> bool:
     loops = [loop for loop in function.walk(calls.WHILE_REGION) if _is_dynamic(loop)]
     if not loops:
         return False
-    turns = Lengths(function, Families(function), Values(), _MOST_OPS).turns
+    turns = Lengths(function, Families(function), PartialEvaluator(), _MOST_OPS).turns
     changed = False
     for loop in loops:
         count = turns[loop].exact if loop.parent is not None and loop in turns else None

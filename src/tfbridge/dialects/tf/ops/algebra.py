@@ -7,7 +7,7 @@ import numpy as np
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.ops.declarations import verify_broadcast
-from tfbridge.dialects.tf.replacing import KEEP_VALUES, derive, in_place_of, stand_in
+from tfbridge.dialects.tf.replacing import KEEP_VALUES, derive, if_substitutable, in_place_of
 from tfbridge.dialects.tf.types import string, without_ref
 from tfbridge.ir import (
     Array,
@@ -94,7 +94,7 @@ def _fold_zero_terms(op: Operation) -> Value | None:
         if not op.result.type.is_static or not _is_real(op.result) or _must_stay_exact(op.result):
             return None
         terms = [term for term in terms if not _is_all(term, 0)] or terms[:1]
-    return stand_in(op, terms[0]) if len(terms) == 1 else None
+    return if_substitutable(op, terms[0]) if len(terms) == 1 else None
 
 
 @folder("tf.LeakyRelu")

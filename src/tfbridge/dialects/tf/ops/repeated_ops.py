@@ -1,7 +1,7 @@
 """Folds an op that is applied to its own result."""
 
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.dialects.tf.replacing import if_substitutable
 from tfbridge.ir import Operation, Value, folder
 
 
@@ -14,5 +14,5 @@ def _fold_repeat(op: Operation) -> Value | None:
         return None
     for trait, values in (("IsIdempotent", op.operands), ("IsInvolution", inner.operands)):
         if definition.has_trait(trait):
-            return stand_in(op, values[0])
+            return if_substitutable(op, values[0])
     return None

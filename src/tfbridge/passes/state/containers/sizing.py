@@ -21,8 +21,8 @@ from tfbridge.ir import (
     canonicalizer,
     symbol_table,
 )
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.shape_inference import shape_inference
-from tfbridge.passes.shapes.values import Values
 from tfbridge.passes.state.containers.families import Families, Family, find_item_type
 from tfbridge.passes.state.containers.lengths import Lengths
 
@@ -40,7 +40,7 @@ def size_lists(function: Operation) -> tuple[Families, Known]:
     while True:
         with FALLBACK_EVALUATOR.provided(None):
             apply_patterns(function, canonicalizer)
-        families, known = Families(function), Values()
+        families, known = Families(function), PartialEvaluator()
         lengths = _lengths(function, families, known)
         changed = False
         for family in families.all:

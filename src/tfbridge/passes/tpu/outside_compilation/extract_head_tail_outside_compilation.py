@@ -4,8 +4,8 @@ from tfbridge.analysis.producers import inputs_of, producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.device.wrappers import returned_values
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.topology import host_device

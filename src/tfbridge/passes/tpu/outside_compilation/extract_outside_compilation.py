@@ -1,6 +1,6 @@
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.device.wrappers import returned_values
 from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, is_mapped

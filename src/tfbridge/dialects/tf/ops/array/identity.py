@@ -9,7 +9,7 @@ from tfbridge.dialects.tf.dimensions import carrying, merged
 from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import as_stated, like_each_operand, like_first_operand
-from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.dialects.tf.replacing import if_substitutable
 from tfbridge.ir import Array, Operation, Shape, Value, folder
 from tfbridge.ir.types import refine_shape, shapes_compatible
 
@@ -69,4 +69,4 @@ def _drop_proven_check(op: Operation) -> Value | None:
     shape = x.type.shape
     if shape is None or wanted is None or not shapes_compatible(shape, wanted):
         return None
-    return stand_in(op, x) if refine_shape(shape, wanted) == shape else None
+    return if_substitutable(op, x) if refine_shape(shape, wanted) == shape else None

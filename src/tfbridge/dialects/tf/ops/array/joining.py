@@ -27,7 +27,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.replacing import in_place_of, stand_in
+from tfbridge.dialects.tf.replacing import if_substitutable, in_place_of
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
 
@@ -153,7 +153,7 @@ def _reuse_measured_shape(op: Operation) -> Value | None:
     if not shape or shape[0] is not None:
         return None
     same = [constant_ints(size) for size in others] == [[size] for size in shape[1:]]
-    return stand_in(op, measure.result) if same else None
+    return if_substitutable(op, measure.result) if same else None
 
 
 @canonicalizer("tf.Pack")

@@ -18,7 +18,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand
-from tfbridge.dialects.tf.replacing import stand_in
+from tfbridge.dialects.tf.replacing import if_substitutable
 from tfbridge.ir import (
     Array,
     ComplexType,
@@ -102,7 +102,7 @@ def _drop_idle_transposes(op: Operation) -> Value | None:
     inner = _constant_permutation(first)
     if inner is None or len(inner) != len(outer) or [inner[a] for a in outer] != sorted(outer):
         return None
-    return stand_in(op, first.operands[0])
+    return if_substitutable(op, first.operands[0])
 
 
 @evaluator("tf.ReverseV2")

@@ -22,7 +22,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.replacing import KEEP_VALUES, stand_in
+from tfbridge.dialects.tf.replacing import KEEP_VALUES, if_substitutable
 from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import (
     Array,
@@ -78,7 +78,7 @@ def _tile(x: Array, multiples: Array) -> Array:
 def _drop_single_tile(op: Operation) -> Value | None:
     x, multiples = op.operands
     counts = constant_ints(multiples)
-    return stand_in(op, x) if counts is not None and set(counts) <= {1} else None
+    return if_substitutable(op, x) if counts is not None and set(counts) <= {1} else None
 
 
 @canonicalizer("tf.Tile")

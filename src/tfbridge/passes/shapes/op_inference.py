@@ -9,22 +9,22 @@ from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, infer_types
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Array, Operation, TensorType, Type, Value
 from tfbridge.passes.shapes.containers import WRITES, Container, written_type
-from tfbridge.passes.shapes.guesses import Guesses
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.refinement import Refinements, is_exact
-from tfbridge.passes.shapes.values import Values
+from tfbridge.passes.shapes.speculation import Speculation
 
 
-class SingleOps:
+class OpInference:
     def __init__(
         self,
         types: Refinements,
-        guesses: Guesses,
+        speculation: Speculation,
         containers: dict[Operation, Container],
         strict: bool,
     ) -> None:
-        self.values = Values(self._list_fact)
+        self.values = PartialEvaluator(self._list_fact)
         self._types = types
-        self._guesses = guesses
+        self._speculation = speculation
         self._containers = containers
         self._strict = strict
         self._fallback = FALLBACK_SHAPE_RULE.get()
@@ -81,9 +81,9 @@ class SingleOps:
         container = self._containers.get(op) if op.name in WRITES else None
         if container is None:
             return False
-        guesses = self._guesses
-        guesses.writes[op] = container
-        if container in guesses.items or container in guesses.mixed:
+        speculation = self._speculation
+        speculation.writes[op] = container
+        if container in speculation.items or container in speculation.mixed:
             return False
         item = written_type(op)
         handle = op.results[0] if op.results else op.operands[0]
@@ -92,7 +92,7 @@ class SingleOps:
             return False
         if container.named(lists.ELEMENT_SHAPE) and container.declared_shape is None:
             return False
-        guesses.items[container] = item
+        speculation.items[container] = item
         holder = tf.VariantType if tf.is_variant(handle.type) else tf.ResourceType
         for value in container.values:
             self._types.refine(value, TensorType(None, holder((item,))))

@@ -13,7 +13,7 @@ from tfbridge.passes.shapes.containers import Container, written_type
 from tfbridge.passes.shapes.refinement import relax
 
 
-class Guesses:
+class Speculation:
     def __init__(self, needs_proof: bool) -> None:
         """Without `needs_proof`, a loop is believed unless its body contradicts it."""
         self.items: dict[Container, Type] = {}

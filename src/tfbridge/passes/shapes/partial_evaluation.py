@@ -23,7 +23,7 @@ _Steps: TypeAlias = Generator[Value, None, None]
 """Yields each value that it needs, and finds it in the memo when it resumes."""
 
 
-class Values(Known):
+class PartialEvaluator(Known):
     """Remembers each answer until `forget`, so ask only about values whose types are settled."""
 
     def __init__(self, computed: Callable[[Operation], Array | None] = lambda _: None) -> None:

@@ -1,4 +1,4 @@
-"""Keeping Python's cycle collector out of the way of large graphs."""
+"""Pausing Python's garbage collector while a large graph is built."""
 
 import gc
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def paused_collection() -> Iterator[None]:
+def paused_gc() -> Iterator[None]:
     """IR is one big live cycle: collecting while it grows finds little, at a growing cost."""
     was_enabled = gc.isenabled()
     gc.disable()
