@@ -8,6 +8,7 @@ from tfbridge.compiler.annotations import bridged
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.dialects.tf.variables import (
     ASSIGN,
@@ -34,7 +35,6 @@ from tfbridge.passes.replicas.marks import REPLICAS
 # Each leaves more of TensorFlow 1 to the executor than the last.
 _ATTEMPTS = ("", "keep-references", "keep-references keep-dataflow")
 _PROMOTED = (READ, ASSIGN, IS_INITIALIZED, LOCAL, "tf.VariableShape")
-_SEARCHES = ("tf.Where", "tf.Unique", "tf.ListDiff", "tf.DynamicPartition")
 
 
 def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Operation:
@@ -60,7 +60,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
 
 def _searched_operands(op: Operation) -> list[int]:
     """Those whose contents, which are data rather than sizes, decide the shape of a result."""
-    return constant_operands(op) if op.name.startswith(_SEARCHES) else []
+    return constant_operands(op) if op.name in traits.DATA_DEPENDENT_SHAPE else []
 
 
 def needs_host(main: Operation) -> bool:

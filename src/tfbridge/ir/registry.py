@@ -45,9 +45,13 @@ class OpSpec:
     default_dialect: str = ""
     """The prefix that custom syntax leaves out directly inside it."""
     dialect: str = field(init=False)
+    mnemonic: str = field(init=False)
+    """The name without the dialect."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dialect", self.name.partition(".")[0])
+        dialect, _, mnemonic = self.name.partition(".")
+        object.__setattr__(self, "dialect", dialect)
+        object.__setattr__(self, "mnemonic", mnemonic)
 
 
 _specs: dict[str, OpSpec] = {}

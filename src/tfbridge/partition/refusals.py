@@ -1,10 +1,7 @@
 """The ops that a model may not run, and those that nothing here can."""
 
-from fnmatch import fnmatchcase
-from functools import cache
-
 from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.errors import plural
 from tfbridge.ir import Operation, error_at
 from tfbridge.kernels.runners import can_run
@@ -16,26 +13,11 @@ STRUCTURE = frozenset(
 )
 """The ops that need no kernel, beside constants, terminators and those of `tf_executor`."""
 
-# None of these has a kernel. The table is only there to say that none ever will.
-_FORBIDDEN = {
-    "writes files": """WriteFile Save SaveV2 SaveSlices MergeV2Checkpoints SaveDataset* Snapshot?*
-        DistributedSave CacheDataset* *SummaryWriter CreateSummary* Write*Summary ImportEvent
-        *DatasetToTFRecord DumpTensor DebugIdentityV[23] CalibrationStatisticsSaver
-        WriteTrainingPredictions FileSystemSetConfiguration""",
-    "runs Python": "PyFunc PyFuncStateless EagerPyFunc",
-    "opens connections": """Rpc* TryRpc RemoteCall DataServiceDataset* RegisterDataset* *SqlDataset
-        Send Recv _Send _Recv _HostSend _HostRecv""",
-    "lists folders": "*MatchingFiles*",
-    "ends the process": "Abort",
-}
 
-
-@cache
 def forbidden_reason(name: str) -> str | None:
-    for reason, patterns in _FORBIDDEN.items():
-        if any(fnmatchcase(name, f"tf.{pattern}") for pattern in patterns.split()):
-            return f"{reason}, which a model may not do"
-    return None
+    """Such an op has no kernel. This says that it never will."""
+    reasons = (reason for reason, ops in traits.OUTSIDE_EFFECTS.items() if name in ops)
+    return next((f"{reason}, which a model may not do" for reason in reasons), None)
 
 
 def unsupported_ops(module: Operation) -> dict[Operation, str]:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from tfbridge.compiler.splitting import module_of, split
 from tfbridge.dialects import func, tf_device
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.runners import runs_in_numpy
@@ -37,7 +38,7 @@ class HostFunction:
         refuse_unsupported(module)
         self._main = func.main_of(module)
         self._executor = Executor(context.host, self._cluster)
-        self._uses_tables = any("Table" in op.name for op in module.walk())
+        self._uses_tables = any(module.walk(*traits.TABLE))
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         with self._context.weights.store.lock:

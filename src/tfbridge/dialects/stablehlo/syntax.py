@@ -50,13 +50,14 @@ def parse_operands_and_types(p: Parser, name: str) -> Operation:
     attributes = p.optional_dictionary()
     p.expect(":")
     *leading, last = p.types()
+    mnemonic = name.partition(".")[2]
     if isinstance(last, FunctionType):
         inputs, results = list(last.inputs), list(last.results)
     elif p.accept("->"):
         inputs, results = [*leading, last], [p.type()]
-    elif isinstance(last.element, ComplexType) and name.endswith(".complex"):
+    elif isinstance(last.element, ComplexType) and mnemonic == "complex":
         inputs, results = [last.with_element(last.element.part)] * 2, [last]
-    elif name.endswith(".optimization_barrier"):
+    elif mnemonic == "optimization_barrier":
         inputs = results = [*leading, last]
     else:
         inputs, results = [*leading, *[last] * (len(uses) - len(leading))], [last]
@@ -68,7 +69,7 @@ def _print_functional(p: Printer, op: Operation) -> None:
 
 
 def _print_elementwise(p: Printer, op: Operation) -> None:
-    if set(op.operand_types) != {op.result.type} or op.name.endswith(_ALWAYS_FUNCTIONAL):
+    if set(op.operand_types) != {op.result.type} or op.spec.mnemonic in _ALWAYS_FUNCTIONAL:
         _print_functional(p, op)
     else:
         p.write(f" {p.names(op.operands)}{p.dictionary(op.attributes)} : {op.result.type}")

@@ -6,17 +6,24 @@ table, and `has_trait` reads those.
 """
 
 import fnmatch
+import re
 
 from tfbridge.dialects.tf.op_defs import op_names
 
 _KNOWN = frozenset(op_names())
 
 
+def _matching(pattern: str) -> list[str]:
+    # A plain search rules most names out, and keeps this off `opt`'s start-up time.
+    part = max(re.split(r"[*?]|\[.*?]", pattern), key=len)
+    return fnmatch.filter([name for name in _KNOWN if part in name], pattern)
+
+
 def family(words: str) -> frozenset[str]:
-    """The ops that `words` name. A `*` stands for any text, and each word must match some op."""
+    """The ops that `words` name. Each is a name or a shell pattern, and must match some op."""
     found: list[str] = []
     for word in words.split():
-        if not (matches := [word] if word in _KNOWN else fnmatch.filter(_KNOWN, word)):
+        if not (matches := [word] if word in _KNOWN else _matching(word)):
             raise LookupError(f"the op table has no op {word}")
         found += matches
     return frozenset(f"tf.{name}" for name in found)
@@ -100,6 +107,24 @@ CONTAINER = family("EmptyTensorList TensorList* TensorArray* Stack*")
 """Makes or uses a list, a TensorArray or a stack. Passes turn these into plain tensor ops."""
 TABLE = family("*HashTable* InitializeTable* LookupTable*")
 """Makes or uses a lookup table."""
+ANONYMOUS_TABLE = family("Anonymous*HashTable*")
+"""Makes a new table each time that it runs."""
+OUTSIDE_EFFECTS = {
+    "writes files": family("""
+        WriteFile Save SaveV2 SaveSlices MergeV2Checkpoints SaveDataset* Snapshot?* DistributedSave
+        CacheDataset* *SummaryWriter CreateSummary* Write*Summary ImportEvent *DatasetToTFRecord
+        DumpTensor DebugIdentityV[23] CalibrationStatisticsSaver WriteTrainingPredictions
+        FileSystemSetConfiguration
+    """),
+    "runs Python": family("PyFunc PyFuncStateless EagerPyFunc"),
+    "opens connections": family("""
+        Rpc* RemoteCall DataServiceDataset* RegisterDataset* *SqlDataset Send Recv _Send
+        _Recv _HostSend _HostRecv
+    """),
+    "lists folders": family("*MatchingFiles*"),
+    "ends the process": family("Abort"),
+}
+"""The ops that reach beyond the model, by what they do."""
 
 # Devices
 

@@ -212,7 +212,7 @@ def _parse_case(p: Parser, name: str) -> Operation:
 @op_printer(*IF.names("Region"), *CASE.names("Region"))
 def _print_conditional(p: Printer, op: Operation) -> None:
     p.write(f" {p.name(op.operands[0])}{_controls_text(p, op)}")
-    is_if = op.name.endswith("IfRegion")
+    is_if = op.name in IF.names("Region")
     _print_regions(p, op, [" then ", " else "] if is_if else [" ", *[", "] * len(op.regions)])
     p.write(_functional_text(op))
 

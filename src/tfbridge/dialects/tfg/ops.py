@@ -95,6 +95,7 @@ WHILE = Form(
 FOR = Form("For", (i32, i32, i32), ("body",), ("body_attrs",), ("region_attrs",), ("T",), ("",))
 
 FUNCTIONAL_OPS = {name: form for form in (IF, CASE, WHILE, FOR) for name in form.names()}
+_STATEFUL = [f"tfg.Stateful{form.kind}Region" for form in (IF, CASE, WHILE)]
 REGION_OPS = {f"{name}Region": form for name, form in FUNCTIONAL_OPS.items()}
 
 dialect = Dialect("tfg", allows_unknown_ops=True)
@@ -128,11 +129,11 @@ for _name, _form in FUNCTIONAL_OPS.items():
 @effect_rule("tfg.*")
 def _effects(op: Operation) -> Sequence[Effect] | None:
     """Any node of a graph may be asked for by name, so only those of functions can be idle."""
-    if op.enclosing(GRAPH) or op.name.startswith("tfg.Stateful"):
+    if op.enclosing(GRAPH) or op.name in _STATEFUL:
         return None
     if op.name in REGION_OPS:
         return effects_inside(op)
-    definition = op_def(op.name.removeprefix("tfg."))
+    definition = op_def(op.spec.mnemonic)
     if definition is None or definition.stateful or op.name in FOR.names():
         return None
     writes = any(each.is_ref for each in definition.inputs)

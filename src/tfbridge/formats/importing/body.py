@@ -11,6 +11,7 @@ from tfbridge.errors import Error, plural
 from tfbridge.formats.importing.node_reading import Attributes, Reading
 from tfbridge.formats.importing.topology import BACK_EDGE_OPS, Edge, Node
 from tfbridge.ir import Block, Builder, Location, Operation, Type, Value, error_at
+from tfbridge.ir.registry import op_spec
 
 
 @dataclass(slots=True)
@@ -77,7 +78,7 @@ class Body:
             token = self._made[node.name][1].results[1]
             b.create(planned.name, [token, *operands, *controls], (), planned.attributes)
             return
-        if planned.name.startswith("tf_executor."):
+        if op_spec(planned.name).dialect == "tf_executor":
             if operands and not types.is_reference(operands[0].type):
                 # Freezing or feeding leaves a RefSwitch with a plain input.
                 results = list(map(types.without_ref, results))

@@ -100,7 +100,7 @@ class _Lowering:
             if op.name == func.CALL:
                 callee = calls.function_of(op, "callee")
                 op.attributes["callee"] = SymbolRef(symbol_name(self._private.get(callee, callee)))
-            is_loop = op.name.endswith(".while")
+            is_loop = op.spec.mnemonic == "while"
             if is_loop or op.name == func.CALL:
                 op.append_operand(token)
             for region in op.regions:

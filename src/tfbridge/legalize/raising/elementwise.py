@@ -72,6 +72,7 @@ _BINARY = {
     "xor": "BitwiseXor",
     "zeta": "Zeta",
 }
+_SHIFTS = ("shift_left", "shift_right_arithmetic", "shift_right_logical")
 _LOGICAL = {
     "add": "LogicalOr",
     "and": "LogicalAnd",
@@ -174,7 +175,7 @@ def binary(b: Raiser, op: Operation, *_: Value) -> Raised:
         return b.op("Complex", x, y, Tout=op.result.type.element)
     if name == "remainder" and element not in (i32, i64, f32, f64):
         return _narrow_remainder(b, x, y) if b.plain else None
-    if name.startswith("shift") and isinstance(element, IntegerType):
+    if name in _SHIFTS and isinstance(element, IntegerType):
         return _shift(b, name, x, y, element)
     return combine(b, name, x, y)
 

@@ -18,7 +18,7 @@ def is_hlo(op: Operation) -> bool:
 
 def mnemonic(op: Operation | None) -> str:
     """Empty for anything but an HLO op."""
-    return op.name.partition(".")[2] if op is not None and is_hlo(op) else ""
+    return op.spec.mnemonic if op is not None and is_hlo(op) else ""
 
 
 def producer(value: Value, *mnemonics: str) -> Operation | None:

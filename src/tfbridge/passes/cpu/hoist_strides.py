@@ -1,12 +1,11 @@
 from typing import NamedTuple
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Builder, Operation, Type, Value, erase_dead_ops, function_pass
 from tfbridge.passes.cpu.convolutions import plain_slides, shifted
 
-_ELEMENTWISE = frozenset(
-    f"tf.{name}" for name in ("Add", "AddV2", "BiasAdd", "LeakyRelu", "Mul", "Relu", "Relu6")
-)
+_ELEMENTWISE = traits.ELEMENTWISE | {"tf.BiasAdd"}
 
 
 class _Grid(NamedTuple):

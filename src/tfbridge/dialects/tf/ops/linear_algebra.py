@@ -105,6 +105,9 @@ def _tridiagonal_shape(op: Operation, known: Known) -> Shape:
     return check_least_rank(op.operands[-1].type.shape, "'rhs'", 2)
 
 
+_TO_HALF_SPECTRUM = [f"tf.RFFT{suffix}" for suffix in _FFT_RANKS]
+
+
 def _fft_rank(op: Operation) -> int:
     return _FFT_RANKS[op.name.partition("FFT")[2]]
 
@@ -124,5 +127,5 @@ def _real_fft_shape(op: Operation, known: Known) -> Shape:
     if len(lengths) != rank or min(lengths) < 0:
         raise Invalid(f"needs {rank} entries of 0 or more in 'fft_length', not {lengths}")
     *outer, last = lengths
-    is_halved = op.name.startswith("tf.RFFT") and last > 0
+    is_halved = op.name in _TO_HALF_SPECTRUM and last > 0
     return (*shape[:-rank], *outer, last // 2 + 1 if is_halved else last)

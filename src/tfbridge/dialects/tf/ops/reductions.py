@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
@@ -28,7 +29,7 @@ _CUMULATIVE = tf_names("Cumprod Cumsum CumulativeLogsumexp")
 _UNSORTED_SEGMENTS = [f"tf.UnsortedSegment{kind}" for kind in ("Max", "Min", "Prod", "Sum")]
 
 
-@shape_rule(*tf_names("All Any EuclideanNorm Max Mean Min Prod ReduceJoin Sum"))
+@shape_rule(*traits.REDUCTION, "tf.EuclideanNorm", "tf.ReduceJoin")
 def _reduction_shape(op: Operation, known: Known) -> Shape:
     shape, axes = op.operands[0].type.shape, known.ints(op.operands[1])
     keeps = attribute(op, "keep_dims")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.ir import Array, Operation, to_bytes
@@ -180,7 +181,7 @@ def _is_in_main_graph(op: Operation) -> bool:
 
 def _handle(context: HostContext, op: Operation, fresh: Table) -> Array:
     """A table starts from the checkpoint. An anonymous one in a function is new each time."""
-    if op.name.startswith("tf.Anonymous") and not _is_in_main_graph(op):
+    if op.name in traits.ANONYMOUS_TABLE and not _is_in_main_graph(op):
         return boxed(fresh)
 
     def restored() -> Table:

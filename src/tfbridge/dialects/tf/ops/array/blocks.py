@@ -22,11 +22,13 @@ from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, canonicalizer, i64
 
+_TO_BATCH = ("tf.SpaceToBatch", "tf.SpaceToBatchND")
+
 
 def _block(op: Operation, known: Known) -> Shape:
     """The size of a block along each spatial dimension."""
     margins = op.operands[-1].type.shape
-    what = "paddings" if "SpaceTo" in op.name else "crops"
+    what = "paddings" if op.name in _TO_BATCH else "crops"
     if len(op.operands) == 2:
         check_rank(op.operands[0].type.shape, "an input", 4)
         merged(margins, (2, 2), what)
@@ -55,7 +57,7 @@ def _to_space(shape: Dims, block: Dims, crops: Array | None) -> Dims:
     return (quotient(shape[0], product(block), "the batch"), *space, *shape[len(block) + 1 :])
 
 
-@shape_rule("tf.SpaceToBatch", "tf.SpaceToBatchND", "tf.BatchToSpace", "tf.BatchToSpaceND")
+@shape_rule(*_TO_BATCH, "tf.BatchToSpace", "tf.BatchToSpaceND")
 def _batch_rule(op: Operation, known: Known) -> Shape:
     block, shape, margins = _block(op, known), op.operands[0].type.shape, op.operands[-1]
     check_not_negative(known.ints(margins) or (), "its paddings or crops")
@@ -64,7 +66,7 @@ def _batch_rule(op: Operation, known: Known) -> Shape:
     if shape is None or block is None:
         return shape and (None,) * len(shape)
     check_least_rank(shape, "an input", len(block) + 1)
-    move = _to_batch if "SpaceTo" in op.name else _to_space
+    move = _to_batch if op.name in _TO_BATCH else _to_space
     return move(shape, block, known.value(margins))
 
 

@@ -64,7 +64,7 @@ def _replicated_output_rule(op: Operation, known: Known) -> list[Inferred]:
 
 def _partitions(op: Operation, rank: int, count: int) -> Sequence[int]:
     """Into how many parts each dimension is cut, among `count` in all."""
-    if op.name.endswith("V2"):
+    if op.name in ("tf.TPUPartitionedInputV2", "tf.TPUPartitionedOutputV2"):
         parts: Sequence[int] = attribute(op, "partition_dims") or [1] * rank
         if len(parts) != rank:
             raise Invalid(f"has {len(parts)} partition_dims for a tensor of rank {rank}")
