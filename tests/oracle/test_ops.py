@@ -6,13 +6,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from oracle.cases import GENERATORS, Variable
+from support.host import host_context
 from tensorflow.python.framework import kernels as tf_kernels
 from tensorflow.python.framework import op_def_registry, test_util
 
 import tfbridge
-from tfbridge.dialects.tf import op_def
+from tfbridge.dialects.tf import Invalid, op_def
+from tfbridge.formats import protos
+from tfbridge.formats.importing import Entry, Feed, import_graph_def
 from tfbridge.ir.loading import import_submodules
 from tfbridge.kernels.jax_registry import built_in_kernels
+from tfbridge.kernels.numpy_registry import numpy_kernels
+from tfbridge.kernels.runners import runner_for
 from tfbridge.legalize.native import native_lowerings
 
 import_submodules("oracle.cases")
@@ -96,6 +101,25 @@ class Case:
             model.prune(list(self.feeds), [], self.setup)(*arrays)
         return model.prune(list(self.feeds), self.fetches, [self.op.name])(*arrays)
 
+    def in_numpy(self, as_constants):
+        """By the op's runner alone, which is told the operands beforehand if `as_constants`."""
+        graph = protos.GraphDef.FromString(self.graph.as_graph_def().SerializeToString())
+        entry = Entry([Feed(name.removesuffix(":0"), None) for name in self.feeds], self.fetches)
+        op = next(iter(import_graph_def(graph, entry).walk(f"tf.{self.op.type}")))
+        arrays = [
+            plain(
+                self.feeds[each.name] if each.name in self.feeds else tf.get_static_value(each)
+            ).view()
+            for each in self.op.inputs
+        ]
+        for each in arrays:
+            each.flags.writeable = False
+        with np.errstate(all="ignore"):
+            run = runner_for(op, host_context(), arrays if as_constants else [None] * len(arrays))
+            results = [run(*arrays)] if len(op.results) == 1 else run(*arrays)
+        assert all(type(each) is np.ndarray for each in results)
+        return results
+
 
 def assert_close(ours, theirs, tolerance):
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
@@ -138,6 +162,37 @@ def test_op_matches_tensorflow(op_type, tmp_path):
                     for got, wanted in zip(ours, theirs, strict=True):
                         assert_close(got, wanted, tolerance)
     assert accepted, "TensorFlow rejects every case"
+
+
+def compare_in_numpy(op_type, arguments, compare=None, tolerance=1):
+    """Whether TensorFlow accepts the case."""
+    print(op_type, arguments)  # Shown on a failure.
+    case = Case(op_type, arguments)
+    theirs = case.theirs()
+    for as_constants in (False, True):
+        if theirs is None:
+            with pytest.raises(Invalid):
+                case.in_numpy(as_constants)
+        elif compare:
+            compare(case.in_numpy(as_constants), theirs, arguments)
+        else:
+            for got, wanted in zip(case.in_numpy(as_constants), theirs, strict=True):
+                assert_close(got, wanted, tolerance)
+    return theirs is not None
+
+
+def _with_numpy_kernels():
+    """Ops on variables have their state in a whole model, so they are compared there."""
+    stateless = (name for name in GENERATORS if not name.startswith(("Resource", "Assign", "Var")))
+    return sorted(name for name in stateless if f"tf.{name}" in numpy_kernels())
+
+
+@pytest.mark.parametrize("op_type", _with_numpy_kernels())
+def test_numpy_kernel_matches_tensorflow(op_type):
+    rng = np.random.default_rng(zlib.crc32(op_type.encode()))
+    for generator, *comparison in GENERATORS[op_type]:
+        for arguments in generator(op_type, rng):
+            compare_in_numpy(op_type, arguments, *comparison)
 
 
 def test_every_lowering_with_a_cpu_kernel_has_cases():

@@ -72,8 +72,8 @@ def test_a_read_stays_behind_the_write_before_it():
       %r = "tf.ReadVariableOp"(%v) : (!r) -> !t
       %b = "tf.MatMul"(%r, %r) : (!t, !t) -> !t
       return %b : !t""") == (
-        "cluster[MatMul] AsString StringToNumber "
-        "cluster[VarHandleOp AssignVariableOp ReadVariableOp MatMul]"
+        "VarHandleOp cluster[MatMul] AsString StringToNumber AssignVariableOp "
+        "cluster[VarHandleOp ReadVariableOp MatMul]"
     )
 
 

@@ -1,4 +1,4 @@
-"""Single `tf` ops, for tests of verifiers, shape rules and evaluators."""
+"""Single `tf` ops, for tests of verifiers, shape rules and folding."""
 
 import numpy as np
 

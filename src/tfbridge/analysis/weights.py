@@ -1,7 +1,7 @@
 """Which values stay the same from call to call."""
 
 from tfbridge.dialects import func
-from tfbridge.dialects.tf.evaluation import has_evaluator
+from tfbridge.dialects.tf.evaluation import can_evaluate
 from tfbridge.ir import Operation, Value
 
 WEIGHT = "tfbridge.weight"
@@ -22,7 +22,7 @@ class FixedValues:
             op = current.op
             if current in self._fixed:
                 pending.pop()
-            elif op is None or not op.spec.pure or not (op.spec.constant or has_evaluator(op)):
+            elif op is None or not op.spec.pure or not (op.spec.constant or can_evaluate(op)):
                 self._fixed[current] = False
             elif unknown := [each for each in op.operands if each not in self._fixed]:
                 pending += unknown

@@ -3,8 +3,6 @@
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation
-from tfbridge.kernels.runners import runs_in_numpy
-from tfbridge.partition.host_ops import RUNS_IN_NUMPY
 from tfbridge.passes.replicas.marks import (
     CORES,
     FUNCTION_REPLICAS,
@@ -19,8 +17,7 @@ def bridged(module: Operation) -> Operation:
     if not any(module.walk(*traits.TPU, *traits.COLLECTIVE)):
         return module
     if not any(REPLICAS in op.attributes for op in module.walk()):
-        with RUNS_IN_NUMPY.provided(runs_in_numpy):
-            run_passes(module, "tfbridge-replicas")
+        run_passes(module, "tfbridge-replicas")
     return module
 
 

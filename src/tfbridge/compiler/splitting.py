@@ -25,7 +25,6 @@ from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.host_ops import (
     HOST_REASON,
     NO_LOWERING,
-    RUNS_IN_NUMPY,
     describe_ops,
     host_ops,
 )
@@ -44,7 +43,7 @@ def split(import_module: Callable[[], Operation], open_control_flow: bool) -> Op
         module, options = bridged(import_module()), f"{kept} open-control-flow={open_control_flow}"
         func.main_of(module).attributes.setdefault(ENTRY_FUNCTION, {})
         try:
-            with paused_gc(), RUNS_IN_NUMPY.provided(runs_in_numpy):
+            with paused_gc():
                 run_passes(module, f"tfbridge-split-for-host{{{options.strip()}}}")
         except CompileError:
             if kept == _ATTEMPTS[-1]:

@@ -1,4 +1,4 @@
-"""What the host kernels of one model share."""
+"""What the NumPy kernels of one model share."""
 
 from __future__ import annotations
 

@@ -21,7 +21,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 TARGET_PLATFORM = Capability("target platform", "cpu")
 """Where the program will run: "cpu", "gpu" or "tpu". Only a carried module depends on it."""
 
-_BUILT_IN = "tfbridge.kernels.jax"
 _kernels: dict[str, OpFunction] = {}
 _user_kernels: dict[str, OpFunction] = {}
 _declared_results: dict[str, Sequence[Any]] = {}
@@ -60,7 +59,8 @@ def kernel(
 
 @cache
 def built_in_kernels() -> dict[str, OpFunction]:
-    import_submodules(_BUILT_IN)
+    import_submodules("tfbridge.kernels.jax")
+    import_submodules("tfbridge.kernels.common.formulas")
     return _kernels
 
 

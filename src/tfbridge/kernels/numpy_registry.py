@@ -14,6 +14,7 @@ from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation
 from tfbridge.ir.loading import import_submodules
 from tfbridge.kernels.context import HostContext
+from tfbridge.kernels.jax_registry import user_kernels
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -23,7 +24,11 @@ Runner = Callable[..., Any]
 Known = Sequence[Array | None]
 """An array for each operand that is a constant, and None for the others."""
 
-_PACKAGE = "tfbridge.kernels.numpy"
+# The commonest come first, so that a plain network never loads the others.
+_FAMILIES = (
+    *("numpy.elementwise", "numpy.arrays", "numpy.reducing", "numpy.matrices", "numpy.networks"),
+    *("common.formulas", "numpy.state", "numpy.images", "numpy.signals", "numpy"),
+)
 _LEADING = ("context", "op", "known")
 _kernels: dict[str, NumpyKernel] = {}
 
@@ -40,22 +45,23 @@ class NumpyKernel(OpFunction):
         names = list(inspect.signature(function).parameters)[: len(_LEADING)]
         self._wanted = [name for name in names if name in _LEADING]
         self._when = when
+        self.needs_context = "context" in self._wanted
         super().__init__(function, ignores, leading=len(self._wanted))
 
     def takes(self, op: Operation) -> bool:
-        return self._when is None or self._when(op)
+        return (self._when is None or self._when(op)) and self.unread_attribute(op) is None
 
-    def plan(self, op: Operation, context: HostContext, known: Known) -> Runner:
+    def plan(self, op: Operation, context: HostContext | None, known: Known) -> Runner:
         """Does, once, all the work that does not depend on the operands that vary."""
         given = {"context": context, "op": op, "known": known}
         bound = partial(self.function, *[given[name] for name in self._wanted], **self.keywords(op))
         if "known" in self._wanted:
             planned: Runner = bound()
             return planned
-        return casting_results(op, regrouping_operands(op, self, bound))
+        return casting_results(op, _regrouping_operands(op, self, bound))
 
 
-def regrouping_operands(op: Operation, form: OpFunction, function: Runner) -> Runner:
+def _regrouping_operands(op: Operation, form: OpFunction, function: Runner) -> Runner:
     groups = form.grouped(op, range(len(op.operands)))
     if not any(isinstance(each, list) for each in groups):
         return function
@@ -109,16 +115,41 @@ def numpy_kernel(
     return register
 
 
-@cache
 def numpy_kernels() -> dict[str, NumpyKernel]:
-    import_submodules(_PACKAGE)
+    for family in _FAMILIES:
+        _load_family(family)
     return _kernels
 
 
+@cache
+def numpy_kernel_named(name: str) -> NumpyKernel | None:
+    """Loads families of kernels until one has it."""
+    if not name.startswith("tf."):
+        return None
+    for family in _FAMILIES:
+        if name in _kernels:
+            break
+        _load_family(family)
+    return _kernels.get(name)
+
+
+@cache
+def _load_family(family: str) -> None:
+    import_submodules(f"tfbridge.kernels.{family}")
+
+
 def find_numpy_kernel(op: Operation) -> NumpyKernel | None:
-    """The kernel that takes this op."""
-    kernel = numpy_kernels().get(op.name)
+    """The kernel that takes this op. A user's JAX kernel goes before ours."""
+    kernel = None if op.name in user_kernels() else numpy_kernel_named(op.name)
     return kernel if kernel and kernel.takes(op) else None
+
+
+def decoder(constant: Array | None, decode: Callable[[Array], T]) -> Callable[[Array], T]:
+    """For a planner: `decode`, which for a constant operand is called only now."""
+    if constant is None:
+        return decode
+    value = decode(constant)
+    return lambda _: value
 
 
 def boxed(item: object) -> Array:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,15 +12,8 @@ from jax.errors import InconclusiveDimensionOperation
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid, as_results
-from tfbridge.dialects.tf.evaluation import find_evaluator
-from tfbridge.ir import Array, Operation, Type
-
-_MEASURES: dict[str, Callable[[tuple[Any, ...]], Any]] = {
-    "tf.Shape": list,
-    "tf.ShapeN": list,
-    "tf.Size": math.prod,
-    "tf.Rank": len,
-}
+from tfbridge.ir import Array, Block, Builder, Operation, TensorType, Type
+from tfbridge.kernels.numpy_registry import find_numpy_kernel
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -30,27 +21,21 @@ def _equal(a: Any, b: Any) -> bool:
     return bool(a >= b and a <= b)
 
 
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "tf.Add": operator.add,
-    "tf.AddV2": operator.add,
+# Where JAX's symbols need more than the Python operator that NumPy applies to objects.
+_SYMBOLIC: dict[str, Callable[..., Any]] = {
     "tf.Equal": _equal,
-    "tf.FloorDiv": operator.floordiv,
-    "tf.FloorMod": operator.mod,
-    "tf.Greater": operator.gt,
-    "tf.GreaterEqual": operator.ge,
-    "tf.Less": operator.lt,
-    "tf.LessEqual": operator.le,
+    "tf.NotEqual": lambda a, b: not _equal(a, b),
     "tf.Maximum": jax.core.max_dim,
     "tf.Minimum": jax.core.min_dim,
-    "tf.Mul": operator.mul,
-    "tf.Neg": operator.neg,
-    "tf.NotEqual": lambda a, b: not _equal(a, b),
-    "tf.SelectV2": lambda condition, a, b: a if condition else b,
-    "tf.Sub": operator.sub,
 }
-_REDUCTIONS: dict[str, np.ufunc] = {"tf.Prod": np.multiply, "tf.Sum": np.add}
-# The evaluator of BroadcastArgs only compares sizes with 1 and with each other.
-_MOVED = {**traits.MOVES_ELEMENTS, "tf.BroadcastArgs": slice(None)}
+_ARITHMETIC = traits.family("BroadcastArgs Cast FloorDiv FloorMod Mul Neg Sub")
+# The operands in which an op's NumPy kernel can work on symbols.
+_MAY_HOLD_SYMBOLS = {
+    **traits.MOVES_ELEMENTS,
+    **dict.fromkeys(_ARITHMETIC | traits.ADDITION | traits.COMPARISON, slice(None)),
+    **dict.fromkeys(traits.family("Prod Sum"), slice(1)),
+    "tf.SelectV2": slice(1, None),
+}
 
 
 def has_symbols(array: Array, type: Type) -> bool:
@@ -59,9 +44,8 @@ def has_symbols(array: Array, type: Type) -> bool:
 
 def measure(op: Operation, operands: Sequence[Any]) -> list[Array] | None:
     """The results of an op that reads only shapes, which are known even of tracers."""
-    if (function := _MEASURES.get(op.name)) is None:
-        return None
-    return _settled(op, [function(operand.shape) for operand in operands])
+    results = _on_objects(op, operands) if op.name in traits.SHAPE_QUERY else None
+    return None if results is None else _settled(op, results)
 
 
 def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
@@ -74,18 +58,23 @@ def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
 
 
 def _evaluate(op: Operation, operands: Sequence[Array]) -> list[Any] | None:
-    if function := _ELEMENTWISE.get(op.name):
+    if function := _SYMBOLIC.get(op.name):
         return [np.frompyfunc(function, len(operands), 1)(*operands)]
-    if op.name == "tf.Cast" and op.result.type.dtype in (np.int32, np.int64):
-        return list(operands)
+    if op.name == "tf.Cast" and op.result.type.dtype not in (np.int32, np.int64):
+        return None
     symbolic = {number for number, operand in enumerate(operands) if operand.dtype == object}
-    if op.name in _REDUCTIONS and symbolic == {0}:
-        axes, keeps = tuple(operands[1].reshape(-1).tolist()), tf.attribute(op, "keep_dims")
-        return [_REDUCTIONS[op.name].reduce(operands[0], axes, keepdims=keeps)]
-    moved = range(len(operands))[_MOVED.get(op.name, slice(0))]
-    if symbolic.issubset(moved) and (mover := find_evaluator(op.name)):
-        return as_results(mover.function(*mover.grouped(op, operands), **mover.keywords(op)))
-    return None
+    allowed = range(len(operands))[_MAY_HOLD_SYMBOLS.get(op.name, slice(0))]
+    return _on_objects(op, operands) if symbolic.issubset(allowed) else None
+
+
+def _on_objects(op: Operation, operands: Sequence[Any]) -> list[Any] | None:
+    """Runs the NumPy kernel for a twin of the op whose results are arrays of objects."""
+    if (kernel := find_numpy_kernel(op)) is None:
+        return None
+    block, objects = Block(), [TensorType(None, tf.string)] * len(op.results)
+    arguments = [block.add_argument(each) for each in op.operand_types]
+    twin = Builder.at_end(block).create(op.name, arguments, objects, dict(op.attributes))
+    return as_results(kernel.plan(twin, None, [None] * len(operands))(*operands))
 
 
 def _settled(op: Operation, results: Sequence[Any]) -> list[Array]:

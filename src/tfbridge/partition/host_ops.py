@@ -1,19 +1,15 @@
 """Which ops XLA cannot compile whatever their shapes, and why."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from tfbridge.dialects import tf, tf_executor
 from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.evaluation import has_evaluator
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, is_handle, is_string
 from tfbridge.errors import first_few
-from tfbridge.ir import Capability, Operation
+from tfbridge.ir import Operation
 from tfbridge.legalize.services import can_lower
-
-RUNS_IN_NUMPY = Capability[Callable[[Operation], bool]]("NumPy kernels", has_evaluator)
-"""Whether the host can run an op without compiling anything."""
 
 HOST_REASON = "tfbridge.host"
 """On an op that partitioning has left on the host: why. The text continues the op's name."""

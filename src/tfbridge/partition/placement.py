@@ -13,8 +13,9 @@ from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_handle, is_string
 from tfbridge.ir import Operation, Value, is_loop, region_edges
+from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.partition.binding_times import BindingTimeAnalysis, is_static_tensor
-from tfbridge.partition.host_ops import RUNS_IN_NUMPY, host_reason, is_container_op
+from tfbridge.partition.host_ops import host_reason, is_container_op
 from tfbridge.passes.replicas.marks import REPLICAS
 
 DATA_SHAPE = "gives a shape that depends on data"
@@ -78,7 +79,7 @@ class Placement:
             inner = (each for each in op.walk() if not (each.regions or each.spec.terminator))
             loops = is_loop(op) or any(map(is_loop, op.walk()))
             return loops or any(not each.spec.constant and self._is_heavy(each) for each in inner)
-        if op.name in traits.PRODUCT or not RUNS_IN_NUMPY.get()(op):
+        if op.name in traits.PRODUCT or not runs_in_numpy(op):
             return True
         types = [self._binding_times.types[each] for each in op.results]
         has_steady_shapes = op.spec.pure and self._binding_times.dynamic_shape.isdisjoint(

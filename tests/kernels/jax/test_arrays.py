@@ -24,8 +24,8 @@ GRID = np.arange(12, dtype=np.float32).reshape(3, 4)
         ("Slice", (GRID, i32([2, 0]), i32([2, 1])), "2 elements from index 2 of axis 0"),
         ("InvertPermutation", (i32([1, 1]),), "index 1 more than once"),
         ("SparseToDense", (i32([1, 1]), i32([3]), i32(1), i32(0)), "row 1 repeats"),
-        ("Reshape", (GRID, i32([5, -1])), r"cannot reshape \[3, 4\] to \[5, -1\]"),
-        ("Range", (i32(0), i32(3), i32(-1)), "never gets from 0 to 3"),
+        ("Reshape", (GRID, i32([5, -1])), r"elements of \[3, 4\] as \[5, \?\]"),
+        ("Range", (i32(0), i32(3), i32(-1)), "cannot get from 0 to 3"),
     ],
 )
 def test_invalid_values_fail(op, inputs, words):

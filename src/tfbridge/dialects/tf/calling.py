@@ -1,4 +1,4 @@
-"""Calling a plain Python function for an op. Evaluators, lowerings and kernels share this form.
+"""Calling a plain Python function for an op. Lowerings and kernels share this form.
 
 Operands are positional, with a list for each list. Attributes are keywords, under TensorFlow's
 names: types come as NumPy dtypes, shapes as tuples, and tensors as arrays.
@@ -120,17 +120,23 @@ class OpFunction:
         numbers = [n for each in entries for n in (each if isinstance(each, list) else [each])]
         return sorted(numbers + self._also_constant(op)) if self._also_constant else numbers
 
-    def keywords(self, op: Operation) -> dict[str, Any]:
-        """Raises `Invalid` rather than drop an attribute that could change the result."""
+    def unread_attribute(self, op: Operation) -> str | None:
+        """An attribute that could change the result, and that the function does not take."""
         definition = op_def(op.name)
         declared = definition.attrs if definition else {}
         for name, value in op.attributes.items():
             if definition and name in declared and name not in self._keywords:
                 harmless = name in self._ignores or name in definition.structural_attrs
                 if not harmless and attribute_key(value) != attribute_key(declared[name].default):
-                    raise NotSupported(
-                        f"is not supported with the attribute {name} = {plain(value)!r}"
-                    )
+                    return name
+        return None
+
+    def keywords(self, op: Operation) -> dict[str, Any]:
+        """Raises `NotSupported` rather than drop an attribute that could change the result."""
+        if unread := self.unread_attribute(op):
+            value = plain(op.attributes[unread])
+            raise NotSupported(f"is not supported with the attribute {unread} = {value!r}")
+        declared = definition.attrs if (definition := op_def(op.name)) else {}
         return {
             name: plain(attribute(op, name))
             for name, each in self._keywords.items()

@@ -1,4 +1,4 @@
-"""Arithmetic and checks on partly known shapes, shared by verifiers, shape rules and evaluators.
+"""Arithmetic and checks on partly known shapes, shared by verifiers, shape rules and kernels.
 
 They raise `Invalid`. A `what` names an operand in the message.
 """
@@ -10,7 +10,7 @@ from typing import TypeAlias
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Inferred, Known, infer_types
 from tfbridge.dialects.tf.types import HandleType, compatible, without_ref
-from tfbridge.ir import Array, Dim, Operation, Shape, Type, Value, verifier
+from tfbridge.ir import Dim, Operation, Shape, Type, Value, verifier
 from tfbridge.ir.types import refine_shape, shapes_compatible, spell_dims
 
 Dims: TypeAlias = tuple[Dim, ...]
@@ -19,8 +19,6 @@ Check: TypeAlias = Callable[[Operation], None]
 
 CONSTANTS = Known()
 """What a verifier knows: the values of constant ops."""
-
-_MOST_ELEMENTS = 1 << 28
 
 
 def checks(*names: str) -> Callable[[Check], Check]:
@@ -73,8 +71,9 @@ def check_least_rank(shape: Shape, what: str, rank: int) -> Shape:
 
 
 def check_not_negative(values: Sequence[int], what: str) -> None:
-    if values and min(values) < 0:
-        raise Invalid(f"has the negative value {min(values)} in {what}")
+    for value in values:
+        if value < 0:
+            raise Invalid(f"has the negative value {value} in {what}")
 
 
 def merged(shape: Shape, wanted: Shape, what: str) -> Shape:
@@ -209,31 +208,8 @@ def carrying(source: Value, shape: Shape) -> Inferred:
     return type.with_shape(shape) if isinstance(type.element, HandleType) else shape
 
 
-def scalar_of(array: Array, what: str) -> int:
-    """For an evaluator."""
-    check_rank(array.shape, what, 0)
-    return int(array)
-
-
-def vector_of(array: Array, what: str) -> list[int]:
-    """For an evaluator."""
-    check_rank(array.shape, what, 1)
-    values: list[int] = array.tolist()
-    return values
-
-
 def static(shape: Shape) -> tuple[int, ...]:
-    """What a shape function gives for an evaluator's arrays, where nothing is unknown."""
+    """What a shape function gives for a kernel's arrays, where nothing is unknown."""
     if shape is None or None in shape:
         raise Invalid(f"has the incomplete shape {spell(shape)}")
     return tuple(size for size in shape if size is not None)
-
-
-def affordable(shape: Shape, held: int = 0) -> tuple[int, ...]:
-    """As `static`, for an array that small operands would have an evaluator allocate.
-
-    It may be larger by the `held` elements that it takes over from an operand.
-    """
-    if math.prod(sizes := static(shape)) > _MOST_ELEMENTS + held:
-        raise Invalid(f"gives a result of shape {spell(shape)}, too large to compute in advance")
-    return sizes

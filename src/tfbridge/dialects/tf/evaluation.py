@@ -1,67 +1,39 @@
 """Computing an op's results at compile time."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from importlib import import_module
 
-import numpy as np
-
-from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.ir import Array, Capability, DenseElements, Operation, Value, constant_attribute
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 Evaluate = Callable[[Operation, Sequence[Array]], list[Array] | None]
 
 FALLBACK_EVALUATOR = Capability[Evaluate | None]("fallback evaluator", None)
-"""Evaluates the ops that have no evaluator here, by their kernels. It is slow: XLA compiles."""
+"""Evaluates the ops that have no NumPy kernel, by their JAX kernels. It is slow: XLA compiles."""
 
 HAS_LOWERING = Capability[Callable[[str], bool]]("lowerings", lambda name: bool(op_def(name)))
 """Whether XLA can compile ops of a name. With no lowerings to ask, every known op counts."""
 
-_evaluators: dict[str, OpFunction] = {}
+
+_FOLDING = "tfbridge.kernels.folding"
+"""The kernels lie above the dialects, so they are named here and loaded when an op first folds."""
 
 
-def evaluator(*names: str, ignores: Collection[str] = ()) -> Callable[[F], F]:
-    """Registers a NumPy function, in the form of `calling`, that gives exactly TensorFlow's result.
-
-    It raises `Invalid` for whatever TensorFlow rejects, or it does not cover. Evaluators are for
-    shape arithmetic and simple cases; kernels cover the rest.
-    """
-
-    def register(function: F) -> F:
-        _evaluators.update(dict.fromkeys(names, OpFunction(function, ignores)))
-        return function
-
-    return register
-
-
-def find_evaluator(name: str) -> OpFunction | None:
-    return _evaluators.get(name)
-
-
-def has_evaluator(op: Operation) -> bool:
-    return op.name in _evaluators
+def can_evaluate(op: Operation) -> bool:
+    """Whether NumPy can compute the op from its operands alone."""
+    return bool(import_module(_FOLDING).can_evaluate(op))
 
 
 def evaluate_with_numpy(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
     """None leaves the op for run time, which reports a fault only if the op is reached."""
-    if (function := _evaluators.get(op.name)) is None:
-        return None
-    try:
-        with np.errstate(all="ignore"):
-            returned = function.function(*function.grouped(op, operands), **function.keywords(op))
-            pairs = zip(as_results(returned), op.results, strict=True)
-            return [np.asarray(array, result.type.dtype) for array, result in pairs]
-    except (Invalid, MemoryError, *NUMPY_FAULTS):
-        return None
+    results: list[Array] | None = import_module(_FOLDING).evaluate(op, operands)
+    return results
 
 
 def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
-    results = evaluate_with_numpy(op, operands)
-    if results is None and (fallback := FALLBACK_EVALUATOR.get()):
+    if (fallback := FALLBACK_EVALUATOR.get()) and not can_evaluate(op):
         return fallback(op, operands)
-    return results
+    return evaluate_with_numpy(op, operands)
 
 
 def constant_array(value: Value) -> Array | None:

@@ -80,13 +80,18 @@ def _entries(rank: int, count: int, ellipsis_mask: int, new_axis_mask: int) -> l
     return [*range(ellipsis), *[None] * (rank - indexed), *range(ellipsis + 1, count)]
 
 
+def missing_index(axis: int, size: int) -> str:
+    """The message for a StridedSlice's index that is out of range, with `{}` in its place."""
+    return f"has no index {{}} on axis {axis}, whose size is {size}"
+
+
 def _single_index(index: int | None, stride: int | None, size: Dim, axis: int) -> slice | None:
     if stride is not None and stride < 0:
         raise Invalid(f"takes one index of dimension {axis}, which needs a positive stride")
     if index is None:
         return None
     if size is not None and not -size <= index < size:
-        raise Invalid(f"takes index {index} of dimension {axis}, whose size is {size}")
+        raise Invalid(missing_index(axis, size).format(index))
     return slice(index, index + 1 or None, 1)
 
 

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from tfbridge.dialects.tf import Invalid, dimensions
-from tfbridge.ir import Array
+from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.expectations import (
     Tensor,
     expect_rank_in,
@@ -76,6 +76,12 @@ def distinct_axes(axes: Array, rank: int) -> tuple[int, ...]:
     return found
 
 
+def searched_axis(x: Tensor, dimension: Array) -> int:
+    if x.shape[axis := axis_in(dimension, x.ndim)] == 0:
+        raise Invalid(f"searches axis {axis} of {shown(x.shape)}, which is empty")
+    return axis
+
+
 def out_of_range(noun: str, bound: int) -> str:
     """The message for an index that is not below `bound`, with `{}` in its place."""
     return f"got the {noun} {{}}, which is outside [0, {bound})"
@@ -87,6 +93,18 @@ def is_float_type(dtype: DType) -> bool:
     return "float" in dtype.name
 
 
+@cache
+def _is_number_type(dtype: DType) -> bool:
+    is_small = dtype.itemsize == 1 and is_float_type(dtype)
+    return dtype.name == "bfloat16" or (dtype.kind in "biufc" and not is_small)
+
+
+def on_numbers(op: Operation) -> bool:
+    """Whether all its types are booleans, or numbers of 8 bits or more; for floats, of 16."""
+    return all(_is_number_type(each.dtype) for each in (*op.operand_types, *op.result_types))
+
+
+@cache
 def finite_range(dtype: DType) -> tuple[Any, Any]:
     """The lowest and the highest finite value."""
     if dtype == np.bool_:

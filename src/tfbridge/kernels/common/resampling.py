@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfbridge.dialects.tf import Invalid
+from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import Tensor, expect_rank
+from tfbridge.kernels.common.operands import sizes_in
 
 
 class Axis(NamedTuple):
@@ -35,3 +39,15 @@ class Axis(NamedTuple):
 
     def along(self, values: Array) -> Array:
         return values.astype(np.float32).reshape(values.shape + (1,) * (3 - self.number))
+
+
+def resized_axes(images: Tensor, size: Array, align_corners: bool, half_pixel: bool) -> list[Axis]:
+    """The height, then the width."""
+    expect_rank(images, 4, "images")
+    if align_corners and half_pixel:
+        raise Invalid("cannot have both align_corners and half_pixel_centers")
+    if 0 in images.shape[1:]:
+        raise Invalid(f"cannot resize empty images, of shape {list(images.shape)}")
+    new = sizes_in(size, 2, "the size", least=1)
+    check_size((images.shape[0], *new, images.shape[3]), images.dtype.itemsize)
+    return [Axis(n, images.shape[n], new[n - 1], align_corners, half_pixel) for n in (1, 2)]

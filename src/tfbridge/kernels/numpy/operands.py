@@ -11,12 +11,14 @@ from numpy.typing import DTypeLike
 
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank, spell
+from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect
-from tfbridge.kernels.common.operands import out_of_range
+from tfbridge.kernels.common.operands import DType, out_of_range
 
 MOST_ELEMENTS = 1 << 30
 """Of a result whose size a few numbers in the input decide."""
+_LARGEST_COPIED = 4096
 _LONGEST_QUOTE = 60
 
 
@@ -63,6 +65,27 @@ def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
     """The zero of strings is the empty one."""
     sizes = bounded(*shape)
     return np.full(sizes, b"", object) if np.dtype(dtype).hasobject else np.zeros(sizes, dtype)
+
+
+def allocatable(shape: Sequence[int], dtype: DType) -> Sequence[int]:
+    """The shape of a dense result, which has the same limit as in a compiled program."""
+    if math.prod(shape) > MOST_ELEMENTS:
+        check_size(shape, dtype.itemsize)
+    return shape
+
+
+def skipping(count: int) -> tuple[Any, ...]:
+    """The start of a subscript that takes the first `count` axes whole."""
+    return (slice(None),) * count
+
+
+def repeated(value: Array, shape: Sequence[int]) -> Array:
+    """`value` broadcast to a shape. A large result is a view, which takes no memory."""
+    if math.prod(shape) > _LARGEST_COPIED:
+        return np.broadcast_to(value, allocatable(shape, value.dtype))
+    result = np.empty(shape, value.dtype)
+    result[...] = value
+    return result
 
 
 def items(array: Array) -> list[Any]:

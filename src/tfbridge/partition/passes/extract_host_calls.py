@@ -17,7 +17,8 @@ from tfbridge.ir import (
     is_removable,
     to_text,
 )
-from tfbridge.partition.host_ops import ASSERT, NO_LOWERING, RUNS_IN_NUMPY, host_ops
+from tfbridge.kernels.runners import runs_in_numpy
+from tfbridge.partition.host_ops import ASSERT, NO_LOWERING, host_ops
 from tfbridge.passes.replicas.marks import HOST_CALL, SHARDING
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
@@ -47,7 +48,7 @@ def _for_host(cluster: Operation) -> set[Operation]:
             continue
         if op.name in (READ, ASSIGN) and _travels((*op.operands, *op.results)[-1]):
             continue
-        needs_host = op in reasons and (reasons[op] != NO_LOWERING or RUNS_IN_NUMPY.get()(op))
+        needs_host = op in reasons and (reasons[op] != NO_LOWERING or runs_in_numpy(op))
         is_marked = OUTSIDE_COMPILATION in op.attributes and not any(map(is_string, op.results))
         if needs_host or is_marked:
             found.add(op)

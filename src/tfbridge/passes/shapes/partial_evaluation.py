@@ -9,7 +9,7 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.evaluation import evaluate, evaluate_with_numpy
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
-from tfbridge.dialects.tf.inference import Known
+from tfbridge.dialects.tf.inference import Known, infer_types
 from tfbridge.ir import Array, DenseElements, Operation, Shape, Type, Value, fold, i32, i64
 
 _MAX_ELEMENTS = 1 << 20
@@ -106,9 +106,19 @@ class PartialEvaluator(Known):
             if array is None or array.size > _MAX_ELEMENTS:
                 return
             operands.append(array)
+        if not has_holes and self._is_too_large(op):
+            return
         results = (evaluate_with_numpy if has_holes else evaluate)(op, operands)
         for result, array in zip(op.results, results or (), strict=False):
             self._store(result, array, has_holes)
+
+    def _is_too_large(self, op: Operation) -> bool:
+        """A few numbers can ask for gigabytes, before the result's type says so."""
+        try:
+            types = None if all(t.is_static for t in op.result_types) else infer_types(op, self)
+        except tf.Invalid:
+            return True
+        return any(each.is_static and each.size > _MAX_ELEMENTS for each in types or ())
 
     def _with_holes(self, value: Value) -> Array | None:
         type = value.type

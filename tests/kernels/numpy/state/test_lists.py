@@ -25,11 +25,20 @@ def test_every_version_of_a_list_keeps_its_items(changes):
     assert all(version.items == items for version, items in versions)
 
 
+set_item = tensor_lists.set_item([None] * 3, resize_if_index_out_of_bounds=True)
+
+
+def test_writes_in_a_loop_copy_no_items():
+    first = handle = boxed(TensorList(items := [None] * 100, F32, None))
+    for number in range(100):
+        handle = set_item(handle, np.array(number), np.float32([number]))
+    assert handle.item().items is items
+    assert first.item().items == [None] * 100
+
+
 def test_unwritten_elements_are_zeros_like_the_others():
     handle = boxed(TensorList([None], F32, None))
-    handle = tensor_lists.set_item(
-        handle, np.array(2), np.float32([1, 2]), resize_if_index_out_of_bounds=True
-    )
+    handle = set_item(handle, np.array(2), np.float32([1, 2]))
     stacked = tensor_lists.stack(handle, ANY_SHAPE, element_dtype=F32, num_elements=-1)
     assert stacked.tolist() == [[0, 0], [0, 0], [1, 2]]
 

@@ -1,1 +1,1 @@
-"""Behaviour by family of ops: each op's verifier, shape rule, evaluator and folders together."""
+"""Behaviour by family of ops: each op's verifier, shape rule and folders together."""

@@ -5,20 +5,15 @@ import numpy as np
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.building import constant, partitioned_call
 from tfbridge.dialects.tf.dimensions import check_inferred, checks
-from tfbridge.dialects.tf.evaluation import constant_array, evaluator
+from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.inference import shape_rule
 from tfbridge.dialects.tf.ops.common_rules import scalars
 from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.types import HandleType, zero_array
-from tfbridge.ir import Array, Operation, Rewrite, Rewriter, SymbolRef, canonicalizer, symbol_name
+from tfbridge.ir import Operation, Rewrite, Rewriter, SymbolRef, canonicalizer, symbol_name
 
 shape_rule("tf.ToBool")(scalars)
 checks("tf.ToBool")(check_inferred)
-
-
-@evaluator("tf.ToBool")
-def _to_bool(x: Array) -> Array:
-    return np.asarray(calls.is_true(x))
 
 
 @canonicalizer("tf.ToBool")

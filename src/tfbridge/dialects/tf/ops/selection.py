@@ -1,16 +1,12 @@
 """Select, whose condition may be a scalar, a vector of rows, or as large as its choices."""
 
-import numpy as np
-
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import checks, merged, merged_size, spell
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.elementwise import per_element
-from tfbridge.ir import Array, Operation, Shape
+from tfbridge.ir import Operation, Shape
 
 
-def _selected_shape(condition: Shape, first: Shape, second: Shape) -> Shape:
+def selected_shape(condition: Shape, first: Shape, second: Shape) -> Shape:
     shape = merged(second, first, "a second choice")
     if not condition:
         return shape
@@ -26,7 +22,7 @@ def _selected_shape(condition: Shape, first: Shape, second: Shape) -> Shape:
 
 @shape_rule("tf.Select")
 def _select_shape(op: Operation, known: Known) -> Shape:
-    return _selected_shape(*[type.shape for type in op.operand_types])
+    return selected_shape(*[type.shape for type in op.operand_types])
 
 
 @checks("tf.Select")
@@ -34,11 +30,4 @@ def _verify_select(op: Operation) -> None:
     condition, first, second = (type.shape for type in op.operand_types)
     if condition is not None and len(condition) != 1:
         condition = (None,) * len(condition)  # tf-opt compares only the ranks of these.
-    _selected_shape(condition, first, second)
-
-
-@evaluator("tf.Select")
-def _select(condition: Array, t: Array, e: Array) -> Array:
-    _selected_shape(condition.shape, t.shape, e.shape)
-    aligned = condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim))
-    return per_element(np.where, aligned, t, e)
+    selected_shape(condition, first, second)

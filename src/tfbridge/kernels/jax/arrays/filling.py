@@ -1,6 +1,5 @@
 """Making tensors: constant ones, ranges and one-hot codes."""
 
-import math
 from collections.abc import Sequence
 
 import jax
@@ -8,9 +7,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
+from tfbridge.dialects.tf.dimensions import static
+from tfbridge.dialects.tf.ops.array.filling import one_hot_shape, range_length
 from tfbridge.ir import Dim
-from tfbridge.kernels.common.expectations import expect, expect_shape, expect_shape_in
-from tfbridge.kernels.common.operands import DType, axis_in, count, scalar, sizes
+from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import DType, count, integer, scalar, sizes
 from tfbridge.kernels.jax_registry import kernel
 
 
@@ -42,18 +43,8 @@ def ones_like(x: jax.Array) -> jax.Array:
 
 @kernel("Range")
 def range_(start: Const, limit: Const, delta: Const, *, Tidx: DType) -> jax.Array:
-    for bound in (start, limit, delta):
-        expect_shape_in(bound, "start, limit and delta", (), (1,))
-    first, last, step = start.item(), limit.item(), delta.item()
-    arrives = first <= last if step > 0 else step < 0 and first >= last
-    expect(arrives, f"never gets from {first} to {last} in steps of {step}")
-    if jnp.issubdtype(Tidx, jnp.integer):
-        length = -((first - last) // step)
-    else:
-        steps = ((limit - start) / delta).item()  # In the op's own precision.
-        expect(math.isfinite(steps), f"has no end, from {first} to {last} in steps of {step}")
-        length = math.ceil(steps)
-    return jnp.array(first, Tidx) + lax.iota(Tidx, length) * jnp.array(step, Tidx)
+    steps = lax.iota(Tidx, range_length(start, limit, delta))
+    return jnp.array(start.item(), Tidx) + steps * jnp.array(delta.item(), Tidx)
 
 
 @kernel("LinSpace")
@@ -72,8 +63,7 @@ def one_hot(
     """An index outside the depth is no error: all of its code is off."""
     expect_shape(on_value, (), "on_value")
     expect_shape(off_value, (), "off_value")
-    expect(axis >= -1, f"needs an axis of -1 or more, not {axis}")
-    axis = axis_in(axis, indices.ndim + 1)
-    shape = (*indices.shape[:axis], count(depth, "depth"), *indices.shape[axis:])
+    shape = static(one_hot_shape(indices.shape, integer(depth, "depth"), axis))
+    axis %= len(shape)
     is_on = jnp.expand_dims(indices, axis) == lax.broadcasted_iota(jnp.int32, shape, axis)
     return jnp.where(is_on, on_value, off_value)

@@ -5,7 +5,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.common.expectations import expect, expect_least_rank, shown
+from tfbridge.dialects.tf.ops.array.gathering import gathered
+from tfbridge.kernels.common.expectations import expect_least_rank
+from tfbridge.kernels.common.indexing import gathered_shape, ignores_bad_indices
 from tfbridge.kernels.common.operands import axis_in
 from tfbridge.kernels.jax.operands import check_range
 from tfbridge.kernels.jax_registry import kernel
@@ -36,25 +38,12 @@ def gather(params: jax.Array, indices: jax.Array) -> jax.Array:
 
 @kernel("GatherV2")
 def gather_v2(params: jax.Array, indices: jax.Array, axis: Const, *, batch_dims: int) -> jax.Array:
-    along = axis_in(axis, params.ndim)
-    batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
-    fits = 0 <= batch <= min(along, indices.ndim) and params.shape[:batch] == indices.shape[:batch]
-    shapes = f"{shown(params.shape)} and {shown(indices.shape)}"
-    expect(fits, f"cannot take {batch_dims} batch dimensions before axis {along} from {shapes}")
-    return take(params, indices, along, batch)
-
-
-def index_depth(indices: jax.Array, shape: tuple[int, ...]) -> int:
-    """How many leading axes of `shape` each row of `indices` addresses."""
-    expect_least_rank(indices, 1, "indices")
-    depth = indices.shape[-1]
-    expect(depth <= len(shape), f"has indices of length {depth} for the shape {shown(shape)}")
-    return depth
+    gathered(params.shape, indices.shape, along := axis_in(axis, params.ndim), batch_dims)
+    return take(params, indices, along, batch_dims + indices.ndim * (batch_dims < 0))
 
 
 def check_index_rows(indices: jax.Array, shape: tuple[int, ...], policy: str = "") -> None:
-    expect(policy in ("", "DEFAULT", "ERROR", "IGNORE"), f"has the unknown policy '{policy}'")
-    if policy != "IGNORE":
+    if not ignores_bad_indices(policy):
         for axis in range(indices.shape[-1]):
             check_range(indices[..., axis], shape[axis])
 
@@ -62,11 +51,8 @@ def check_index_rows(indices: jax.Array, shape: tuple[int, ...], policy: str = "
 @kernel("GatherNd")
 def gather_nd(params: jax.Array, indices: jax.Array, *, bad_indices_policy: str) -> jax.Array:
     """Under the policy IGNORE, an index out of range reads zeros."""
-    expect_least_rank(params, 1, "params")
-    depth = index_depth(indices, params.shape)
-    shape = indices.shape[:-1] + params.shape[depth:]
+    shape, depth = gathered_shape(params, indices), indices.shape[-1]
     if params.size == 0:
-        expect(0 in indices.shape[:-1], f"reads from the empty shape {shown(params.shape)}")
         return jnp.zeros(shape, params.dtype)
     check_index_rows(indices, params.shape, bad_indices_policy)
     if depth == 0:

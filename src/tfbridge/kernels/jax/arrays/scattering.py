@@ -1,24 +1,22 @@
 """Writing at computed indices. An index out of range fails the call, as it does on the CPU."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.kernels.common.expectations import (
-    expect,
-    expect_least_rank,
     expect_rank,
     expect_rank_in,
     expect_shape,
     expect_shape_in,
 )
+from tfbridge.kernels.common.indexing import scatter_indices
 from tfbridge.kernels.common.operands import full_range, sizes
-from tfbridge.kernels.jax.arrays.gathering import check_index_rows, index_depth
+from tfbridge.kernels.jax.arrays.gathering import check_index_rows
 from tfbridge.kernels.jax.operands import is_float
 from tfbridge.kernels.jax_registry import check, kernel
 
@@ -28,14 +26,9 @@ _Scatter = Callable[..., jax.Array]
 def _scatter(
     combine: _Scatter, x: jax.Array, indices: jax.Array, updates: jax.Array, policy: str = ""
 ) -> jax.Array:
-    expect_least_rank(x, 1, "a tensor")
-    if indices.ndim == 1 and updates.ndim and updates.shape == indices.shape + x.shape[1:]:
-        indices = indices[:, None]  # A vector is a list of indices into the first axis.
-    depth = index_depth(indices, x.shape)
-    if updates.size == 0 and indices.size == 0:
+    if (rows := scatter_indices(x, indices, updates)) is None:
         return x
-    expect_shape(updates, indices.shape[:-1] + x.shape[depth:], "updates")
-    expect(x.size != 0, "writes to an empty tensor")
+    indices, depth = rows, rows.shape[-1]
     check_index_rows(indices, x.shape, policy)
     if depth == 0:
         first = jnp.zeros((*indices.shape[:-1], 1), indices.dtype)
@@ -121,20 +114,6 @@ def sparse_to_dense(
         check(offsets[1:] > offsets[:-1], message, jnp.arange(rows.shape[0])[1:])
     dense = jnp.full(math.prod(dims), default)
     return (dense.at[offsets].set(values, mode="drop") if dense.size else dense).reshape(dims)
-
-
-@kernel("DynamicStitch", "ParallelDynamicStitch")
-def dynamic_stitch(indices: Sequence[Const], data: Sequence[jax.Array]) -> jax.Array:
-    """The last write to a row wins, and a row that nothing writes is zero."""
-    rest = data[0].shape[indices[0].ndim :]
-    for places, part in zip(indices, data, strict=True):
-        expect_shape(part, places.shape + rest, "data")
-    targets = np.concatenate([places.ravel() for places in indices])
-    expect((targets >= 0).all(), f"got the negative index {targets.min(initial=0)}")
-    sources = np.full(targets.max(initial=-1) + 1, -1)
-    np.maximum.at(sources, targets, np.arange(targets.size))
-    rows = [part.reshape(places.size, *rest) for places, part in zip(indices, data, strict=True)]
-    return jnp.concatenate([*rows, jnp.zeros((1, *rest), data[0].dtype)])[sources]
 
 
 def _register_in_place(op_type: str, method: str) -> None:

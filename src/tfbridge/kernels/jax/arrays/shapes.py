@@ -1,13 +1,13 @@
 """Asking for shapes, changing them, and arithmetic on them."""
 
-import math
 from collections.abc import Sequence
-from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
 
-from tfbridge.dialects.tf.calling import Const, NotSupported
+from tfbridge.dialects.tf.calling import Const
+from tfbridge.dialects.tf.ops.array.reshaping import reshaped, squeezed
+from tfbridge.kernels.common.arrays import broadcast_target, concatenation_offsets
 from tfbridge.kernels.common.expectations import (
     common_shape,
     expect,
@@ -43,18 +43,7 @@ def rank_of(x: jax.Array) -> jax.Array:
 
 @kernel("Reshape")
 def reshape(x: jax.Array, shape: Const) -> jax.Array:
-    """If the other sizes hold a 0, the size -1 is worked out from those that are not 0."""
-    wanted = integers(shape, "shape")
-    message = f"cannot reshape {shown(x.shape)} to {shown(wanted)}"
-    known = [size for size in wanted if size != -1]
-    expect(len(wanted) - len(known) <= 1 and all(size >= 0 for size in known), message)
-    if -1 in wanted:
-        present = [size for size in x.shape if size != 0 or 0 not in known]
-        divisor = math.prod(size for size in known if size != 0)
-        expect(math.prod(present) % divisor == 0, message)
-        wanted[wanted.index(-1)] = math.prod(present) // divisor
-    expect(math.prod(wanted) == x.size, message)
-    return x.reshape(wanted)
+    return x.reshape(reshaped(x.shape, integers(shape, "shape")))
 
 
 @kernel("ExpandDims")
@@ -64,13 +53,9 @@ def expand_dims(x: jax.Array, axis: Const) -> jax.Array:
 
 @kernel("Squeeze")
 def squeeze(x: jax.Array, *, squeeze_dims: Sequence[int]) -> jax.Array:
-    axes = sorted({axis_in(axis, x.ndim) for axis in squeeze_dims})
-    is_fixed = all(isinstance(size, int) for size in x.shape)
-    if not axes and not is_fixed:
-        raise NotSupported(f"drops every size of 1, which may be any in {shown(x.shape)}")
-    for axis in axes:
-        expect(x.shape[axis] == 1, f"cannot drop axis {axis} of the shape {shown(x.shape)}")
-    return jnp.squeeze(x, axes or None)
+    is_fixed = bool(squeeze_dims) or all(isinstance(size, int) for size in x.shape)
+    expect(is_fixed, f"drops every size of 1, which may be any in {shown(x.shape)}")
+    return x.reshape(squeezed(x.shape, squeeze_dims))
 
 
 @kernel("Transpose")
@@ -96,10 +81,7 @@ def invert_permutation(x: jax.Array) -> jax.Array:
 
 @kernel("BroadcastTo")
 def broadcast_to(x: jax.Array, shape: Const) -> jax.Array:
-    wanted = sizes(shape)
-    fits = common_shape(x.shape, wanted) == wanted
-    expect(fits, f"cannot broadcast {shown(x.shape)} to {shown(wanted)}")
-    return jnp.broadcast_to(x, wanted)
+    return jnp.broadcast_to(x, broadcast_target(x, shape))
 
 
 @kernel("BroadcastArgs")
@@ -107,33 +89,9 @@ def broadcast_args(first: Const, second: Const) -> jax.Array:
     return jnp.array(common_shape(sizes(first), sizes(second)), first.dtype)
 
 
-@kernel("BroadcastGradientArgs")
-def broadcast_gradient_args(first: Const, second: Const) -> list[jax.Array]:
-    """The axes of size 1 in each shape, after padding to one rank; none if the shapes are equal."""
-    shapes = sizes(first), sizes(second)
-    rank = len(common_shape(*shapes))
-    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
-    differ = shapes[0] != shapes[1]
-    axes = [[axis for axis in range(rank) if shape[axis] == 1 and differ] for shape in padded]
-    return [jnp.array(each, first.dtype) for each in axes]
-
-
-def concatenation_axis(shapes: Sequence[Sequence[int]], axis: Const) -> int:
-    along = axis_in(axis, len(shapes[0]))
-    others = [(len(shape), *shape[:along], *shape[along + 1 :]) for shape in shapes]
-    for shape, rest in zip(shapes, others, strict=True):
-        message = f"cannot join the shapes {shown(shapes[0])} and {shown(shape)} on axis {along}"
-        expect(rest == others[0], message)
-    return along
-
-
 @kernel("ConcatOffset")
 def concat_offset(axis: Const, shapes: Sequence[Const]) -> list[jax.Array]:
-    known = [sizes(shape) for shape in shapes]
-    along, rank = concatenation_axis(known, axis), len(known[0])
-    starts = accumulate((shape[along] for shape in known[:-1]), initial=0)
-    offsets = [[start if each == along else 0 for each in range(rank)] for start in starts]
-    return [jnp.array(offset, shapes[0].dtype) for offset in offsets]
+    return [jnp.array(each, shapes[0].dtype) for each in concatenation_offsets(axis, shapes)]
 
 
 @kernel("UnravelIndex")

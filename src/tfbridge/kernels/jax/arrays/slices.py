@@ -10,10 +10,11 @@ from jax import lax
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.dialects.tf.slicing import MASKS, resolve_strided_slice
+from tfbridge.dialects.tf.slicing import MASKS, missing_index
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.common.expectations import common_shape, expect, expect_shape, shown
-from tfbridge.kernels.common.operands import integers, sizes
+from tfbridge.kernels.common.expectations import expect, expect_shape, shown
+from tfbridge.kernels.common.indexing import check_written, checked_subscript, slice_overrun
+from tfbridge.kernels.common.operands import sizes
 from tfbridge.kernels.jax_registry import check, kernel
 
 _Entry = slice | int | jax.Array | EllipsisType | None
@@ -53,9 +54,9 @@ def slice_(x: jax.Array, begin: jax.Array | Array, size: Const) -> jax.Array:
             if not is_known:
                 check(start == 0, f"has a size of -1, so its begin cannot vary on {where}")
         length = lengths[axis]
-        expect(0 <= length <= whole, f"cannot take {length} elements from {where}")
-        fits = (start >= 0) & (start <= whole - length)
-        message = f"cannot take {length} elements from index {{}} of {where}"
+        message = slice_overrun(axis, whole, length)
+        expect(is_known or 0 <= length <= whole, f"cannot take {length} elements from {where}")
+        fits = (start >= 0) & (start <= whole - length) & (length >= 0)
         if is_known:
             expect(fits, message.format(start))
         else:
@@ -88,8 +89,7 @@ def _indexed(
     for position, entry in enumerate(entries):
         if isinstance(entry, int):
             index, size = begin[position], shape[axis]
-            where = f"axis {axis}, whose size is {size}"
-            check((index >= -size) & (index < size), f"has no index {{}} on {where}", index)
+            check((index >= -size) & (index < size), missing_index(axis, size), index)
             entries[position] = index
         elif isinstance(entry, slice) and entry.start is not None:
             entries[position] = slice(begin[position], None)
@@ -103,22 +103,7 @@ def _subscript(
     """The op as what goes between Python's brackets, where sizes may also be symbols."""
     if isinstance(bounds[0], jax.Array):
         return _indexed(shape, bounds[0], bounds[2], masks)
-    lists = [integers(np.asarray(each), "begin, end and strides") for each in bounds]
-    dims, begins, ends, strides = (
-        [n if isinstance(n, int) else None for n in each] for each in (shape, *lists)
-    )
-    named_masks = dict(zip(MASKS, masks, strict=True))
-    resolve_strided_slice(dims, begins, ends, strides, **named_masks)  # To reject bad ones.
-
-    def entry(position: int, begin: int, end: int, stride: int) -> _Entry:
-        no_begin, no_end, ellipsis, new_axis, shrinks = (mask >> position & 1 for mask in masks)
-        if ellipsis or new_axis:
-            return ... if ellipsis else None
-        if shrinks:
-            return begin
-        return slice(None if no_begin else begin, None if no_end else end, stride)
-
-    return tuple(entry(position, *each) for position, each in enumerate(zip(*lists, strict=True)))
+    return checked_subscript(shape, bounds, masks)
 
 
 @kernel("StridedSlice", also_constant=_bounds_unless_only_indices_vary)
@@ -209,7 +194,5 @@ def tensor_strided_slice_update(
 ) -> jax.Array:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     subscript = _subscript(x.shape, (begin, end, strides), masks)
-    target = jax.eval_shape(lambda: x[subscript]).shape
-    fits = common_shape(value.shape, target) == (1,) * (value.ndim - len(target)) + target
-    expect(fits, f"cannot write the shape {shown(value.shape)} to a slice of {shown(target)}")
+    check_written(value, jax.eval_shape(lambda: x[subscript]).shape)
     return x.at[subscript].set(value)

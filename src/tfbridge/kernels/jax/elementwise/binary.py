@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.ops.selection import selected_shape
 from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape_in
 from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import broadcast, is_float, is_integer
@@ -169,8 +170,7 @@ def clip_by_value(x: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
 @kernel("Select")
 def select(condition: jax.Array, then: jax.Array, otherwise: jax.Array) -> jax.Array:
     """A vector condition chooses whole rows."""
-    expect_one_shape([then, otherwise])
-    expect_shape_in(condition, "a condition", (), then.shape[:1], then.shape)
+    selected_shape(condition.shape, then.shape, otherwise.shape)
     return jnp.where(lax.expand_dims(condition, range(condition.ndim, then.ndim)), then, otherwise)
 
 

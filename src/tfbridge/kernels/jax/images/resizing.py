@@ -14,7 +14,7 @@ from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect_rank
 from tfbridge.kernels.common.operands import sizes_in
-from tfbridge.kernels.common.resampling import Axis
+from tfbridge.kernels.common.resampling import Axis, resized_axes
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax_registry import kernel
 
@@ -42,14 +42,7 @@ def _resize(
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> jax.Array:
-    expect_rank(images, 4, "images")
-    if align_corners and half_pixel_centers:
-        raise Invalid("cannot have both align_corners and half_pixel_centers")
-    if 0 in images.shape[1:]:
-        raise Invalid(f"cannot resize empty images, of shape {list(images.shape)}")
-    height, width = sizes_in(size, 2, "the size", least=1)
-    for number, new in ((2, width), (1, height)):
-        axis = Axis(number, images.shape[number], new, align_corners, half_pixel_centers)
+    for axis in reversed(resized_axes(images, size, align_corners, half_pixel_centers)):
         images = resample(images, axis)
     return images
 

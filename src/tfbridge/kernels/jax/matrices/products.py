@@ -16,6 +16,7 @@ from tfbridge.kernels.common.expectations import (
     expect_shape,
 )
 from tfbridge.kernels.common.operands import widened
+from tfbridge.kernels.common.products import check_factors
 from tfbridge.kernels.jax.precision import HIGHEST, adjoint_of, product
 from tfbridge.kernels.jax_registry import kernel
 
@@ -23,9 +24,7 @@ _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
 def _multiply(a: jax.Array, b: jax.Array) -> jax.Array:
-    if a.shape[-1] != b.shape[-2]:
-        raise Invalid(f"cannot multiply matrices of {list(a.shape[-2:])} and {list(b.shape[-2:])}")
-    common_shape(a.shape[:-2], b.shape[:-2])
+    check_factors(a, b)
     return product(widened(a), widened(b)).astype(a.dtype)
 
 

@@ -1,52 +1,24 @@
 """Work on each channel: biases, batch normalization and local response normalization."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.dialects.tf.windows import Layout
 from tfbridge.kernels.common.expectations import (
-    expect_least_rank,
+    Tensor,
     expect_rank,
     expect_rank_in,
     expect_shape,
 )
+from tfbridge.kernels.common.formulas.normalization import Channels
 from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import Arrays
 from tfbridge.kernels.jax_registry import kernel
 
 
-class Channels:
-    """The channel axis of a tensor."""
-
-    def __init__(self, x: jax.Array, data_format: str) -> None:
-        expect_least_rank(x, 2, "an input")
-        axis = Layout.of(data_format, x.ndim).feature
-        self._others = tuple(each for each in range(x.ndim) if each != axis)
-        self._size = x.shape[axis]
-        self.population = math.prod(x.shape[each] for each in self._others)
-
-    def spread(self, vector: jax.Array, name: str = "a vector") -> jax.Array:
-        expect_shape(vector, (self._size,), name)
-        return jnp.expand_dims(vector, self._others)
-
-    def sum(self, x: jax.Array) -> jax.Array:
-        return jnp.sum(x, self._others)
-
-    def mean(self, x: jax.Array) -> jax.Array:
-        return jnp.mean(x, self._others)
-
-
-@kernel("BiasAdd", "BiasAddV1")
-def bias_add(x: jax.Array, bias: jax.Array, *, data_format: str = "NHWC") -> jax.Array:
-    return x + Channels(x, data_format).spread(bias, "a bias")
-
-
 @kernel("BiasAddGrad")
-def bias_add_grad(gradient: jax.Array, *, data_format: str) -> jax.Array:
+def bias_add_grad(gradient: jax.Array, *, data_format: str) -> Tensor:
     return Channels(gradient, data_format).sum(widened(gradient)).astype(gradient.dtype)
 
 
@@ -58,7 +30,7 @@ def normalize(
     variance: jax.Array,
     epsilon: float,
     data_format: str,
-) -> jax.Array:
+) -> Tensor:
     spread = Channels(x, data_format).spread
     factor = spread(scale, "a scale") * lax.rsqrt(spread(variance, "a variance") + epsilon)
     y = (widened(x) - spread(mean, "a mean")) * factor + spread(offset, "an offset")
@@ -165,7 +137,7 @@ def global_batch_norm(
     *,
     variance_epsilon: float,
     scale_after_normalization: bool,
-) -> jax.Array:
+) -> Tensor:
     expect_rank(x, 4, "an input")
     scale = scale if scale_after_normalization else jnp.ones_like(scale)
     return normalize(x, scale, offset, mean, variance, variance_epsilon, "NHWC")

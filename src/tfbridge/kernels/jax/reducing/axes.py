@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.common.expectations import expect, shown
 from tfbridge.kernels.common.operands import (
     DType,
     axis_in,
     distinct_axes,
     finite_range,
     full_range,
+    searched_axis,
     widened,
 )
 from tfbridge.kernels.jax.operands import is_float, is_integer
@@ -82,18 +82,12 @@ for _name, (_scan, _identity) in _SCANS.items():
     _register_scan(_name, _scan, _identity)
 
 
-def _searched_axis(x: jax.Array, dimension: Const) -> int:
-    axis = axis_in(dimension, x.ndim)
-    expect(x.shape[axis] != 0, f"searches axis {axis} of {shown(x.shape)}, which is empty")
-    return axis
-
-
 @kernel("ArgMax")
 def arg_max(x: jax.Array, dimension: Const, *, output_type: DType) -> jax.Array:
     """The first of the greatest. NaN and -inf count as the lowest finite value."""
     lowest, _ = finite_range(x.dtype)
     keys = jnp.where(x > lowest, x, lowest) if is_float(x) else x
-    return lax.argmax(keys, _searched_axis(x, dimension), output_type)
+    return lax.argmax(keys, searched_axis(x, dimension), output_type)
 
 
 @kernel("ArgMin")
@@ -101,4 +95,4 @@ def arg_min(x: jax.Array, dimension: Const, *, output_type: DType) -> jax.Array:
     """The first of the least. NaN and inf count as the highest finite value."""
     _, highest = finite_range(x.dtype)
     keys = jnp.where(x < highest, x, highest) if is_float(x) else x
-    return lax.argmin(keys, _searched_axis(x, dimension), output_type)
+    return lax.argmin(keys, searched_axis(x, dimension), output_type)

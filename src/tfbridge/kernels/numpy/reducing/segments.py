@@ -6,13 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape
-from tfbridge.kernels.common.operands import DType, widened
+from tfbridge.kernels.common.operands import DType, finite_range, widened
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import bounded, count, expect_within, zeros
 from tfbridge.kernels.numpy_registry import numpy_kernel
@@ -31,18 +30,14 @@ _DIVISORS: dict[str, Divisor | None] = {"Sum": None, "Mean": np.asarray, "SqrtN"
 
 def divided(a: Array, b: Array) -> Array:
     """Integers round towards zero."""
-    if a.dtype.kind not in "iu":
-        return np.asarray(a / b.astype(a.dtype))
     b = b.astype(a.dtype)
-    return np.asarray((a - np.fmod(a, b)) // b)
+    return np.asarray((a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b)
 
 
 def _identity(combine: np.ufunc, dtype: DType) -> Any:
     """The maximum and the minimum start from the finite ends of the type."""
-    if combine.identity is not None:
-        return combine.identity
-    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)
-    return limits.min if combine is np.maximum else limits.max
+    is_extreme = combine.identity is None
+    return finite_range(dtype)[combine is np.minimum] if is_extreme else combine.identity
 
 
 def reduced_by_id(combine: np.ufunc, data: Array, ids: Array, size: int, empty: Any) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ class TensorList:
         return TensorList(items, self.dtype, self.shape, self.limit)
 
 
+@lru_cache(1024)
 def merged_shape(one: Shape, other: Shape) -> Shape:
     if not shapes_compatible(one, other):
         raise Invalid(f"mixes elements of the shapes {spell_shape(one)} and {spell_shape(other)}")
@@ -76,13 +78,14 @@ def stacked(items: Sequence[Item], shape: Shape, dtype: np.dtype[Any]) -> Array:
     blank = unwritten(shape, dtype)
     if not items:
         return np.empty((0, *blank.shape), dtype)
-    return np.stack([blank if item is None else item for item in items])
+    rows = [blank if item is None else item for item in items]
+    return np.stack(rows) if dtype.hasobject else np.array(rows, dtype)
 
 
 def unstacked(tensor: Array) -> list[Item]:
     if not tensor.ndim:
         raise Invalid("needs a tensor with rows, not a scalar")
-    return [tensor[number, ...] for number in range(len(tensor))]
+    return list(tensor) if tensor.ndim > 1 else [tensor[n, ...] for n in range(len(tensor))]
 
 
 def pieces(tensor: Array, lengths: Array) -> list[Item]:

@@ -18,7 +18,7 @@ from tfbridge.kernels.numpy.state.lists import (
     unstacked,
     unwritten,
 )
-from tfbridge.kernels.numpy_registry import boxed, held, numpy_kernel, object_array
+from tfbridge.kernels.numpy_registry import Known, Runner, boxed, held, numpy_kernel, object_array
 
 
 def _shape(sizes: Array) -> Shape:
@@ -116,21 +116,25 @@ def pop_back(handle: Array, element_shape: Array) -> tuple[Array, Array]:
 
 
 @numpy_kernel("TensorListGetItem")
-def get_item(handle: Array, index: Array, element_shape: Array, *, element_dtype: DType) -> Array:
-    source = _list(handle, element_dtype)
-    return _item(source, position(index, len(source.items)), element_shape)
+def get_item(known: Known, *, element_dtype: DType) -> Runner:
+    def run(handle: Array, index: Array, element_shape: Array) -> Array:
+        source = _list(handle, element_dtype)
+        return _item(source, position(index, len(source.items)), element_shape)
+
+    return run
 
 
 @numpy_kernel("TensorListSetItem")
-def set_item(
-    handle: Array, index: Array, item: Array, *, resize_if_index_out_of_bounds: bool
-) -> Array:
-    source = _list(handle, item.dtype)
-    merged_shape(source.shape, item.shape)
-    count = len(source.items)
-    if resize_if_index_out_of_bounds and index >= count:
-        return boxed(source.spliced(count, 0, [*[None] * (int(index) - count), item]))
-    return boxed(source.spliced(position(index, count), 1, [item]))
+def set_item(known: Known, *, resize_if_index_out_of_bounds: bool) -> Runner:
+    def run(handle: Array, index: Array, item: Array) -> Array:
+        source = _list(handle, item.dtype)
+        merged_shape(source.shape, item.shape)
+        count = len(source.items)
+        if resize_if_index_out_of_bounds and int(index) >= count:
+            return boxed(source.spliced(count, 0, [*[None] * (int(index) - count), item]))
+        return boxed(source.spliced(position(index, count), 1, [item]))
+
+    return run
 
 
 @numpy_kernel("TensorListResize")

@@ -1,7 +1,5 @@
 """Optionals, and the sums and zeros that gradients take of them and of lists."""
 
-import functools
-
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
@@ -39,7 +37,6 @@ def get_value(handle: Array) -> list[Array]:
     return values
 
 
-@numpy_kernel("ZerosLike")
 def zeros_like(x: Array) -> Array:
     if x.dtype == object and not x.ndim:
         if isinstance(item := x.item(), TensorList):
@@ -49,20 +46,15 @@ def zeros_like(x: Array) -> Array:
     return zeros(x.shape, x.dtype)
 
 
-@numpy_kernel("AddN")
-def add_n(inputs: list[Array]) -> Array:
-    return functools.reduce(_sum, inputs)
-
-
-def _sum(one: Array, other: Array) -> Array:
+def add_variants(one: Array, other: Array) -> Array:
     if one.shape != other.shape:
         raise Invalid(f"adds the shapes {list(one.shape)} and {list(other.shape)}")
     if one.dtype != object:
         return np.asarray(one + other)
     if isinstance(optional := one.item(), _Optional):
         both = zip(optional.values or (), _optional(other).values or (), strict=True)
-        return boxed(_Optional(optional.values and [_sum(*pair) for pair in both]))
+        return boxed(_Optional(optional.values and [add_variants(*pair) for pair in both]))
     first, second = (held(each, TensorList, "a list") for each in (one, other))
     pairs = zip(first.items, second.items, strict=True)
-    sums = [b if a is None else a if b is None else _sum(a, b) for a, b in pairs]
+    sums = [b if a is None else a if b is None else add_variants(a, b) for a, b in pairs]
     return boxed(first.holding(sums))

@@ -7,21 +7,20 @@ import numpy as np
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
-    affordable,
     check_not_negative,
     check_operands,
     check_rank,
     checks,
     inserted,
     known_int,
-    scalar_of,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import constant_array, constant_ints, evaluator
+from tfbridge.dialects.tf.evaluation import (
+    constant_array,
+    constant_ints,
+    evaluate_with_numpy,
+)
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand, sizes_in_operand
-from tfbridge.dialects.tf.sizes import check_size
-from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array, DenseElements, Dim, FloatType, IntegerType, Operation, Shape, folder
 from tfbridge.ir.types import shapes_compatible
 
@@ -36,12 +35,6 @@ def _check_fill(op: Operation) -> None:
     dims, value = op.operands
     check_rank(dims.type.shape, "dims", 1)
     check_rank(value.type.shape, "a value", 0)
-
-
-@evaluator("tf.Fill")
-def _fill(dims: Array, value: Array) -> Array:
-    check_size(shape := vector_of(dims, "dims"), value.itemsize)
-    return np.broadcast_to(value.reshape(()), shape)
 
 
 @folder("tf.Fill")
@@ -69,22 +62,15 @@ def _empty_as_zeros(op: Operation) -> DenseElements | None:
     return DenseElements(0, type) if isinstance(type.element, (IntegerType, FloatType)) else None
 
 
-@evaluator("tf.ZerosLike")
-def _zeros_like(x: Array) -> Array:
-    return np.broadcast_to(zero_array(x.dtype), x.shape)
-
-
-@evaluator("tf.OnesLike")
-def _ones_like(x: Array) -> Array:
-    return np.broadcast_to(np.ones((), x.dtype), x.shape)
-
-
-def _range_length(start: Array, limit: Array, delta: Array) -> int:
+def range_length(start: Array, limit: Array, delta: Array) -> int:
+    if not start.size == limit.size == delta.size == 1:
+        raise Invalid("needs one number each for start, limit and delta")
     first, last, step = start.item(), limit.item(), delta.item()
     if not (first <= last if step > 0 else step < 0 and first >= last):
         raise Invalid(f"cannot get from {first} to {last} in steps of {step}")
-    if start.dtype.kind in "iu":
-        return int(-((first - last) // step))
+    if start.dtype.kind in "iuO":  # Objects are the symbolic sizes of `jax.export`.
+        length: int = -((first - last) // step)
+        return length
     with np.errstate(all="ignore"):
         steps = abs(((limit - start) / delta).item())
     if not math.isfinite(steps):
@@ -97,14 +83,7 @@ def _range_rule(op: Operation, known: Known) -> tuple[Dim]:
     bounds = [array for array in map(known.value, op.operands) if array is not None]
     if len(bounds) < 3 or any(bound.size != 1 for bound in bounds):
         return (None,)
-    return (_range_length(*bounds),)
-
-
-@evaluator("tf.Range")
-def _range(start: Array, limit: Array, delta: Array) -> Array:
-    (length,) = affordable((_range_length(start, limit, delta),))
-    values: Array = start.reshape(()) + np.arange(length).astype(start.dtype) * delta.reshape(())
-    return values
+    return (range_length(*bounds),)
 
 
 @folder("tf.Range")
@@ -112,13 +91,14 @@ def _constant_range(op: Operation) -> DenseElements | None:
     """It folds at sizes that other ops do not: indices and axes must often be constant."""
     bounds = [array for array in map(constant_array, op.operands) if array is not None]
     try:
-        if len(bounds) < 3 or (length := _range_length(*bounds)) > _LONGEST_FOLDED_RANGE:
+        if len(bounds) < 3 or (length := range_length(*bounds)) > _LONGEST_FOLDED_RANGE:
             return None
-    except (Invalid, ValueError):
+    except Invalid:
         return None
     if not shapes_compatible((length,), op.result.type.shape):
         return None
-    return DenseElements(_range(*bounds), op.result.type.with_shape([length]))
+    results = evaluate_with_numpy(op, bounds)
+    return DenseElements(results[0], op.result.type.with_shape([length])) if results else None
 
 
 @shape_rule("tf.LinSpace")
@@ -129,7 +109,7 @@ def _lin_space_rule(op: Operation, known: Known) -> Shape:
     return (count,)
 
 
-def _one_hot_shape(indices: Shape, depth: int | None, axis: int) -> Shape:
+def one_hot_shape(indices: Shape, depth: int | None, axis: int) -> Shape:
     check_not_negative([depth or 0], "its depth")
     if axis < -1 or (indices is not None and axis > len(indices)):
         raise Invalid(f"has axis {axis}, which is neither -1 nor a dimension of the result")
@@ -145,18 +125,7 @@ def _one_hot_rule(op: Operation, known: Known) -> Shape:
         ("an off value", off_value),
     ):
         check_rank(scalar.type.shape, what, 0)
-    return _one_hot_shape(indices.type.shape, known_int(known, depth), attribute(op, "axis"))
+    return one_hot_shape(indices.type.shape, known_int(known, depth), attribute(op, "axis"))
 
 
 checks("tf.OneHot")(check_operands)
-
-
-@evaluator("tf.OneHot")
-def _one_hot(
-    indices: Array, depth: Array, on_value: Array, off_value: Array, *, axis: int
-) -> Array:
-    """An index out of range selects nothing."""
-    count = scalar_of(depth, "a depth")
-    affordable(_one_hot_shape(indices.shape, count, axis))
-    hot = np.moveaxis(indices[..., None] == np.arange(count), -1, axis)
-    return np.where(hot, on_value.reshape(()), off_value.reshape(()))

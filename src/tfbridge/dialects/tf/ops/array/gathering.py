@@ -1,15 +1,10 @@
 """Ops that pick elements by index."""
 
-import math
-
-import numpy as np
-
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     CONSTANTS,
-    affordable,
     after,
     axis_in,
     carrying,
@@ -19,13 +14,11 @@ from tfbridge.dialects.tf.dimensions import (
     joined,
     known_int,
     merged,
-    scalar_of,
     unknown_sizes,
 )
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.replacing import in_place_of
-from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, canonicalizer
+from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 
 def _batch_rank(batch_dims: int, indices_rank: int) -> int:
@@ -72,28 +65,6 @@ def _gather_rule(op: Operation, known: Known) -> Inferred:
     return carrying(params, gathered(params.type.shape, indices.type.shape, axis, batch_dims))
 
 
-def check_indices(indices: Array, sizes: int | tuple[int, ...]) -> None:
-    """Unlike NumPy, TensorFlow counts no index from the end."""
-    if indices.size and ((indices < 0) | (indices >= np.array(sizes, np.int64))).any():
-        raise Invalid(f"has an index outside {sizes}")
-
-
-@evaluator("tf.Gather", "tf.GatherV2")
-def _gather(
-    params: Array, indices: Array, axis: Array | None = None, *, batch_dims: int = 0
-) -> Array:
-    stated = 0 if axis is None else scalar_of(axis, "an axis")
-    shape = affordable(gathered(params.shape, indices.shape, stated, batch_dims))
-    position, batch_rank = axis_in(stated, params.ndim), _batch_rank(batch_dims, indices.ndim)
-    check_indices(indices, params.shape[position])
-    if not batch_rank:
-        return params[(slice(None),) * position + (indices, ...)]
-    parts = np.split(params.shape, [batch_rank, position, position + 1])
-    table = params.reshape([math.prod(part) for part in parts])
-    picks = indices.reshape(len(table), 1, math.prod(indices.shape[batch_rank:]), 1)
-    return np.take_along_axis(table, picks, 2).reshape(shape)
-
-
 @canonicalizer("tf.Gather")
 def _gather_to_v2(op: Operation, b: Rewriter) -> Rewrite:
     return in_place_of(op, b, "tf.GatherV2", [*op.operands, constant(b, 0)], batch_dims=0)
@@ -116,13 +87,3 @@ def gathered_nd(params: Shape, indices: Shape) -> Shape:
 def _gather_nd_rule(op: Operation, known: Known) -> Inferred:
     params, indices = op.operands
     return carrying(params, gathered_nd(params.type.shape, indices.type.shape))
-
-
-@evaluator("tf.GatherNd", ignores=["bad_indices_policy"])
-def _gather_nd(params: Array, indices: Array) -> Array:
-    check_least_rank(params.shape, "params", 1)
-    shape = affordable(gathered_nd(params.shape, indices.shape))
-    if not params.size and math.prod(indices.shape[:-1]):
-        raise Invalid("gathers from an empty tensor")
-    check_indices(indices, params.shape[: indices.shape[-1]])
-    return np.broadcast_to(params[*np.moveaxis(indices, -1, 0), ...], shape)

@@ -1,16 +1,12 @@
 """Ops that hand their operand on, perhaps after a check, and those that stand for an input."""
 
-import numpy as np
-
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import carrying, merged
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import as_stated, like_each_operand, like_first_operand
 from tfbridge.dialects.tf.replacing import if_substitutable
-from tfbridge.ir import Array, Operation, Shape, Value, folder
+from tfbridge.ir import Operation, Value, folder
 from tfbridge.ir.types import refine_shape, shapes_compatible
 
 _COPIES = traits.IDENTITY - {"tf.IdentityN"}
@@ -27,24 +23,6 @@ shape_rule("tf.CheckNumerics", "tf.CheckNumericsV2", "tf.DebugIdentityV2", "tf.D
 shape_rule("tf.IdentityN")(like_each_operand)
 
 
-@evaluator(*_COPIES, ignores=["message"])
-@evaluator("tf.PlaceholderWithDefault", ignores=["shape"])  # One that is fed is not imported.
-def _identity(x: Array) -> Array:
-    return x
-
-
-@evaluator("tf.IdentityN")
-def _identity_n(values: list[Array]) -> list[Array]:
-    return values
-
-
-@evaluator("tf.CheckNumerics", "tf.CheckNumericsV2", ignores=["message"])
-def _check_numerics(x: Array) -> Array:
-    if not np.isfinite(x).all():
-        raise Invalid("was given a value that is not finite")
-    return x
-
-
 # A default value does not bind what is fed.
 shape_rule("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault", "tf.ImmutableConst")(
     as_stated
@@ -55,12 +33,6 @@ shape_rule("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault", "t
 def _ensured_shape(op: Operation, known: Known) -> Inferred:
     (x,) = op.operands
     return carrying(x, merged(x.type.shape, attribute(op, "shape").shape, "an input"))
-
-
-@evaluator("tf.EnsureShape")
-def _ensure_shape(x: Array, *, shape: Shape) -> Array:
-    merged(x.shape, shape, "an input")
-    return x
 
 
 @folder("tf.EnsureShape")

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.calling import Invalid
@@ -19,17 +17,14 @@ from tfbridge.dialects.tf.dimensions import (
     known_int,
     merged,
     replaced,
-    scalar_of,
-    spell,
     total,
     unknown_sizes,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.replacing import if_substitutable, in_place_of
 from tfbridge.dialects.tf.slicing import MASKS
-from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
+from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
 
 
 def _parts_and_axis(op: Operation) -> tuple[Sequence[Value], Value]:
@@ -70,16 +65,6 @@ def _concat_rule(op: Operation, known: Known) -> Shape:
     return replaced(common or (), axis, total(shape[axis] for shape in shapes))
 
 
-@evaluator("tf.ConcatV2")
-def _concat_v2(values: list[Array], axis: Array) -> Array:
-    return np.concatenate(values, axis.item())
-
-
-@evaluator("tf.Concat")
-def _concat(axis: Array, values: list[Array]) -> Array:
-    return _concat_v2(values, axis)
-
-
 @canonicalizer("tf.Concat")
 def _concat_to_v2(op: Operation, b: Rewriter) -> Rewrite:
     parts, axis = _parts_and_axis(op)
@@ -105,19 +90,6 @@ def _concat_offset_rule(op: Operation, known: Known) -> list[Inferred]:
     return [shape.type.shape or (None,) for shape in op.operands[1:]]
 
 
-@evaluator("tf.ConcatOffset")
-def _concat_offset(concat_dim: Array, shapes: list[Array]) -> list[Array]:
-    first = vector_of(shapes[0], "a shape")
-    axis = axis_in(scalar_of(concat_dim, "an axis"), len(first))
-    offsets = np.zeros((len(shapes) + 1, len(first)), np.int64)
-    for number, shape in enumerate(shapes):
-        sizes = vector_of(shape, "a shape")
-        if replaced(sizes, axis, 0) != replaced(first, axis, 0):
-            raise Invalid(f"cannot join {spell(first)} and {spell(sizes)} along axis {axis}")
-        offsets[number + 1, axis] = offsets[number, axis] + sizes[axis]
-    return list(offsets[:-1])
-
-
 @shape_rule("tf.Pack")
 def _pack_rule(op: Operation, known: Known) -> Inferred:
     if not op.operands:
@@ -130,11 +102,6 @@ def _pack_rule(op: Operation, known: Known) -> Inferred:
 
 
 checks("tf.Pack")(check_operands)
-
-
-@evaluator("tf.Pack")
-def _pack(values: list[Array], *, axis: int) -> Array:
-    return np.stack(values, axis)
 
 
 @folder("tf.Pack")

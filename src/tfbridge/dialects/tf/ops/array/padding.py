@@ -1,11 +1,8 @@
 """Padding with a value or with a mirror image."""
 
-import numpy as np
-
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
-    affordable,
     check_not_negative,
     check_rank,
     checks,
@@ -13,10 +10,7 @@ from tfbridge.dialects.tf.dimensions import (
     total,
     unknown_sizes,
 )
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.ops.array.slices import window
-from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array, Operation, Shape
 
 _PADS = ("tf.Pad", "tf.PadV2", "tf.MirrorPad", "tf.MirrorPadGrad")
@@ -46,24 +40,3 @@ def _pad_rule(op: Operation, known: Known) -> Shape:
     if amounts is None or x.type.shape is None:
         return unknown_sizes(rank)
     return padded(x.type.shape, amounts, -1 if op.name == "tf.MirrorPadGrad" else 1)
-
-
-@evaluator("tf.Pad", "tf.PadV2")
-def _pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
-    shape = affordable(padded(x.shape, paddings), held=x.size)
-    if value is not None:
-        check_rank(value.shape, "a padding value", 0)
-    result = np.full(shape, zero_array(x.dtype) if value is None else np.asarray(value, x.dtype))
-    window(result, paddings[:, 0].tolist(), x.shape)[...] = x
-    return result
-
-
-@evaluator("tf.MirrorPad")
-def _mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
-    affordable(padded(x.shape, paddings))
-    widest = np.array(x.shape, np.int64)[:, None] - (mode == "REFLECT")
-    if (paddings > widest).any():
-        raise Invalid(f"has paddings {paddings.tolist()}, wider than what it can mirror")
-    if not paddings.any():
-        return x
-    return np.pad(x, paddings, "reflect" if mode == "REFLECT" else "symmetric")

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
@@ -13,14 +11,12 @@ from tfbridge.dialects.tf.dimensions import (
     checks,
     merged,
     unknown_sizes,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand
 from tfbridge.dialects.tf.replacing import if_substitutable
 from tfbridge.ir import (
-    Array,
     ComplexType,
     IntegerType,
     Operation,
@@ -68,11 +64,6 @@ def _transpose_rule(op: Operation, known: Known) -> Inferred:
     return carrying(x, tuple(shape[axis] for axis in _permutation(axes)))
 
 
-@evaluator("tf.Transpose")
-def _transpose(x: Array, perm: Array) -> Array:
-    return x.transpose(_permutation(vector_of(perm, "a permutation")))
-
-
 def _constant_permutation(op: Operation) -> list[int] | None:
     perm = constant_ints(op.operands[1])
     try:
@@ -105,22 +96,9 @@ def _drop_idle_transposes(op: Operation) -> Value | None:
     return if_substitutable(op, first.operands[0])
 
 
-@evaluator("tf.ReverseV2")
-def _reverse(x: Array, axis: Array) -> Array:
-    axes = vector_of(axis, "axes")
-    return np.flip(x, tuple(axes)) if axes else x
-
-
 @shape_rule("tf.InvertPermutation")
 def _invert_permutation_rule(op: Operation, known: Known) -> Inferred:
     return check_rank(op.operands[0].type.shape, "a permutation", 1)
 
 
 checks("tf.InvertPermutation")(check_operands)
-
-
-@evaluator("tf.InvertPermutation")
-def _invert_permutation(x: Array) -> Array:
-    if sorted(vector_of(x, "a permutation")) != list(range(x.size)):
-        raise Invalid("was given a vector that is not a permutation")
-    return np.argsort(x)

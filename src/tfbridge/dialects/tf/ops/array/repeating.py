@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     CONSTANTS,
-    affordable,
     carrying,
     check_inferred,
     check_not_negative,
@@ -17,15 +14,12 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     product,
     spell,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.replacing import KEEP_VALUES, if_substitutable
-from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import (
-    Array,
     DenseElements,
     Operation,
     Rewrite,
@@ -62,16 +56,6 @@ def _check_tile(op: Operation) -> None:
 @shape_rule("tf.Tile")
 def _tile_rule(op: Operation, known: Known) -> Inferred:
     return carrying(op.operands[0], _tile_result(op, known))
-
-
-@evaluator("tf.Tile")
-def _tile(x: Array, multiples: Array) -> Array:
-    counts = vector_of(multiples, "multiples")
-    check_not_negative(counts, "its multiples")
-    shape = affordable(_tiled(x.shape, tuple(counts)))
-    if all(size == 1 or count == 1 for size, count in zip(x.shape, counts, strict=True)):
-        return np.broadcast_to(x, shape)
-    return np.tile(x, counts)
 
 
 @folder("tf.Tile")
@@ -121,12 +105,6 @@ def _broadcast_to_rule(op: Operation, known: Known) -> Inferred:
         raise Invalid(f"cannot broadcast {spell(shape)} to {spell(wanted)}") from None
 
 
-@evaluator("tf.BroadcastTo")
-def _broadcast_to(x: Array, shape: Array) -> Array:
-    check_size(sizes := vector_of(shape, "a shape operand"), x.itemsize)
-    return np.broadcast_to(x, sizes)
-
-
 @folder("tf.BroadcastTo")
 def _fold_splat(op: Operation) -> DenseElements | None:
     """As in TensorFlow's compiler, one repeated value fills the result whatever its own shape."""
@@ -152,13 +130,7 @@ def _broadcast_args_rule(op: Operation, known: Known) -> Shape:
     return (None if first is None or second is None else max(first, second),)
 
 
-@evaluator("tf.BroadcastArgs")
-def _broadcast_args(s0: Array, s1: Array) -> Array:
-    pairs = _broadcast(vector_of(s0, "a shape"), vector_of(s1, "a shape"))
-    return np.array([b if a == 1 else a for a, b in pairs], s0.dtype)
-
-
-def _summed_axes(first: list[int], second: list[int]) -> list[list[int]]:
+def summed_axes(first: Sequence[int], second: Sequence[int]) -> list[list[int]]:
     """For each shape, the axes over which its gradient is summed."""
     pairs = [] if first == second else _broadcast(first, second)
     return [[axis for axis, pair in enumerate(pairs) if pair[side] == 1] for side in (0, 1)]
@@ -171,13 +143,7 @@ def _gradient_args_rule(op: Operation, known: Known) -> list[Inferred]:
     first, second = map(known.ints, op.operands)
     if first is None or second is None:
         return [(None,), (None,)]
-    return [(len(axes),) for axes in _summed_axes(first, second)]
+    return [(len(axes),) for axes in summed_axes(first, second)]
 
 
 checks("tf.BroadcastGradientArgs")(check_inferred)
-
-
-@evaluator("tf.BroadcastGradientArgs")
-def _gradient_args(s0: Array, s1: Array) -> list[Array]:
-    summed = _summed_axes(vector_of(s0, "a shape"), vector_of(s1, "a shape"))
-    return [np.array(axes, s0.dtype) for axes in summed]

@@ -18,16 +18,14 @@ from tfbridge.dialects.tf.dimensions import (
     spell,
     static,
     unknown_sizes,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.replacing import in_place_of
-from tfbridge.ir import Array, Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
+from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, Value, canonicalizer, folder
 
 
 def _requested(sizes: Sequence[int]) -> Shape:
-    if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
+    if sizes.count(-1) > 1 or any(size < -1 for size in sizes):
         raise Invalid(f"asks for the shape {list(sizes)}, where only one -1 may be negative")
     return tuple(None if size == -1 else size for size in sizes)
 
@@ -77,9 +75,9 @@ def _reshape_rule(op: Operation, known: Known) -> Inferred:
     return carrying(op.operands[0], _reshape_result(op, known))
 
 
-@evaluator("tf.Reshape")
-def _reshape(x: Array, sizes: Array) -> Array:
-    return x.reshape(static(_reshaped(x.shape, _requested(vector_of(sizes, "a shape operand")))))
+def reshaped(shape: Sequence[int], sizes: Sequence[int]) -> tuple[int, ...]:
+    """What a Reshape to `sizes` gives."""
+    return static(_reshaped(tuple(shape), _requested(sizes)))
 
 
 @folder("tf.Reshape", "tf.BroadcastTo")
@@ -116,12 +114,7 @@ def _expand_dims_rule(op: Operation, known: Known) -> Inferred:
     return carrying(x, unknown_sizes(len(shape) + 1) if axis is None else inserted(shape, axis, 1))
 
 
-@evaluator("tf.ExpandDims")
-def _expand_dims(x: Array, axis: Array) -> Array:
-    return x.reshape(static(inserted(x.shape, axis.item(), 1)))
-
-
-def _squeezed(shape: Shape, axes: Sequence[int]) -> Shape:
+def squeezed(shape: Shape, axes: Sequence[int]) -> Shape:
     if shape is None:
         return None
     if not axes:
@@ -142,9 +135,4 @@ def _check_squeeze(op: Operation) -> None:
 @shape_rule("tf.Squeeze")
 def _squeeze_rule(op: Operation, known: Known) -> Inferred:
     (x,) = op.operands
-    return carrying(x, _squeezed(x.type.shape, attribute(op, "squeeze_dims")))
-
-
-@evaluator("tf.Squeeze")
-def _squeeze(x: Array, *, squeeze_dims: Sequence[int]) -> Array:
-    return x.reshape(static(_squeezed(x.shape, squeeze_dims)))
+    return carrying(x, squeezed(x.type.shape, attribute(op, "squeeze_dims")))

@@ -2,26 +2,21 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     CONSTANTS,
-    affordable,
     after,
     check_least_rank,
     check_not_negative,
     checks,
     joined,
     merged,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.array.gathering import check_indices, gathered_nd, index_depth
+from tfbridge.dialects.tf.ops.array.gathering import index_depth
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand, sizes_in_operand
-from tfbridge.dialects.tf.types import zero_array
-from tfbridge.ir import Array, Operation, Shape
+from tfbridge.ir import Operation, Shape
 
 _STITCHES = ("tf.DynamicStitch", "tf.ParallelDynamicStitch")
 
@@ -41,36 +36,6 @@ def _check_tensor_scatter(op: Operation) -> None:
 
 
 shape_rule("tf.ScatterNd")(sizes_in_operand(2))
-
-
-def _places(shape: tuple[int, ...], indices: Array, updates: Array) -> tuple[Array, ...]:
-    """The index for NumPy, in the plain case of a matrix of indices or more."""
-    check_least_rank(indices.shape, "indices", 2)
-    merged(updates.shape, gathered_nd(shape, indices.shape), "updates")
-    if not indices.shape[-1] or (indices.size and 0 in shape):
-        raise Invalid("has indices into no dimension, or into an empty tensor")
-    check_indices(indices, shape[: indices.shape[-1]])
-    return tuple(np.moveaxis(indices, -1, 0))
-
-
-@evaluator("tf.TensorScatterUpdate", ignores=["bad_indices_policy"])
-def _tensor_scatter_update(tensor: Array, indices: Array, updates: Array) -> Array:
-    result = tensor.copy()
-    result[_places(tensor.shape, indices, updates)] = updates
-    return result
-
-
-@evaluator("tf.TensorScatterAdd", ignores=["bad_indices_policy"])
-def _tensor_scatter_add(tensor: Array, indices: Array, updates: Array) -> Array:
-    result = tensor.copy()
-    np.add.at(result, _places(tensor.shape, indices, updates), updates)
-    return result
-
-
-@evaluator("tf.ScatterNd", ignores=["bad_indices_policy"])
-def _scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
-    sizes = affordable(tuple(vector_of(shape, "a shape operand")))
-    return _tensor_scatter_add(np.broadcast_to(zero_array(updates.dtype), sizes), indices, updates)
 
 
 def _row_shape(indices: Sequence[Shape], data: Sequence[Shape]) -> Shape:
@@ -107,19 +72,6 @@ def _check_stitch(op: Operation) -> None:
         merged(op.result.type.shape, shape, "a result")
 
 
-@evaluator(*_STITCHES)
-def _stitch(indices: list[Array], data: list[Array]) -> Array:
-    """Of equal indices, the last wins."""
-    row = affordable(_row_shape([each.shape for each in indices], [each.shape for each in data]))
-    places = np.concatenate([each.ravel() for each in indices])
-    count = len(np.unique(places))
-    check_indices(places, count)  # With a gap, a row would be undefined.
-    result = np.empty((count, *row), data[0].dtype)
-    for index, values in zip(indices, data, strict=True):
-        result[index.ravel()] = values.reshape(index.size, *row)
-    return result
-
-
 @shape_rule("tf.DynamicPartition")
 def _partition_rule(op: Operation, known: Known) -> list[Inferred]:
     data, partitions = op.operands
@@ -127,10 +79,3 @@ def _partition_rule(op: Operation, known: Known) -> list[Inferred]:
     if (numbers := known.ints(partitions)) is None:
         return [joined((None,), row)] * len(op.results)
     return [joined((numbers.count(result.index),), row) for result in op.results]
-
-
-@evaluator("tf.DynamicPartition")
-def _partition(data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
-    _row_shape([partitions.shape], [data.shape])
-    check_indices(partitions, num_partitions)
-    return [data[partitions == number] for number in range(num_partitions)]

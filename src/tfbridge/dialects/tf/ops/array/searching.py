@@ -1,19 +1,15 @@
 """Ops that look for elements. The sizes of their results mostly depend on what they find."""
 
-import numpy as np
-
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
-    check_rank,
     known_int,
     leading_size,
     replaced,
     unknown_sizes,
 )
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
-from tfbridge.ir import Array, Operation, Shape
+from tfbridge.ir import Operation, Shape
 
 
 @shape_rule("tf.Where")
@@ -21,23 +17,9 @@ def _where_rule(op: Operation, known: Known) -> Shape:
     return (None, op.operands[0].type.rank)
 
 
-@evaluator("tf.Where")
-def _where(condition: Array) -> Array:
-    return np.argwhere(condition)
-
-
 @shape_rule("tf.ListDiff")
 def _list_diff_rule(op: Operation, known: Known) -> list[Inferred]:
     return [(None,), (None,)]
-
-
-@evaluator("tf.ListDiff")
-def _list_diff(x: Array, y: Array) -> tuple[Array, Array]:
-    check_rank(x.shape, "x", 1)
-    check_rank(y.shape, "y", 1)
-    unwanted = set(y.tolist())
-    kept = np.flatnonzero([each not in unwanted for each in x.tolist()])
-    return x[kept], kept
 
 
 @shape_rule("tf.Unique", "tf.UniqueV2", "tf.UniqueWithCounts", "tf.UniqueWithCountsV2")

@@ -16,14 +16,13 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     static,
     unknown_sizes,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import constant_ints, evaluator
+from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import sizes_in_operand
 from tfbridge.dialects.tf.replacing import integer_constant
 from tfbridge.dialects.tf.slicing import MASKS, StridedSlice, resolve_strided_slice
-from tfbridge.ir import Array, DenseElements, Dim, Operation, Shape, Value, folder
+from tfbridge.ir import DenseElements, Dim, Operation, Shape, Value, folder
 
 _MASK_BITS = 32
 
@@ -65,19 +64,6 @@ def _check_slice(op: Operation) -> None:
 @shape_rule("tf.Slice")
 def _slice_rule(op: Operation, known: Known) -> Inferred:
     return carrying(op.operands[0], _slice_result(op, known))
-
-
-@evaluator("tf.Slice")
-def _slice(x: Array, begin: Array, size: Array) -> Array:
-    starts, stated = vector_of(begin, "begin"), vector_of(size, "size")
-    sizes = static(tuple(_slice_size(*row) for row in zip(x.shape, starts, stated, strict=True)))
-    return window(x, starts, sizes)
-
-
-def window(x: Array, starts: Sequence[int], sizes: Sequence[int]) -> Array:
-    """A view, even of a scalar."""
-    slices = tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
-    return x[slices] if slices else x
 
 
 def _bound_count(bounds: Sequence[Value], known: Known) -> int | None:
@@ -138,20 +124,3 @@ def _pick_known_sizes(op: Operation) -> DenseElements | None:
         return None
     picked = np.array(sizes[taken], object).reshape(static(resolved.shape))
     return integer_constant(picked.tolist(), op.result)
-
-
-@evaluator("tf.StridedSlice")
-def _strided_slice(
-    x: Array,
-    *bounds: Array,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
-) -> Array:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    begin, end, strides = (vector_of(bound, "begin, end and strides") for bound in bounds)
-    named = dict(zip(MASKS, masks, strict=True))
-    resolved = resolve_strided_slice(x.shape, begin, end, strides, **named)
-    return x[*resolved.slices, ...].reshape(static(resolved.shape))

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
@@ -18,14 +16,10 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     quotient,
     replaced,
-    scalar_of,
-    static,
     unknown_sizes,
-    vector_of,
 )
-from tfbridge.dialects.tf.evaluation import evaluator
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.ir import Array, Dim, Operation, Value
+from tfbridge.ir import Dim, Operation, Value
 
 
 def _split_axis(x: Value, axis: Value, known: Known) -> int | None:
@@ -45,12 +39,7 @@ def _split_rule(op: Operation, known: Known) -> list[Inferred]:
     return [carrying(x, replaced(shape, axis, size))] * count
 
 
-@evaluator("tf.Split")
-def _split(axis: Array, x: Array, *, num_split: int) -> list[Array]:
-    return np.split(x, num_split, axis_in(scalar_of(axis, "an axis"), x.ndim))
-
-
-def _part_sizes(sizes: Sequence[int], whole: Dim) -> list[Dim]:
+def part_sizes(sizes: Sequence[int], whole: Dim) -> list[Dim]:
     """With a -1 worked out."""
     stated = [size for size in sizes if size != -1]
     check_not_negative(stated, "its sizes")
@@ -70,17 +59,10 @@ def _split_v_rule(op: Operation, known: Known) -> list[Inferred]:
     if axis is None or shape is None:
         return [unknown_sizes(x.type.rank)] * count
     if (sizes := known.ints(sizes_operand)) is not None:
-        parts = _part_sizes(sizes, shape[axis])
+        parts = part_sizes(sizes, shape[axis])
     else:
         parts = list(known.as_shape(sizes_operand) or [None] * count)
     return [carrying(x, replaced(shape, axis, size)) for size in parts]
-
-
-@evaluator("tf.SplitV")
-def _split_v(x: Array, sizes: Array, axis: Array) -> list[Array]:
-    position = axis_in(axis.item(), x.ndim)
-    parts = static(tuple(_part_sizes(vector_of(sizes, "sizes"), x.shape[position])))
-    return np.split(x, np.cumsum(parts[:-1], dtype=np.int64), position)
 
 
 @shape_rule("tf.Unpack")
@@ -92,12 +74,6 @@ def _unpack_rule(op: Operation, known: Known) -> list[Inferred]:
     if shape[axis] not in (None, count):
         raise Invalid(f"has {count} results, but dimension {axis} has the size {shape[axis]}")
     return [carrying(x, replaced(shape, axis))] * count
-
-
-@evaluator("tf.Unpack")
-def _unpack(x: Array, *, axis: int) -> list[Array]:
-    rows = np.moveaxis(x, axis, 0)
-    return [rows[number, ...] for number in range(len(rows))]
 
 
 checks("tf.Split", "tf.SplitV", "tf.Unpack")(check_operands)

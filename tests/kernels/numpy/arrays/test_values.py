@@ -77,7 +77,7 @@ def test_values(name, operands, attributes, expected):
         ("GatherV2", [M, i(2), i(0)], {}),
         ("GatherNd", [M, i([0, -1])], {}),
         ("ScatterNd", [i([[3]]), i([1]), i([3])], {}),
-        ("DynamicStitch", [[i([0, 2])], [i([4, 5])]], {}),
+        ("DynamicStitch", [[i([0, -2])], [i([4, 5])]], {}),
         ("CheckNumerics", [np.float32([1, np.inf])], {"message": "here"}),
         ("EnsureShape", [M], {"shape": tf.ShapeAttr((None, 2))}),
     ],

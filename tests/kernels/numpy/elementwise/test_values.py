@@ -7,6 +7,7 @@ from numpy import int32 as i
 from support.tf_ops import evaluated
 
 from tfbridge import ir
+from tfbridge.dialects.tf.types import element_of
 
 SIGNS = i([7, -7, 7, -7]), i([2, 2, -2, -2])
 ROWS = i([[1, 2], [3, 4]])
@@ -36,6 +37,8 @@ ROWS = i([[1, 2], [3, 4]])
         ("Select", [np.array([True, False]), ROWS, -ROWS], {}, i([[1, 2], [-3, -4]])),
         ("SelectV2", [np.array([True, False]), ROWS, i(0)], {}, i([[1, 0], [3, 0]])),
         ("Cast", [f([-1.9, 1.9])], {"DstT": ir.i32}, i([-1, 1])),
+        ("Cast", [f([-inf, 2**31, nan, 7])], {"DstT": ir.i32}, i([-(2**31), 2**31 - 1, 0, 7])),
+        ("Cast", [f(-3)], {"DstT": element_of(np.uint8)}, np.uint8(0)),
         ("Cast", [i(300)], {"DstT": ir.i8}, int8(44)),
         ("Cast", [f([nan, 0])], {"DstT": ir.i1}, np.array([True, False])),
         ("Mean", [int8([-127, -126]), i(0)], {}, int8(-126)),
@@ -59,8 +62,6 @@ def test_gives_the_cpu_result(name, operands, attributes, expected):
         ("Pow", [i(2), i(-1)], {}),
         ("Less", [i(1), np.array(b"a", object)], {}),
         ("Equal", [i([1, 2]), i([1, 2, 3])], {}),
-        ("Cast", [f(3e9)], {"DstT": ir.i32}),
-        ("Cast", [f(nan)], {"DstT": ir.i32}),
         ("Cast", [f(1.1)], {"DstT": ir.bf16, "Truncate": True}),
         ("Sum", [ROWS, i([0, -2])], {}),
     ],

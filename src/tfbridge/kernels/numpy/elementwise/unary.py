@@ -1,0 +1,59 @@
+"""Elementwise functions of one operand."""
+
+from typing import Any
+
+import numpy as np
+
+from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import expect
+from tfbridge.kernels.numpy.elementwise.binary import truncating_divide
+from tfbridge.kernels.numpy.elementwise.mapping import Formula, elementwise
+from tfbridge.kernels.numpy_registry import numpy_kernel
+
+
+def _sigmoid(x: Array) -> Any:
+    denominator = np.exp(-x)
+    denominator += 1
+    return np.reciprocal(denominator) if x.dtype.kind == "f" else 1 / denominator
+
+
+_EXACT: dict[str, Formula] = {
+    "Abs": np.abs,
+    "Ceil": np.ceil,
+    "Floor": np.floor,
+    "Invert": np.invert,
+    "IsFinite": np.isfinite,
+    "IsInf": np.isinf,
+    "IsNan": np.isnan,
+    "LogicalNot": np.logical_not,
+    "Neg": np.negative,
+    "Sign": np.sign,
+    "Sqrt": np.sqrt,
+    "Square": np.square,
+}
+_APPROXIMATE: dict[str, Formula] = {
+    "Cos": np.cos,
+    "Exp": np.exp,
+    "Expm1": np.expm1,
+    "Log": np.log,
+    "Log1p": np.log1p,
+    "Sigmoid": _sigmoid,
+    "Sin": np.sin,
+    "Tanh": np.tanh,
+}
+for _name, _formula in _EXACT.items():
+    elementwise(_name, _formula)
+for _name, _formula in _APPROXIMATE.items():
+    elementwise(_name, _formula, is_approximate=True)
+elementwise(
+    "Inv Reciprocal", lambda x: 1 / x, on_integers=lambda x: truncating_divide(np.ones_like(x), x)
+)
+elementwise("Rint Round", np.rint, on_integers=np.asarray)
+elementwise("Rsqrt", lambda x: 1 / np.sqrt(x))
+
+
+@numpy_kernel("CheckNumerics", "CheckNumericsV2")
+def check_numerics(x: Array, *, message: str) -> Array:
+    expect(not np.isnan(x).any(), f"found a NaN: {message}")
+    expect(not np.isinf(x).any(), f"found an infinity: {message}")
+    return x
