@@ -6,7 +6,6 @@ import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
 from tfbridge.files import PathLike
 from tfbridge.ir import Operation, to_text
-from tfbridge.legalize.services import kernel_services
 
 __all__ = ["import_model", "parse", "run_pipeline", "to_text"]
 
@@ -43,5 +42,4 @@ def import_model(
 
 def run_pipeline(module: Operation, pipeline: str) -> None:
     """Runs passes in place, and verifies after each. `pipeline` is as for `-pass-pipeline`."""
-    with kernel_services():
-        ir.run_pipeline(module, pipeline)
+    ir.run_pipeline(module, pipeline)

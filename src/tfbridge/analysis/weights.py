@@ -6,6 +6,8 @@ from tfbridge.ir import Operation, Value
 
 WEIGHT = "tfbridge.weight"
 """Marks an argument that the function only reads, and that seldom changes. It holds its name."""
+CONSTANT = "tfbridge/constant/"
+"""Followed by a digest, it names a weight that a frozen graph holds as a constant."""
 
 
 class FixedValues:

@@ -23,10 +23,11 @@ from tfbridge.ir.pass_manager import (
     parse_pipeline,
 )
 from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
-from tfbridge.legalize.services import kernel_services
+from tfbridge.ir.reproducers import reproducer_pipeline
 
 FLAGS = COMMON_FLAGS | {
     "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),
+    "run-reproducer": Flag("Run the pipeline that the input holds, as a dump of `load` does."),
     "verify-each": Flag("Verify the IR after each pass (the default)."),
     "mlir-print-ir-before": Flag("Print the IR to standard error before these passes.", "A,B"),
     "mlir-print-ir-after": Flag("Print the IR to standard error after these passes.", "A,B"),
@@ -48,11 +49,13 @@ def main(arguments: Sequence[str]) -> int:
     def convert(text: str, first_line: int) -> str:
         with timer.timing("(parse)"):
             module = tool.parse(text, first_line)
+        held = reproducer_pipeline(text, tool.filename) if flags.on("run-reproducer") else ""
+        manager.run(module, anchored_on(module, parse_pipeline(held)))
         manager.run(module, anchored_on(module, steps))
         with timer.timing("(print)"):
             return tool.print(module)
 
-    with paused_gc(), kernel_services():
+    with paused_gc():
         status = tool.process(as_text(read_input(flags.input), tool.filename), convert)
     if flags.on("mlir-timing"):
         say(timer.report())

@@ -1,51 +1,46 @@
-"""The two halves of compilation: once for a function, then once for each set of shapes."""
+"""The two halves of compilation: once for a function, then once for each set of shapes.
+
+Each is a pipeline. This module chooses its options and reads its result, and changes no IR itself.
+"""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
-
-import numpy as np
 
 from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.compiler.annotations import bridged, is_for_devices
 from tfbridge.compiler.options import Options
-from tfbridge.compiler.plans import CONSTANT, INITIALIZED, Argument, Interface, Plan
+from tfbridge.compiler.plans import INITIALIZED, Argument, Interface, Plan
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
-from tfbridge.dialects import func, tf
+from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.custom_calls import (
     check_microkernel_operands,
-    refuse_microkernel_calls,
 )
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
-from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
-from tfbridge.dialects.tfbridge import CHECK
 from tfbridge.ir import (
     Array,
-    Builder,
+    Attribute,
     DenseElements,
     Operation,
     TensorType,
-    erase_dead_ops,
-    lookup_symbol,
-    to_text,
+    spell_attribute,
 )
 from tfbridge.ir.gc_pause import paused_gc
-from tfbridge.kernels.jax_registry import TARGET_PLATFORM
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.passes.checks_to_status import CHECKS
-from tfbridge.legalize.services import constant_operands, kernel_services
+from tfbridge.legalize.passes.drop_checks import DROPPED_CHECKS
+from tfbridge.legalize.passes.lift_constants import lifted_constants
+from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.refusals import refuse_unfed
-from tfbridge.passes.specialize.split_preparation import DERIVED, PREPARE
-
-# A larger constant is a weight: it is passed in, and never goes through text or XLA's folding.
-_LARGEST_LITERAL = 1024
-_ORIGIN = "tfbridge.argument"
+from tfbridge.passes.specialize.bind_arguments import ORIGIN
+from tfbridge.passes.specialize.serialize_preparation import PREPARATION
+from tfbridge.passes.specialize.split_preparation import DERIVED
 
 
 @dataclass
@@ -67,7 +62,6 @@ def flatten(module: Operation, keep_gradient_marks: bool = False) -> Flattened:
     main = func.main_of(module)
     inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
     run_passes(bridged(module), f"tfbridge-flatten{{keep-gradient-marks={keep_gradient_marks}}}")
-    erase_dead_ops(main)
     refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
     # A test for a value guards the reads of a variable that has none, and so no shape either.
@@ -98,111 +92,56 @@ def specialize(
 
     With `vector_bits`, a program for one device may call the microkernel for such vectors.
     """
-    with paused_gc(), kernel_services(), TARGET_PLATFORM.provided(options.device):
-        announce("inferring shapes")
-        module = flattened.module.clone()
-        main = func.main_of(module)
-        arguments = list(flattened.interface.arguments)
-        bind(main, arguments, values)
-        run_passes(module, "tfbridge-specialize")
-        refuse_huge_tensors(main)
-        constants = _lift_constants(main, arguments)
-        refuse_microkernel_calls(module)
-        for_devices = lower and is_for_devices(main)
-        target = f"platform={tune_for} vector-bits={0 if for_devices else vector_bits}"
-        run_passes(module, f"tfbridge-tune{{{target}}}")
-        preparation = _take_preparation(module)
-        announce("lowering to StableHLO")
-        if lower:
-            _lower(module, options, for_devices)
-        checks = _settle_checks(main, with_status)
-    func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])
-    mesh: Sequence[int] = ()
-    if for_devices:
-        run_passes(main, "tfbridge-assign-devices")
-        mesh = mesh_of(main)
-    used = [
-        Argument("derived", each[DERIVED]) if DERIVED in each else arguments[each[_ORIGIN]]
-        for each in func.argument_attributes(main)
-    ]
-    _strip_marks(module)
-    return Specialized(module, Plan(used, checks, preparation, sorted(constants), mesh), constants)
-
-
-def _lower(module: Operation, options: Options, for_devices: bool) -> None:
-    main = func.main_of(module)
-    if for_devices:
-        run_passes(main, "tfbridge-shardings-to-shardy")
-    choices = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
-    run_passes(module, f"symbol-dce, tfbridge-lower{{{choices}}}")
+    announce("inferring shapes and lowering to StableHLO")
+    for_devices = lower and is_for_devices(func.main_of(flattened.module))
+    lowering = f"prefer-tf2xla={options.prefer_tf2xla} keep-checks={options.checks}"
+    module = with_static_shapes(
+        flattened,
+        values,
+        options.device,
+        "tfbridge-check-limits",
+        "tfbridge-lift-constants",
+        f"tfbridge-tune{{platform={tune_for} vector-bits={0 if for_devices else vector_bits}}}",
+        "tfbridge-serialize-preparation",
+        *(["tfbridge-shardings-to-shardy"] if for_devices else []),
+        *(["symbol-dce", f"tfbridge-lower{{{lowering}}}"] if lower else []),
+        *(["tfbridge-align-replicas"] if for_devices else []),
+        "tfbridge-checks-to-status" if with_status else "tfbridge-drop-checks",
+        "tfbridge-erase-unused-arguments",
+        *(["tfbridge-assign-devices"] if for_devices else []),
+    )
     check_microkernel_operands(module)
-    if for_devices:
-        run_passes(main, "tfbridge-align-replicas")
+    main, constants = func.main_of(module), lifted_constants(module)
+    reported = (each[CHECKS] for each in func.result_attributes(main) if CHECKS in each)
+    plan = Plan(
+        [_argument(each, flattened.interface) for each in func.argument_attributes(main)],
+        next(reported, main.attributes.get(DROPPED_CHECKS, ())),
+        module.attributes.get(PREPARATION, ""),
+        sorted(constants),
+        mesh_of(main) if for_devices else (),
+    )
+    run_passes(module, "tfbridge-strip-marks")
+    return Specialized(module, plan, constants)
 
 
-def _strip_marks(module: Operation) -> None:
-    """Removes the attributes that mean nothing to XLA."""
-    main = func.main_of(module)
-    func.set_argument_attributes(main, ())
-    func.set_result_attributes(main, ())
-    main.attributes = {name: each for name, each in main.attributes.items() if "." not in name}
-    module.attributes.clear()
+def with_static_shapes(
+    flattened: Flattened, values: Sequence[TensorType | DenseElements], platform: str, *then: str
+) -> Operation:
+    """A copy of the module whose arguments are bound to `values`, after the passes in `then`."""
+    # A quote can stand only in a string, where it may be escaped.
+    spelled = ", ".join(map(spell_attribute, values)).replace("'", r"\27")
+    inputs = len(list(takewhile(lambda each: each.kind == "input", flattened.interface.arguments)))
+    binding = f"tfbridge-bind-arguments{{inputs={inputs} to='{spelled}'}}"
+    specializing = f"tfbridge-specialize{{platform={platform}}}"
+    with paused_gc():
+        module = flattened.module.clone()
+        run_passes(module, ", ".join([binding, specializing, *then]))
+    return module
 
 
-def bind(
-    main: Operation, arguments: Sequence[Argument], values: Sequence[TensorType | DenseElements]
-) -> None:
-    marks, b = [], Builder.at_start(main.body)
-    rows = zip(main.body.arguments, arguments, values, func.argument_attributes(main), strict=True)
-    for parameter, argument, value, attributes in rows:
-        known = value if isinstance(value, TensorType) else value.type
-        parameter.type = parameter.type.with_shape(known.shape)
-        if isinstance(value, DenseElements):
-            parameter.replace_uses(tf.constant(b, value.array, parameter.type.element))
-        weight = {WEIGHT: argument.name} if argument.kind == "weight" else {}
-        marks.append({**attributes, **weight, _ORIGIN: parameter.index})
-    func.set_argument_attributes(main, marks)
-    func.refresh_type(main)
-
-
-def _lift_constants(main: Operation, arguments: list[Argument]) -> dict[str, Array]:
-    lifted, marks = {}, list(func.argument_attributes(main))
-    for op in main.walk("tf.Const"):
-        value = op.attributes["value"]
-        if not isinstance(value, DenseElements) or value.array.dtype == object:
-            continue
-        if value.array.size <= _LARGEST_LITERAL or value.is_splat or _decides_a_shape(op):
-            continue
-        array = np.ascontiguousarray(value.array)
-        content = hashlib.sha256(array.reshape(-1).view(np.uint8).data)
-        content.update(value.type.text.encode())
-        name = CONSTANT + content.hexdigest()[:32]
-        lifted[name] = array
-        marks.append({WEIGHT: name, _ORIGIN: len(arguments)})
-        arguments.append(Argument("weight", name))
-        op.replace([main.body.add_argument(value.type)])
-    func.set_argument_attributes(main, marks)
-    func.refresh_type(main)
-    return lifted
-
-
-def _decides_a_shape(constant: Operation) -> bool:
-    return any(number in constant_operands(user) for user, number in constant.result.uses)
-
-
-def _settle_checks(main: Operation, with_status: bool) -> Sequence[Sequence[str]]:
-    """Where each check is, and its message. They become the status result, or else are dropped."""
-    if with_status:
-        run_passes(main, "tfbridge-checks-to-status")
-        return next((each[CHECKS] for each in func.result_attributes(main) if CHECKS in each), ())
-    checks = [(op.location.describe(), op.attributes["message"]) for op in main.walk(CHECK)]
-    for op in main.walk(CHECK):
-        op.erase()
-    erase_dead_ops(main)
-    return checks
-
-
-def _take_preparation(module: Operation) -> str:
-    if (prepare := lookup_symbol(module, PREPARE)) is None:
-        return ""
-    return to_text(prepare.detach())
+def _argument(marks: Mapping[str, Attribute], interface: Interface) -> Argument:
+    if ORIGIN in marks:
+        return interface.arguments[int(marks[ORIGIN])]
+    if DERIVED in marks:
+        return Argument("derived", marks[DERIVED])
+    return Argument("weight", marks[WEIGHT])

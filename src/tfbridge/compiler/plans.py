@@ -10,8 +10,6 @@ RANDOM = f"{HIDDEN}random"
 """The state of random ops. Ops with a seed of their own count under longer names, from zero."""
 INITIALIZED = f"{HIDDEN}initialized/"
 """Followed by a variable's name: whether that has a value."""
-CONSTANT = f"{HIDDEN}constant/"
-"""Followed by a digest: a weight that a frozen graph holds as a constant."""
 
 
 class Argument(NamedTuple):

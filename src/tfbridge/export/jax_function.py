@@ -9,9 +9,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tfbridge.compiler.driver import bind, flatten
+from tfbridge.compiler.driver import flatten, with_static_shapes
 from tfbridge.compiler.plans import HIDDEN, INITIALIZED, Argument
-from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.dialects.tf.types import type_of
@@ -20,10 +19,7 @@ from tfbridge.export.staging import Stager
 from tfbridge.export.wide_call import call_wide
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array, DenseElements, Shape, TensorType
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.types import shapes_compatible
-from tfbridge.kernels.jax_registry import TARGET_PLATFORM
-from tfbridge.legalize.services import kernel_services
 from tfbridge.runtime.function import Function
 from tfbridge.runtime.inputs import as_tensor, completed
 from tfbridge.runtime.store import uninitialized
@@ -121,12 +117,9 @@ class JaxFunction:
             TensorType(_fixed_sizes(value.shape), type.element) if known is None else known
             for known, value, type in zip(fixed, values, self._types, strict=True)
         ]
-        with TARGET_PLATFORM.provided(self._context.options.device):
-            with paused_gc(), kernel_services(), jax.core.eval_context():
-                module = self._flattened.module.clone()
-                bind(func.main_of(module), self._arguments, bindings)
-                run_passes(module, "tfbridge-specialize")
-            return Stager(func.main_of(module))(values)
+        with jax.core.eval_context():
+            module = with_static_shapes(self._flattened, bindings, self._context.options.device)
+        return Stager(func.main_of(module))(values)
 
 
 def named_results(

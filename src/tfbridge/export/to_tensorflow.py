@@ -31,7 +31,6 @@ from tfbridge.ir import (
 from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.kernels.jax_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
-from tfbridge.legalize.services import kernel_services
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read
 
@@ -96,7 +95,7 @@ def import_for_export(source: Source, signature: StoredSignature, passes: str = 
     if not set(map(parse_edge, feeds)).isdisjoint(map(parse_edge, source.assets)):
         raise Unsupported("the path of an asset cannot be an input of an exported model")
     module = source.import_graph([*feeds, *source.assets], fetches, targets, custom_op_results)
-    with paused_gc(), kernel_services():
+    with paused_gc():
         if any(map(is_hlo, module.walk())):
             run_passes(module, "symbol-dce, tf-legalize-hlo{strict}, inline{default-pipeline=}")
         if passes:  # Folding would take the constants of a TF1 loop out of their frame.
@@ -120,7 +119,7 @@ def write_frozen_graph(
     if source.assets or source.read_tables() or (source.initializers and _sets_up(source)):
         raise Unsupported("the model sets up tables or reads assets, so export it as a SavedModel")
     module = import_for_export(source, signature)
-    with paused_gc(), kernel_services():
+    with paused_gc():
         run_passes(module, INLINING)
         _freeze(module, _stored_values(source))
         run_passes(module, passes)

@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-TARGET_PLATFORM = Capability("target platform", "cpu")
-"""Where the program will run: "cpu", "gpu" or "tpu". Only a carried module depends on it."""
-
 _kernels: dict[str, OpFunction] = {}
 _user_kernels: dict[str, OpFunction] = {}
 _declared_results: dict[str, Sequence[Any]] = {}

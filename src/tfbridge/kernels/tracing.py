@@ -27,7 +27,7 @@ from tfbridge.ir import (
     symbol_uses,
 )
 from tfbridge.kernels.interpreter import call_kernel
-from tfbridge.kernels.jax_registry import TARGET_PLATFORM, Check, collecting_checks
+from tfbridge.kernels.jax_registry import Check, collecting_checks
 
 # JAX calls LAPACK and the like for other platforms; for this one it writes plain StableHLO.
 PORTABLE_PLATFORM = "tpu"
@@ -99,7 +99,7 @@ def _key(
     values = tuple(DenseElements(array, types[number]) for number, array in constants.items())
     elements = tuple(type.element for type in op.result_types)
     use = op.name, attribute_key(attributes), callees, tuple(types), values, elements
-    return kernel, TARGET_PLATFORM.get(), use
+    return kernel, use
 
 
 def _trace(

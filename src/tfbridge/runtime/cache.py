@@ -24,6 +24,7 @@ import google_crc32c
 import platformdirs
 
 from tfbridge import files
+from tfbridge.compiler.dumps import dump_folder
 from tfbridge.errors import Error
 
 DEFAULT_LIMIT_MB = 2048
@@ -72,7 +73,7 @@ class DiskCache:
         limit = os.environ.get("TFBRIDGE_CACHE_MB", str(DEFAULT_LIMIT_MB))
         if not limit.isdecimal():
             raise Error(f"TFBRIDGE_CACHE_MB must be a whole number of megabytes, not '{limit}'")
-        self._limit = int(limit) << 20
+        self._limit = 0 if dump_folder() else int(limit) << 20  # A hit would run no pass to dump.
 
     def get(self, key: str) -> Entry | None:
         path = self.folder / (key + _SUFFIX)

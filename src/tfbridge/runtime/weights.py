@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tfbridge.analysis.weights import WEIGHT
-from tfbridge.compiler.plans import CONSTANT, Argument
+from tfbridge.analysis.weights import CONSTANT, WEIGHT
+from tfbridge.compiler.plans import Argument
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.ir import Array, Operation, Parser, Value

@@ -3,7 +3,6 @@ from support.flow import const, expand, loop, only, run, signature
 from support.mlir import op_names
 
 from tfbridge import Error
-from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE
 
 PLAIN, STRICT = "tf-shape-inference", "tf-shape-inference{strict}"
 both_modes = pytest.mark.parametrize("mode", [PLAIN, STRICT])
@@ -208,10 +207,11 @@ def test_a_contradicted_result_is_an_error_when_strict():
         run(main("%x: <2xf32>", body, "<3xf32>"), STRICT)
 
 
-def test_the_fallback_rule_answers_for_an_op_with_none():
-    text = main("%x: <2xf32>", '%r = "tf.Opaque"(%x) : (<2xf32>) -> <*xf32>')
-    with FALLBACK_SHAPE_RULE.provided(lambda op, known: [op.result.type.with_shape((9,))]):
-        assert returned(text) == "tensor<9xf32>"
+def test_a_kernel_gives_the_shape_of_an_op_with_no_rule():
+    product = '"tf.XlaEinsum"(%x, %x) {equation = "ab,cb->ac"} : (<2x3xf32>, <2x3xf32>) -> <*xf32>'
+    text = main("%x: <2x3xf32>", f"%r = {product}")
+    assert returned(text) == "tensor<2x2xf32>"
+    assert returned(text, "tf-shape-inference{jax-kernels=false}") == "tensor<*xf32>"
 
 
 def test_input_shapes_specialise_main():

@@ -2,8 +2,6 @@ import pytest
 from support.flow import only
 from support.mlir import assert_rejected, assert_unchanged, op_names, transformed
 
-from tfbridge.legalize.services import kernel_services
-
 HOST = "/job:w/replica:0/task:0/device:CPU:0"
 OC = '_xla_outside_compilation = "a"'
 T, S = "tensor<4xf32>", "tensor<!tf_type.string>"
@@ -49,10 +47,9 @@ SANDWICH = unary("a", "Abs", "x") + unary("b", "Sin", "a", OC) + unary("r", "Cos
 def test_ops_without_a_lowering_are_marked_or_refused():
     body = unary("a", "Mystery", "x") + unary("r", "Cos", "a")
     flag = "tf-mark-ops-for-outside-compilation"
-    with kernel_services():
-        soft = transformed(cluster(body, "allow_soft_placement = true,"), flag)
-        assert marked(soft) == ["tf.Mystery"]
-        assert_rejected(cluster(body), "cannot be compiled by XLA", flag)
+    soft = transformed(cluster(body, "allow_soft_placement = true,"), flag)
+    assert marked(soft) == ["tf.Mystery"]
+    assert_rejected(cluster(body), "cannot be compiled by XLA", flag)
 
 
 def test_leading_identity_joins_its_host_user():

@@ -40,17 +40,20 @@ def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
         "tfbridge-dynamic-indexing",
         "tfbridge-mask-reduced-searches",
         "symbol-dce",
+        "tfbridge-dce",
     ]
 
 
 @pipeline("tfbridge-specialize")
-def specialize() -> list[str]:
+def specialize(*, platform: str = "cpu") -> list[str]:
     """Makes every shape static, once the arguments' are."""
     return [
+        f"tfbridge-set-platform{{platform={platform}}}",
         "tf-shape-inference{strict}",
         "tf-tensor-list-ops-decomposition{strict}",
         "tfbridge-unroll-dynamic-loops",
-        "canonicalize",
+        # XLA folds what is left in the one compilation that follows, not in one for each op.
+        "canonicalize{keep-values jax-kernels=false}",
         "cse",
     ]
 

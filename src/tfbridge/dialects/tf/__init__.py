@@ -8,7 +8,6 @@ from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, constant_ints
 from tfbridge.dialects.tf.graph_attributes import PlaceholderAttr, TensorProtoAttr
 from tfbridge.dialects.tf.op_defs import has_trait, op_def
-from tfbridge.dialects.tf.replacing import KEEP_VALUES
 from tfbridge.dialects.tf.types import (
     RefType,
     ResourceType,
@@ -26,7 +25,6 @@ from tfbridge.dialects.tf.types import (
 from tfbridge.ir.loading import import_submodules
 
 __all__ = [
-    "KEEP_VALUES",
     "Const",
     "FuncAttr",
     "Invalid",

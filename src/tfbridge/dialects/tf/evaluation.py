@@ -3,17 +3,9 @@
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.ir import Array, Capability, DenseElements, Operation, Value, constant_attribute
+from tfbridge.ir import Array, DenseElements, Operation, Value, constant_attribute
 
 Evaluate = Callable[[Operation, Sequence[Array]], list[Array] | None]
-
-FALLBACK_EVALUATOR = Capability[Evaluate | None]("fallback evaluator", None)
-"""Evaluates the ops that have no NumPy kernel, by their JAX kernels. It is slow: XLA compiles."""
-
-HAS_LOWERING = Capability[Callable[[str], bool]]("lowerings", lambda name: bool(op_def(name)))
-"""Whether XLA can compile ops of a name. With no lowerings to ask, every known op counts."""
-
 
 _FOLDING = "tfbridge.kernels.folding"
 """The kernels lie above the dialects, so they are named here and loaded when an op first folds."""
@@ -28,12 +20,6 @@ def evaluate_with_numpy(op: Operation, operands: Sequence[Array]) -> list[Array]
     """None leaves the op for run time, which reports a fault only if the op is reached."""
     results: list[Array] | None = import_module(_FOLDING).evaluate(op, operands)
     return results
-
-
-def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
-    if (fallback := FALLBACK_EVALUATOR.get()) and not can_evaluate(op):
-        return fallback(op, operands)
-    return evaluate_with_numpy(op, operands)
 
 
 def constant_array(value: Value) -> Array | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.evaluation import constant_array, flat_ints
-from tfbridge.ir import Array, Capability, Hook, Operation, Shape, Type, Value
+from tfbridge.ir import Array, Hook, Operation, Shape, Type, Value
 
 
 class Known:
@@ -34,11 +34,6 @@ shape_rule = Hook[Callable[[Operation, Known], Inferred | list[Inferred]]]()
 
 It raises `Invalid` for operands that cannot go together.
 """
-
-FALLBACK_SHAPE_RULE = Capability[Callable[[Operation, Known], list[Type] | None] | None](
-    "fallback shape rule", None
-)
-"""Finds result types by tracing the op's kernel, once its operands have static shapes."""
 
 
 def infer_types(op: Operation, known: Known | None = None) -> list[Type] | None:

@@ -6,14 +6,14 @@ import numpy as np
 
 from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.types import refine
-from tfbridge.ir import Attribute, Builder, Capability, DenseElements, Dim, Operation, Type, Value
+from tfbridge.ir import Attribute, Builder, DenseElements, Dim, Operation, Type, Value, pattern_set
 from tfbridge.ir.types import shapes_compatible
 
-KEEP_VALUES = Capability[bool]("keep values", False)
-"""Turns off those of TensorFlow's simplifications that can change a result.
+inexact_canonicalizer = pattern_set()
+"""Those of TensorFlow's simplifications that can change a result.
 
-They take `!(a < b)` for `a >= b` despite NaN, divide by multiplying, and so on. `opt` applies them
-as `tf-opt` does; a model that is to be run is better off without them.
+They take `!(a < b)` for `a >= b` despite NaN, divide by multiplying, and so on.
+`canonicalize{keep-values}` leaves them out.
 """
 
 

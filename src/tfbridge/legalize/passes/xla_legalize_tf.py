@@ -1,20 +1,19 @@
-from contextlib import AbstractContextManager
-
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, for_each, module_pass, run_pipeline
-from tfbridge.kernels.jax_registry import TARGET_PLATFORM
 from tfbridge.legalize.conversion import Conversion
 from tfbridge.legalize.passes.expand_broadcasts import expand_broadcasts
+from tfbridge.passes.specialize.set_platform import set_platform
 
 _PLATFORMS = {"XLA_CPU_JIT": "cpu", "XLA_GPU_JIT": "gpu", "XLA_TPU_JIT": "tpu"}
 
 
-def _targeting(device_type: str) -> AbstractContextManager[None]:
-    if device_type not in ("", "INVALID_DEVICE_TYPE", *_PLATFORMS):
+def _target(module: Operation, device_type: str) -> None:
+    if device_type in _PLATFORMS:
+        set_platform(module, platform=_PLATFORMS[device_type])
+    elif device_type not in ("", "INVALID_DEVICE_TYPE"):
         raise Error(f"device-type is one of {', '.join(_PLATFORMS)}, not '{device_type}'")
-    return TARGET_PLATFORM.provided(_PLATFORMS.get(device_type, TARGET_PLATFORM.get()))
 
 
 @module_pass("xla-legalize-tf")
@@ -41,8 +40,8 @@ def xla_legalize_tf(
     conversion = Conversion(
         fallback=use_tf2xla_fallback, prefer_fallback=prefer_tf2xla, keep_checks=keep_checks
     )
-    with _targeting(device_type):
-        for_each(func.functions(module), conversion.convert)
+    _target(module, device_type)
+    for_each(func.functions(module), conversion.convert)
     if not allow_partial_conversion and (error := conversion.leftover_error(module)):
         raise error
     if legalize_chlo:
@@ -61,5 +60,5 @@ def xla_legalize_tf_with_tf2xla(
 
     It has no native patterns, so kernels come first with or without `prefer-tf2xla`.
     """
-    with _targeting(device_type):
-        for_each(func.functions(module), Conversion(native=False, fallback=True).convert)
+    _target(module, device_type)
+    for_each(func.functions(module), Conversion(native=False, fallback=True).convert)

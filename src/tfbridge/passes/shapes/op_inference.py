@@ -5,9 +5,10 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.forwarding import is_identity
-from tfbridge.dialects.tf.inference import FALLBACK_SHAPE_RULE, infer_types
+from tfbridge.dialects.tf.inference import infer_types
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Array, Operation, TensorType, Type, Value
+from tfbridge.kernels.compile_time import types_from_kernel
 from tfbridge.passes.shapes.containers import WRITES, Container, written_type
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.refinement import Refinements, is_exact
@@ -21,13 +22,14 @@ class OpInference:
         speculation: Speculation,
         containers: dict[Operation, Container],
         strict: bool,
+        jax_kernels: bool,
     ) -> None:
-        self.values = PartialEvaluator(self._list_fact)
+        self.values = PartialEvaluator(self._list_fact, jax_kernels)
         self._types = types
         self._speculation = speculation
         self._containers = containers
         self._strict = strict
-        self._fallback = FALLBACK_SHAPE_RULE.get()
+        self._jax_kernels = jax_kernels
 
     def infer(self, op: Operation) -> str | None:
         """Refines its results. Says what is wrong with it, if anything is."""
@@ -67,8 +69,8 @@ class OpInference:
             shape = op.result.type.shape
             counted = op.result.type.with_shape(shape and (length, *shape[1:]))
             return self._types.refine_all(op.results, [counted])
-        if self._fallback and all(operand.type.is_static for operand in op.operands):
-            traced = self._fallback(op, self.values)
+        if self._jax_kernels:
+            traced = types_from_kernel(op, self.values)
             if fault := self._types.refine_all(op.results, traced or ()):
                 return fault
         for result in op.results:

@@ -7,10 +7,11 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.evaluation import evaluate, evaluate_with_numpy
+from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
 from tfbridge.dialects.tf.inference import Known, infer_types
 from tfbridge.ir import Array, DenseElements, Operation, Shape, Type, Value, fold, i32, i64
+from tfbridge.kernels.compile_time import evaluate_by_kernel
 
 _MAX_ELEMENTS = 1 << 20
 _MAX_PARTIAL_ELEMENTS = 64
@@ -26,11 +27,16 @@ _Steps: TypeAlias = Generator[Value, None, None]
 class PartialEvaluator(Known):
     """Remembers each answer until `forget`, so ask only about values whose types are settled."""
 
-    def __init__(self, computed: Callable[[Operation], Array | None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        computed: Callable[[Operation], Array | None] = lambda _: None,
+        jax_kernels: bool = True,
+    ) -> None:
         """`computed` answers for ops of one result that the caller knows more about."""
         self.sources: dict[Value, Value] = {}
         """Arguments and results that always equal another value."""
         self._computed = computed
+        self._jax_kernels = jax_kernels
         self._memo: dict[Value, Array | None] = {}
         self._partial: set[Value] = set()
 
@@ -108,7 +114,9 @@ class PartialEvaluator(Known):
             operands.append(array)
         if not has_holes and self._is_too_large(op):
             return
-        results = (evaluate_with_numpy if has_holes else evaluate)(op, operands)
+        results = evaluate_with_numpy(op, operands)
+        if results is None and self._jax_kernels and not has_holes:
+            results = evaluate_by_kernel(op, operands)
         for result, array in zip(op.results, results or (), strict=False):
             self._store(result, array, has_holes)
 

@@ -26,7 +26,7 @@ _HOST_SWEEPS = 10
 class Propagation:
     """Changes types and nothing else; `commit` then makes the module valid again."""
 
-    def __init__(self, module: Operation, strict: bool) -> None:
+    def __init__(self, module: Operation, strict: bool, jax_kernels: bool = False) -> None:
         self.module = module
         self.graph = CallGraph(module)
         self.types = Refinements()
@@ -37,9 +37,8 @@ class Propagation:
         """Those of them that may never run."""
         self.taken_branches: dict[Operation, int] = {}
         self._strict = strict
-        self._ops = OpInference(
-            self.types, self.speculation, find_containers(module, self.graph), strict
-        )
+        containers = find_containers(module, self.graph)
+        self._ops = OpInference(self.types, self.speculation, containers, strict, jax_kernels)
         self._values = self._ops.values
         self._visited: set[Operation] = set()
         self._shared: set[Operation] = set()

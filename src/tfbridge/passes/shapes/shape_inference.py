@@ -17,6 +17,7 @@ def shape_inference(
     input_arg_shapes: str = "",
     enable_stablehlo_propagation: bool = False,
     strict: bool = False,
+    jax_kernels: bool = True,
 ) -> None:
     """Refines tensor types to a fixed point, across calls and control flow.
 
@@ -27,6 +28,8 @@ def shape_inference(
     in a branch or a loop. A loop keeps a shape only if its body is shown to. It also finds more
     than TensorFlow does: the lengths of lists, and which region a conditional takes, by which the
     conditional is replaced.
+
+    With `jax-kernels`, an op that has no rule is traced, which loads JAX.
     """
     entry_types = _entry_types(module, input_arg_shapes) if input_arg_shapes else {}
     for op in module.walk(HOST_COMPUTE):
@@ -36,7 +39,7 @@ def shape_inference(
             "cannot have the shapes inside its module refined here",
             "drop enable-stablehlo-propagation; the module is specialised when the op is lowered",
         )
-    inferred = Propagation(module, strict)
+    inferred = Propagation(module, strict, jax_kernels)
     if not inferred.run(entry_types, max(max_iterations, 1)):
         module.warn(
             f"still had types to refine after {plural(max_iterations, 'sweep')}",

@@ -8,7 +8,7 @@ from tfbridge import ir
 from tfbridge.dialects import tf
 
 
-def simplified(expression, element="f32", shape="2x2"):
+def simplified(expression, element="f32", shape="2x2", keep_values=False):
     type = f"tensor<{shape}x{element}>"
     module = parse(f"func.func @f(%x: {type}, %y: {type}) {{ return }}")
     body = module.body.first.body
@@ -31,7 +31,7 @@ def simplified(expression, element="f32", shape="2x2"):
         return (value.op.name.removeprefix("tf."), *map(read, value.op.operands))
 
     sink = b.create("tf.Sink", [build(expression)])
-    assert ir.apply_patterns(module, ir.canonicalizer)
+    ir.run_pipeline(module, f"canonicalize{{test-convergence keep-values={keep_values}}}")
     ir.verify(module)
     return read(sink.operands[0])
 
@@ -76,13 +76,12 @@ def test_simplifies(expression, expected):
 
 @pytest.mark.parametrize("expression", [expression for expression, _ in INEXACT])
 def test_keeping_values_turns_inexact_rules_off(expression):
-    with tf.KEEP_VALUES.provided(True):
-        assert simplified(expression) == expression
+    assert simplified(expression, keep_values=True) == expression
 
 
 def test_integers_have_no_nan_to_keep():
-    with tf.KEEP_VALUES.provided(True):
-        assert simplified(("LogicalNot", ("Less", "x", "y")), "i32") == ("GreaterEqual", "x", "y")
+    negated = ("LogicalNot", ("Less", "x", "y"))
+    assert simplified(negated, "i32", keep_values=True) == ("GreaterEqual", "x", "y")
 
 
 @pytest.mark.parametrize("element", ["complex<f32>", "i8"])

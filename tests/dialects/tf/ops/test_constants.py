@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support.tf_ops import built
 
 from tfbridge import ir
-from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
+from tfbridge.dialects.tf.ops.constants import fold_constants
 
 
 def ones(*shape):
@@ -43,7 +45,7 @@ def test_a_result_that_contradicts_its_type_is_left():
 
 def test_the_fallback_is_asked_only_about_ops_that_may_fold():
     shape, seed = np.int32([2]), np.int32([1, 2])
-    with FALLBACK_EVALUATOR.provided(lambda op, operands: [ones(2)]):
-        assert ir.fold(built("Erf", ones(2))) == [ir.DenseElements(ones(2))]
-        assert ir.fold(built("RandomUniform", shape, dtype=ir.f32)) is None
-        assert ir.fold(built("StatelessRandomNormal", shape, seed)) is None
+    fold = partial(fold_constants, evaluate=lambda op, operands: [ones(2)])
+    assert fold(built("Erf", ones(2))) == [ir.DenseElements(ones(2))]
+    assert fold(built("RandomUniform", shape, dtype=ir.f32)) is None
+    assert fold(built("StatelessRandomNormal", shape, seed)) is None

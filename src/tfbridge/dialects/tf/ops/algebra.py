@@ -7,7 +7,12 @@ import numpy as np
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.ops.declarations import verify_broadcast
-from tfbridge.dialects.tf.replacing import KEEP_VALUES, derive, if_substitutable, in_place_of
+from tfbridge.dialects.tf.replacing import (
+    derive,
+    if_substitutable,
+    in_place_of,
+    inexact_canonicalizer,
+)
 from tfbridge.dialects.tf.types import string, without_ref
 from tfbridge.ir import (
     Array,
@@ -30,6 +35,7 @@ from tfbridge.ir import (
 
 # The right operand that changes nothing.
 _NEUTRAL = {"tf.AddV2": 0, "tf.Sub": 0, "tf.Mul": 1, "tf.Div": 1, "tf.RealDiv": 1, "tf.Pow": 1}
+_EQUALITIES = ("tf.Equal", "tf.NotEqual")
 _OPPOSITES = {
     "tf.Equal": "tf.NotEqual",
     "tf.NotEqual": "tf.Equal",
@@ -44,8 +50,8 @@ def _is_real(value: Value) -> bool:
     return isinstance(value.type.element, (FloatType, IntegerType))
 
 
-def _must_stay_exact(value: Value) -> bool:
-    return KEEP_VALUES.get() and not isinstance(value.type.element, IntegerType)
+def _is_integer(value: Value) -> bool:
+    return isinstance(value.type.element, IntegerType)
 
 
 def _is_all(value: Value, number: float) -> bool:
@@ -71,9 +77,15 @@ def _is_uniform_operand(constant: Value, number: float, other: Value) -> bool:
 
 @folder(*_NEUTRAL)
 def _fold_neutral_operand(op: Operation) -> Value | None:
+    is_exact = op.name != "tf.AddV2" or _is_integer(op.result)  # -0.0 + 0.0 is 0.0.
+    return _without_neutral_operand(op) if is_exact else None
+
+
+@inexact_canonicalizer("tf.AddV2")
+def _without_neutral_operand(op: Operation, _: Rewriter | None = None) -> Value | None:
     x, y = op.operands
-    if not _is_real(op.result) or (op.name == "tf.AddV2" and _must_stay_exact(op.result)):
-        return None  # -0.0 + 0.0 is 0.0.
+    if not _is_real(op.result):
+        return None
     for kept, neutral in ((x, y), (y, x)) if op.spec.commutative else ((x, y),):
         if kept.type is op.result.type and _is_uniform_operand(neutral, _NEUTRAL[op.name], kept):
             return kept
@@ -89,10 +101,13 @@ def _fold_zeroth_power(op: Operation) -> DenseElements | None:
 
 @folder("tf.AddN")
 def _fold_zero_terms(op: Operation) -> Value | None:
+    return _only_term(op) if len(op.operands) == 1 or _is_integer(op.result) else None
+
+
+@inexact_canonicalizer("tf.AddN")
+def _only_term(op: Operation, _: Rewriter | None = None) -> Value | None:
     terms = op.operands
-    if len(terms) > 1:
-        if not op.result.type.is_static or not _is_real(op.result) or _must_stay_exact(op.result):
-            return None
+    if op.result.type.is_static and _is_real(op.result):
         terms = [term for term in terms if not _is_all(term, 0)] or terms[:1]
     return if_substitutable(op, terms[0]) if len(terms) == 1 else None
 
@@ -144,10 +159,10 @@ def _square_difference(op: Operation, b: Rewriter) -> Rewrite:
     return in_place_of(op, b, "tf.SquaredDifference", difference.operands)
 
 
-@canonicalizer("tf.Div", "tf.RealDiv", "tf.TruncateDiv", "tf.Xdivy")
+@inexact_canonicalizer("tf.Div", "tf.RealDiv", "tf.TruncateDiv", "tf.Xdivy")
 def _divide_by_root(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operands
-    if (root := y.defined_by("tf.Sqrt")) is None or KEEP_VALUES.get():
+    if (root := y.defined_by("tf.Sqrt")) is None:
         return None
     inverse = derive(b, op, "tf.Rsqrt", root.operands, [y.type]).result
     if op.name == "tf.Xdivy":
@@ -155,11 +170,11 @@ def _divide_by_root(op: Operation, b: Rewriter) -> Rewrite:
     return in_place_of(op, b, "tf.Mul", [x, inverse])
 
 
-@canonicalizer("tf.RealDiv")
+@inexact_canonicalizer("tf.RealDiv")
 def _divide_by_constant(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operands
     is_constant = y.defined_by("tf.Const") and isinstance(constant_attribute(y), DenseElements)
-    if not is_constant or y.type.element is not f32 or KEEP_VALUES.get():
+    if not is_constant or y.type.element is not f32:
         return None
     return in_place_of(op, b, "tf.Mul", [x, b.value("tf.Reciprocal", [y], y.type)])
 
@@ -180,11 +195,9 @@ def _drop_zero_guard(op: Operation, b: Rewriter) -> Rewrite:
     return y if y.type is type else b.value("tf.Const", (), type, value=DenseElements(0, type))
 
 
-@canonicalizer("tf.Log")
+@inexact_canonicalizer("tf.Log")
 def _merge_into_logarithm(op: Operation, b: Rewriter) -> Rewrite:
     (x,) = op.operands
-    if KEEP_VALUES.get():
-        return None
     if softmax := x.defined_by("tf.Softmax"):
         return in_place_of(op, b, "tf.LogSoftmax", softmax.operands)
     if addition := x.defined_by("tf.AddV2"):
@@ -219,24 +232,30 @@ def _relu_of_minimum(op: Operation, b: Rewriter) -> Rewrite:
 
 
 @canonicalizer("tf.LogicalNot")
+def _negate_exact_comparison(op: Operation, b: Rewriter) -> Rewrite:
+    test = op.operands[0].defined_by(*_OPPOSITES)
+    if test and test.name not in _EQUALITIES and not _is_integer(test.operands[0]):
+        return b.decline("NaN fails both comparisons")
+    return _negate_comparison(op, b)
+
+
+@inexact_canonicalizer("tf.LogicalNot")
 def _negate_comparison(op: Operation, b: Rewriter) -> Rewrite:
     if (test := op.operands[0].defined_by(*_OPPOSITES)) is None:
         return None
     attributes = {}
-    if test.name in ("tf.Equal", "tf.NotEqual"):
+    if test.name in _EQUALITIES:
         attributes["incompatible_shape_error"] = attribute(test, "incompatible_shape_error")
-    elif _must_stay_exact(test.operands[0]):
-        return b.decline("NaN fails both comparisons")
     return in_place_of(op, b, _OPPOSITES[test.name], test.operands, **attributes)
 
 
-@verifier("tf.Equal", "tf.NotEqual")
+@verifier(*_EQUALITIES)
 def _verify_equality(op: Operation) -> None:
     if attribute(op, "incompatible_shape_error"):
         verify_broadcast(op)
 
 
-@canonicalizer("tf.Equal", "tf.NotEqual")
+@canonicalizer(*_EQUALITIES)
 def _require_broadcast(op: Operation, b: Rewriter) -> Rewrite:
     """Shapes that do not broadcast give a scalar, so any other result shows that they do."""
     rank = op.result.type.rank

@@ -8,7 +8,7 @@ import numpy as np
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import broadcast, checks
-from tfbridge.dialects.tf.evaluation import constant_array, evaluate
+from tfbridge.dialects.tf.evaluation import Evaluate, constant_array, evaluate_with_numpy
 from tfbridge.dialects.tf.inference import Known, infer_types, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.types import HandleType, RefType, compatible
@@ -57,7 +57,10 @@ def _may_fold(name: str) -> bool:
 
 
 @folder("tf.*")
-def _fold_constants(op: Operation) -> list[Attribute] | None:
+def fold_constants(
+    op: Operation, evaluate: Evaluate = evaluate_with_numpy
+) -> list[Attribute] | None:
+    """The results of an op whose operands are constant, unless they are too large to keep."""
     if not op.spec.pure or not op.results or op.regions or not _may_fold(op.name):
         return None
     types = op.result_types

@@ -30,7 +30,7 @@ from tfbridge.ir import (
     to_bytes,
     unique_symbol_name,
 )
-from tfbridge.kernels.jax_registry import TARGET_PLATFORM, kernel
+from tfbridge.kernels.jax_registry import kernel
 from tfbridge.kernels.module_call import call_module
 
 _TOKEN = "!stablehlo.token"
@@ -45,6 +45,7 @@ def xla_call_module(
     module: str,
     platforms: Sequence[str],
     disabled_checks: Sequence[str],
+    _target_platform: str = "cpu",
 ) -> list[jax.Array]:
     """Symbolic dimensions take their values from the operands' shapes."""
     if not all(isinstance(size, int) for operand in operands for size in operand.shape):
@@ -52,7 +53,7 @@ def xla_call_module(
     types = [type_of(operand) for operand in operands]  # type: ignore[arg-type]
     with real_context() as context:
         carried = from_real(_read(to_bytes(module), context))
-        _wrap(carried, types, _platform_index(platforms))
+        _wrap(carried, types, _platform_index(platforms, _target_platform))
         try:
             refined = refine_polymorphic_shapes(
                 to_real(carried).operation.get_asm(binary=True),
@@ -80,13 +81,13 @@ def _read(data: bytes, context: Any) -> Any:
         raise NotSupported(f"carries a module that cannot be read; {cause}") from None
 
 
-def _platform_index(platforms: Sequence[str]) -> int | None:
+def _platform_index(platforms: Sequence[str], target: str) -> int | None:
     """What a module for several platforms takes first.
 
     One for other platforms than ours is still tried: plain StableHLO runs anywhere, and XLA names
     any custom call that it lacks.
     """
-    ours = _PLATFORM_NAMES[TARGET_PLATFORM.get()]
+    ours = _PLATFORM_NAMES[target]
     found = next((number for number, name in enumerate(platforms) if name in ours), 0)
     return found if len(platforms) > 1 else None
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import lists
-from tfbridge.dialects.tf.evaluation import FALLBACK_EVALUATOR
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.ir import (
     Builder,
@@ -38,8 +37,7 @@ _ONLY_PUSHED = (
 def size_lists(function: Operation) -> tuple[Families, Known]:
     """Sets the item type and the capacity of each family, as far as they can be known."""
     while True:
-        with FALLBACK_EVALUATOR.provided(None):
-            apply_patterns(function, canonicalizer)
+        apply_patterns(function, canonicalizer)
         families, known = Families(function), PartialEvaluator()
         lengths = _lengths(function, families, known)
         changed = False

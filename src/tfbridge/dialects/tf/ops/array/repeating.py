@@ -18,7 +18,7 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.op_defs import op_def
-from tfbridge.dialects.tf.replacing import KEEP_VALUES, if_substitutable
+from tfbridge.dialects.tf.replacing import if_substitutable, inexact_canonicalizer
 from tfbridge.ir import (
     DenseElements,
     Operation,
@@ -105,13 +105,13 @@ def _broadcast_to_rule(op: Operation, known: Known) -> Inferred:
         raise Invalid(f"cannot broadcast {spell(shape)} to {spell(wanted)}") from None
 
 
-@folder("tf.BroadcastTo")
-def _fold_splat(op: Operation) -> DenseElements | None:
+@inexact_canonicalizer("tf.BroadcastTo")
+def _fold_splat(op: Operation, b: Rewriter) -> Rewrite:
     """As in TensorFlow's compiler, one repeated value fills the result whatever its own shape."""
     value, type = constant_attribute(op.operands[0]), op.result.type
-    if KEEP_VALUES.get() or not isinstance(value, DenseElements) or not type.is_static:
+    if not isinstance(value, DenseElements) or not value.is_splat or not type.is_static:
         return None
-    return DenseElements(value.array.flat[0], type) if value.is_splat else None
+    return b.value("tf.Const", (), type, value=DenseElements(value.array.flat[0], type))
 
 
 def _broadcast(first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:

@@ -1,10 +1,10 @@
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.evaluation import HAS_LOWERING
 from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.types import HandleType, is_variant, string, without_ref
 from tfbridge.ir import Operation, Type, module_pass
+from tfbridge.legalize.services import can_lower
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION, SOFT_PLACEMENT
 from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
 
@@ -58,7 +58,7 @@ def _compiles(op: Operation) -> bool:
         return True
     if any(map(_holds_strings, (*op.operand_types, *op.result_types))):
         return False
-    return op.name in _REWRITTEN or HAS_LOWERING.get()(op.name)
+    return op.name in _REWRITTEN or can_lower(op.name)
 
 
 def _holds_strings(type: Type) -> bool:

@@ -1,0 +1,9 @@
+from tfbridge.dialects import func
+from tfbridge.ir import Operation, module_pass
+
+
+@module_pass("tfbridge-erase-unused-arguments")
+def erase_unused_arguments(module: Operation) -> None:
+    """Drops the arguments of `@main` that nothing uses."""
+    main = func.main_of(module)
+    func.erase_arguments(main, [each.index for each in main.body.arguments if not each.use_count])

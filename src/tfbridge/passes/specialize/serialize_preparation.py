@@ -1,0 +1,11 @@
+from tfbridge.ir import Operation, lookup_symbol, module_pass, to_text
+from tfbridge.passes.specialize.split_preparation import PREPARE
+
+PREPARATION = "tfbridge.preparation"
+
+
+@module_pass("tfbridge-serialize-preparation")
+def serialize_preparation(module: Operation) -> None:
+    """Moves `@prepare` into the attribute `tfbridge.preparation`, as text, which is not lowered."""
+    if prepare := lookup_symbol(module, PREPARE):
+        module.attributes[PREPARATION] = to_text(prepare.detach())
