@@ -2,7 +2,6 @@ import numpy as np
 
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import CUSTOM_CALL, KEY, host_calls
-from tfbridge.dialects.tf import traits
 from tfbridge.ir import (
     UNIT,
     Block,
@@ -17,6 +16,7 @@ from tfbridge.ir import (
 )
 from tfbridge.legalize.devices.divergence import (
     ALL_TO_ALL,
+    COLLECTIVES,
     PERMUTE,
     REPLICA_ID,
 )
@@ -36,12 +36,12 @@ def assign_devices(function: Operation) -> None:
     Collectives then name devices. Of the devices that reach a host call together, one makes it.
     """
     mesh = mesh_of(function)
-    for op in function.walk(*traits.COLLECTIVE):
+    for op in function.walk(*COLLECTIVES):
         _name_devices(op, mesh)
     for number, call in enumerate(host_calls(function)):
         call.attributes[KEY] = str(number)
         _call_once(call, mesh)
-    for number, op in enumerate(function.walk(*traits.COLLECTIVE), 1):
+    for number, op in enumerate(function.walk(*COLLECTIVES), 1):
         channel = f"#stablehlo.channel_handle<handle = {number}, type = 1>"
         op.attributes["channel_handle"] = OpaqueAttribute(channel)
         if op.name not in (ALL_TO_ALL, PERMUTE):
