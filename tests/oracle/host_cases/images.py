@@ -130,6 +130,33 @@ def suppression(op, rng):
         )
 
 
+@cases("NonMaxSuppressionV2")
+def suppression_of_masked_scores(op, rng):
+    yield operands(op, _boxes(rng, 3), f32([-np.inf, np.finfo("f").min, -1e38]), i32(3), f32(1))
+
+
+@cases("NonMaxSuppressionV5")
+def soft_suppression_of_logits(op, rng):
+    for least, sigma in itertools.product([-np.inf, -1, 0], [0, 0.1, 0.5]):
+        scores = f32(rng.integers(-8, 8, 60) / 4)
+        yield operands(op, _boxes(rng, 60), scores, i32(50), f32(0.4), f32(least), f32(sigma))
+
+
+@cases("NonMaxSuppressionWithOverlaps")
+def suppression_by_undefined_overlaps(op, rng):
+    for least in -9, 0:
+        overlaps = f32(np.where(rng.random((50, 50)) < 0.05, np.nan, rng.random((50, 50))))
+        yield operands(op, overlaps, values(rng, (50,)), i32(40), f32(0.95), f32(least))
+
+
+@cases("CombinedNonMaxSuppression")
+def suppression_of_ties_and_logits(op, rng):
+    for levels, size, least in itertools.product([1, 5, 200], [3, 40, 300], [-np.inf, 0]):
+        scores = f32(rng.integers(-levels, levels + 1, (2, size, 5)) * 2 / levels)
+        limits = i32(rng.integers(1, 60)), i32(rng.integers(1, 200)), f32(0.3), f32(least)
+        yield operands(op, _boxes(rng, 2, size, 1), scores, *limits)
+
+
 @cases("NonMaxSuppressionWithOverlaps")
 def suppression_by_overlaps(op, rng):
     yield operands(op, f32(rng.random((200, 200))), values(rng, (200,)), i32(50), f32(0.9), f32(-1))

@@ -44,6 +44,10 @@ def non_max_suppression(
         raise Invalid(f"has the negative output size {limit}")
     check((iou_threshold >= 0) & (iou_threshold <= 1), "got an overlap threshold outside [0, 1]")
 
+    iou_threshold, score_threshold = (
+        each.astype(scores.dtype) for each in (iou_threshold, score_threshold)
+    )
+
     def choose(state: Triple) -> Triple:
         selected, count, live = state
         best = jnp.argmax(jnp.where(live, scores, -jnp.inf))

@@ -1,12 +1,15 @@
-"""Non-maximum suppression. Of boxes with equal scores, the earlier goes first."""
+"""Non-maximum suppression. Of equal scores the earlier box goes first, but in the combined op."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.numpy.images.tie_order import queue_order, sort_order
 from tfbridge.kernels.numpy.operands import count, scalar, zeros
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
@@ -14,6 +17,8 @@ Overlaps = Callable[[Array, Array], Array]
 """A matrix, from the numbers of some candidates and of some chosen boxes."""
 
 _BLOCK = 128
+_NO_DETECTION = np.array([0, 0, 0, 0, -1, -1], np.float32)
+"""The corners, score and class of a place that a class leaves free. It outranks lower scores."""
 
 
 def _intersections_over_unions(boxes: Array) -> Overlaps:
@@ -32,14 +37,17 @@ def _intersections_over_unions(boxes: Array) -> Overlaps:
     return overlaps
 
 
-def _choose(overlaps: Overlaps, scores: Array, most: int, threshold: float, least: float) -> Array:
-    """Candidates are compared a block at a time, and then picked with masks of bits."""
+def _ranked(scores: Array, least: float) -> Array:
     order = (scores > least).nonzero()[0]
-    order = order[(-scores[order]).argsort(kind="stable")]
+    return np.asarray(order[(-scores[order]).argsort(kind="stable")])
+
+
+def _choose(overlaps: Overlaps, order: Iterator[int], most: int, threshold: float) -> Array:
+    """Candidates are compared a block at a time, and then picked with masks of bits."""
     chosen: list[int] = []
-    start, size = 0, min(2 * most, _BLOCK)
-    while start < len(order) and len(chosen) < most:
-        block, start, size = order[start : start + size], start + size, _BLOCK
+    size = min(2 * most, _BLOCK)
+    while len(chosen) < most and len(block := np.fromiter(islice(order, size), np.intp)):
+        size = _BLOCK
         if chosen:
             block = block[~(overlaps(block, np.array(chosen)) > threshold).any(axis=1)]
         clashes = np.packbits(overlaps(block, block) > threshold, axis=1, bitorder="little")
@@ -54,16 +62,22 @@ def _choose(overlaps: Overlaps, scores: Array, most: int, threshold: float, leas
 def _choose_softly(
     overlaps: Overlaps, scores: Array, most: int, sigma: float, least: float
 ) -> tuple[Array, Array]:
-    """No box is suppressed outright: its score decays with each overlap."""
-    boxes, final = np.arange(len(scores)), []
+    """No box is suppressed outright: its score decays towards 0 with each overlap.
+
+    TensorFlow brings a score up to date only when it is the best, so a negative one keeps its rank.
+    """
+    boxes, ranks, final = np.arange(len(scores)), scores, []
     chosen: list[int] = []
-    while (live := scores > least).any() and len(chosen) < most:
-        boxes, scores = boxes[live], scores[live]
-        best = scores.argmax()
+    scale = scores.dtype.type(-0.5) / scores.dtype.type(sigma)
+    while (live := ranks > least).any() and len(chosen) < most:
+        boxes, scores, ranks = boxes[live], scores[live], ranks[live]
+        best = ranks.argmax()
         chosen.append(boxes[best])
         final.append(scores[best])
-        scores = scores * np.exp(-0.5 / sigma * overlaps(boxes, boxes[best, None])[:, 0] ** 2)
-        scores[best] = -np.inf
+        shared = overlaps(boxes, boxes[best, None])[:, 0]
+        scores = scores * np.exp(scale * shared * shared)
+        ranks = np.minimum(ranks, scores)
+        ranks[best] = -np.inf
     return np.array(chosen, np.int32), np.array(final, scores.dtype)
 
 
@@ -93,7 +107,9 @@ def suppress_with_scores(
     check_rank(scores.shape, "scores", 1)
     expect_shape(boxes, (len(scores), 4), "boxes")
     most, threshold = count(max_output_size, "an output size"), _overlap_threshold(iou_threshold)
-    least = -np.inf if score_threshold is None else scalar(score_threshold, "a score threshold")
+    least = float(np.finfo(scores.dtype).min)
+    if score_threshold is not None:
+        least = scalar(score_threshold, "a score threshold")
     sigma = 0 if soft_nms_sigma is None else scalar(soft_nms_sigma, "a sigma")
     expect(sigma >= 0, f"needs a sigma of 0 or more, not {sigma}")
     if sigma:
@@ -101,7 +117,8 @@ def suppress_with_scores(
             _intersections_over_unions(boxes), scores, most, sigma, least
         )
     else:
-        chosen = _choose(_intersections_over_unions(boxes), scores, most, threshold, least)
+        order = iter(_ranked(scores, least).tolist())
+        chosen = _choose(_intersections_over_unions(boxes), order, most, threshold)
         final = scores[chosen]
     if pad_to_max_output_size:
         return _padded(chosen, most), _padded(final, most), len(chosen)
@@ -129,8 +146,47 @@ def suppress_by_overlaps(
 ) -> Array:
     check_rank(scores.shape, "scores", 1)
     expect_shape(overlaps, scores.shape * 2, "overlaps")
-    limits = scalar(overlap_threshold, "a threshold"), scalar(score_threshold, "a threshold")
-    return _choose(lambda a, b: overlaps[a[:, None], b], scores, count(size, "a size"), *limits)
+    threshold, least = (scalar(x, "a threshold") for x in (overlap_threshold, score_threshold))
+    most, order = count(size, "a size"), _ranked(scores, least)
+    if not np.isnan(overlaps).any():
+        return _choose(lambda a, b: overlaps[a[:, None], b], iter(order.tolist()), most, threshold)
+    # As 0 / 0 gives for empty boxes. It suppresses nothing, but makes the score 0.
+    queue = list(zip((-scores[order]).tolist(), order.tolist(), strict=True))
+    chosen: list[int] = []
+    while queue and len(chosen) < most:
+        key, box = heapq.heappop(queue)
+        if (overlaps[box, chosen] > threshold).any():
+            continue
+        if not key or not np.isnan(overlaps[box, chosen]).any():
+            chosen.append(box)
+        elif least < 0:
+            heapq.heappush(queue, (0.0, box))
+    return np.array(chosen, np.int32)
+
+
+def _choose_in_class(
+    overlaps: Overlaps, scores: Array, most: int, threshold: float, least: float
+) -> Array:
+    """The slow order of TensorFlow's queue is needed only if a tie has had a say."""
+    order = _ranked(scores, least)
+    chosen = _choose(overlaps, iter(order.tolist()), most, threshold)
+    seen = scores[order]
+    if len(chosen) == most:
+        seen = seen[seen >= scores[chosen[-1]]]
+    if (seen[1:] != seen[:-1]).all():
+        return chosen
+    order.sort()
+    return _choose(
+        overlaps, queue_order(order.tolist(), (-scores[order]).tolist()), most, threshold
+    )
+
+
+def _best_detections(detections: Array, most: int) -> Array:
+    keys = -detections[:, 4]
+    order = keys.argsort(kind="stable")[: most + 1]
+    is_tied = (keys[order[1:]] == keys[order[:-1]]) & (detections[order[:-1], 5] >= 0)
+    is_tied |= (keys[order[1:]] == 1) & (detections[:, 5] >= 0)[keys == 1].any()
+    return detections[sort_order(keys.tolist(), most) if is_tied.any() else order[:most]]
 
 
 @numpy_kernel("CombinedNonMaxSuppression")
@@ -155,15 +211,16 @@ def suppress_by_class(
     most = min(most, per_class * classes) if pad_per_class else most
     limits = _overlap_threshold(iou_threshold), scalar(score_threshold, "a score threshold")
     results, counts = zeros((batch, most, 6), np.float32), np.zeros(batch, np.int32)
+    per_class = min(per_class, candidates)
     for image in range(batch):
-        found, overlaps = [np.empty((0, 6), np.float32)], None
+        found, overlaps = np.tile(_NO_DETECTION, (classes, per_class, 1)), None
         for label in (scores[image] > limits[1]).any(axis=0).nonzero()[0]:
             own, ranks = boxes[image, :, 0 if is_shared else label], scores[image, :, label]
             overlaps = overlaps if is_shared and overlaps else _intersections_over_unions(own)
-            chosen = _choose(overlaps, ranks, min(per_class, most), *limits)
-            found.append(np.column_stack([own[chosen], ranks[chosen], [label] * len(chosen)]))
-        merged = np.concatenate(found)
-        best = merged[(-merged[:, 4]).argsort(kind="stable")[:most]]
-        results[image, : len(best)], counts[image] = best, len(best)
+            chosen = _choose_in_class(overlaps, ranks, per_class, *limits)
+            rows = found[label, : len(chosen)]
+            rows[:, :4], rows[:, 4], rows[:, 5] = own[chosen], ranks[chosen], label
+        counts[image] = size = min(most, np.count_nonzero(found[..., 5] >= 0))
+        results[image, :size] = _best_detections(found.reshape(-1, 6), int(size))
     corners = results[..., :4].clip(0, 1) if clip_boxes else results[..., :4]
     return corners, results[..., 4], results[..., 5], counts
