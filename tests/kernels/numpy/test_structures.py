@@ -10,7 +10,7 @@ from support.host import host_context, run_host_op, strings
 from tfbridge import Error
 from tfbridge.dialects.tf import Invalid
 from tfbridge.formats import protos
-from tfbridge.kernels.numpy.images import codecs as images
+from tfbridge.kernels.numpy.images import limits as images
 from tfbridge.kernels.numpy.parsing import examples
 from tfbridge.kernels.numpy.sparse import crosses, ragged, sparse_math, sparse_tensors
 from tfbridge.kernels.numpy.state import tables
@@ -74,15 +74,9 @@ def test_a_static_table_from_a_file_in_the_model(tmp_path):
     options = {"key_index": -2, "value_index": -1, "offset": 1, "context": host_context(folder)}
 
     def load(path):
-        tables.load_text_file(
-            handle=boxed(table),
-            filename=strings(str(path)),
-            vocab_size=-1,
-            delimiter=",",
-            **options,
-        )
+        run_host_op("InitializeTableFromTextFile", boxed(table), strings(str(path)), **options)
 
-    with pytest.raises(Invalid, match="outside"):
+    with pytest.raises(Error, match="outside"):
         load(folder / "../words")
     with pytest.raises(Invalid, match="initializer"):
         table.find(strings("a"), np.array(0))

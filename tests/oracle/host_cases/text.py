@@ -132,6 +132,15 @@ def formatting(op, rng):
     for summarize in -1, 1, 3:
         yield operands(op, tensors, template="<{}>" * 8, placeholder="{}", summarize=summarize)
     yield operands(op, tensors[:3], template="%s %s %s", summarize=0)
+    odd = [
+        np.array(True),
+        np.ones((2, 0), bool),
+        np.ones(3, bool),
+        np.ones((2, 2), "F"),
+        np.array(1j),
+    ]
+    for summarize in -1, 0, 1:
+        yield operands(op, odd, template="<%s>" * 5, summarize=summarize)
 
 
 @cases("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong")
@@ -159,6 +168,9 @@ def decoding_text(op, rng):
     for name, codec in ("UTF-16", "utf-16"), ("UTF-32BE", "utf-32-be"), ("shift_jis", "shift_jis"):
         encoded = strings(["日本 a".encode(codec)])
         yield operands(op, encoded, input_encoding=name, **output)
+    for name in "UTF-16", "UTF-32":
+        marked = [f"\ufeff{text}".encode(name + end) for text in ("ab", "") for end in ("LE", "BE")]
+        yield operands(op, strings([*marked, b"", b"\0\0\0a"]), input_encoding=name, **output)
 
 
 @cases("UnicodeEncode")

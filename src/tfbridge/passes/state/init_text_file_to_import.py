@@ -5,6 +5,7 @@ import numpy as np
 from tfbridge.dialects import arith, tf
 from tfbridge.errors import Error
 from tfbridge.files import read_bytes
+from tfbridge.formats.vocabularies import vocabulary_lines
 from tfbridge.ir import Builder, Operation, TensorType, from_bytes, function_pass, i64
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
@@ -23,6 +24,8 @@ def init_text_file_to_import(function: Operation, *, tf_saved_model_dir: str = "
         columns = tf.attribute(op, "key_index"), tf.attribute(op, "value_index")
         if columns != (_WHOLE_LINE, _LINE_NUMBER) or name is None or name.size != 1:
             continue
+        if table.op is not None and table.op.attributes.get("key_dtype", tf.string) != tf.string:
+            continue  # Its lines are numbers.
         path = Path(from_bytes(name.item()))
         if tf_saved_model_dir:
             path = Path(tf_saved_model_dir, "assets", path.name)
@@ -38,12 +41,7 @@ def init_text_file_to_import(function: Operation, *, tf_saved_model_dir: str = "
 
 def _lines(op: Operation, path: Path) -> list[bytes]:
     try:
-        lines = read_bytes(path).replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
+        data = read_bytes(path)
     except Error as fault:
         raise op.error(f"cannot get its vocabulary: {fault}") from None
-    if (size := tf.attribute(op, "vocab_size")) > len(lines):
-        raise op.error(f"needs {size} lines, but {path} has {len(lines)}")
-    lines = lines if size < 0 else lines[:size]
-    if b"" in lines:
-        raise op.error(f"finds no word on line {lines.index(b'') + 1} of {path}")
-    return lines
+    return vocabulary_lines(op, data, str(path), tf.attribute(op, "vocab_size"))

@@ -96,3 +96,14 @@ def test_inflating_is_bounded(monkeypatch):
 def test_refusals(name, text, attributes, message):
     with pytest.raises(Error, match=message):
         run_host_op(name, strings(text), **attributes)
+
+
+def test_the_first_byte_order_mark_of_a_batch_holds_for_the_rest():
+    texts = strings([b"\xff\xfea\0b\0", b"c\0", b"\xff\xfed\0"])
+    _, points = run_host_op("UnicodeDecode", texts, input_encoding="UTF-16")
+    assert points.tolist() == [97, 98, 99, 0xFEFF, 100]
+
+
+def test_string_format_has_no_layout_for_complex_numbers_or_no_booleans():
+    tensors = [np.ones((2, 2), np.complex64), np.ones(0, bool)]
+    assert run_host_op("StringFormat", tensors, template="%s<%s>").item() == b"[? ? ?...]<>"

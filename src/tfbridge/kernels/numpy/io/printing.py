@@ -51,12 +51,20 @@ def _summary(tensor: Array, edge: int, depth: int = 0) -> bytes:
     return b"[%s]" % gap.join([text, *(_summary(tensor[r, ...], edge, depth + 1) for r in tail)])
 
 
+def _formatted(tensor: Array, edge: int) -> bytes:
+    """TensorFlow has no layout for complex numbers, nor for none of a tensor's booleans."""
+    if tensor.dtype.kind == "c":
+        text = b" ".join([b"?"] * edge) + b"..." * (edge < tensor.size)
+        return b"[%s]" % text if tensor.ndim else text
+    return b"" if tensor.dtype == bool and not edge else _summary(tensor, edge)
+
+
 @numpy_kernel("StringFormat")
 def string_format(inputs: list[Array], *, template: str, placeholder: str, summarize: int) -> Array:
     first, *parts = to_bytes(template).split(to_bytes(placeholder)) if placeholder else [b""]
     if len(parts) != len(inputs):
         raise Invalid(f"has {len(parts)} placeholders in its template, for {len(inputs)} tensors")
-    shown = [_summary(x, x.size if summarize < 0 else min(summarize, x.size)) for x in inputs]
+    shown = [_formatted(x, x.size if summarize < 0 else min(summarize, x.size)) for x in inputs]
     return boxed(first + b"".join(itertools.chain(*zip(shown, parts, strict=True))))
 
 

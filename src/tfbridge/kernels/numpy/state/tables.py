@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -13,12 +12,14 @@ import numpy as np
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, spell
-from tfbridge.ir import Array, Operation, to_bytes
+from tfbridge.formats.vocabularies import vocabulary_lines
+from tfbridge.ir import Array, Operation, from_bytes, to_bytes
 from tfbridge.ir.locations import NameLoc
 from tfbridge.kernels.common.expectations import expect, expect_shape
 from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.context import HostContext, shared_name
-from tfbridge.kernels.numpy.operands import items, quoted, scalar, zeros
+from tfbridge.kernels.numpy.operands import bounded, items, quoted, scalar, zeros
+from tfbridge.kernels.numpy.state.buckets import Buckets
 from tfbridge.kernels.numpy.text.numerals import read_numbers
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel, object_array
 
@@ -43,6 +44,10 @@ class Table:
         self.key_dtype, self.value_dtype = key_dtype, value_dtype
         self.key_shape, self.value_shape = key_shape, value_shape
         self.entries: dict[Hashable, Any] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.entries)
 
     def _keys(self, keys: Array) -> tuple[list[Any], tuple[int, ...]]:
         """The keys, and the shape of the values that go with them."""
@@ -129,7 +134,7 @@ class StaticTable(Table):
 
 
 class DenseTable(Table):
-    """TensorFlow saves all its buckets, in which two reserved keys mark those that are free."""
+    """A table whose buckets are imported and exported. `entries` is an index of them."""
 
     def __init__(
         self,
@@ -143,14 +148,61 @@ class DenseTable(Table):
         expect(0 < load_factor < 1, f"needs a load factor between 0 and 1, not {load_factor}")
         expect(buckets >= 4 and buckets.bit_count() == 1, "needs 4, 8, 16, ... buckets")
         expect_shape(reserved[-1], self.key_shape, "a deleted key")
-        self._reserved = {Table._keys(self, key)[0][0] for key in reserved}
-        expect(len(self._reserved) == len(reserved), "needs empty and deleted keys that differ")
-        self._empty_key, self._buckets, self._load_factor = reserved[0], buckets, load_factor
+        self._reserved = [Table._keys(self, key)[0][0] for key in reserved]
+        expect(
+            len(set(self._reserved)) == len(reserved), "needs empty and deleted keys that differ"
+        )
+        self._load_factor, self._may_be_misplaced = np.float32(load_factor), False
+        self._refill(buckets, [])
+
+    @property
+    def size(self) -> int:
+        return self._buckets.size
 
     def _keys(self, keys: Array) -> tuple[list[Any], tuple[int, ...]]:
         listed, shape = super()._keys(keys)
-        expect(self._reserved.isdisjoint(listed), "got the table's empty key or its deleted key")
+        is_free = set(self._reserved).isdisjoint(listed)
+        expect(is_free, "got the table's empty key or its deleted key")
         return listed, shape
+
+    def _refill(self, count: int, pairs: list[tuple[Any, Any]]) -> None:
+        bounded(count, *self.value_shape)
+        empty, (zero,) = self._reserved[0], self._values(zeros(self.value_shape, self.value_dtype))
+        self._buckets = Buckets([empty] * count, [zero] * count, empty, self._reserved[-1])
+        for pair in pairs:
+            self._buckets.insert(*pair)
+        self.entries = dict(pairs)
+
+    def _placed(self) -> Buckets:
+        """Imported keys that probing would miss are moved. Look-ups alone need no such check."""
+        if self._may_be_misplaced:
+            self._may_be_misplaced, count = False, len(self._buckets.keys)
+            if count.bit_count() != 1 or None in map(self._buckets.find, self.entries):
+                self._refill(max(1 << (count - 1).bit_length(), 4), list(self._buckets.items()))
+        return self._buckets
+
+    def _index(self, keys: Iterable[Any]) -> None:
+        for key in keys:
+            if (place := self._buckets.find(key)) is None:
+                self.entries.pop(key, None)
+            else:
+                self.entries[key] = self._buckets.values[place]
+
+    def insert(self, keys: Array, values: Array) -> None:
+        pairs, count = self._pairs(keys, values), len(self._placed().keys)
+        while self.size + len(pairs) > count * self._load_factor:
+            count *= 2
+        if count > len(self._buckets.keys):
+            self._refill(count, list(self._buckets.items()))
+        for pair in pairs:
+            self._buckets.insert(*pair)
+        self.entries.update(pairs)
+
+    def remove(self, keys: Array) -> None:
+        listed, buckets = self._keys(keys)[0], self._placed()
+        for key in listed:
+            buckets.remove(key)
+        self._index(listed)
 
     def load(self, keys: Array, values: Array) -> None:
         check_rank(keys.shape, "keys", 1, 2)
@@ -158,19 +210,16 @@ class DenseTable(Table):
             if array.size != len(keys) * math.prod(shape):
                 raise Invalid(f"cannot fill {len(keys)} buckets from {spell(array.shape)}")
         listed = _listed(keys, self.key_dtype, self.key_shape, "keys")
-        pairs = zip(listed, self._values(values), strict=True)
-        self.entries = {key: value for key, value in pairs if key not in self._reserved}
-        self._buckets = max(len(keys), 4)
+        self._buckets = Buckets(listed, self._values(values), self._reserved[0], self._reserved[-1])
+        self.entries, self._may_be_misplaced = dict(self._buckets.items()), True
+        if len(self.entries) < self._buckets.size:  # Of a key's buckets, the first probed counts.
+            self._placed()
+            self._index(list(self.entries))
 
     def export(self) -> tuple[Array, Array]:
-        """The entries come first, not where TensorFlow's hash would put them."""
-        while (size := len(self.entries)) > self._buckets * self._load_factor:
-            self._buckets *= 2
-        keys = zeros((self._buckets, *self.key_shape), self.key_dtype)
-        values = zeros((self._buckets, *self.value_shape), self.value_dtype)
-        keys[...] = self._empty_key
-        keys[:size], values[:size] = super().export()
-        return keys.reshape(self._buckets, -1), values.reshape(self._buckets, -1)
+        buckets = self._placed()
+        keys = np.array(buckets.keys, self.key_dtype).reshape(len(buckets.keys), -1)
+        return keys, np.array(buckets.values, self.value_dtype).reshape(len(keys), -1)
 
 
 def _is_in_main_graph(op: Operation) -> bool:
@@ -261,7 +310,7 @@ def remove(handle: Array, keys: Array) -> None:
 
 @numpy_kernel("LookupTableSize", "LookupTableSizeV2")
 def size(handle: Array) -> int:
-    return len(_table(handle).entries)
+    return _table(handle).size
 
 
 @numpy_kernel("LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2")
@@ -285,12 +334,16 @@ def _column(lines: list[bytes], index: int, delimiter: bytes, offset: int, dtype
             if index >= len(record):
                 raise Invalid(f"needs {index + 1} columns, but line {number} has {len(record)}")
         lines = [record[index] for record in records]
-    return object_array(lines) if dtype.hasobject else read_numbers(lines, dtype)
+    if dtype.hasobject:
+        return object_array(lines)
+    numbers = read_numbers(lines, dtype)  # TensorFlow adds the offset to no other type of column.
+    return (numbers + np.int64(offset)).astype(dtype) if dtype == np.int32 else numbers
 
 
 @numpy_kernel("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 def load_text_file(
     context: HostContext,
+    op: Operation,
     handle: Array,
     filename: Array,
     *,
@@ -304,13 +357,6 @@ def load_text_file(
     expect(len(separator) == 1, f"needs a delimiter of one byte, not {delimiter!r}")
     if isinstance(table, StaticTable) and table.is_initialized:
         return
-    # TensorFlow would make a byte-order mark part of the first word, which then is never found.
-    text = context.read_file(path).removeprefix(codecs.BOM_UTF8)
-    lines = text.replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
-    if vocab_size >= 0:
-        expect(len(lines) >= vocab_size, f"needs {vocab_size} lines, but found {len(lines)}")
-        lines = lines[:vocab_size]
-    if b"" in lines:
-        raise Invalid(f"found line {lines.index(b'') + 1} of {quoted(path)} empty")
+    lines = vocabulary_lines(op, context.read_file(path), from_bytes(path), vocab_size)
     keys = _column(lines, key_index, separator, offset, table.key_dtype)
     table.load(keys, _column(lines, value_index, separator, offset, table.value_dtype))

@@ -45,7 +45,7 @@ def combined(first: Array, second: Array) -> Array:
     return mixed(mixed(state * multiplier) * multiplier)
 
 
-def _murmur(text: bytes) -> int:
+def murmur(text: bytes) -> int:
     """MurmurHash64A."""
     state = _MURMUR_SEED ^ (len(text) * _MULTIPLIER & _MASK)
     whole = len(text) // 8
@@ -65,7 +65,7 @@ def buckets(hashes: Array, number: int) -> Array:
 
 @numpy_kernel("StringToHashBucket")
 def hash_bucket(texts: Array, *, num_buckets: int) -> Array:
-    return buckets(mapped(_murmur, texts, np.uint64), num_buckets)
+    return buckets(mapped(murmur, texts, np.uint64), num_buckets)
 
 
 @numpy_kernel("StringToHashBucketFast")

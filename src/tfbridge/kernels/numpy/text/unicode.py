@@ -2,6 +2,7 @@
 
 import codecs
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tfbridge.kernels.numpy_registry import numpy_kernel, object_array
 
 _SURROGATES = range(0xD800, 0xE000)
 _LAST_CONTROL = 0x1F
+_MARKED_CODECS = "utf-16", "utf-32"
 _MARK_FAULTS = "tfbridge-mark-faults"
 _NOT_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
@@ -41,7 +43,7 @@ def _codec(encoding: str) -> str:
 
 def _byte_order(text: bytes, codec: str) -> tuple[str, int]:
     """The exact codec, and the length of the byte order mark. Without one, text is big-endian."""
-    if codec not in ("utf-16", "utf-32"):
+    if codec not in _MARKED_CODECS:
         return codec, 0
     for exact in f"{codec}-le", f"{codec}-be":
         if text.startswith(mark := "\ufeff".encode(exact)):
@@ -53,12 +55,27 @@ def _is_surrogate(points: Array) -> Array:
     return (points >= _SURROGATES.start) & (points < _SURROGATES.stop)
 
 
+def _strings(texts: Array, codec: str) -> Iterator[tuple[str, int]]:
+    """Each decoded, with faults marked, and the length of its byte order mark.
+
+    TensorFlow has one ICU converter read them all, so the first byte order holds for the rest. It
+    is forgotten only where a string ends with its first character, or with a fault.
+    """
+    if codec not in _MARKED_CODECS:
+        yield from ((text.decode(codec, _MARK_FAULTS), 0) for text in items(texts))
+        return
+    known = None
+    for text in items(texts):
+        exact, skipped = (known, 0) if known else _byte_order(text, codec)
+        decoded = text[skipped:].decode(exact, _MARK_FAULTS)
+        is_brief = not known and len(decoded) <= 1 and decoded < "\U00010000"
+        known = None if is_brief or (decoded and ord(decoded[-1]) in _SURROGATES) else exact
+        yield decoded or "\uffff" * bool(skipped), skipped  # That is ICU's sign for no character.
+
+
 def _decode(texts: Array, codec: str) -> tuple[Array, Array]:
     """All the code points, with faults marked, and how many each string has."""
-    decoded = []
-    for text in items(texts):
-        exact, skipped = _byte_order(text, codec)
-        decoded.append(text[skipped:].decode(exact, _MARK_FAULTS))
+    decoded = [text for text, _ in _strings(texts, codec)]
     points = np.frombuffer("".join(decoded).encode("utf-32-le", "surrogatepass"), "<i4")
     return points, rows.lengths_of(decoded)
 
@@ -73,7 +90,7 @@ def _byte_starts(texts: Array, codec: str, points: Array, lengths: Array) -> Arr
     ]
     offsets = rows.splits_of(np.array(widths, np.int64)[places])
     starts = offsets[:-1] - offsets[rows.splits_of(lengths)[:-1]].repeat(lengths)
-    marks = np.array([_byte_order(text, codec)[1] for text in items(texts)], np.int64)
+    marks = np.array([mark for _, mark in _strings(texts, codec)], np.int64)
     return np.asarray(starts + (starts > 0) * marks.repeat(lengths))
 
 
