@@ -117,7 +117,7 @@ def any_gif(rng):
         data[:-1],
         data[: -rng.integers(2, 20)],
         data + b"more",
-        saved(noise(rng, 90), "GIF"),
+        saved(noise(rng, 90), "GIF", "P"),
     )
     return "DecodeImage", [data], {"expand_animations": pick(rng, True, True, False)}
 

@@ -90,6 +90,8 @@ def _byte_starts(texts: Array, codec: str, points: Array, lengths: Array) -> Arr
     ]
     offsets = rows.splits_of(np.array(widths, np.int64)[places])
     starts = offsets[:-1] - offsets[rows.splits_of(lengths)[:-1]].repeat(lengths)
+    if codec not in _MARKED_CODECS:
+        return np.asarray(starts)
     marks = np.array([mark for _, mark in _strings(texts, codec)], np.int64)
     return np.asarray(starts + (starts > 0) * marks.repeat(lengths))
 
