@@ -8,37 +8,11 @@ import pytest
 from support.graph_defs import Graph, linear_model
 
 import tfbridge
-from tfbridge import cli
 from tfbridge.ir import SymbolRef, from_bytes
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "shapes"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 X = np.float32([[1, 1], [2, 0]])
 F = np.float32
-
-
-@pytest.fixture(params=[False, True], ids=["x32", "x64"])
-def x64(request):
-    with jax.enable_x64(request.param):
-        yield request.param
-
-
-@pytest.fixture
-def as_jax(tmp_path):
-    return lambda g: tfbridge.load(g.save(tmp_path / "m")).signatures["serving_default"].as_jax()
-
-
-@pytest.fixture
-def of_x(as_jax):
-    """The function from the scalar `x` to what `build` makes of it."""
-
-    def make(build):
-        g = Graph()
-        x = g.placeholder("x", F, ())
-        g.signature({"x": x}, {"y": build(g, x)})
-        function, params = as_jax(g)
-        return lambda x: function(params, x=x)["y"]
-
-    return make
 
 
 def test_it_runs_under_every_transformation(as_jax, x64):
@@ -153,46 +127,6 @@ def test_a_case_out_of_range_takes_the_last_branch(of_x):
         )
 
     assert jax.vmap(of_x(build))(F([0.5, 1, -2, 7])).tolist() == [0.25, -1, 2, -7]
-
-
-@pytest.mark.parametrize("op", ["IdentityN", "PartitionedCall"])
-def test_a_custom_gradient_warns_only_when_differentiated(of_x, op, recwarn):
-    def build(g, x):
-        branches(g)
-        if op == "IdentityN":
-            y = g.op(op, [g.op("Square", x), x], name="custom")[0]
-        else:
-            y = g.op(op, [x], f=SymbolRef("square"), Tout=[F], name="custom")
-        g.proto.node[-1].attr["_gradient_op_type"].s = b"CustomGradient-7"
-        return y
-
-    f = of_x(build)
-    assert f(F(3)) == 9 and not recwarn
-    with pytest.warns(UserWarning, match="custom: the model has a custom gradient"):
-        assert jax.grad(f)(F(3)) == 6
-
-
-@pytest.mark.parametrize("form", ["SavedModel", "MLIR"])
-def test_the_gradient_function_of_a_defun_warns_too(tmp_path, form, recwarn):
-    g = Graph()
-    branches(g)
-    g.proto.library.gradient.add(function_name="square", gradient_func="neg")
-    x = g.placeholder("x", F, ())
-    g.signature({"x": x}, {"y": g.op("square", g.op("neg", x), name="call")})
-    path = g.save(tmp_path / "m")
-    if form == "MLIR":
-        path, flags = tmp_path / "m.mlir", ["-tf-input-arrays=x", "-tf-output-arrays=call"]
-        graph = str(g.write(tmp_path / "m.pb"))
-        assert cli.main(["translate", "-graphdef-to-mlir", *flags, graph, f"-o={path}"]) == 0
-    function, params = tfbridge.load(path).signatures["serving_default"].as_jax()
-
-    def f(x):
-        return sum(function(params, x).values())
-
-    assert f(F(3)) == 9 and not recwarn
-    with pytest.warns(UserWarning, match="the model has a custom gradient") as warnings:
-        assert jax.grad(f)(F(3)) == 6
-    assert len(warnings) == 1
 
 
 def test_prevent_gradient_refuses_only_when_differentiated(of_x):

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from tfbridge.cli import input_options, model_options
 from tfbridge.cli.terminal import say, showing_progress
 from tfbridge.compiler.options import DEVICES
-from tfbridge.errors import Error, plural
+from tfbridge.errors import Error
 from tfbridge.export.open_sizes import Inputs, open_inputs, parse_sizes
 from tfbridge.model import Signature
 
 if TYPE_CHECKING:
-    from tfbridge.export.stablehlo import Export, Format
+    from tfbridge.export.stablehlo import Format
 
 _SUFFIXES: dict[str, Format] = {
     ".mlirbc": "artifact",
@@ -24,7 +24,6 @@ _SUFFIXES: dict[str, Format] = {
     ".bc": "artifact",
     ".jax": "exported",
 }
-_CHECKS_SHOWN = 5
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -51,17 +50,9 @@ def main(arguments: Sequence[str]) -> int:
         ).export(inputs)
         exported.write(options.o, weights_path)
     say(f"wrote {options.o}" + (f" and {weights_path}" if exported.weights else ""))
-    _report(exported)
-    return 0
-
-
-def _report(exported: Export) -> None:
     if opened := open_inputs(exported.inputs):
         say(f"open sizes: {' '.join(f'{name}={each.text}' for name, each in opened.items())}")
-    if dropped := [f"{where}: {message}" for where, message in exported.dropped_checks]:
-        say(f"note: StableHLO cannot fail, so it lacks {plural(len(dropped), 'run-time check')}:")
-        for line in [*dropped[:_CHECKS_SHOWN], *["..."] * (len(dropped) > _CHECKS_SHOWN)]:
-            say(f"  {line.replace('{}', 'N')}")
+    return 0
 
 
 def _format(options: argparse.Namespace) -> Format:
@@ -75,6 +66,7 @@ def _format(options: argparse.Namespace) -> Format:
 def _parser() -> argparse.ArgumentParser:
     parser = model_options.model_parser("compile")
     model_options.add_function_options(parser)
+    model_options.add_checks_option(parser)
     add = parser.add_argument
     add("-o", type=Path, required=True, metavar="FILE", help="where to write the program")
     add(

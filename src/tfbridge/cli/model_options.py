@@ -38,9 +38,13 @@ def add_function_options(parser: argparse.ArgumentParser) -> None:
     add("--prefer-tf2xla", action="store_true", help="lower by kernels where there is a choice")
 
 
+def add_checks_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-checks", action="store_true", help="drop run-time checks")
+
+
 def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="cpu")
-    parser.add_argument("--no-checks", action="store_true", help="drop run-time checks")
+    add_checks_option(parser)
     parser.add_argument("--no-host", action="store_true", help="refuse what XLA cannot compile")
     add = parser.add_argument_group("several devices").add_argument
     add("--cpu-devices", type=int, metavar="N", help="treat the CPU as N devices")
@@ -66,6 +70,7 @@ def load_model(options: argparse.Namespace) -> Model:
         load,
         options.model,
         prefer_tf2xla=options.prefer_tf2xla,
+        checks=not getattr(options, "no_checks", False),
         tags=options.tags,
         allow_paths=options.allow_path,
     )
@@ -75,7 +80,6 @@ def load_model(options: argparse.Namespace) -> Model:
     return opened(
         host_fallback=not options.no_host,
         device=options.device,
-        checks=not options.no_checks,
         spread_batch=options.spread_batch,
     )
 

@@ -34,7 +34,6 @@ from tfbridge.ir import (
 from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.passes.checks_to_status import CHECKS
-from tfbridge.legalize.passes.drop_checks import DROPPED_CHECKS
 from tfbridge.legalize.passes.lift_constants import lifted_constants
 from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.refusals import refuse_unfed
@@ -91,6 +90,7 @@ def specialize(
     """`values` has a type for each argument, or the contents of a static one.
 
     With `vector_bits`, a program for one device may call the microkernel for such vectors.
+    Without a status, checks stay in it as ops.
     """
     announce("inferring shapes and lowering to StableHLO")
     for_devices = lower and is_for_devices(func.main_of(flattened.module))
@@ -106,7 +106,7 @@ def specialize(
         *(["tfbridge-shardings-to-shardy"] if for_devices else []),
         *(["symbol-dce", f"tfbridge-lower{{{lowering}}}"] if lower else []),
         *(["tfbridge-align-replicas"] if for_devices else []),
-        "tfbridge-checks-to-status" if with_status else "tfbridge-drop-checks",
+        *(["tfbridge-checks-to-status"] if with_status else []),
         "tfbridge-erase-unused-arguments",
         *(["tfbridge-assign-devices"] if for_devices else []),
     )
@@ -115,7 +115,7 @@ def specialize(
     reported = (each[CHECKS] for each in func.result_attributes(main) if CHECKS in each)
     plan = Plan(
         [_argument(each, flattened.interface) for each in func.argument_attributes(main)],
-        next(reported, main.attributes.get(DROPPED_CHECKS, ())),
+        next(reported, ()),
         module.attributes.get(PREPARATION, ""),
         sorted(constants),
         mesh_of(main) if for_devices else (),

@@ -1,6 +1,11 @@
 """Our own op: a run-time check, between lowering and its becoming part of a status result."""
 
-from tfbridge.ir import Dialect, Operation, TensorType, i64, verifier
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tfbridge.ir import Dialect, Operation, TensorType, error_at, i64, verifier
 
 CHECK = "tfbridge.check"
 """Its operand is `PASSED`, or else a number within `DETAIL_LIMIT` for the `{}` of its `message`."""
@@ -22,3 +27,24 @@ dialect.declare("check", operands=1, results=0, properties="message")
 def _verify_check(op: Operation) -> None:
     if op.operands[0].type is not STATUS_TYPE or not isinstance(op.attributes.get("message"), str):
         raise op.error(f"needs a {STATUS_TYPE} operand and a string attribute 'message'")
+
+
+def failure_value(dtype: np.dtype[Any]) -> Any:
+    """What fills a result of an exported program once a check has failed."""
+    if dtype.kind == "b":
+        return False
+    if "int" in dtype.name:
+        return ml_dtypes.iinfo(dtype).min
+    return complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
+
+
+def refuse_assumptions(function: Operation) -> None:
+    """For an export, which has no other way to run a call in which one fails."""
+    for op in function.walk(CHECK, "tf.Assert"):
+        if ASSUMPTION in op.attributes:
+            raise error_at(
+                op.location,
+                "cannot be exported, since nothing proves that it stays inside its tensor or list",
+                "TensorFlow would shorten such a slice, or lengthen such a list, and so change a "
+                "shape; keep its indices in range, or run the model with `load`",
+            )

@@ -9,17 +9,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tfbridge.compiler.driver import flatten, with_static_shapes
+from tfbridge.compiler.driver import flatten
 from tfbridge.compiler.plans import HIDDEN, INITIALIZED, Argument
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import InvalidInput, Unsupported
-from tfbridge.export.staging import Stager
+from tfbridge.export.differentiable import Differentiator, fixed_sizes
+from tfbridge.export.failures import guarded
+from tfbridge.export.staging import Outcome
 from tfbridge.export.wide_call import call_wide
 from tfbridge.formats.stored_model import StoredSignature
-from tfbridge.ir import Array, DenseElements, Shape, TensorType
+from tfbridge.ir import Array, DenseElements, TensorType
 from tfbridge.ir.types import shapes_compatible
+from tfbridge.kernels.jax_registry import custom_op_results
 from tfbridge.runtime.function import Function
 from tfbridge.runtime.inputs import as_tensor, completed
 from tfbridge.runtime.store import uninitialized
@@ -49,15 +52,22 @@ class JaxFunction:
             for each in self._arguments
             if each.kind == "weight" and each.is_static
         }
+        store = self._context.weights.store
+        taken = {each.name for each in self._arguments if each.kind != "input"}
+        self._overwritten = [
+            name
+            for name in self._flattened.interface.updates
+            if name not in taken and store.type(name) is not None
+        ]
+        library = partial(store.source.import_library_function, custom_op=custom_op_results)
+        self._differentiator = Differentiator(self._context.options, library)
         # JAX remembers a trace for each set of shapes.
         self._jitted = jax.jit(self._staged, static_argnums=0)
 
     def current_params(self) -> dict[str, jax.Array]:
-        return {
-            each.name: jnp.asarray(self._stored(each.name))
-            for each in self._arguments
-            if each.kind != "input" and each.name not in self._constants
-        }
+        taken = [each.name for each in self._arguments if each.kind != "input"]
+        names = [name for name in (*taken, *self._overwritten) if name not in self._constants]
+        return {name: jnp.asarray(self._stored(name)) for name in names}
 
     def _stored(self, name: str) -> Array:
         store = self._context.weights.store
@@ -81,7 +91,9 @@ class JaxFunction:
         rows = zip(self._arguments, self._types, strict=True)
         values = [self._value(argument, type, params, inputs) for argument, type in rows]
         fixed = tuple(each if isinstance(each, DenseElements) else None for each in values)
-        results = self._jitted(fixed, *(v for v in values if not isinstance(v, DenseElements)))
+        arrays = [each for each in values if not isinstance(each, DenseElements)]
+        overwritten = {name: params[name] for name in self._overwritten if name in params}
+        results = self._jitted(fixed, arrays, overwritten)
         return named_results(results, list(signature.outputs), self._flattened.interface.updates)
 
     def _value(
@@ -104,22 +116,30 @@ class JaxFunction:
             return _known(as_tensor(value, type, what).copy())
         return _checked(value, type, what)
 
-    def _staged(self, fixed: Fixed, *arrays: jax.Array) -> list[jax.Array]:
-        return call_wide(partial(self._interpret, fixed), *arrays)
+    def _staged(
+        self, fixed: Fixed, arrays: Sequence[jax.Array], overwritten: Mapping[str, jax.Array]
+    ) -> list[jax.Array]:
+        names = [each.name if each.kind == "state" else None for each in self._arguments]
+        names = [name for name, known in zip(names, fixed, strict=True) if known is None]
+        names, arrays = [*names, *overwritten], [*arrays, *overwritten.values()]
 
-    def _interpret(self, fixed: Fixed, *arrays: jax.Array) -> list[jax.Array]:
-        given = iter(arrays)
-        values: list[Any] = [
-            next(given).astype(type.dtype) if known is None else known.array
-            for known, type in zip(fixed, self._types, strict=True)
-        ]
-        bindings = [
-            TensorType(_fixed_sizes(value.shape), type.element) if known is None else known
-            for known, value, type in zip(fixed, values, self._types, strict=True)
-        ]
-        with jax.core.eval_context():
-            module = with_static_shapes(self._flattened, bindings, self._context.options.device)
-        return Stager(func.main_of(module))(values)
+        def state_in(arrays: Sequence[jax.Array]) -> dict[str, jax.Array]:
+            return {name: each for name, each in zip(names, arrays, strict=True) if name}
+
+        def interpret(*arrays: jax.Array) -> Outcome:
+            given = iter(arrays)
+            values = [
+                next(given).astype(type.dtype) if known is None else known.array
+                for known, type in zip(fixed, self._types, strict=True)
+            ]
+            return self._differentiator.run(self._flattened, values, state_in(arrays))
+
+        # Outside, since the least integer depends on the width that the caller gets.
+        results, passed = call_wide(interpret, *arrays)
+        pairs = zip(self._arguments, fixed, strict=True)
+        state = {each.name: known.array for each, known in pairs if known is not None}
+        before = map((state | state_in(arrays)).get, self._flattened.interface.updates)
+        return guarded(results, passed, list(before))
 
 
 def named_results(
@@ -130,11 +150,6 @@ def named_results(
     if updates:
         named[UPDATES] = dict(zip(updates, results[len(outputs) :], strict=True))
     return named
-
-
-def _fixed_sizes(shape: Sequence[object]) -> Shape:
-    """With None for each symbol."""
-    return tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def _known(array: Array) -> DenseElements:
@@ -150,7 +165,7 @@ def _checked(value: Any, type: TensorType, what: str) -> Any:
         return array
     kinds = jnp.floating, jnp.integer, jnp.complexfloating, jnp.bool_
     is_alike = any(jnp.issubdtype(value.dtype, k) and jnp.issubdtype(type.dtype, k) for k in kinds)
-    shape = _fixed_sizes(value.shape)
+    shape = fixed_sizes(value.shape)
     if not is_alike or not shapes_compatible(shape, type.shape):
         given = spell_dtype(value.dtype) + spell_shape(shape)
         raise InvalidInput(f"{what} must be {spell_type(type)}, but is {given}")

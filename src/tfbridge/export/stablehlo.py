@@ -6,8 +6,8 @@ import contextlib
 import io
 import itertools
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -21,11 +21,14 @@ from tfbridge import files
 from tfbridge.compiler.driver import specialize
 from tfbridge.compiler.plans import Argument, Plan
 from tfbridge.compiler.progress import announce
+from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.types import type_of
+from tfbridge.dialects.tfbridge import refuse_assumptions
 from tfbridge.errors import Unsupported
+from tfbridge.export.failures import guarded
 from tfbridge.export.jax_export import (
     input_specs,
     polymorphic_module,
@@ -59,8 +62,6 @@ class Export:
     weights: dict[str, Array]
     inputs: Inputs
     """With a name for each open size."""
-    dropped_checks: Sequence[Sequence[str]]
-    """Where each was, and its message."""
 
     def write(self, path: Path, weights_path: Path) -> None:
         contents = {path: self.program}
@@ -107,10 +108,11 @@ class Exporter:
             program = self._as_exported(func.main_of(module), plan, named, residents)
         else:
             self._arrange(func.main_of(module), plan, named, residents)
+            run_passes(func.main_of(module), "tfbridge-checks-to-nan")
             is_text = self.format == "text"
             program = _as_text(module) if is_text else _as_artifact(module, self.version)
         weights = {key: value for value, key in residents.values() if key}
-        return Export(program, weights, named, plan.checks)
+        return Export(program, weights, named)
 
     def _specialized(self, inputs: Inputs) -> tuple[Inputs, Operation, Plan]:
         """The module is StableHLO, except for the format that JAX itself lowers."""
@@ -120,24 +122,47 @@ class Exporter:
         module, plan, constants = specialize(
             function.flattened,
             function.bindings(given),
-            replace(context.options, checks=True),
+            context.options,
             self.tune_for,
             with_status=False,
             lower=not is_traced,
         )
         context.weights.add_constants(constants)
-        if is_traced:
-            announce("tracing the kernels")
-            main = func.main_of(module)
-            specs = _specs(main, plan, inputs)
-            stager = Stager(main)
-            if self.format == "exported":
-                with kernel_settings():
-                    jax.eval_shape(stager, specs)
-            else:
-                module = polymorphic_module(lambda *arguments: stager(arguments), specs)
-            plan = plan._replace(checks=stager.dropped_checks)
+        main = func.main_of(module)
+        if context.options.checks:
+            plan = self._with_old_state(main, plan)
+        if not is_traced:
+            refuse_assumptions(main)
+            return inputs, module, plan
+        announce("tracing the kernels")
+        traced, specs = self._traced(main, plan), _specs(main, plan, inputs)
+        if self.format != "exported":
+            return inputs, polymorphic_module(traced, specs), plan
+        with kernel_settings():
+            jax.eval_shape(traced, *specs)
         return inputs, module, plan
+
+    def _with_old_state(self, main: Operation, plan: Plan) -> Plan:
+        """A failed call gives back even the variables that it would have only overwritten."""
+        arguments, store = list(plan.arguments), self.function.context.weights.store
+        present = {each.name for each in arguments if each.kind == "state"}
+        written = main.body.terminator.operands[len(self.outputs) :]
+        for name, new in zip(self._updates, written, strict=True):
+            if name not in present and store.type(name) is new.type:
+                arguments.append(Argument("state", name))
+                func.add_argument(main, new.type)
+        return plan._replace(arguments=arguments)
+
+    def _traced(self, main: Operation, plan: Plan) -> Callable[..., list[jax.Array]]:
+        """A JAX function of the plan's arguments."""
+        stager = Stager(main, self.function.context.options.checks)
+
+        def traced(*arguments: Any) -> list[jax.Array]:
+            pairs = zip(plan.arguments, arguments, strict=True)
+            state = {each.name: value for each, value in pairs if each.kind == "state"}
+            return guarded(*stager(arguments), [state.get(name) for name in self._updates])
+
+        return traced
 
     def _residents(self, plan: Plan) -> dict[Argument, _Resident]:
         weights, preparation = self.function.context.weights, Preparation(plan.preparation)
@@ -188,7 +213,7 @@ class Exporter:
         self, main: Operation, plan: Plan, inputs: Inputs, residents: Mapping[Argument, _Resident]
     ) -> bytes:
         """It is called as `as_jax` is, with the file of weights for parameters if there is one."""
-        names, stager = list(inputs), Stager(main)
+        names, traced = list(inputs), self._traced(main, plan)
         keys = {each.name: key for each, (_, key) in residents.items() if key}
 
         def argument(each: Argument, given: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:
@@ -198,7 +223,7 @@ class Exporter:
             return weights[key] if key else jnp.asarray(value)
 
         def call(weights: Mapping[str, Any] = {}, /, **given: Any) -> dict[str, Any]:
-            results = stager([argument(each, given, weights) for each in plan.arguments])
+            results = traced(*(argument(each, given, weights) for each in plan.arguments))
             written = [keys.get(name, name) for name in self._updates]
             return named_results(results, self.outputs, written)
 

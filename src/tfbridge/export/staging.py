@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +13,10 @@ import numpy as np
 from jax import lax
 from jax.errors import InconclusiveDimensionOperation
 
-from tfbridge.dialects import tf
+from tfbridge.analysis.intervals import Range
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
+from tfbridge.dialects.tfbridge import refuse_assumptions
 from tfbridge.ir import Block, Operation, Value
 from tfbridge.kernels.interpreter import run_op, staged
 from tfbridge.kernels.jax_registry import collecting_checks
@@ -25,39 +24,43 @@ from tfbridge.kernels.symbolic_sizes import has_symbols
 from tfbridge.kernels.tracing import kernel_faults, kernel_settings
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.state.containers.families import Families
-from tfbridge.passes.state.containers.lengths import Lengths, Range
+from tfbridge.passes.state.containers.lengths import BUDGET, Lengths
 
 State = list[jax.Array]
+"""What a loop carries or a branch gives. Its last entry says whether all checks have passed."""
+RunOp = Callable[[Operation, list[Any]], list[Any]]
 
-# How many ops may be run in counting the turns of loops.
-_COUNTING_BUDGET = 500_000
+
+class Outcome(NamedTuple):
+    """What a function gives."""
+
+    results: list[jax.Array]
+    passed: jax.Array | None
+    """Whether every run-time check held. None if the function makes none."""
 
 
 class Stager:
-    """For a function whose calls are inlined, and whose control flow has regions."""
+    """Runs a function whose calls are inlined, and whose control flow has regions."""
 
-    def __init__(self, function: Operation) -> None:
+    def __init__(self, function: Operation, checks: bool, run: RunOp = run_op) -> None:
+        """`run` is for the ops without regions."""
+        refuse_assumptions(function)
         self._function = function
+        self._makes_checks = checks
+        self._run_op = run
         self._values: dict[Value, Any] = {}
-        self._checks: dict[Operation, list[str]] = {}
+        self._passed: Any = True
+        self._has_checks = False
 
-    def __call__(self, arguments: Sequence[Any]) -> list[jax.Array]:
+    def __call__(self, arguments: Sequence[Any]) -> Outcome:
         try:
             with kernel_settings():
-                return self._staged_results(self._function.body, arguments)
+                *results, passed = self._state_after(self._function.body, True, arguments)
         except Invalid as fault:
             raise fault.at(self._function) from None
         finally:
             self._values.clear()
-
-    @property
-    def dropped_checks(self) -> list[tuple[str, str]]:
-        """Where each is, and its message."""
-        return [
-            (op.location.describe(), f"'{op.name}' {message}")
-            for op, messages in self._checks.items()
-            for message in messages
-        ]
+        return Outcome(results, passed if self._has_checks else None)
 
     def _results(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         values = self._values
@@ -67,15 +70,34 @@ class Stager:
                 with kernel_faults():
                     results = self._run(op, [values[operand] for operand in op.operands])
             except Invalid as fault:
-                raise fault.at(op) from None
+                results = self._failing(op, fault)
             except InconclusiveDimensionOperation as doubt:
                 reason = str(doubt).partition("\n")[0]
                 raise op.error(f"cannot work on open sizes: {reason}") from None
             values.update(zip(op.results, results, strict=True))
         return [values[operand] for operand in block.terminator.operands]
 
-    def _staged_results(self, block: Block, arguments: Sequence[Any] = ()) -> State:
-        return list(map(staged, self._results(block, arguments), block.terminator.operand_types))
+    def _failing(self, op: Operation, fault: Invalid) -> list[Any]:
+        """In a branch or a loop, an op whose operands do not fit fails only if it is reached."""
+        may_be_skipped = op.parent_op is not self._function and not op.regions
+        is_static = all(type.is_static for type in (*op.operand_types, *op.result_types))
+        if isinstance(fault, NotSupported) or not (
+            self._makes_checks and may_be_skipped and is_static
+        ):
+            raise fault.at(op) from None
+        self._check(False)
+        return [jnp.zeros(type.dims, type.dtype) for type in op.result_types]
+
+    def _state_after(self, block: Block, passed: Any, arguments: Sequence[Any] = ()) -> State:
+        self._passed = passed
+        results = map(staged, self._results(block, arguments), block.terminator.operand_types)
+        return [*results, jnp.asarray(self._passed)]
+
+    def _check(self, holds: Any) -> None:
+        is_known = isinstance(holds, (bool, np.bool_, np.ndarray))
+        if self._makes_checks and not (is_known and np.all(holds)):
+            self._has_checks = True
+            self._passed = jnp.all(holds) & self._passed
 
     def _run(self, op: Operation, operands: list[Any]) -> list[Any]:
         if op.name in (calls.IF_REGION, calls.CASE_REGION):
@@ -83,71 +105,80 @@ class Stager:
         if op.name == calls.WHILE_REGION:
             return self._loop(op, operands)
         if op.name == "tf.Assert":
-            self._checks[op] = ["failed"]
+            self._check(operands[0])
             return []
         with collecting_checks() as checks:
-            results = run_op(op, operands)
-        if checks:
-            self._checks[op] = [each.message for each in checks]
-        is_custom = GRADIENT_MARK in op.attributes and op.name != "tf.StopGradient"
-        if is_custom and not isinstance(results[0], np.ndarray):
-            return [_when_differentiated(partial(_report_gradient, op))(results[0])]
+            results = self._run_op(op, operands)
+        for each in checks:
+            self._check(each.holds)
         return results
 
     def _branch(self, op: Operation, selector: Any) -> list[Any]:
         blocks, type = [region.entry for region in op.regions], op.operands[0].type
         if isinstance(selector, np.ndarray) and not has_symbols(selector, type):
             return self._results(blocks[calls.chosen_branch(op, selector)], ())
-        branches = [partial(self._staged_results, block) for block in blocks]
+        branches = [partial(self._state_after, block, self._passed) for block in blocks]
         if op.name == calls.IF_REGION:
-            return list(lax.cond(_truth(staged(selector, type)), *branches))
-        index = staged(selector, type).reshape(())
-        return list(lax.switch(jnp.where(index < 0, len(blocks) - 1, index), branches))
+            *results, self._passed = lax.cond(_truth(staged(selector, type)), *branches)
+        else:
+            index = staged(selector, type).reshape(())
+            index = jnp.where(index < 0, len(blocks) - 1, index)
+            *results, self._passed = lax.switch(index, branches)
+        return list(results)
 
     def _loop(self, op: Operation, operands: list[Any]) -> list[Any]:
         condition, body = (region.entry for region in op.regions)
         if list(condition.terminator.operands[1:]) not in ([], list(condition.arguments)):
-            raise Invalid("has a condition that changes the values it passes on")
+            raise NotSupported("has a condition that changes the values it passes on")
         ends = body.terminator.operands
         # What never changes is not carried, and so stays known if it was.
         varying = [n for n, argument in enumerate(body.arguments) if ends[n] is not argument]
 
-        def whole(state: State) -> list[Any]:
-            carried = dict(zip(varying, state, strict=True))
-            return [carried.get(number, each) for number, each in enumerate(operands)]
+        def pack(values: Sequence[Any]) -> State:
+            return [*(staged(values[n], ends[n].type) for n in varying), jnp.asarray(self._passed)]
 
-        def carried(values: Sequence[Any]) -> State:
-            return [staged(values[number], ends[number].type) for number in varying]
+        def unpack(state: State) -> list[Any]:
+            *carried, self._passed = state
+            by_number = dict(zip(varying, carried, strict=True))
+            return [by_number.get(number, each) for number, each in enumerate(operands)]
 
-        def goes_on(state: State) -> jax.Array:
-            answer = self._results(condition, whole(state))[0]
-            return _truth(staged(answer, condition.terminator.operands[0].type))
+        def tested(state: State) -> list[Any]:
+            """JAX's conditions give nothing but their answer, so their checks are made again."""
+            values = unpack(state)
+            if self._makes_checks:
+                self._results(condition, values)
+            return values
 
-        def turn(state: State) -> State:
-            return carried(self._results(body, whole(state)))
+        def loop_condition(state: State) -> jax.Array:
+            answer = self._results(condition, unpack(state))[0]
+            holds = _truth(staged(answer, condition.terminator.operands[0].type))
+            return jnp.logical_and(holds, self._passed)
 
-        return whole(_repeat(self._turns.get(op), goes_on, turn, carried(operands)))
+        def loop_body(state: State) -> State:
+            return pack(self._results(body, tested(state)))
+
+        return tested(_repeat(self._turns.get(op), loop_condition, loop_body, pack(operands)))
 
     @cached_property
     def _turns(self) -> dict[Operation, Range]:
         function = self._function
-        return Lengths(function, Families(function), PartialEvaluator(), _COUNTING_BUDGET).turns
+        return Lengths(function, Families(function), PartialEvaluator(), BUDGET).turns
 
 
 def _repeat(
     turns: Range | None,
-    goes_on: Callable[[State], jax.Array],
-    turn: Callable[[State], State],
+    condition: Callable[[State], jax.Array],
+    body: Callable[[State], State],
     state: State,
 ) -> State:
     """Only a `scan` has a gradient. One that may end early idles through its last turns."""
     if turns is None or math.isinf(turns.high):
-        return lax.while_loop(goes_on, turn, state)
+        return lax.while_loop(condition, body, state)
 
     def step(state: State, _: None) -> tuple[State, None]:
         if turns.exact is not None:
-            return turn(state), None
-        return lax.cond(goes_on(state), turn, lambda same: same, state), None
+            return body(state), None
+        return lax.cond(condition(state), body, lambda same: same, state), None
 
     return lax.scan(step, state, length=int(turns.high))[0]
 
@@ -155,26 +186,3 @@ def _repeat(
 def _truth(condition: jax.Array) -> jax.Array:
     """A scalar is true unless it is zero; any other tensor unless it is empty."""
     return jnp.asarray(condition.size) > 0 if condition.ndim else condition.astype(bool)
-
-
-def _when_differentiated(act: Callable[[], None]) -> Callable[[jax.Array], jax.Array]:
-    """An identity."""
-
-    def derivative(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
-        act()
-        return primals[0], tangents[0]
-
-    identity: Any = jax.custom_jvp(lambda x: x)
-    identity.defjvp(derivative)
-    return partial(identity)
-
-
-def _report_gradient(op: Operation) -> None:
-    if op.name == "tf.PreventGradient":
-        reason = tf.attribute(op, "message")
-        raise op.error("forbids a gradient here", *([reason] if reason else []))
-    warnings.warn(
-        f"{op.location.describe()}: the model has a custom gradient here, which tfbridge cannot "
-        "apply; JAX differentiates the forward computation instead",
-        stacklevel=2,
-    )

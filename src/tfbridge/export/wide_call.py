@@ -7,7 +7,7 @@ the code stays inside one primitive, whose rules each switch the types on again.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,30 +16,32 @@ from jax.interpreters import ad, batching, mlir
 
 from tfbridge.kernels.tracing import kernel_settings
 
+Tree = TypeVar("Tree")
 Flat = Callable[..., Sequence[Any]]
 
 _wide_p = Primitive("with_64_bit_types")
 _wide_p.multiple_results = True
 
 
-def call_wide(function: Flat, *arguments: Any) -> list[jax.Array]:
+def call_wide(function: Callable[..., Tree], *arguments: Any) -> Tree:
     """`function` closes over no tracer. Its results take the widths that the caller has."""
     if jax.dtypes.canonicalize_dtype(jnp.int64) == jnp.int64:
-        return list(function(*arguments))
+        return function(*arguments)
 
-    def narrowed(*arguments: Any) -> list[jax.Array]:
-        results = function(*arguments)
+    def narrowed(result: jax.Array) -> jax.Array:
         with jax.enable_x64(False):
-            dtypes = [jax.dtypes.canonicalize_dtype(each.dtype) for each in results]
-        return list(map(jax.lax.convert_element_type, results, dtypes))
+            dtype = jax.dtypes.canonicalize_dtype(result.dtype)
+        return jax.lax.convert_element_type(result, dtype)
 
-    return _bind(narrowed, *map(jnp.asarray, arguments))
+    arrays = map(jnp.asarray, arguments)
+    results: Tree = _bind(lambda *given: jax.tree.map(narrowed, function(*given)), *arrays)
+    return results
 
 
-def _bind(function: Flat, *arguments: Any) -> list[jax.Array]:
+def _bind(function: Callable[..., Any], *arguments: Any) -> Any:
     with kernel_settings():
-        code = jax.make_jaxpr(function)(*map(_spec, arguments))
-    return list(_wide_p.bind(*arguments, code=code))
+        code, shapes = jax.make_jaxpr(function, return_shape=True)(*map(_spec, arguments))
+    return jax.tree.unflatten(jax.tree.structure(shapes), _wide_p.bind(*arguments, code=code))
 
 
 def _spec(array: Any) -> Any:

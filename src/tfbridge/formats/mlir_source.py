@@ -189,6 +189,13 @@ class MlirSource(MlirGraph):
             found[name] = _Variable(op.attributes["type"], None if value is None else name, value)
         return found
 
+    def import_library_function(self, name: str, custom_op: CustomOp | None = None) -> Operation:
+        module = self._module.clone()
+        if (function := lookup_symbol(module, name)) is None or function.name != func.FUNC:
+            raise Unsupported(f"the module has no function '{name}'")
+        _install(module, calls.new_caller("main", function))
+        return module
+
     def graph_only(self) -> MlirGraph:
         graph = MlirGraph.__new__(MlirGraph)
         vars(graph).update(vars(self))

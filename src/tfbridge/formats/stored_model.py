@@ -85,7 +85,8 @@ class StoredModel:
     def session(self) -> Session:
         kind, message = self._parsed
         graph = message if kind == GRAPH_DEF else self.meta_graph.graph_def
-        return Session(graph, self.meta_graph.meta_info_def.stripped_op_list.op)
+        declared_ops = self.meta_graph.meta_info_def.stripped_op_list.op
+        return Session(graph, declared_ops, self.meta_graph.object_graph_def)
 
     @cached_property
     def signatures(self) -> dict[str, StoredSignature]:
@@ -158,6 +159,10 @@ class StoredModel:
     ) -> Operation:
         """A module whose `@main` takes the feeds, runs the targets and returns the fetches."""
         return self.session.import_graph(feeds, fetches, targets, custom_op)
+
+    def import_library_function(self, name: str, custom_op: CustomOp | None = None) -> Operation:
+        """A module whose `@main` calls that function, such as a gradient that no node calls."""
+        return self.session.import_library_function(name, custom_op)
 
 
 def open_model(

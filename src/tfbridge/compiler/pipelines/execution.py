@@ -36,6 +36,7 @@ def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
         "tf-stack-ops-decomposition{strict}",
         "tf-tensor-array-ops-decomposition{strict}",
         "tf-device-decompose-resource-ops{strict}",
+        *(["tfbridge-mark-variable-writes"] if keep_gradient_marks else []),
         "tf-promote-resources-to-args{strict}",
         "tfbridge-dynamic-indexing",
         "tfbridge-mask-reduced-searches",
@@ -55,6 +56,7 @@ def specialize(*, platform: str = "cpu") -> list[str]:
         # XLA folds what is left in the one compilation that follows, not in one for each op.
         "canonicalize{keep-values jax-kernels=false}",
         "cse",
+        "tfbridge-prove-assumptions",
     ]
 
 

@@ -149,6 +149,15 @@ def build_call(b: Builder, function: Operation, arguments: Iterable[Value]) -> O
     return b.create(func.CALL, operands, signature.results, {"callee": target})
 
 
+def new_caller(name: str, function: Operation) -> Operation:
+    """A public function that does nothing but call another."""
+    caller = func.new_function(name, func.function_type(function).inputs)
+    b = Builder.at_end(caller.body)
+    b.create(func.RETURN, build_call(b, function, caller.body.arguments).results)
+    func.refresh_type(caller)
+    return caller
+
+
 def stored_attributes(op: Operation, *names: str) -> dict[str, Attribute]:
     """Those of `names` that the op has."""
     return {name: op.attributes[name] for name in names if name in op.attributes}

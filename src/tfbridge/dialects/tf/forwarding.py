@@ -8,7 +8,7 @@ from tfbridge.dialects.tf.types import without_subtypes
 from tfbridge.ir import Block, Operation, Value, region_flow
 
 GRADIENT_MARK = "_shapes_gradient"
-"""On an identity that must stay where it is, since the function may be differentiated."""
+"""On an op that must stay as it is, since the function may be differentiated."""
 CASTS = ("tf.Cast", "tensor.cast")
 WRAPPERS = ("tf_executor.graph", "tf_executor.island", "tf_device.launch", "tf_device.cluster")
 """They run their one block once, and give what it ends with."""

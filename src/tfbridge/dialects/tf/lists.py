@@ -19,6 +19,9 @@ UPDATERS = (PUSH, POP, SET, RESIZE, SCATTER_INTO)
 """Their first result is a new version of their first operand."""
 READERS = (GET, STACK, GATHER, LENGTH, ELEMENT_SHAPE, *CONCATS)
 
+NEVER_GROWS = "_never_grows"
+"""On a `SCATTER_INTO` whose indices have been checked to lie inside its list."""
+
 # Where an op has items: among its operands or results, and under how many leading axes.
 _WRITTEN = {
     PUSH: (1, 0),

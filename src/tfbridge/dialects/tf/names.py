@@ -9,7 +9,17 @@ GRADIENT = "tf.gradient"
 """The function that gives its gradient: a symbol, or only its name if it was not imported."""
 NO_INLINE = "tf._noinline"
 
-# On its arguments and results
+# On an op
+GRADIENT_OVERRIDE = "_gradient_op_type"
+"""The name of the registered gradient that replaces its own."""
+GRADIENT_FUNCTION = "_gradient_function"
+"""The function of the library that computes that gradient, by name."""
+GRADIENT_CAPTURES = "_gradient_captures"
+"""How many of its last operands are there only for that function."""
+GRADIENT_TARGETS = "_gradient_targets"
+"""The numbers of the operands whose gradients that function returns."""
+
+# On a function's arguments and results
 ALIASING_OUTPUT = "tf.aliasing_output"
 DEVICE = "tf.device"
 RESOURCE_ID = "tf._resource_arg_unique_id"

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfbridge import ir
 from tfbridge.errors import Unsupported
-from tfbridge.ir import FloatType, IntegerType, Shape, TensorType, Type
+from tfbridge.ir import ComplexType, FloatType, IntegerType, Shape, TensorType, Type
 from tfbridge.ir.types import refine_shape, shapes_compatible
 
 
@@ -171,6 +171,11 @@ def without_subtypes(type: Type) -> Type:
 def plain_element(type: Type) -> Type:
     """The element as a GraphDef's DataType has it: no reference, and no subtypes."""
     return without_subtypes(without_ref(type.element))
+
+
+def has_gradient(type: Type) -> bool:
+    """Whether it holds floats, real or complex."""
+    return isinstance(without_ref(type).element, (FloatType, ComplexType))
 
 
 def is_reference(type: Type) -> bool:

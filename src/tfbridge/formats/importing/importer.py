@@ -11,6 +11,7 @@ from tfbridge.errors import Error, Unsupported, did_you_mean
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import read_attributes
 from tfbridge.formats.importing.body import Body, PlannedOp
+from tfbridge.formats.importing.custom_gradients import CustomGradients
 from tfbridge.formats.importing.node_ops import OpMaker, location_of
 from tfbridge.formats.importing.node_reading import (
     BOOKKEEPING,
@@ -48,7 +49,10 @@ _SHAPE_NOTES = ("_output_shapes", "_handle_dtypes", "_handle_shapes")
 class Importer:
     """Add entry functions, then `finish`."""
 
-    def __init__(self, graph: Message, signatures: Signatures, options: ImportOptions) -> None:
+    def __init__(
+        self, graph: Message, signatures: Signatures, options: ImportOptions, objects: Message
+    ) -> None:
+        """`objects` is the object graph, which only TensorFlow 2's SavedModels fill."""
         self.options = options
         self.module = new_module()
         self.module.attributes[VERSIONS] = _versions(graph.versions)
@@ -57,6 +61,7 @@ class Importer:
         self._library = signatures.functions
         gradients = graph.library.gradient
         self._gradients = {each.function_name: each.gradient_func for each in gradients}
+        self._custom_gradients = CustomGradients(graph.library, objects, self.read)
         # TensorFlow's importer numbers every function, so that none keeps its library name.
         self.names = UniqueNames([MAIN, *(() if options.for_running else self._library)], first=0)
         self._symbols: dict[tuple[str, Hashable], SymbolRef] = {}
@@ -174,7 +179,10 @@ class Importer:
         func.set_argument_attributes(function, argument_attributes)
         self.module.body.append(function)
 
-        table = NodeTable(proto.node_def, name)
+        is_running = self.options.for_running
+        table = NodeTable(
+            self._custom_gradients.nodes_of(proto) if is_running else proto.node_def, name
+        )
         replaced = {argument for argument, _ in arguments if argument not in table}
         targets = [each for each in targets if each not in replaced]
         roots = [*(edge[0] for edge in fetches if edge not in arguments), *targets]

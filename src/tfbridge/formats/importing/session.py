@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from tfbridge.dialects.tf import types
+from tfbridge.dialects.tf import calls, types
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.errors import InvalidInput
+from tfbridge.formats import protos
 from tfbridge.formats.importing.body import output_number
 from tfbridge.formats.importing.importer import Importer
 from tfbridge.formats.importing.node_reading import shapes_in
@@ -13,20 +14,23 @@ from tfbridge.formats.importing.options import CustomOp, ImportOptions
 from tfbridge.formats.importing.topology import Edge, NodeTable, parse_edge
 from tfbridge.formats.op_signatures import Signatures
 from tfbridge.formats.protos import Message
-from tfbridge.ir import Operation, TensorType, Type
+from tfbridge.ir import Operation, TensorType, Type, lookup_symbol
 from tfbridge.ir.gc_pause import paused_gc
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
 class Session:
-    def __init__(self, graph: Message, declared_ops: Sequence[Message] = ()) -> None:
+    def __init__(
+        self, graph: Message, declared_ops: Sequence[Message] = (), objects: Message | None = None
+    ) -> None:
+        self._objects = protos.SavedObjectGraph() if objects is None else objects
         self.graph = graph
         self.nodes = NodeTable(graph.node)
         self.signatures = Signatures(graph.library, declared_ops)
 
     def importer(self, options: ImportOptions) -> Importer:
-        return Importer(self.graph, self.signatures, options)
+        return Importer(self.graph, self.signatures, options, self._objects)
 
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         return self.edge_type(self._running(custom_op), parse_edge(name))
@@ -43,6 +47,15 @@ class Session:
             typed = [(edge, self.edge_type(importer, edge)) for edge in map(parse_edge, feeds)]
             self.add_entry(importer, MAIN, typed, fetches, targets)
             return importer.finish()
+
+    def import_library_function(self, name: str, custom_op: CustomOp | None = None) -> Operation:
+        """A module whose `@main` calls the function."""
+        importer = self._running(custom_op)
+        symbol = importer.function(name)
+        function = lookup_symbol(module := importer.finish(), symbol)
+        assert function is not None
+        module.body.append(calls.new_caller(MAIN, function))
+        return module
 
     def loose_ends(self) -> tuple[list[str], list[str]]:
         """The placeholders; and the results of the nodes that depend on one and that none uses."""

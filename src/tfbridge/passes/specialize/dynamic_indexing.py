@@ -97,8 +97,9 @@ def _assume_inside(b: Builder, start: Value, count: int, size: Value) -> None:
     zero, length = (tf.constant(b, each, start.type.element) for each in (0, count))
     starts_inside = tf.build(b, "GreaterEqual", start, zero)
     ends_inside = tf.build(b, "LessEqual", start, tf.build(b, "Sub", size, length))
-    holds = tf.build(b, "LogicalAnd", starts_inside, ends_inside)
-    assume(b, holds, f"the slice of {count} elements from", start, "runs off the end")
+    what = f"the slice of {count} elements from"
+    assume(b, starts_inside, what, start, "counts from the end")
+    assume(b, ends_inside, what, start, "runs off the end")
 
 
 def _from_the_front(b: Builder, index: Value, size: Value) -> Value:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.evaluation import constant_array
+from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
 from tfbridge.dialects.tf.ops.declarations import verify_broadcast
 from tfbridge.dialects.tf.replacing import (
     derive,
@@ -218,6 +219,8 @@ def _maximum_to_relu(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operands
     if not _is_uniform_operand(y, 0, x):
         return None
+    if GRADIENT_MARK in op.attributes:
+        return b.decline("Relu has another gradient at 0")
     if _is_int32_on_gpu(op):
         return b.decline("TensorFlow has no such Relu kernel")
     return in_place_of(op, b, "tf.Relu", [x])
@@ -227,6 +230,8 @@ def _maximum_to_relu(op: Operation, b: Rewriter) -> Rewrite:
 def _relu_of_minimum(op: Operation, b: Rewriter) -> Rewrite:
     if (minimum := op.operands[0].defined_by("tf.Minimum")) is None:
         return None
+    if GRADIENT_MARK in minimum.attributes:
+        return b.decline("Relu6 has another gradient at 6")
     x, y = minimum.operands
     return in_place_of(op, b, "tf.Relu6", [x]) if _is_uniform_operand(y, 6, x) else None
 

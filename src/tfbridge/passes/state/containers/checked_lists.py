@@ -85,10 +85,17 @@ class _CheckedLists(Decomposition):
             for each, part in zip(rows, parts, strict=True)
         ]
 
+    def may_grow(self, scatter: Operation) -> bool:
+        """Whether TensorFlow would lengthen the list for an index past its end."""
+        if scatter.name == lists.SCATTER_INTO:
+            return lists.NEVER_GROWS not in scatter.attributes
+        count = tf.named_operands(scatter).get("num_elements")
+        return count is None or (tf.constant_ints(count) or [-1])[0] < 0
+
     def grown(self, op: Operation, rows: list[Value], old: Term, new: Term) -> list[Value]:
         """Checks that there is room for `new` items, and makes zeros of those past `old`."""
         family = self.family(op)
-        _check_room(family.capacity, new)
+        _check_room(family, new)
         return [_cleared(each, old) for each in rows] if family.shrinks else rows
 
 
@@ -125,10 +132,11 @@ def _cleared(buffer: Value, length: Term) -> Value:
     return select(is_kept, Term(b, buffer), 0).value
 
 
-def _check_room(capacity: float, length: Term) -> None:
+def _check_room(family: Family, length: Term) -> None:
     require(length.b, (length >= 0).value, "needs a length of", length.value, "which is negative")
-    room = f"but its buffer holds {capacity}"
-    assume(length.b, (length <= capacity).value, "needs a length of", length.value, room)
+    if family.may_overflow:
+        fits, room = length <= family.capacity, f"but its buffer holds {family.capacity}"
+        assume(length.b, fits.value, "needs a length of", length.value, room)
 
 
 def _check_index(verb: str, index: Term, length: Term) -> None:
@@ -143,6 +151,12 @@ def _check_indices(verb: str, indices: Value, length: Term) -> None:
     if not indices.type.is_static or indices.type.size:
         for reduction in ("Min", "Max"):
             _check_index(verb, Term(b, tf.build(b, reduction, indices, tf.constant(b, 0))), length)
+
+
+def _assume_no_growth(indices: Value, length: Term) -> None:
+    b = length.b
+    last = Term(b, tf.build(b, "Max", indices, tf.constant(b, 0)))
+    assume(b, (last < length).value, "grows a list by writing element", last.value)
 
 
 def _scalar(b: Builder, value: Value | int) -> Term:
@@ -165,7 +179,7 @@ def _empty(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
 
 @_rule(lists.RESERVE)
 def _reserve(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
-    _check_room(self.family(op).capacity, length := _scalar(b, op.operands[1]))
+    _check_room(self.family(op), length := _scalar(b, op.operands[1]))
     return [self.close(self.empty(b, op), length)]
 
 
@@ -188,6 +202,8 @@ def _scatter(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
     else:
         rows, old = self.empty(b, op), _scalar(b, named.get("num_elements", 0)).maximum(0)
     length = old.maximum(max(self.reach[op] or (), default=-1) + 1)
+    if self.reach[op] is None and self.may_grow(op):
+        _assume_no_growth(named["indices"], length)
     _check_indices("writes", named["indices"], length)
     (buffer,) = self.grown(op, rows, old, length)
     return [self.close([buffers.scatter(b, buffer, named["indices"], named["tensor"])], length)]
@@ -196,8 +212,11 @@ def _scatter(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule(lists.PUSH)
 def _push(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
     rows, length = self.open(b, op.operands[0])
-    family = self.family(op)
-    _check_room(min(family.capacity, self.limits[family]), longer := length + 1)
+    longer = length + 1
+    # The buffer holds the longest list that can arise, or else as much as the limit allows.
+    if not math.isinf(limit := self.limits[self.family(op)]):
+        full = f"but its list may hold {limit}"
+        require(b, (longer <= limit).value, "needs a length of", longer.value, full)
     return [self.close(self.set(op, rows, length), longer)]
 
 
@@ -271,7 +290,7 @@ def _gather(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule(lists.APPEND)
 def _append(self: _CheckedLists, b: Builder, op: Operation) -> Sequence[Value]:
     (fronts, split), (backs, rest) = (self.open(b, each) for each in op.operands)
-    _check_room(self.family(op).capacity, length := split + rest)
+    _check_room(self.family(op), length := split + rest)
     rows = []
     for front, back in zip(fronts, backs, strict=True):
         capacity = front.type.dims[0]

@@ -26,6 +26,8 @@ class Family:
     """For lists of lists, the family of the items."""
     item: Type | None = None
     capacity: float = 0
+    may_overflow: bool = False
+    """Whether the capacity is less than the longest length that analysis found possible."""
     shrinks: bool = False
     """Whether rows past the end may hold old items, and not zeros."""
 

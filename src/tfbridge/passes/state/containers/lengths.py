@@ -1,4 +1,4 @@
-"""Bounding the lengths of tensor lists, by running a function on intervals.
+"""Bounding lists' lengths, loops' turns and assumptions, by running a function on intervals.
 
 Only lists and integer or boolean scalars have values here. A loop is followed turn by turn, for as
 long as that promises a bound; after that, whatever still changes is unbounded.
@@ -7,96 +7,34 @@ long as that promises a bound; after that, whatever still changes is unbounded.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
+from tfbridge.analysis.intervals import (
+    ANY,
+    ARITHMETIC,
+    MAYBE,
+    ZERO,
+    Range,
+    comparisons_in,
+    hull,
+    maximum,
+    minimum,
+    without_offset,
+)
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import Known
+from tfbridge.dialects.tfbridge import ASSUMPTION
 from tfbridge.ir import Block, Operation, Value, i1, i32, i64
 from tfbridge.passes.state.containers.families import Families, Family
 
+BUDGET = 500_000
+"""How many scalar ops may be run to follow loops, which takes a few seconds."""
 _FAR = 2**40
-
-
-class Range(NamedTuple):
-    low: float
-    high: float
-
-    @property
-    def exact(self) -> int | None:
-        return int(self.low) if self.low == self.high else None
-
-    def join(self, other: "Range") -> "Range":
-        return Range(min(self.low, other.low), max(self.high, other.high))
-
-    def plus(self, amount: float) -> "Range":
-        return Range(self.low + amount, self.high + amount)
-
-
-_ANY, _ANY_LENGTH = Range(-math.inf, math.inf), Range(0, math.inf)
-_ZERO, _MAYBE = Range(0, 0), Range(0, 1)
-
-
-def _maximum(a: Range, b: Range) -> Range:
-    return Range(max(a.low, b.low), max(a.high, b.high))
-
-
-def _minimum(a: Range, b: Range) -> Range:
-    return Range(min(a.low, b.low), min(a.high, b.high))
-
-
-def _product(a: Range, b: Range) -> Range:
-    corners = [x * y if x and y else 0 for x in a for y in b]
-    return Range(min(corners), max(corners))
-
-
-def _less(a: Range, b: Range) -> Range:
-    return Range(a.high < b.low, a.low < b.high)
-
-
-def _not(a: Range) -> Range:
-    return Range(1 - a.high, 1 - a.low)
-
-
-def _equal(a: Range, b: Range) -> Range:
-    return _minimum(_not(_less(a, b)), _not(_less(b, a)))
-
-
-def _on_exact(function: Callable[[int, int], int]) -> Callable[[Range, Range], Range]:
-    def apply(a: Range, b: Range) -> Range:
-        if a.exact is None or not b.exact:
-            return _ANY
-        return Range(*[function(a.exact, b.exact)] * 2)
-
-    return apply
-
-
-def _select(condition: Range, a: Range, b: Range) -> Range:
-    return a if condition.low else (a.join(b) if condition.high else b)
-
-
-_ARITHMETIC: dict[str, Callable[..., Range]] = {
-    **dict.fromkeys(("tf.Add", "tf.AddV2"), lambda a, b: Range(a.low + b.low, a.high + b.high)),
-    **dict.fromkeys(("tf.Select", "tf.SelectV2"), _select),
-    **dict.fromkeys(("tf.Minimum", "tf.LogicalAnd"), _minimum),
-    **dict.fromkeys(("tf.Maximum", "tf.LogicalOr"), _maximum),
-    "tf.Sub": lambda a, b: Range(a.low - b.high, a.high - b.low),
-    "tf.Mul": _product,
-    "tf.FloorDiv": _on_exact(int.__floordiv__),
-    "tf.FloorMod": _on_exact(int.__mod__),
-    "tf.Less": _less,
-    "tf.Greater": lambda a, b: _less(b, a),
-    "tf.LessEqual": lambda a, b: _not(_less(b, a)),
-    "tf.GreaterEqual": lambda a, b: _not(_less(a, b)),
-    "tf.Equal": _equal,
-    "tf.NotEqual": lambda a, b: _not(_equal(a, b)),
-    "tf.LogicalNot": _not,
-    "tf.ToBool": lambda a: _not(_equal(a, _ZERO)),
-}
+_ANY_LENGTH = Range(0, math.inf)
 
 
 def _is_counter(value: Value) -> bool:
@@ -104,6 +42,8 @@ def _is_counter(value: Value) -> bool:
 
 
 class Lengths:
+    """What one run of a function on intervals finds out."""
+
     def __init__(self, function: Operation, families: Families, known: Known, budget: int) -> None:
         """`budget` is how many ops may be run in following loops."""
         self._families, self._known, self._budget = families, known, budget
@@ -113,6 +53,9 @@ class Lengths:
         self._steps: dict[Block, list[Operation]] = {}
         self.turns: dict[Operation, Range] = {}
         """How often each loop runs its body."""
+        self.may_fail: set[Value] = set()
+        """The conditions of assumptions that may be false where they are tested."""
+        self._is_reached = True
         self._run(function.body, ())
 
     def of(self, value: Value) -> Range:
@@ -126,23 +69,25 @@ class Lengths:
                 self._now[value] = Range(int(array), int(array))
             elif tf.is_variant(value.type):
                 self._now[value] = _ANY_LENGTH
+            elif value.type.element is i1:
+                self._now[value] = MAYBE
             else:
-                self._now[value] = _MAYBE if value.type.element is i1 else _ANY
+                self._now[value] = hull(value, self._known) if _is_counter(value) else ANY
         return self._now[value]
 
     def _set(self, values: Sequence[Value], ranges: Sequence[Range]) -> None:
         for value, range_ in zip(values, ranges, strict=False):
             if tf.is_variant(value.type):
-                range_ = _maximum(range_, _ZERO)
+                range_ = maximum(range_, ZERO)
                 self._ever[value] = range_.join(self._ever.get(value, range_))
             self._now[value] = range_
 
     def _matters(self, op: Operation) -> bool:
-        if op.name in calls.REGION_CONTROL_FLOW:
+        if op.name in calls.REGION_CONTROL_FLOW or ASSUMPTION in op.attributes:
             return True
         if self._families.of(op):
             return True
-        is_known_op = op.name in (*_ARITHMETIC, "tf.Cast") or is_identity(op)
+        is_known_op = op.name in (*ARITHMETIC, "tf.Cast") or is_identity(op)
         values = (*op.operands, *op.results)
         if not is_known_op or not all(_is_counter(v) or tf.is_variant(v.type) for v in values):
             return False
@@ -157,25 +102,36 @@ class Lengths:
             self._set(op.results, self._results(op))
         return list(map(self._get, block.terminator.operands))
 
+    def _run_unreached(self, block: Block, arguments: Sequence[Range] = ()) -> None:
+        """A block that never runs is still compiled, so its lists need lengths too."""
+        if block not in self._steps:
+            was_reached, self._is_reached = self._is_reached, False
+            self._run(block, arguments)
+            self._is_reached = was_reached
+
     def _results(self, op: Operation) -> Sequence[Range]:
         operands = list(map(self._get, op.operands))
+        if ASSUMPTION in op.attributes:
+            if self._is_reached and operands[0].low < 1:
+                self.may_fail.add(op.operands[0])
+            return []
         if family := self._families.of(op):
             return self._list_op(op, family, operands)
         if op.name == calls.WHILE_REGION:
             return self._loop(op, operands)
         if op.regions:
             return self._conditional(op, operands[0])
-        return [_ARITHMETIC[op.name](*operands)] if op.name in _ARITHMETIC else operands
+        return [ARITHMETIC[op.name](*operands)] if op.name in ARITHMETIC else operands
 
     def _list_op(self, op: Operation, family: Family, operands: list[Range]) -> Sequence[Range]:
         """The results that are left out are nothing that is followed here."""
-        length = operands[0] if operands else _ZERO
-        item = [self._items.get(family, _ZERO).join(_ZERO)] if family.inner else []
+        length = operands[0] if operands else ZERO
+        item = [self._items.get(family, ZERO).join(ZERO)] if family.inner else []
         if family.inner and op.name in (lists.PUSH, lists.SET):
             self._items[family] = operands[-1].join(self._items.get(family, operands[-1]))
         match op.name:
             case lists.EMPTY | lists.PLACEHOLDER:
-                return [_ZERO]
+                return [ZERO]
             case lists.RESERVE:
                 return [operands[1]]
             case lists.FROM_TENSOR | lists.SPLIT:
@@ -189,23 +145,23 @@ class Lengths:
             case lists.GET:
                 return item
             case lists.SET if lists.may_grow_on_write(op):
-                return [_maximum(length, operands[1].plus(1))]
+                return [maximum(length, operands[1].plus(1))]
             case lists.RESIZE:
                 family.shrinks |= operands[1].low < length.high
                 return [operands[1]]
             case lists.SCATTER_INTO:
-                return [_maximum(length, self._reach(op.operands[2]))]
+                return [maximum(length, self._reach(op.operands[2]))]
             case lists.APPEND:
-                return [_ARITHMETIC["tf.AddV2"](*operands)]
+                return [ARITHMETIC["tf.AddV2"](*operands)]
             case "tf.AddN":
-                return [functools.reduce(_maximum, operands)]
+                return [functools.reduce(maximum, operands)]
             case lists.SET | lists.LENGTH | "tf.ZerosLike":
                 return [length]
         if op.name in lists.SCATTERS:
-            count, indices = operands[3] if len(operands) > 3 else _ZERO, op.operands[1]
+            count, indices = operands[3] if len(operands) > 3 else ZERO, op.operands[1]
             if count.low <= 0 and self._known.ints(indices) is None:
                 return [_ANY_LENGTH]
-            return [_maximum(count, self._reach(indices))]
+            return [maximum(count, self._reach(indices))]
         return []
 
     def _reach(self, indices: Value) -> Range:
@@ -213,14 +169,13 @@ class Lengths:
         return Range(*[max(self._known.ints(indices) or (), default=-1) + 1] * 2)
 
     def _conditional(self, op: Operation, selector: Range) -> list[Range]:
-        blocks, taken = [region.entry for region in op.regions], None
-        if selector.exact is not None:
-            taken = blocks[calls.chosen_branch(op, np.array(selector.exact))]
-        # A branch that is never taken is still compiled, so its lists need lengths too.
-        outcomes = {
-            b: self._run(b, ()) for b in blocks if taken in (None, b) or b not in self._steps
-        }
-        return outcomes[taken] if taken else _joined(*outcomes.values())
+        blocks = [region.entry for region in op.regions]
+        if selector.exact is None:
+            return _joined(*(self._run(block, ()) for block in blocks))
+        taken = blocks.pop(calls.chosen_branch(op, np.array(selector.exact)))
+        for block in blocks:
+            self._run_unreached(block)
+        return self._run(taken, ())
 
     def _loop(self, loop: Operation, state: list[Range]) -> list[Range]:
         condition, body = (region.entry for region in loop.regions)
@@ -231,8 +186,7 @@ class Lengths:
                 self._count(loop, Range(turn, turn))
                 exits = [_joined(state, *exits)]
             if not goes_on.high:
-                if body not in self._steps:
-                    self._run(body, state)
+                self._run_unreached(body, state)
                 break
             following = self._run(body, state)
             is_endless = following == state or (
@@ -259,6 +213,20 @@ class Lengths:
         tests_length = any(op.name == lists.LENGTH for op in self._steps[loop.body])
         return not tests_length and bool(self._run(loop.body, far)[0].high)
 
+    def _entering(self, loop: Operation, state: list[Range]) -> list[Range]:
+        """The part of the state that passes the loop's condition, which has just run on it."""
+        narrowed = dict(zip(loop.body.arguments, state, strict=True))
+        for a, b, gap in comparisons_in(loop.body.terminator.operands[0]):
+            if not (_is_counter(a) and _is_counter(b)):
+                continue
+            below = Range(-math.inf, self._get(b).high - gap)
+            above = Range(self._get(a).low + gap, math.inf)
+            for side, bound in ((a, below), (b, above)):
+                counter, offset = without_offset(side, self._known)
+                if counter in narrowed:
+                    narrowed[counter] = narrowed[counter].within(bound.plus(-offset))
+        return list(narrowed.values())
+
     def _widened(self, loop: Operation, state: list[Range]) -> list[Range]:
         condition, body = (region.entry for region in loop.regions)
         while True:
@@ -268,12 +236,12 @@ class Lengths:
                     old.low if new.low >= old.low else -math.inf,
                     old.high if new.high <= old.high else math.inf,
                 )
-                for old, new in zip(state, self._run(body, state), strict=True)
+                for old, new in zip(
+                    state, self._run(body, self._entering(loop, state)), strict=True
+                )
             ]
             wider = [
-                _minimum(_maximum(each, _ZERO), Range(1, 1))
-                if argument.type.element is i1
-                else each
+                minimum(maximum(each, ZERO), Range(1, 1)) if argument.type.element is i1 else each
                 for argument, each in zip(body.arguments, wider, strict=True)
             ]
             if wider == state:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.variables import LOCAL, assign, local_variable, read, require
 from tfbridge.ir import Builder, Hook, Operation, Shape, TensorType, Type, Value, f32, i32, i64
 from tfbridge.passes.state.variables.handles import forward_handles
@@ -174,7 +175,8 @@ def _scatter(b: Builder, op: Operation, array: _Array) -> Sequence[Value]:
         sums = tf.build(b, "UnsortedSegmentSum", items, indices, array.length(b))
         _merge(b, array, "tf.TensorListFromTensor", sums, shape_operand(b))
     else:
-        array.update(b, "tf.TensorListScatterIntoExistingList", items, indices)
+        marks = {} if array.grows else {lists.NEVER_GROWS: True}
+        array.update(b, lists.SCATTER_INTO, items, indices, **marks)
     return [flow]
 
 

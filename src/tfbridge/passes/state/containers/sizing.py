@@ -23,10 +23,8 @@ from tfbridge.ir import (
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.shape_inference import shape_inference
 from tfbridge.passes.state.containers.families import Families, Family, find_item_type
-from tfbridge.passes.state.containers.lengths import Lengths
+from tfbridge.passes.state.containers.lengths import BUDGET, Lengths
 
-_BUDGET = 500_000
-"""How many scalar ops may be run to follow loops, which takes a few seconds."""
 _NEED_LENGTH = (lists.STACK, lists.LENGTH, *lists.CONCATS)
 _ONLY_PUSHED = (
     *(lists.EMPTY, lists.PLACEHOLDER, lists.PUSH),
@@ -43,7 +41,7 @@ def size_lists(function: Operation) -> tuple[Families, Known]:
         changed = False
         for family in families.all:
             find_item_type(family, known)
-            family.capacity = _capacity(family, lengths, known)
+            _set_capacity(family, lengths, known)
             changed |= _state_results(family, lengths, known)
             changed |= _state_only_item(family, known)
         if not changed:
@@ -57,7 +55,7 @@ def _lengths(function: Operation, families: Families, known: Known) -> Lengths:
     quick = Lengths(function, families, known, budget=0)
     if all(quick.of(v).exact is not None for family in families.all for v in family.values):
         return quick
-    return Lengths(function, families, known, _BUDGET)
+    return Lengths(function, families, known, BUDGET)
 
 
 def limit_of(family: Family, known: Known) -> float:
@@ -69,10 +67,11 @@ def limit_of(family: Family, known: Known) -> float:
     return max((each[0] if each and each[0] >= 0 else math.inf for each in stated), default=0)
 
 
-def _capacity(family: Family, lengths: Lengths, known: Known) -> float:
+def _set_capacity(family: Family, lengths: Lengths, known: Known) -> None:
     longest = max(lengths.of(value).high for value in family.values)
     is_limited = not family.named(lists.RESIZE, lists.SCATTER_INTO, lists.APPEND)
-    return min(longest, limit_of(family, known)) if is_limited else longest
+    family.capacity = min(longest, limit_of(family, known)) if is_limited else longest
+    family.may_overflow = family.capacity < longest
 
 
 def _state_results(family: Family, lengths: Lengths, known: Known) -> bool:
