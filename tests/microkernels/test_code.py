@@ -14,20 +14,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.tuning import normal
 
-from tfbridge.microkernels.interface import TILES, Activation, Axis, Schedule
+from tfbridge.microkernels import linking
+from tfbridge.microkernels.interface import INSTRUCTION_SETS, TILES, Activation, Axis, Schedule
 from tfbridge.runtime import microkernels
 
 if not microkernels.vector_bits():
     pytest.skip("there is no microkernel for this processor", allow_module_level=True)
 
-from tfbridge.microkernels import compiling, handler
+from tfbridge.microkernels.code import compiling, handler
 
 
 @cache
-def layer_function(tile):
+def layer_function(bits):
     """Any tile, for AVX2, so that the widest is tested on a narrower processor too."""
-    address = microkernels._link(compiling.object_file(tile, "x86-64-v3"), "layer")
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address)
+    address = linking.link([compiling.object_file("layer", bits, "x86-64-v3")], "layer")
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(address)
 
 
 def fenced(array, at_end):
@@ -58,7 +59,7 @@ def windows(image, axis, move):
     return padded.take(places, axis)
 
 
-@pytest.mark.parametrize("tile", TILES.values())
+@pytest.mark.parametrize("bits", TILES)
 @settings(max_examples=300)
 @given(
     height=axes(),
@@ -68,8 +69,8 @@ def windows(image, axis, move):
     depthwise=st.booleans(),
     at_end=st.booleans(),
 )
-def test_it_stays_inside_its_buffers(tile, height, width, sizes, cuts, depthwise, at_end):
-    batch, depth, outputs = sizes
+def test_it_stays_inside_its_buffers(bits, height, width, sizes, cuts, depthwise, at_end):
+    tile, (batch, depth, outputs) = TILES[bits], sizes
     channels, depth = (outputs, 1) if depthwise else (depth, depth)
     image = normal(batch, height.size, width.size, channels)
     filters, vectors = normal(height.taps, width.taps, depth, outputs), normal(3, outputs)
@@ -91,15 +92,16 @@ def test_it_stays_inside_its_buffers(tile, height, width, sizes, cuts, depthwise
     arrays = np.int64(schedule.flattened()), image, packed, *vectors, residual, residual * np.nan
     buffers = [fenced(each, at_end) for each in arrays]
     addresses = np.int64([each.ctypes.data for each in buffers])
-    layer_function(tile)(addresses.ctypes.data, 0, units)
+    layer_function(bits)(addresses.ctypes.data, 0, units, 0)
     bias, scale, offset = vectors
     expected = np.maximum((summed + bias) * scale + offset + residual, 0)
     np.testing.assert_allclose(buffers[-1], expected, atol=1e-4)
 
 
 def test_it_compiles_for_every_instruction_set():
-    for bits, (processor, _) in microkernels._INSTRUCTION_SETS.items():
-        assert compiling.object_file(TILES[bits], processor).startswith(b"\x7fELF")
+    for bits, processor in INSTRUCTION_SETS.items():
+        for symbol in compiling._EMITTERS:
+            assert compiling.object_file(symbol, bits, processor).startswith(b"\x7fELF")
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -133,14 +135,15 @@ def test_it_links_where_free_pages_are_far_apart():
     """The linker maps code and data separately, and aborts if a 32-bit offset cannot join them."""
     script = """if True:
         import mmap
-        from tfbridge.runtime import microkernels
+        from tfbridge.microkernels.code.compiling import object_file
+        from tfbridge.microkernels.linking import link
 
-        code = microkernels._object_file(microkernels.vector_bits())
+        code = [object_file("layer", 256, "x86-64-v3")]
         holes, walls = [], []
         for _ in range(100):
             holes.append(mmap.mmap(-1, 4 * mmap.PAGESIZE))
             walls.append(mmap.mmap(-1, 3 << 30, mmap.MAP_PRIVATE, prot=0))
         holes.clear()
-        print(len({microkernels._link(code, microkernels.HANDLER) for _ in range(20)}))
+        print(len({link(code, "layer") for _ in range(20)}))
     """
     assert subprocess.check_output([sys.executable, "-c", script]) == b"20\n"

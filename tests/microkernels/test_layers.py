@@ -15,7 +15,7 @@ from support.tuning import load, lowered, normal, run, weight
 
 import tfbridge
 from tfbridge import cli
-from tfbridge.dialects.tf import dimensions
+from tfbridge.microkernels import scheduling
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.cpu import fuse_layers
 from tfbridge.runtime import microkernels
@@ -36,10 +36,10 @@ ONLY_THE_CALL = {"func", "constant", "custom_call", "return"}
 @pytest.fixture(autouse=True)
 def however_small(monkeypatch):
     monkeypatch.setitem(fuse_layers.fuse_layers.__kwdefaults__, "least_work", 0)
-    monkeypatch.setattr(fuse_layers, "_LEAST_SHARE", 1)
-    monkeypatch.setattr(fuse_layers, "_BLOCK_BYTES", 4096)
-    monkeypatch.setattr(fuse_layers, "_BAND_BYTES", 0)
-    monkeypatch.setattr(fuse_layers, "_LEAST_BAND_TILES", 3)
+    monkeypatch.setattr(scheduling, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(scheduling, "_BLOCK_BYTES", 4096)
+    monkeypatch.setattr(scheduling, "_BAND_BYTES", 0)
+    monkeypatch.setattr(scheduling, "_LEAST_BAND_TILES", 3)
     monkeypatch.setattr(fuse_layers, "_fills_tiles", lambda layer: True)
 
 
@@ -314,10 +314,3 @@ def test_an_operand_that_is_only_declared_float32_is_an_error(tmp_path):
 def test_it_is_not_registered_when_switched_off(monkeypatch):
     monkeypatch.setenv("TFBRIDGE_MICROKERNELS", "0")
     assert not microkernels.register()
-
-
-def test_weights_beyond_the_limit_on_folding_are_packed(tmp_path, monkeypatch):
-    monkeypatch.setattr(dimensions, "_MOST_ELEMENTS", 500)
-    weights = normal(10, 101)
-    ops = compared(lambda op, x, held: op("MatMul", x, held(weights)), normal(3, 10), tmp_path)
-    assert set(ops) == ONLY_THE_CALL

@@ -1,11 +1,11 @@
-"""Our own op: a run-time check, between lowering and its becoming part of a status result."""
+"""Our own ops: run-time checks, and what microkernels compute in the general tier."""
 
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from tfbridge.ir import Dialect, Operation, TensorType, error_at, i64, verifier
+from tfbridge.ir import Dialect, Operation, TensorType, error_at, f32, i64, verifier
 
 CHECK = "tfbridge.check"
 """Its operand is `PASSED`, or else a number within `DETAIL_LIMIT` for the `{}` of its `message`."""
@@ -15,18 +15,55 @@ ASSUMPTION = "tfbridge.assumption"
 A call in which it fails goes to the general tier, and an export that has one is refused.
 """
 
+LAYER = "tfbridge.layer"
+"""`activation((convolve(image, weights) + bias) * scale + offset + residual)`, with packed weights.
+
+The scale and offset may be left out, and so may the residual. With no window it is a product along
+the last axis. Like the next two, it names in `source` the op that it stands for.
+"""
+PRODUCT = "tfbridge.product"
+"""A matrix product, whose batch dimensions broadcast."""
+POOL = "tfbridge.pool"
+"""A maximum or mean over each window of NHWC images. With no window, a mean over each image."""
+FUSION, YIELD = "tfbridge.fusion", "tfbridge.yield"
+"""It holds elementwise ops and reductions along the last axis, which make one pass over memory."""
+MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION)
+
 PASSED = 1 << 62
 DETAIL_LIMIT = 1 << 40
 STATUS_TYPE = TensorType((), i64)
 
 dialect = Dialect("tfbridge")
 dialect.declare("check", operands=1, results=0, properties="message")
+dialect.declare("layer", results=1, pure=True)
+dialect.declare("product", operands=2, results=1, pure=True)
+dialect.declare("pool", operands=1, results=1, pure=True)
+dialect.declare("fusion", regions=1, single_block=True, isolated=True, pure=True)
+dialect.declare("yield", results=0, terminator=True, pure=True, parents=(FUSION,))
 
 
 @verifier(CHECK)
 def _verify_check(op: Operation) -> None:
     if op.operands[0].type is not STATUS_TYPE or not isinstance(op.attributes.get("message"), str):
         raise op.error(f"needs a {STATUS_TYPE} operand and a string attribute 'message'")
+
+
+@verifier(LAYER, PRODUCT, POOL)
+def _verify_microkernel_op(op: Operation) -> None:
+    if any(each.element is not f32 for each in (*op.operand_types, *op.result_types)):
+        raise op.error("works on float32 alone")
+    if not isinstance(op.attributes.get("source"), str):
+        raise op.error("needs a string attribute 'source'")
+    if op.name == LAYER and not 3 <= len(op.operands) <= 6:
+        raise op.error(f"takes 3 to 6 operands, but has {len(op.operands)}")
+
+
+@verifier(FUSION)
+def _verify_fusion(op: Operation) -> None:
+    if not op.regions[0].blocks or op.body.argument_types != op.operand_types:
+        raise op.error("needs a block that takes its operands")
+    if op.body.terminator.name != YIELD or op.body.terminator.operand_types != op.result_types:
+        raise op.error(f"needs a '{YIELD}' of its results")
 
 
 def failure_value(dtype: np.dtype[Any]) -> Any:

@@ -1,6 +1,6 @@
-"""Machine code of our own for a model's layers, which XLA's programs call on the CPU.
+"""Machine code of our own for the CPU: layers, products, pools and fused elementwise ops.
 
-XLA's convolutions and products rearrange the weights on every call, and leave bias and activation
-to a second pass over memory. This code reads weights that were packed at load, and finishes each
-tile in registers. LLVM compiles it once for a processor, whatever the shapes.
+Sizes are operands, so LLVM compiles each kernel once for a processor, whatever the model and its
+shapes. `code/` writes the kernels, and `calls/` runs them on arrays for the general tier. XLA's
+programs call the kernel for layers too.
 """

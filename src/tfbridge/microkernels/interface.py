@@ -1,4 +1,9 @@
-"""What a caller of the microkernel and its code agree on."""
+"""What a caller of a kernel and its code agree on.
+
+A kernel is `kernel(buffers, first, stop, seat)`, which does those units of its work. `buffers` is
+the address of some addresses. The first is that of its schedule: integers, of which the first three
+are a `Work`. No two threads of one call have the same `seat`, which is below their number.
+"""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -8,8 +13,13 @@ from tfbridge.dialects.stablehlo.custom_calls import MICROKERNEL_TARGET
 TARGET = MICROKERNEL_TARGET
 """Of the custom call. It takes a `Schedule` as a vector of i64, then the buffers of `OPERANDS`."""
 
-HANDLER = "tfbridge_layer"
-"""The symbol in the object file."""
+HANDLER, LAUNCH = "tfbridge_layer", "tfbridge_launch"
+"""The symbols that XLA and the general tier call."""
+
+INSTRUCTION_SETS = {512: "x86-64-v4", 256: "x86-64-v3"}
+"""LLVM's names, by the bits of a vector."""
+
+MOST_BUFFERS = 64
 
 OPERANDS = ("image", "weights", "bias", "scale", "offset", "residual")
 """All float32. The image is NHWC; the weights are [panel, tap, depth, `Tile.columns`]."""
@@ -20,7 +30,36 @@ MOST_PIXELS = (1 << 31) - 16
 MOST_PADDED_CHANNELS = 1 << 14
 """Padding is read from one run of zeros, which is this long."""
 
-FLOAT_BYTES = 4
+FLOAT_BYTES, WORD, CACHE_LINE = 4, 8, 64
+"""A word is an integer or an address."""
+
+
+class Work(NamedTuple):
+    """How much there is to share among threads."""
+
+    units: int
+    least_units: int
+    """The fewest that are worth handing to a thread."""
+    most_threads: int
+
+
+class PoolState(NamedTuple):
+    """The cache lines of a thread pool, by number. All zeros is a pool that has no workers yet.
+
+    After them, each thread has a line for the counter of its part of the work.
+    """
+
+    busy: int = 0
+    workers: int = 1
+    epoch: int = 2
+    """Counts the jobs. Workers sleep on it."""
+    sleepers: int = 3
+    is_open: int = 4
+    inside: int = 5
+    """The workers that may be reading the job."""
+    job: int = 6
+    named: int = 7
+    """The workers that have taken a number."""
 
 
 class Tile(NamedTuple):
@@ -32,6 +71,12 @@ class Tile(NamedTuple):
 
 TILES = {256: Tile(6, 16), 512: Tile(8, 32)}
 """By the bits of a vector. The sums, two vectors of weights and an input fit the registers."""
+
+
+def tile_for(vector_bits: int, outputs: int) -> Tile:
+    """One vector wide, where the second would be idle."""
+    rows, columns = TILES[vector_bits]
+    return Tile(8, columns // 2) if outputs <= columns // 2 else Tile(rows, columns)
 
 
 class Activation(IntEnum):
@@ -73,7 +118,6 @@ class Schedule(NamedTuple):
 
     units: int
     least_units: int
-    """The fewest that are worth handing to a thread."""
     most_threads: int
     band_tiles: int
     blocks: int
@@ -100,3 +144,41 @@ class Schedule(NamedTuple):
 
     def flattened(self) -> list[int]:
         return [*map(int, self[:-2]), *self.height, *self.width]
+
+
+class ProductSchedule(NamedTuple):
+    """Of `z = x @ y`, whose strides are any, in bytes. A unit is a band of rows by one panel.
+
+    For each batch dimension, the innermost first, a size and the strides of x, y and z follow.
+    """
+
+    units: int
+    least_units: int
+    most_threads: int
+    rows: int
+    depth: int
+    columns: int
+    band_rows: int
+    bands: int
+    panels: int
+    x_row: int
+    x_depth: int
+    y_depth: int
+    y_column: int
+    z_row: int
+    z_column: int
+    batch_rank: int
+
+
+class PoolingSchedule(NamedTuple):
+    """Of a maximum or mean over windows. A unit is one line of the output, a tile wide in channels.
+
+    The `Axis` of the height and that of the width follow. Every window holds some pixel.
+    """
+
+    units: int
+    least_units: int
+    most_threads: int
+    channels: int
+    blocks: int
+    is_maximum: int

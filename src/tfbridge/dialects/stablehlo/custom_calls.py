@@ -2,6 +2,7 @@
 
 import re
 
+from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.ir import UNKNOWN, NameLoc, Operation, f32
 
 CUSTOM_CALL = "stablehlo.custom_call"
@@ -26,6 +27,10 @@ def refuse_microkernel_calls(module: Operation) -> None:
     for op in microkernel_calls(module):
         raise op.error(
             f"calls '{MICROKERNEL_TARGET}', which a model may not", "use the model before tuning"
+        )
+    for op in module.walk(*MICROKERNEL_OPS):
+        raise op.error(
+            "is made by tuning, and a model may not hold it", "use the model before tuning"
         )
 
 

@@ -3,7 +3,7 @@ from typing import NamedTuple
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Builder, Operation, Type, Value, erase_dead_ops, function_pass
-from tfbridge.passes.cpu.convolutions import plain_slides, shifted
+from tfbridge.passes.cpu.convolutions import plain_window, shifted, slides_over
 
 _ELEMENTWISE = traits.ELEMENTWISE | {"tf.BiasAdd"}
 
@@ -37,7 +37,7 @@ def _find_grids(function: Operation) -> tuple[dict[Operation, _Grid], dict[Opera
         grids = {wanted.get(user) if _is_image(user, n) else None for user, n in op.result.uses}
         grid = grids.pop() if len(grids) == 1 else None
         if op.name == "tf.Conv2D":
-            if (moves := plain_slides(op)) is None:
+            if (moves := _slides(op)) is None:
                 continue
             if grid:
                 thinned[op] = grid
@@ -46,6 +46,10 @@ def _find_grids(function: Operation) -> tuple[dict[Operation, _Grid], dict[Opera
         elif grid and _is_by_pixel(op):
             thinned[op] = wanted[op] = grid
     return wanted, thinned
+
+
+def _slides(op: Operation) -> list[Slide] | None:
+    return slides_over(plain_window(op), op.operands[0].type)
 
 
 def _is_image(op: Operation, operand: int) -> bool:
@@ -57,9 +61,9 @@ def _is_image(op: Operation, operand: int) -> bool:
 def _is_by_pixel(op: Operation) -> bool:
     """Each operand is a whole image, or the same for all of an image's pixels."""
     types = op.operand_types
-    if not all(t.is_static for t in types) or op.attributes.get("data_format", "NHWC") != "NHWC":
+    if any(t.shape is None for t in types) or op.attributes.get("data_format", "NHWC") != "NHWC":
         return False
-    return all(t is op.result.type or set(t.dims[-3:-1]) <= {1} for t in types)
+    return all(t is op.result.type or set((t.shape or ())[-3:-1]) <= {1} for t in types)
 
 
 def _sampled_grid(moves: list[Slide], read: _Grid) -> _Grid | None:
@@ -82,7 +86,7 @@ def _rewrite(op: Operation, grid: _Grid | None, thin: dict[Value, Value]) -> Non
         thin[op.result] = b.value(op.name, operands, _thinner(op.result, grid), **op.attributes)
         return
     image, filters = op.operands
-    moves, steps = plain_slides(op), grid or _Grid(1, 1)
+    moves, steps = _slides(op), grid or _Grid(1, 1)
     assert moves is not None
     strides = [
         1 if image in thin else m.stride * step for m, step in zip(moves, steps, strict=True)
@@ -101,9 +105,10 @@ def _rewrite(op: Operation, grid: _Grid | None, thin: dict[Value, Value]) -> Non
 
 
 def _moves(image: Value, grid: _Grid) -> list[Slide]:
-    return [Slide(size, 1, step) for size, step in zip(image.type.dims[1:3], grid, strict=True)]
+    sizes = (image.type.shape or ())[1:3]
+    return [Slide(size or 0, 1, step) for size, step in zip(sizes, grid, strict=True)]
 
 
 def _thinner(image: Value, grid: _Grid) -> Type:
-    batch, *_, channels = image.type.dims
+    batch, *_, channels = image.type.shape or ()
     return image.type.with_shape([batch, *(move.output for move in _moves(image, grid)), channels])

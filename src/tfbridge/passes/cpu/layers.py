@@ -7,18 +7,24 @@ from dataclasses import dataclass
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
-from tfbridge.dialects.tf.windows import Slide
-from tfbridge.ir import Operation, Value, f32
+from tfbridge.errors import Error
+from tfbridge.ir import Builder, Operation, Value, f32
 from tfbridge.microkernels.interface import (
     MOST_PADDED_CHANNELS,
     MOST_PIXELS,
     MOST_TAPS,
+    TILES,
     Activation,
-    Axis,
+    Tile,
 )
-from tfbridge.passes.cpu.convolutions import depthwise_slides, plain_slides
+from tfbridge.microkernels.scheduling import ceil
+from tfbridge.microkernels.windows import Geometry, Window
+from tfbridge.passes.cpu.convolutions import depthwise_window, plain_window
+from tfbridge.passes.cpu.estimates import usual_shape
 
-LINEAR_OPS = ("tf.MatMul", "tf.Conv2D", "tf.DepthwiseConv2dNative")
+PRODUCTS = {"tf.MatMul": ("transpose_a", "transpose_b"), "tf.BatchMatMulV2": ("adj_x", "adj_y")}
+"""With the attributes that transpose their operands."""
+LINEAR_OPS = (*PRODUCTS, "tf.Conv2D", "tf.DepthwiseConv2dNative")
 _ACTIVATIONS = {
     "tf.Relu": Activation.RELU,
     "tf.Relu6": Activation.RELU6,
@@ -33,11 +39,13 @@ class Layer:
     image: Value
     weights: Value
     result: Value
-    height: Axis
-    width: Axis
+    window: Window | None = None
+    """None for a product."""
     is_depthwise: bool = False
     streams_image: bool = False
     """The model's weights are on the left of a product, in the place of the image."""
+    may_reshape: bool = False
+    """Whether the result can be given another static shape with the same channels."""
     bias: Value | None = None
     scale_and_offset: tuple[Value, Value] | None = None
     residual: Value | None = None
@@ -45,79 +53,87 @@ class Layer:
     slope: float = 0.0
 
     @property
-    def channels(self) -> int:
-        return self.image.type.dims[-1]
-
-    @property
     def outputs(self) -> int:
-        return self.channels if self.is_depthwise else self.weights.type.dims[-1]
+        return math.prod(self.weights.type.dims[-2 if self.is_depthwise else -1 :])
 
     @property
-    def pixels(self) -> int:
-        return self.result.type.size // self.outputs
+    def depth(self) -> int:
+        """The multiply-adds for each element of the result."""
+        return self.weights.type.size // self.outputs
+
+
+def check_vector_bits(vector_bits: int) -> None:
+    if vector_bits not in TILES:
+        raise Error(f"vector-bits is one of {', '.join(map(str, TILES))}, not {vector_bits}")
+
+
+def packed_weights(b: Builder, layer: Layer, tile: Tile) -> Value:
+    """In panels of the tile's columns, the last filled up with zeros."""
+    depth, panels = layer.depth, ceil(layer.outputs, tile.columns)
+    matrix = tf.reshape(b, layer.weights, [depth, layer.outputs])
+    if missing := panels * tile.columns - layer.outputs:
+        matrix = tf.build(b, "Pad", matrix, tf.constant(b, [(0, 0), (0, missing)]))
+    return tf.transpose(b, tf.reshape(b, matrix, [depth, panels, tile.columns]), [1, 0, 2])
 
 
 def linear_layer(op: Operation, fixed: FixedValues) -> Layer | None:
-    """For one of `LINEAR_OPS` that applies weights to something else."""
-    if not all(map(_is_buffer, (*op.operands, op.result))):
+    """For one of `LINEAR_OPS` that applies weights to something else. Shapes may be open."""
+    if not all(map(_is_buffer, (*op.operands, op.result))) or not op.operands[1].type.is_static:
         return None
     if (op.operands[0] in fixed) == (op.operands[1] in fixed):
         return None
-    return _product(op, fixed) if op.name == "tf.MatMul" else _convolution(op, fixed)
+    return _product(op, fixed) if op.name in PRODUCTS else _convolution(op, fixed)
 
 
 def _is_buffer(value: Value) -> bool:
     """The microkernel cannot check, and not every op's verifier compares element types."""
-    return value.type.is_static and value.type.size > 0 and value.type.element is f32
+    shape = value.type.shape
+    return shape is not None and 0 not in shape and value.type.element is f32
 
 
 def _product(op: Operation, fixed: FixedValues) -> Layer | None:
-    x, y = op.operands
-    if op.attributes.get("transpose_a") or op.attributes.get("transpose_b"):
+    (x, y), shape = op.operands, op.operands[0].type.shape or ()
+    if any(map(op.attributes.get, PRODUCTS[op.name])) or y.type.rank != 2 or len(shape) < 2:
         return None
-    if (x.type.rank, y.type.rank) != (2, 2) or x.type.dims[1] != y.type.dims[0]:
+    if (op.name == "tf.MatMul" and len(shape) > 2) or shape[-1] not in (None, y.type.dims[0]):
         return None
-    rows = x.type.dims[0]
-    if op.result.type.dims != (rows, y.type.dims[1]):
+    if op.result.type.shape != (*shape[:-1], y.type.dims[1]):
         return None
-    height, width = _axis(Slide(1, 1)), _axis(Slide(rows, 1))
-    return Layer(x, y, op.result, height, width, streams_image=x in fixed)
+    return Layer(x, y, op.result, streams_image=x in fixed)
 
 
 def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
     image, filters = op.operands
-    per_channel = depthwise_slides(op)
-    moves = per_channel or plain_slides(op)
-    if not moves or filters not in fixed or math.prod(each.taps for each in moves) > MOST_TAPS:
+    per_channel = depthwise_window(op)
+    window = per_channel or plain_window(op)
+    if not window or filters not in fixed or math.prod(window.taps) > MOST_TAPS:
         return None
-    batch, *_, channels = image.type.dims
-    if channels > MOST_PADDED_CHANNELS or (per_channel and op.result.type.dims[3] != channels):
+    channels = usual_shape(image)[3]
+    if channels > MOST_PADDED_CHANNELS or (per_channel and usual_shape(op.result)[3] != channels):
         return None
-    image, (above, left) = _unpadded(image)
-    height, width = (
-        _axis(move)._replace(size=size, padding=move.padding[0] + extra)
-        for move, size, extra in zip(moves, image.type.dims[1:3], (above, left), strict=True)
-    )
-    if batch * height.reach * width.reach > MOST_PIXELS:
+    image, zeros = _unpadded(image)
+    window = window._replace(zeros=zeros)
+    # An open size stands for one that the window fits.
+    spans = (1, *(move.span for move in window.slides([0, 0])), 1)
+    shape = [size or span for size, span in zip(image.type.shape or (), spans, strict=True)]
+    if Geometry.of(window, shape).reach > MOST_PIXELS:
         return None
-    return Layer(image, filters, op.result, height, width, is_depthwise=bool(per_channel))
+    return Layer(image, filters, op.result, window, is_depthwise=bool(per_channel))
 
 
-def _axis(move: Slide) -> Axis:
-    return Axis(move.size, move.output, move.taps, move.stride, move.dilation, move.padding[0])
-
-
-def _unpadded(image: Value) -> tuple[Value, tuple[int, int]]:
-    """The image before any zeros were put round it, and how many were put above and to the left."""
+def _unpadded(image: Value) -> tuple[Value, tuple[int, ...]]:
+    """The image before any zeros were put round it, and the `Window.zeros`."""
+    as_it_is = image, (0, 0, 0, 0)
     if image.op is None or image.op.name != "tf.Pad":
-        return image, (0, 0)
+        return as_it_is
     inner, edges = image.op.operands[0], tf.constant_array(image.op.operands[1])
     if not _is_buffer(inner) or inner.type.rank != 4 or edges is None or edges.shape != (4, 2):
-        return image, (0, 0)
-    is_as_declared = tuple(edges.sum(axis=1) + inner.type.dims) == image.type.dims
+        return as_it_is
+    pairs = zip(inner.type.shape or (), edges.tolist(), strict=True)
+    is_as_declared = tuple(size and size + sum(each) for size, each in pairs) == image.type.shape
     if not is_as_declared or edges.min() < 0 or edges[[0, 3]].any():
-        return image, (0, 0)
-    return inner, (int(edges[1, 0]), int(edges[2, 0]))
+        return as_it_is
+    return inner, tuple(edges[1:3].ravel().tolist())
 
 
 def absorb_epilogue(layer: Layer) -> None:
@@ -125,6 +141,8 @@ def absorb_epilogue(layer: Layer) -> None:
     _absorb_each(layer, _absorb_reshape, _absorb_bias)
     _absorb_scale(layer)
     _absorb_each(layer, _absorb_reshape, _absorb_residual)
+    if layer.bias is None and layer.scale_and_offset is None:  # As in a recurrent cell.
+        _absorb_each(layer, _absorb_bias)
     _absorb_activation(layer)
 
 
@@ -148,6 +166,8 @@ def _users(value: Value) -> list[Operation]:
 
 def _absorb_reshape(layer: Layer, user: Operation) -> bool:
     before, after = layer.result.type, user.result.type
+    if not layer.may_reshape or not after.is_static:
+        return False
     is_same = after.size == before.size and after.dims[-1:] == before.dims[-1:]
     return user.name == "tf.Reshape" and is_same
 
@@ -162,7 +182,8 @@ def _addend(value: Value, user: Operation) -> Value | None:
 
 
 def _is_per_channel(layer: Layer, vector: Value) -> bool:
-    return _is_buffer(vector) and vector.type.dims[-1:] == (vector.type.size,) == (layer.outputs,)
+    is_known = _is_buffer(vector) and vector.type.is_static
+    return is_known and vector.type.dims[-1:] == (vector.type.size,) == (layer.outputs,)
 
 
 def _absorb_bias(layer: Layer, user: Operation) -> bool:

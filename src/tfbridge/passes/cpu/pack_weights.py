@@ -1,6 +1,7 @@
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, Value, f32, f64, function_pass
+from tfbridge.passes.cpu.layers import PRODUCTS
 
 _FEW_ROWS = 128
 _LARGE_WEIGHTS = 1 << 20
@@ -11,18 +12,21 @@ def pack_weights(function: Operation) -> None:
     """Keeps products from reading their weights transposed, which is several times slower.
 
     Large weights that meet few rows, such as a tied embedding, go on the left as they are. Others
-    are stored transposed.
+    are stored transposed, except for large ones where the rows are open.
     """
     fixed = FixedValues(function)
-    for op in function.walk("tf.MatMul"):
-        x, weights = op.operands
-        if not op.attributes.get("transpose_b") or op.attributes.get("transpose_a"):
+    for op in function.walk(*PRODUCTS):
+        (x, weights), flags = op.operands, PRODUCTS[op.name]
+        if op.attributes.get(flags[0]) or not op.attributes.get(flags[1]) or weights not in fixed:
             continue
-        types = x.type, weights.type
-        if not all(t.is_static and t.element in (f32, f64) for t in types) or weights not in fixed:
+        if not weights.type.is_static or weights.type.rank != 2 or x.type.element not in (f32, f64):
             continue
-        b = Builder.before(op)
-        if weights.type.size >= _LARGE_WEIGHTS and x.type.dims[0] <= _FEW_ROWS:
+        b, is_large = Builder.before(op), weights.type.size >= _LARGE_WEIGHTS
+        if op.name != "tf.MatMul" or not x.type.is_static:
+            if not is_large:
+                op.set_operand(1, _transposed(b, weights))
+                op.attributes[flags[1]] = False
+        elif is_large and x.type.dims[0] <= _FEW_ROWS:
             product = tf.build(b, "MatMul", weights, _held(b, _transposed(b, x)))
             op.replace([_transposed(b, _held(b, product))])
         else:

@@ -5,7 +5,9 @@ from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Padding, Slide
 from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.cpu.convolutions import plain_slides
+from tfbridge.passes.cpu.convolutions import plain_window, slides_over
+from tfbridge.passes.cpu.estimates import USUAL_SIZE
+from tfbridge.passes.cpu.sizes import Size, SymbolicShapes, product
 
 # Each phase is a convolution of its own, so compile time grows with their number.
 _MOST_PHASES = 16
@@ -24,16 +26,36 @@ class _Phase(NamedTuple):
 def split_transposed_convolutions(function: Operation) -> None:
     """Writes a transposed convolution with weights as plain ones, whose results interleave.
 
-    XLA would instead put zeros between the pixels, and multiply by them all.
+    XLA would instead put zeros between the pixels, and multiply by them all. Where shapes are
+    open, the result must be larger by just the stride, which is the same both ways.
     """
-    fixed = FixedValues(function)
-    for op in function.walk("tf.Conv2DBackpropInput"):
-        sizes, filters, image = op.operands
-        if filters not in fixed or tuple(tf.constant_ints(sizes) or ()) != op.result.type.shape:
-            continue
-        moves = plain_slides(op, types=(op.result.type, filters.type, image.type))
+    if not (ops := list(function.walk("tf.Conv2DBackpropInput"))):
+        return
+    fixed, shapes = FixedValues(function), SymbolicShapes(function)
+    found = {op: _slides(op, shapes) for op in ops if op.operands[1] in fixed}
+    for op, moves in found.items():
         if moves and _is_splittable(moves):
+            _, filters, image = op.operands
             op.replace([_interleaved(Builder.before(op), image, filters, moves)])
+
+
+def _slides(op: Operation, shapes: SymbolicShapes) -> list[Slide] | None:
+    """Of the convolution that it is the transpose of. For open shapes, at a size that stands in."""
+    sizes, filters, image = op.operands
+    wanted, given = shapes.contents(sizes) or (), shapes.shape(image) or ()
+    large, small = op.result.type, image.type
+    if not small.is_static:
+        if len(wanted) != 4 or len(given) != 4 or len(strides := tf.attribute(op, "strides")) != 4:
+            return None
+        stride, channels = strides[1], (wanted[3], given[3])
+        grown = given[0], *(product([size, Size(stride)]) for size in given[1:3])
+        if strides[2] != stride or wanted[:3] != grown or any(each.symbols for each in channels):
+            return None
+        large = large.with_shape([1, *[USUAL_SIZE * max(stride, 1)] * 2, max(wanted[3].factor, 0)])
+        small = small.with_shape([1, USUAL_SIZE, USUAL_SIZE, given[3].factor])
+    elif not large.is_static or wanted != tuple(map(Size, large.dims)):
+        return None
+    return slides_over(plain_window(op, types=(large, filters.type, small)), large)
 
 
 def _is_splittable(moves: list[Slide]) -> bool:
@@ -56,10 +78,15 @@ def _phases(move: Slide) -> list[_Phase]:
 
 
 def _interleaved(b: Builder, image: Value, filters: Value, moves: list[Slide]) -> Value:
-    batch, channels = image.type.dims[0], filters.type.dims[2]
     swapped = tf.transpose(b, filters, [0, 1, 3, 2])
     pairs = itertools.product(*map(_phases, moves))
-    stacked = tf.build(b, "Pack", [_convolve(b, image, swapped, *pair) for pair in pairs])
+    phases = [_convolve(b, image, swapped, *pair) for pair in pairs]
+    if not image.type.is_static:
+        if len(phases) == 1:
+            return phases[0]
+        deep = tf.build(b, "ConcatV2", phases, tf.constant(b, 3))
+        return tf.build(b, "DepthToSpace", deep, block_size=moves[0].stride)
+    stacked, batch, channels = tf.build(b, "Pack", phases), image.type.dims[0], filters.type.dims[2]
     strides, lengths = [move.stride for move in moves], [_length(move) for move in moves]
     apart = tf.reshape(b, stacked, [*strides, batch, *lengths, channels])
     sizes = [stride * length for stride, length in zip(strides, lengths, strict=True)]
@@ -80,7 +107,7 @@ def _convolve(b: Builder, image: Value, filters: Value, *phases: _Phase) -> Valu
 def _cropped(b: Builder, image: Value, edges: list[Padding]) -> Value:
     if not any(map(any, edges)):
         return image
-    edges = [(0, 0), *edges, (0, 0)]
-    sizes = [size - sum(each) for size, each in zip(image.type.dims, edges, strict=True)]
-    starts = [before for before, _ in edges]
-    return tf.build(b, "Slice", image, tf.constant(b, starts), tf.constant(b, sizes))
+    starts, stops = zip(*[(0, 0), *((before, -after) for before, after in edges)], strict=True)
+    bounds = (tf.constant(b, each) for each in (starts, stops, [1] * len(starts)))
+    to_the_end = sum(1 << axis for axis, stop in enumerate(stops) if not stop)
+    return tf.build(b, "StridedSlice", image, *bounds, end_mask=to_the_end)

@@ -13,8 +13,8 @@ def cancel_layout_changes(function: Operation) -> None:
 
 def _order(op: Operation) -> list[int] | None:
     order, type = tf.constant_ints(op.operands[1]), op.operands[0].type
-    is_valid = type.is_static and order is not None and sorted(order) == [*range(len(type.dims))]
-    return order if is_valid and op.result.type.is_static else None
+    is_valid = type.rank is not None and order is not None and sorted(order) == [*range(type.rank)]
+    return order if is_valid else None
 
 
 @_patterns(*traits.RESHAPE)
@@ -24,7 +24,8 @@ def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
         return b.decline("its shapes are unknown or do not agree")
     if x.type is y.type:
         return x
-    inner = x.defined_by(*traits.RESHAPE)
+    # A Pack that keeps the size has one operand.
+    inner = x.defined_by(*traits.RESHAPE, "tf.Pack")
     source = inner.operands[0] if inner else None
     if source is None or not source.type.is_static or source.type.size != y.type.size:
         return None
@@ -34,11 +35,14 @@ def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
 @_patterns("tf.Transpose")
 def _merge_transposes(op: Operation, b: Rewriter) -> Rewrite:
     if (order := _order(op)) is None:
-        return b.decline("its shape or permutation is unknown")
+        return b.decline("its rank or permutation is unknown")
     x = op.operands[0]
-    moved = [axis for axis in order if x.type.dims[axis] != 1]
-    if moved == sorted(moved):  # No element changes its place.
-        return tf.reshape(b, x, op.result.type.dims)
+    if order == sorted(order) and x.type is op.result.type:
+        return x
+    if x.type.is_static and op.result.type.is_static:
+        moved = [axis for axis in order if x.type.dims[axis] != 1]
+        if moved == sorted(moved):  # No element changes its place.
+            return tf.reshape(b, x, op.result.type.dims)
     if (inner := x.defined_by("tf.Transpose")) and (first := _order(inner)):
         return tf.transpose(b, inner.operands[0], [first[axis] for axis in order])
     return None

@@ -33,15 +33,25 @@ def fold_batch_norm(function: Operation) -> None:
         _spell_out(op, fixed)
     for op in function.walk(*traits.LINEAR_LAYER):
         type, weights = op.result.type, op.operands[1]
-        is_static = type.is_static and weights.type.is_static
-        if is_static and type.element in (f32, f64) and weights in fixed:
+        if (
+            _channels(op)
+            and weights.type.is_static
+            and type.element in (f32, f64)
+            and weights in fixed
+        ):
             _absorb(op, fixed)
     erase_dead_ops(function)
 
 
 def _channel_axis(op: Operation) -> int:
     data_format = op.attributes.get("data_format", "NHWC")
-    return Layout.of(data_format, len(op.results[0].type.dims)).feature
+    return Layout.of(data_format, op.results[0].type.rank or 0).feature
+
+
+def _channels(op: Operation) -> int | None:
+    """Of its first result. The other sizes may be open."""
+    shape = op.results[0].type.shape
+    return shape[_channel_axis(op)] if shape else None
 
 
 def _folded(b: Builder, name: str, *operands: Value) -> Value:
@@ -69,10 +79,10 @@ def _spell_out(op: Operation, fixed: FixedValues) -> None:
     y, *statistics = op.results
     if tf.attribute(op, "is_training") or any(each.use_count for each in statistics):
         return
-    if not y.type.is_static or not all(each in fixed for each in op.operands[1:]):
+    if not _channels(op) or not all(each in fixed for each in op.operands[1:]):
         return
-    axis, rank = _channel_axis(op), len(y.type.dims)
-    if {each.type for each in op.operands[1:]} != {y.type.with_shape([y.type.dims[axis]])}:
+    axis, rank = _channel_axis(op), y.type.rank or 0
+    if {each.type for each in op.operands[1:]} != {y.type.with_shape([_channels(op)])}:
         return
     b = Builder.before(op)
     epsilon = tf.constant(b, tf.attribute(op, "epsilon"), y.type.element)
@@ -97,7 +107,7 @@ def _next_step(value: Value, axis: int, fixed: FixedValues) -> _Step | None:
     commutes = user.name in ("tf.Mul", *traits.ADDITION)
     if not commutes and (number or user.name not in ("tf.BiasAdd", "tf.Sub", "tf.RealDiv")):
         return None
-    amount, shape = user.operands[1 - number], value.type.dims
+    amount, shape = user.operands[1 - number], value.type.shape or ()
     if user.result.type is not value.type or not amount.type.is_static or amount not in fixed:
         return None
     if user.name == "tf.BiasAdd":
@@ -151,7 +161,7 @@ def _absorb(linear: Operation, fixed: FixedValues) -> None:
         return
     if len(steps) == 1 and steps[0].op.name not in _SCALINGS:
         return
-    b, channels, rank = Builder.before(steps[0].op), type.dims[axis], len(type.dims)
+    b, channels, rank = Builder.before(steps[0].op), _channels(linear) or 0, type.rank or 0
     zeros = tf.constant(b, np.zeros(channels), type.element)
     form, last = _Affine(tf.constant(b, np.ones(channels), type.element), zeros, zeros), linear
     for step in steps:

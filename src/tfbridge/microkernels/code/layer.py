@@ -11,13 +11,14 @@ from typing import Any
 
 from llvmlite import ir
 
-from tfbridge.microkernels.activations import ACTIVATIONS
-from tfbridge.microkernels.emitter import F32, I32, I64, WORD, Emitter, Term, Variable
+from tfbridge.microkernels.code.activations import ACTIVATIONS
+from tfbridge.microkernels.code.emitter import F32, I32, I64, Emitter, Term, Variable
 from tfbridge.microkernels.interface import (
     FLOAT_BYTES,
     MOST_PADDED_CHANNELS,
     MOST_TAPS,
     OPERANDS,
+    WORD,
     Axis,
     Schedule,
     Tile,
@@ -27,14 +28,12 @@ BUFFERS = ("schedule", *OPERANDS, "output")
 _TABLE_LANES = 8
 _PLACES, _ADDRESSES = ir.VectorType(I32, _TABLE_LANES), ir.VectorType(I64, _TABLE_LANES)
 _IMAGE_LOOKAHEAD_TILES = 2
+_SHORT_TILES = (2, 4)
 
 
 def emit_layer(module: Any, name: str, tile: Tile) -> None:
-    """Defines `name(buffers, first, stop)`, which does those units of the schedule.
-
-    `buffers` is the address of the addresses of `BUFFERS`.
-    """
-    _Layer(Emitter(module, name, parameters=3), tile).emit()
+    """Defines a kernel whose buffers are `BUFFERS`."""
+    _Layer(Emitter(module, name, parameters=4), tile).emit()
 
 
 def _read_schedule(code: Emitter, address: Term) -> SimpleNamespace:
@@ -50,8 +49,7 @@ class _Layer:
         self.code, self.tile = code, tile
         self.floats = ir.VectorType(F32, tile.columns)
         self.panel_row_bytes = tile.columns * FLOAT_BYTES
-        addresses = (code.load(code.parameters[0] + n * WORD) for n in range(len(BUFFERS)))
-        self.buffers = SimpleNamespace(**dict(zip(BUFFERS, addresses, strict=True)))
+        self.buffers = code.words(code.parameters[0], BUFFERS)
         s = self.schedule = _read_schedule(code, self.buffers.schedule)
         self.taps = s.height.taps * s.width.taps
         self.pixel_bytes = s.channels * FLOAT_BYTES
@@ -62,7 +60,7 @@ class _Layer:
     def emit(self) -> None:
         code, s, tile = self.code, self.schedule, self.tile
         block_columns = s.block_panels * tile.columns
-        with code.loop(*code.parameters[1:]) as unit:
+        with code.loop(*code.parameters[1:3]) as unit:
             sweep, place = unit // s.band_tiles, unit % s.band_tiles
             row_tile = sweep // s.blocks * s.band_tiles + place
             first_column = sweep % s.blocks * block_columns
@@ -152,8 +150,7 @@ class _Layer:
         code, s = self.code, self.schedule
         left = s.outputs - column
         is_whole = left >= self.tile.columns
-        lanes = code.term(list(range(self.tile.columns)), ir.VectorType(I32, self.tile.columns))
-        mask = lanes < left.at_most(self.tile.columns)
+        mask = code.first_lanes(left, self.tile.columns)
         offset = column * FLOAT_BYTES
         bias = code.load(self.buffers.bias + offset, self.floats, mask)
         sums = [code.variable(bias) for _ in pixels]
@@ -162,7 +159,7 @@ class _Layer:
                 for whole in code.either(is_whole):
                     self._sum_by_channel(sums, column, None if whole else mask)
             else:
-                self._sum_across_channels(sums, column)
+                self._sum_distinct_rows(sums, pixels, column)
         with code.when(s.has_scale > 0):
             scale, addend = (
                 code.load(vector + offset, self.floats, mask)
@@ -193,11 +190,22 @@ class _Layer:
                     code.store(output + stored, total.get().lanes(range(size)))
                     total.set(total.get().lanes(range(size, size + self.tile.columns)))
 
+    def _sum_distinct_rows(self, sums: list[Variable], pixels: list[Term], column: Term) -> None:
+        """The last tile may be mostly repeats, which counts where there are few rows in all."""
+        code, count = self.code, pixels[-1] - pixels[0] + 1
+        chosen = code.term(len(sums))
+        for rows in _SHORT_TILES[::-1]:
+            chosen = (count > rows).select(chosen, code.term(rows))
+        for rows in code.cases(chosen, (*_SHORT_TILES, len(sums))):
+            self._sum_across_channels(sums[:rows], column)
+            for repeat in sums[rows:]:
+                repeat.set(sums[rows - 1].get())
+
     def _sum_across_channels(self, sums: list[Variable], column: Term) -> None:
         code = self.code
         cursor = code.variable(self._panel(column))
         with code.loop(0, self.taps) as tap:
-            sources = self._sources(tap)
+            sources = self._sources(tap)[: len(sums)]
             with code.loop(0, self.pixel_bytes, FLOAT_BYTES) as channel:
                 weights = self._next_weights(cursor)
                 code.prefetch(self.lookahead.get())

@@ -5,18 +5,20 @@ Integers are signed, and 64 bits wide unless a type is given. An address is an i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partialmethod
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 from llvmlite import ir
 
+from tfbridge.microkernels.interface import CACHE_LINE, WORD
+
 Type = Any
-VOID, I32, I64 = ir.VoidType(), ir.IntType(32), ir.IntType(64)
+Choice = TypeVar("Choice", bound=int)
+VOID, I8, I32, I64 = ir.VoidType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 F32, POINTER = ir.FloatType(), ir.PointerType()
-WORD = 8
-"""The bytes of an integer or an address."""
 
 
 def _element(type: Type) -> Type:
@@ -44,11 +46,31 @@ class Term:
     __floordiv__ = partialmethod(_binary, "udiv", "")
     __mod__ = partialmethod(_binary, "urem", "")
     __and__ = partialmethod(_binary, "and_", "")
+    __or__ = partialmethod(_binary, "or_", "")
+    __rshift__ = partialmethod(_binary, "ashr", "")
     __lshift__ = partialmethod(_binary, "shl", "")
     __lt__ = partialmethod(_compare, "<")
     __gt__ = partialmethod(_compare, ">")
     __ge__ = partialmethod(_compare, ">=")
     equals = partialmethod(_compare, "==")
+
+    def __neg__(self) -> Term:
+        return self.code.emit("fneg", self)
+
+    def is_nan(self) -> Term:
+        return self.code.emit("fcmp_unordered", "uno", self, self)
+
+    def intrinsic(self, name: str, *others: Operand) -> Term:
+        """One of LLVM's functions on vectors of floats, such as `sqrt`."""
+        operands = (self.code.term(each, self.type) for each in others)
+        return self.code.call(f"llvm.{name}.v{self.type.count}f32", self.type, self, *operands)
+
+    def folded(self, combine: Callable[[Term, Term], Term]) -> Term:
+        """The lanes as one scalar, by halves."""
+        vector, count = self, self.type.count
+        while count := count // 2:
+            vector = combine(vector.lanes(range(count)), vector.lanes(range(count, 2 * count)))
+        return self.code.emit("extract_element", vector, I32(0))
 
     def is_index_into(self, size: Operand) -> Term:
         return self.code.emit("icmp_unsigned", "<", self, self.code.term(size, self.type))
@@ -70,8 +92,7 @@ class Term:
 
     def times_plus(self, factor: Operand, addend: Operand) -> Term:
         """A fused multiply-add."""
-        others = (self.code.term(each, self.type) for each in (factor, addend))
-        return self.code.call(f"llvm.fma.v{self.type.count}f32", self.type, self, *others)
+        return self.intrinsic("fma", factor, addend)
 
 
 Operand = Term | float
@@ -133,6 +154,12 @@ class Emitter:
     def allocate(self, type: Type, count: int = 1) -> Term:
         return Term(self, self._allocations.alloca(type, count))
 
+    def scratch(self, size: int) -> Term:
+        """The address of so many bytes on the stack, at the start of a cache line."""
+        bytes = self.allocate(I8, size)
+        bytes.value.align = CACHE_LINE
+        return self.address_of(bytes)
+
     def variable(self, initial: Operand, type: Type = I64) -> Variable:
         return Variable(self, initial if isinstance(initial, Term) else self.term(initial, type))
 
@@ -153,6 +180,25 @@ class Emitter:
         value = value if isinstance(value, Term) else self.term(value)
         self.emit("store", value, self._pointer(address), align=4)
 
+    def words(self, address: Term, names: Iterable[str]) -> SimpleNamespace:
+        """Reads consecutive integers."""
+        return SimpleNamespace(**{x: self.load(address + n * WORD) for n, x in enumerate(names)})
+
+    def first_lanes(self, count: Term, lanes: int) -> Term:
+        """A mask. The count may be more than there are."""
+        return self.term(list(range(lanes)), ir.VectorType(I32, lanes)) < count.at_most(lanes)
+
+    def store_first(self, address: Term, vector: Term, count: Term) -> None:
+        """Stores so many lanes, or all. A masked store is slow on some of AMD's processors."""
+        lanes = vector.type.count
+        for is_whole in self.either(count >= lanes):
+            if is_whole:
+                self.store(address, vector)
+            else:
+                mask = self.first_lanes(count, lanes)
+                arguments = vector, self._pointer(address), self.term(4, I32), mask
+                self.call(f"llvm.masked.store.v{lanes}f32.p0", VOID, *arguments)
+
     def prefetch(self, address: Term) -> None:
         """For reading, into the second level of the cache. Any address is harmless."""
         options = (self.term(each, I32) for each in (0, 2, 1))
@@ -160,7 +206,15 @@ class Emitter:
 
     def fetch_add(self, address: Term, amount: Operand) -> Term:
         """Atomic. It gives the value from before."""
-        return self.emit("atomic_rmw", "add", self._pointer(address), self.term(amount), "acq_rel")
+        return self.emit("atomic_rmw", "add", self._pointer(address), self.term(amount), "seq_cst")
+
+    def exchange(self, address: Term, value: Operand) -> Term:
+        """Atomic. It gives the value from before."""
+        return self.emit("atomic_rmw", "xchg", self._pointer(address), self.term(value), "seq_cst")
+
+    def load_shared(self, address: Term) -> Term:
+        """An integer that other threads write."""
+        return self.emit("load_atomic", self._pointer(address), "seq_cst", WORD, typ=I64)
 
     # Control flow
 
@@ -175,6 +229,17 @@ class Emitter:
             for holds, branch in zip((True, False), branches, strict=True):
                 with branch:
                     yield holds
+
+    def cases(self, key: Term, choices: Iterable[Choice]) -> Iterator[Choice]:
+        """Goes through the code for each value of the key."""
+        after = self.function.append_basic_block()
+        switch = self._builder.switch(key.value, after)
+        for choice in choices:
+            switch.add_case(I64(int(choice)), block := self.function.append_basic_block())
+            self._builder.position_at_end(block)
+            yield choice
+            self._builder.branch(after)
+        self._builder.position_at_end(after)
 
     @contextmanager
     def forever(self) -> Iterator[Any]:
@@ -198,3 +263,9 @@ class Emitter:
             yield (index := counter.get())
             counter.set(following := index + step)
             self.leave_if(following >= stop, after)
+
+    @contextmanager
+    def guarded_loop(self, start: Operand, stop: Term, step: Operand = 1) -> Iterator[Term]:
+        """It may not run at all."""
+        with self.when(stop > start), self.loop(start, stop, step) as index:
+            yield index

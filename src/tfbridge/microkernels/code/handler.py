@@ -6,9 +6,10 @@ finishes the last unit completes a future, and XLA goes on from there.
 
 from typing import Any
 
-from tfbridge.microkernels.emitter import I32, I64, VOID, WORD, Emitter, Operand, Term
-from tfbridge.microkernels.interface import Schedule
-from tfbridge.microkernels.layer import BUFFERS
+from tfbridge.microkernels.code.emitter import I32, I64, VOID, Emitter, Operand, Term
+from tfbridge.microkernels.code.layer import BUFFERS
+from tfbridge.microkernels.code.sharing import taking_units
+from tfbridge.microkernels.interface import CACHE_LINE, WORD, Schedule
 
 # Byte offsets in the structures of xla/ffi/api/c_api.h, which only ever grow at their ends.
 _FFI_VERSION = (0, 3)
@@ -21,14 +22,13 @@ _BUFFER_DATA = 24
 _JOB_FIELDS = (*BUFFERS, "api", "future", "threads", "units", "least", "done", "owners")
 _JOB = {name: number * WORD for number, name in enumerate(_JOB_FIELDS)}
 # After the fields, each part of the work counts its taken units, on a cache line of its own.
-_LINE = 64
-_COUNTERS = len(_JOB) * WORD + _LINE
+_COUNTERS = len(_JOB) * WORD + CACHE_LINE
 
 
-def emit_handler(module: Any, name: str, layer: str) -> None:
-    """Defines `name(call_frame)`. `layer` names the function that does a range of units."""
+def emit_handler(module: Any, name: str) -> None:
+    """Defines `name(call_frame)`. The kernel `layer` is linked in."""
     worker = Emitter(module, "take_units", parameters=1)
-    _emit_worker(worker, layer)
+    _emit_worker(worker)
     code = Emitter(module, name, parameters=1, result=I64)
     (frame,) = code.parameters
     _answer_version_query(code, frame)
@@ -41,9 +41,9 @@ def emit_handler(module: Any, name: str, layer: str) -> None:
     threads = _pool_size(code, api, context).at_most(most_threads)
     job = code.variable(0)
     with code.when(threads > 1):
-        job.set(code.call("calloc", I64, threads * _LINE + _COUNTERS, 1))
+        job.set(code.call("calloc", I64, threads * CACHE_LINE + _COUNTERS, 1))
     with code.when(job.get().equals(0)):
-        code.call(layer, VOID, _on_stack(code, *buffers), 0, units)
+        code.call("layer", VOID, _on_stack(code, *buffers), 0, units, 0)
         code.emit("ret", I64(0))
 
     _, promise = _call_api(code, api, "promise", 0)
@@ -58,29 +58,15 @@ def emit_handler(module: Any, name: str, layer: str) -> None:
     code.emit("ret", I64(0))
 
 
-def _emit_worker(code: Emitter, layer: str) -> None:
-    """The units are in one part for each thread. It does its own part, then helps with the rest.
-
-    Its own is chosen by its processor, whose cache holds that part of the layer before.
-    """
+def _emit_worker(code: Emitter) -> None:
+    """Its own part is chosen by its processor, whose cache holds that part of the layer before."""
     (job,) = code.parameters
-    api, future, threads, units, least = (
-        code.load(job + _JOB[field]) for field in ("api", "future", "threads", "units", "least")
-    )
+    state = code.words(job, _JOB_FIELDS)
     processor = code.emit("zext", code.call("sched_getcpu", I32), I64)
-    with code.loop(0, threads) as turn:
-        part = (processor + turn) % threads
-        start, stop = part * units // threads, (part + 1) * units // threads
-        taken = job + _COUNTERS + part * _LINE
-        with code.forever() as after:
-            # Less each time as the end nears, so that the threads finish together.
-            share = ((stop - start - code.fetch_add(taken, 0)).at_least(0) // 4).at_least(least)
-            first = start + code.fetch_add(taken, share)
-            code.leave_if(first >= stop, after)
-            count = share.at_most(stop - first)
-            code.call(layer, VOID, job, first, first + count)
-            with code.when((code.fetch_add(job + _JOB["done"], count) + count).equals(units)):
-                _call_api(code, api, "fulfil", future)
+    with taking_units(code, job + _COUNTERS, state, processor) as (first, count):
+        code.call("layer", VOID, job, first, first + count, 0)
+        with code.when((code.fetch_add(job + _JOB["done"], count) + count).equals(state.units)):
+            _call_api(code, state.api, "fulfil", state.future)
     with code.when(code.fetch_add(job + _JOB["owners"], -1).equals(1)):
         code.call("free", VOID, job)
     code.emit("ret_void")

@@ -1,0 +1,105 @@
+"""Running `tfbridge.product`."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.ir import Array, Operation
+from tfbridge.microkernels.calls.buffers import FLOAT, empty
+from tfbridge.microkernels.calls.machine import PLANS, Launch, Machine, launch_of
+from tfbridge.microkernels.calls.shapes import Shape, broadcast_shape, broadcast_strides
+from tfbridge.microkernels.interface import FLOAT_BYTES, TILES, ProductSchedule
+from tfbridge.microkernels.scheduling import ceil, even_parts, shared
+
+# A band of the left operand stays in the second level of the cache while the panels go past.
+_BAND_BYTES = 384 << 10
+# Enough to repay copying a panel.
+_LEAST_BAND_TILES, _MOST_BAND_TILES = 8, 32
+# In multiply-adds: what moving one float on its own takes.
+_SCALAR_COST = 16
+
+_Layout = tuple[Shape, Shape]
+"""A shape and its strides."""
+
+
+def product_runner(op: Operation, machine: Machine) -> Callable[[Array, Array], Array]:
+    transposed = op.attributes["transpose_x"], op.attributes["transpose_y"]
+
+    def run(x: Array, y: Array) -> Array:
+        x, y = np.asarray(x, FLOAT), np.asarray(y, FLOAT)
+        if x.ndim > 2 and y.ndim == 2 and not transposed[0]:
+            *batch, depth = x.shape
+            return run(x.reshape(math.prod(batch), depth), y).reshape(
+                *batch, y.shape[not transposed[1]]
+            )
+        layouts = (x.shape, x.strides), (y.shape, y.strides)
+        shape, launch, is_swapped = _plan(machine, transposed, *layouts)
+        if launch is None:
+            return np.zeros(shape, FLOAT)
+        function, target, schedule = launch
+        result = empty(shape)
+        function((target, schedule, *((y, x) if is_swapped else (x, y)), result))
+        return result
+
+    return run
+
+
+@lru_cache(PLANS)
+def _plan(
+    machine: Machine, transposed: tuple[bool, bool], x: _Layout, y: _Layout
+) -> tuple[Shape, Launch | None, bool]:
+    """The result's shape, and whether it is worked out as the transpose of `y' @ x'`."""
+    if min(len(x[0]), len(y[0])) < 2:
+        raise Invalid(f"needs matrices, not the shapes {list(x[0])} and {list(y[0])}")
+    x, y = (
+        _transposed(each) if flag else each for each, flag in zip((x, y), transposed, strict=True)
+    )
+    (rows, depth), (y_depth, columns) = x[0][-2:], y[0][-2:]
+    if depth != y_depth:
+        raise Invalid(f"cannot multiply matrices of {rows}x{depth} and {y_depth}x{columns}")
+    shape = (*broadcast_shape([x[0][:-2], y[0][:-2]]), rows, columns)
+    if 0 in shape or not depth:
+        return shape, None, False
+    z = shape, tuple(math.prod(shape[n + 1 :]) * FLOAT_BYTES for n in range(len(shape)))
+    other_way = _transposed(y), _transposed(x), _transposed(z)
+    is_swapped = _cost(machine, *other_way) < _cost(machine, x, y, z)
+    schedule = _schedule(machine, *(other_way if is_swapped else (x, y, z)))
+    return shape, launch_of("product", schedule, machine), is_swapped
+
+
+def _transposed(layout: _Layout) -> _Layout:
+    shape, strides = ((*each[:-2], each[-1], each[-2]) for each in layout)
+    return shape, strides
+
+
+def _bands(machine: Machine, rows: int, depth: int) -> tuple[int, int]:
+    """How many, and of how many rows."""
+    height = TILES[machine.vector_bits].rows
+    tiles = _BAND_BYTES // (height * depth * FLOAT_BYTES)
+    most = min(max(tiles, _LEAST_BAND_TILES), _MOST_BAND_TILES)
+    bands, band_tiles = even_parts(ceil(rows, height), most)
+    return bands, band_tiles * height
+
+
+def _cost(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> int:
+    """Of one matrix, in multiply-adds: the sums, copying the panels, and writing the result."""
+    tile, (rows, depth), columns = TILES[machine.vector_bits], x[0][-2:], y[0][-1]
+    lanes = tile.columns // 2
+    copying, writing = (2 if each[1][-1] == FLOAT_BYTES else _SCALAR_COST for each in (y, z))
+    sums = ceil(rows, tile.rows) * tile.rows * ceil(columns, lanes) * lanes * depth
+    return sums + (_bands(machine, rows, depth)[0] * depth * copying + rows * writing) * columns
+
+
+def _schedule(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> list[int]:
+    (*batch, rows, columns), depth = z[0], x[0][-1]
+    bands, band_rows = _bands(machine, rows, depth)
+    panels = ceil(columns, TILES[machine.vector_bits].columns)
+    work = shared(math.prod(batch) * bands * panels, ceil(_cost(machine, x, y, z), bands * panels))
+    sizes = rows, depth, columns, band_rows, bands, panels
+    strides = [broadcast_strides(*each, len(z[0])) for each in (x, y, z)]
+    inner = x[1][-2:] + y[1][-2:] + z[1][-2:]
+    outer = [n for axis in reversed(list(zip(batch, *strides, strict=False))) for n in axis]
+    return [*ProductSchedule._make([*work, *sizes, *inner, len(batch)]), *outer]

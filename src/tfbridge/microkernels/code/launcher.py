@@ -1,0 +1,145 @@
+"""The code that the general tier calls. It runs kernels on a thread pool of our own.
+
+The caller opens a job, and takes units like any worker. It never waits for a worker to come, only
+for those that came to leave. A caller that finds the pool busy works alone. Workers spin for a
+moment after a job, as the next is seldom far, and then sleep. They never touch Python.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+from tfbridge.microkernels.code.emitter import I32, I64, VOID, Emitter, Operand, Term
+from tfbridge.microkernels.code.sharing import taking_units
+from tfbridge.microkernels.interface import CACHE_LINE, MOST_BUFFERS, WORD, PoolState, Work
+from tfbridge.microkernels.objects import ARRAY_DATA, TUPLE_ITEMS, TUPLE_LENGTH
+
+_JOB = ("kernel", "buffers", "threads", "units", "least", "seats")
+_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 128, 129
+# About 0.2 ms, which is several times what waking a thread takes.
+_SPIN_CYCLES = 500_000
+_PAUSES_BETWEEN_YIELDS = 32
+# Of MXCSR. TensorFlow's kernels take subnormal numbers for zeros, and give zeros for them.
+_FLUSH_SUBNORMALS = 0x8040
+
+
+def emit_launcher(module: Any, name: str) -> None:
+    """Defines `name(arrays)`, for a tuple of a target and then a kernel's buffers.
+
+    A target is the addresses of a kernel and of a pool's state, and a number of threads. With no
+    kernel, there is one buffer: a count, and then for each call its number of words, its kernel and
+    its buffers.
+    """
+    _emit_take_part(Emitter(module, "take_part", parameters=3))
+    _emit_worker(worker := Emitter(module, "worker", parameters=1, result=I64))
+    _emit_run(Emitter(module, "run", parameters=4), worker)
+    code = Emitter(module, name, parameters=1)
+    (arrays,) = code.parameters
+    addresses = code.scratch((MOST_BUFFERS + 1) * WORD)
+    with code.loop(0, code.load(arrays + TUPLE_LENGTH) * WORD, WORD) as at:
+        code.store(addresses + at, code.load(code.load(arrays + TUPLE_ITEMS + at) + ARRAY_DATA))
+    target = code.words(code.load(addresses), ("kernel", "pool", "threads"))
+    with _flushing_subnormals(code):
+        for is_one_call in code.either(target.kernel > 0):
+            if is_one_call:
+                code.call("run", VOID, target.kernel, addresses + WORD, target.pool, target.threads)
+                continue
+            calls = code.load(addresses + WORD)
+            cursor = code.variable(calls + WORD)
+            with code.loop(0, code.load(calls)):
+                call = code.words(cursor.get(), ("words", "kernel"))
+                buffers = cursor.get() + 2 * WORD
+                code.call("run", VOID, call.kernel, buffers, target.pool, target.threads)
+                cursor.set(cursor.get() + call.words * WORD)
+    code.emit("ret_void")
+
+
+def _lines(pool: Term) -> SimpleNamespace:
+    numbers = {**PoolState()._asdict(), "counters": len(PoolState())}
+    return SimpleNamespace(**{name: pool + n * CACHE_LINE for name, n in numbers.items()})
+
+
+@contextmanager
+def _flushing_subnormals(code: Emitter) -> Iterator[None]:
+    saved, flushing = code.allocate(I32), code.allocate(I32)
+    code.call("llvm.x86.sse.stmxcsr", VOID, saved)
+    code.emit("store", code.emit("load", saved) | _FLUSH_SUBNORMALS, flushing)
+    code.call("llvm.x86.sse.ldmxcsr", VOID, flushing)
+    yield
+    code.call("llvm.x86.sse.ldmxcsr", VOID, saved)
+
+
+@contextmanager
+def _spinning(code: Emitter) -> Iterator[Any]:
+    """A loop that gives way to any thread that waits for this processor."""
+    with code.forever() as after:
+        with code.loop(0, _PAUSES_BETWEEN_YIELDS):
+            yield after
+            code.call("llvm.x86.sse2.pause", VOID)
+        code.call("sched_yield", I32)
+
+
+def _futex(code: Emitter, address: Term, operation: int, value: Operand) -> None:
+    code.call("syscall", I64, _FUTEX, address, operation, value, 0)
+
+
+def _emit_take_part(code: Emitter) -> None:
+    pool, own_part, seat = code.parameters
+    lines = _lines(pool)
+    job = code.words(lines.job, _JOB)
+    with taking_units(code, lines.counters, job, own_part) as (first, count):
+        code.call(job.kernel, VOID, job.buffers, first, first + count, seat)
+    code.emit("ret_void")
+
+
+def _emit_worker(code: Emitter) -> None:
+    (pool,) = code.parameters
+    lines = _lines(pool)
+    number, seen = code.fetch_add(lines.named, 1) + 1, code.variable(0)
+    with _flushing_subnormals(code), code.forever():
+        since = code.variable(code.call("llvm.readcyclecounter", I64))
+        with _spinning(code) as after:
+            code.leave_if(code.load_shared(lines.epoch) > seen.get(), after)
+            waited = code.call("llvm.readcyclecounter", I64) - since.get()
+            with code.when(waited.is_index_into(_SPIN_CYCLES).equals(0)):
+                code.fetch_add(lines.sleepers, 1)
+                _futex(code, lines.epoch, _FUTEX_WAIT, seen.get())
+                code.fetch_add(lines.sleepers, -1)
+        seen.set(code.load_shared(lines.epoch))
+        code.fetch_add(lines.inside, 1)
+        with code.when(code.load_shared(lines.is_open) > 0):
+            seat = code.fetch_add(lines.job + _JOB.index("seats") * WORD, 1)
+            with code.when(seat < code.words(lines.job, _JOB).threads):
+                code.call("take_part", VOID, pool, number, seat)
+        code.fetch_add(lines.inside, -1)
+    code.emit("ret", I64(0))
+
+
+def _emit_run(code: Emitter, worker: Emitter) -> None:
+    kernel, buffers, pool, most_threads = code.parameters
+    lines, work = _lines(pool), code.words(code.load(buffers), Work._fields)
+    threads = work.most_threads.at_most(most_threads)
+    with code.when(threads > 1), code.when(code.exchange(lines.busy, 1).equals(0)):
+        # One that cannot be started is not missed, as the others take its part.
+        with code.guarded_loop(code.load(lines.workers), threads - 1) as started:
+            start = code.address_of(worker.function)
+            code.call("pthread_create", I32, code.scratch(WORD), 0, start, pool)
+            code.store(lines.workers, started + 1)
+        job: list[Operand] = [kernel, buffers, threads, work.units, work.least_units, 1]
+        for number, value in enumerate(job):
+            code.store(lines.job + number * WORD, value)
+        with code.loop(0, threads) as part:
+            code.store(lines.counters + part * CACHE_LINE, 0)
+        code.exchange(lines.is_open, 1)
+        code.fetch_add(lines.epoch, 1)
+        with code.when(code.load_shared(lines.sleepers) > 0):
+            _futex(code, lines.epoch, _FUTEX_WAKE, threads - 1)
+        code.call("take_part", VOID, pool, 0, 0)
+        code.exchange(lines.is_open, 0)
+        with _spinning(code) as after:
+            code.leave_if(code.load_shared(lines.inside).equals(0), after)
+        code.exchange(lines.busy, 0)
+        code.emit("ret_void")
+    code.call(kernel, VOID, buffers, 0, work.units, 0)
+    code.emit("ret_void")

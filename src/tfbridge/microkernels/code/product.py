@@ -1,0 +1,101 @@
+"""The code for batched matrix products whose operands are not packed, and have any strides.
+
+One panel of the right operand is copied to the stack, and a band of rows goes past it.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import ir
+
+from tfbridge.microkernels.code.emitter import F32, Emitter, Term
+from tfbridge.microkernels.interface import FLOAT_BYTES, WORD, ProductSchedule, Tile
+
+_PANEL_DEPTH = 768
+_BATCH_FIELDS = ("size", "x", "y", "z")
+
+
+def emit_product(module: Any, name: str, tile: Tile) -> None:
+    """Defines a kernel whose buffers are a `ProductSchedule`, x, y and z."""
+    _Product(Emitter(module, name, parameters=4), tile).emit()
+
+
+class _Product:
+    def __init__(self, code: Emitter, tile: Tile) -> None:
+        self.code, self.tile, self.line_bytes = code, tile, tile.columns * FLOAT_BYTES
+        self.floats = ir.VectorType(F32, tile.columns)
+        self.buffers = code.words(code.parameters[0], ("schedule", "x", "y", "z"))
+        self.schedule = code.words(self.buffers.schedule, ProductSchedule._fields)
+        self.panel = code.scratch(_PANEL_DEPTH * self.line_bytes)
+        self.sums = code.scratch(tile.rows * self.line_bytes)
+
+    def emit(self) -> None:
+        code, s, tile = self.code, self.schedule, self.tile
+        with code.loop(*code.parameters[1:3]) as unit:
+            strip, column = unit // s.panels, unit % s.panels * tile.columns
+            x, y, z = self._matrices(strip // s.bands)
+            first_row = strip % s.bands * s.band_rows
+            stop_row = (first_row + s.band_rows).at_most(s.rows)
+            columns = (s.columns - column).at_most(tile.columns)
+            with code.loop(0, s.depth, _PANEL_DEPTH) as start:
+                depth = (s.depth - start).at_most(_PANEL_DEPTH)
+                self._pack(y + start * s.y_depth + column * s.y_column, depth, columns)
+                with code.loop(first_row, stop_row, tile.rows) as row:
+                    rows = (stop_row - row).at_most(tile.rows)
+                    for is_wide in code.either(columns > tile.columns // 2):
+                        lanes = tile.columns if is_wide else tile.columns // 2
+                        self._sum(x + row * s.x_row + start * s.x_depth, rows, depth, lanes)
+                    part = SimpleNamespace(rows=rows, columns=columns, is_first=start.equals(0))
+                    self._write(z + row * s.z_row + column * s.z_column, part)
+        code.emit("ret_void")
+
+    def _matrices(self, batch: Term) -> list[Term]:
+        code, names = self.code, _BATCH_FIELDS[1:]
+        starts = [code.variable(getattr(self.buffers, name)) for name in names]
+        rest, table = code.variable(batch), len(ProductSchedule._fields) * WORD
+        with code.guarded_loop(0, self.schedule.batch_rank) as n:
+            entry = self.buffers.schedule + table + n * len(_BATCH_FIELDS) * WORD
+            axis = code.words(entry, _BATCH_FIELDS)
+            for start, name in zip(starts, names, strict=True):
+                start.set(start.get() + rest.get() % axis.size * getattr(axis, name))
+            rest.set(rest.get() // axis.size)
+        return [each.get() for each in starts]
+
+    def _pack(self, y: Term, depth: Term, columns: Term) -> None:
+        code, s = self.code, self.schedule
+        mask = code.first_lanes(columns, self.tile.columns)
+        for is_dense in code.either(s.y_column.equals(FLOAT_BYTES)):
+            with code.loop(0, depth) as k:
+                source, line = y + k * s.y_depth, self.panel + k * self.line_bytes
+                if is_dense:
+                    code.store(line, code.load(source, self.floats, mask))
+                    continue
+                with code.loop(0, columns) as n:
+                    code.store(line + n * FLOAT_BYTES, code.load(source + n * s.y_column, F32))
+
+    def _sum(self, x: Term, rows: Term, depth: Term, lanes: int) -> None:
+        """Rows past the end repeat the last. The next tile's are fetched meanwhile."""
+        code, s, floats = self.code, self.schedule, ir.VectorType(F32, lanes)
+        sources = [x + (rows - 1).at_most(n) * s.x_row for n in range(self.tile.rows)]
+        sums = [code.variable(0.0, floats) for _ in sources]
+        later = x + s.x_row * self.tile.rows
+        with code.loop(0, depth) as k:
+            line, offset = code.load(self.panel + k * self.line_bytes, floats), k * s.x_depth
+            code.prefetch(later + k * (self.tile.rows * FLOAT_BYTES))
+            for total, source in zip(sums, sources, strict=True):
+                total.set(line.times_plus(code.load(source + offset, F32), total.get()))
+        for n, total in enumerate(sums):
+            code.store(self.sums + n * self.line_bytes, total.get())
+
+    def _write(self, z: Term, part: SimpleNamespace) -> None:
+        code, s = self.code, self.schedule
+        with code.loop(0, part.rows) as row:
+            sums, line = self.sums + row * self.line_bytes, z + row * s.z_row
+            for is_dense in code.either(part.is_first & s.z_column.equals(FLOAT_BYTES)):
+                if is_dense:
+                    code.store_first(line, code.load(sums, self.floats), part.columns)
+                    continue
+                with code.loop(0, part.columns) as n:
+                    total, place = code.load(sums + n * FLOAT_BYTES, F32), line + n * s.z_column
+                    for is_first in code.either(part.is_first):
+                        code.store(place, total if is_first else total + code.load(place, F32))

@@ -1,0 +1,60 @@
+"""Getting a kernel's machine code into this process."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+
+from tfbridge.microkernels.interface import HANDLER, INSTRUCTION_SETS
+from tfbridge.microkernels.objects import ARRAY_DATA, TUPLE_ITEMS
+
+ObjectFile = Callable[[str, Callable[[], bytes]], bytes]
+"""Gives the bytes that are kept under a key, or else those that it has built."""
+
+_CALLEES = {HANDLER: ("layer",)}
+
+_addresses: dict[tuple[str, int], int] = {}
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit LLVM in the middle of its work.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def address_of(symbol: str, vector_bits: int, object_file: ObjectFile) -> int:
+    """Each function is compiled or fetched when it is first wanted, and then stays."""
+    if (symbol, vector_bits) not in _addresses:
+        with _lock:
+            if (symbol, vector_bits) not in _addresses:
+                names = (symbol, *_CALLEES.get(symbol, ()))
+                files = [_code(name, vector_bits, object_file) for name in names]
+                _addresses[symbol, vector_bits] = link(files, symbol)
+    return _addresses[symbol, vector_bits]
+
+
+def _code(symbol: str, vector_bits: int, object_file: ObjectFile) -> bytes:
+    import llvmlite
+
+    def build() -> bytes:
+        from tfbridge.microkernels.code import compiling
+
+        return compiling.object_file(symbol, vector_bits, INSTRUCTION_SETS[vector_bits])
+
+    facts = symbol, vector_bits, llvmlite.__version__, ARRAY_DATA, TUPLE_ITEMS
+    return object_file(" ".join(map(str, facts)), build)
+
+
+def link(files: Sequence[bytes], symbol: str) -> int:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    linker, builder = binding.create_lljit_compiler(), binding.JITLibraryBuilder()
+    for each in files:
+        builder.add_object_img(each)
+    library = builder.add_current_process().export_symbol(symbol).link(linker, symbol)
+    address: int = library[symbol]
+    # Threads may be in the code while Python shuts down, so it is never unloaded.
+    library.detach()
+    linker.detach()
+    return address

@@ -1,0 +1,172 @@
+"""Symbolic shapes: open sizes as products of the sizes of earlier values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
+from tfbridge.ir import Operation, Value, i32, i64
+
+# A longer vector of integers is data, and no shape.
+_LONGEST_SHAPE = 16
+
+
+class Size(NamedTuple):
+    """A number times some symbols, which are in order."""
+
+    factor: int
+    symbols: tuple[int, ...] = ()
+
+
+Sizes = tuple[Size, ...]
+ONE, INFERRED = Size(1), Size(-1)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    sizes = list(sizes)
+    symbols = sorted(symbol for each in sizes for symbol in each.symbols)
+    return Size(math.prod(each.factor for each in sizes), tuple(symbols))
+
+
+class SymbolicShapes:
+    """Sizes that are equal here are equal on every call. Tell it of each op, in order."""
+
+    def __init__(self, scope: Operation | None = None) -> None:
+        """Given a `scope`, it visits the ops inside."""
+        self.symbols: list[tuple[Value, int]] = []
+        """What each stands for: an axis of a value that has that size."""
+        self._shapes: dict[Value, Sizes] = {}
+        self._contents: dict[Value, Sizes] = {}
+        for op in scope.walk() if scope else ():
+            self.visit(op)
+
+    def shape(self, value: Value) -> Sizes | None:
+        if value not in self._shapes and value.type.rank is not None:
+            self._settle(value, None)
+        return self._shapes.get(value)
+
+    def contents(self, value: Value) -> Sizes | None:
+        """Of a scalar or a vector of integers."""
+        if not _may_hold_sizes(value):
+            return None
+        numbers = tf.constant_ints(value)
+        return self._contents.get(value) if numbers is None else tuple(map(Size, numbers))
+
+    def visit(self, op: Operation) -> None:
+        if len(op.results) != 1 or op.spec.constant or op.spec.dialect != "tf":
+            return
+        result = op.result
+        if _may_hold_sizes(result):
+            contents = self._computed(op)
+            if contents is not None and len(contents) == result.type.size:
+                self._contents[result] = contents
+        elif result.type.rank is not None and not result.type.is_static:
+            self._settle(result, self._result_shape(op))
+
+    def _settle(self, value: Value, found: Sequence[Size | None] | None) -> None:
+        sizes, declared = [], value.type.shape or ()
+        found = found if found and len(found) == len(declared) else [None] * len(declared)
+        for axis, (static, size) in enumerate(zip(declared, found, strict=True)):
+            if static is not None:
+                size = Size(static)
+            elif size is None or size.factor < 0:
+                size = Size(1, (len(self.symbols),))
+                self.symbols.append((value, axis))
+            sizes.append(size)
+        self._shapes[value] = tuple(sizes)
+
+    def _result_shape(self, op: Operation) -> Sequence[Size | None] | None:
+        if op.name == "tf.Reshape":
+            sizes = self.contents(op.operands[1])
+            return sizes if sizes is not None and is_shape(sizes) else None
+        if not op.operands or (first := self.shape(op.operands[0])) is None:
+            return None
+        if op.name in traits.UNARY or op.name in ("tf.BiasAdd", "tf.Softmax"):
+            return first
+        if op.name in traits.BROADCASTING:
+            return self._broadcast(op)
+        if op.name == "tf.Transpose" and (order := tf.constant_ints(op.operands[1])):
+            return (
+                [first[axis] for axis in order] if sorted(order) == [*range(len(first))] else None
+            )
+        if op.name in traits.REDUCTION and tf.attribute(op, "keep_dims") and first:
+            if (axes := tf.constant_ints(op.operands[1])) is None:
+                return None
+            reduced = {axis % len(first) for axis in axes}
+            return [ONE if axis in reduced else size for axis, size in enumerate(first)]
+        if op.name == "tf.BatchMatMulV2" and op.operands[1].type.rank == 2:
+            return None if op.attributes.get("adj_x") else [*first[:-1], None]
+        return None
+
+    def _broadcast(self, op: Operation) -> list[Size | None] | None:
+        """Of two symbols either may turn out to be 1, so neither is the answer."""
+        shapes = [shape for each in op.operands if (shape := self.shape(each)) is not None]
+        if len(shapes) != len(op.operands):
+            return None
+        sizes: list[Size | None] = []
+        for axis in range(-max(map(len, shapes)), 0):
+            met = {each[axis] for each in shapes if len(each) >= -axis} - {ONE} or {ONE}
+            sizes.append(met.pop() if len(met) == 1 else None)
+        return sizes
+
+    def _computed(self, op: Operation) -> Sizes | None:
+        if op.name == "tf.Shape":
+            return self.shape(op.operands[0])
+        known = [sizes for each in op.operands if (sizes := self.contents(each)) is not None]
+        if not known or len(known) != len(op.operands):
+            return None
+        if op.name in traits.RESHAPE:
+            return known[0]
+        joined = {"tf.Pack": known, "tf.ConcatV2": known[:-1], "tf.Concat": known[1:]}
+        if op.name in joined:
+            return tuple(size for each in joined[op.name] for size in each)
+        if op.name == "tf.Mul" and len(known[0]) == len(known[1]):
+            return tuple(map(product, zip(*known, strict=True)))
+        if (numbers := _numbers(known[1:])) is None or op.operands[0].type.rank != 1:
+            return None
+        return _selected(op, known[0], numbers)
+
+
+def is_shape(sizes: Sizes) -> bool:
+    """Whether the only entry that can be negative is a plain -1."""
+    return all(each.factor >= 0 or each == INFERRED for each in sizes)
+
+
+def _may_hold_sizes(value: Value) -> bool:
+    type = value.type
+    is_vector = type.rank in (0, 1) and type.is_static
+    return is_vector and type.element in (i32, i64) and type.size <= _LONGEST_SHAPE
+
+
+def _numbers(vectors: Sequence[Sizes]) -> list[list[int]] | None:
+    if any(size.symbols for each in vectors for size in each):
+        return None
+    return [[size.factor for size in each] for each in vectors]
+
+
+def _selected(op: Operation, sizes: Sizes, numbers: list[list[int]]) -> Sizes | None:
+    """The result of an op that takes a vector of sizes, and then constants."""
+    if op.name == "tf.Prod":
+        return (product(sizes),) if numbers[0] in ([0], [-1]) else None
+    if op.name in ("tf.Gather", "tf.GatherV2"):
+        is_valid = all(0 <= n < len(sizes) for n in numbers[0]) and numbers[1:] in ([], [[0]])
+        is_plain = is_valid and not op.attributes.get("batch_dims")
+        return tuple(sizes[n] for n in numbers[0]) if is_plain else None
+    if op.name == "tf.UnsortedSegmentProd" and len(numbers[0]) == len(sizes):
+        owned, count = list(zip(numbers[0], sizes, strict=True)), op.result.type.size
+        if numbers[1] != [count] or any(owner >= count for owner in numbers[0]):
+            return None
+        return tuple(product(size for owner, size in owned if owner == n) for n in range(count))
+    if op.name != "tf.StridedSlice" or list(map(len, numbers)) != [1, 1, 1] or numbers[2] != [1]:
+        return None
+    names = ("begin", "end", "shrink_axis", "ellipsis", "new_axis")
+    no_begin, no_end, shrinks, *others = (tf.attribute(op, f"{name}_mask") for name in names)
+    (begin,), (end,), _ = numbers
+    if any(others) or (shrinks and (no_begin or not -len(sizes) <= begin < len(sizes))):
+        return None
+    if shrinks & 1:
+        return (sizes[begin],)
+    return sizes[None if no_begin & 1 else begin : None if no_end & 1 else end]
