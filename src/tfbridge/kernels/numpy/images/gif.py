@@ -39,7 +39,7 @@ def _past_blocks(data: bytes, start: int) -> int:
 
 
 def _frames(data: bytes) -> Iterator[_Frame]:
-    """Up to the trailer, or to the first thing that is damaged or cut short."""
+    """Up to the trailer, or to the first thing that is out of place or cut short."""
     from PIL import Image
 
     shared = _palette(data, _SCREEN_END, int.from_bytes(data[_SCREEN_FLAGS : _SCREEN_FLAGS + 1]))
@@ -61,8 +61,8 @@ def _frames(data: bytes) -> Iterator[_Frame]:
         options = data[first], bool(flags & _IS_INTERLACED), -1
         try:
             image = Image.frombytes("L", (width, height), data[first + 1 : start], "gif", *options)
-        except ValueError:
-            return
+        except ValueError:  # giflib would give up on some bad codes, and make up pixels for others.
+            raise damaged("GIF") from None
         transparent = control[4] if control[:1] == b"\4" and control[1] & 1 else -1
         yield _Frame(left, top, np.asarray(image), own or shared, transparent)
         control = b""

@@ -176,9 +176,7 @@ def _choose_in_class(
     if (seen[1:] != seen[:-1]).all():
         return chosen
     order.sort()
-    return _choose(
-        overlaps, queue_order(order.tolist(), (-scores[order]).tolist()), most, threshold
-    )
+    return _choose(overlaps, queue_order(order.tolist(), -scores[order]), most, threshold)
 
 
 def _best_detections(detections: Array, most: int) -> Array:

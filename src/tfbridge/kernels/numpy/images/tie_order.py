@@ -7,33 +7,29 @@ or saturated detector are full of them.
 import heapq
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
+from tfbridge.ir import Array
+
 _SHORT_RUN = 16
 
 
-class _Entry(float):
-    """Compares by its value alone."""
+def queue_order(numbers: Iterable[int], keys: Array, at_once: bool = False) -> Iterator[int]:
+    """Least key first. The keys are pushed one by one, or made into a heap `at_once`.
 
-    __slots__ = ("number",)
-    number: int
-
-
-def _entries(numbers: Iterable[int], keys: Iterable[float]) -> Iterator[_Entry]:
-    for number, entry in zip(numbers, map(_Entry, keys), strict=True):
-        entry.number = number
-        yield entry
-
-
-def _drained(heap: list[_Entry]) -> Iterator[int]:
+    `heapq` moves entries exactly as libstdc++ does, provided that they compare by key alone. So
+    they are bare floats, told apart by their identity.
+    """
+    entries = keys.tolist()
+    number_of = dict(zip(map(id, entries), numbers, strict=True))
+    heap: list[float] = entries if at_once else []
+    if at_once:
+        heapq.heapify(heap)
+    else:
+        for entry in entries:
+            heapq.heappush(heap, entry)
     while heap:
-        yield heapq.heappop(heap).number
-
-
-def queue_order(numbers: Iterable[int], keys: Iterable[float]) -> Iterator[int]:
-    """Least key first. `heapq` moves its entries exactly as `std::priority_queue` does."""
-    heap: list[_Entry] = []
-    for entry in _entries(numbers, keys):
-        heapq.heappush(heap, entry)
-    return _drained(heap)
+        yield number_of[id(heapq.heappop(heap))]
 
 
 def sort_order(keys: list[float], most: int) -> list[int]:
@@ -48,9 +44,8 @@ def sort_order(keys: list[float], most: int) -> list[int]:
             cut = _partition(order, keys, start, end)
             pending += [(start, cut, depth - 1), (cut, end, depth - 1)]
         else:
-            heap = list(_entries(order[start:end], (-keys[each] for each in order[start:end])))
-            heapq.heapify(heap)
-            order[start:end] = list(_drained(heap))[::-1]
+            negated = -np.take(keys, order[start:end])
+            order[start:end] = list(queue_order(order[start:end], negated, at_once=True))[::-1]
     return sorted(order, key=keys.__getitem__)[:most]  # Stable, as its insertion sort is.
 
 
