@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import io
+import mmap
 import os
 import secrets
 import shutil
@@ -13,8 +14,10 @@ from pathlib import Path
 from tfbridge.errors import Error
 
 PathLike = str | os.PathLike[str]
+Contents = bytes | mmap.mmap
 
 _unfinished: set[Path] = set()
+os.register_at_fork(after_in_child=_unfinished.clear)  # They are the parent's to remove.
 
 
 class Confinement:
@@ -38,10 +41,26 @@ class Confinement:
             raise Error(f"cannot read {str(real)!r}: it is not a regular file")
         return real
 
+    def read(self, path: PathLike) -> Contents:
+        return read_bytes(self.admit(path))
+
+    def map(self, path: PathLike) -> Contents:
+        """As `read`, for a file of which only a part may be needed."""
+        return map_file(self.admit(path))
+
 
 def read_bytes(path: PathLike) -> bytes:
     try:
         return Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+
+
+def map_file(path: PathLike) -> Contents:
+    try:
+        with Path(path).open("rb") as file:
+            is_empty = not file.read(1)  # An empty file cannot be mapped.
+            return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 
@@ -142,10 +161,16 @@ def _sync(path: Path) -> None:
 
 
 def scratch_folder() -> Path:
-    """A new private folder, for the caller to `discard`."""
+    """A new private folder, for the caller to `discard_scratch`."""
     folder = Path(tempfile.mkdtemp(prefix="tfbridge-"))
     _unfinished.add(folder)
     return folder
+
+
+def discard_scratch(folder: Path) -> None:
+    """In a forked child it does nothing."""
+    if folder in _unfinished:
+        discard(folder)
 
 
 def discard(path: Path) -> None:

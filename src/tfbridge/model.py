@@ -5,26 +5,30 @@ Members that start with an underscore are hidden from users, not from the rest o
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tfbridge.compiler.importing import import_function, import_signature, tensor_info
 from tfbridge.compiler.options import Options
-from tfbridge.errors import Error, InvalidInput, did_you_mean, plural
+from tfbridge.errors import Error, InvalidInput, Unsupported, did_you_mean, plural
 from tfbridge.files import PathLike
+from tfbridge.formats.graph_files import SAVED_MODEL
 from tfbridge.formats.opening import open_source
 from tfbridge.formats.sources import Source, default_signature, endpoints
 from tfbridge.formats.stored_model import StoredSignature
-from tfbridge.ir import Array, TensorType
+from tfbridge.ir import Array, Operation, TensorType
 from tfbridge.runtime.cache import DiskCache
 from tfbridge.runtime.fallback import FallingBack
 from tfbridge.runtime.faults import explain
 from tfbridge.runtime.function import Context, Function
 from tfbridge.runtime.inputs import as_tensor, blank, completed, spell_ports
+from tfbridge.runtime.startup import Failures, start
 from tfbridge.runtime.store import Store
 from tfbridge.runtime.variables import UnknownName, Variables
 from tfbridge.runtime.weights import Weights
@@ -33,6 +37,8 @@ if TYPE_CHECKING:
     import jax
 
     from tfbridge.export.jax_function import JaxFunction
+
+_ATTEMPTS = 3
 
 
 def load(
@@ -54,26 +60,53 @@ def load(
     `spread_batch`, all devices of the kind share the first dimension of the inputs.
 
     With `host_fallback`, what XLA cannot compile runs on the host. The model may read only the
-    files in its own folder, and the files and folders in `allow_paths`.
+    files in its own folder, and the files and folders in `allow_paths`. It keeps a copy of its
+    checkpoint and assets, so the folder may change or go once this returns.
     """
     allowed = [allow_paths] if isinstance(allow_paths, (str, os.PathLike)) else list(allow_paths)
-    source = open_source(path, tags, allowed)
-    return Model(source, Options(host_fallback, device, checks, prefer_tf2xla, spread_batch))
+    options = Options(host_fallback, device, checks, prefer_tf2xla, spread_batch)
+    for _ in range(_ATTEMPTS):
+        source = open_source(path, tags, allowed)
+        source.take_snapshot()
+        model = Model(source, options)  # The files are being copied meanwhile.
+        if source.confinement.finish():
+            return model
+    raise Error(f"the files of {path} keep changing; load it once they have been written")
+
+
+class _Pickled(NamedTuple):
+    """What a model has that its files do not."""
+
+    variables: dict[str, Array]
+    resources: bytes
+    failures: Failures
 
 
 class Model:
-    """Variables live here, and are shared by all its functions."""
+    """Variables and tables live here, and are shared by all its functions."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, state: _Pickled | None = None) -> None:
         self._source = source
-        store = Store(source)
-        self._context = Context(options, Weights(store), DiskCache(), self._initialize)
+        self._store = store = Store(source)
+        self._context = Context(options, Weights(store), DiskCache())
         self._functions: dict[object, FallingBack] = {}
-        self._is_initialized = False
-        self.variables = Variables(store)
+        host = self._context.host
+        if state is None:
+            self._failures = start(source, store, host)
+        else:
+            self._failures = copy.deepcopy(state.failures)
+            host.revive(state.resources)
+            for name, value in state.variables.items():
+                store.write(name, value)
+        self.variables = Variables(store, host, self._failures)
         self.signatures: Mapping[str, Signature] = _Signatures(
             {name: Signature(name, each, self) for name, each in source.signatures.items()}
         )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        with self._store.lock:
+            state = _Pickled(self._store.written(), self._context.host.dump(), self._failures)
+        return Model, (self._source, self._context.options, state)
 
     def prune(
         self, feeds: Sequence[str] = (), fetches: Sequence[str] = (), targets: Sequence[str] = ()
@@ -81,12 +114,20 @@ class Model:
         """The function from the tensors in `feeds` to those in `fetches`, which also runs the
         nodes in `targets`. Tensors are named as TensorFlow names them: `"dense/BiasAdd:0"`."""
         feeds, fetches, targets = map(_listed, (feeds, fetches, targets))
-        if targets and set(self._source.initializers) <= set(targets):
-            self._is_initialized = True  # The caller runs them, perhaps with feeds.
+        if self._source.kind != SAVED_MODEL and set() < {*self._source.initializers} <= {*targets}:
+            self._hand_over_initializers(is_fed=bool(feeds))
         for name in fetches:
             tensor_info(self._source, name)
         types = [(f"the feed '{name}'", tensor_info(self._source, name).type) for name in feeds]
         return PrunedFunction(self._function(feeds, fetches, targets), types)
+
+    def _hand_over_initializers(self, is_fed: bool) -> None:
+        """TensorFlow leaves those of a bare graph to its caller, who may feed them other data."""
+        names = self._source.initialized_resources()
+        with self._store.lock:
+            self._failures.forget(names)
+            if is_fed:
+                self._context.host.forget_tables(names)
 
     def _cut(
         self, feeds: Sequence[str] | None, fetches: Sequence[str] | None, within: str | None = None
@@ -108,6 +149,11 @@ class Model:
                 if base is None:
                     raise
                 return self._cut_inside(base, feeds, fetches)
+        if fetches is None and base is None and not sides[1]:
+            raise Unsupported(
+                "the model has no signatures, and its graph computes nothing; save it again with "
+                "signatures, or name the tensors to feed and fetch"
+            )
         return Signature("(graph)", StoredSignature(sides[0], sides[1]), self)
 
     def _cut_inside(
@@ -119,9 +165,7 @@ class Model:
         fetches = list(base.outputs if fetches is None else fetches)
         module, stored = cut(partial(import_signature, self._source, base), base, feeds, fetches)
         identity = self._source.digest, base.inputs, base.outputs, feeds, fetches
-        return Signature(
-            "(graph)", stored, self, FallingBack(self._context, identity, module.clone)
-        )
+        return Signature("(graph)", stored, self, self._new_function(identity, module.clone))
 
     def _function(
         self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
@@ -129,19 +173,16 @@ class Model:
         key = tuple(feeds), tuple(fetches), tuple(targets)
         if key not in self._functions:
             import_module = partial(import_function, self._source, *key)
-            self._functions[key] = FallingBack(
-                self._context, (self._source.digest, key), import_module
-            )
+            self._functions[key] = self._new_function((self._source.digest, key), import_module)
         return self._functions[key]
 
-    def _initialize(self) -> None:
-        if self._source.initializers and not self._is_initialized:
-            self._is_initialized = True
-            try:
-                self.prune(targets=self._source.initializers)()
-            except BaseException:
-                self._is_initialized = False  # The next call reports the same fault.
-                raise
+    def _new_function(
+        self, identity: object, import_module: Callable[[], Operation]
+    ) -> FallingBack:
+        if not (failures := self._failures):
+            return FallingBack(self._context, identity, import_module)
+        # A program from the cache would get round the check, so none may be found there.
+        return FallingBack(self._context, uuid.uuid4(), lambda: failures.checked(import_module()))
 
 
 def _listed(names: Sequence[str]) -> list[str]:
@@ -193,6 +234,7 @@ class Signature:
         """Each has a `shape`, with None for a size that may vary, and a `dtype`."""
         self.outputs = {key: each.type for key, each in stored.outputs.items()}
         self._stored = stored
+        self._model = model
         self._function = function or model._function(*endpoints(stored))
         types = [(f"the input '{key}'", each.type) for key, each in stored.inputs.items()]
         self._call = PrunedFunction(self._function, types)
@@ -229,9 +271,16 @@ class Signature:
         function = JaxFunction(self.name, self._stored, self._function)
         return function, function.current_params()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _signature_of, (self._model, self.name)
+
     def __repr__(self) -> str:
         inputs, outputs = spell_ports(self._stored.inputs), spell_ports(self._stored.outputs)
         return f"<signature {self.name}({inputs}) -> ({outputs})>"
+
+
+def _signature_of(model: Model, name: str) -> Signature:
+    return model.signatures[name]
 
 
 class _Signatures(Mapping[str, Signature]):

@@ -63,7 +63,7 @@ def test_truncation_names_the_file_and_the_tensor(prefix, size):
 
 def test_a_missing_shard_is_named(prefix):
     shard_of(prefix).unlink()
-    with pytest.raises(Error, match=r"'step' from .*model\.data-00000-of-00001: No such file"):
+    with pytest.raises(Error, match=r"model\.data-00000-of-00001: No such file.*'step'"):
         Checkpoint(prefix).read("step")
 
 
@@ -120,6 +120,10 @@ def test_slices_in_two_shards_make_one_tensor(tmp_path):
     checkpoint = Checkpoint(tmp_path / "c")
     assert list(checkpoint) == ["v"]
     np.testing.assert_array_equal(checkpoint.read("v"), whole)
+    np.testing.assert_array_equal(checkpoint.read("v", "100 2 60,20:1,1"), whole[60:80, 1:])
+    (tmp_path / "c.data-00000-of-00002").unlink()  # A part needs no other, and is not copied.
+    part = Checkpoint(tmp_path / "c").read("v", "100 2 70,30:-")
+    assert (part.tolist(), part.flags.writeable) == (whole[70:].tolist(), False)
 
 
 def test_the_key_of_a_slice():

@@ -46,7 +46,7 @@ def use(folder):
     model = open_model(folder)
     actions = [
         lambda: [(each.read(), each.release()) for each in model.variables.values()],
-        lambda: model.write_variables(folder / "copy", {}),
+        lambda: model.write_checkpoint(folder / "copy", {}, {}),
         lambda: ir.verify(import_signatures(model)),
         lambda: ir.verify(model.import_graph(list(model.assets), ["Exit:0"], model.initializers)),
         lambda: (

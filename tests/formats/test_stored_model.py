@@ -190,15 +190,15 @@ def test_variables_are_written_under_their_keys(tmp_path):
     g = linear_model()
     g.checkpoint["notes"] = np.array(b"kept", object)
     model = open_model(g.save(tmp_path))
-    model.write_variables(tmp_path / "new", {"b": np.float32([5, 6])})
+    model.write_checkpoint(tmp_path / "new", {"b": np.float32([5, 6])}, {})
     assert Checkpoint(tmp_path / "new").read("notes").item() == b"kept"
-    back = model.read_variables(tmp_path / "new")
+    back = model.read_variables(Checkpoint(tmp_path / "new"))
     assert {name: array.tolist() for name, array in back.items()} == {
         "w": [[1, 2], [3, 4]],
         "b": [5, 6],
     }
     with pytest.raises(Error, match=r"tensor<2xf32>, so it cannot hold float32 of shape \[3\]"):
-        model.write_variables(tmp_path / "new", {"b": np.zeros(3, np.float32)})
+        model.write_checkpoint(tmp_path / "new", {"b": np.zeros(3, np.float32)}, {})
 
 
 def test_a_checkpoint_of_another_model_is_refused(tmp_path):
@@ -216,7 +216,7 @@ def test_parts_of_a_partitioned_variable(tmp_path):
         g.restore(part, "v", np.int32, slice_spec=f"5 {start},{length}", ref=True)
     model = open_model(g.save(tmp_path))
     assert model.variables["v/part_1"].read().tolist() == [3, 4]
-    model.write_variables(tmp_path / "new", {"v/part_1": np.int32([8, 9])})
+    model.write_checkpoint(tmp_path / "new", {"v/part_1": np.int32([8, 9])}, {})
     assert Checkpoint(tmp_path / "new").read("v").tolist() == [0, 1, 2, 8, 9]
 
 
@@ -282,3 +282,11 @@ def test_sparse_inputs_and_defaults(tmp_path):
         f"x.{p}": t for p, t in parts.items()
     }
     assert read.defaults == {"k": 5}
+
+
+@pytest.mark.parametrize("begun", [".", "variables"])
+def test_a_newest_version_that_is_still_being_written(tmp_path, begun):
+    linear_model().save(tmp_path / "1")
+    (tmp_path / "2" / begun).mkdir(parents=True)
+    with pytest.raises(Error, match=r"newest version, .*2, holds no saved_model.pb yet.*give .*1$"):
+        open_model(tmp_path)

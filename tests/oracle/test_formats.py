@@ -42,7 +42,7 @@ def test_partitioned_variables_of_a_sharded_saver(tmp_path):
         assert model.variables["words"].read().tolist() == [b"a", b"bc"]
         middle = model.variables["v/part_1"].read()
         np.testing.assert_array_equal(middle, whole[6667:13334])
-        model.write_variables(tmp_path / "new", {"v/part_1": -middle})
+        model.write_checkpoint(tmp_path / "new", {"v/part_1": -middle}, {})
         saver.restore(s, str(tmp_path / "new"))
         whole[6667:13334] *= -1
         np.testing.assert_array_equal(s.run(parts.as_tensor()), whole)
@@ -56,7 +56,9 @@ def test_objects_restore_from_our_checkpoint(tmp_path):
     tf.saved_model.save(saved, str(tmp_path / "m"))
     model = open_model(tmp_path / "m")
     assert list(model.read_tables().values()) == [([b"a"], [5])]
-    model.write_variables(tmp_path / "new", {n: v.read() * 10 for n, v in model.variables.items()})
+    model.write_checkpoint(
+        tmp_path / "new", {n: v.read() * 10 for n, v in model.variables.items()}, {}
+    )
     tf.train.Checkpoint(saved).read(str(tmp_path / "new")).assert_consumed()
     assert (saved.first.numpy(), saved.second.numpy()) == ([10], [20])
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.compiler.driver import flatten
-from tfbridge.compiler.plans import HIDDEN, INITIALIZED, Argument
+from tfbridge.compiler.plans import HIDDEN, Argument
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.dialects.tf.types import type_of
@@ -72,8 +72,6 @@ class JaxFunction:
     def _stored(self, name: str) -> Array:
         store = self._context.weights.store
         with store.lock:
-            if store.type(name.removeprefix(INITIALIZED)) is None:
-                self._context.initialize()
             if (copy := store.copy_of(name)) is None:
                 raise uninitialized(name)
         return copy

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tfbridge import files
@@ -33,6 +34,8 @@ from tfbridge.kernels.jax_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read
+from tfbridge.runtime.saver import Scratch, plan_once, restored_state
+from tfbridge.runtime.startup import import_initializers
 
 _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
 INLINING = f"""{_FUNCTIONALIZING},
@@ -46,7 +49,7 @@ class SavedModelExport:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._writer = SavedModelWriter()
+        self._writer = SavedModelWriter(source.confinement)
         self._function_names = UniqueNames(["main"])
 
     def add(self, name: str, signature: StoredSignature, module: Operation) -> None:
@@ -73,7 +76,7 @@ class SavedModelExport:
             func.add_result(main, tf.constant(Builder.before(main.body.terminator), True))
             self._writer.set_initializer(self._add("init", (), ["done"], module)[1][0])
         announce("writing")
-        self._writer.write(path, _stored_values(self._source), self._source.read_tables())
+        self._writer.write(path, *restored_state(self._source))
 
     def _add(
         self, scope: str, inputs: Iterable[str], outputs: Iterable[str], module: Operation
@@ -81,9 +84,8 @@ class SavedModelExport:
         listed, assets = list(inputs), list(self._source.assets.values())
         keys = [*listed, *["asset"] * len(assets)]
         graph, fed, fetched = _graph_def(module, keys, outputs, self._function_names)
-        paths = map(self._source.confinement.admit, assets)
         names = self._writer.add_graph(
-            graph, scope, dict(zip(fed[len(listed) :], paths, strict=True))
+            graph, scope, dict(zip(fed[len(listed) :], assets, strict=True))
         )
         return [names[node] for node in fed[: len(listed)]], [names[node] for node in fetched]
 
@@ -116,26 +118,31 @@ def write_frozen_graph(
     source: Source, signature: StoredSignature, passes: str, path: Path
 ) -> tuple[list[str], list[str]]:
     """Returns the names of the nodes for the inputs and the outputs."""
-    if source.assets or source.read_tables() or (source.initializers and _sets_up(source)):
+    variables, tables = restored_state(source)
+    if source.assets or tables or _fills_tables(source):
         raise Unsupported("the model sets up tables or reads assets, so export it as a SavedModel")
     module = import_for_export(source, signature)
     with paused_gc():
         run_passes(module, INLINING)
-        _freeze(module, _stored_values(source))
+        _freeze(module, _initialized(source, variables))
         run_passes(module, passes)
     graph, fed, fetched = _graph_def(module, signature.inputs, signature.outputs, UniqueNames())
     files.write_bytes(path, serialized(graph))
     return fed, fetched
 
 
-def _sets_up(source: Source) -> bool:
-    module = import_for_export(source, StoredSignature({}, {}, list(source.initializers)), INLINING)
-    return any(op.operands for op in func.main_of(module).walk())
+def _fills_tables(source: Source) -> bool:
+    others = source.initialized_resources() - set(source.variables)
+    return bool(others) and source.needs_initializing
 
 
-def _stored_values(source: Source) -> dict[str, Array]:
-    values = {name: variable.read() for name, variable in source.variables.items()}
-    return {name: value for name, value in values.items() if value is not None}
+def _initialized(source: Source, restored: Mapping[str, Array]) -> Mapping[str, Array]:
+    """The variables' values once the init op has run."""
+    if not source.needs_initializing:
+        return restored
+    scratch = Scratch(source, restored.get, dict)
+    plan_once(partial(import_initializers, source), scratch.host)()
+    return {**restored, **scratch.state().variables}
 
 
 def _freeze(module: Operation, values: Mapping[str, Array]) -> None:

@@ -12,6 +12,7 @@ from tfbridge.formats.recognition import refuse_foreign, refuse_foreign_folder
 SAVED_MODEL, META_GRAPH, GRAPH_DEF = "SavedModel", "MetaGraphDef", "GraphDef"
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
+_BESIDE_THE_GRAPH = ("variables", "assets", "assets.extra", "fingerprint.pb", "debug")
 _GRAPH_SUFFIXES = (".meta", ".pb", ".pbtxt")
 _CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
 _FIRST_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*)*+(\w+)\s*[:{<]")
@@ -31,8 +32,10 @@ def find_graph_file(path: Path, shown_as: Path) -> Path:
                 raise _no_graph(path)
         return path
     for _ in range(_DEEPEST_FOLDER):
-        if (path := _step_into(path, shown_as)).is_file():
+        folder, path = path, _step_into(path, shown_as)
+        if path.is_file():
             return path
+        shown_as /= path.relative_to(folder)
     raise Error(f"{shown_as} holds no model within {_DEEPEST_FOLDER} levels of folders")
 
 
@@ -50,7 +53,7 @@ def _step_into(folder: Path, shown_as: Path) -> Path:
     entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
     folders = [each for each in entries if each.is_dir()]
     if versions := [each for each in folders if each.name.isdecimal()]:
-        return max(versions, key=lambda each: int(each.name))  # As TensorFlow Serving picks.
+        return _newest_version(versions, shown_as)
     graphs = [each for each in entries if each.suffix in _GRAPH_SUFFIXES and each.is_file()]
     if latest := [each for each in graphs if each.name == f"{_latest_checkpoint(folder)}.meta"]:
         return latest[0]
@@ -64,6 +67,19 @@ def _step_into(folder: Path, shown_as: Path) -> Path:
         if each.suffix == ".index":
             raise _no_graph(shown_as)
     raise Error(f"{shown_as} holds no saved_model.pb, numbered version, .meta file or GraphDef")
+
+
+def _newest_version(versions: list[Path], shown_as: Path) -> Path:
+    """As TensorFlow Serving picks. An older one would be a silent change of model."""
+    *older, newest = sorted(versions, key=lambda each: int(each.name))
+    if any(each.name not in _BESIDE_THE_GRAPH for each in newest.glob("[!.]*")):
+        return newest
+    whole = [each for each in older if any((each / name).is_file() for name in _SAVED_MODEL_FILES)]
+    advice = f", or give {shown_as / whole[-1].name}" if whole else ""
+    raise Error(
+        f"the newest version, {shown_as / newest.name}, holds no saved_model.pb yet; "
+        f"wait until it has been written{advice}"
+    )
 
 
 def _latest_checkpoint(folder: Path) -> str | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tfbridge import files
@@ -22,9 +23,18 @@ from tfbridge.formats.attr_values import tensor_of
 from tfbridge.formats.checkpoint import Checkpoint, record_of, write_checkpoint
 from tfbridge.formats.importing import CustomOp
 from tfbridge.formats.old_mlir import modernized
+from tfbridge.formats.resources import FILE_READERS
+from tfbridge.formats.snapshot import Snapshot
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, with_index
 from tfbridge.formats.stablehlo_files import as_text, parse_any_form
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
+from tfbridge.formats.variables import (
+    Entries,
+    Tables,
+    former_names,
+    own_table_records,
+    read_own_tables,
+)
 from tfbridge.ir import (
     Array,
     Builder,
@@ -32,6 +42,7 @@ from tfbridge.ir import (
     Operation,
     TensorType,
     Value,
+    from_bytes,
     insert_symbol,
     is_public,
     lookup_symbol,
@@ -172,12 +183,40 @@ class MlirSource(MlirGraph):
     """A module's functions, with its variables and its folder."""
 
     kind = "MLIR"
+    saver = None
 
-    def __init__(self, path: Path, allow_paths: Sequence[files.PathLike] = ()) -> None:
-        self.confinement = files.Confinement(path.absolute().parent, allow_paths)
-        super().__init__(files.read_bytes(path), str(path))
-        self.digest = hashlib.sha256(self._data + bytes(path)).hexdigest()
+    def __init__(self, path: Path, confinement: Snapshot, data: bytes) -> None:
+        super().__init__(data, str(path))
+        self._path = path
+        self.confinement = confinement
+        self.digest = hashlib.sha256(data + bytes(path)).hexdigest()
         self.variables = self._find_variables()
+        self.needs_initializing = bool(self.initializers)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return MlirSource, (self._path, self.confinement, self._data)
+
+    def __deepcopy__(self, memo: object) -> MlirSource:
+        return self  # It never changes.
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        raise Unsupported("MLIR text has no checkpoint")
+
+    def take_snapshot(self) -> None:
+        named = []
+        if any(self._module.walk(*(f"tf.{each}" for each in FILE_READERS))):
+            named = [op.attributes["filename"] for op in self._module.walk(tf_saved_model.ASSET)]
+            for op in self._module.walk("tf.Const"):
+                array = tf.constant_array(op.result)
+                if array is not None and array.dtype == object and array.size == 1:
+                    named.append(from_bytes(array.item()))
+        self.confinement.take((), named, is_private=False)
+
+    def initialized_resources(self) -> set[str]:
+        """All of the module's, as its initializers have no bounds that are quick to tell."""
+        names = (op.attributes.get("shared_name") for op in self._module.walk())
+        return {*filter(None, names), *self.variables}
 
     def _find_variables(self) -> dict[str, _Variable]:
         found = {}
@@ -204,15 +243,27 @@ class MlirSource(MlirGraph):
     def whole_graph(self) -> StoredSignature:
         raise Unsupported("the module has no public or exported function to run")
 
-    def read_tables(self) -> dict[str, tuple[Array, Array]]:
-        return {}
+    def read_tables(self, checkpoint: Checkpoint | None = None) -> Tables:
+        return read_own_tables(checkpoint) if checkpoint else {}
 
-    def read_variables(self, prefix: files.PathLike) -> dict[str, Array]:
-        reader = Checkpoint(prefix)
-        return {name: reader.read(name) for name in self.variables}
+    def read_variables(self, checkpoint: Checkpoint) -> dict[str, Array]:
+        """One that had no value when the checkpoint was written is left out."""
+        found = {}
+        for name, variable in self.variables.items():
+            key = next((each for each in former_names(name) if each in checkpoint), None)
+            if key := key or variable.checkpoint_key:
+                found[name] = checkpoint.read(key)
+        return found
 
-    def write_variables(self, prefix: files.PathLike, values: Mapping[str, Array]) -> None:
-        write_checkpoint(prefix, [(name, record_of(each)) for name, each in values.items()])
+    def write_checkpoint(
+        self,
+        prefix: files.PathLike,
+        variables: Mapping[str, Array],
+        tables: Tables,
+        saved: Entries = (),
+    ) -> None:
+        records = ((name, record_of(each)) for name, each in variables.items())
+        write_checkpoint(prefix, chain(records, own_table_records(tables)))
 
 
 def _entry_names(function: Operation, side: str) -> list[str]:

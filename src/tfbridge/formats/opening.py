@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tfbridge.files import PathLike
+from tfbridge.files import PathLike, read_bytes
 from tfbridge.formats.mlir_source import MlirSource
+from tfbridge.formats.snapshot import Snapshot
 from tfbridge.formats.sources import Source
 from tfbridge.formats.stored_model import open_model
 from tfbridge.ir.diagnostics import forget_warnings
@@ -21,7 +22,7 @@ def open_source(
 ) -> Source:
     forget_warnings()
     if _is_mlir(Path(path)):
-        return MlirSource(Path(path), allow_paths)
+        return MlirSource(Path(path), Snapshot(Path(path), allow_paths), read_bytes(path))
     return open_model(path, tags, allow_paths)
 
 

@@ -80,18 +80,27 @@ def _flatten(key: str, info: Message, session: Session) -> Iterator[tuple[str, T
         yield key, TensorInfo(info.name, session.tensor_type(info.name))
 
 
-def read_initializers(meta_graph: Message, is_saved_model: bool) -> list[str]:
-    def collected(collection: str) -> list[str]:
-        found = meta_graph.collection_def.get(collection)
-        return list(found.node_list.value) if found else []
-
+def read_init_op(meta_graph: Message) -> list[str]:
     if INIT_SIGNATURE in meta_graph.signature_def:
         names = [each.name for each in meta_graph.signature_def[INIT_SIGNATURE].outputs.values()]
     else:
-        names = next(filter(None, map(collected, _INIT_COLLECTIONS)), [])
-    if not names and not is_saved_model:
-        names = collected("table_initializer")
+        names = next(filter(None, (_collected(meta_graph, key) for key in _INIT_COLLECTIONS)), [])
     return [parse_edge(name)[0] for name in names]
+
+
+def read_default_initializers(meta_graph: Message, with_local_variables: bool) -> list[str]:
+    """What TensorFlow runs in place of a missing init op."""
+    local = meta_graph.collection_def.get("local_variables") if with_local_variables else None
+    names = [
+        protos.parse_binary("VariableDef", each, "a local variable").initializer_name
+        for each in (local.bytes_list.value if local else ())
+    ]
+    return [parse_edge(name)[0] for name in (*names, *_collected(meta_graph, "table_initializer"))]
+
+
+def _collected(meta_graph: Message, collection: str) -> list[str]:
+    found = meta_graph.collection_def.get(collection)
+    return list(found.node_list.value) if found else []
 
 
 def read_assets(meta_graph: Message) -> list[tuple[str, str]]:

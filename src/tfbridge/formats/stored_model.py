@@ -1,14 +1,18 @@
 """A model on disk: a SavedModel, a MetaGraph with its checkpoint, or a GraphDef."""
 
+from __future__ import annotations
+
 import hashlib
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tfbridge import files
 from tfbridge.errors import Error, InvalidInput
-from tfbridge.formats import archives, protos, signature_defs
+from tfbridge.formats import archives, protos, resources, signature_defs
+from tfbridge.formats.checkpoint import Checkpoint
 from tfbridge.formats.graph_files import (
     GRAPH_DEF,
     META_GRAPH,
@@ -20,8 +24,9 @@ from tfbridge.formats.importing import CustomOp, Session
 from tfbridge.formats.protos import Message
 from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.signature_defs import StoredSignature, TensorInfo
+from tfbridge.formats.snapshot import Snapshot, stamp_of
 from tfbridge.formats.stored_graph import StoredGraph
-from tfbridge.formats.variables import StoredVariable, VariableStore
+from tfbridge.formats.variables import Entries, Saver, StoredVariable, Tables, VariableStore
 from tfbridge.ir import Array, Operation, TensorType, to_bytes
 
 __all__ = ["StoredModel", "StoredSignature", "StoredVariable", "TensorInfo", "open_model"]
@@ -40,7 +45,9 @@ class StoredModel:
         self.path = path
         """The graph file."""
         self.folder = path.absolute().parent
-        self.confinement = files.Confinement(self.folder, allow_paths)
+        self.confinement = Snapshot(path, allow_paths)
+        self.is_unpacked = False
+        """Whether the folder is a private one, into which an archive was unpacked."""
         self._tags = tags
         self._data = files.read_bytes(path)
         refuse_foreign(path, self._data)
@@ -48,6 +55,29 @@ class StoredModel:
         digest.update(to_bytes(repr(None if tags is None else sorted(tags))))
         self.digest = digest.hexdigest()
         """Of the graph file and the tags. The values of variables do not count."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        kind, message = self._parsed
+        kept = ("path", "folder", "confinement", "is_unpacked", "digest", "_tags")
+        graph = kind, message.SerializeToString()
+        return {name: vars(self)[name] for name in kept} | {"_parsed": graph}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        kind, data = state["_parsed"]
+        vars(self).update(state, _parsed=(kind, protos.parse_binary(kind, data, state["path"])))
+
+    def __deepcopy__(self, memo: object) -> StoredModel:
+        return self  # It never changes.
+
+    def take_snapshot(self) -> None:
+        """Starts to copy its checkpoint, its assets, and the files that its graph names."""
+        stems = [self.folder / "assets"] if self.assets else []
+        if self.kind == SAVED_MODEL:
+            stems.append(self.folder / "variables" / "variables")
+        elif self._prefix:
+            stems += [Path(f"{self._prefix}{end}") for end in (".index", ".data-")]
+        named = resources.possible_paths(self.session.graph)
+        self.confinement.take(stems, named, is_private=self.is_unpacked)
 
     @cached_property
     def _parsed(self) -> tuple[str, Message]:
@@ -95,9 +125,24 @@ class StoredModel:
     @cached_property
     def initializers(self) -> list[str]:
         """The nodes to run once, with the assets fed, after the variables have their values."""
-        if self.kind == GRAPH_DEF:
-            return [_TABLE_INITIALIZER] if _TABLE_INITIALIZER in self.session.nodes else []
-        return signature_defs.read_initializers(self.meta_graph, self.kind == SAVED_MODEL)
+        if init_op := signature_defs.read_init_op(self.meta_graph):
+            return init_op
+        is_saved_model = self.kind == SAVED_MODEL
+        defaults = signature_defs.read_default_initializers(self.meta_graph, is_saved_model)
+        names = [_TABLE_INITIALIZER] if self.kind == GRAPH_DEF else defaults
+        return [name for name in names if name in self.session.nodes]
+
+    @property
+    def needs_initializing(self) -> bool:
+        """False if the initializers do nothing."""
+        return not resources.does_nothing(self.session, self.initializers)
+
+    def initialized_resources(self) -> set[str]:
+        """The variables and tables that the initializers may set."""
+        touched = resources.resources_of(self.session, self.initializers)
+        if signature_defs.read_init_op(self.meta_graph):
+            return touched
+        return touched - {name for name, each in self.variables.items() if each.saved}
 
     @cached_property
     def assets(self) -> dict[str, Path]:
@@ -105,32 +150,49 @@ class StoredModel:
         listed = signature_defs.read_assets(self.meta_graph)
         return {tensor: self.folder / "assets" / name for tensor, name in listed}
 
-    @cached_property
-    def store(self) -> VariableStore:
-        prefix = {
+    @property
+    def _prefix(self) -> Path | None:
+        return {
             SAVED_MODEL: self.folder / "variables" / "variables",
             META_GRAPH: self.folder / self.path.stem,
         }.get(self._parsed[0])
-        return VariableStore(
-            self.session, self.meta_graph.saver_def.restore_op_name, prefix, self.confinement, self
-        )
+
+    @cached_property
+    def store(self) -> VariableStore:
+        saver = self.meta_graph.saver_def
+        return VariableStore(self.session, saver, self._prefix, self.confinement)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.store.checkpoint
+
+    @property
+    def saver(self) -> Saver | None:
+        """None if restoring only copies entries of the checkpoint, as the methods below do."""
+        return self.store.saver
 
     @property
     def variables(self) -> dict[str, StoredVariable]:
-        """By `shared_name`, or else by the name of the node."""
+        """By container and `shared_name`, or else by the name of the node."""
         return self.store.variables
 
-    def read_tables(self) -> dict[str, tuple[Array, Array]]:
-        """The stored keys and values of each mutable lookup table, named as variables are."""
-        return self.store.read_tables()
+    def read_tables(self, checkpoint: Checkpoint | None = None) -> Tables:
+        """The mutable lookup tables, in the model's own checkpoint or in another."""
+        return self.store.read_tables(checkpoint)
 
-    def read_variables(self, prefix: files.PathLike) -> dict[str, Array]:
+    def read_variables(self, checkpoint: Checkpoint) -> dict[str, Array]:
         """Their values in another checkpoint of this model."""
-        return self.store.read(prefix)
+        return self.store.read(checkpoint)
 
-    def write_variables(self, prefix: files.PathLike, values: Mapping[str, Array]) -> None:
+    def write_checkpoint(
+        self,
+        prefix: files.PathLike,
+        variables: Mapping[str, Array],
+        tables: Tables,
+        saved: Entries = (),
+    ) -> None:
         """Writes a copy of the model's checkpoint, with these values in place of its own."""
-        self.store.write(prefix, values)
+        self.store.write(prefix, variables, tables, saved)
 
     def graph_only(self) -> StoredGraph:
         """What importing needs, and no variable's value. A frozen graph keeps its constants."""
@@ -142,11 +204,16 @@ class StoredModel:
         return self.session.tensor_type(name, custom_op)
 
     def whole_graph(self) -> StoredSignature:
-        """For a graph with no signatures: from its placeholders to the results nothing uses."""
-        session = self.session
+        """For a graph with no signatures: from its placeholders to the results nothing uses.
+
+        The saver is no part of that. A graph of TensorFlow 2 holds nothing else.
+        """
+        if self.meta_graph.HasField("object_graph_def"):
+            return StoredSignature({}, {})
+        session, saver = self.session, self.meta_graph.saver_def.filename_tensor_name
         feeds, fetches = (
             {name: TensorInfo(name, session.tensor_type(name)) for name in names}
-            for names in session.loose_ends()
+            for names in session.loose_ends(saver.partition(":")[0])
         )
         return StoredSignature(feeds, fetches)
 
@@ -191,12 +258,14 @@ def open_model(
 def _open_archive(
     archive: Path, head: bytes, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike]
 ) -> StoredModel:
-    folder = files.scratch_folder()
+    folder, stamp = files.scratch_folder(), stamp_of(archive)
     try:
         archives.unpack(archive, head, folder)
         model = StoredModel(find_graph_file(folder, archive), tags, allow_paths)
     except BaseException:
         files.discard(folder)
         raise
-    weakref.finalize(model, files.discard, folder)
+    model.is_unpacked = True
+    model.confinement.watch(archive, stamp)
+    weakref.finalize(model.confinement, files.discard_scratch, folder)
     return model

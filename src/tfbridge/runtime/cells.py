@@ -1,7 +1,5 @@
 """The model's own variables, as the executor sees them."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tfbridge.ir import Array
@@ -12,10 +10,9 @@ from tfbridge.runtime.store import Store
 class StoredCell(Cell):
     """One of the model's variables, which clusters and other functions also use."""
 
-    def __init__(self, name: str, store: Store, initialize: Callable[[], None]) -> None:
+    def __init__(self, name: str, store: Store) -> None:
         super().__init__(name)
         self._store = store
-        self._initialize = initialize
         self._read_at = -1
 
     def peek(self) -> Array | None:
@@ -26,11 +23,6 @@ class StoredCell(Cell):
             self._value = np.array(value) if written_at else value
             self._read_at = written_at
         return self._value
-
-    def read(self) -> Array:
-        if self.peek() is None:
-            self._initialize()
-        return super().read()
 
     def write(self, value: Array) -> None:
         self._value = np.array(value)  # It may be the caller's own array.

@@ -45,8 +45,6 @@ class Context:
     options: Options
     weights: Weights
     cache: DiskCache
-    initialize: Callable[[], None]
-    """Runs the model's own initializers, once."""
 
     @cached_property
     def host(self) -> HostContext:
@@ -54,7 +52,7 @@ class Context:
         from tfbridge.runtime.cells import StoredCell
 
         store = self.weights.store
-        variable = partial(StoredCell, store=store, initialize=self.initialize)
+        variable = partial(StoredCell, store=store)
         return HostContext(
             store.source.confinement, store.source.read_tables, variable, self.options.checks
         )
@@ -131,8 +129,6 @@ class Function:
         if argument.kind == "input":
             value = inputs[int(argument.name)]
         else:
-            if self._store.type(argument.name) is None:
-                self.context.initialize()
             held = (self._store.on_host if argument.is_static else self._store.type)(argument.name)
             value = self._stand_in(argument.name) if held is None else held
         if isinstance(value, TensorType):

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 
 from tfbridge.compiler.splitting import module_of, split
 from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.runners import runs_in_numpy
@@ -38,12 +37,9 @@ class HostFunction:
         refuse_unsupported(module)
         self._main = func.main_of(module)
         self._executor = Executor(context.host, self._cluster)
-        self._uses_tables = any(module.walk(*traits.TABLE))
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         with self._context.weights.store.lock:
-            if self._uses_tables:
-                self._context.initialize()
             return self._executor.run(self._main, arrays)
 
     def _cluster(self, function: Operation) -> Routine:

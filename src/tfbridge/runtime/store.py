@@ -72,6 +72,11 @@ class Store:
         self.release(name)
         return copy
 
+    def written(self) -> dict[str, Array]:
+        """Copies of all that is no longer as in the checkpoint, random streams included."""
+        with self.lock:
+            return {name: np.array(value) for name, value in self._written.items()}
+
     def on_device(self, name: str, device: Device) -> jax.Array:
         from tfbridge.runtime.xla import lies_on, to_device
 

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfbridge.errors import InvalidInput, did_you_mean
 from tfbridge.files import PathLike
+from tfbridge.formats.checkpoint import Checkpoint
+from tfbridge.formats.variables import Entries, Tables
 from tfbridge.ir import Array, TensorType
+from tfbridge.kernels.context import HostContext
 from tfbridge.runtime.inputs import as_tensor
+from tfbridge.runtime.saver import Scratch, computed_state, saved_entries
+from tfbridge.runtime.startup import Failures
 from tfbridge.runtime.store import Store
-
-if TYPE_CHECKING:
-    pass
 
 
 class Variables(Mapping[str, Array]):
     """The variables that have a value, by name. Reading gives a copy; assigning sets one."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, host: HostContext, failures: Failures) -> None:
         self._store = store
+        self._host = host
+        self._failures = failures
 
     def __iter__(self) -> Iterator[str]:
         return (name for name in self._store.source.variables if name in self)
@@ -28,11 +32,13 @@ class Variables(Mapping[str, Array]):
         return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
-        known = isinstance(name, str) and name in self._store.source.variables
-        return known and self._store.type(str(name)) is not None
+        if not isinstance(name, str) or name in self._failures.of_resources:
+            return False
+        return name in self._store.source.variables and self._store.type(name) is not None
 
     def __getitem__(self, name: str) -> Array:
         self._declared(name)
+        self._failures.check([name])
         if (copy := self._store.copy_of(name)) is None:
             raise UnknownName(f"the variable '{name}' has no value yet; assign one first")
         return copy
@@ -42,24 +48,42 @@ class Variables(Mapping[str, Array]):
 
     def update(self, values: Mapping[str, Any]) -> None:
         """Sets several at once, or none if any does not fit."""
+        self._set(values, {})
+
+    def _set(self, values: Mapping[str, Any], tables: Tables) -> None:
         arrays = {
             name: as_tensor(value, self._declared(name), f"the variable '{name}'").copy()
             for name, value in values.items()
         }
         with self._store.lock:
+            self._host.restore_tables(tables)
             for name, array in arrays.items():
                 self._store.write(name, array)
+            self._failures.forget([*arrays, *tables])
 
     def save(self, prefix: PathLike) -> None:
-        """Writes a checkpoint that TensorFlow restores, under the keys of the model's own."""
+        """Writes a checkpoint of variables and mutable tables, which TensorFlow restores."""
+        source = self._store.source
         with self._store.lock:
             values = {name: self._store.on_host(name) for name in self}
             arrays = {name: value for name, value in values.items() if value is not None}
-            self._store.source.write_variables(prefix, arrays)
+            tables = self._host.tables()
+            saved: Entries = ()
+            if source.saver and source.saver.computes_tensors:
+                self._failures.check(source.saver.computed)
+                saved = saved_entries(source, Scratch(source, arrays.get, lambda: tables))
+            source.write_checkpoint(prefix, arrays, tables, saved)
 
     def restore(self, prefix: PathLike) -> None:
-        """Sets the variables from a checkpoint of this model, by TensorFlow or by `save`."""
-        self.update(self._store.source.read_variables(prefix))
+        """Sets variables and tables from a checkpoint of this model, by TensorFlow or by `save`."""
+        source, checkpoint = self._store.source, Checkpoint(prefix)
+        values, tables = source.read_variables(checkpoint), source.read_tables(checkpoint)
+        with self._store.lock:
+            if source.saver and source.saver.computes_tensors:
+                scratch = Scratch(source, self._store.copy_of, self._host.tables)
+                computed = computed_state(source, checkpoint, scratch)
+                values, tables = {**computed.variables, **values}, {**computed.tables, **tables}
+            self._set(values, tables)
 
     def _declared(self, name: str) -> TensorType:
         declared = self._store.source.variables

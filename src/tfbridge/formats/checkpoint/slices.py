@@ -39,6 +39,21 @@ def region_of(extents: Sequence[tuple[int, int]], shape: Sequence[int]) -> Regio
     return region
 
 
+def shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(max(each.stop - each.start, 0) for each in region)
+
+
+def overlap(first: Region, second: Region) -> Region:
+    pairs = zip(first, second, strict=True)
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+
+
+def within(part: Region, outer: Region) -> Region:
+    """`part`, counted from the corner of `outer`."""
+    pairs = zip(part, outer, strict=True)
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
+
+
 def slice_key(name: bytes, extents: Sequence[tuple[int, int]]) -> bytes:
     """The index key of one part, in a code whose bytes sort as its numbers do."""
     escaped = re.sub(rb"[\0\xff]", lambda m: m[0] + bytes([0xFF - m[0][0]]), name)

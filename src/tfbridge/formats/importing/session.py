@@ -1,7 +1,7 @@
 """Parts of a graph, cut out by feeds, fetches and targets as `Session.run` does."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tfbridge.dialects.tf import calls, types
 from tfbridge.dialects.tf.names import MAIN
@@ -57,19 +57,28 @@ class Session:
         module.body.append(calls.new_caller(MAIN, function))
         return module
 
-    def loose_ends(self) -> tuple[list[str], list[str]]:
-        """The placeholders; and the results of the nodes that depend on one and that none uses."""
+    def loose_ends(self, ignored: str = "") -> tuple[list[str], list[str]]:
+        """The placeholders; and the results of the nodes that depend on one and that none uses.
+
+        The node `ignored` is left out, with all that depends on it.
+        """
         nodes = self.nodes.reach(self.nodes.protos)
         users: dict[str, list[str]] = {name: [] for name in nodes}
         for node in nodes.values():
             for source in (*(edge[0] for edge in node.inputs), *node.controls):
                 users[source].append(node.name)
-        feeds = [name for name in self.nodes.protos if nodes[name].op in _PLACEHOLDERS]
-        reached, pending = set(), list(feeds or nodes)
-        while pending:
-            if (name := pending.pop()) not in reached:
-                reached.add(name)
-                pending += users[name]
+
+        def downstream(starts: Iterable[str]) -> set[str]:
+            reached, pending = set(), list(starts)
+            while pending:
+                if (name := pending.pop()) not in reached:
+                    reached.add(name)
+                    pending += users[name]
+            return reached
+
+        left_out = downstream({ignored} & nodes.keys())
+        feeds = [n for n in self.nodes.protos if nodes[n].op in _PLACEHOLDERS and n not in left_out]
+        reached = downstream(feeds or nodes) - left_out
         importer = self._running(None)
         ends = [name for name in self.nodes.protos if name in reached and not users[name]]
         counts = {name: len(importer.read_known(nodes[name]).result_types) for name in ends}

@@ -9,9 +9,9 @@ from tfbridge.errors import Unsupported
 from tfbridge.formats.importing.node_ops import printable_constant
 from tfbridge.formats.importing.topology import Edge, parse_edge
 from tfbridge.formats.importing.whole_graph import name_interface
+from tfbridge.formats.resources import name_of
 from tfbridge.formats.saved_model import symbols
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, StoredVariable
-from tfbridge.formats.variables import name_of
 from tfbridge.ir import UNIT, Builder, DenseElements, Operation, SymbolRef, symbol_name
 
 
@@ -82,6 +82,11 @@ class _SignatureImporter:
                 continue
             if edge in self._assets:
                 bound[edge] = self._asset(edge)
+            elif self._model.saver and name_of(node.proto) in self._model.saver.computed:
+                raise Unsupported(
+                    f"the model's saver computes the value of '{name}'; run `tfbridge export` on "
+                    "the model, which stores plain values, and import the result"
+                )
             elif (variable := self._model.variables.get(name_of(node.proto))) and variable.saved:
                 if node.op == "VarHandleOp":
                     bound[edge] = self._global_tensor(variable)

@@ -1,6 +1,5 @@
 """Writing a SavedModel of the kind that has one graph, signatures and a saver."""
 
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -15,9 +14,8 @@ from tfbridge.formats.checkpoint import record_of, write_checkpoint
 from tfbridge.formats.exporting.node_defs import legal_name
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
-from tfbridge.formats.restore_graph import VARIABLE_OPS
+from tfbridge.formats.resources import VARIABLE_OPS, name_of
 from tfbridge.formats.signature_defs import INIT_SIGNATURE, StoredSignature
-from tfbridge.formats.variables import name_of
 from tfbridge.ir import Array, Attribute, Type, to_bytes
 
 _LARGEST_MESSAGE = 2**31 - 1
@@ -36,7 +34,8 @@ def serialized(message: Message) -> bytes:
 class SavedModelWriter:
     """Gathers graphs into one. Those that name the same variable or table then share its node."""
 
-    def __init__(self) -> None:
+    def __init__(self, confinement: files.Confinement) -> None:
+        self._confinement = confinement
         self._model = protos.SavedModel(saved_model_schema_version=1)
         self._meta = self._model.meta_graphs.add(meta_info_def={"tags": ["serve"]})
         self._graph = self._meta.graph_def
@@ -101,7 +100,7 @@ class SavedModelWriter:
                 write_checkpoint(draft / "variables" / "variables", records)
             for source, asset in zip(self._assets, self._meta.asset_file_def, strict=True):
                 (draft / "assets").mkdir(exist_ok=True)
-                shutil.copyfile(source, draft / "assets" / asset.filename)
+                (draft / "assets" / asset.filename).write_bytes(self._confinement.map(source))
             (draft / "saved_model.pb").write_bytes(serialized(self._model))
 
     def _node(self, name: str, op: str, inputs: Iterable[str] = (), **attributes: Attribute) -> str:

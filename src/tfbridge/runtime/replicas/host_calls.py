@@ -44,7 +44,6 @@ def callbacks(
     """By key."""
     if not context.options.host_fallback:
         raise error_at(calls[0].location, "outside compilation needs host fallback, which is off")
-    context.initialize()  # It cannot wait until a program is running.
     return {call.attributes[KEY]: _HostCall(call, context) for call in calls}
 
 

@@ -17,7 +17,7 @@ from tfbridge.ir import Array, Operation, from_bytes, to_bytes
 from tfbridge.ir.locations import NameLoc
 from tfbridge.kernels.common.expectations import expect, expect_shape
 from tfbridge.kernels.common.operands import DType
-from tfbridge.kernels.context import HostContext, shared_name
+from tfbridge.kernels.context import TABLE, HostContext, shared_name
 from tfbridge.kernels.numpy.operands import bounded, items, quoted, scalar, zeros
 from tfbridge.kernels.numpy.state.buckets import Buckets
 from tfbridge.kernels.numpy.text.numerals import read_numbers
@@ -29,6 +29,8 @@ _NAMING = ("container", "shared_name", "use_node_name_sharing")
 
 class Table:
     """A mutable table. A key or value that is a vector is kept as a tuple."""
+
+    is_mutable = True
 
     def __init__(
         self,
@@ -103,6 +105,7 @@ def _listed(array: Array, dtype: DType, shape: tuple[int, ...], what: str) -> li
 class StaticTable(Table):
     """It is filled once."""
 
+    is_mutable = False
     is_initialized = False
 
     def _expect_initialized(self) -> None:
@@ -229,18 +232,17 @@ def _is_in_main_graph(op: Operation) -> bool:
 
 
 def _handle(context: HostContext, op: Operation, fresh: Table) -> Array:
-    """A table starts from the checkpoint. An anonymous one in a function is new each time."""
-    if op.name in traits.ANONYMOUS_TABLE and not _is_in_main_graph(op):
+    """A table starts from the checkpoint. Else an anonymous one in a function is always new."""
+    stored = context.first_contents(shared_name(op))
+    if op.name in traits.ANONYMOUS_TABLE and not stored and not _is_in_main_graph(op):
         return boxed(fresh)
 
     def restored() -> Table:
-        if stored := context.stored_tables.get(shared_name(op)):
+        if stored:
             fresh.load(*stored)
         return fresh
 
-    table = context.resource(
-        ("table", op.attributes.get("container", ""), shared_name(op)), restored
-    )
+    table = context.resource((TABLE, shared_name(op)), restored)
     if len({(type(each), each.key_dtype, each.value_dtype) for each in (table, fresh)}) > 1:
         raise Invalid(f"shares the name {shared_name(op)!r} with a table of another type")
     return boxed(table)
