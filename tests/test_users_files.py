@@ -46,7 +46,7 @@ def test_mlir_in_the_older_syntax(tmp_path, save):
 
 
 @as_editors_save
-def test_a_vocabulary(tmp_path, save):
+def test_a_vocabulary(tmp_path, save, caplog):
     g = Graph()
     table = g.op("HashTableV2", key_dtype=object, value_dtype=np.int64, shared_name="words")
     path = g.asset("words.txt", save("first\nthé\nlast\n".encode()))
@@ -54,7 +54,11 @@ def test_a_vocabulary(tmp_path, save):
     x = g.placeholder("x", object)
     g.signature({"x": x}, {"y": g.op("LookupTableFindV2", table, x, g.constant(np.int64(-1)))})
     serve = tfbridge.load(g.save(tmp_path)).signatures["serving_default"]
-    assert serve(["first", "thé", "last", ""])["y"].tolist() == [0, 1, 2, -1]
+    has_mark = save is SAVED_AS["bom"]
+    first, other = ("\ufefffirst", "first") if has_mark else ("first", "")
+    assert serve([first, "thé", "last", other])["y"].tolist() == [0, 1, 2, -1]
+    assert serve([first])["y"].tolist() == [0]
+    assert len(caplog.records) == caplog.text.count("byte-order mark") == has_mark
 
 
 @as_editors_save
