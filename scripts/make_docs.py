@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import tfbridge.compiler.pipelines  # noqa: F401
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.op_defs import op_names
 from tfbridge.ir.passes import all_passes
 from tfbridge.kernels.jax_registry import built_in_kernels
@@ -22,7 +23,7 @@ def listing(title, about, names):
 
 
 def ops_page():
-    known = {f"tf.{name}" for name in op_names()}
+    known = {f"tf.{name}" for name in op_names()} - traits.OWN
     native = (set(native_lowerings()) | set(structural_lowering.names())) & known
     kernels = set(built_in_kernels()) & known
     sections = [
@@ -31,7 +32,11 @@ def ops_page():
         listing("By kernel only", "A JAX function is traced.", kernels - native),
         "Passes rewrite the ops on variables, lists, TensorArrays and stacks, the optimizers'\n"
         "updates, stateful random ops and TF1 control flow into those above.\n",
-        listing("On the host", "These have a NumPy kernel: [host.md](host.md).", numpy_kernels()),
+        listing(
+            "On the host",
+            "These have a NumPy kernel: [host.md](host.md).",
+            known & set(numpy_kernels()),
+        ),
     ]
     return "\n".join(sections)
 

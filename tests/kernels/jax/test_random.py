@@ -46,8 +46,29 @@ def test_multinomial_follows_its_logits():
     assert_allclose(np.bincount(drawn[0]) / 4000, [0.25, 0, 0.75], rtol=0.1)
 
 
-def test_stochastic_cast_is_unbiased():
-    x, state = np.full(4000, -1.25, f32), (u64([7]), u64([0, 0]), i32(1))
-    rounded = run_op("StochasticCastToInt", x, *state, Tout=np.int8)
-    assert set(rounded.tolist()) == {-2, -1}
-    assert_allclose(rounded.mean(), -1.25, atol=0.03)
+def test_stochastic_cast_follows_the_cpu_stream():
+    x, state = np.full(11, 0.5, f32), (u64([7]), u64([0, 0]), i32(1))
+    narrow, wide = (run_op("StochasticCastToInt", x, *state, Tout=t) for t in (np.int8, i32))
+    assert narrow.tolist() == [0, 0, 0, 1, 1, 1, 1, 0, 1, 0, 1]
+    assert wide.tolist() == [0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 1]
+
+
+def test_draws_by_rejection_follow_the_cpu_stream():
+    gamma = run_op("StatelessRandomGammaV2", i32([2, 3]), SEED, f32([0.5, 1, 2.5]))
+    assert_allclose(gamma, [[0.06695, 2.24874, 2.83685], [0.62824, 1.89351, 1.97015]], 1e-4)
+    poisson = run_op("StatelessRandomPoisson", i32([3, 2]), SEED, f32([3, 40]), dtype=i32)
+    assert poisson.tolist() == [[5, 57], [5, 34], [4, 45]]
+    parameters = f32([9, 90]), f32(0.7)
+    binomial = run_op("StatelessRandomBinomial", i32([3, 2]), SEED, *parameters, dtype=i32)
+    assert binomial.tolist() == [[5, 52], [5, 67], [5, 59]]
+
+
+def test_each_sampler_of_a_truncated_normal_follows_the_cpu_stream():
+    parameters = f32(0), f32(1), f32([-3, 0.5, 2]), f32([3, 0.7, np.inf])
+    values = run_op("StatelessParameterizedTruncatedNormal", i32([2, 3]), SEED, *parameters)
+    assert_allclose(values, [[0.54411, 0.5544, 2.30541], [0.20738, 0.62987, 2.10465]], 1e-4)
+
+
+def test_a_rate_on_which_tensorflow_hangs_is_an_error():
+    with pytest.raises(Error, match="NaN"):
+        run_op("StatelessRandomPoisson", i32([1]), SEED, f32(np.nan), dtype=i32)

@@ -59,36 +59,36 @@ def shuffle(op, rng):
         yield operands(op, values(rng, shape), *_source(op, rng))
 
 
-def _same_distribution(ours, theirs, arguments):
-    (ours,), (theirs,) = ours, theirs
-    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-    spread = theirs.std(0)
-    assert (np.abs(ours.mean(0) - theirs.mean(0)) <= 0.1 * spread).all()
-    np.testing.assert_allclose(ours.std(0), spread, rtol=0.1)
-
-
-@cases("StatelessParameterizedTruncatedNormal", compare=_same_distribution)
+@cases("StatelessParameterizedTruncatedNormal")
 def parameterized(op, rng):
-    low, high = f32([-1, 5, -np.inf, 90]), f32([2, 9, 0, np.inf])
-    yield operands(op, i32([8000, 4]), i32([1, 2]), f32(1), f32(2), low, high)
+    """Few enough values that TensorFlow takes one thread."""
+    low, high = f32([-9, 5, -np.inf, 90, 0.5, -4]), f32([2, 9, 0, np.inf, 1.5, -3.9])
+    for dtype in np.float32, np.float64:
+        yield operands(op, i32([23, 6]), i32([1, 2]), *map(dtype, (1, 2, low, high)))
     yield operands(op, i32([2]), i32([1, 2]), f32(0), f32(-1), f32(0), f32(1))
+    yield operands(op, i32([2]), i32([1, 2]), f32(0), f32(1), f32(-np.inf), f32(np.inf))
 
 
-def same_moments(ours, theirs, arguments):
-    (ours,), (theirs,) = ours, theirs
-    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-    for moment in (np.mean, np.std):
-        np.testing.assert_allclose(moment(ours, 0), moment(theirs, 0), rtol=0.08)
-
-
-@cases("StatelessRandomGammaV2", "StatelessRandomGammaV3", compare=same_moments)
-@cases("StatelessRandomPoisson", "StatelessRandomBinomial", compare=same_moments)
-def draws_by_rejection(op, rng):
-    state, parameter = dict(seed=i32([1, 2])), f32([0.7, 40])
+@cases("StatelessRandomGammaV2", "StatelessRandomGammaV3")
+def gamma(op, rng):
+    state = dict(seed=i32([1, 2]))
     if op.endswith("V3"):
-        state = dict(key=np.uint64([1]), counter=np.uint64([2, 3]), alg=i32(1))
-    named = {
-        "StatelessRandomPoisson": dict(lam=parameter, dtype=np.int32),
-        "StatelessRandomBinomial": dict(counts=f32([5, 90]), probs=f32([0.3, 0.6])),
-    }
-    yield dict(shape=i32([9000, 2]), **state, **named.get(op, dict(alpha=parameter)))
+        state = dict(key=np.uint64([1]), counter=np.uint64([2**64 - 2, 3]), alg=i32(1))
+    alpha = np.float64([[0.05, 0.7, 1, 1.01, 40], [0, -0.3, -2, np.nan, np.inf]])
+    yield dict(shape=i32([2000, 2, 5]), alpha=alpha, **state)
+    yield dict(shape=i32([3, 2]), alpha=f32([1, 2, 3]), **state)
+
+
+@cases("StatelessRandomPoisson")
+def poisson(op, rng):
+    rates = f32([-1, 0, 0.7, 9.99, 10, 40, 65000, np.inf])
+    for dtype in np.int32, np.float16:
+        yield dict(shape=i32([2000, 8]), seed=i32([1, 2]), lam=rates, dtype=dtype)
+
+
+@cases("StatelessRandomBinomial")
+def binomial(op, rng):
+    counts, chances = f32([[-1], [0], [5], [25], [900]]), f32([0, 0.01, 0.4, 0.5, 0.6, 1, np.nan])
+    yield dict(
+        shape=i32([500, 5, 7]), seed=i32([1, 2]), counts=counts, probs=chances, dtype=np.float32
+    )

@@ -62,6 +62,27 @@ def test_namesakes_in_different_functions_count_apart(tmp_path):
     assert_array_equal(*draw())
 
 
+def test_each_call_site_has_a_stream(tmp_path):
+    g = Graph()
+    inner = g.function("inner")
+    inner.returns(inner.op("RandomUniform", inner.constant([3]), dtype=np.float32, seed=5, seed2=6))
+    first, second = sampler(tmp_path, g, g.op("inner"), g.op("inner"))()
+    assert_array_equal([first, second], [philox_uniform(3, 5, [0, 6])] * 2)
+
+
+def test_shuffles_and_classes_move_on_as_in_tensorflow(tmp_path):
+    g = Graph()
+    shuffled = g.op("RandomShuffle", g.constant(list(range(6))), seed=5, seed2=6)
+    classes = g.op("Multinomial", g.constant([[0.0] * 9]), g.constant(5), seed=5, seed2=6)
+    draw = sampler(tmp_path, g, shuffled, classes)
+    assert [each.ravel().tolist() for _ in range(2) for each in draw()] == [
+        [3, 0, 1, 5, 2, 4],
+        [6, 4, 7, 7, 6],
+        [3, 1, 5, 4, 2, 0],
+        [2, 7, 2, 7, 0],
+    ]
+
+
 def test_shuffles_and_classes_are_fresh(tmp_path):
     g = Graph()
     shuffled = g.op("RandomShuffle", g.constant(list(range(40))))

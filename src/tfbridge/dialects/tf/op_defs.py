@@ -2,6 +2,7 @@
 
 `op_table.tsv` is written by `scripts/make_op_table.py`. Besides the registry it has the ops that
 are retired or exist only in MLIR. A line is parsed when its op first comes up.
+`own_ops.tsv` has, in the same form, the few ops that only our own passes create.
 """
 
 from __future__ import annotations
@@ -111,7 +112,8 @@ class OpDef:
 
 @cache
 def _rows() -> dict[str, str]:
-    lines = Path(__file__).with_name("op_table.tsv").read_text("utf-8").splitlines()
+    tables = (Path(__file__).with_name(name) for name in ("op_table.tsv", "own_ops.tsv"))
+    lines = (line for table in tables for line in table.read_text("utf-8").splitlines())
     return dict(line.split("\t", 1) for line in lines)
 
 

@@ -97,9 +97,11 @@ GATHER = family("Gather GatherNd GatherV2 RaggedGather ResourceGather* XlaGather
 BATCH_NORM = family("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 STATELESS_RANDOM = family("""
     StatelessRandom* Stateless*TruncatedNormal* StatelessMultinomial StatelessShuffle
-    StatelessSampleDistortedBoundingBox
+    StatelessSampleDistortedBoundingBox _Stateless[BMR]*
 """)
 """Draws random numbers, or keys for them, from a seed that is an operand."""
+OWN = family("_Stateless[BMR]*")
+"""Is not TensorFlow's: it draws from a key and a counter where TensorFlow's op takes a seed."""
 
 # State
 

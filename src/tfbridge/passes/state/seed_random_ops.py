@@ -1,4 +1,8 @@
+"""Giving stateful random ops the streams that TensorFlow's CPU kernels give them."""
+
+import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,46 +10,48 @@ from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_
 from tfbridge.dialects.tf.types import element_of
 from tfbridge.dialects.tf.variables import READ, assign, named_variable, read
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
+from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX, STRIDE
 
 SHARED_COUNTER = "tfbridge/random"
 """The variable that unseeded ops draw from. The runtime starts it from entropy, and each
 `tfbridge/random/...` at zero."""
 
-_PHILOX, _AUTO_SELECT = 1, 3
-_STRIDE = 256  # The blocks that TensorFlow reserves for each value that it draws.
 _COUNTER_TYPE = TensorType((2,), i64)
 _U64 = element_of(np.uint64)
 
-# Each stateful op, and its stateless form.
+# Each stateful op, and its stateless form, which takes a key and a counter after its first operand.
 _SEEDED = {
-    "tf.Multinomial": "StatelessMultinomial",
-    "tf.ParameterizedTruncatedNormal": "StatelessParameterizedTruncatedNormal",
-    "tf.RandomGamma": "StatelessRandomGammaV2",
-    "tf.RandomPoisson": "StatelessRandomPoisson",
-    "tf.RandomPoissonV2": "StatelessRandomPoisson",
-    "tf.RandomShuffle": "StatelessShuffle",
-    "tf.RandomStandardNormal": "StatelessRandomNormalV2",
-    "tf.RandomUniform": "StatelessRandomUniformV2",
-    "tf.RandomUniformInt": "StatelessRandomUniformIntV2",
-    "tf.TruncatedNormal": "StatelessTruncatedNormalV2",
+    "tf.Multinomial": "tf._StatelessMultinomialV2",
+    "tf.ParameterizedTruncatedNormal": "tf._StatelessBatchedTruncatedNormal",
+    "tf.RandomGamma": "tf.StatelessRandomGammaV3",
+    "tf.RandomPoisson": "tf._StatelessRandomPoissonV2",
+    "tf.RandomPoissonV2": "tf._StatelessRandomPoissonV2",
+    "tf.RandomShuffle": "tf.StatelessShuffle",
+    "tf.RandomStandardNormal": "tf.StatelessRandomNormalV2",
+    "tf.RandomUniform": "tf.StatelessRandomUniformV2",
+    "tf.RandomUniformInt": "tf.StatelessRandomUniformIntV2",
+    "tf.TruncatedNormal": "tf.StatelessTruncatedNormalV2",
+}
+_ON_GENERATOR = {
+    "tf.StatefulRandomBinomial": "tf._StatelessRandomBinomialV2",
+    "tf.StatefulStandardNormalV2": "tf.StatelessRandomNormalV2",
+    "tf.StatefulTruncatedNormal": "tf.StatelessTruncatedNormalV2",
+    "tf.StatefulUniform": "tf.StatelessRandomUniformV2",
+    "tf.StatefulUniformFullInt": "tf.StatelessRandomUniformFullIntV2",
+    "tf.StatefulUniformInt": "tf.StatelessRandomUniformIntV2",
 }
 # These draw their whole shape for each parameter.
 _FOR_EACH_PARAMETER = ("tf.RandomGamma", "tf.RandomPoisson", "tf.RandomPoissonV2")
-_ON_GENERATOR = {
-    "tf.StatefulStandardNormalV2": "StatelessRandomNormalV2",
-    "tf.StatefulTruncatedNormal": "StatelessTruncatedNormalV2",
-    "tf.StatefulUniform": "StatelessRandomUniformV2",
-    "tf.StatefulUniformFullInt": "StatelessRandomUniformFullIntV2",
-    "tf.StatefulUniformInt": "StatelessRandomUniformIntV2",
-}
+# The stateless forms of these say, in a second result, how far the counter moves.
+_COUNTS_ITS_BLOCKS = ("tf.ParameterizedTruncatedNormal", "tf.StatefulRandomBinomial")
 
 
 @function_pass("tfbridge-seed-random-ops")
 def seed_random_ops(function: Operation) -> None:
     """Spells stateful random ops as stateless ones, with their state in variables.
 
-    Ops without a seed share a hidden counter, and each op with one has its own, so that it repeats
-    from one load of the model to the next. Ops on a generator read and assign its variable.
+    Ops without a seed share a hidden counter. An op with one has a counter for each place that its
+    function is called from, as in TensorFlow. Ops on a generator read and assign its variable.
     """
     for op in function.walk(*_SEEDED):
         _draw_from_hidden_counter(op)
@@ -65,85 +71,104 @@ def _draw_from_hidden_counter(op: Operation) -> None:
     seed, seed2 = (int(attribute(op, name)) for name in ("seed", "seed2"))
     name = SHARED_COUNTER
     if seed or seed2:
-        name += f"/{_full_name(op)}/{seed}/{seed2}"
+        name += f"/{_instance_name(op)}/{seed}/{seed2}"
     handle = named_variable(b, name, _COUNTER_TYPE)
     counter = read(b, handle)
-    drawn = _draw(b, op, counter, seed, seed2)
-    step = build(b, "Mul", build(b, "Size", drawn, out_type=i64), constant(b, [_STRIDE, 0], i64))
-    assign(b, handle, build(b, "AddV2", counter, step))
-    op.replace([drawn])
-
-
-def _full_name(op: Operation) -> str:
-    """With its function, since nodes in different functions may share a name."""
-    names = (each.name for each in op.location.walk() if isinstance(each, NameLoc))
-    return next((name for name in names if not name.endswith(":")), op.location.describe())
-
-
-def _draw(b: Builder, op: Operation, counter: Value, seed: int, seed2: int) -> Value:
-    name, type = f"tf.{_SEEDED[op.name]}", op.result.type
-    if op.name in ("tf.Multinomial", "tf.ParameterizedTruncatedNormal", *_FOR_EACH_PARAMETER):
-        seeds = build(b, "AddV2", counter, constant(b, [seed, seed2], i64))
-        if op.name == "tf.Multinomial":
-            return b.value(name, [*op.operands, seeds], type)
-        if op.name in _FOR_EACH_PARAMETER:
-            shape, parameter = op.operands
-            last = build(b, "Shape", parameter, out_type=shape.type.element)
-            return b.value(name, [_joined(b, [shape, last]), seeds, parameter], type)
-        return _draw_batch_last(b, name, op, seeds)
     # As in TensorFlow, one seed is the key and the other is the upper half of the counter.
     key = constant(b, np.array([seed], np.int64).view(np.uint64))
     words = build(b, "Cast", build(b, "AddV2", counter, constant(b, [0, seed2], i64)), DstT=_U64)
     first, *rest = op.operands
-    return b.value(name, [first, key, words, constant(b, _PHILOX), *rest], type)
+    if op.name in _FOR_EACH_PARAMETER:
+        first = _joined(b, [first, build(b, "Shape", rest[0], out_type=first.type.element)])
+    operands = [first, key, words, constant(b, PHILOX), *rest]
+    drawn, blocks = _draw(b, op, _SEEDED[op.name], operands)
+    step = build(b, "Mul", blocks, constant(b, [1, 0], i64))
+    assign(b, handle, build(b, "AddV2", counter, step))
+    op.replace([drawn])
 
 
-def _draw_batch_last(b: Builder, name: str, op: Operation, seeds: Value) -> Value:
-    """The stateful op's parameters run along the first axis, the stateless op's along the last."""
-    shape, *parameters = op.operands
-    backwards = build(b, "ReverseV2", shape, constant(b, [0]))
-    drawn = b.value(name, [backwards, seeds, *parameters], op.result.type.with_shape(None))
-    axes = build(b, "Range", constant(b, 0), build(b, "Size", shape), constant(b, 1))
-    order = build(b, "ReverseV2", axes, constant(b, [0]))
-    return b.value("tf.Transpose", [drawn, order], op.result.type)
+def _instance_name(op: Operation) -> str:
+    """The node's name, and a digest of the calls that it was inlined through."""
+    names = [each.name for each in op.location.walk() if isinstance(each, NameLoc)]
+    digest = hashlib.blake2b(repr(names).encode(), digest_size=8).hexdigest()
+    return f"{op.location.node_name or op.location.describe()}/{digest}"
+
+
+def _draw(b: Builder, op: Operation, name: str, operands: list[Value]) -> tuple[Value, Value]:
+    """What takes the op's place, and how many blocks of the stream TensorFlow sets aside for it."""
+    if op.name in _COUNTS_ITS_BLOCKS:
+        drawn, blocks = b.create(name, operands, [op.result.type, TensorType((), i64)]).results
+        return drawn, blocks
+    drawn = b.value(name, operands, op.result.type)
+    size = build(b, "Size", drawn, out_type=i64)
+    if op.name == "tf.RandomShuffle":  # A word for each row but the last, if there is any value.
+        rows = build(b, "Minimum", _leading_size(b, drawn), size)
+        return drawn, _arithmetic(b, rows, AddV2=2, FloorDiv=4)
+    if op.name == "tf.Multinomial":  # Two words for each sample, with rows rounded up to a block.
+        samples = build(b, "Cast", op.operands[1], DstT=i64)
+        words = _arithmetic(b, samples, AddV2=3, FloorDiv=4, Mul=8)
+        size = build(b, "Mul", _leading_size(b, drawn), words)
+    return drawn, _arithmetic(b, size, Mul=STRIDE)
+
+
+def _leading_size(b: Builder, x: Value) -> Value:
+    """It is 1 for a scalar."""
+    sizes = _joined(b, [build(b, "Shape", x, out_type=i64), constant(b, [1], i64)])
+    return build(b, "Slice", sizes, constant(b, [0]), constant(b, [1]))
+
+
+def _arithmetic(b: Builder, x: Value, **steps: int) -> Value:
+    for name, amount in steps.items():
+        x = build(b, name, x, constant(b, amount, x.type.element))
+    return x
+
+
+class _Generator(NamedTuple):
+    """The state in a generator's variable, as vectors of uint64."""
+
+    low: Value
+    high: Value
+    rest: Value
+    """The key, and whatever follows it."""
+
+    @classmethod
+    def read(cls, b: Builder, handle: Value) -> "_Generator":
+        state = build(b, "Cast", b.value(READ, [handle], TensorType(None, i64)), DstT=_U64)
+        parts = build_op(b, "SplitV", state, constant(b, [1, 1, -1]), constant(b, 0), num_split=3)
+        return cls(*parts.results)
+
+    def write_skipping(self, b: Builder, handle: Value, blocks: Value) -> None:
+        low = build(b, "AddV2", self.low, build(b, "Cast", blocks, DstT=_U64))
+        carry = build(b, "Cast", build(b, "Less", low, self.low), DstT=_U64)
+        state = _joined(b, [low, build(b, "AddV2", self.high, carry), self.rest])
+        assign(b, handle, build(b, "Cast", state, DstT=i64))
 
 
 def _draw_from_generator(op: Operation) -> None:
     b = Builder.before(op)
-    handle, algorithm, shape, *limits = op.operands
-    size = build(b, "Prod", build(b, "Cast", shape, DstT=i64), constant(b, [0]))
-    low, high, rest = _advance(b, handle, size)
-    key = build(b, "Slice", rest, constant(b, [0]), constant(b, [1]))
+    handle, algorithm, shape, *parameters = op.operands
+    state = _Generator.read(b, handle)
+    key = build(b, "Slice", state.rest, constant(b, [0]), constant(b, [1]))
     alg = build(b, "Cast", algorithm, DstT=i32)
-    operands = [shape, key, _joined(b, [low, high]), alg, *limits]
-    op.replace([b.value(f"tf.{_ON_GENERATOR[op.name]}", operands, op.result.type)])
+    operands = [shape, key, _joined(b, [state.low, state.high]), alg, *parameters]
+    drawn, blocks = _draw(b, op, _ON_GENERATOR[op.name], operands)
+    state.write_skipping(b, handle, blocks)
+    op.replace([drawn])
 
 
 def _skip(op: Operation) -> None:
     b = Builder.before(op)
     handle, algorithm, size = op.operands
     known = constant_array(algorithm)
-    if known is not None and known.tolist() not in (_PHILOX, _AUTO_SELECT):
+    if known is not None and known.tolist() not in (PHILOX, AUTO_SELECT):
         raise op.error(
             f"uses the algorithm {known}, but only Philox is supported",
             "create the generator with alg='philox'",
         )
-    state = build(b, "Cast", _joined(b, _advance(b, handle, size)), DstT=i64)
-    before = [state, constant(b, [0]), constant(b, [3])]
+    state = _Generator.read(b, handle)
+    state.write_skipping(b, handle, _arithmetic(b, size, Mul=STRIDE))
+    before = [build(b, "Cast", _joined(b, state), DstT=i64), constant(b, [0]), constant(b, [3])]
     op.replace([b.value("tf.Slice", before, type) for type in op.result_types])
-
-
-def _advance(b: Builder, handle: Value, size: Value) -> Sequence[Value]:
-    """Skips `size` values. Returns the old state: the counter's halves, and the key onwards."""
-    state = build(b, "Cast", b.value(READ, [handle], TensorType(None, i64)), DstT=_U64)
-    parts = build_op(b, "SplitV", state, constant(b, [1, 1, -1]), constant(b, 0), num_split=3)
-    low, high, rest = parts.results
-    step = build(b, "Mul", build(b, "Cast", size, DstT=_U64), constant(b, _STRIDE, _U64))
-    new_low = build(b, "AddV2", low, step)
-    new_high = build(b, "AddV2", high, build(b, "Cast", build(b, "Less", new_low, low), DstT=_U64))
-    new_state = build(b, "Cast", _joined(b, [new_low, new_high, rest]), DstT=i64)
-    assign(b, handle, new_state)
-    return parts.results
 
 
 def _joined(b: Builder, vectors: Sequence[Value]) -> Value:

@@ -15,7 +15,7 @@ _TAKE_A_SHAPE = """
     StatelessRandomGammaV3 StatelessRandomNormal StatelessRandomNormalV2 StatelessRandomPoisson
     StatelessRandomUniform StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2
     StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2
-    StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal
+    StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal _StatelessRandomPoissonV2
 """
 _STATE_SHAPES: dict[str, list[Shape]] = {
     "tf.RngReadAndSkip": [(3,)],
@@ -32,16 +32,21 @@ def _sample_shape(op: Operation, known: Known) -> Shape:
     return known.as_shape(named_operands(op)["shape"])
 
 
+@shape_rule("tf._StatelessBatchedTruncatedNormal", "tf._StatelessRandomBinomialV2")
+def _samples_and_blocks_shape(op: Operation, known: Known) -> list[Shape]:
+    return [_sample_shape(op, known), ()]
+
+
 @shape_rule("tf.RandomGamma", "tf.RandomPoisson", "tf.RandomPoissonV2")
 def _samples_per_parameter_shape(op: Operation, known: Known) -> Shape:
     samples, parameters = known.as_shape(op.operands[0]), op.operands[1].type.shape
     return None if samples is None or parameters is None else samples + parameters
 
 
-@shape_rule("tf.Multinomial", "tf.StatelessMultinomial")
+@shape_rule("tf.Multinomial", "tf.StatelessMultinomial", "tf._StatelessMultinomialV2")
 def _multinomial_shape(op: Operation, known: Known) -> Shape:
     batch = check_rank(op.operands[0].type.shape, "'logits'", 2)[0]
-    return batch, known_size(known, op.operands[1], "num_samples")
+    return batch, known_size(known, named_operands(op)["num_samples"], "num_samples")
 
 
 @shape_rule(*_STATE_SHAPES)

@@ -11,7 +11,7 @@ from tfbridge.kernels.jax_registry import kernel
 
 
 def _noise(images: jax.Array, shape: tuple[int, ...], kind: str) -> jax.Array:
-    """In the range of each channel of each image. The op has no seed, so it never varies."""
+    """Uniform in the range of each image, or normal like each channel. It never varies."""
     if kind == "zero":
         return jnp.zeros(shape, images.dtype)
     generator = philox.seeded(jnp.zeros(2, int))
@@ -20,6 +20,7 @@ def _noise(images: jax.Array, shape: tuple[int, ...], kind: str) -> jax.Array:
         for statistic in (jnp.min, jnp.max, jnp.mean, jnp.std)
     )
     if kind == "uniform":
+        low, high = low.min(3, keepdims=True), high.max(3, keepdims=True)
         return low + (high - low) * philox.uniform(generator, shape, images.dtype)
     return jnp.clip(mean + deviation * philox.normal(generator, shape, images.dtype), low, high)
 

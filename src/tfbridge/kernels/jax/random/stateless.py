@@ -1,5 +1,6 @@
 """Stateless random ops. `tfbridge-seed-random-ops` rewrites the stateful ones to these."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -7,21 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.dialects.tf.calling import Const, NotSupported
-from tfbridge.kernels.common.expectations import (
-    common_shape,
-    expect,
-    expect_rank,
-    expect_shape,
-    shown,
-)
-from tfbridge.kernels.common.operands import DType, count, sizes, widened
+from tfbridge.dialects.tf.calling import Const
+from tfbridge.kernels.common import sampling
+from tfbridge.kernels.common.expectations import expect, expect_shape, shown
+from tfbridge.kernels.common.operands import DType, finite_range, sizes
+from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX
 from tfbridge.kernels.jax.random import philox
-from tfbridge.kernels.jax.random.philox import AUTO_SELECT, PHILOX, Philox
+from tfbridge.kernels.jax.random.philox import Philox
 from tfbridge.kernels.jax_registry import check, kernel
 
 _FLOAT64 = np.dtype(np.float64)
-_FAR_TAIL = 30  # Standard deviations. Further out, the normal distribution function underflows.
 
 _Distribution = Callable[[Philox, tuple[int, ...], DType], jax.Array]
 
@@ -32,21 +28,20 @@ def from_seed(seed: jax.Array) -> Philox:
 
 
 def from_state(key: jax.Array, counter: jax.Array, alg: jax.Array) -> Philox:
-    expect_shape(key, (1,), "a key")
-    expect_rank(counter, 1, "a counter")
-    expect_shape(alg, (), "alg")
-    if counter.size < 2:
-        raise NotSupported("needs a counter of two words: only Philox is supported")
-    is_philox = (alg == PHILOX) | (alg == AUTO_SELECT)
-    check(is_philox, "got the algorithm {}, but only Philox (1, or 3 for auto) is supported", alg)
+    sampling.expect_state(key, counter, alg)
+    check((alg == PHILOX) | (alg == AUTO_SELECT), sampling.OTHER_ALGORITHM, alg)
     return Philox(key[0], counter[0], counter[1])
 
 
-def sample_shape(shape: Const, *parameters: jax.Array) -> tuple[int, ...]:
+def sample_grid(shape: Const, parameter: jax.Array) -> tuple[tuple[int, ...], tuple[int, int]]:
+    """The result's shape, then how many samples there are for each of how many parameters."""
     dims = sizes(shape)
-    fits = all(common_shape(dims, each.shape) == dims for each in parameters)
-    expect(fits, f"has parameters that do not broadcast to the shape {shown(dims)}")
-    return dims
+    leading = len(dims) - parameter.ndim
+    expect(
+        leading >= 0 and dims[leading:] == parameter.shape,
+        f"has parameters of shape {shown(parameter.shape)}, which {shown(dims)} does not end with",
+    )
+    return dims, (math.prod(dims[:leading]), parameter.size)
 
 
 @kernel("StatelessRandomGetAlg")
@@ -88,7 +83,7 @@ def _between(generator: Philox, shape: Const, low: jax.Array, high: jax.Array) -
     expect_shape(high, (), "maxval")
     bits = philox.bits(generator, sizes(shape), low.dtype)
     if bits.size != 0:
-        check(low < high, "needs a maxval above its minval, {}", low)
+        check(low < high, sampling.EMPTY_RANGE, low)
     return low + lax.rem(bits, (high - low).astype(bits.dtype)).astype(low.dtype)
 
 
@@ -109,21 +104,34 @@ def uniform_int_v2(
     return _between(from_state(key, counter, alg), shape, low, high)
 
 
+def _multinomial(generator: Philox, logits: jax.Array, num_samples: Const) -> jax.Array:
+    """Classes whose logit is not finite are never drawn. The stream is that of one CPU thread."""
+    shape, logits = sampling.multinomial_shape(logits, num_samples), logits.astype(_FLOAT64)
+    is_finite = jnp.isfinite(logits)
+    peak = jnp.max(logits, 1, keepdims=True, where=is_finite, initial=-jnp.inf)
+    totals = jnp.cumsum(jnp.where(is_finite, lax.exp(logits - peak), 0), 1)
+    points = philox.uniform(generator, shape, _FLOAT64) * totals[:, -1:]
+    return jax.vmap(lambda row, each: jnp.searchsorted(row, each, "right"))(totals, points)
+
+
 @kernel("StatelessMultinomial")
 def multinomial(
     logits: jax.Array, num_samples: Const, seed: jax.Array, *, output_dtype: DType
 ) -> jax.Array:
-    """Classes whose logit is not finite are never drawn. The stream is that of one CPU thread."""
-    expect_rank(logits, 2, "logits")
-    expect(logits.shape[1] != 0, "needs at least one class")
-    shape = logits.shape[0], count(num_samples, "num_samples")
-    logits = logits.astype(_FLOAT64)
-    is_finite = jnp.isfinite(logits)
-    peak = jnp.max(logits, 1, keepdims=True, where=is_finite, initial=-jnp.inf)
-    totals = jnp.cumsum(jnp.where(is_finite, lax.exp(logits - peak), 0), 1)
-    points = philox.uniform(from_seed(seed), shape, _FLOAT64) * totals[:, -1:]
-    classes = jax.vmap(lambda row, each: jnp.searchsorted(row, each, "right"))(totals, points)
-    return classes.astype(output_dtype)
+    return _multinomial(from_seed(seed), logits, num_samples).astype(output_dtype)
+
+
+@kernel("_StatelessMultinomialV2")
+def multinomial_v2(
+    logits: jax.Array,
+    key: jax.Array,
+    counter: jax.Array,
+    alg: jax.Array,
+    num_samples: Const,
+    *,
+    dtype: DType,
+) -> jax.Array:
+    return _multinomial(from_state(key, counter, alg), logits, num_samples).astype(dtype)
 
 
 @kernel("StatelessShuffle")
@@ -142,43 +150,27 @@ def shuffle(x: jax.Array, key: jax.Array, counter: jax.Array, alg: jax.Array) ->
     return jnp.take(x, lax.fori_loop(0, order.size - 1, swap, order), 0, mode="clip")
 
 
-def _normal_between(low: jax.Array, high: jax.Array, fraction: jax.Array) -> jax.Array:
-    """Inverts the distribution function, on the negative side, where it is precise."""
-    from jax.scipy.special import ndtr, ndtri
-
-    flip = low > -high
-    low, high = jnp.where(flip, -high, low), jnp.where(flip, -low, high)
-    central = ndtri(ndtr(high) - fraction * (ndtr(high) - ndtr(low)))
-    exponential = high - lax.log1p(fraction * lax.expm1(high * (high - low))) / high
-    value = jnp.clip(jnp.where(high < -_FAR_TAIL, exponential, central), low, high)
-    return jnp.where(flip, -value, value)
-
-
-@kernel("StatelessParameterizedTruncatedNormal")
-def parameterized_truncated_normal(
-    shape: Const,
-    seed: jax.Array,
-    means: jax.Array,
-    stddevs: jax.Array,
-    lows: jax.Array,
-    highs: jax.Array,
-) -> jax.Array:
-    """The distribution is TensorFlow's, but not the stream, which depends on its thread count."""
-    parameters = means, stddevs, lows, highs
-    dims = sample_shape(shape, *parameters)
-    check(stddevs > 0, "needs standard deviations above 0")
-    check(lows < highs, "needs each minval below its maxval")
-    mean, stddev, low, high = (each.astype(_FLOAT64) for each in parameters)
-    fraction = philox.uniform(from_seed(seed), dims, _FLOAT64)
-    standard = _normal_between((low - mean) / stddev, (high - mean) / stddev, fraction)
-    return jnp.clip(mean + stddev * standard, low, high).astype(means.dtype)
-
-
 @kernel("StochasticCastToInt")
 def stochastic_cast_to_int(
     x: jax.Array, key: jax.Array, counter: jax.Array, alg: jax.Array, *, Tout: DType
 ) -> jax.Array:
-    """Rounds up with a chance equal to the fraction. The stream is not TensorFlow's."""
-    x = widened(x)
-    chance = philox.uniform(from_state(key, counter, alg), x.shape, x.dtype)
-    return jnp.where(chance < x - lax.floor(x), lax.ceil(x), lax.floor(x)).astype(Tout)
+    """Rounds up with a chance equal to the fraction, on the stream of TensorFlow for x86-64.
+
+    There, wide floats go to int32 in vectors of 32 bytes, whose halves share a block. Any other
+    value takes a block if it needs rounding. The key and the counter swap roles.
+    """
+    given = from_state(key, counter, alg)
+    generator, flat = Philox(given.low, jnp.uint64(0), given.key), x.ravel()
+    lanes, places = 32 // x.dtype.itemsize, jnp.arange(x.size)
+    vectors = x.size // lanes if Tout == np.int32 and x.dtype.itemsize >= 4 else 0
+    is_in_vector = places < vectors * lanes
+    least, most = finite_range(Tout)
+    wide = flat.astype(_FLOAT64)
+    is_fraction = (lax.floor(wide) < wide) & (wide > least) & (wide < most)
+    alone = vectors + jnp.cumsum(is_fraction & ~is_in_vector) - 1
+    blocks = generator.blocks(jnp.where(is_in_vector, places // lanes, alone))
+    numbers = philox.uniform_in(blocks, x.dtype)
+    u = numbers[places, jnp.where(is_in_vector, places % numbers.shape[1], 0)]
+    upwards = jnp.where(is_in_vector, flat + (1 - u), flat + 1 - u)
+    rounded = lax.floor(jnp.where(flat < 0, flat + u, upwards))
+    return jnp.where(is_fraction, rounded, flat).reshape(x.shape).astype(Tout)

@@ -11,10 +11,10 @@ from jax.typing import DTypeLike
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.kernels.common.expectations import expect_rank, expect_shape
 from tfbridge.kernels.common.operands import DType, axis_in, integer, sizes, sizes_in
+from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX, THREEFRY
 from tfbridge.kernels.jax.matrices.products import einsum
 from tfbridge.kernels.jax.operands import Pair
 from tfbridge.kernels.jax.random import philox
-from tfbridge.kernels.jax.random.philox import AUTO_SELECT, PHILOX, THREEFRY
 from tfbridge.kernels.jax.xla.dimensions import (
     convolution_dimensions,
     decoded,

@@ -1,0 +1,1 @@
+"""Stateless random numbers, from the same stream as the JAX kernels'."""
