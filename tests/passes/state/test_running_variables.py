@@ -124,6 +124,24 @@ def test_reference_is_read_when_its_consumer_runs(g):
         g.run(wrong)
 
 
+def test_a_copy_of_a_reference_sees_the_writes_that_its_consumer_waits_for(g):
+    v = g.op("VariableV2", name="v", dtype=np.float32, shape=())
+    init, copy = g.op("Assign", v, g.constant(3.0)), g.op("Identity", v)
+    square = g.op("Assign", v, g.op("Mul", copy, copy))
+    late = g.op("Neg", copy, after=[square])
+    g.run(init)
+    assert g.run(late, copy) == [-9, 9]
+
+
+def test_a_copy_of_a_reference_outlives_a_change_of_size(g):
+    v = g.op("VariableV2", name="v", dtype=np.float32, shape=None)
+    init, copy = g.op("Assign", v, g.constant([3.0]), validate_shape=False), g.op("Identity", v)
+    grow = g.op("Assign", v, g.op("Tile", copy, g.constant([2])), validate_shape=False)
+    late = g.op("Neg", copy, after=[grow])
+    g.run(init)
+    assert g.run(late) == [[-3]]
+
+
 def test_temporary_variable(g):
     v = g.op("TemporaryVariable", dtype=np.float32, shape=(2,), var_name="t")
     v = g.op(

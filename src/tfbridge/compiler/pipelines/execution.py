@@ -9,6 +9,7 @@ def inline_graph(*, keep_dataflow: bool = False, keep_gradient_marks: bool = Fal
     structuring = ["tf-functionalize-control-flow", "tf-executor-to-functional-conversion"]
     return [
         "tf-executor-graph-pruning",
+        "tfbridge-alias-references",
         *([] if keep_dataflow else structuring),
         "tf-functional-control-flow-to-regions",
         "tfbridge-call-batch-functions",

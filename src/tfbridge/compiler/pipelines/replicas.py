@@ -12,6 +12,7 @@ def replicas() -> list[str]:
     return [
         "tf-canonicalize-compile-and-replicate-attributes",
         "tf-executor-graph-pruning{ops-to-preserve=tf.TPUReplicateMetadata}",
+        "tfbridge-alias-references",
         "tf-functionalize-control-flow",
         "tf-executor-to-functional-conversion",
         "symbol-dce",

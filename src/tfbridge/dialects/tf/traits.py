@@ -107,6 +107,8 @@ OWN = family("_Stateless[BMR]*")
 
 CONTAINER = family("EmptyTensorList TensorList* TensorArray* Stack*")
 """Makes or uses a list, a TensorArray or a stack. Passes turn these into plain tensor ops."""
+REFERENCE_VARIABLE = family("TemporaryVariable Variable VariableV2")
+"""Makes a variable of TensorFlow 1, whose result is a reference to it."""
 TABLE = family("*HashTable* InitializeTable* LookupTable*")
 """Makes or uses a lookup table."""
 ANONYMOUS_TABLE = family("Anonymous*HashTable*")

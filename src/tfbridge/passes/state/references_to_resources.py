@@ -1,5 +1,5 @@
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import without_ref
 from tfbridge.dialects.tf.variables import (
     ASSIGN,
@@ -12,7 +12,6 @@ from tfbridge.dialects.tf.variables import (
 from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.state.variables.handles import forward_handles
 
-_VARIABLES = ("tf.VariableV2", "tf.Variable", "tf.TemporaryVariable")
 _READS = ("tf.Identity", "tf.DestroyTemporaryVariable")
 # Any other op has a counterpart whose name starts with Resource.
 _COUNTERPARTS = {
@@ -30,13 +29,13 @@ def references_to_resources(function: Operation) -> None:
     An op that takes a reference as a plain tensor reads the variable when it runs. Calls must be
     inlined, and control flow must have regions.
     """
-    if next(function.walk(*_VARIABLES), None) is None:
+    if next(function.walk(*traits.REFERENCE_VARIABLE), None) is None:
         return
     for op in function.walk():
         if op.name == "tf.RefIdentity" or _counterpart(op):
             _bypass_result(op)
     forward_handles(function, tf.is_reference)
-    for op in function.walk(*_VARIABLES):
+    for op in function.walk(*traits.REFERENCE_VARIABLE):
         replace_reference(op.result, _handle_for(op))
         op.erase()
     for op in function.walk():

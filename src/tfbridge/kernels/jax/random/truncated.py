@@ -111,7 +111,7 @@ def _as_function_of(parameters: Arrays, samples: jax.Array) -> jax.Array:
 
 @_as_function_of.defjvp
 def _reparameterized(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Pair:
-    """A sample moves so as to keep its quantile."""
+    """TensorFlow's rule: a sample keeps its quantile as a bound moves, and else its `z`."""
     from jax.scipy.special import ndtr
 
     (mean, stddev, *bounds), samples = primals
@@ -121,7 +121,7 @@ def _reparameterized(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Pai
     quantile = jnp.clip(quantile, limits.tiny, 1 - limits.eps)
     by_low = lax.exp((z * z - low * low) / 2 + lax.log1p(-quantile))
     by_high = lax.exp((z * z - high * high) / 2 + lax.log(quantile))
-    slopes = 1 - by_low - by_high, z - low * by_low - high * by_high, by_low, by_high
+    slopes = 1, z, by_low, by_high
     moves = (slope * each for slope, each in zip(slopes, tangents[0], strict=True))
     return samples, sum(moves, jnp.zeros_like(z)).astype(samples.dtype)
 
