@@ -66,7 +66,7 @@ def _standard(generator: Philox, samples: int, lows: jax.Array, highs: jax.Array
     def draw_row(carried: Pair, row: Arrays) -> tuple[Pair, jax.Array]:
         sampler, *bounds = row
 
-        def draw_window(state: Arrays) -> Arrays:
+        def draw_window(state: Any) -> Any:
             offset, idle, filled, values = state
             blocks = generator.blocks(offset + jnp.arange(window))
             samplers = _from_normal, _from_uniform, _from_exponential
