@@ -10,7 +10,7 @@ import numpy as np
 
 from tfbridge.ir import Operation, Value, i1
 from tfbridge.microkernels.bytecode import (
-    CONSTANT_LANES,
+    MOST_LANES,
     FIRST_INPUT,
     ROW_REDUCTIONS,
     Instruction,
@@ -200,7 +200,7 @@ class _Assembler:
                 if isinstance(x, Node):
                     fields[name] = registers[x]
                 else:
-                    fields[name] = -code_bytes - len(constants) * CONSTANT_LANES * FLOAT_BYTES
+                    fields[name] = -code_bytes - len(constants) * MOST_LANES * FLOAT_BYTES
                     constants.append(x)
             dead = {registers[x] for x in operands if isinstance(x, Node) and last_use[x] is node}
             # Spreading writes ahead of what it reads, so it cannot work in place.
@@ -212,5 +212,5 @@ class _Assembler:
             instructions.append(instruction._replace(**fields))
         words = np.array([*instructions, Instruction(Opcode.END)], np.int64)
         return words.tobytes() + np.array(constants, np.float32).repeat(
-            CONSTANT_LANES
+            MOST_LANES
         ).tobytes(), count

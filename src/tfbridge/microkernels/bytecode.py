@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 STACK_BYTES = 64 << 10
 """For registers. Where they need more, they are in the buffer after the program."""
-CONSTANT_LANES = 16
+MOST_LANES = 32
+"""That an instruction works on at once. A register has room for so many past its end."""
 
 
 class Opcode(IntEnum):
@@ -49,7 +50,7 @@ ROW_REDUCTIONS = (Opcode.ROW_SUM, Opcode.ROW_MEAN, Opcode.ROW_MAX)
 class Instruction(NamedTuple):
     """An operand is a register's number, or minus the offset of a constant in the program.
 
-    Constants follow `END`, each as `CONSTANT_LANES` equal floats.
+    Constants follow `END`, each as `MOST_LANES` equal floats.
     """
 
     opcode: int

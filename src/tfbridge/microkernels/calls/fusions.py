@@ -15,12 +15,12 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation, Value
 from tfbridge.microkernels.assembler import Program, assemble
-from tfbridge.microkernels.bytecode import STACK_BYTES, FusionSchedule
+from tfbridge.microkernels.bytecode import MOST_LANES, STACK_BYTES, FusionSchedule
 from tfbridge.microkernels.calls.buffers import FLOAT, empty
 from tfbridge.microkernels.calls.machine import PLANS, Launch, Machine, launch_of
 from tfbridge.microkernels.calls.shapes import Shape, broadcast_shape, broadcast_strides
 from tfbridge.microkernels.formulas import column_ranges, data_operands, scalar_of
-from tfbridge.microkernels.interface import CACHE_LINE, FLOAT_BYTES
+from tfbridge.microkernels.interface import FLOAT_BYTES
 from tfbridge.microkernels.scheduling import ceil, shared
 
 # The registers of a usual program then fit the first level of the cache together.
@@ -174,7 +174,7 @@ def _schedule(kernel: _Kernel, whole: Shape, strides: list[list[int]]) -> tuple[
     row_blocks, column_blocks = ceil(rows, block_rows), ceil(columns, block_columns)
     elements = block_rows * block_columns
     work = shared(math.prod(outer) * row_blocks * column_blocks, elements * program.cost)
-    register_bytes = (ceil(elements * FLOAT_BYTES, CACHE_LINE) + 1) * CACHE_LINE
+    register_bytes = (ceil(elements, MOST_LANES) + 1) * MOST_LANES * FLOAT_BYTES
     seat_bytes = register_bytes * program.registers
     sizes = rows, columns, block_rows, block_columns, row_blocks, column_blocks
     fields = FusionSchedule._make([*work, *sizes, register_bytes, seat_bytes, len(outer)])

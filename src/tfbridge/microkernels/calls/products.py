@@ -18,8 +18,8 @@ from tfbridge.microkernels.scheduling import ceil, even_parts, shared
 _BAND_BYTES = 384 << 10
 # Enough to repay copying a panel.
 _LEAST_BAND_TILES, _MOST_BAND_TILES = 8, 32
-# In multiply-adds: what moving one float on its own takes.
-_SCALAR_COST = 16
+# In multiply-adds: what moving one float takes, in a vector or on its own.
+_VECTOR_COST, _SCALAR_COST = 4, 16
 
 _Layout = tuple[Shape, Shape]
 """A shape and its strides."""
@@ -88,7 +88,8 @@ def _cost(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> int:
     """Of one matrix, in multiply-adds: the sums, copying the panels, and writing the result."""
     tile, (rows, depth), columns = TILES[machine.vector_bits], x[0][-2:], y[0][-1]
     lanes = tile.columns // 2
-    copying, writing = (2 if each[1][-1] == FLOAT_BYTES else _SCALAR_COST for each in (y, z))
+    copying = _VECTOR_COST if FLOAT_BYTES in y[1][-2:] else _SCALAR_COST
+    writing = _VECTOR_COST if z[1][-1] == FLOAT_BYTES else _SCALAR_COST
     sums = ceil(rows, tile.rows) * tile.rows * ceil(columns, lanes) * lanes * depth
     return sums + (_bands(machine, rows, depth)[0] * depth * copying + rows * writing) * columns
 

@@ -85,10 +85,11 @@ class Term:
     def at_most(self, ceiling: Operand) -> Term:
         return (self > ceiling).select(ceiling, self)
 
-    def lanes(self, chosen: Iterable[int]) -> Term:
+    def lanes(self, chosen: Iterable[int], following: Term | None = None) -> Term:
+        """Of this vector, and then of the one `following`, which is by default the same."""
         order = list(chosen)
         indices = ir.Constant(ir.VectorType(I32, len(order)), order)
-        return self.code.emit("shuffle_vector", self, self, indices)
+        return self.code.emit("shuffle_vector", self, following or self, indices)
 
     def times_plus(self, factor: Operand, addend: Operand) -> Term:
         """A fused multiply-add."""

@@ -49,7 +49,7 @@ def emit_interpreter(module: Any, name: str, lanes: int) -> None:
 
 
 class _Interpreter:
-    """Each register has a vector's room past its end, so only memory needs masks."""
+    """Registers have room past their ends, so only memory needs masks."""
 
     def __init__(self, code: Emitter, lanes: int) -> None:
         self.code, self.lanes, self.floats = code, lanes, ir.VectorType(F32, lanes)
@@ -112,11 +112,10 @@ class _Interpreter:
             elif opcode in ROW_REDUCTIONS:
                 self._reduce(opcode, result, sources[0][0], block)
             else:
-                arity, function = _ELEMENTWISE[opcode]
-                with code.loop(0, count * FLOAT_BYTES, self.lanes * FLOAT_BYTES) as at:
-                    operands = [
-                        code.load(x + (at & mask), self.floats) for x, mask in sources[:arity]
-                    ]
+                # Two vectors at once, since a polynomial is one long chain of dependent steps.
+                (arity, function), pair = _ELEMENTWISE[opcode], ir.VectorType(F32, 2 * self.lanes)
+                with code.loop(0, count * FLOAT_BYTES, pair.count * FLOAT_BYTES) as at:
+                    operands = [code.load(x + (at & mask), pair) for x, mask in sources[:arity]]
                     code.store(result + at, function(*operands))
 
     def _load(self, step: SimpleNamespace, block: SimpleNamespace, result: Term) -> None:
@@ -169,35 +168,45 @@ class _Interpreter:
     def _copy(self, line: Term, source: Term, across: Term, count: Term, is_boolean: bool) -> None:
         code = self.code
         for is_dense in [False] if is_boolean else code.either(across.equals(FLOAT_BYTES)):
-            with code.loop(0, count, self.lanes if is_dense else 1) as n:
-                if is_dense:
-                    mask = code.first_lanes(count - n, self.lanes)
-                    values = code.load(source + n * FLOAT_BYTES, self.floats, mask)
-                else:
-                    values = self._scalar(source + n * across, is_boolean)
-                code.store(line + n * FLOAT_BYTES, values)
+            if not is_dense:
+                with code.loop(0, count) as n:
+                    code.store(line + n * FLOAT_BYTES, self._scalar(source + n * across, is_boolean))
+                continue
+            whole = self._copy_whole_vectors(line, source, count)
+            mask = code.first_lanes(count & self.lanes - 1, self.lanes)
+            code.store(line + whole, code.load(source + whole, self.floats, mask))
+
+    def _copy_whole_vectors(self, target: Term, source: Term, count: Term) -> Term:
+        """Gives how many bytes they are."""
+        code = self.code
+        whole: Term = (count & -self.lanes) * FLOAT_BYTES
+        with code.guarded_loop(0, whole, self.lanes * FLOAT_BYTES) as at:
+            code.store(target + at, code.load(source + at, self.floats))
+        return whole
 
     def _store(self, step: SimpleNamespace, block: SimpleNamespace, count: Term) -> None:
         code, source = self.code, self._register(step.x)
         element = block.flat_row * self.schedule.columns + block.column
         first = (step.is_wide > 0).select(element, block.flat_row)
         output = code.load(self.addresses + step.y * WORD) + first * FLOAT_BYTES
-        with code.loop(0, count, self.lanes) as n:
-            values = code.load(source + n * FLOAT_BYTES, self.floats)
-            code.store_first(output + n * FLOAT_BYTES, values, count - n)
+        whole, rest = self._copy_whole_vectors(output, source, count), count & self.lanes - 1
+        with code.when(rest > 0):
+            code.store_first(output + whole, code.load(source + whole, self.floats), rest)
 
     def _reduce(self, opcode: Opcode, result: Term, source: Term, block: SimpleNamespace) -> None:
         code, is_maximum = self.code, opcode is Opcode.ROW_MAX
         combine: Callable[[Term, Term], Term] = functions.maximum if is_maximum else operator.add
         identity = code.term(-math.inf if is_maximum else 0.0, self.floats)
+        whole = block.columns & -self.lanes
+        in_tail = code.first_lanes(block.columns - whole, self.lanes)
         with code.loop(0, block.rows) as row:
-            line, total = source + row * block.columns * FLOAT_BYTES, code.variable(identity)
-            with code.loop(0, block.columns, _PIECE) as first:
+            line = source + row * block.columns * FLOAT_BYTES
+            tail = code.load(line + whole * FLOAT_BYTES, self.floats)
+            total = code.variable(in_tail.select(tail, identity))
+            with code.guarded_loop(0, whole, _PIECE) as first:
                 piece = code.variable(identity)
-                with code.loop(first, (first + _PIECE).at_most(block.columns), self.lanes) as n:
-                    values = code.load(line + n * FLOAT_BYTES, self.floats)
-                    mask = code.first_lanes(block.columns - n, self.lanes)
-                    piece.set(combine(piece.get(), mask.select(values, identity)))
+                with code.loop(first, (first + _PIECE).at_most(whole), self.lanes) as n:
+                    piece.set(combine(piece.get(), code.load(line + n * FLOAT_BYTES, self.floats)))
                 total.set(combine(total.get(), piece.get()))
             scalar = total.get().folded(combine)
             if opcode is Opcode.ROW_MEAN:

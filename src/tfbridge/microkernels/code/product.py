@@ -12,12 +12,26 @@ from tfbridge.microkernels.code.emitter import F32, Emitter, Term
 from tfbridge.microkernels.interface import FLOAT_BYTES, WORD, ProductSchedule, Tile
 
 _PANEL_DEPTH = 768
+_BLOCK = 8
+_BLOCK_LINE = ir.VectorType(F32, _BLOCK)
 _BATCH_FIELDS = ("size", "x", "y", "z")
 
 
 def emit_product(module: Any, name: str, tile: Tile) -> None:
     """Defines a kernel whose buffers are a `ProductSchedule`, x, y and z."""
     _Product(Emitter(module, name, parameters=4), tile).emit()
+
+
+def _transposed(lines: list[Term]) -> list[Term]:
+    """A square of vectors, by perfect shuffles."""
+    size, half = len(lines), len(lines) // 2
+    for _ in range(size.bit_length() - 1):
+        lines = [
+            first.lanes([at + n // 2 + n % 2 * size for n in range(size)], second)
+            for first, second in zip(lines[:half], lines[half:], strict=True)
+            for at in (0, half)
+        ]
+    return lines
 
 
 class _Product:
@@ -65,13 +79,22 @@ class _Product:
         code, s = self.code, self.schedule
         mask = code.first_lanes(columns, self.tile.columns)
         for is_dense in code.either(s.y_column.equals(FLOAT_BYTES)):
-            with code.loop(0, depth) as k:
-                source, line = y + k * s.y_depth, self.panel + k * self.line_bytes
-                if is_dense:
-                    code.store(line, code.load(source, self.floats, mask))
-                    continue
-                with code.loop(0, columns) as n:
-                    code.store(line + n * FLOAT_BYTES, code.load(source + n * s.y_column, F32))
+            if is_dense:
+                with code.loop(0, depth) as k:
+                    line = code.load(y + k * s.y_depth, self.floats, mask)
+                    code.store(self.panel + k * self.line_bytes, line)
+                continue
+            is_transposed = s.y_depth.equals(FLOAT_BYTES)
+            by_blocks = is_transposed.select(depth & -_BLOCK, code.term(0))
+            with code.guarded_loop(0, by_blocks, _BLOCK) as k, code.loop(0, columns, _BLOCK) as n:
+                # Columns past the end repeat the last.
+                starts = ((n + each).at_most(columns - 1) * s.y_column for each in range(_BLOCK))
+                block = [code.load(y + each + k * FLOAT_BYTES, _BLOCK_LINE) for each in starts]
+                for row, line in enumerate(_transposed(block)):
+                    code.store(self.panel + (k + row) * self.line_bytes + n * FLOAT_BYTES, line)
+            with code.guarded_loop(by_blocks, depth) as k, code.loop(0, columns) as n:
+                scalar = code.load(y + k * s.y_depth + n * s.y_column, F32)
+                code.store(self.panel + k * self.line_bytes + n * FLOAT_BYTES, scalar)
 
     def _sum(self, x: Term, rows: Term, depth: Term, lanes: int) -> None:
         """Rows past the end repeat the last. The next tile's are fetched meanwhile."""
