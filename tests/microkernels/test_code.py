@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.general import Tuned
 from support.tuning import normal
 
 from tfbridge.microkernels import linking
+from tfbridge.microkernels.calls import fusions, layers, pools, products
 from tfbridge.microkernels.interface import INSTRUCTION_SETS, TILES, Activation, Axis, Schedule
 from tfbridge.runtime import microkernels
 
@@ -85,9 +87,9 @@ def test_it_stays_inside_its_buffers(bits, height, width, sizes, cuts, depthwise
     blocks = -(-len(packed) // block_panels)
     units = -(-pixels // (tile.rows * band_tiles)) * blocks * band_tiles
     schedule = Schedule(
-        units, 1, 1, band_tiles, blocks, block_panels, pixels, channels, outputs, depthwise,
-        height.is_pointwise and width.is_pointwise, True, True,
-        Activation.RELU, 0, False, 64, height, width,
+        units, 1, 1, band_tiles, blocks, block_panels, pixels, channels, outputs,
+        tile.columns, depth, len(packed), depthwise, height.is_pointwise and width.is_pointwise,
+        True, True, Activation.RELU, 0, False, 64, height, width,
     )  # fmt: skip
     arrays = np.int64(schedule.flattened()), image, packed, *vectors, residual, residual * np.nan
     buffers = [fenced(each, at_end) for each in arrays]
@@ -96,6 +98,29 @@ def test_it_stays_inside_its_buffers(bits, height, width, sizes, cuts, depthwise
     bias, scale, offset = vectors
     expected = np.maximum((summed + bias) * scale + offset + residual, 0)
     np.testing.assert_allclose(buffers[-1], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+def test_the_general_tiers_kernels_stay_inside_their_buffers(bits, at_end, monkeypatch):
+    for module in (fusions, layers, pools, products):
+        monkeypatch.setattr(module, "empty", lambda shape: fenced(normal(*shape), at_end))
+    filters = normal(2, 2, 3, 10)
+
+    def formula(op, image, x):
+        window = {"strides": (1, 1, 2, 1), "padding": "SAME"}
+        return [
+            op("Conv2D", image, filters, **window),
+            op("AvgPool", image, ksize=(1, 2, 3, 1), **window),
+            op("BatchMatMulV2", x, x, adj_x=True),
+            op("BatchMatMulV2", x, x, adj_y=True),
+            op("Softmax", op("Mul", x, op("Sum", x, -1, keep_dims=True))),
+        ]
+
+    tuned = Tuned(formula, [(None, None, None, 6), (None, None, None)], bits)
+    assert tuned.ops == ["layer", "pool", "product", "product", "fusion"]
+    for rows, columns in np.random.default_rng(0).integers(1, 70, (40, 2)):
+        inputs = normal(1, rows, columns, 6), normal(2, rows, columns)
+        tuned.check(*(fenced(each, at_end) for each in inputs))
 
 
 def test_it_compiles_for_every_instruction_set():

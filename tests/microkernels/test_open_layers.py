@@ -44,6 +44,20 @@ def test_convolutions_with_padding_and_batch_norm(bits, name, filters, options):
     tuned.check(normal(5, 3, 4, 1).T)
 
 
+@pytest.mark.parametrize(("groups", "outputs"), [(3, 4), (2, 21), (2, 64)])
+def test_grouped_convolutions_keep_their_groups_apart(bits, groups, outputs):
+    weights, bias = normal(1, 150, 2, groups * outputs), normal(groups * outputs)
+
+    def formula(op, x):
+        return op("BiasAdd", op("Conv2D", x, weights, strides=(1,) * 4, padding="SAME"), bias)
+
+    tuned = Tuned(formula, [(None, 1, None, 2 * groups)], bits)
+    assert tuned.ops == ["layer"]
+    x = normal(2, 1, 170, 2 * groups)
+    x[0, 0, 0, 2] = np.nan
+    tuned.check(x)
+
+
 def test_a_batch_too_large_for_one_call_goes_by_images(bits, monkeypatch):
     weights = normal(2, 2, 5, 3)
 

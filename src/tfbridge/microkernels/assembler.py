@@ -10,8 +10,8 @@ import numpy as np
 
 from tfbridge.ir import Operation, Value, i1
 from tfbridge.microkernels.bytecode import (
-    MOST_LANES,
     FIRST_INPUT,
+    MOST_LANES,
     ROW_REDUCTIONS,
     Instruction,
     Opcode,
@@ -211,6 +211,4 @@ class _Assembler:
             free += dead if node.opcode is Opcode.SPREAD else ()
             instructions.append(instruction._replace(**fields))
         words = np.array([*instructions, Instruction(Opcode.END)], np.int64)
-        return words.tobytes() + np.array(constants, np.float32).repeat(
-            MOST_LANES
-        ).tobytes(), count
+        return words.tobytes() + np.array(constants, np.float32).repeat(MOST_LANES).tobytes(), count

@@ -24,7 +24,7 @@ MOST_BUFFERS = 64
 OPERANDS = ("image", "weights", "bias", "scale", "offset", "residual")
 """All float32. The image is NHWC; the weights are [panel, tap, depth, `Tile.columns`]."""
 
-MOST_TAPS = 128
+MOST_TAPS = 512
 MOST_PIXELS = (1 << 31) - 16
 """In a batch of padded images. Places in it are worked out in 32 bits."""
 MOST_PADDED_CHANNELS = 1 << 14
@@ -73,8 +73,15 @@ TILES = {256: Tile(6, 16), 512: Tile(8, 32)}
 """By the bits of a vector. The sums, two vectors of weights and an input fit the registers."""
 
 
+def panel_columns(tile: Tile, outputs: int, groups: int) -> int:
+    """How many of a panel's columns are in use. No panel holds those of two groups."""
+    if groups == 1:
+        return tile.columns
+    return max(n for n in range(1, tile.columns + 1) if outputs // groups % n == 0)
+
+
 def tile_for(vector_bits: int, outputs: int) -> Tile:
-    """One vector wide, where the second would be idle."""
+    """For a group of so many outputs. It is one vector wide if the second would be idle."""
     rows, columns = TILES[vector_bits]
     return Tile(8, columns // 2) if outputs <= columns // 2 else Tile(rows, columns)
 
@@ -126,6 +133,9 @@ class Schedule(NamedTuple):
     """Of the output, in the whole batch."""
     channels: int
     outputs: int
+    panel_columns: int
+    group_channels: int
+    group_panels: int
     is_depthwise: int
     is_pointwise: int
     """Whether each pixel of the output reads only the image's pixel of the same number."""

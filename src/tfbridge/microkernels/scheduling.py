@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfbridge.microkernels.interface import FLOAT_BYTES, Activation, Schedule, Tile, Work
+from tfbridge.microkernels.interface import (
+    FLOAT_BYTES,
+    Activation,
+    Schedule,
+    Tile,
+    Work,
+    panel_columns,
+)
 from tfbridge.microkernels.windows import Geometry
 
 # Two blocks, the one in use and the one being fetched, fit the second level of the cache.
@@ -25,6 +32,8 @@ class LayerShape(NamedTuple):
     geometry: Geometry
     channels: int
     outputs: int
+    groups: int
+    """1 for a depthwise layer too."""
     is_depthwise: bool
     has_scale: bool
     has_residual: bool
@@ -43,9 +52,10 @@ def shared(units: int, unit_cost: int) -> Work:
 def layer_schedule(layer: LayerShape, tile: Tile) -> Schedule:
     batch, height, width = layer.geometry
     pixels = batch * height.output * width.output
-    row_tiles, panels = ceil(pixels, tile.rows), ceil(layer.outputs, tile.columns)
-    depth = height.taps * width.taps * (1 if layer.is_depthwise else layer.channels)
-    panel_size = depth * tile.columns
+    columns = panel_columns(tile, layer.outputs, layer.groups)
+    row_tiles, panels = ceil(pixels, tile.rows), ceil(layer.outputs, columns)
+    group_channels = 1 if layer.is_depthwise else layer.channels // layer.groups
+    panel_size = height.taps * width.taps * group_channels * tile.columns
     block_bytes = min(_BLOCK_BYTES, row_tiles * _BLOCK_BYTES_A_ROW_TILE)
     most_panels = panels if layer.streams_image else ceil(block_bytes, panel_size * FLOAT_BYTES)
     blocks, block_panels = even_parts(panels, most_panels)
@@ -63,6 +73,9 @@ def layer_schedule(layer: LayerShape, tile: Tile) -> Schedule:
         pixels=pixels,
         channels=layer.channels,
         outputs=layer.outputs,
+        panel_columns=columns,
+        group_channels=group_channels,
+        group_panels=panels // layer.groups,
         is_depthwise=layer.is_depthwise,
         is_pointwise=height.is_pointwise and width.is_pointwise,
         has_scale=layer.has_scale,

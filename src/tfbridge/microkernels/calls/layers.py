@@ -17,6 +17,7 @@ from tfbridge.microkernels.interface import (
     MOST_TAPS,
     TILES,
     Activation,
+    panel_columns,
     tile_for,
 )
 from tfbridge.microkernels.scheduling import LayerShape, ceil, layer_schedule
@@ -37,6 +38,7 @@ class _Layer(NamedTuple):
     machine: Machine
     window: Window | None
     """None for a product."""
+    groups: int
     is_depthwise: bool
     activation: Activation
     slope: float
@@ -47,6 +49,7 @@ def layer_runner(op: Operation, machine: Machine) -> Callable[..., Array]:
     layer = _Layer(
         machine,
         Window.of(op),
+        int(attributes["groups"]),
         attributes["is_depthwise"],
         Activation[attributes["activation"].upper()],
         float(attributes["slope"]),
@@ -105,15 +108,16 @@ def _plan(
     key: _Key, image: Shape, weights: Shape, vectors: tuple[int, ...], has_residual: bool
 ) -> tuple[Shape, Launch | None]:
     """The result's shape. There is no launch if that is empty, or the batch too large for one."""
-    (machine, window, is_depthwise, activation, slope), outputs = key.layer, vectors[0]
+    (machine, window, groups, is_depthwise, activation, slope), outputs = key.layer, vectors[0]
     _, height, width = geometry = Geometry.of(window, image)
     shape = (image[0], height.output, width.output, outputs) if window else (*image[:-1], outputs)
-    tile, taps = tile_for(machine.vector_bits, outputs), height.taps * width.taps
-    channels = outputs if is_depthwise else weights[1] // taps
+    tile, taps = tile_for(machine.vector_bits, outputs // groups), height.taps * width.taps
+    channels = outputs if is_depthwise else weights[1] // taps * groups
     if image[-1:] != (channels,):
         raise Invalid(f"has an input of shape {list(image)}, but weights for a depth of {channels}")
-    depth = taps * (1 if is_depthwise else channels)
-    is_packed = depth and weights == (ceil(outputs, tile.columns), depth, tile.columns)
+    depth = taps * (1 if is_depthwise else channels // groups)
+    panels = ceil(outputs, panel_columns(tile, outputs, groups))
+    is_packed = depth and not outputs % groups and weights == (panels, depth, tile.columns)
     is_in_range = taps <= MOST_TAPS and not (window and channels > MOST_PADDED_CHANNELS)
     if not is_packed or not is_in_range or set(vectors) != {outputs}:
         raise NotSupported(f"has weights packed as {list(weights)}, which do not suit the kernel")
@@ -123,7 +127,7 @@ def _plan(
         if geometry.batch == 1:
             raise NotSupported(f"has an image of shape {list(image)}, which is too large")
         return shape, None
-    parts = is_depthwise, len(vectors) > 1, has_residual, activation, slope
+    parts = groups, is_depthwise, len(vectors) > 1, has_residual, activation, slope
     schedule = layer_schedule(LayerShape(geometry, channels, outputs, *parts), tile)
     kernel = layer_kernel(machine.vector_bits, tile.columns)
     return shape, launch_of(kernel, schedule.flattened(), machine)

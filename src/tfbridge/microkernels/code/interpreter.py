@@ -170,7 +170,9 @@ class _Interpreter:
         for is_dense in [False] if is_boolean else code.either(across.equals(FLOAT_BYTES)):
             if not is_dense:
                 with code.loop(0, count) as n:
-                    code.store(line + n * FLOAT_BYTES, self._scalar(source + n * across, is_boolean))
+                    code.store(
+                        line + n * FLOAT_BYTES, self._scalar(source + n * across, is_boolean)
+                    )
                 continue
             whole = self._copy_whole_vectors(line, source, count)
             mask = code.first_lanes(count & self.lanes - 1, self.lanes)

@@ -27,9 +27,7 @@ _FLUSH_SUBNORMALS = 0x8040
 def emit_launcher(module: Any, name: str) -> None:
     """Defines `name(arrays)`, for a tuple of a target and then a kernel's buffers.
 
-    A target is the addresses of a kernel and of a pool's state, and a number of threads. With no
-    kernel, there is one buffer: a count, and then for each call its number of words, its kernel and
-    its buffers.
+    A target is the addresses of a kernel and of a pool's state, and a number of threads.
     """
     _emit_take_part(Emitter(module, "take_part", parameters=3))
     _emit_worker(worker := Emitter(module, "worker", parameters=1, result=I64))
@@ -41,17 +39,7 @@ def emit_launcher(module: Any, name: str) -> None:
         code.store(addresses + at, code.load(code.load(arrays + TUPLE_ITEMS + at) + ARRAY_DATA))
     target = code.words(code.load(addresses), ("kernel", "pool", "threads"))
     with _flushing_subnormals(code):
-        for is_one_call in code.either(target.kernel > 0):
-            if is_one_call:
-                code.call("run", VOID, target.kernel, addresses + WORD, target.pool, target.threads)
-                continue
-            calls = code.load(addresses + WORD)
-            cursor = code.variable(calls + WORD)
-            with code.loop(0, code.load(calls)):
-                call = code.words(cursor.get(), ("words", "kernel"))
-                buffers = cursor.get() + 2 * WORD
-                code.call("run", VOID, call.kernel, buffers, target.pool, target.threads)
-                cursor.set(cursor.get() + call.words * WORD)
+        code.call("run", VOID, target.kernel, addresses + WORD, target.pool, target.threads)
     code.emit("ret_void")
 
 
@@ -98,10 +86,10 @@ def _emit_worker(code: Emitter) -> None:
     lines = _lines(pool)
     number, seen = code.fetch_add(lines.named, 1) + 1, code.variable(0)
     with _flushing_subnormals(code), code.forever():
-        since = code.variable(code.call("llvm.readcyclecounter", I64))
+        since = code.call("llvm.readcyclecounter", I64)
         with _spinning(code) as after:
             code.leave_if(code.load_shared(lines.epoch) > seen.get(), after)
-            waited = code.call("llvm.readcyclecounter", I64) - since.get()
+            waited = code.call("llvm.readcyclecounter", I64) - since
             with code.when(waited.is_index_into(_SPIN_CYCLES).equals(0)):
                 code.fetch_add(lines.sleepers, 1)
                 _futex(code, lines.epoch, _FUTEX_WAIT, seen.get())

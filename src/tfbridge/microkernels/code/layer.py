@@ -53,36 +53,35 @@ class _Layer:
         s = self.schedule = _read_schedule(code, self.buffers.schedule)
         self.taps = s.height.taps * s.width.taps
         self.pixel_bytes = s.channels * FLOAT_BYTES
-        self.panel_rows = self.taps * (s.is_depthwise > 0).select(1, s.channels)
+        self.panel_rows = self.taps * s.group_channels
         self.table = code.address_of(code.allocate(I64, MOST_TAPS * _TABLE_LANES))
         self.lookahead = code.variable(0)
 
     def emit(self) -> None:
         code, s, tile = self.code, self.schedule, self.tile
-        block_columns = s.block_panels * tile.columns
+        panels = (s.outputs + s.panel_columns - 1) // s.panel_columns
         with code.loop(*code.parameters[1:3]) as unit:
             sweep, place = unit // s.band_tiles, unit % s.band_tiles
             row_tile = sweep // s.blocks * s.band_tiles + place
-            first_column = sweep % s.blocks * block_columns
+            first_panel = sweep % s.blocks * s.block_panels
             # Rows past the end repeat the last, and so store what it stores.
             pixels = [(row_tile * tile.rows + n).at_most(s.pixels - 1) for n in range(tile.rows)]
             self._fill_table(pixels)
-            self._aim_lookahead(row_tile, place, first_column + block_columns)
-            stop = (first_column + block_columns).at_most(s.outputs)
-            with code.loop(first_column, stop, tile.columns) as column:
-                self._tile(pixels, column)
+            self._aim_lookahead(row_tile, place, first_panel + s.block_panels)
+            with code.loop(first_panel, (first_panel + s.block_panels).at_most(panels)) as panel:
+                self._tile(pixels, panel)
         code.emit("ret_void")
 
-    def _panel(self, column: Term) -> Term:
-        panel: Term = self.buffers.weights + column * self.panel_rows * FLOAT_BYTES
-        return panel
+    def _weights_of(self, panel: Term) -> Term:
+        address: Term = self.buffers.weights + panel * self.panel_rows * self.panel_row_bytes
+        return address
 
-    def _aim_lookahead(self, row_tile: Term, place: Term, next_column: Term) -> None:
+    def _aim_lookahead(self, row_tile: Term, place: Term, next_panel: Term) -> None:
         """Each tile of a band fetches its share of the next block, or else later rows."""
         s = self.schedule
         share = s.block_panels * self.panel_rows * s.prefetch_step
         later_rows = (row_tile + _IMAGE_LOOKAHEAD_TILES) * self.tile.rows * self.pixel_bytes
-        in_weights = self._panel(next_column) + place * share
+        in_weights = self._weights_of(next_panel) + place * share
         self.lookahead.set(
             (s.streams_image > 0).select(self.buffers.image + later_rows, in_weights)
         )
@@ -146,9 +145,10 @@ class _Layer:
         row = self._table_row(tap)
         return [self.code.load(row + n * WORD) for n in range(self.tile.rows)]
 
-    def _tile(self, pixels: list[Term], column: Term) -> None:
+    def _tile(self, pixels: list[Term], panel: Term) -> None:
         code, s = self.code, self.schedule
-        left = s.outputs - column
+        column = panel * s.panel_columns
+        left = (s.outputs - column).at_most(s.panel_columns)
         is_whole = left >= self.tile.columns
         mask = code.first_lanes(left, self.tile.columns)
         offset = column * FLOAT_BYTES
@@ -157,9 +157,9 @@ class _Layer:
         for is_depthwise in code.either(s.is_depthwise > 0):
             if is_depthwise:
                 for whole in code.either(is_whole):
-                    self._sum_by_channel(sums, column, None if whole else mask)
+                    self._sum_by_channel(sums, panel, None if whole else mask)
             else:
-                self._sum_distinct_rows(sums, pixels, column)
+                self._sum_distinct_rows(sums, pixels, panel)
         with code.when(s.has_scale > 0):
             scale, addend = (
                 code.load(vector + offset, self.floats, mask)
@@ -190,36 +190,43 @@ class _Layer:
                     code.store(output + stored, total.get().lanes(range(size)))
                     total.set(total.get().lanes(range(size, size + self.tile.columns)))
 
-    def _sum_distinct_rows(self, sums: list[Variable], pixels: list[Term], column: Term) -> None:
+    def _sum_distinct_rows(self, sums: list[Variable], pixels: list[Term], panel: Term) -> None:
         """The last tile may be mostly repeats, which counts where there are few rows in all."""
         code, count = self.code, pixels[-1] - pixels[0] + 1
         chosen = code.term(len(sums))
         for rows in _SHORT_TILES[::-1]:
             chosen = (count > rows).select(chosen, code.term(rows))
+        s, first = self.schedule, code.variable(0)
+        with code.when(panel >= s.group_panels):
+            first.set(panel // s.group_panels * s.group_channels * FLOAT_BYTES)
+        channels = first.get(), first.get() + s.group_channels * FLOAT_BYTES
         for rows in code.cases(chosen, (*_SHORT_TILES, len(sums))):
-            self._sum_across_channels(sums[:rows], column)
+            self._sum_across_channels(sums[:rows], panel, *channels)
             for repeat in sums[rows:]:
                 repeat.set(sums[rows - 1].get())
 
-    def _sum_across_channels(self, sums: list[Variable], column: Term) -> None:
+    def _sum_across_channels(
+        self, sums: list[Variable], panel: Term, start: Term, stop: Term
+    ) -> None:
+        """Over those bytes of each pixel."""
         code = self.code
-        cursor = code.variable(self._panel(column))
+        cursor = code.variable(self._weights_of(panel))
         with code.loop(0, self.taps) as tap:
             sources = self._sources(tap)[: len(sums)]
-            with code.loop(0, self.pixel_bytes, FLOAT_BYTES) as channel:
+            with code.loop(start, stop, FLOAT_BYTES) as channel:
                 weights = self._next_weights(cursor)
                 code.prefetch(self.lookahead.get())
                 self.lookahead.set(self.lookahead.get() + self.schedule.prefetch_step)
                 for total, source in zip(sums, sources, strict=True):
                     total.set(weights.times_plus(code.load(source + channel, F32), total.get()))
 
-    def _sum_by_channel(self, sums: list[Variable], column: Term, mask: Term | None) -> None:
+    def _sum_by_channel(self, sums: list[Variable], panel: Term, mask: Term | None) -> None:
         code = self.code
-        cursor = code.variable(self._panel(column))
+        cursor = code.variable(self._weights_of(panel))
         with code.loop(0, self.taps) as tap:
             weights = self._next_weights(cursor)
             for total, source in zip(sums, self._sources(tap), strict=True):
-                values = code.load(source + column * FLOAT_BYTES, self.floats, mask)
+                values = code.load(source + panel * self.panel_row_bytes, self.floats, mask)
                 total.set(weights.times_plus(values, total.get()))
 
     def _next_weights(self, cursor: Variable) -> Term:

@@ -58,7 +58,7 @@ def _form_layer(layer: Layer, vector_bits: int, linear: Operation) -> None:
     b = Builder(layer.result.block, layer.result.op, linear.location)
     operands = [
         layer.image,
-        packed_weights(b, layer, tile_for(vector_bits, layer.outputs)),
+        packed_weights(b, layer, tile_for(vector_bits, layer.outputs // layer.groups)),
         layer.bias or tf.constant(b, np.zeros(layer.outputs), f32),
         *(layer.scale_and_offset or ()),
         *([layer.residual] if layer.residual else []),
@@ -68,6 +68,7 @@ def _form_layer(layer: Layer, vector_bits: int, linear: Operation) -> None:
         operands,
         layer.result.type,
         source=linear.name,
+        groups=layer.groups,
         is_depthwise=layer.is_depthwise,
         activation=layer.activation.name.lower(),
         slope=FloatAttr(layer.slope, f32),

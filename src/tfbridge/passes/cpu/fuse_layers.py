@@ -118,6 +118,7 @@ def _shape(layer: Layer) -> LayerShape:
         Geometry.of(layer.window, image),
         channels=image[-1],
         outputs=layer.outputs,
+        groups=layer.groups,
         is_depthwise=layer.is_depthwise,
         has_scale=layer.scale_and_offset is not None,
         has_residual=layer.residual is not None,

@@ -16,6 +16,8 @@ from tfbridge.microkernels.interface import (
     TILES,
     Activation,
     Tile,
+    panel_columns,
+    tile_for,
 )
 from tfbridge.microkernels.scheduling import ceil
 from tfbridge.microkernels.windows import Geometry, Window
@@ -25,6 +27,7 @@ from tfbridge.passes.cpu.estimates import usual_shape
 PRODUCTS = {"tf.MatMul": ("transpose_a", "transpose_b"), "tf.BatchMatMulV2": ("adj_x", "adj_y")}
 """With the attributes that transpose their operands."""
 LINEAR_OPS = (*PRODUCTS, "tf.Conv2D", "tf.DepthwiseConv2dNative")
+_NARROWEST, _LEAST_PANEL_COLUMNS = tile_for(min(TILES), 1), 4
 _ACTIVATIONS = {
     "tf.Relu": Activation.RELU,
     "tf.Relu6": Activation.RELU6,
@@ -41,6 +44,8 @@ class Layer:
     result: Value
     window: Window | None = None
     """None for a product."""
+    groups: int = 1
+    """1 for a depthwise layer too."""
     is_depthwise: bool = False
     streams_image: bool = False
     """The model's weights are on the left of a product, in the place of the image."""
@@ -68,12 +73,16 @@ def check_vector_bits(vector_bits: int) -> None:
 
 
 def packed_weights(b: Builder, layer: Layer, tile: Tile) -> Value:
-    """In panels of the tile's columns, the last filled up with zeros."""
-    depth, panels = layer.depth, ceil(layer.outputs, tile.columns)
+    """In panels of the tile's columns, filled up with zeros."""
+    depth, columns = layer.depth, panel_columns(tile, layer.outputs, layer.groups)
+    panels = ceil(layer.outputs, columns)
     matrix = tf.reshape(b, layer.weights, [depth, layer.outputs])
-    if missing := panels * tile.columns - layer.outputs:
+    if missing := panels * columns - layer.outputs:
         matrix = tf.build(b, "Pad", matrix, tf.constant(b, [(0, 0), (0, missing)]))
-    return tf.transpose(b, tf.reshape(b, matrix, [depth, panels, tile.columns]), [1, 0, 2])
+    packed = tf.transpose(b, tf.reshape(b, matrix, [depth, panels, columns]), [1, 0, 2])
+    if idle := tile.columns - columns:
+        return tf.build(b, "Pad", packed, tf.constant(b, [(0, 0), (0, 0), (0, idle)]))
+    return packed
 
 
 def linear_layer(op: Operation, fixed: FixedValues) -> Layer | None:
@@ -105,7 +114,8 @@ def _product(op: Operation, fixed: FixedValues) -> Layer | None:
 def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
     image, filters = op.operands
     per_channel = depthwise_window(op)
-    window = per_channel or plain_window(op)
+    groups = 1 if per_channel else _groups(op)
+    window = per_channel or plain_window(op, groups)
     if not window or filters not in fixed or math.prod(window.taps) > MOST_TAPS:
         return None
     channels = usual_shape(image)[3]
@@ -118,7 +128,16 @@ def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
     shape = [size or span for size, span in zip(image.type.shape or (), spans, strict=True)]
     if Geometry.of(window, shape).reach > MOST_PIXELS:
         return None
-    return Layer(image, filters, op.result, window, is_depthwise=bool(per_channel))
+    return Layer(image, filters, op.result, window, groups, is_depthwise=bool(per_channel))
+
+
+def _groups(op: Operation) -> int:
+    """Of a Conv2D whose groups make panels of a useful width. Anything else must have one."""
+    image, filters = map(usual_shape, op.operands)
+    if len(image) != 4 or len(filters) != 4 or (groups := image[3] // filters[2]) < 2:
+        return 1
+    columns = panel_columns(_NARROWEST, filters[3], groups)
+    return groups if not filters[3] % groups and columns >= _LEAST_PANEL_COLUMNS else 1
 
 
 def _unpadded(image: Value) -> tuple[Value, tuple[int, ...]]:
