@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.stateful import Program
 
-from tfbridge import Error
+from tfbridge import Error, load, mlir
 from tfbridge.dialects import tf
 
 FLOATS = {"element_dtype": np.float32}
@@ -201,3 +201,54 @@ def test_shapes_kept_for_a_gradient_are_known_where_they_are_read(g):
     shapes, _ = g.loop(g.constant(3), keep, new_list(g, dtype=np.int32), x)
     _, total = g.loop(g.constant(3), use, shapes, x)
     assert g.run(total, x=np.float32([1, 2])) == [[4, 5]]
+
+
+MIXED = """
+!f = tensor<2xf32>
+!i = tensor<i32>
+!r = tensor<!tf_type.resource>
+!l = tensor<!tf_type.variant<tensor<2xf32>>>
+!flow = tensor<f32>
+func.func @main(%x: !f, %y: !f) -> (!f, !f, tensor<2x2xf32>, tensor<4xf32>, !i) {
+  %zero = "tf.Const"() {value = dense<0> : !i} : () -> !i
+  %one = "tf.Const"() {value = dense<1> : !i} : () -> !i
+  %two = "tf.Const"() {value = dense<2> : !i} : () -> !i
+  %order = "tf.Const"() {value = dense<[1, 0]> : tensor<2xi32>} : () -> tensor<2xi32>
+  %shape = "tf.Const"() {value = dense<2> : tensor<1xi32>} : () -> tensor<1xi32>
+
+  %s = "tf.StackV2"(%two) {elem_type = f32} : (!i) -> !r
+  %0 = "tf.StackPushV2"(%s, %x) : (!r, !f) -> !f
+  %1 = "tf.StackPushV2"(%s, %y) : (!r, !f) -> !f
+  %top = "tf.StackPopV2"(%s) : (!r) -> !f
+  %bottom = "tf.StackPopV2"(%s) : (!r) -> !f
+
+  %l0 = "tf.EmptyTensorList"(%shape, %two) : (tensor<1xi32>, !i) -> !l
+  %l1 = "tf.TensorListPushBack"(%l0, %top) : (!l, !f) -> !l
+  %l2 = "tf.TensorListPushBack"(%l1, %bottom) : (!l, !f) -> !l
+  %rows = "tf.TensorListStack"(%l2, %shape) : (!l, tensor<1xi32>) -> tensor<2x2xf32>
+
+  %a, %f0 = "tf.TensorArrayV3"(%two) {dtype = f32} : (!i) -> (!r, !flow)
+  %f1 = "tf.TensorArrayScatterV3"(%a, %order, %rows, %f0)
+    : (!r, tensor<2xi32>, tensor<2x2xf32>, !flow) -> !flow
+  %first = "tf.TensorArrayReadV3"(%a, %zero, %f1) : (!r, !i, !flow) -> !f
+  %joined:2 = "tf.TensorArrayConcatV3"(%a, %f1) : (!r, !flow) -> (tensor<4xf32>, tensor<2xi64>)
+  %size = "tf.TensorArraySizeV3"(%a, %f1) : (!r, !flow) -> !i
+
+  %g, %f2 = "tf.TensorArrayGradV3"(%a, %f1) {source = "s"} : (!r, !flow) -> (!r, !flow)
+  %f3 = "tf.TensorArrayWriteV3"(%g, %one, %x, %f2) : (!r, !i, !f, !flow) -> !flow
+  %f4 = "tf.TensorArrayWriteV3"(%g, %one, %y, %f3) : (!r, !i, !f, !flow) -> !flow
+  %sums = "tf.TensorArrayGatherV3"(%g, %order, %f4) : (!r, tensor<2xi32>, !flow) -> tensor<2x2xf32>
+  return %top, %first, %sums, %joined#0, %size : !f, !f, tensor<2x2xf32>, tensor<4xf32>, !i
+}"""
+
+
+@pytest.mark.parametrize("options", ["", "{strict}"])
+def test_strict_changes_no_value(options, tmp_path):
+    module = mlir.parse(MIXED)
+    for kind in ("stack", "tensor-array", "tensor-list"):
+        mlir.run_pipeline(module, f"tf-{kind}-ops-decomposition{options}")
+    (path := tmp_path / "model.mlir").write_text(mlir.to_text(module))
+    signature = load(path, host_fallback=False).signatures["serving_default"]
+    x, y = signature.inputs
+    results = [each.tolist() for each in signature(**{x: [1, 2], y: [10, 20]}).values()]
+    assert results == [[10, 20], [1, 2], [[11, 22], [0, 0]], [1, 2, 10, 20], 2]

@@ -1,12 +1,25 @@
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.variables import assign, held_by, local_variable, read
-from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, module_pass
+from tfbridge.dialects.tf import lists
+from tfbridge.dialects.tf.variables import assign, held_by, require
+from tfbridge.ir import (
+    Builder,
+    Hook,
+    Operation,
+    TensorType,
+    Type,
+    Value,
+    f32,
+    i32,
+    i64,
+    module_pass,
+)
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.containers import buffers
-from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule, handle_uses
-from tfbridge.passes.state.containers.list_variables import arrays_to_lists
+from tfbridge.passes.state.containers.decomposition import Parts, Rule, handle_uses
+from tfbridge.passes.state.containers.list_variables import ListVariables, list_type, shape_operand
+from tfbridge.passes.state.variables.terms import Term
 
 _rule = Hook[Rule]()
 _GRADIENT = "tf.TensorArrayGradV3"
@@ -16,20 +29,18 @@ _GRADIENT = "tf.TensorArrayGradV3"
 def tensor_array_ops_decomposition(module: Operation, *, strict: bool = False) -> None:
     """Models each fixed-size TensorArray in @main, and its gradients, as buffer variables.
 
-    `strict` is for compiling, after inlining and before shapes are known. An array then becomes a
+    `strict` is for compiling, after inlining and before shapes are known. It stops halfway, at a
     variable that holds a tensor list, which may grow and keeps TensorFlow's checks of indices.
+    Without it, a scatter or a split adds to the buffer, as in `tf-opt`, so -0.0 becomes 0.0.
     """
-    if strict:
-        arrays_to_lists(module)
-    else:
-        _Arrays(module).run_on_main(module)
+    _Arrays(module, strict).run_on_roots()
 
 
-class _Arrays(Decomposition):
+class _Arrays(ListVariables):
+    """The extras of an array are the variables of its gradients."""
+
+    rules, makers = _rule, ["tf.TensorArrayV3"]
     noun, suffix = "TensorArray", "_tensorarray_decomposed"
-
-    def rule(self, op: Operation) -> Rule | None:
-        return _rule.get(op.name)
 
     def passed_parts(self, op: Operation, number: int, value: Value) -> Parts:
         """The gradients that the functions ask for, which are made here if they are new."""
@@ -41,23 +52,26 @@ class _Arrays(Decomposition):
         return Parts(gradients, sources=sources, accumulates=self.parts[value].accumulates)
 
     def gradient(self, user: Operation, array: Value, source: str) -> Value:
+        """It starts as the array did. A list that both start from gives it the array's shapes."""
         parts = self.parts[array]
         if source not in parts.sources:
             b = Builder.before(array.block.ancestor_of(user) or user)
+            first_write = array.op.next if self.strict and array.op else None
+            empty = first_write.operands[1] if first_write else buffers.zeros(b, held_by(array))
             parts.sources.append(source)
-            parts.extras.append(_new_variable(b, held_by(array)))
+            parts.extras.append(self.create(b, empty))
         return parts.extras[parts.sources.index(source)]
 
-    def contents(self, b: Builder, op: Operation) -> Value:
-        self.parts_of(op)
-        return read(b, op.operands[0])
+    def query(self, b: Builder, op: Operation, name: str, *operands: Value) -> Sequence[Value]:
+        return self.list_op(b, name, [self.contents(b, op), *operands], *op.result_types)
 
+    def length(self, b: Builder, op: Operation) -> Term:
+        (length,) = self.list_op(b, lists.LENGTH, [self.contents(b, op)], TensorType((), i32))
+        return Term(b, length)
 
-def _new_variable(b: Builder, type: Type) -> Value:
-    empty = buffers.zeros(b, type)
-    variable = local_variable(b, type)
-    assign(b, variable, empty)
-    return variable
+    def update(self, b: Builder, op: Operation, name: str, *operands: Value, **flags: bool) -> None:
+        old = self.contents(b, op)
+        assign(b, op.operands[0], *self.list_op(b, name, [old, *operands], old.type, **flags))
 
 
 def _item_types(array: Operation) -> Iterator[Type]:
@@ -81,56 +95,82 @@ def _item_types(array: Operation) -> Iterator[Type]:
 
 @_rule("tf.TensorArrayV3")
 def _create(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    item = buffers.static_item(op, next((t for t in _item_types(op) if t.is_static), None))
-    capacity = buffers.constant_capacity(op, op.operands[0])
-    if tf.attribute(op, "dynamic_size"):
+    shape = arrays.item_shape(op, _item_types(op), tf.attribute(op, "element_shape").shape)
+    if (grows := tf.attribute(op, "dynamic_size")) and not arrays.strict:
         raise op.error("may grow, which a buffer cannot", "use the option strict")
-    variable = _new_variable(b, buffers.buffer_type(capacity, item))
-    arrays.parts[variable] = Parts([])
+    operands, type = [shape_operand(b, shape), op.operands[0]], list_type(op.attributes["dtype"])
+    variable = arrays.create(b, *arrays.list_op(b, lists.RESERVE, operands, type))
+    arrays.parts[variable].grows = grows
     return [variable, tf.constant(b, 0, f32)]
 
 
 @_rule(_GRADIENT)
 def _gradient(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    arrays.parts_of(op)
+    """It has the array's length when it is asked for."""
+    grows = arrays.parts_of(op).grows
     variable = arrays.gradient(op, op.operands[0], op.attributes["source"])
     arrays.parts.setdefault(variable, Parts([])).accumulates = True
+    if grows:
+        length = arrays.length(b, op).value
+        op.set_operand(0, variable)  # The update is to be of the gradient.
+        arrays.update(b, op, lists.RESIZE, length)
     return [variable, op.operands[1]]
 
 
 @_rule("tf.TensorArrayReadV3")
 def _read(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    buffer = arrays.contents(b, op)
-    return [buffers.get_row(b, buffer, tf.reshape(b, op.operands[1], [1]))]
+    return arrays.query(b, op, lists.GET, op.operands[1], shape_operand(b))
 
 
 @_rule("tf.TensorArrayWriteV3")
 def _write(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    array, index, item, flow = op.operands
-    buffer, index = arrays.contents(b, op), tf.reshape(b, index, [1])
-    if arrays.parts[array].accumulates:
+    (array, index, item, flow), parts = op.operands, arrays.parts_of(op)
+    if parts.accumulates and not arrays.strict:
+        buffer, index = arrays.contents(b, op), tf.reshape(b, index, [1])
         old = buffers.rows(b, buffer, buffers.corner(b, buffer, index), 1)
         item = buffers.add(b, buffers.as_row(b, buffer, item), old)
-    assign(b, array, buffers.set_row(b, buffer, index, item))
+        assign(b, array, buffers.set_row(b, buffer, index, item))
+        return [flow]
+    if parts.accumulates:
+        operands = [arrays.contents(b, op), index, tf.build(b, "Shape", item)]
+        item = buffers.add(b, b.value(lists.GET, operands, item.type), item)
+    arrays.update(b, op, lists.SET, index, item, resize_if_index_out_of_bounds=parts.grows)
     return [flow]
 
 
 @_rule("tf.TensorArrayGatherV3")
 def _gather(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    return [buffers.gather(b, arrays.contents(b, op), op.operands[1])]
+    shape = shape_operand(b, tf.attribute(op, "element_shape").shape)
+    return arrays.query(b, op, lists.GATHER, op.operands[1], shape)
 
 
 @_rule("tf.TensorArrayScatterV3")
 def _scatter(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    """Items are added, which serves for a gradient and for a first write alike."""
-    array, indices, items, flow = op.operands
-    buffer = arrays.contents(b, op)
-    capacity, *item_dims = buffer.type.dims
-    if tf.constant_ints(indices) == list(range(capacity)):
-        assign(b, array, buffers.add(b, buffer, items))
+    (array, indices, items, flow), parts = op.operands, arrays.parts_of(op)
+    if not arrays.strict:
+        assign(b, array, _with_rows_added(b, op, arrays.contents(b, op)))
         return [flow]
+    if not parts.grows:
+        last = Term(b, tf.build(b, "Max", indices, tf.constant(b, 0)))
+        fits = last < arrays.length(b, op)
+        require(b, fits.value, "writes element", last.value, "of a TensorArray that ends before it")
+    if parts.accumulates:
+        # As a dense sum, so that a repeated index counts again.
+        sums = tf.build(b, "UnsortedSegmentSum", items, indices, arrays.length(b, op).value)
+        dense = b.value(lists.FROM_TENSOR, [sums, shape_operand(b)], held_by(array))
+        arrays.update(b, op, "tf.AddN", dense)
+    else:
+        marks = {} if parts.grows else {lists.NEVER_GROWS: True}
+        arrays.update(b, op, lists.SCATTER_INTO, items, indices, **marks)
+    return [flow]
+
+
+def _with_rows_added(b: Builder, scatter: Operation, buffer: Value) -> Value:
+    (_, indices, items, _), (capacity, *item_dims) = scatter.operands, buffer.type.dims
+    if tf.constant_ints(indices) == list(range(capacity)):
+        return buffers.add(b, buffer, items)
     if not indices.type.is_static:
-        raise op.error("needs a known number of indices", "run tf-shape-inference first")
+        raise scatter.error("needs a known number of indices", "run tf-shape-inference first")
     row_type = buffer.type.with_shape((1, *item_dims))
     row_size = buffers.vector(b, *row_type.dims)
     for position in range(indices.type.size):
@@ -139,33 +179,39 @@ def _scatter(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
         start = buffers.vector(b, position, *[0] * len(item_dims))
         new = b.value("tf.Slice", [items, start, row_size], row_type)
         buffer = buffers.set_row(b, buffer, index, buffers.add(b, old, new))
-    assign(b, array, buffer)
-    return [flow]
+    return buffer
 
 
 @_rule("tf.TensorArrayConcatV3")
 def _concat(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    buffer = arrays.contents(b, op)
-    if buffer.type.rank == 1:
-        raise op.error("cannot join scalars")
-    return buffers.joined_rows(b, buffer)
+    rest = tf.attribute(op, "element_shape_except0").shape
+    shape = shape_operand(b, None if rest is None else (None, *rest))
+    return arrays.query(b, op, "tf.TensorListConcatV2", shape, tf.constant(b, [], i64))
 
 
 @_rule("tf.TensorArraySplitV3")
 def _split(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    array, whole, lengths, flow = op.operands
-    arrays.parts_of(op)
-    if len(set(tf.constant_ints(lengths) or ())) > 1:
-        raise op.error("makes pieces of different lengths, which a buffer cannot hold")
-    pieces = tf.reshape(b, whole, held_by(array).dims)
-    assign(b, array, buffers.add(b, read(b, array), pieces))
+    (array, whole, lengths, flow), parts = op.operands, arrays.parts_of(op)
+    if not arrays.strict:
+        if len(set(tf.constant_ints(lengths) or ())) > 1:
+            raise op.error("makes pieces of different lengths, which a buffer cannot hold")
+        pieces = tf.reshape(b, whole, held_by(array).dims)
+        assign(b, array, buffers.add(b, arrays.contents(b, op), pieces))
+        return [flow]
+    count = Term(b, tf.build(b, "Size", lengths))
+    fits = count.apply("GreaterEqual" if parts.grows else "Equal", arrays.length(b, op))
+    require(b, fits.value, "makes", count.value, "pieces for a TensorArray of another size")
+    pieces = b.value(lists.SPLIT, [whole, shape_operand(b), lengths], held_by(array))
+    if parts.accumulates:
+        arrays.update(b, op, "tf.AddN", pieces)
+    else:
+        assign(b, array, pieces)
     return [flow]
 
 
 @_rule("tf.TensorArraySizeV3")
 def _size(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
-    arrays.parts_of(op)
-    return [tf.constant(b, held_by(op.operands[0]).dims[0])]
+    return [arrays.length(b, op).value]
 
 
 @_rule("tf.TensorArrayCloseV3")

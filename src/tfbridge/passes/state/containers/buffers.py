@@ -1,7 +1,7 @@
 """Dense buffers that hold a container's items as their rows."""
 
 from tfbridge.dialects import tf
-from tfbridge.ir import Builder, Operation, TensorType, Type, Value, i32, i64
+from tfbridge.ir import Builder, Operation, TensorType, Type, Value, i32
 
 SIZE = TensorType((1,), i32)
 
@@ -31,11 +31,6 @@ def add(b: Builder, first: Value, second: Value) -> Value:
     return b.value(name, [first, second], first.type)
 
 
-def step(b: Builder, name: str, size: Value) -> Value:
-    """One more (`tf.AddV2`) or one less (`tf.Sub`)."""
-    return b.value(name, [size, vector(b, 1)], SIZE)
-
-
 def corner(b: Builder, buffer: Value, index: Value) -> Value:
     """Where a row starts. Here and below, `index` is a vector of one entry."""
     if (rank := len(buffer.type.dims)) == 1:
@@ -50,10 +45,12 @@ def rows(b: Builder, buffer: Value, start: Value, count: int, name: str = "tf.Sl
 
 
 def first_rows(b: Builder, buffer: Value, count: int) -> Value:
+    if count == buffer.type.dims[0]:
+        return buffer
     return rows(b, buffer, vector(b, *[0] * len(buffer.type.dims)), count)
 
 
-def get_row(b: Builder, buffer: Value, index: Value, name: str = "tf.Slice") -> Value:
+def get_row(b: Builder, buffer: Value, index: Value, name: str) -> Value:
     """A Slice checks the index, and an XlaDynamicSlice clamps it."""
     return tf.reshape(b, rows(b, buffer, corner(b, buffer, index), 1, name), buffer.type.dims[1:])
 
@@ -82,13 +79,6 @@ def scatter(b: Builder, buffer: Value, indices: Value, items: Value) -> Value:
     column = tf.reshape(b, indices, [count, 1])
     operands = [buffer, column, items]
     return b.value("tf.TensorScatterUpdate", operands, buffer.type, bad_indices_policy="")
-
-
-def joined_rows(b: Builder, buffer: Value) -> list[Value]:
-    """The rows end to end, and the length of each."""
-    count, length, *rest = buffer.type.dims
-    whole = tf.reshape(b, buffer, (count * length, *rest))
-    return [whole, tf.constant(b, [length] * count, i64)]
 
 
 def constant_capacity(op: Operation, size: Value) -> int:

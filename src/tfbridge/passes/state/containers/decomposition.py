@@ -9,13 +9,23 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.names import MAIN
-from tfbridge.ir import Block, Builder, Operation, Type, Value, is_public, symbol_name, symbol_table
+from tfbridge.ir import (
+    Block,
+    Builder,
+    Hook,
+    Operation,
+    Type,
+    Value,
+    is_public,
+    symbol_name,
+)
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.variables.handles import forward_results
 
@@ -29,14 +39,21 @@ class Parts:
     """For a TensorArray: what each extra is the gradient for."""
     accumulates: bool = False
     """For a TensorArray: it is a gradient, so writes add up."""
+    grows: bool = False
+    """For a TensorArray: a write past its end lengthens it."""
 
 
-Rule: TypeAlias = Callable[..., Sequence[Value] | None]
-"""Takes the decomposition, a builder and the op; gives what replaces the results, or None."""
+Rule: TypeAlias = Callable[..., Sequence[Value]]
+"""Takes the decomposition, a builder and the op; gives what replaces the results."""
 _Passed: TypeAlias = dict[int, Parts]
 
 
 class Decomposition:
+    """A walk that applies a rule to each op on one kind of container."""
+
+    rules: ClassVar[Hook[Rule]]
+    makers: ClassVar[Sequence[str]]
+    """The ops that create such a container."""
     noun: ClassVar[str]
     suffix: ClassVar[str]
     """Ends the name of a public callee's decomposed copy."""
@@ -45,54 +62,63 @@ class Decomposition:
     is_value: ClassVar[bool] = False
     """Whether the container is a variant, which each update replaces, and not a resource."""
 
-    def __init__(self, origin: Operation) -> None:
+    def __init__(self, module: Operation, strict: bool) -> None:
+        self.module, self.strict = module, strict
         self.parts: dict[Value, Parts] = {}
-        self._copier = editing.Copier(symbol_table(origin))
         self._callees: dict[Operation, Operation] = {}
         self._open: set[Operation] = set()
 
+    @cached_property
+    def _copier(self) -> editing.Copier:
+        return editing.Copier(self.module)
+
     def rule(self, op: Operation) -> Rule | None:
-        raise NotImplementedError
+        return self.rules.get(op.name)
+
+    def apply(self, rule: Rule, op: Operation) -> None:
+        op.replace(rule(self, Builder.before(op), op))
 
     def passed_parts(self, op: Operation, number: int, value: Value) -> Parts:
         """What goes with the operand of this number into the functions of `op`."""
         return self.parts[value]
 
-    def parts_of(self, op: Operation) -> Parts:
-        if op.operands[0] not in self.parts:
+    def parts_of(self, op: Operation, number: int = 0) -> Parts:
+        if op.operands[number] not in self.parts:
             raise op.error(
                 f"works on a {self.noun} that cannot be traced to the op that made it",
                 "it must be the same one on every path, and be made in this module",
             )
-        return self.parts[op.operands[0]]
+        return self.parts[op.operands[number]]
 
-    def run_on_main(self, module: Operation) -> None:
-        for function in func.functions(module):
-            if symbol_name(function) == MAIN:
-                self.run(function)
+    def roots(self) -> list[Operation]:
+        """Where to start: at `@main`, or under `strict` at each function that makes a container."""
+        return [
+            each
+            for each in func.functions(self.module)
+            if (any(each.walk(*self.makers)) if self.strict else symbol_name(each) == MAIN)
+        ]
 
     def run(self, function: Operation) -> None:
         self._open.add(function)
         for block in function.regions[0].blocks:
-            self._block(block)
+            self.block(block)
         func.refresh_type(function)
         self._open.discard(function)
 
-    def _block(self, block: Block) -> None:
+    def block(self, block: Block) -> None:
         for op in block.ops:
             if rule := self.rule(op):
-                if (results := rule(self, Builder.before(op), op)) is not None:
-                    op.replace(results)
-            elif op.name in (*traits.IDENTITY, "tf.Cast"):
+                self.apply(rule, op)
+            elif op.name in traits.IDENTITY or op.name == "tf.Cast":
                 if is_identity(op) and self._containers(op.operands, op.results):
                     op.replace(op.operands)
             elif op.name in calls.REGION_CONTROL_FLOW:
-                self._regions(op)
+                self.regions(op)
             elif op.name in editing.FUNCTIONAL:
                 self._functions(op)
             else:
                 for inner in (each for region in op.regions for each in region.blocks):
-                    self._block(inner)
+                    self.block(inner)
 
     def _is_container(self, type: Type) -> bool:
         return tf.is_variant(type) if self.is_value else tf.is_resource(type)
@@ -123,7 +149,7 @@ class Decomposition:
         if is_function:
             self.run(holder)
         else:
-            self._block(block)
+            self.block(block)
 
     def _leave(self, op: Operation, ends: Sequence[Operation], numbers: Sequence[int]) -> None:
         """Makes the terminators and the op give the extras of these results."""
@@ -145,15 +171,9 @@ class Decomposition:
             else:
                 end.append_operand(extra)
 
-    def _regions(self, op: Operation) -> None:
+    def regions(self, op: Operation) -> None:
+        """Goes through a conditional or a loop that has regions."""
         blocks = [region.entry for region in op.regions]
-        if not self.is_value:
-            for noun, values in (("operand", op.operands), ("result", op.results)):
-                if any(tf.is_resource(value.type) for value in values):
-                    raise op.error(
-                        f"has a resource among its {noun}s, where its regions should capture it",
-                        "run canonicalize first",
-                    )
         passed = self._containers(op.operands, blocks[-1].arguments)
         if passed:
             editing.yield_only_predicate(op)
@@ -212,7 +232,7 @@ class Decomposition:
         if callee not in self._callees:
             is_copied = changes and is_public(callee)
             self._callees[callee] = self._copier.copy(callee, self.suffix) if is_copied else callee
-            if self.hides_callees and not changes:
+            if self.hides_callees and not changes and not self.strict:
                 callee.attributes["sym_visibility"] = "private"
         elif any(
             op.operands[number].type is not self._callees[callee].body.arguments[number].type

@@ -1,6 +1,6 @@
 """Bounding lists' lengths, loops' turns and assumptions, by running a function on intervals.
 
-Only lists and integer or boolean scalars have values here. A loop is followed turn by turn, for as
+Only lists and single integers or booleans have values here. A loop is followed turn by turn, for as
 long as that promises a bound; after that, whatever still changes is unbounded.
 """
 
@@ -38,7 +38,7 @@ _ANY_LENGTH = Range(0, math.inf)
 
 
 def _is_counter(value: Value) -> bool:
-    return value.type.shape == () and value.type.element in (i1, i32, i64)
+    return value.type.shape in ((), (1,)) and value.type.element in (i1, i32, i64)
 
 
 class Lengths:
@@ -66,7 +66,7 @@ class Lengths:
         if value not in self._now:
             array = self._known.value(value) if _is_counter(value) else None
             if array is not None:
-                self._now[value] = Range(int(array), int(array))
+                self._now[value] = Range(int(array.item()), int(array.item()))
             elif tf.is_variant(value.type):
                 self._now[value] = _ANY_LENGTH
             elif value.type.element is i1:
@@ -87,8 +87,8 @@ class Lengths:
             return True
         if self._families.of(op):
             return True
-        is_known_op = op.name in (*ARITHMETIC, "tf.Cast") or is_identity(op)
-        values = (*op.operands, *op.results)
+        is_known_op = op.name in (*ARITHMETIC, "tf.Cast", "tf.Reshape") or is_identity(op)
+        values = (*(op.operands[:1] if op.name == "tf.Reshape" else op.operands), *op.results)
         if not is_known_op or not all(_is_counter(v) or tf.is_variant(v.type) for v in values):
             return False
         return op.name != "tf.Cast" or op.result.type.element is not i1

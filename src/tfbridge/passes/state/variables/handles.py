@@ -22,7 +22,7 @@ def forward_handles(scope: Operation, is_handle: IsHandle = tf.is_resource) -> N
         if op.name == calls.WHILE_REGION:
             _bypass_loop(op, is_handle)
         elif op.regions:
-            _bypass_conditional(op, is_handle)
+            bypass_conditional(op, is_handle)
         else:
             pairs = enumerate(zip(op.operands, op.results, strict=True))
             copied = {n for n, pair in pairs if all(is_handle(each.type) for each in pair)}
@@ -35,7 +35,8 @@ def forward_handles(scope: Operation, is_handle: IsHandle = tf.is_resource) -> N
                 drop_results(op, copied)
 
 
-def _bypass_conditional(op: Operation, is_handle: IsHandle) -> None:
+def bypass_conditional(op: Operation, is_handle: IsHandle = tf.is_resource) -> None:
+    """Drops the results for which every branch gives the same handle."""
     ends, gone = [region.entry.terminator for region in op.regions], set()
     for result in op.results:
         if not is_handle(result.type):
