@@ -23,3 +23,16 @@ def private_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("TFBRIDGE_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(params=["general", "compiled"])
+def each_tier(request, monkeypatch):
+    """The test runs once with its models in each tier."""
+    monkeypatch.setenv("TFBRIDGE_TIER", request.param)
+    return request.param
+
+
+@pytest.fixture
+def compiled_tier(monkeypatch):
+    """For a test of what XLA is given, or does."""
+    monkeypatch.setenv("TFBRIDGE_TIER", "compiled")

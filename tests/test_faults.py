@@ -189,7 +189,7 @@ import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_compilation(model, earlier, number):
-    before, process = contents(earlier), run(model, "-o", earlier / "y.npz", prelude=STUCK_COMPILING)  # fmt: skip
+    before, process = contents(earlier), run(model, "--tier", "compiled", "-o", earlier / "y.npz", prelude=STUCK_COMPILING)  # fmt: skip
     assert process.stdout.readline() == "compiling\n"
     process.send_signal(number)
     assert finish(process) == (128 + number, "", "")

@@ -59,7 +59,7 @@ def test_arithmetic_on_strings(tmp_path):
     ],
 )
 def test_a_crash_is_blamed_on_an_invalid_graph(
-    tmp_path, monkeypatch, op_type, value, raised, words
+    tmp_path, monkeypatch, compiled_tier, op_type, value, raised, words
 ):
     monkeypatch.setattr(driver, "flatten", lambda _: {}["our own fault"])
     with pytest.raises(raised, match=words):

@@ -16,6 +16,12 @@ class Unsupported(Error):
     """The model, or this use of it, is one that tfbridge cannot run or export."""
 
 
+def as_plain_error(error: Error) -> Error:
+    """One of the same kind and text, which refers to no IR and so pickles."""
+    kind = next((each for each in (InvalidInput, Unsupported) if isinstance(error, each)), Error)
+    return kind(str(error))
+
+
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
     """A suggestion to append to a message about an unknown name; empty if nothing is close."""
     close = difflib.get_close_matches(name, list(known), n=1)

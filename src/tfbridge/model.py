@@ -9,12 +9,13 @@ import copy
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tfbridge.compiler.importing import import_function, import_signature, tensor_info
+from tfbridge.compiler.importing import identity_of, import_function, import_signature, tensor_info
 from tfbridge.compiler.options import Options
 from tfbridge.errors import Error, InvalidInput, Unsupported, did_you_mean, plural
 from tfbridge.files import PathLike
@@ -22,16 +23,15 @@ from tfbridge.formats.graph_files import SAVED_MODEL
 from tfbridge.formats.opening import open_source
 from tfbridge.formats.sources import Source, default_signature, endpoints
 from tfbridge.formats.stored_model import StoredSignature
-from tfbridge.ir import Array, Operation, TensorType
-from tfbridge.runtime.cache import DiskCache
-from tfbridge.runtime.fallback import FallingBack
+from tfbridge.ir import Array, TensorType
+from tfbridge.runtime.context import Context
+from tfbridge.runtime.definition import Definition, ImportModule
 from tfbridge.runtime.faults import explain
-from tfbridge.runtime.function import Context, Function
+from tfbridge.runtime.function import Function
 from tfbridge.runtime.inputs import as_tensor, blank, completed, spell_ports
 from tfbridge.runtime.startup import Failures, start
 from tfbridge.runtime.store import Store
 from tfbridge.runtime.variables import UnknownName, Variables
-from tfbridge.runtime.weights import Weights
 
 if TYPE_CHECKING:
     import jax
@@ -49,22 +49,31 @@ def load(
     checks: bool = True,
     prefer_tf2xla: bool = False,
     spread_batch: bool = False,
+    tier: str | None = None,
+    threads: int | None = None,
     tags: str | Iterable[str] | None = None,
     allow_paths: PathLike | Iterable[PathLike] = (),
 ) -> Model:
-    """Opens a SavedModel, MetaGraph, GraphDef or `.mlir` file. Each call compiles what it needs.
+    """Opens a SavedModel, MetaGraph, GraphDef or `.mlir` file.
 
     `device` is "cpu", "gpu" or "tpu". Without `checks`, assertions are dropped and invalid values,
     such as an index out of range, go unnoticed. `prefer_tf2xla` lowers ops by their JAX kernels
     where there is a choice. `tags` choose among the graphs of a SavedModel. With
     `spread_batch`, all devices of the kind share the first dimension of the inputs.
 
+    On the CPU a call runs at once in the general tier, and shapes that repeat are compiled in the
+    background. `tier` pins the model to "general" or "compiled", and `threads` bounds the threads
+    that compute.
+
     With `host_fallback`, what XLA cannot compile runs on the host. The model may read only the
     files in its own folder, and the files and folders in `allow_paths`. It keeps a copy of its
     checkpoint and assets, so the folder may change or go once this returns.
     """
     allowed = [allow_paths] if isinstance(allow_paths, (str, os.PathLike)) else list(allow_paths)
-    options = Options(host_fallback, device, checks, prefer_tf2xla, spread_batch)
+    options = Options(host_fallback, device, checks, prefer_tf2xla, spread_batch, threads=threads)
+    if tier is None and not options.xla_alone:
+        tier = os.environ.get("TFBRIDGE_TIER")
+    options = replace(options, tier=tier or "auto")
     for _ in range(_ATTEMPTS):
         source = open_source(path, tags, allowed)
         source.take_snapshot()
@@ -88,11 +97,11 @@ class Model:
     def __init__(self, source: Source, options: Options, state: _Pickled | None = None) -> None:
         self._source = source
         self._store = store = Store(source)
-        self._context = Context(options, Weights(store), DiskCache())
-        self._functions: dict[object, FallingBack] = {}
+        self._context = Context(options, store)
+        self._functions: dict[object, Function] = {}
         host = self._context.host
         if state is None:
-            self._failures = start(source, store, host)
+            self._failures = start(self._context)
         else:
             self._failures = copy.deepcopy(state.failures)
             host.revive(state.resources)
@@ -164,25 +173,36 @@ class Model:
         feeds = list(base.inputs if feeds is None else feeds)
         fetches = list(base.outputs if fetches is None else fetches)
         module, stored = cut(partial(import_signature, self._source, base), base, feeds, fetches)
-        identity = self._source.digest, base.inputs, base.outputs, feeds, fetches
+        identity = identity_of(self._source), base.inputs, base.outputs, feeds, fetches
         return Signature("(graph)", stored, self, self._new_function(identity, module.clone))
 
     def _function(
         self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
-    ) -> FallingBack:
+    ) -> Function:
         key = tuple(feeds), tuple(fetches), tuple(targets)
         if key not in self._functions:
-            import_module = partial(import_function, self._source, *key)
-            self._functions[key] = self._new_function((self._source.digest, key), import_module)
+            source = self._source
+            function = self._new_function(
+                (identity_of(source), key),
+                partial(import_function, source, *key),
+                lambda: partial(import_function, source.graph_only(), *key),
+            )
+            self._functions.setdefault(key, function)
         return self._functions[key]
 
     def _new_function(
-        self, identity: object, import_module: Callable[[], Operation]
-    ) -> FallingBack:
+        self,
+        identity: object,
+        import_module: ImportModule,
+        portable: Callable[[], ImportModule] | None = None,
+    ) -> Function:
+        define = partial(Definition, self._context.options)
         if not (failures := self._failures):
-            return FallingBack(self._context, identity, import_module)
+            return Function(self._context, define(identity, import_module, portable))
         # A program from the cache would get round the check, so none may be found there.
-        return FallingBack(self._context, uuid.uuid4(), lambda: failures.checked(import_module()))
+        return Function(
+            self._context, define(uuid.uuid4(), lambda: failures.checked(import_module()))
+        )
 
 
 def _listed(names: Sequence[str]) -> list[str]:
@@ -227,7 +247,7 @@ class Signature:
     """Takes arrays by name, and returns a dictionary of them."""
 
     def __init__(
-        self, name: str, stored: StoredSignature, model: Model, function: FallingBack | None = None
+        self, name: str, stored: StoredSignature, model: Model, function: Function | None = None
     ) -> None:
         self.name = name
         self.inputs = {key: each.type for key, each in stored.inputs.items()}
@@ -268,7 +288,7 @@ class Signature:
         """
         from tfbridge.export.jax_function import JaxFunction
 
-        function = JaxFunction(self.name, self._stored, self._function)
+        function = JaxFunction(self.name, self._stored, self._function.compiled)
         return function, function.current_params()
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -112,7 +112,7 @@ def test_compile_does_not_write_over_a_folder(command, model, tmp_path):
 
 def test_progress_shows_on_a_terminal_only(command, model, x, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "compiling with XLA" in command("run", model, "--input", x).err
+    assert "running graph passes" in command("run", model, "--input", x).err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: False)
     assert command("run", model, "--input", x).err == ""
 
@@ -185,9 +185,11 @@ def test_the_example_runs_with_jax_alone(command, tmp_path):
 
 
 def test_bench_reports_start_latency_and_kernels(command):
-    status, out, _ = command("bench", EXAMPLE / "model", "--shape", "2,20,20,1", "--seconds", "0")
+    status, out, _ = command(
+        "bench", EXAMPLE / "model", "--shape", "2,20,20,1", "--seconds", "0", "--tier", "compiled"
+    )
     assert status == 0 and "input image: [2, 20, 20, 1]" in out
-    assert all(word in out for word in ("compiling with XLA", "over 5 calls", "p99", "fusion"))
+    assert all(word in out for word in ("running graph passes", "over 5 calls", "p99", "fusion"))
 
 
 def test_version(command):

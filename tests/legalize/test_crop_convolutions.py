@@ -6,6 +6,8 @@ from support.tuning import normal
 
 import tfbridge
 
+pytestmark = pytest.mark.usefixtures("compiled_tier")
+
 
 @pytest.mark.parametrize(("before", "after"), [(3, 0), (3, 1), (5, 0), (4, 4)])
 def test_the_gradient_of_a_convolution_padded_beyond_its_filter(tmp_path, before, after):

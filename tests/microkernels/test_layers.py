@@ -20,6 +20,8 @@ from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.cpu import fuse_layers
 from tfbridge.runtime import microkernels
 
+pytestmark = pytest.mark.usefixtures("compiled_tier")
+
 BITS = microkernels.vector_bits()
 pytestmark = pytest.mark.skipif(not BITS, reason="there is no microkernel for this processor")
 

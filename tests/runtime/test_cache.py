@@ -8,13 +8,15 @@ import tfbridge
 from tfbridge.compiler.progress import PROGRESS
 from tfbridge.runtime.cache import DiskCache, Entry
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 
 def call(path, x=((1, 1),), **options):
     """The answer of a freshly loaded model, and whether anything was imported or compiled."""
     stages = []
     with PROGRESS.provided(stages.append):
         y = tfbridge.load(path, **options).signatures["serving_default"](x=x)["y"]
-    return y.tolist(), stages != ["loading XLA and weights"]
+    return y.tolist(), "importing the graph" in stages
 
 
 @pytest.fixture
@@ -26,9 +28,10 @@ def test_a_hit_skips_import_passes_and_compilation(model):
     assert [call(model), call(model)] == [([[14, 26]], True), ([[14, 26]], False)]
 
 
-def test_shapes_and_options_are_part_of_the_key(model):
+def test_options_are_part_of_the_key_and_so_are_a_programs_shapes(model, each_tier):
     call(model)
-    assert call(model, x=np.ones((2, 2)))[1] and call(model, checks=False)[1]
+    assert call(model, x=np.ones((2, 2)))[1] == (each_tier == "compiled")
+    assert call(model, checks=False)[1]
 
 
 def test_new_weights_reuse_the_program_and_give_their_own_answer(model):

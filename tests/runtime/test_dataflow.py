@@ -5,6 +5,8 @@ from support.graph_defs import Graph
 
 from tfbridge import Error
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 
 def test_a_merge_of_unrelated_switches(load):
     g = Graph()

@@ -11,6 +11,8 @@ import tfbridge
 from tfbridge.compiler.progress import PROGRESS
 from tfbridge.kernels import jax_registry
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 
 
@@ -156,7 +158,8 @@ def test_a_failed_check_names_the_node_and_changes_no_variable(tally):
 
 
 def test_checks_can_be_turned_off(tally):
-    assert tfbridge.load(tally, checks=False).signatures["serving_default"](i=[7])["total"] == 100
+    unchecked = tfbridge.load(tally, checks=False, tier="compiled").signatures["serving_default"]
+    assert unchecked(i=[7])["total"] == 100
 
 
 def test_calls_from_threads_lose_no_update(tally):

@@ -8,6 +8,8 @@ from support.stateful import Program
 from tfbridge import Error
 from tfbridge.ir import from_bytes
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 ROWS = np.arange(6, dtype=np.float32).reshape(2, 3)
 COLUMN = {"ellipsis_mask": 1, "shrink_axis_mask": 2}
 

@@ -19,11 +19,11 @@ def weight(g, value):
 
 def load(g, y, folder):
     g.signature({"x": "x:0"}, {"y": y})
-    return tfbridge.load(g.save(folder)).signatures["serving_default"]
+    return tfbridge.load(g.save(folder), tier="compiled").signatures["serving_default"]
 
 
 def lowered(signature, x, tune_for="cpu", **options):
-    function = signature._function
+    function = signature._function.compiled
     bindings = function.bindings([x])
     return specialize(
         function.flattened, bindings, function.context.options, tune_for, **options

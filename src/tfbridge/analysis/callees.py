@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import Operation
+from tfbridge.ir import Block, Operation, Region
 
 _RUNS_ITS_FUNCTIONS = frozenset(
     {*calls.CALLS, *calls.FUNCTIONAL_CONTROL_FLOW} | {tf_device.CLUSTER_FUNC, "tf.XlaCallModule"}
@@ -52,3 +52,18 @@ def callees_first(roots: Iterable[Operation]) -> list[Operation]:
         elif finished := path.pop()[0]:
             order.append(finished)
     return order
+
+
+def module_of(function: Operation) -> Operation:
+    """A new module whose `@main` is a copy of an outlined function."""
+    parent = function.parent_op
+    assert parent is not None
+    module = Operation(parent.name, regions=[Region(Block())], location=parent.location)
+    main = function.clone()
+    main.attributes["sym_name"] = "main"
+    main.attributes.pop("sym_visibility", None)
+    module.body.append(main)
+    for callee in functions_reached([function]):
+        if callee is not function:
+            module.body.append(callee.clone())
+    return module

@@ -8,6 +8,8 @@ WEIGHT = "tfbridge.weight"
 """Marks an argument that the function only reads, and that seldom changes. It holds its name."""
 CONSTANT = "tfbridge/constant/"
 """Followed by a digest, it names a weight that a frozen graph holds as a constant."""
+DERIVED = "tfbridge.derived"
+"""On a result of `@prepare` and the argument of `@main` that takes it: a digest of its formula."""
 
 
 class FixedValues:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tfbridge.cli import COMMANDS
-from tfbridge.compiler.options import DEVICES
+from tfbridge.compiler.options import DEVICES, TIERS
 from tfbridge.errors import InvalidInput
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, default_signature
 from tfbridge.model import Model, Signature, load
@@ -46,6 +46,8 @@ def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="cpu")
     add_checks_option(parser)
     parser.add_argument("--no-host", action="store_true", help="refuse what XLA cannot compile")
+    parser.add_argument("--tier", choices=TIERS, help="pin the model to one tier (default: auto)")
+    parser.add_argument("--threads", type=int, metavar="N", help="the most threads that compute")
     add = parser.add_argument_group("several devices").add_argument
     add("--cpu-devices", type=int, metavar="N", help="treat the CPU as N devices")
     add("--spread-batch", action="store_true", help="share the batch among all devices")
@@ -81,6 +83,8 @@ def load_model(options: argparse.Namespace) -> Model:
         host_fallback=not options.no_host,
         device=options.device,
         spread_batch=options.spread_batch,
+        tier=options.tier,
+        threads=options.threads,
     )
 
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tfbridge.analysis.constant_arguments import constant_arguments
-from tfbridge.analysis.weights import WEIGHT
+from tfbridge.analysis.weights import DERIVED, WEIGHT
 from tfbridge.compiler.annotations import bridged, is_for_devices
 from tfbridge.compiler.options import Options
 from tfbridge.compiler.plans import INITIALIZED, Argument, Interface, Plan
@@ -39,7 +39,6 @@ from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.refusals import refuse_unfed
 from tfbridge.passes.specialize.bind_arguments import ORIGIN
 from tfbridge.passes.specialize.serialize_preparation import PREPARATION
-from tfbridge.passes.specialize.split_preparation import DERIVED
 
 
 @dataclass
@@ -117,7 +116,6 @@ def specialize(
         [_argument(each, flattened.interface) for each in func.argument_attributes(main)],
         next(reported, ()),
         module.attributes.get(PREPARATION, ""),
-        sorted(constants),
         mesh_of(main) if for_devices else (),
     )
     run_passes(module, "tfbridge-strip-marks")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tfbridge.dialects import func, tf
 from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats.importing.topology import parse_edge
-from tfbridge.formats.sources import Graph, endpoints
+from tfbridge.formats.sources import Graph, Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Builder, Operation, lookup_symbol
 from tfbridge.kernels.jax_registry import custom_op_results
@@ -25,6 +25,11 @@ def import_function(
             argument.replace_uses(tf.constant(b, os.fsencode(path), tf.string))
         func.erase_arguments(main, [each.index for each in arguments])
     return module
+
+
+def identity_of(source: Source) -> tuple[str, list[str]]:
+    """All that its imported functions depend on: the graph, and where the assets lie."""
+    return source.digest, list(map(str, source.assets.values()))
 
 
 def import_signature(source: Graph, signature: StoredSignature) -> Operation:

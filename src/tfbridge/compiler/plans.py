@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from tfbridge.errors import Error, as_plain_error
+
 HIDDEN = "tfbridge/"
 RANDOM = f"{HIDDEN}random"
 """The state of random ops. Ops with a seed of their own count under longer names, from zero."""
@@ -41,8 +43,6 @@ class Plan(NamedTuple):
     checks: Sequence[Sequence[str]]
     """If there are any, the status is the last result."""
     preparation: str
-    constants: Sequence[str]
-    """The names of the weights that the graph itself held."""
     mesh: Sequence[int] = ()
     """Replicas, and the cores of each, for a program that has several or that calls its host."""
 
@@ -50,3 +50,34 @@ class Plan(NamedTuple):
     def from_json(cls, stored: Any) -> Plan:
         arguments, *rest = stored
         return cls([Argument(*each) for each in arguments], *rest)
+
+
+class Compilability(NamedTuple):
+    """What can be told, before any shapes are known, of compiling a function as one program."""
+
+    interface: Interface | None
+    """None if the function cannot even be flattened."""
+    obstacle: str
+    """Why no shapes will do; empty if some may."""
+    has_structure: bool
+    """Control flow or lists, which may need more freedom of shape than XLA gives."""
+    has_deciding_loop: bool
+    """A loop whose result decides a shape, so that two programs may do what one cannot."""
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Compilability:
+        interface, *rest = stored
+        return cls(interface and Interface.from_json(interface), *rest)
+
+
+class Declined(NamedTuple):
+    """The compiler's reasoned refusal of one way to run a function. Another way may remain."""
+
+    error: Error
+
+    @property
+    def reason(self) -> str:
+        return str(self.error).partition("\n")[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Declined, (as_plain_error(self.error),)

@@ -15,14 +15,18 @@ class Failure(NamedTuple):
 
     where: str
     message: str
-    is_assumption: bool
+    kind: str
+    """`ASSUMPTION`, `HOST_FAULT`, or empty for invalid input."""
     detail: int
+
+    def __str__(self) -> str:
+        return f"{self.where}: error: {self.message}".removeprefix(": ")
 
 
 def decode_status(status: int, checks: Sequence[Sequence[Any]]) -> Failure | None:
-    """`checks` has the place and the message of each, and whether it is an assumption."""
+    """`checks` has the place, the message and the kind of each."""
     if status >= FAILED_BELOW:
         return None
     number, shifted = divmod(status + SPACING // 2, SPACING)
-    (where, message, is_assumption), detail = checks[number], shifted - SPACING // 2
-    return Failure(where, message.replace("{}", str(detail)), is_assumption, detail)
+    (where, message, kind), detail = checks[number], shifted - SPACING // 2
+    return Failure(where, message.replace("{}", str(detail)), kind, detail)

@@ -14,6 +14,8 @@ ASSUMPTION = "tfbridge.assumption"
 
 A call in which it fails goes to the general tier, and an export that has one is refused.
 """
+HOST_FAULT = "tfbridge.host_fault"
+"""On a check: it fails when a call to the host has, and its number says which fault that was."""
 
 LAYER = "tfbridge.layer"
 """`activation((convolve(image, weights) + bias) * scale + offset + residual)`, with packed weights.

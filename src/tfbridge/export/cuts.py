@@ -127,7 +127,7 @@ def refusal_to_export(
     import_module: ImportModule, signature: StoredSignature
 ) -> CompileError | None:
     """Names every op that needs the host, and the tensors between which there is none."""
-    module = split(import_module, open_control_flow=False)
+    module = split(import_module(), open_control_flow=False)
     if not (strict := strictly_host_ops(module)):
         return None
     shaped = {

@@ -23,7 +23,7 @@ from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array, DenseElements, TensorType
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import custom_op_results
-from tfbridge.runtime.function import Function
+from tfbridge.runtime.compiled import CompiledFunction
 from tfbridge.runtime.inputs import as_tensor, completed
 from tfbridge.runtime.store import uninitialized
 
@@ -37,7 +37,7 @@ Fixed = tuple[DenseElements | None, ...]
 class JaxFunction:
     """`function(params, **inputs)` gives a dictionary of outputs."""
 
-    def __init__(self, name: str, signature: StoredSignature, function: Function) -> None:
+    def __init__(self, name: str, signature: StoredSignature, function: CompiledFunction) -> None:
         self.__name__ = name
         self._signature = signature
         self._context = function.context

@@ -42,8 +42,8 @@ from tfbridge.formats.real_mlir import RealModule, real_context, run_real_passes
 from tfbridge.ir import Array, IntAttr, Operation, error_at, i32
 from tfbridge.kernels.tracing import kernel_settings
 from tfbridge.passes.replicas.marks import HOST_CALL
-from tfbridge.runtime.function import Function
-from tfbridge.runtime.weights import Preparation
+from tfbridge.runtime.compiled import CompiledFunction
+from tfbridge.runtime.preparation import Preparation
 
 NAME = "tfbridge.name"
 """On every argument and result of an exported `@main`."""
@@ -81,7 +81,7 @@ class _Resident(NamedTuple):
 
 @dataclass(frozen=True)
 class Exporter:
-    function: Function
+    function: CompiledFunction
     outputs: Sequence[str]
     format: Format = "text"
     version: str | None = None
@@ -172,7 +172,7 @@ class Exporter:
                 continue
             if each.kind == "derived":
                 label = preparation.inputs(each.name)[0]
-                value = preparation.compute(each.name, weights)
+                value = preparation.compute(each.name, weights.on_host)
             else:
                 label, value = each.name, weights.on_host(each.name)
             is_embedded = self.embed_weights and each.kind != "state"

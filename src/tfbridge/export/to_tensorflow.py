@@ -34,7 +34,7 @@ from tfbridge.kernels.jax_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read
-from tfbridge.runtime.saver import Scratch, plan_once, restored_state
+from tfbridge.runtime.saver import Scratch, restored_state, run_once, structured
 from tfbridge.runtime.startup import import_initializers
 
 _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
@@ -141,7 +141,7 @@ def _initialized(source: Source, restored: Mapping[str, Array]) -> Mapping[str, 
     if not source.needs_initializing:
         return restored
     scratch = Scratch(source, restored.get, dict)
-    plan_once(partial(import_initializers, source), scratch.host)()
+    run_once(structured(partial(import_initializers, source)), scratch.host)
     return {**restored, **scratch.state().variables}
 
 

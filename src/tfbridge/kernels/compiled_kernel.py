@@ -6,6 +6,7 @@ from typing import Any
 
 from tfbridge.dialects.tf.calling import Invalid, NotSupported, OpFunction
 from tfbridge.dialects.tf.types import type_of
+from tfbridge.forks import lost_xla_error, xla_is_lost
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
 from tfbridge.kernels.jax_registry import collecting_checks
 
@@ -24,6 +25,8 @@ class CompiledKernel:
         """Raises `Invalid` for the first check that fails."""
         if any(each.dtype == object for each in operands):
             raise NotSupported("is not supported on strings, variants or handles")
+        if xla_is_lost():
+            raise lost_xla_error(f"'{self._op.name}' has no NumPy kernel for these operands")
         import jax
 
         from tfbridge.kernels.tracing import kernel_faults, kernel_settings

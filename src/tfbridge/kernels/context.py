@@ -55,7 +55,7 @@ class HostContext:
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
         """The model's one object under `key`, such as `(TABLE, shared_name(op))`."""
         if key not in self._resources:
-            self._resources[key] = create()
+            self._resources.setdefault(key, create())  # Another thread may have been first.
         found: T = self._resources[key]
         return found
 

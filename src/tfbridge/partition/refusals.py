@@ -1,17 +1,12 @@
 """The ops that a model may not run, and those that nothing here can."""
 
-from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects import func
+from tfbridge.dialects.tf import traits
 from tfbridge.errors import plural
 from tfbridge.ir import Operation, error_at
 from tfbridge.kernels.runners import can_run
+from tfbridge.kernels.structure import STRUCTURE
 from tfbridge.partition.host_ops import NO_LOWERING, describe_ops, host_reason
-
-STRUCTURE = frozenset(
-    {*calls.CALLS, *calls.REGION_CONTROL_FLOW}
-    | {tf_device.CLUSTER_FUNC, tf_device.LAUNCH, "tensor.cast"}
-)
-"""The ops that need no kernel, beside constants, terminators and those of `tf_executor`."""
 
 
 def forbidden_reason(name: str) -> str | None:
@@ -24,7 +19,7 @@ def unsupported_ops(module: Operation) -> dict[Operation, str]:
     """Those that neither the host nor XLA will run, with the reason."""
     found = {}
     for op in (op for function in func.functions(module) for op in function.walk()):
-        if op.spec.dialect != "tf" or op.name in STRUCTURE or not host_reason(op) or can_run(op):
+        if op.spec.dialect != "tf" or op.name in STRUCTURE or can_run(op) or not host_reason(op):
             continue
         lacks = "no kernel" if host_reason(op) == NO_LOWERING else "no host kernel"
         found[op] = forbidden_reason(op.name) or f"has {lacks}"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.compiler.compilability import compilability
 from tfbridge.compiler.driver import flatten
 from tfbridge.compiler.importing import import_signature
-from tfbridge.compiler.splitting import needs_host, split
+from tfbridge.compiler.splitting import split
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.ops.xla.host_compute import host_function
@@ -73,7 +73,7 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
             facts["clusters"] = {"main": _counts(module)}
             facts["steps"] = _single_step(module, signature)
         else:
-            module = split(partial(import_signature, source, signature), open_control_flow=False)
+            module = split(import_signature(source, signature), open_control_flow=False)
             facts |= _placement(module) | {"steps": _steps(func.main_of(module), signature)}
         facts["host"] += _grouped((op, _OUTSIDE) for op in _outside_compiled(module))
     except Error as error:
@@ -84,14 +84,14 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
 def _compiles_whole(module: Operation, signature: StoredSignature) -> bool:
     """As far as can be told without the shapes of a call. It flattens `module`."""
     try:
-        arguments = flatten(module).interface.arguments
+        arguments = (flattened := flatten(module)).interface.arguments
     except CompileError:
         return False
     pairs = zip(arguments, signature.inputs.values(), strict=False)
     deciding = [info.type for argument, info in pairs if argument.is_static]
     return (
         all(may_be_sizes(each.shape, each.dtype.kind) for each in deciding)
-        and not needs_host(func.main_of(module))
+        and not compilability(flattened).obstacle
         and not unsupported_ops(module)
     )
 

@@ -1,4 +1,4 @@
-"""The compilation cache on disk: bounded, written atomically, and private to its user.
+"""The compilation cache on disk: bounded, written atomically, trusted if ours or root's.
 
 It is only ever an aid. An entry that is damaged counts as missing, and a folder that cannot be
 written to leaves things slower but correct.
@@ -25,13 +25,14 @@ import platformdirs
 
 from tfbridge import files
 from tfbridge.compiler.dumps import dump_folder
-from tfbridge.errors import Error
+from tfbridge.errors import Error, printable
 
 DEFAULT_LIMIT_MB = 2048
 
 _SUFFIX = ".entry"
 _PREAMBLE = struct.Struct("<8sIQ")  # Magic, CRC32C of the rest, length of the JSON header.
 _MAGIC = b"tfbridge"
+_ROOT = 0
 _ABANDONED_AFTER_S = 3600
 
 _log = logging.getLogger("tfbridge")
@@ -70,19 +71,27 @@ class DiskCache:
     def __init__(self) -> None:
         folder = os.environ.get("TFBRIDGE_CACHE_DIR")
         self.folder = Path(folder) if folder else platformdirs.user_cache_path("tfbridge")
+        # What root builds in a folder that it names, as in an image, is for others to use.
+        self._is_shared = bool(folder) and hasattr(os, "getuid") and os.getuid() == _ROOT
         limit = os.environ.get("TFBRIDGE_CACHE_MB", str(DEFAULT_LIMIT_MB))
         if not limit.isdecimal():
             raise Error(f"TFBRIDGE_CACHE_MB must be a whole number of megabytes, not '{limit}'")
         self._limit = 0 if dump_folder() else int(limit) << 20  # A hit would run no pass to dump.
 
     def get(self, key: str) -> Entry | None:
+        if not self._limit:
+            return None
         path = self.folder / (key + _SUFFIX)
         try:
             with path.open("rb") as file:
-                if not self._limit or not _is_private(os.fstat(file.fileno())):
+                if not _is_trusted(os.fstat(file.fileno())):
+                    _pass_over(self.folder, "another user owns its entries, or may write to them")
                     return None
                 magic, checksum, length = _PREAMBLE.unpack(file.read(_PREAMBLE.size))
                 body = file.read()
+        except PermissionError:
+            _pass_over(self.folder, "this user may not read it")
+            return None
         except (OSError, struct.error):
             return None
         if magic != _MAGIC or checksum != google_crc32c.extend(_seed(key, length), body):
@@ -105,9 +114,9 @@ class DiskCache:
         for part in parts:
             checksum = google_crc32c.extend(checksum, part)
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o755 if self._is_shared else 0o700, parents=True, exist_ok=True)
             with files.replacing(self.folder / (key + _SUFFIX), durable=False) as draft:
-                draft.touch(mode=0o600, exist_ok=False)
+                draft.touch(mode=0o644 if self._is_shared else 0o600, exist_ok=False)
                 with draft.open("wb") as file:
                     file.writelines([_PREAMBLE.pack(_MAGIC, checksum, len(header)), *parts])
             self._trim()
@@ -136,8 +145,21 @@ def _seed(key: str, header_length: int) -> int:
     return int(google_crc32c.value(f"{key} {header_length}".encode()))
 
 
-def _is_private(facts: os.stat_result) -> bool:
+@cache
+def _pass_over(folder: Path, reason: str) -> None:
+    """Says so once."""
+    _log.warning(
+        "the compilation cache in %s is passed over, as %s; "
+        "build it as root or as this user, or set TFBRIDGE_CACHE_DIR",
+        printable(str(folder)),
+        reason,
+    )
+
+
+def _is_trusted(facts: os.stat_result) -> bool:
     """An entry holds machine code, so one that somebody else could have written is never run."""
     if not hasattr(os, "getuid"):
         return True
-    return facts.st_uid == os.getuid() and not facts.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return facts.st_uid in (os.getuid(), _ROOT) and not facts.st_mode & (
+        stat.S_IWGRP | stat.S_IWOTH
+    )

@@ -19,12 +19,11 @@ class StoredCell(Cell):
         written_at = self._store.written_at(self.name)
         if self._value is None or self._read_at != written_at:
             value = self._store.on_host(self.name)
-            # A program may reuse the buffer that it wrote. A checkpoint stays mapped.
-            self._value = np.array(value) if written_at else value
+            self._value = None if value is None else np.require(value, requirements="A")
             self._read_at = written_at
+            if self._value is not None:
+                self._value.flags.writeable = False
         return self._value
 
     def write(self, value: Array) -> None:
-        self._value = np.array(value)  # It may be the caller's own array.
-        self._store.write(self.name, self._value)
-        self._read_at = self._store.written_at(self.name)
+        self._store.write(self.name, np.array(value))  # It may be the caller's own array.

@@ -1,4 +1,6 @@
-"""The host executor. It turns each function into a list of steps once, and then only runs those.
+"""The executor, which runs the general tier and the host's ops.
+
+It turns each function into a list of steps once, and then only runs those.
 
 A call has a list of registers, one for each value. A step is a closure that reads and writes them.
 """
@@ -18,12 +20,13 @@ from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import HANDLE, is_handle
+from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import Error
-from tfbridge.ir import Array, Block, Operation, Value
+from tfbridge.ir import Array, Block, EffectKind, Operation, TensorType, Value, effects_of
 from tfbridge.kernels.cells import dereferenced
 from tfbridge.kernels.context import HostContext
 from tfbridge.kernels.runners import runner_for
-from tfbridge.partition.refusals import STRUCTURE
+from tfbridge.kernels.structure import STRUCTURE
 from tfbridge.runtime.dataflow import Dataflow
 
 Registers = list[Any]
@@ -31,32 +34,84 @@ Step = Callable[[Registers], None]
 Reader = Callable[[Registers], Sequence[Array]]
 Body = Callable[[Registers, Sequence[Array]], Sequence[Array]]
 Routine = Callable[[Sequence[Array]], Sequence[Array]]
+Instrument = Callable[[Operation, Step], Step]
+"""Wraps the step of each op that has a kernel, as to time it."""
+
+# A smaller result is not worth freeing early, or sparing a copy.
+_LARGE_BYTES = 1 << 14
+_UNROLLED = 3
+_CALL_LOCAL_STATE = ("stack", "tensor array")
 
 
 class Executor:
-    def __init__(self, context: HostContext, cluster: Callable[[Operation], Routine]) -> None:
-        """`cluster` gives what runs an outlined function."""
+    """Plans each function when it is first called. Calls from several threads may overlap."""
+
+    def __init__(
+        self,
+        context: HostContext,
+        cluster: Callable[[Operation], Routine] | None = None,
+        instrument: Instrument | None = None,
+        microkernel: Callable[[Operation], Callable[..., Any]] | None = None,
+    ) -> None:
+        """`cluster` gives what runs an outlined function, if that is not the executor itself.
+
+        Only a module that we have tuned gets a `microkernel`, which gives what runs such an op.
+        """
         self.context = context
-        self.cluster = cluster
+        self.cluster = cluster or self.plan
+        self.instrument = instrument
+        self.microkernel = microkernel
         self._routines: dict[Operation, Routine] = {}
 
-    def run(self, function: Operation, arguments: Sequence[Array]) -> list[Array]:
+    def run(
+        self, function: Operation, inputs: Sequence[Array], weights: Sequence[Array] = ()
+    ) -> list[Array]:
         """The results are the caller's own."""
         try:
             with np.errstate(all="ignore"):
-                return [np.array(each) for each in self.call(function, arguments)]
+                results = self.plan(function)([*inputs, *weights])
         except RecursionError:
             raise function.error(
                 "calls functions too deeply; does a recursion never end?"
             ) from None
+        owned: list[Array] = []
+        for each in results:
+            owned.append(each if _is_fresh(each, (*inputs, *owned)) else np.array(each, order="C"))
+        return owned
 
     def call(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
+        return self.plan(function)(arguments)
+
+    def plan(self, function: Operation) -> Routine:
         if (routine := self._routines.get(function)) is None:
-            routine = self._routines[function] = _Planner(self).routine(function)
-        return routine(arguments)
+            with np.errstate(all="ignore"):
+                routine = self._routines[function] = _Planner(self).routine(function)
+        return routine
+
+
+def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
+    """Constants, weights and the values of variables are all read-only."""
+    if result.nbytes < _LARGE_BYTES or result.dtype == object:
+        return False
+    is_plain = result.flags.writeable and result.flags.c_contiguous
+    return is_plain and not any(np.may_share_memory(result, each) for each in others)
+
+
+def writes_state(module: Operation) -> bool:
+    """Whether running it may change a variable or a table."""
+    return any(_may_write(op) for op in module.walk() if not op.regions and not op.spec.pure)
+
+
+def _may_write(op: Operation) -> bool:
+    if (effects := effects_of(op)) is None:
+        return any(tf.is_resource(each) or is_reference(each) for each in op.operand_types)
+    changes = (each for each in effects if each.kind in (EffectKind.WRITE, EffectKind.FREE))
+    return any(each.resource not in _CALL_LOCAL_STATE for each in changes)
 
 
 class _Planner:
+    """Gives each value of one function a register, and each op a step."""
+
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
         self._slots: dict[Value, int] = {}
@@ -68,6 +123,9 @@ class _Planner:
             raise function.error("must be one block to run on the host")
         refuse_huge_tensors(function)
         body, initial = self.body(function.body, ()), self._initial
+        for constant in initial:
+            if isinstance(constant, np.ndarray):
+                constant.flags.writeable = False
         return lambda arguments: body(initial.copy(), arguments)
 
     def slot(self, value: Value) -> int:
@@ -97,8 +155,8 @@ class _Planner:
                 return read(registers)
             except Invalid as fault:
                 raise fault.at(op) from None
-            except (*NUMPY_FAULTS, NotImplementedError) as fault:
-                raise op.error(f"cannot work on its operands: {fault}") from fault
+            except NUMPY_FAULTS as fault:
+                raise Invalid(f"cannot work on its operands: {fault}").at(op) from fault
             except MemoryError:
                 raise op.error("needs more memory than there is") from None
 
@@ -109,7 +167,8 @@ class _Planner:
         last = {each: op for op in block for each in (*inputs_of(op), *op.results)}
         found: dict[Operation, list[int]] = {}
         for value, op in last.items():
-            if value.block is block and self._initial[self.slot(value)] is None:
+            is_held = value.block is block and self._initial[self.slot(value)] is None
+            if is_held and not _is_small(value):
                 found.setdefault(op, []).append(self.slot(value))
         return found
 
@@ -132,7 +191,7 @@ class _Planner:
         if op.spec.constant:
             if (value := tf.constant_array(op.result)) is None:
                 raise op.error("holds a value that the host cannot read")
-            self._initial[self.slot(op.result)] = value
+            self._initial[self.slot(op.result)] = value.view()
             return None
         if op.name in STRUCTURE or op.name == tf_executor.GRAPH:
             return self._storing(op, self._structure(op))
@@ -142,10 +201,11 @@ class _Planner:
         if is_known and (is_value or op.name == HANDLE):
             try:
                 step(self._initial)
-            except (Invalid, Error, NotImplementedError, MemoryError, *NUMPY_FAULTS):
+            except (Invalid, Error, MemoryError, *NUMPY_FAULTS):
                 return step  # It is a fault only if it is reached.
             return None
-        return step
+        instrument = self._executor.instrument
+        return instrument(op, step) if instrument else step
 
     def _storing(self, op: Operation, compute: Reader) -> Step:
         slots = list(map(self.slot, op.results))
@@ -158,16 +218,16 @@ class _Planner:
 
     def _kernel_step(self, op: Operation) -> Step:
         known = [self._initial[self.slot(each)] for each in op.operands]
-        run = runner_for(op, self._executor.context, known)
+        if op.name in MICROKERNEL_OPS and self._executor.microkernel:
+            run = self._executor.microkernel(op)
+        else:
+            run = runner_for(op, self._executor.context, known)
         read = self._reader(op.operands, _takes_references(op))
         if len(op.results) != 1:
             return self._storing(op, lambda registers: run(*read(registers)))
-        slot = self.slot(op.result)
-
-        def step(registers: Registers) -> None:
-            registers[slot] = run(*read(registers))
-
-        return step
+        if any(map(is_reference, op.operand_types)) or not 0 < len(op.operands) <= _UNROLLED:
+            return _any_step(run, self.slot(op.result), read)
+        return _unrolled_step(run, self.slot(op.result), *map(self.slot, op.operands))
 
     def _structure(self, op: Operation) -> Reader:
         if op.name == tf_executor.GRAPH:
@@ -205,6 +265,34 @@ class _Planner:
                 values = body(registers, forwarded or values)
 
         return run
+
+
+def _any_step(run: Callable[..., Any], result: int, read: Reader) -> Step:
+    def step(registers: Registers) -> None:
+        registers[result] = run(*read(registers))
+
+    return step
+
+
+def _unrolled_step(run: Callable[..., Any], result: int, x: int, y: int = -1, z: int = -1) -> Step:
+    """Most ops have few operands, and are so cheap that gathering those in a tuple shows."""
+
+    def unary(registers: Registers) -> None:
+        registers[result] = run(registers[x])
+
+    def binary(registers: Registers) -> None:
+        registers[result] = run(registers[x], registers[y])
+
+    def ternary(registers: Registers) -> None:
+        registers[result] = run(registers[x], registers[y], registers[z])
+
+    return unary if y < 0 else binary if z < 0 else ternary
+
+
+def _is_small(value: Value) -> bool:
+    type = value.type
+    is_plain = isinstance(type, TensorType) and type.is_static and type.dtype != object
+    return is_plain and type.size * type.dtype.itemsize < _LARGE_BYTES
 
 
 def _are_references(values: Sequence[Value]) -> list[bool]:

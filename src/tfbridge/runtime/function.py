@@ -1,263 +1,272 @@
-"""A function of a model: it finds, loads or compiles the program for each call's shapes."""
+"""A function of a model: it routes each set of shapes once, and then runs the calls."""
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+import contextlib
+import time
+import weakref
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tfbridge.compiler.options import Options
-from tfbridge.compiler.plans import INITIALIZED, Argument, Interface, Plan
-from tfbridge.compiler.progress import announce
-from tfbridge.dialects import func
-from tfbridge.dialects.tf.types import type_of
-from tfbridge.errors import Error
-from tfbridge.ir import Array, DenseElements, Operation, TensorType
-from tfbridge.ir.gc_pause import paused_gc
-from tfbridge.ir.types import dtype_named
-from tfbridge.kernels.jax_registry import user_kernels
-from tfbridge.runtime.cache import DiskCache, Entry, digest, source_digest
-from tfbridge.runtime.store import uninitialized
-from tfbridge.runtime.weights import Preparation, Weights
+from tfbridge import forks
+from tfbridge.analysis.constant_arguments import may_be_sizes
+from tfbridge.compiler.plans import Compilability, Declined
+from tfbridge.dialects.status import Failure
+from tfbridge.ir import Array
+from tfbridge.runtime import background
+from tfbridge.runtime.compiled import CompiledFunction
+from tfbridge.runtime.context import Context
+from tfbridge.runtime.definition import Artifacts, Definition
+from tfbridge.runtime.general import GeneralFunction, microkernel_clock
+from tfbridge.runtime.lru import LruTable
+from tfbridge.runtime.partitioned import PartitionedFunction
+from tfbridge.runtime.routing import History, Route, Scope, Strategy, choose_route
+from tfbridge.runtime.tiering import Ledger
 
-if TYPE_CHECKING:
-    from tfbridge.compiler.driver import Flattened, Specialized
-    from tfbridge.kernels.context import HostContext
-    from tfbridge.runtime.program import Program
-    from tfbridge.runtime.replicas.programs import Spread
-    from tfbridge.runtime.xla import Device
-
-Binding = TensorType | DenseElements
-
-# Each holds machine code and buffers; one that is dropped comes back from the disk cache.
+# Each holds machine code; one that is dropped comes back from the disk cache.
 _PROGRAMS_KEPT = 128
+_SHAPES_KEPT = 1024
+_LARGEST_STATIC = 4096
+_UNLOCKED = contextlib.nullcontext()
 
 
-@dataclass
-class Context:
-    """What the functions of one model share."""
+class Runner(Protocol):
+    """What carries a strategy out."""
 
-    options: Options
-    weights: Weights
-    cache: DiskCache
+    @property
+    def writes(self) -> bool:
+        """Whether it may change the model's state, and so must run alone."""
 
-    @cached_property
-    def host(self) -> HostContext:
-        from tfbridge.kernels.context import HostContext
-        from tfbridge.runtime.cells import StoredCell
+    def prepare(self) -> None:
+        """Does ahead of time what the first call would wait for."""
 
-        store = self.weights.store
-        variable = partial(StoredCell, store=store)
-        return HostContext(
-            store.source.confinement, store.source.read_tables, variable, self.options.checks
-        )
+    def __call__(self, arrays: Sequence[Array]) -> list[Array] | Failure: ...
 
-    @cached_property
-    def device(self) -> Device:
-        from tfbridge.runtime.xla import find_device
 
-        return find_device(self.options.device)
+class _Choice(NamedTuple):
+    """How the calls with one set of shapes run for now."""
+
+    route: Route
+    runner: Runner
+    lock: AbstractContextManager[None]
+    ledger: Ledger | None = None
+    """Present while the time that they take may change the route."""
 
 
 class Function:
+    """Calls may come from any thread. A cluster runs inside a call, whose lock it relies on."""
+
     def __init__(
-        self, context: Context, identity: object, import_module: Callable[[], Operation]
+        self, context: Context, definition: Definition, scope: Scope = Scope.WHOLE
     ) -> None:
-        """The `repr` of `identity` must differ whenever the imported module would."""
         self.context = context
-        self._store = context.weights.store
-        self._identity = identity
-        self.import_module = import_module
-        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
-        self._shortcuts: dict[Hashable, Program] = {}
+        self.import_module = definition.import_module
+        self._store = context.store
+        self._scope = scope
+        self._may_split = scope is Scope.WHOLE and context.options.host_fallback
+        self._artifacts = Artifacts(context, definition)
+        self.compiled = CompiledFunction(self._artifacts)
+        self.general = GeneralFunction(self._artifacts)
+        self._divided: dict[Strategy, Runner] = {}
+        self._static_inputs: Sequence[int] = ()
+        self._static_variables: Sequence[str] = ()
+        self.after_fork()
+        forks.reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        # New shapes keep coming, and must not push out those that have programs.
+        self._with_programs = LruTable[_Choice](_PROGRAMS_KEPT)
+        self._others = LruTable[_Choice](_SHAPES_KEPT)
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The arrays have the right dtypes."""
-        store = self._store
-        with store.lock:
-            shapes = store.layout_version, *[array.shape for array in arrays]
-            program = self._shortcuts.get(shapes) or self._program(arrays, shapes)
-            try:
-                pending = program.dispatch(arrays)
-            except RuntimeError as fault:
-                raise _run_failure(fault) from fault
-        try:
-            return program.collect(pending)
-        except RuntimeError as fault:
-            raise _run_failure(fault) from fault
+        store, fallback = self._store, None
+        while True:
+            version, key = store.version, self._key(arrays)
+            choice = fallback or self._with_programs.get(key) or self._others.get(key)
+            if choice is None:
+                self._choose(arrays, History.COLD)
+                continue
+            with choice.lock:
+                if store.version != version and self._key(arrays) != key:
+                    fallback = None
+                    continue  # Another call has changed a variable that decides a shape.
+                if choice.ledger is None:
+                    results = choice.runner(arrays)
+                else:
+                    results = self._timed(key, choice, choice.ledger, arrays)
+            if not isinstance(results, Failure):
+                return results
+            fallback = self._choice(arrays, History.HOT, str(results))
+            if choice.route.strategy is Strategy.COMPILED and self._adapts:
+                self._with_programs.put(key, fallback)
+
+    def route(self, arrays: Sequence[Array]) -> Route:
+        """How a call with these arrays would run now, and why."""
+        key = self._key(arrays)
+        choice = self._with_programs.get(key) or self._others.get(key)
+        return (choice or self._choose(arrays, History.COLD)).route
 
     def warm_up(self, arrays: Sequence[Array]) -> None:
         """Gets the program for these arrays, and its weights, ready. It runs nothing."""
-        with self._store.lock:
-            shapes = self._store.layout_version, *[array.shape for array in arrays]
-            self._program(arrays, shapes).load_weights()
+        if self._adapts:  # So that no other shape has to wait either.
+            self.prepare_general()
+        self._choose(arrays, History.HOT).runner.prepare()
 
-    def variant(self, label: str, flattened: Flattened) -> Function:
-        """A function made from this one's flattened form, the same one for the same label."""
-        made = Function(self.context, (self._identity, label), self.import_module)
-        made.flattened = flattened
-        return made
+    def prepare_general(self) -> None:
+        if not self.general.obstacle():
+            self.general.program().prepare()
 
-    @cached_property
-    def flattened(self) -> Flattened:
-        from tfbridge.compiler.driver import flatten
-
-        announce("importing the graph")
-        return flatten(self.import_module())
-
-    @cached_property
-    def _key(self) -> str:
-        return digest(source_digest(), self._identity, self.context.options)
-
-    @cached_property
-    def interface(self) -> Interface:
-        if entry := self._stored(self._key):
-            return Interface.from_json(entry.manifest)
-        self._keep(self._key, Entry(self.flattened.interface, ()))
-        return self.flattened.interface
-
-    def bindings(self, inputs: Sequence[Array | TensorType]) -> list[Binding]:
-        """What each argument is specialised on: its type, or for a static one its value."""
-        return [self._binding(argument, inputs) for argument in self.interface.arguments]
-
-    def _binding(self, argument: Argument, inputs: Sequence[Array | TensorType]) -> Binding:
-        if argument.kind == "input":
-            value = inputs[int(argument.name)]
-        else:
-            held = (self._store.on_host if argument.is_static else self._store.type)(argument.name)
-            value = self._stand_in(argument.name) if held is None else held
-        if isinstance(value, TensorType):
-            return value
-        return DenseElements(value.copy(), type_of(value)) if argument.is_static else type_of(value)
-
-    def _stand_in(self, name: str) -> TensorType:
-        """For a variable with no value, which a function that tests for one may never read."""
-        declared = self._store.source.variables.get(name)
-        if not declared or all(a.name != INITIALIZED + name for a in self.interface.arguments):
-            raise uninitialized(name)
-        return declared.type if declared.type.is_static else declared.type.with_shape(())
-
-    def _program(self, arrays: Sequence[Array], shapes: Hashable) -> Program:
-        bindings = tuple(self.bindings(arrays))
-        if (program := self._programs.get(bindings)) is None:
-            with paused_gc():
-                program = self._programs[bindings] = self._build(bindings)
-            if len(self._programs) > _PROGRAMS_KEPT:
-                self._programs.popitem(last=False)
-                self._shortcuts.clear()
-        self._programs.move_to_end(bindings)
-        if len(self._shortcuts) > _PROGRAMS_KEPT:
-            self._shortcuts.clear()
-        if not any(argument.is_static for argument in self.interface.arguments):
-            self._shortcuts[shapes] = program
-        return program
-
-    def _build(self, bindings: Sequence[Binding]) -> Program:
-        announce("loading XLA and weights")
-        from tfbridge.runtime import xla
-        from tfbridge.runtime.program import Program
-
-        device = self.context.device
-        key = digest(self._key, xla.describe(device), [_spell(each) for each in bindings])
-        plan, executable = self._load(key) or self._compile(key, bindings)
-        if spread := self._spread(plan):
-            return spread.program(executable, self.interface.updates)
-        places = [device] * len(plan.arguments)
-        return Program(executable, plan, self.interface.updates, self.context.weights, places)
-
-    def _spread(self, plan: Plan) -> Spread | None:
-        if not plan.mesh and not self.context.options.spread_batch:
-            return None
-        from tfbridge.runtime.replicas.programs import Spread
-
-        return Spread(plan, self.context)
-
-    def _load(self, key: str) -> tuple[Plan, Any] | None:
-        from tfbridge.runtime import xla
-
-        if (entry := self._stored(key)) is None:
-            return None
-        plan = Plan.from_json(entry.manifest)
-        if not self.context.weights.has_constants(plan.constants):
-            if (held := self._stored(digest(plan.constants))) is None:
-                return None
-            rows = zip(plan.constants, held.manifest, held.blobs, strict=True)
-            self.context.weights.add_constants(
-                {
-                    name: np.frombuffer(data, dtype_named(dtype)).reshape(dims)
-                    for name, (dtype, dims), data in rows
-                }
-            )
-        load = partial(xla.deserialize, entry.blobs[0])
-        if spread := self._spread(plan):
-            executable = load(spread.devices)
-        else:
-            executable = self._with_weights(plan, lambda device: load([device]))
-        return None if executable is None else (plan, executable)
-
-    def _compile(self, key: str, bindings: Sequence[Binding]) -> tuple[Plan, Any]:
-        from tfbridge.runtime import xla
-
-        context = self.context
-        module, plan, constants = self._specialize(bindings)
-        announce("compiling with XLA")
-        donated = [number for number, each in enumerate(plan.arguments) if each.kind == "state"]
-        context.weights.add_constants(constants)
-        if spread := self._spread(plan):
-            executable = spread.compile(module, func.main_of(module).body.argument_types, donated)
-        else:
-            executable = self._with_weights(plan, partial(xla.compile_module, module, donated))
-        if constants and self._stored(digest(plan.constants)) is None:
-            arrays = [constants[name] for name in plan.constants]
-            layout = [(array.dtype.name, array.shape) for array in arrays]
-            self._keep(digest(plan.constants), Entry(layout, [each.tobytes() for each in arrays]))
-        if (not spread or spread.can_be_stored) and (data := xla.serialize(executable)):
-            self._keep(key, Entry(plan, [data]))
-        return plan, executable
-
-    def _specialize(self, bindings: Sequence[Binding]) -> Specialized:
-        from tfbridge.compiler.driver import specialize
-        from tfbridge.dialects.stablehlo.custom_calls import microkernel_calls
-        from tfbridge.runtime import microkernels
-
+    @property
+    def _adapts(self) -> bool:
         options = self.context.options
-        for_device = partial(specialize, self.flattened, bindings, options, options.device)
-        tuned = for_device(vector_bits=0 if options.spread_batch else microkernels.vector_bits())
-        if microkernel_calls(tuned.module) and not microkernels.register():
-            return for_device()
-        return tuned
+        return options.tier == "auto" and not options.xla_alone
 
-    def _with_weights(self, plan: Plan, make_executable: Callable[[Device], Any]) -> Any:
-        """Gets the weights ready while XLA works, as it does so without Python's lock."""
-        device = self.context.device
-        pool = ThreadPoolExecutor(1)
-        executable = pool.submit(make_executable, device)
-        pool.shutdown(wait=False)  # Ctrl-C need not wait for XLA.
-        places = [device] * len(plan.arguments)
-        self.context.weights.resident(plan.arguments, Preparation(plan.preparation), places)
-        return executable.result()
+    def _key(self, arrays: Sequence[Array]) -> Hashable:
+        key = self._store.layout_version, *[array.shape for array in arrays]
+        if not (self._static_inputs or self._static_variables):
+            return key
+        given = (arrays[number] for number in self._static_inputs)
+        # Data that decides a shape sends a call to the host, whatever it is.
+        values = [
+            _contents(x)
+            for x in given
+            if not self._may_split or may_be_sizes(x.shape, x.dtype.kind)
+        ]
+        return *key, *values, *map(self._store.written_at, self._static_variables)
 
-    # A user's kernel may depend on anything in the process, which no key could cover.
+    def _choose(
+        self, arrays: Sequence[Array], history: History, ledger: Ledger | None = None
+    ) -> _Choice:
+        """Routes these shapes, and remembers that. It holds no lock while it compiles."""
+        while True:
+            key = self._key(arrays)
+            choice = self._choice(arrays, history)
+            if self._key(arrays) == key:
+                break
+        if choice.route.strategy is Strategy.GENERAL and history is History.COLD and self._adapts:
+            choice = choice._replace(ledger=Ledger(self.general.size))
+        elif choice.route.strategy is Strategy.COMPILED:
+            choice = choice._replace(ledger=ledger)
+        if background.is_current():
+            choice.runner.prepare()
+        is_cold = choice.route.strategy is not Strategy.COMPILED and history is History.COLD
+        (self._others if is_cold else self._with_programs).put(key, choice)
+        if not is_cold:
+            self._others.discard(key)
+        return choice
 
-    def _stored(self, key: str) -> Entry | None:
-        return None if user_kernels() else self.context.cache.get(key)
+    def _choice(self, arrays: Sequence[Array], history: History, failure: str = "") -> _Choice:
+        call = _Call(self, arrays)
+        route = choose_route(call, self.context.options, self._scope, history, failure)
+        if route.error is not None:
+            raise self._explained(route.error)
+        runner = (
+            call.program
+            if route.strategy is Strategy.COMPILED
+            else self._runner(route.strategy, arrays)
+        )
+        if self._scope is not Scope.WHOLE:
+            return _Choice(route, runner, _UNLOCKED)
+        store = self._store
+        return _Choice(route, runner, store.transaction if runner.writes else store.lock.shared)
 
-    def _keep(self, key: str, entry: Entry) -> None:
-        if not user_kernels():
-            self.context.cache.put(key, entry)
+    def _runner(self, strategy: Strategy, arrays: Sequence[Array]) -> Runner:
+        if strategy is Strategy.GENERAL:
+            (program := self.general.program()).check_shapes(arrays)
+            return program
+        if strategy not in self._divided:
+            self._divided.setdefault(strategy, self._divide(strategy))
+        return self._divided[strategy]
+
+    def _divide(self, strategy: Strategy) -> Runner:
+        if strategy is Strategy.STAGED:
+            from tfbridge.runtime.staged import StagedFunction
+
+            return StagedFunction(self._artifacts, self.compiled)
+        is_opened = strategy is Strategy.OPENED
+        cluster = partial(Function, self.context, scope=Scope.LEAF if is_opened else Scope.CLUSTER)
+        return PartitionedFunction(self._artifacts, cluster, is_opened, self._adapts)
+
+    def _explained(self, error: Exception) -> Exception:
+        """Without the host, one error names all the ops that would need it."""
+        facts = self.compiled.known_compilability
+        if self.context.options.host_fallback or facts is None or not facts.obstacle:
+            return error.with_traceback(None)
+        from tfbridge.compiler.splitting import refusal_of_host_ops
+
+        return refusal_of_host_ops(self.import_module()) or error.with_traceback(None)
+
+    def compilability(self) -> Compilability:
+        """From here on, the values that decide shapes tell calls apart too."""
+        facts = self.compiled.compilability
+        static = (
+            [each for each in facts.interface.arguments if each.is_static]
+            if facts.interface
+            else []
+        )
+        if not (
+            self._may_split and (facts.obstacle or any(each.kind == "state" for each in static))
+        ):
+            self._static_inputs = [int(each.name) for each in static if each.kind == "input"]
+            self._static_variables = [each.name for each in static if each.kind != "input"]
+        return facts
+
+    def _timed(
+        self, key: Hashable, choice: _Choice, ledger: Ledger, arrays: Sequence[Array]
+    ) -> list[Array] | Failure:
+        microkernel_clock.seconds, start = 0.0, time.perf_counter()
+        results = choice.runner(arrays)
+        seconds = time.perf_counter() - start
+        if choice.route.strategy is Strategy.GENERAL:
+            if ledger.after_general(seconds, microkernel_clock.seconds):
+                self._others.put(key, choice._replace(ledger=None))
+                outlines = [_outline(each) for each in arrays]
+                background.submit(partial(_promote, weakref.ref(self), outlines, ledger))
+        elif (verdict := ledger.after_compiled(seconds)) is History.HOT:
+            self._with_programs.put(key, choice._replace(ledger=None))
+        elif verdict:
+            self._choose(arrays, verdict)
+        return results
+
+    def promote(self, arrays: Sequence[Array], ledger: Ledger) -> None:
+        """Runs in the background, for shapes that have become hot."""
+        self._choose(arrays, History.HOT, ledger)
 
 
-def _spell(binding: Binding) -> object:
-    if isinstance(binding, TensorType):
-        return binding.text
-    array = binding.array
-    return binding.type.text, array.tolist() if array.dtype == object else array.tobytes()
+def _contents(array: Array) -> Hashable:
+    return tuple(array.flat) if array.dtype == object else array.tobytes()
 
 
-def _run_failure(fault: RuntimeError) -> Error:
-    return Error(f"XLA failed while running: {str(fault)[:1000]}")
+def _outline(array: Array) -> Array:
+    """What compiling needs of an input that the caller may reuse: its shape, and small contents."""
+    if array.size <= _LARGEST_STATIC:
+        return array.copy()
+    return np.broadcast_to(np.zeros((), array.dtype), array.shape)
+
+
+def _promote(reference: weakref.ref[Function], arrays: Sequence[Array], ledger: Ledger) -> None:
+    if (function := reference()) is not None:
+        function.promote(arrays, ledger)
+
+
+class _Call:
+    """Answers routing's questions about one call."""
+
+    program: Runner
+
+    def __init__(self, function: Function, arrays: Sequence[Array]) -> None:
+        self.general_obstacle = function.general.obstacle
+        self.compilability = function.compilability
+        self.varying_sizes = partial(function.compiled.varying_sizes, arrays)
+        self._compile = partial(function.compiled.program, arrays)
+
+    def compile(self) -> Declined | None:
+        if isinstance(built := self._compile(), Declined):
+            return built
+        self.program = built
+        return None

@@ -9,63 +9,61 @@ import jax
 import numpy as np
 
 from tfbridge.compiler.plans import Plan
-from tfbridge.dialects.status import decode_status
-from tfbridge.errors import InvalidInput, Unsupported
+from tfbridge.dialects.status import Failure, decode_status
+from tfbridge.dialects.tfbridge import ASSUMPTION
+from tfbridge.errors import Error, InvalidInput
 from tfbridge.ir import Array
-from tfbridge.runtime.weights import Preparation, Weights
-from tfbridge.runtime.xla import Device, Executable
+from tfbridge.runtime.preparation import Preparation
+from tfbridge.runtime.weights import Resident, Weights
+from tfbridge.runtime.xla import Executable, Place
 
 
 class Program:
+    """An XLA executable, with the weights that it takes and the variables that it writes."""
+
     def __init__(
         self,
         executable: Executable,
         plan: Plan,
         updates: Sequence[str],
         weights: Weights,
-        places: Sequence[Device],
+        places: Sequence[Place],
     ) -> None:
-        """`places` has a device, or a sharding, for each argument."""
+        """`places` has one for each argument."""
+        self.writes = bool(updates)
         self._executable = executable
         self._plan = plan
-        self._preparation = Preparation(plan.preparation)
         self._updates = updates
-        self._weights = weights
         self._store = weights.store
-        self._places = places
         self._inputs = [int(each.name) for each in plan.arguments if each.kind == "input"]
-        self._resident: list[jax.Array] = []
-        self._resident_version = -1
+        self.resident = Resident(weights, plan.arguments, Preparation(plan.preparation), places)
 
-    def load_weights(self) -> None:
-        """Needs the store's lock."""
-        arguments = self._plan.arguments
-        self._resident = self._weights.resident(arguments, self._preparation, self._places)
-        self._resident_version = self._store.version
+    def prepare(self) -> None:
+        self.resident.current()
 
-    def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
-        """Starts the work, and hands the variables their new values. Needs the store's lock."""
-        store = self._store
-        if self._resident_version != store.version:
-            self.load_weights()
-        with jax.enable_x64(True):
-            results = list(self._executable(*[arrays[n] for n in self._inputs], *self._resident))
-        if self._updates:
-            status = [results.pop()] if self._plan.checks else []
+    def __call__(self, arrays: Sequence[Array]) -> list[Array] | Failure:
+        """A failed assumption is returned. The variables change only if all has gone well."""
+        try:
+            results = self.execute([arrays[number] for number in self._inputs])
+            if self._plan.checks and (
+                failure := decode_status(int(np.asarray(results.pop())), self._plan.checks)
+            ):
+                if failure.kind == ASSUMPTION:
+                    return failure
+                raise self.error_of(failure)
             first = len(results) - len(self._updates)
-            failed = any(decode_status(int(each), self._plan.checks) for each in status)
-            # After a failure, the results for donated variables are their old values.
-            donated = {each.name for each in self._plan.arguments if each.kind == "state"}
-            for name, value in zip(self._updates, results[first:], strict=True):
-                if not failed or name in donated:
-                    store.write(name, value)
-            results[first:] = status
-        return results
-
-    def collect(self, results: list[Any]) -> list[Array]:
-        """Waits for what `dispatch` started."""
-        outputs = [np.array(result) for result in results]
-        if self._plan.checks and (failure := decode_status(int(outputs.pop()), self._plan.checks)):
-            kind = Unsupported if failure.is_assumption else InvalidInput
-            raise kind(f"{failure.where}: error: {failure.message}".removeprefix(": "))
+            outputs = [np.array(result) for result in results[:first]]
+            # XLA reads the caller's arrays in place, so it must be done before we return.
+            updates = [result.block_until_ready() for result in results[first:]]
+        except RuntimeError as fault:
+            raise Error(f"XLA failed while running: {str(fault)[:1000]}") from fault
+        for name, value in zip(self._updates, updates, strict=True):
+            self._store.write(name, value)
         return outputs
+
+    def execute(self, inputs: Sequence[Any]) -> list[Any]:
+        with jax.enable_x64(True):
+            return list(self._executable(*inputs, *self.resident.current()))
+
+    def error_of(self, failure: Failure) -> Exception:
+        return InvalidInput(str(failure))

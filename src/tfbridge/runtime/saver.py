@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import NamedTuple
 
 from tfbridge.compiler.importing import import_function
@@ -21,6 +20,7 @@ from tfbridge.formats.variables import Entries, Saver, Tables
 from tfbridge.ir import Array, Builder, Operation, erase_dead_ops, from_bytes
 from tfbridge.kernels.cells import Cell
 from tfbridge.kernels.context import HostContext
+from tfbridge.runtime.executor import Executor
 from tfbridge.runtime.faults import explain
 
 Reader = Callable[[str], Array | None]
@@ -60,24 +60,25 @@ class Scratch:
         return State(variables, self.host.live_tables())
 
 
-def plan_once(
-    import_module: Callable[[], Operation], host: HostContext
-) -> Callable[[], list[Array]]:
-    """For a function of no arguments. It refuses, before anything runs, ops that cannot."""
-    from tfbridge.compiler.splitting import split
+def structured(import_module: Callable[[], Operation]) -> Operation:
+    """A module for the executor to run once. Ops that it cannot run are refused here."""
+    from tfbridge.compiler.running import run_passes
     from tfbridge.partition.refusals import refuse_unsupported
-    from tfbridge.runtime.executor import Executor
 
     try:
-        module = split(import_module, open_control_flow=True)
+        run_passes(module := import_module(), "tfbridge-structure")
     except Error:
         raise
     except Exception as fault:
         explain(fault, import_module)
         raise
     refuse_unsupported(module)
-    executor: Executor = Executor(host, lambda function: partial(executor.call, function))
-    return partial(executor.run, func.main_of(module), [])
+    return module
+
+
+def run_once(module: Operation, host: HostContext) -> list[Array]:
+    """For a structured module whose `@main` has no arguments."""
+    return Executor(host).run(func.main_of(module), [])
 
 
 def computed_state(source: Source, checkpoint: Checkpoint, scratch: Scratch) -> State:
@@ -91,7 +92,7 @@ def computed_state(source: Source, checkpoint: Checkpoint, scratch: Scratch) -> 
             op.erase()
     erase_dead_ops(func.main_of(module))
     scratch.host.offer_checkpoint(checkpoint)
-    plan_once(module.clone, scratch.host)()
+    run_once(structured(module.clone), scratch.host)
     variables, tables = scratch.state()
     return State(
         {name: value for name, value in variables.items() if name not in saver.copied},
@@ -131,7 +132,7 @@ def saved_entries(source: Source, scratch: Scratch) -> Entries:
             func.add_result(main, operand)
         op.erase()
     erase_dead_ops(main)
-    results = iter(plan_once(module.clone, scratch.host)())
+    results = iter(run_once(structured(module.clone), scratch.host))
     entries = []
     for count in counts:
         keys, slices = (list(map(from_bytes, next(results).flat)) for _ in range(2))

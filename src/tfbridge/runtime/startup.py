@@ -7,15 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
-from tfbridge.compiler.importing import import_function
+from tfbridge.compiler.importing import identity_of, import_function
 from tfbridge.dialects import tf
 from tfbridge.errors import Error, Unsupported
 from tfbridge.formats.sources import Source
 from tfbridge.ir import Operation
-from tfbridge.kernels.context import HostContext, shared_name
-from tfbridge.runtime.saver import Scratch, computed_state, plan_once, stored_reader
-from tfbridge.runtime.store import Store
+from tfbridge.kernels.context import shared_name
+from tfbridge.runtime.context import Context
+from tfbridge.runtime.definition import Artifact, Artifacts, Definition
+from tfbridge.runtime.module_image import ModuleImage
+from tfbridge.runtime.saver import Scratch, computed_state, run_once, stored_reader, structured
 
 
 @dataclass
@@ -57,8 +60,8 @@ def _described(step: str, fault: Error) -> tuple[type[Error], str]:
     return kind, f"{fault}\n  note: this happened in the model's {step}, when it was loaded"
 
 
-def start(source: Source, store: Store, host: HostContext) -> Failures:
-    failures = Failures()
+def start(context: Context) -> Failures:
+    source, store, host, failures = context.store.source, context.store, context.host, Failures()
     if source.saver:
         try:
             scratch = Scratch(source, stored_reader(source), source.read_tables)
@@ -69,17 +72,31 @@ def start(source: Source, store: Store, host: HostContext) -> Failures:
         except Error as fault:
             failures.record(source.saver.computed or source.variables, "restore op", fault)
     if source.needs_initializing:
-        run = None
+        module = None
         try:
-            run = plan_once(lambda: failures.checked(import_initializers(source)), host)
+            module = _init_op(context, failures)
             with store.lock:
-                run()
+                run_once(module, host)
         except Error as fault:
             names = source.initialized_resources()
             failures.record(names, "init op", fault)
-            if run and not names:
+            if module and not names:
                 failures.of_model = _described("init op", fault)
     return failures
+
+
+def _init_op(context: Context, failures: Failures) -> Operation:
+    """From the cache, so that a warm start needs no pass."""
+    source = context.store.source
+    if failures:
+        return structured(lambda: failures.checked(import_initializers(source)))
+    identity = identity_of(source), "init op", list(source.initializers)
+    definition = Definition(context.options, identity, partial(import_initializers, source))
+    return ModuleImage(Artifacts(context, definition).get(_structure_init_op).blobs).load()
+
+
+def _structure_init_op(definition: Definition) -> Artifact:
+    return Artifact(None, ModuleImage.of(structured(definition.import_module)).blobs)
 
 
 def import_initializers(source: Source) -> Operation:

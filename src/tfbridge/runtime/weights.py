@@ -1,102 +1,70 @@
-"""Weights on the device, and those derived from them by a program's preparation function."""
+"""The arguments of programs that are no inputs: variables, large constants, and derived weights."""
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Iterable, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
-from tfbridge.analysis.weights import CONSTANT, WEIGHT
-from tfbridge.compiler.plans import Argument
-from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
-from tfbridge.ir import Array, Operation, Parser, Value
-from tfbridge.passes.specialize.split_preparation import DERIVED
+import numpy as np
+
+from tfbridge.analysis.weights import CONSTANT
+from tfbridge.compiler.plans import INITIALIZED, Argument
+from tfbridge.forks import Mutex
+from tfbridge.ir import Array, Value
+from tfbridge.runtime.preparation import Preparation
 from tfbridge.runtime.store import Store, uninitialized
 
-if TYPE_CHECKING:
-    import jax
-
-    from tfbridge.runtime.xla import Device
-
-_LARGEST_SHARED = 1 << 17
+ALIGNMENT = 64
+"""A cache line. XLA takes over a host buffer with this alignment, and would copy any other."""
 
 
-class Preparation:
-    """A `@prepare` function, run by NumPy one result at a time so that little is held at once."""
+def aligned_copy(array: Array) -> Array:
+    """It is read-only."""
+    if array.dtype == object:
+        copy = array.copy()
+    else:
+        room = np.empty(array.nbytes + ALIGNMENT, np.uint8)
+        start = -room.ctypes.data % ALIGNMENT
+        copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        copy[...] = array
+    copy.flags.writeable = False
+    return copy
 
-    def __init__(self, text: str) -> None:
-        self.text = text
 
-    @cached_property
-    def _function(self) -> Operation:
-        return Parser(self.text).operation()
+class Place(Protocol):
+    """Where a program wants an argument: on a device, or sharded over several."""
 
-    @cached_property
-    def _results(self) -> dict[str, Value]:
-        keys = [each[DERIVED] for each in func.result_attributes(self._function)]
-        return dict(zip(keys, self._function.body.terminator.operands, strict=True))
+    @property
+    def shares_host_memory(self) -> bool: ...
+    def holds(self, array: Any) -> bool: ...
+    def put(self, array: Array) -> Any:
+        """It takes `array` over if it shares the host's memory."""
 
-    def _steps(self, key: str) -> tuple[dict[Value, str], list[Operation]]:
-        names, weights, ops = func.argument_attributes(self._function), {}, set()
-        pending = [self._results[key]]
-        while pending:
-            value = pending.pop()
-            if value.op is None:
-                weights[value] = names[value.index][WEIGHT]
-            elif value.op not in ops:
-                ops.add(value.op)
-                pending += value.op.operands
-        return weights, sorted(ops, key=self._positions.__getitem__)
 
-    @cached_property
-    def _positions(self) -> dict[Operation, int]:
-        return {op: position for position, op in enumerate(self._function.body)}
+class _Prepared(NamedTuple):
+    """A value, with the versions of the variables that it comes from."""
 
-    def inputs(self, key: str) -> list[str]:
-        return list(self._steps(key)[0].values())
-
-    def compute(
-        self, key: str, weights: Weights, shared: dict[Value, Array] | None = None
-    ) -> Array:
-        """`shared` gains the small values, for other results to reuse while no weight changes."""
-        names, ops = self._steps(key)
-        shared = {} if shared is None else shared
-        values = ChainMap[Value, Array]({}, shared)
-
-        def keep(value: Value, array: Array) -> None:
-            (shared if array.nbytes <= _LARGEST_SHARED else values)[value] = array
-
-        for value, name in names.items():
-            if value not in shared:
-                keep(value, weights.on_host(name))
-        for op in (each for each in ops if not all(r in shared for r in each.results)):
-            if (constant := tf.constant_array(op.results[0])) is not None:
-                results: list[Array] | None = [constant]
-            else:
-                results = evaluate_with_numpy(op, [values[each] for each in op.operands])
-            if results is None:
-                raise op.error(f"cannot work on the weights {', '.join(names.values())}")
-            for value, array in zip(op.results, results, strict=True):
-                keep(value, array)
-        return values[self._results[key]]
+    value: Any
+    versions: Mapping[str, int]
 
 
 class Weights:
-    """Shared by all programs of a model, so that a new input shape costs no second copy."""
+    """Shared by all programs of a model in both tiers, so that none costs a second copy."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self._constants: dict[str, Array] = {}
-        self._resident: dict[str, jax.Array] = {}
-        self._derived_from: dict[str, dict[str, int]] = {}
+        self._on_host: dict[str, _Prepared] = {}
+        self._on_device: dict[str, _Prepared] = {}
+        self._mutex = Mutex()
 
     def has_constants(self, names: Iterable[str]) -> bool:
         return all(name in self._constants for name in names)
 
     def add_constants(self, constants: Mapping[str, Array]) -> None:
-        self._constants = {**constants, **self._constants}
+        for name, array in constants.items():
+            self._constants.setdefault(name, array)
 
     def on_host(self, name: str) -> Array:
         value = self._constants[name] if name.startswith(CONSTANT) else self.store.on_host(name)
@@ -104,41 +72,86 @@ class Weights:
             raise uninitialized(name)
         return value
 
-    def on_device(self, name: str, device: Device) -> jax.Array:
-        from tfbridge.runtime.xla import lies_on, to_device
-
-        if not name.startswith(CONSTANT):
-            return self.store.on_device(name, device)
-        if name not in self._resident or not lies_on(self._resident[name], device):
-            self._resident[name] = to_device(self._constants[name], device)
-        return self._resident[name]
-
     def resident(
-        self, arguments: Iterable[Argument], preparation: Preparation, places: Iterable[Device]
-    ) -> list[jax.Array]:
-        """The value of each argument but the inputs."""
+        self,
+        arguments: Iterable[Argument],
+        preparation: Preparation,
+        places: Iterable[Place | None],
+    ) -> list[Any]:
+        """The value of each argument but the inputs. The place None is the general tier's."""
         shared: dict[Value, Array] = {}
-        return [
-            self._derived(each.name, preparation, device, shared)
-            if each.kind == "derived"
-            else self.on_device(each.name, device)
-            for each, device in zip(arguments, places, strict=True)
-            if each.kind != "input"
-        ]
+        values = []
+        for each, place in zip(arguments, places, strict=False):
+            if each.kind == "derived":
+                values.append(self._derived(each.name, preparation, place, shared))
+            elif each.kind != "input":
+                values.append(self._stored(each.name, place))
+        return values
+
+    def _stored(self, name: str, place: Place | None) -> Any:
+        if (written := self.store.last_written(name)) is not None:
+            if place is None:
+                return np.asarray(written)
+            if place.holds(written):
+                return written
+        if name.startswith(INITIALIZED):  # No version tells when it changes.
+            return place.put(aligned_copy(self.on_host(name))) if place else self.on_host(name)
+        return self._placed(name, partial(self.on_host, name), lambda: [name], place)
 
     def _derived(
-        self, key: str, preparation: Preparation, device: Device, shared: dict[Value, Array]
-    ) -> jax.Array:
-        """Worked out again if any variable that it comes from has been written since."""
-        from tfbridge.runtime.xla import lies_on, to_device
+        self, key: str, preparation: Preparation, place: Place | None, shared: dict[Value, Array]
+    ) -> Any:
+        compute = partial(preparation.compute, key, self.on_host, shared)
+        return self._placed(key, compute, partial(preparation.inputs, key), place)
 
-        versions = self._derived_from.get(key)
-        is_stale = versions is None or any(
-            self.store.written_at(n) != v for n, v in versions.items()
-        )
-        if is_stale or not lies_on(self._resident[key], device):
-            self._resident[key] = to_device(preparation.compute(key, self, shared), device)
-            self._derived_from[key] = {n: self.store.written_at(n) for n in preparation.inputs(key)}
-            for name in self._derived_from[key]:
+    def _placed(
+        self,
+        key: str,
+        compute: Callable[[], Array],
+        sources: Callable[[], list[str]],
+        place: Place | None,
+    ) -> Any:
+        """`compute` runs again once one of the `sources` has been written."""
+        with self._mutex.lock:
+            if place and (held := self._current(self._on_device, key)) and place.holds(held.value):
+                return held.value
+            if not (held := self._current(self._on_host, key)):
+                # The versions come first, so that a write meanwhile leaves the value stale.
+                names = sources()
+                versions = {name: self.store.written_at(name) for name in names}
+                held = _Prepared(array := compute(), versions)
+                if place is None or place.shares_host_memory:
+                    held = self._on_host[key] = held._replace(value=aligned_copy(array))
+            if place:
+                held = self._on_device[key] = held._replace(value=place.put(held.value))
+            for name in held.versions:
                 self.store.release(name)
-        return self._resident[key]
+            return held.value
+
+    def _current(self, table: Mapping[str, _Prepared], key: str) -> _Prepared | None:
+        held = table.get(key)
+        if held and all(self.store.written_at(name) == at for name, at in held.versions.items()):
+            return held
+        return None
+
+
+class Resident:
+    """One program's arguments that are no inputs, kept ready until a variable is written."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        arguments: Sequence[Argument],
+        preparation: Preparation,
+        places: Sequence[Place | None],
+    ) -> None:
+        self._store = weights.store
+        self._fetch = partial(weights.resident, arguments, preparation, places)
+        self._held: tuple[int, list[Any]] = -1, []
+
+    def current(self) -> list[Any]:
+        version, values = self._held
+        if version != (latest := self._store.version):
+            values = self._fetch()
+            self._held = latest, values
+        return values

@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import os
 import pickle
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -18,28 +17,29 @@ from jax.extend.mlir import ir as mlir_ir
 from jax.sharding import Sharding
 
 from tfbridge.dialects import func
-from tfbridge.errors import Error
+from tfbridge.errors import Error, Unsupported
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.module_call import call_module
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.runtime import microkernels
 from tfbridge.runtime.cache import processor_features
+from tfbridge.runtime.threads import xla_pool_of
+from tfbridge.runtime.weights import aligned_copy
 from tfbridge.runtime.xla_options import compiler_options
 
 Device = Any
 Executable = Callable[..., Sequence[jax.Array]]
 
-# XLA takes over a host buffer with this alignment, where it would copy any other.
-_ALIGNMENT = 64
 _CUSTOM_CALL = "stablehlo.custom_call"
 
 
-def find_device(kind: str) -> Device:
+def find_device(kind: str, threads: int) -> Device:
     try:
-        return jax.local_devices(backend=kind)[0]
+        with xla_pool_of(threads):
+            return jax.local_devices(backend=kind)[0]
     except RuntimeError:
         hint = f"install tfbridge[{kind}]" if kind != "cpu" else "add cpu to JAX_PLATFORMS"
-        raise Error(f"JAX finds no {kind} device; {hint}, or choose another device") from None
+        raise Unsupported(f"JAX finds no {kind} device; {hint}, or choose another device") from None
 
 
 def describe(device: Device) -> tuple[object, ...]:
@@ -58,32 +58,32 @@ def xla_faults(doing: str) -> Iterator[None]:
         raise Error(f"XLA failed while {doing}: {str(error)[:1000]}") from error
 
 
-def compile_module(module: Operation, donated: Sequence[int], device: Device) -> Executable:
-    """The buffers of the `donated` arguments may be reused for results."""
+def compile_module(module: Operation, device: Device) -> Executable:
     sharding = jax.sharding.make_single_device_sharding(device)
 
     def main(*arguments: jax.Array) -> Any:
         return call_module(module, arguments)
 
-    return compile_call(main, module, donated, itertools.repeat(sharding), sharding)
+    return compile_call(main, module, itertools.repeat(sharding), sharding)
 
 
 def compile_call(
     main: Callable[..., Any],
     module: Operation,
-    donated: Sequence[int],
     inputs: Iterable[Sharding | None],
     outputs: Sharding,
 ) -> Executable:
-    """`main` calls the module, and takes the same arguments."""
+    """`main` calls the module, and takes the same arguments.
+
+    No buffer is donated: it would be gone even if the call failed, as it does for lack of memory.
+    """
     entry = func.main_of(module)
     if any("lapack_" in op.attributes["call_target_name"] for op in module.walk(_CUSTOM_CALL)):
         _load_lapack()
     pairs = zip(entry.body.argument_types, inputs, strict=False)
     specs = [jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t, sharding in pairs]
-    staged = jax.jit(main, donate_argnums=donated, keep_unused=True, out_shardings=outputs)
-    with jax.enable_x64(True), xla_faults("compiling"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some donated buffers")
+    staged = jax.jit(main, keep_unused=True, out_shardings=outputs)
+    with jax.enable_x64(True), xla_faults("compiling"):
         device: Device = next(iter(outputs.device_set))
         return staged.lower(*specs).compile({**compiler_options(module, device.platform)})
 
@@ -94,6 +94,10 @@ def _load_lapack() -> None:
 
 
 def serialize(executable: Any) -> bytes | None:
+    if all(
+        map(jax.config.values.get, ("jax_enable_compilation_cache", "jax_compilation_cache_dir"))
+    ):
+        return None  # An executable that came from JAX's own cache would lose its functions.
     try:
         return pickle.dumps(serialize_executable.serialize(executable))
     except (ValueError, jax.errors.JaxRuntimeError):  # Not every backend or program allows it.
@@ -116,27 +120,28 @@ def deserialize(data: bytes, devices: Sequence[Device]) -> Executable | None:
     return loaded
 
 
-def lies_on(array: jax.Array, place: Device | Sharding) -> bool:
-    if isinstance(place, Sharding):
-        return array.sharding.is_equivalent_to(place, array.ndim)
-    return len(array.sharding.device_set) == 1
+class Place:
+    """A device, or a sharding over several, on which a program takes an argument."""
 
+    def __init__(self, where: Device | Sharding) -> None:
+        self._where = where
+        self.shares_host_memory = not isinstance(where, Sharding) and where.platform == "cpu"
 
-def to_device(array: Array, device: Device | Sharding) -> jax.Array:
-    """A copy that shares nothing with `array`, which may be mapped from a file."""
-    if isinstance(device, Sharding):
+    def holds(self, array: Any) -> bool:
+        if not isinstance(array, jax.Array):
+            return False
+        if isinstance(self._where, Sharding):
+            return array.sharding.is_equivalent_to(self._where, array.ndim)
+        return len(array.sharding.device_set) == 1
+
+    def put(self, array: Array) -> jax.Array:
+        """It takes `array` over if it shares the host's memory, and else copies it."""
         with jax.enable_x64(True), xla_faults("copying weights"):
-            parts = device.addressable_devices_indices_map(array.shape).items()
-            shards = [to_device(np.asarray(array[index or ()]), each) for each, index in parts]
-            return jax.make_array_from_single_device_arrays(array.shape, device, shards)
-    if device.platform == "cpu":
-        room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-        start = -room.ctypes.data % _ALIGNMENT
-        copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-        copy[...] = array
-        array = copy
-    with jax.enable_x64(True), xla_faults("copying weights"):
-        placed: jax.Array = jax.device_put(array, device)
-        if device.platform != "cpu":
-            placed.block_until_ready()
-    return placed
+            if not isinstance(self._where, Sharding):
+                placed: jax.Array = jax.device_put(array, self._where)
+                return placed.block_until_ready()
+            parts = self._where.addressable_devices_indices_map(array.shape).items()
+            shards = [
+                Place(each).put(aligned_copy(np.asarray(array[at or ()]))) for each, at in parts
+            ]
+            return jax.make_array_from_single_device_arrays(array.shape, self._where, shards)

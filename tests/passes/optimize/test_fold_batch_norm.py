@@ -7,6 +7,8 @@ from support.tuning import normal, run, weight
 
 import tfbridge
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 EXTREMES = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-30, 1e30, 2])
 NUMPY = {"AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply, "RealDiv": np.divide}
 

@@ -4,13 +4,16 @@ from tfbridge.ir import pipeline
 
 
 @pipeline("tfbridge-inline-graph")
-def inline_graph(*, keep_dataflow: bool = False, keep_gradient_marks: bool = False) -> list[str]:
+def inline_graph(
+    *, allow_partial_conversion: bool = False, keep_gradient_marks: bool = False
+) -> list[str]:
     """Makes an imported graph one function with regions, in which every node is still an op."""
-    structuring = ["tf-functionalize-control-flow", "tf-executor-to-functional-conversion"]
+    partial = f"{{allow-partial-conversion={allow_partial_conversion}}}"
     return [
         "tf-executor-graph-pruning",
         "tfbridge-alias-references",
-        *([] if keep_dataflow else structuring),
+        f"tf-functionalize-control-flow{partial}",
+        f"tf-executor-to-functional-conversion{partial}",
         "tf-functional-control-flow-to-regions",
         "tfbridge-call-batch-functions",
         *(["tfbridge-mark-gradients"] if keep_gradient_marks else []),

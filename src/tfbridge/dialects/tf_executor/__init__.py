@@ -6,6 +6,7 @@ from tfbridge.dialects.tf_executor.building import (
     build_graph,
     build_island,
     enclose,
+    has_only_islands,
     inline_graph,
     wrap,
 )
@@ -57,6 +58,7 @@ __all__ = [
     "enclose",
     "exportable_graph",
     "graph_of",
+    "has_only_islands",
     "inline_graph",
     "node_inputs",
     "sink_of",

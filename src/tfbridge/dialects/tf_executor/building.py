@@ -69,3 +69,8 @@ def inline_graph(graph: Operation) -> None:
             if op is not end:
                 block.insert(op, graph)
     graph.replace(fetch.operands[: len(graph.results)])
+
+
+def has_only_islands(graph: Operation) -> bool:
+    """Whether it is free of TF1 control flow."""
+    return all(node.name == ISLAND for node in graph.body.without_terminator)

@@ -1,5 +1,6 @@
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
+from tfbridge.dialects.tfbridge import HOST_FAULT
 from tfbridge.ir import Operation, function_pass
 from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, WHILE, Divergence
 from tfbridge.legalize.devices.host_calls import FAULT
@@ -16,7 +17,7 @@ def align_replicas(function: Operation) -> None:
     """
     for call in host_calls(function):
         b, token = HloBuilder.after(call), call.results[0]
-        b.check(b.compare("EQ", token, 0), FAULT, token)
+        b.check(b.compare("EQ", token, 0), FAULT, token).attributes[HOST_FAULT] = True
     if mesh_of(function).replicas == 1:
         return
     divergence = Divergence(function)

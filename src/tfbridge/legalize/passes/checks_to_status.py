@@ -5,12 +5,12 @@ from __future__ import annotations
 from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.status import FAILED_BELOW, SPACING
-from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, PASSED
+from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, HOST_FAULT, PASSED
 from tfbridge.ir import Block, Operation, Value, function_pass, i64
 from tfbridge.legalize.native.collectives import all_reduce
 
 CHECKS = "tfbridge.checks"
-"""On the status result: for each check, its place, its message, and whether it is an assumption."""
+"""On the status result: for each check, its place, its message, and its kind."""
 IN_STEP = "tfbridge.in_step"
 """On a function or a loop that all replicas must leave together, with one status."""
 
@@ -44,7 +44,7 @@ class Threader:
     """Carries a status from check to check, and through loops and branches."""
 
     def __init__(self, function: Operation) -> None:
-        self.checks: list[tuple[str, str, bool]] = []
+        self.checks: list[tuple[str, str, str]] = []
         self._holders = {holder for op in function.walk(CHECK) for holder in op.ancestors()}
 
     def start(self, b: HloBuilder) -> Value:
@@ -52,8 +52,8 @@ class Threader:
 
     def after_check(self, b: HloBuilder, check: Operation, status: Value | None) -> Value:
         outcome = b.add(check.operands[0], len(self.checks) * SPACING)
-        is_assumption = ASSUMPTION in check.attributes
-        self.checks.append((check.location.describe(), check.attributes["message"], is_assumption))
+        kind = next((each for each in (ASSUMPTION, HOST_FAULT) if each in check.attributes), "")
+        self.checks.append((check.location.describe(), check.attributes["message"], kind))
         return outcome if status is None else b.minimum(status, outcome)
 
     def has_passed(self, b: HloBuilder, status: Value) -> Value:

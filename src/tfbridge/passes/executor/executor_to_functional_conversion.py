@@ -3,9 +3,16 @@ from tfbridge.ir import Operation, function_pass
 
 
 @function_pass("tf-executor-to-functional-conversion")
-def executor_to_functional_conversion(function: Operation) -> None:
-    """Removes graphs and islands, leaving their ops as straight-line code."""
+def executor_to_functional_conversion(
+    function: Operation, *, allow_partial_conversion: bool = False
+) -> None:
+    """Removes graphs and islands, leaving their ops as straight-line code.
+
+    With `allow-partial-conversion`, a graph that has TF1 control flow stays, and is no error.
+    """
     graphs = list(function.walk(tf_executor.GRAPH, post_order=True))
+    if allow_partial_conversion:
+        graphs = list(filter(tf_executor.has_only_islands, graphs))
     for graph in graphs:
         for node in graph.body.without_terminator:
             if node.name != tf_executor.ISLAND:

@@ -6,17 +6,29 @@ from tfbridge.passes.executor.structuring.branches import Emitter, convert
 from tfbridge.passes.executor.structuring.frames import find_frames
 from tfbridge.passes.executor.structuring.guards import Guards
 from tfbridge.passes.executor.structuring.loops import collapse_loop
+from tfbridge.passes.partial import convert_or_keep
 
 
 @function_pass("tf-functionalize-control-flow")
-def functionalize_control_flow(function: Operation) -> None:
+def functionalize_control_flow(
+    function: Operation, *, allow_partial_conversion: bool = False
+) -> None:
     """Turns TF1 control flow into islands that hold IfRegion, CaseRegion and WhileRegion.
 
     Switch and Merge become conditionals, and each frame from Enter to Exit becomes a loop. They
     may nest in any way. Every op runs as often as it did, after all that it had to wait for.
+
+    With `allow-partial-conversion`, a function whose graph has no such form is left as it is.
     """
+    if not allow_partial_conversion:
+        _functionalize_graphs(function)
+    elif not all(map(tf_executor.has_only_islands, function.walk(tf_executor.GRAPH))):
+        convert_or_keep(function, _functionalize_graphs)
+
+
+def _functionalize_graphs(function: Operation) -> None:
     for graph in function.walk(tf_executor.GRAPH, post_order=True):
-        if any(node.name != tf_executor.ISLAND for node in graph.body.without_terminator):
+        if not tf_executor.has_only_islands(graph):
             _functionalize(graph)
 
 

@@ -1,7 +1,7 @@
 import hashlib
 from collections.abc import Iterable
 
-from tfbridge.analysis.weights import WEIGHT, FixedValues
+from tfbridge.analysis.weights import DERIVED, WEIGHT, FixedValues
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import MAIN
@@ -16,8 +16,6 @@ from tfbridge.ir import (
 )
 
 PREPARE = "prepare"
-DERIVED = "tfbridge.derived"
-"""On a result of `@prepare` and the argument of `@main` that takes it: a digest of its formula."""
 # Enough elements to fill up the last panel of any packed weights.
 _MOST_PADDING = 1 << 22
 

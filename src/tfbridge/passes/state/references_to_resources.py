@@ -1,4 +1,4 @@
-from tfbridge.dialects import func, tf
+from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import without_ref
 from tfbridge.dialects.tf.variables import (
@@ -10,6 +10,7 @@ from tfbridge.dialects.tf.variables import (
     read,
 )
 from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.passes.partial import convert_or_keep
 from tfbridge.passes.state.variables.handles import forward_handles
 
 _READS = ("tf.Identity", "tf.DestroyTemporaryVariable")
@@ -23,14 +24,22 @@ _COUNTERPARTS = {
 
 
 @function_pass("tfbridge-references-to-resources")
-def references_to_resources(function: Operation) -> None:
+def references_to_resources(function: Operation, *, allow_partial_conversion: bool = False) -> None:
     """Turns the reference variables of TensorFlow 1, and the ops on them, into resource ones.
 
     An op that takes a reference as a plain tensor reads the variable when it runs. Calls must be
-    inlined, and control flow must have regions.
+    inlined, and control flow must have regions. With `allow-partial-conversion`, a function keeps
+    its references if it has a graph, or one that cannot be traced to its variable.
     """
     if next(function.walk(*traits.REFERENCE_VARIABLE), None) is None:
         return
+    if not allow_partial_conversion:
+        _convert_function(function)
+    elif not any(function.walk(tf_executor.GRAPH)):
+        convert_or_keep(function, _convert_function)
+
+
+def _convert_function(function: Operation) -> None:
     for op in function.walk():
         if op.name == "tf.RefIdentity" or _counterpart(op):
             _bypass_result(op)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -12,17 +11,15 @@ import jax
 import numpy as np
 
 from tfbridge.dialects.stablehlo.custom_calls import HOST_MODULE, KEY
+from tfbridge.dialects.status import Failure
 from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
-from tfbridge.errors import Error
+from tfbridge.dialects.tfbridge import HOST_FAULT
 from tfbridge.ir import Array, Operation, error_at, parse_module
-from tfbridge.legalize.devices.host_calls import FAULT
-from tfbridge.partition.refusals import refuse_unsupported
-from tfbridge.runtime.executor import Executor, Routine
+from tfbridge.runtime.executor import Executor
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.function import Context
+    from tfbridge.runtime.context import Context
 
-_FAULT = re.compile(FAULT.format(r"(\d+)$"))
 _FAULTS_KEPT = 256
 
 # An exception cannot pass through a program, where other replicas would wait for ever. Its number
@@ -32,10 +29,9 @@ _fault_numbers = itertools.count(1)
 _turn = threading.Lock()
 
 
-def host_fault(failure: Error) -> Exception | None:
+def host_fault(failure: Failure) -> Exception | None:
     """What lies behind a failed check, if that was raised on this process's host."""
-    match = _FAULT.search(str(failure))
-    return _faults.pop(int(match[1]), None) if match else None
+    return _faults.pop(failure.detail, None) if failure.kind == HOST_FAULT else None
 
 
 def callbacks(
@@ -50,16 +46,15 @@ def callbacks(
 class _HostCall:
     def __init__(self, call: Operation, context: Context) -> None:
         module = parse_module(call.attributes[HOST_MODULE], HOST_MODULE, allow_unregistered=True)
+        from tfbridge.partition.refusals import refuse_unsupported  # It loads the passes.
+
         refuse_unsupported(module)
         function = module.body.symbol(HOST_FUNCTION)
         assert function is not None
         self._function = function
         self._sizes = [type.size for type in call.result_types]
-        self._executor = Executor(context.host, self._routine)
+        self._executor = Executor(context.host)
         self._process = jax.process_index(), jax.process_count()
-
-    def _routine(self, function: Operation) -> Routine:
-        return lambda arguments: self._executor.call(function, arguments)
 
     def __call__(self, is_caller: Array, token: Array, *operands: Array) -> list[Array]:
         fault = int(token) if is_caller else 0

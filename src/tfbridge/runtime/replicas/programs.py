@@ -12,16 +12,18 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from tfbridge.compiler.plans import RANDOM, Argument, Plan
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
+from tfbridge.dialects.status import Failure
 from tfbridge.errors import Error
-from tfbridge.ir import Array, Operation, Type
+from tfbridge.ir import Operation, Type
 from tfbridge.kernels.module_call import call_module
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh
 from tfbridge.runtime import xla
 from tfbridge.runtime.program import Program
+from tfbridge.runtime.replicas import host_calls as hosting
 from tfbridge.runtime.replicas.devices import choose_devices
 
 if TYPE_CHECKING:
-    from tfbridge.runtime.function import Context
+    from tfbridge.runtime.context import Context
 
 
 class Spread:
@@ -39,12 +41,10 @@ class Spread:
         self._whole = NamedSharding(self._grid, PartitionSpec())
         self._by_batch = NamedSharding(self._grid, PartitionSpec(REPLICA))
 
-    def compile(self, module: Operation, types: Sequence[Type], donated: Sequence[int]) -> Any:
+    def compile(self, module: Operation, types: Sequence[Type]) -> Any:
         pairs = list(zip(self._plan.arguments, types, strict=True))
         callbacks = {}
         if calls := host_calls(module):
-            from tfbridge.runtime.replicas import host_calls as hosting
-
             self.can_be_stored = False
             callbacks = hosting.callbacks(calls, self._context)
 
@@ -57,7 +57,7 @@ class Spread:
             return call_module(module, placed, callbacks)
 
         shardings = [self._sharding(*pair) for pair in pairs]
-        return xla.compile_call(main, module, donated, shardings, self._whole)
+        return xla.compile_call(main, module, shardings, self._whole)
 
     def _is_batch(self, argument: Argument, type: Type) -> bool:
         return not self._plan.mesh and argument.kind == "input" and type.dims[:1] > (1,)
@@ -69,47 +69,38 @@ class Spread:
         return None if self._mesh.cores > 1 and argument.kind != "state" else self._whole
 
     def program(self, executable: Any, updates: Sequence[str]) -> Program:
-        store = self._context.weights.store
+        store = self._context.store
         if not self.is_local and any(each.name == RANDOM for each in self._plan.arguments):
             # All processes must draw the same numbers, for their variables to stay alike.
             words = np.array(store.on_host(RANDOM)).view(np.int32)
-            store.write(
-                RANDOM, np.array(multihost_utils.broadcast_one_to_all(words)).view(np.int64)
-            )
+            agreed = np.array(multihost_utils.broadcast_one_to_all(words)).view(np.int64)
+            with store.lock:
+                store.write(RANDOM, agreed)
         return _SpreadProgram(executable, self._plan, updates, self._context, self.is_local)
 
 
 class _SpreadProgram(Program):
+    """A program on a mesh. Two that met in different orders on two devices would wait for ever."""
+
     def __init__(
         self, executable: Any, plan: Plan, updates: Sequence[str], context: Context, is_local: bool
     ) -> None:
-        shardings = list(executable.input_shardings[0])
-        super().__init__(executable, plan, updates, context.weights, shardings)
+        self._places = list(map(xla.Place, executable.input_shardings[0]))
+        super().__init__(executable, plan, updates, context.weights, self._places)
+        self.writes = True  # So it runs alone.
         self._is_local = is_local
 
-    def dispatch(self, arrays: Sequence[Array]) -> list[Any]:
+    def execute(self, inputs: Sequence[Any]) -> list[Any]:
         if self._is_local:
-            return self._finish(arrays)
-        placed: list[Any] = list(arrays)
-        for number, place in zip(self._inputs, self._places, strict=False):
-            placed[number] = xla.to_device(arrays[number], place)
+            return list(jax.block_until_ready(super().execute(inputs)))
+        placed = [place.put(each) for each, place in zip(inputs, self._places, strict=False)]
         try:
-            return self._finish(placed)
+            return list(jax.block_until_ready(super().execute(placed)))
         except (RuntimeError, ValueError) as fault:
             raise Error(
                 f"the step failed between processes, so a peer may be lost: {str(fault)[:500]}; "
                 "start them all again, from saved variables"
             ) from fault
 
-    def _finish(self, arrays: Sequence[Array]) -> list[Any]:
-        # Two programs that met in a different order on different devices would wait for ever.
-        results: list[Any] = jax.block_until_ready(super().dispatch(arrays))
-        return results
-
-    def collect(self, results: list[Any]) -> list[Array]:
-        try:
-            return super().collect(results)
-        except Error as failure:
-            from tfbridge.runtime.replicas.host_calls import host_fault
-
-            raise host_fault(failure) or failure from None
+    def error_of(self, failure: Failure) -> Exception:
+        return hosting.host_fault(failure) or super().error_of(failure)

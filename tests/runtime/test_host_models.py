@@ -9,6 +9,8 @@ import tfbridge
 from tfbridge.dialects import tf
 from tfbridge.partition.padding import bucket
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 W = np.float32([[1, 2], [3, 4]])
 
 
@@ -37,7 +39,7 @@ def loop(g, start, condition, body, **dtypes):
 
 
 def test_clusters_share_the_models_variables(load, compilations):
-    model = load(numbers_model())
+    model = load(numbers_model(), tier="compiled")
     assert serve(model, ["1", "1"]) == [[4, 6]]
     model.variables["w"] = 2 * W
     assert serve(model, ["1", "0"]) == [[2, 4]]
@@ -45,12 +47,14 @@ def test_clusters_share_the_models_variables(load, compilations):
 
 
 def test_clusters_come_back_from_the_disk_cache(load, compilations):
-    assert serve(load(numbers_model()), ["1", "1"]) == serve(load(numbers_model()), ["1", "1"])
+    assert serve(load(numbers_model(), tier="compiled"), ["1", "1"]) == serve(
+        load(numbers_model(), tier="compiled"), ["1", "1"]
+    )
     assert len(compilations) == 1
 
 
 def test_batch_sizes_share_padded_programs(load, compilations):
-    model = load(numbers_model())
+    model = load(numbers_model(), tier="compiled")
     for count in [1, 2, 3, 4, *range(33, 49)]:
         rows = [[str(number), "0"] for number in range(count)]
         assert serve(model, *rows) == [[number, 2 * number] for number in range(count)]
@@ -66,13 +70,13 @@ def test_batch_sizes_share_padded_programs(load, compilations):
     ],
 )
 def test_rows_that_mix_are_not_padded(load, monkeypatch, finish, expected):
-    monkeypatch.setattr("tfbridge.runtime.host_function._EXACT_SHAPES", 0)
+    monkeypatch.setattr("tfbridge.runtime.partitioned._EXACT_SHAPES", 0)
     np.testing.assert_allclose(serve(load(numbers_model(finish)), *[["1", "1"]] * 5), expected)
 
 
 def test_past_its_budget_a_cluster_runs_in_numpy(load, compilations, monkeypatch):
-    monkeypatch.setattr("tfbridge.runtime.host_function._MOST_SHAPES", 1)
-    model = load(numbers_model(lambda g, y: g.op("Sum", y, g.constant(0))))
+    monkeypatch.setattr("tfbridge.runtime.partitioned._MOST_SHAPES", 1)
+    model = load(numbers_model(lambda g, y: g.op("Sum", y, g.constant(0))), tier="compiled")
     assert [serve(model, *[["1", "1"]] * n) for n in (1, 2, 3)] == [[4, 6], [8, 12], [12, 18]]
     assert len(compilations) == 1
 

@@ -5,15 +5,12 @@ The first computes just those results. The second is specialised on them, as on 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tfbridge.analysis.constant_arguments import constant_values
 from tfbridge.compiler.driver import Flattened
 from tfbridge.compiler.plans import Argument, Interface
 from tfbridge.dialects import func
-from tfbridge.ir import Array, Operation, Value, erase_dead_ops
+from tfbridge.ir import Operation, Value, erase_dead_ops
 from tfbridge.legalize.services import constant_operands
-from tfbridge.runtime.function import Function
 
 
 def deciding_results(main: Operation) -> list[Value]:
@@ -22,18 +19,7 @@ def deciding_results(main: Operation) -> list[Value]:
     return [result for loop in loops for result in loop.results if result in needed]
 
 
-class Staged:
-    def __init__(self, whole: Function) -> None:
-        self._lock = whole.context.weights.store.lock
-        self._pilot = whole.variant("pilot", _pilot(whole.flattened))
-        self._rest = whole.variant("rest", _rest(whole.flattened))
-
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        with self._lock:
-            return self._rest([*arrays, *self._pilot(arrays)])
-
-
-def _pilot(whole: Flattened) -> Flattened:
+def first_stage(whole: Flattened) -> Flattened:
     """It changes no variable, so the second program sees the state that it saw."""
     module = whole.module.clone()
     main = func.main_of(module)
@@ -49,7 +35,7 @@ def _pilot(whole: Flattened) -> Flattened:
     return Flattened(module, Interface(arguments, []))
 
 
-def _rest(whole: Flattened) -> Flattened:
+def second_stage(whole: Flattened) -> Flattened:
     module, arguments = whole.module.clone(), list(whole.interface.arguments)
     main = func.main_of(module)
     inputs = sum(each.kind == "input" for each in arguments)

@@ -1,0 +1,78 @@
+"""Compiling for the general tier: once for a function, whatever the shapes, and with no JAX."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfbridge.analysis.weights import CONSTANT, DERIVED, WEIGHT
+from tfbridge.compiler.plans import Argument, Plan
+from tfbridge.compiler.progress import announce
+from tfbridge.compiler.running import run_passes
+from tfbridge.dialects import func, tf, tf_executor
+from tfbridge.dialects.tf import traits
+from tfbridge.ir import Array, Operation
+from tfbridge.kernels.runners import can_run
+from tfbridge.kernels.structure import STRUCTURE
+from tfbridge.legalize.passes.lift_constants import lifted_constants
+from tfbridge.passes.replicas.marks import REPLICAS
+from tfbridge.passes.specialize.lift_weights import escaped
+from tfbridge.passes.specialize.serialize_preparation import PREPARATION
+
+
+class Tuned(NamedTuple):
+    """A module whose `@main` takes the inputs, and then the plan's arguments."""
+
+    module: Operation
+    plan: Plan
+    constants: dict[str, Array]
+    variables: list[str]
+    """Those that have become weights, and so must keep their shapes."""
+
+
+def tune_for_executor(module: Operation, unsettled: Sequence[str], vector_bits: int) -> Tuned | str:
+    """From an imported module, which it takes over. Text says why only XLA could run it."""
+    announce("running graph passes")
+    if any(module.walk(*traits.TPU, *traits.COLLECTIVE)) or any(
+        REPLICAS in op.attributes for op in module.walk()
+    ):
+        return "the function is written for several devices"
+    main = func.main_of(module)
+    inputs = len(main.body.arguments)
+    run_passes(module, "tfbridge-structure")
+    if obstacle := _obstacle(module):
+        return obstacle
+    variables = []
+    if _can_be_tuned(module):
+        names = ",".join(map(escaped, unsettled))
+        run_passes(module, f"tfbridge-simplify-general{{unsettled={names}}}")
+        weights = (each[WEIGHT] for each in func.argument_attributes(main)[inputs:])
+        variables = [name for name in weights if not name.startswith(CONSTANT)]
+        tuning = [
+            f"tfbridge-tune-general{{vector-bits={vector_bits}}}",
+            "tfbridge-serialize-preparation",
+            f"tfbridge-erase-unused-arguments{{keep={inputs}}}",
+        ]
+        run_passes(module, ", ".join(tuning))
+    arguments = [
+        Argument("derived", each[DERIVED]) if DERIVED in each else Argument("weight", each[WEIGHT])
+        for each in func.argument_attributes(main)[inputs:]
+    ]
+    plan, constants = (
+        Plan(arguments, (), module.attributes.get(PREPARATION, "")),
+        lifted_constants(module),
+    )
+    run_passes(module, "tfbridge-strip-marks")
+    return Tuned(module, plan, constants, variables)
+
+
+def _can_be_tuned(module: Operation) -> bool:
+    """Folding would take constants out of the frames of TF1 loops, and move reads across writes."""
+    has_references = any(tf.is_reference(each) for op in module.walk() for each in op.result_types)
+    return not has_references and not any(module.walk(tf_executor.GRAPH))
+
+
+def _obstacle(module: Operation) -> str:
+    for op in (op for function in func.functions(module) for op in function.walk()):
+        is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
+        if not (is_frame or op.name in STRUCTURE or can_run(op)):
+            return f"'{op.name}' has no kernel"
+    return ""
