@@ -186,7 +186,7 @@ def test_a_string_variable_lasts_from_call_to_call(load, ref):
     old = g.op("Identity", handle) if ref else read(g, handle, object)
     done = g.op("Assign" if ref else "AssignVariableOp", handle, g.op("AddV2", old, word))
     model = load(g)
-    append = model.prune([word], [old], [done.partition(":")[0]])
+    append = model.prune([word], [g.op("AddV2", old, g.constant(""))], [done.partition(":")[0]])
     assert [append(each)[0].item() for each in "bc"] == [b"a", b"ab"]
     assert model.variables["log"] == b"abc"
 

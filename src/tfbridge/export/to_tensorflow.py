@@ -40,7 +40,7 @@ from tfbridge.runtime.startup import import_initializers
 _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
 INLINING = """tf-executor-graph-pruning, tfbridge-alias-references, tf-functionalize-control-flow,
     tf-executor-to-functional-conversion, tf-functional-control-flow-to-regions,
-    inline{{force default-pipeline=}}, tfbridge-references-to-resources, symbol-dce"""
+    inline{force default-pipeline=}, tfbridge-references-to-resources, symbol-dce"""
 """Leaves one function, whose ops keep the names of their nodes."""
 
 
