@@ -27,7 +27,7 @@ Known = Sequence[Array | None]
 # The commonest come first, so that a plain network never loads the others.
 _FAMILIES = (
     *("numpy.elementwise", "numpy.arrays", "numpy.reducing", "numpy.matrices", "numpy.networks"),
-    *("common.formulas", "numpy.state", "numpy.images", "numpy.signals", "numpy"),
+    *("common.formulas", "numpy.state", "numpy.images", "numpy.random", "numpy"),
 )
 _LEADING = ("context", "op", "known")
 _kernels: dict[str, NumpyKernel] = {}

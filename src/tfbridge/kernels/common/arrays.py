@@ -10,7 +10,7 @@ from tfbridge.dialects.tf.dimensions import quotient, static
 from tfbridge.dialects.tf.ops.array.splitting import part_sizes
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import Tensor, common_shape, expect, expect_shape, shown
-from tfbridge.kernels.common.operands import Ints, axis_in, sizes
+from tfbridge.kernels.common.operands import DType, Ints, axis_in, sizes
 
 
 def broadcast_target(x: Tensor, shape: Array) -> tuple[int, ...]:
@@ -69,3 +69,13 @@ def mirrored(size: int, margin: tuple[int, int], mode: str) -> tuple[slice, slic
     fits = before <= size - edge and after <= size - edge
     expect(fits, f"cannot mirror {before} and {after} elements of an axis of size {size}")
     return np.s_[edge : edge + before], np.s_[size - edge - after : size - edge]
+
+
+def bitcast_shape(x: Tensor, type: DType) -> Ints:
+    """A narrower type adds a last dimension, and a wider one takes it away."""
+    old, new = x.dtype.itemsize, type.itemsize
+    if new > old:
+        message = f"needs a last dimension of {new // old}, but the shape is {shown(x.shape)}"
+        expect(x.shape[-1:] == (new // old,), message)
+    shape = x.shape[:-1] if new > old else (*x.shape, old // new) if new < old else x.shape
+    return tuple(shape)

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import as_results
+from tfbridge.kernels.common.scales import along_axis
 from tfbridge.kernels.derivatives.registry import kernel_of, no_gradient, surrogate
-from tfbridge.kernels.jax.quantization.scales import along_axis
 
 no_gradient(
     "FakeQuantWithMinMaxArgsGradient",

@@ -1,4 +1,4 @@
-"""Handing tensors on, reversing and mirroring them."""
+"""Small ops on arrays: handing them on, reversing and mirroring them, and arithmetic on indices."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,14 @@ from tfbridge.dialects.tf.dimensions import merged
 from tfbridge.dialects.tf.ops.array.repeating import summed_axes
 from tfbridge.ir import Array, Shape
 from tfbridge.kernels.common.arrays import margins, mirrored
-from tfbridge.kernels.common.expectations import Tensor, expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import (
+    Tensor,
+    expect_rank,
+    expect_rank_in,
+    expect_shape,
+)
 from tfbridge.kernels.common.operands import DType, distinct_axes, sizes
-from tfbridge.kernels.common.registry import common_kernel, namespace
+from tfbridge.kernels.common.registry import check, common_kernel, namespace
 
 
 @common_kernel("IdentityN", "_ArrayToList", "_ListToArray")
@@ -49,4 +54,30 @@ def mirror_pad(x: Tensor, paddings: Const, *, mode: str) -> Tensor:
         parts, xp = mirrored(x.shape[axis], margin, mode), namespace(x)
         head, tail = (xp.flip(x[(slice(None),) * axis + (each,)], axis) for each in parts)
         x = xp.concatenate([head, x, tail], axis) if any(margin) else x
+    return x
+
+
+@common_kernel("UnravelIndex")
+def unravel_index(indices: Tensor, dims: Tensor) -> Tensor:
+    expect_rank_in(indices, "indices", 0, 1)
+    expect_rank(dims, 1, "dims")
+    check(dims > 0, "needs sizes above 0, but got {}", dims)
+    xp = namespace(indices)
+    inside = (indices >= 0) & (indices < xp.prod(dims.astype(np.int64)))
+    check(inside, "got the index {}, which is outside the shape", indices)
+    dims = dims.reshape(dims.shape + (1,) * indices.ndim)
+    spans = xp.cumprod(dims[::-1], 0, dims.dtype)[::-1]
+    return indices % spans // (spans // dims)
+
+
+@common_kernel("ParallelConcat", ignores=["shape"])
+def parallel_concat(values: Sequence[Tensor]) -> Tensor:
+    for value in values:
+        expect_shape(value, (1, *values[0].shape[1:]), "all operands")
+    return namespace(values[0]).concatenate(values)
+
+
+@common_kernel("XlaSharding", ignores=["sharding", "unspecified_dims"])
+def sharding(x: Tensor) -> Tensor:
+    """A hint for a partitioner, which never changes a value."""
     return x

@@ -2,16 +2,22 @@
 
 import math
 
+import numpy as np
+
 from tfbridge.dialects.tf.windows import Layout
+from tfbridge.kernels.common.arithmetic import summed
 from tfbridge.kernels.common.expectations import (
     Tensor,
     expect_least_rank,
+    expect_rank,
+    expect_rank_in,
     expect_shape,
 )
 from tfbridge.kernels.common.operands import (
     on_numbers,
+    widened,
 )
-from tfbridge.kernels.common.registry import common_kernel
+from tfbridge.kernels.common.registry import common_kernel, namespace
 
 
 class Channels:
@@ -29,13 +35,145 @@ class Channels:
         return vector.reshape(self._size, *[1] * self._after)
 
     def sum(self, x: Tensor) -> Tensor:
-        return x.sum(self._others)
+        return summed(x, self._others)
 
     def mean(self, x: Tensor) -> Tensor:
-        return x.mean(self._others)
+        return self.sum(x) / namespace(x).asarray(self.population, x.dtype)
 
 
 @common_kernel("BiasAdd", "BiasAddV1", when=on_numbers)
 def bias_add(x: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
     is_last = data_format == "NHWC" and x.ndim > 1 and bias.shape == x.shape[-1:]
     return x + (bias if is_last else Channels(x, data_format).spread(bias, "a bias"))
+
+
+@common_kernel("BiasAddGrad")
+def bias_add_grad(gradient: Tensor, *, data_format: str) -> Tensor:
+    return Channels(gradient, data_format).sum(widened(gradient)).astype(gradient.dtype)
+
+
+def normalize(
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    epsilon: float,
+    data_format: str,
+) -> Tensor:
+    spread = Channels(x, data_format).spread
+    factor = spread(scale, "a scale") / namespace(x).sqrt(spread(variance, "a variance") + epsilon)
+    y = widened(x) - spread(mean, "a mean")
+    y *= factor
+    y += spread(offset, "an offset")
+    return y.astype(x.dtype, copy=False)
+
+
+@common_kernel("FusedBatchNorm", "FusedBatchNormV2")
+def batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> tuple[Tensor, ...]:
+    """Gives y, the running mean and variance, and the mean and variance that it normalized by.
+
+    Only the running variance has Bessel's correction.
+    """
+    expect_rank_in(x, "an input", 4, 5)
+    channels = Channels(x, data_format)
+    running = used = mean, variance
+    xp = namespace(x)
+    if is_training:
+        batch_mean = channels.mean(widened(x))
+        used = batch_mean, channels.mean(xp.square(widened(x) - channels.spread(batch_mean)))
+        count = xp.asarray(channels.population, batch_mean.dtype)
+        running = batch_mean, used[1] * (count / xp.maximum(count - 1, 1))
+        if (weight := exponential_avg_factor) != 1:
+            expect_shape(mean, scale.shape, "a mean")
+            expect_shape(variance, scale.shape, "a variance")
+            running = (
+                (1 - weight) * mean + weight * running[0],
+                (1 - weight) * variance + weight * running[1],
+            )
+    if x.size == 0:
+        running = xp.full_like(scale, np.nan), xp.full_like(scale, np.nan)
+    return normalize(x, scale, offset, *used, epsilon, data_format), *running, *used
+
+
+@common_kernel("FusedBatchNormV3")
+def batch_norm_v3(
+    x: Tensor,
+    scale: Tensor,
+    offset: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> tuple[Tensor, ...]:
+    """The extra result is cuDNN's workspace."""
+    results = batch_norm(
+        *(x, scale, offset, mean, variance),
+        epsilon=epsilon,
+        exponential_avg_factor=exponential_avg_factor,
+        data_format=data_format,
+        is_training=is_training,
+    )
+    xp = namespace(x)
+    return *results, xp.zeros((), scale.dtype)
+
+
+@common_kernel("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+def batch_norm_grad(
+    gradient: Tensor,
+    x: Tensor,
+    scale: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    _workspace: Tensor | None = None,
+    *,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+) -> tuple[Tensor, ...]:
+    """Gives the gradients of x, scale and offset, and two empty placeholders."""
+    expect_rank_in(x, "an input", 4, 5)
+    expect_shape(gradient, x.shape, "a gradient")
+    channels = Channels(x, data_format)
+    spread, dy = channels.spread, widened(gradient)
+    inverse_deviation = 1 / namespace(x).sqrt(spread(variance, "a variance") + epsilon)
+    normal = (widened(x) - spread(mean, "a mean")) * inverse_deviation
+    d_scale, d_offset = channels.sum(dy * normal), channels.sum(dy)
+    xp = namespace(gradient)
+    if is_training:
+        count = xp.asarray(channels.population, dy.dtype)
+        dy = dy - spread(d_offset / count) - normal * spread(d_scale / count)
+    dx = dy * (spread(scale, "a scale") * inverse_deviation)
+    nothing = xp.zeros(0, mean.dtype)
+    return dx.astype(x.dtype), d_scale, d_offset, nothing, nothing
+
+
+@common_kernel("BatchNormWithGlobalNormalization")
+def global_batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    offset: Tensor,
+    scale: Tensor,
+    *,
+    variance_epsilon: float,
+    scale_after_normalization: bool,
+) -> Tensor:
+    expect_rank(x, 4, "an input")
+    xp = namespace(x)
+    scale = scale if scale_after_normalization else xp.ones_like(scale)
+    return normalize(x, scale, offset, mean, variance, variance_epsilon, "NHWC")

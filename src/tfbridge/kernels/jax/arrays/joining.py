@@ -8,7 +8,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.kernels.common.arrays import concatenation_axis, split_sizes, unpacked_axis
-from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape
+from tfbridge.kernels.common.expectations import expect_one_shape
 from tfbridge.kernels.common.operands import axis_in, integers
 from tfbridge.kernels.jax_registry import kernel
 
@@ -21,13 +21,6 @@ def concat_v2(values: Sequence[jax.Array], axis: Const) -> jax.Array:
 @kernel("Concat")
 def concat(axis: Const, values: Sequence[jax.Array]) -> jax.Array:
     return concat_v2(values, axis)
-
-
-@kernel("ParallelConcat", ignores=["shape"])
-def parallel_concat(values: Sequence[jax.Array]) -> jax.Array:
-    for value in values:
-        expect_shape(value, (1, *values[0].shape[1:]), "all operands")
-    return jnp.concatenate(values)
 
 
 @kernel("Pack")

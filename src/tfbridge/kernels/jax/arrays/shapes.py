@@ -12,7 +12,6 @@ from tfbridge.kernels.common.expectations import (
     common_shape,
     expect,
     expect_rank,
-    expect_rank_in,
     expect_shape,
     shown,
 )
@@ -92,15 +91,3 @@ def broadcast_args(first: Const, second: Const) -> jax.Array:
 @kernel("ConcatOffset")
 def concat_offset(axis: Const, shapes: Sequence[Const]) -> list[jax.Array]:
     return [jnp.array(each, shapes[0].dtype) for each in concatenation_offsets(axis, shapes)]
-
-
-@kernel("UnravelIndex")
-def unravel_index(indices: jax.Array, dims: jax.Array) -> jax.Array:
-    expect_rank_in(indices, "indices", 0, 1)
-    expect_rank(dims, 1, "dims")
-    check(dims > 0, "needs sizes above 0, but got {}", dims)
-    inside = (indices >= 0) & (indices < jnp.prod(dims.astype(jnp.int64)))
-    check(inside, "got the index {}, which is outside the shape", indices)
-    dims = dims.reshape(dims.shape + (1,) * indices.ndim)
-    spans = jnp.cumprod(dims[::-1], 0, dims.dtype)[::-1]
-    return indices % spans // (spans // dims)

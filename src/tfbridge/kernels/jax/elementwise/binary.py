@@ -9,10 +9,10 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.ops.selection import selected_shape
+from tfbridge.kernels.common.arithmetic import quotient
 from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape_in
 from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import broadcast, is_float, is_integer
-from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax_registry import check, kernel
 
 Binary = Callable[[jax.Array, jax.Array], jax.Array]
@@ -37,7 +37,7 @@ def _exact_quotient(x: jax.Array, y: jax.Array) -> jax.Array:
     limits, exact = jnp.finfo(x.dtype), quotient(widened(x), widened(y))
     if limits.bits < 32:
         exact = lax.reduce_precision(exact, 8, limits.nmant)
-    return exact.astype(x.dtype)
+    return jnp.asarray(exact, x.dtype)
 
 
 def _truncate_div(x: jax.Array, y: jax.Array) -> jax.Array:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.common.expectations import expect, shown
+from tfbridge.kernels.common.arrays import bitcast_shape
 from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.jax.operands import broadcast, is_float
 from tfbridge.kernels.jax_registry import kernel
@@ -37,12 +37,7 @@ def _truncated(x: jax.Array, dtype: DType) -> jax.Array:
 
 @kernel("Bitcast")
 def bitcast(x: jax.Array, *, type: DType) -> jax.Array:
-    """A narrower type adds a last dimension, and a wider one takes it away."""
-    old, new = x.dtype.itemsize, type.itemsize
-    if new > old:
-        message = f"needs a last dimension of {new // old}, but the shape is {shown(x.shape)}"
-        expect(x.shape[-1:] == (new // old,), message)
-    shape = x.shape[:-1] if new > old else (*x.shape, old // new) if new < old else x.shape
+    shape = bitcast_shape(x, type)
     if jnp.iscomplexobj(x):
         x = jnp.stack([x.real, x.imag], -1)
     if jnp.issubdtype(type, jnp.complexfloating):

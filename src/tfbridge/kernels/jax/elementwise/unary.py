@@ -1,4 +1,4 @@
-"""Elementwise functions of one operand, and their gradients."""
+"""Elementwise functions of one operand."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.common.expectations import expect_one_shape
 from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax_registry import check, kernel
 
@@ -25,13 +24,6 @@ def _register_predicate(op_type: str, predicate: Unary) -> None:
     @kernel(op_type)
     def apply(x: jax.Array) -> jax.Array:
         return predicate(x)
-
-
-def _register_gradient(op_type: str, formula: Callable[[jax.Array, jax.Array], jax.Array]) -> None:
-    @kernel(op_type)
-    def apply(y: jax.Array, dy: jax.Array) -> jax.Array:
-        expect_one_shape([y, dy])
-        return formula(widened(y), widened(dy)).astype(y.dtype)
 
 
 def _reciprocal(x: jax.Array) -> jax.Array:
@@ -73,22 +65,11 @@ _FUNCTIONS: dict[str, Unary] = {
 }
 _PREDICATES: dict[str, Unary] = {"IsFinite": jnp.isfinite, "IsInf": jnp.isinf, "IsNan": jnp.isnan}
 
-# From the function's result `y` and the gradient `dy`. At a pole, a gradient of 0 stays 0.
-_GRADIENTS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
-    "InvGrad": lambda y, dy: jnp.where(dy == 0, 0, -dy * y.conj() ** 2),
-    "ReciprocalGrad": lambda y, dy: jnp.where(dy == 0, 0, -dy * y.conj() ** 2),
-    "RsqrtGrad": lambda y, dy: jnp.where(dy == 0, 0, -0.5 * (dy * y.conj()) * y.conj() ** 2),
-    "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
-    "SqrtGrad": lambda y, dy: jnp.where(dy == 0, 0, 0.5 * dy / y.conj()),
-    "TanhGrad": lambda y, dy: dy * (1 - y * y),
-}
 
 for _name, _function in _FUNCTIONS.items():
     register_unary(_name, _function)
 for _name, _function in _PREDICATES.items():
     _register_predicate(_name, _function)
-for _name, _gradient in _GRADIENTS.items():
-    _register_gradient(_name, _gradient)
 
 
 @kernel("PopulationCount")

@@ -7,10 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
-from tfbridge.kernels.common.expectations import expect_rank
+from tfbridge.dialects.tf import Const
 from tfbridge.kernels.common.operands import Ints, sizes_in, widened
+from tfbridge.kernels.common.windows import (
+    batched_format,
+    convolution,
+    grouped_filter_shape,
+    input_shape,
+)
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax.precision import HIGHEST
 from tfbridge.kernels.jax_registry import kernel
@@ -29,23 +33,15 @@ def convolve(
     dilations: Ints = (),
     explicit_paddings: Ints = (),
 ) -> jax.Array:
-    """A filter with fewer input channels than `x` splits them into groups."""
-    layout = Layout.of(data_format, len(data_format))
-    rank = layout.rank
-    expect_rank(filters, rank, "a filter")
-    window = slides(
-        layout,
-        x.shape,
-        filters.shape[:-2],
+    layout, window, groups, shape = convolution(
+        *(x.shape, filters.shape),
         strides=strides,
         padding=padding,
+        data_format=data_format,
         dilations=dilations,
         explicit_paddings=explicit_paddings,
     )
-    groups = feature_groups(x.shape[layout.feature], filters.shape)
-    if 0 in filters.shape[:-2]:
-        raise Invalid(f"has an empty filter, of shape {list(filters.shape)}")
-    shape = layout.arrange(x.shape[0], [each.output for each in window], filters.shape[-1])
+    rank = layout.rank
     if x.size == 0 or 0 in shape:
         return jnp.zeros(shape, x.dtype)
     wide, filter_order = widened(x), (rank - 1, rank - 2, *range(rank - 2))
@@ -74,17 +70,9 @@ def convolve_batches(
     batch_dims: int,
     groups: int,
 ) -> jax.Array:
-    """With `groups` left at 1, the shapes decide the groups."""
-    if batch_dims < 0 or not 3 <= filters.ndim <= 5:
-        raise Invalid(f"cannot apply a filter of rank {filters.ndim} over {batch_dims} batch axes")
-    expect_rank(x, batch_dims + filters.ndim - 1, "an input")
-    spatial = "DHW"[5 - filters.ndim :]
-    letters = f"NC{spatial}" if data_format == "CHANNELS_FIRST" else f"N{spatial}C"
-    flat = lax.collapse(x, 0, batch_dims)
-    if groups not in (1, feature_groups(flat.shape[letters.index("C")], filters.shape)):
-        raise Invalid(f"has channels that do not make {groups} groups")
+    letters = batched_format(x, filters, data_format, batch_dims, groups)
     y = convolve(
-        flat,
+        lax.collapse(x, 0, batch_dims),
         filters,
         strides=strides,
         padding=padding,
@@ -106,14 +94,9 @@ def convolve_depthwise(
     dilations: Ints,
     explicit_paddings: Ints = (),
 ) -> jax.Array:
-    expect_rank(x, 4, "an input")
-    expect_rank(filters, 4, "a filter")
-    height, width, channels, multiplier = filters.shape
-    if (given := x.shape[Layout.of(data_format, 4).feature]) != channels:
-        raise Invalid(f"has {given} input channels, but a filter for {channels}")
     return convolve(
         x,
-        filters.reshape(height, width, 1, channels * multiplier),
+        filters.reshape(grouped_filter_shape(x.shape, filters.shape, data_format)),
         strides=strides,
         padding=padding,
         data_format=data_format,
@@ -137,15 +120,7 @@ def _register_gradients(op_type: str, forward: Convolve) -> None:
         dilations: Ints,
         explicit_paddings: Ints = (),
     ) -> jax.Array:
-        """In two dimensions, `sizes` may leave out the batch and the channels."""
-        layout = Layout.of(data_format, len(data_format))
-        expect_rank(gradient, layout.rank, "a gradient")
-        expect_rank(filters, layout.rank, "a filter")
-        if sizes.shape == (2,) and layout.rank == 4:
-            spatial = sizes_in(sizes, 2, "the input's sizes")
-            shape = layout.arrange(gradient.shape[0], spatial, filters.shape[-2])
-        else:
-            shape = sizes_in(sizes, layout.rank, "the input's sizes")
+        shape = input_shape(sizes, filters, gradient, data_format)
         linear = partial(
             forward,
             filters=filters,

@@ -10,13 +10,12 @@ from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.calling import Const, NotSupported
 from tfbridge.kernels.common.expectations import expect_rank, expect_shape
 from tfbridge.kernels.common.formulas.arrays import mirror_pad
-from tfbridge.kernels.common.formulas.normalization import bias_add
+from tfbridge.kernels.common.formulas.normalization import batch_norm_v3, bias_add, normalize
 from tfbridge.kernels.common.operands import Ints
 from tfbridge.kernels.jax.images.resizing import resize_bilinear
 from tfbridge.kernels.jax.matrices.products import matmul
 from tfbridge.kernels.jax.networks import activations
 from tfbridge.kernels.jax.networks.convolution import convolve, convolve_depthwise
-from tfbridge.kernels.jax.networks.normalization import batch_norm_v3, normalize
 from tfbridge.kernels.jax.operands import Arrays
 from tfbridge.kernels.jax_registry import find_kernel, kernel
 

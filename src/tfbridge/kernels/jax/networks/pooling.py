@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -10,52 +9,19 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.dialects.tf.windows import Layout, Slide
-from tfbridge.ir import Array
+from tfbridge.dialects.tf import Const
+from tfbridge.dialects.tf.windows import Slide
 from tfbridge.kernels.common.expectations import expect_shape
 from tfbridge.kernels.common.operands import Ints, sizes_in, widened
+from tfbridge.kernels.common.windows import TIE_3D, pool_window, pooled_counts, pooled_shape
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax.networks.windows import lowest, windows_of
 from tfbridge.kernels.jax.operands import is_float
 from tfbridge.kernels.jax_registry import check, kernel
 
-_TIE_3D = 1e-5
-
-
-def _window(
-    shape: Ints,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str = "NHWC",
-    explicit_paddings: Ints = (),
-) -> list[Slide]:
-    """One slide for each axis, since a pool may also run across the batch or the channels."""
-    layout = Layout.of(data_format, len(data_format))
-    if not len(shape) == len(ksize) == len(strides) == layout.rank:
-        raise Invalid(f"needs an input, a window and strides of {layout.rank} dimensions")
-    if min(*ksize, *strides) < 1:
-        raise Invalid(f"needs a positive window and strides, not {list(ksize)} and {list(strides)}")
-    outer = None if padding == "SAME" else (0, 0)
-    paddings = layout.arrange(outer, layout.paddings(padding, explicit_paddings), outer)
-    return [
-        Slide(size, taps, stride, 1, given)
-        for size, taps, stride, given in zip(shape, ksize, strides, paddings, strict=True)
-    ]
-
-
-def _pooled_shape(window: Sequence[Slide]) -> tuple[int, ...]:
-    return tuple(each.output for each in window)
-
 
 def _geometry(window: Sequence[Slide]) -> tuple[list[int], list[int], list[tuple[int, int]]]:
     return [s.taps for s in window], [s.stride for s in window], [s.padding for s in window]
-
-
-def _covered(slide: Slide) -> Array:
-    """How many elements of the input each window covers."""
-    return np.array(slide.elements_covered if any(slide.padding) else [slide.taps])
 
 
 @kernel("AvgPool", "AvgPool3D")
@@ -63,12 +29,11 @@ def average_pool(
     x: jax.Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str
 ) -> jax.Array:
     """Padding does not count towards the average."""
-    window = _window(x.shape, ksize, strides, padding, data_format)
-    if 0 in (shape := _pooled_shape(window)):
+    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    if 0 in (shape := pooled_shape(window)):
         return jnp.zeros(shape, x.dtype)
     sums: jax.Array = lax.reduce_window(widened(x), 0.0, lax.add, *_geometry(window))
-    counts = reduce(np.multiply.outer, map(_covered, window))
-    return (sums / counts.astype(sums.dtype)).astype(x.dtype)
+    return (sums / pooled_counts(window).astype(sums.dtype)).astype(x.dtype)
 
 
 @kernel("AvgPoolGrad", "AvgPool3DGrad")
@@ -94,8 +59,8 @@ def max_pool(
     explicit_paddings: Ints = (),
 ) -> jax.Array:
     """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
-    window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
-    if 0 in (shape := _pooled_shape(window)):
+    window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    if 0 in (shape := pooled_shape(window)):
         return jnp.zeros(shape, x.dtype)
     floor = lowest(x)
     identity = -np.inf if is_float(x) else np.iinfo(x.dtype).min
@@ -153,8 +118,8 @@ def max_pool_grad(
     data_format: str,
     explicit_paddings: Ints = (),
 ) -> jax.Array:
-    window = _window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
-    expect_shape(pooled, _pooled_shape(window), "the pool's output")
+    window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    expect_shape(pooled, pooled_shape(window), "the pool's output")
     return _add_at(x, _winners(x, window), gradient)
 
 
@@ -170,10 +135,10 @@ def max_pool_3d_grad(
     data_format: str,
 ) -> jax.Array:
     """Unlike in two dimensions, every element that ties for the maximum gets the gradient."""
-    window = _window(x.shape, ksize, strides, padding, data_format)
-    expect_shape(pooled, _pooled_shape(window), "the pool's output")
+    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, pooled.shape, "a gradient")
-    ties = jnp.abs(widened(windows_of(x, window, 0)) - pooled) < _TIE_3D
+    ties = jnp.abs(widened(windows_of(x, window, 0)) - pooled) < TIE_3D
     return pull_back(lambda each: windows_of(each, window, 0), x.shape, gradient * ties)
 
 
@@ -189,8 +154,8 @@ def max_pool_grad_grad(
     data_format: str,
 ) -> jax.Array:
     """Reads at the first element of each window that equals the pool's output, or gives 0."""
-    window = _window(x.shape, ksize, strides, padding, data_format)
-    expect_shape(pooled, _pooled_shape(window), "the pool's output")
+    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, x.shape, "a gradient")
     matches = jnp.where(windows_of(x, window, 0) == pooled, _places(x, window), x.size)
     return _read_at(gradient, jnp.min(matches, axis=0))
@@ -235,7 +200,7 @@ def max_pool_with_argmax(
     Targmax: DTypeLike,
 ) -> tuple[jax.Array, jax.Array]:
     """Unlike the other pools, it leaves the channels apart whatever the window."""
-    places = _winners(x, _window(x.shape, (*ksize[:-1], 1), (*strides[:-1], 1), padding))
+    places = _winners(x, pool_window(x.shape, (*ksize[:-1], 1), (*strides[:-1], 1), padding))
     return _read_at(x, places), (places - _image_starts(x, include_batch_in_index)).astype(Targmax)
 
 
@@ -251,7 +216,9 @@ def _register_with_argmax(op_type: str, is_second_order: bool) -> None:
         padding: str,
         include_batch_in_index: bool,
     ) -> jax.Array:
-        expect_shape(argmax, _pooled_shape(_window(x.shape, ksize, strides, padding)), "an argmax")
+        expect_shape(
+            argmax, pooled_shape(pool_window(x.shape, ksize, strides, padding)), "an argmax"
+        )
         places = argmax + _image_starts(x, include_batch_in_index)
         check((argmax >= 0) & (places < x.size), "got the argmax {}, outside its input", argmax)
         if is_second_order:

@@ -10,11 +10,11 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.windows import Padding, Slide
+from tfbridge.kernels.common.arithmetic import quotient
 from tfbridge.kernels.common.expectations import common_shape, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import Ints
+from tfbridge.kernels.common.scales import along_axis
 from tfbridge.kernels.jax.matrices.products import matmul
-from tfbridge.kernels.jax.precision import quotient
-from tfbridge.kernels.jax.quantization.scales import along_axis
 from tfbridge.kernels.jax.xla.dimensions import convolution_dimensions, decoded
 from tfbridge.kernels.jax_registry import check, kernel
 
@@ -194,7 +194,7 @@ class _Product(NamedTuple):
         centred = jnp.clip(levels, -128 - zero, 127 - zero).astype(jnp.int32)
         sums, scale = self._with_weights(centred, rhs, parameters, axis)
         steps = along_axis(step.ravel(), sums, self.dimensions.out_spec[0], "examples")
-        return sums * steps.astype(jnp.float32) * scale
+        return sums * jnp.asarray(steps, jnp.float32) * scale
 
 
 @kernel("UniformQuantizedDot", ignores=_limits("lhs_", "rhs_"))

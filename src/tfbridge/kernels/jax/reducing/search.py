@@ -95,20 +95,3 @@ def nth_element(x: jax.Array, n: jax.Array, *, reverse: bool) -> jax.Array:
     expect_shape(n, (), "n")
     check((n >= 0) & (n < x.shape[-1]), f"cannot take element {{}} of {x.shape[-1]}", n)
     return jnp.take(jnp.sort(x, descending=reverse), n, -1, mode="clip")
-
-
-@kernel("InTopKV2")
-def in_top_k_v2(predictions: jax.Array, targets: jax.Array, k: jax.Array) -> jax.Array:
-    """Ties at the boundary are all in. A bad target, or a row that is not finite, is not."""
-    expect_rank(predictions, 2, "predictions")
-    expect_shape(targets, predictions.shape[:1], "targets")
-    expect_shape(k, (), "k")
-    is_target = targets[:, None] == jnp.arange(predictions.shape[1])
-    own = jnp.sum(predictions, 1, where=is_target, keepdims=True)
-    is_sound = is_target.any(1) & jnp.isfinite(predictions).all(1)
-    return is_sound & (jnp.sum(predictions > own, 1) < k)
-
-
-@kernel("InTopK")
-def in_top_k(predictions: jax.Array, targets: jax.Array, *, k: int) -> jax.Array:
-    return in_top_k_v2(predictions, targets, jnp.asarray(k))

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
+from tfbridge.kernels.common.arithmetic import quotient
 from tfbridge.kernels.common.expectations import (
     expect,
     expect_least_rank,
@@ -19,7 +20,6 @@ from tfbridge.kernels.common.expectations import (
 from tfbridge.kernels.common.operands import DType, count, finite_range, full_range, widened
 from tfbridge.kernels.jax.arrays.gathering import take
 from tfbridge.kernels.jax.operands import check_range, is_integer
-from tfbridge.kernels.jax.precision import quotient
 from tfbridge.kernels.jax_registry import check, kernel
 
 _SCATTERS: dict[str, Callable[..., jax.Array]] = {

@@ -9,7 +9,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.kernels.common.expectations import expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import expect_least_rank, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import DType, axis_in, integer, sizes, sizes_in
 from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX, THREEFRY
 from tfbridge.kernels.jax.matrices.products import einsum
@@ -163,12 +163,6 @@ def optimization_barrier(inputs: Sequence[jax.Array]) -> list[jax.Array]:
     return list(lax.optimization_barrier(inputs))
 
 
-@kernel("XlaSharding", ignores=["sharding", "unspecified_dims"])
-def sharding(x: jax.Array) -> jax.Array:
-    """A hint for a partitioner, which never changes a value."""
-    return x
-
-
 @kernel("XlaSetBound")
 def set_bound(x: jax.Array, bound: jax.Array) -> jax.Array:
     expect_rank(x, 0, "an input")
@@ -246,3 +240,17 @@ def join_tiles(
     if any(end > size for end, size in zip(ends, whole.shape, strict=True)):
         raise Invalid(f"cannot take the paddings {list(ends)} off the shape {list(whole.shape)}")
     return lax.pad(whole, jnp.zeros((), whole.dtype), [(0, -end, 0) for end in ends])
+
+
+@kernel("XlaDequantize")
+def dequantize_packed(
+    x: jax.Array, *, min_range: float, max_range: float, mode: str, transpose_output: bool
+) -> jax.Array:
+    """Each word holds four bytes, the most significant first."""
+    if mode != "MIN_COMBINED":
+        raise Invalid(f"does not support the mode {mode!r}")
+    expect_least_rank(x, 1, "an input")
+    levels = (x[..., None] >> jnp.array([24, 16, 8, 0], x.dtype)) & 0xFF
+    levels = lax.collapse(levels, x.ndim - 1).astype(jnp.bfloat16)
+    y = levels * ((max_range - min_range) / 255) + min_range
+    return y.T if transpose_output else y

@@ -1,21 +1,26 @@
 """Making tensors: constant ones, ranges and one-hot codes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from tfbridge.dialects.tf.dimensions import static
 from tfbridge.dialects.tf.ops.array.filling import one_hot_shape, range_length
 from tfbridge.dialects.tf.types import zero_array
-from tfbridge.ir import Array
+from tfbridge.ir import Array, Shape
+from tfbridge.kernels.common import operands
 from tfbridge.kernels.common.expectations import (
+    expect,
     expect_shape,
 )
 from tfbridge.kernels.common.operands import (
     DType,
     integer,
+    on_numbers,
     scalar,
     sizes,
+    widened,
 )
 from tfbridge.kernels.numpy.operands import allocatable, repeated
 from tfbridge.kernels.numpy.state import variants
@@ -65,3 +70,17 @@ def one_hot(indices: Array, depth: Array, on_value: Array, off_value: Array, *, 
         codes = result.reshape(-1, count, inner)
         codes[places // inner, indices.ravel()[places], places % inner] = on_value
     return result
+
+
+@numpy_kernel("FakeParam", when=on_numbers)
+def fake_param(*, dtype: DType, shape: Shape) -> Array:
+    """Stands in for a result that only another branch has; nothing reads it."""
+    return repeated(zero_array(dtype), [size or 0 for size in shape or ()])
+
+
+@numpy_kernel("LinSpace", when=on_numbers)
+def lin_space(start: Array, stop: Array, num: Array) -> Any:
+    expect_shape(start, (), "start")
+    expect_shape(stop, (), "stop")
+    expect(length := operands.count(num, "num"), "needs num to be above 0")
+    return np.linspace(widened(start), widened(stop), allocatable([length], start.dtype)[0])

@@ -7,8 +7,11 @@ import numpy as np
 
 from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array
-from tfbridge.kernels.common.arrays import margins
+from tfbridge.kernels.common.arrays import margins, mirrored
 from tfbridge.kernels.common.expectations import expect_shape
+from tfbridge.kernels.common.operands import (
+    on_numbers,
+)
 from tfbridge.kernels.numpy.operands import allocatable, skipping
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
@@ -33,3 +36,16 @@ def pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
     value = zero_array(x.dtype) if value is None else value
     expect_shape(value, (), "constant_values")
     return padded(x, margins(paddings, x.ndim), value)
+
+
+@numpy_kernel("MirrorPadGrad", when=on_numbers)
+def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
+    for axis, (before, after) in enumerate(margins(paddings, dy.ndim)):
+        size = dy.shape[axis] - before - after
+        parts = mirrored(size, (before, after), mode)
+        head, middle, tail = np.split(dy, [before, before + size], axis)
+        dy = middle.copy() if before or after else middle
+        for part, image in zip(parts, (head, tail), strict=True):
+            if image.size:
+                dy[*skipping(axis), part] += np.flip(image, axis)
+    return dy

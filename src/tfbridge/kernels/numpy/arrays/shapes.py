@@ -11,7 +11,15 @@ from tfbridge.dialects.tf.ops.array.reshaping import reshaped, squeezed
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.arrays import broadcast_target, concatenation_offsets
 from tfbridge.kernels.common.expectations import common_shape, expect, expect_rank, expect_shape
-from tfbridge.kernels.common.operands import Ints, axis_in, distinct_axes, integer, integers, sizes
+from tfbridge.kernels.common.operands import (
+    Ints,
+    axis_in,
+    distinct_axes,
+    integer,
+    integers,
+    on_numbers,
+    sizes,
+)
 from tfbridge.kernels.numpy.operands import expect_within, repeated, skipping
 from tfbridge.kernels.numpy_registry import Known, Runner, decoder, numpy_kernel
 
@@ -127,3 +135,9 @@ def broadcast_args(first: Array, second: Array) -> Array:
 @numpy_kernel("ConcatOffset")
 def concat_offset(axis: Array, shapes: list[Array]) -> list[Array]:
     return list(map(np.array, concatenation_offsets(axis, shapes)))
+
+
+@numpy_kernel("ConjugateTranspose", when=on_numbers)
+def conjugate_transpose(known: Known) -> Runner:
+    run = transpose(known)
+    return lambda x, perm: np.asarray(run(x, perm).conj()) if x.dtype.kind == "c" else run(x, perm)

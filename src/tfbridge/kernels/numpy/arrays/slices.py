@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.expectations import expect, expect_shape, shown
 from tfbridge.kernels.common.indexing import (
     Subscript,
     check_written,
@@ -15,6 +17,8 @@ from tfbridge.kernels.common.indexing import (
     slice_overrun,
     subscript,
 )
+from tfbridge.kernels.common.operands import Ints, sizes, sizes_in
+from tfbridge.kernels.numpy.operands import zeros
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
 
 
@@ -79,3 +83,36 @@ def update_slice(op: Operation, known: Known) -> Runner:
         return updated
 
     return run
+
+
+@numpy_kernel("StridedSliceGrad", ignores=MASKS)
+def strided_slice_grad(op: Operation, known: Known) -> Runner:
+    view = _slicer(op, known)
+
+    def run(shape: Array, begin: Array, end: Array, strides: Array, dy: Array) -> Array:
+        part = view(result := zeros(sizes(shape), dy.dtype), begin, end, strides)
+        expect_shape(dy, part.shape, "dy")
+        part[...] = dy
+        return result
+
+    return run
+
+
+def _block(x: Array, starts: Array, shape: Ints) -> Any:
+    """As in XLA, a block that would stick out is moved back inside."""
+    expect_shape(starts, (x.ndim,), "start indices")
+    fits = len(shape) == x.ndim and all(a <= b for a, b in zip(shape, x.shape, strict=True))
+    expect(fits, f"has a block of {shown(shape)} for the shape {shown(x.shape)}")
+    firsts = starts.clip(0, np.subtract(x.shape, shape)).tolist()
+    return (*[slice(first, first + size) for first, size in zip(firsts, shape, strict=True)], ...)
+
+
+@numpy_kernel("XlaDynamicSlice")
+def dynamic_slice(x: Array, starts: Array, size: Array) -> Any:
+    return x[_block(x, starts, sizes_in(size, x.ndim, "size_indices"))]
+
+
+@numpy_kernel("XlaDynamicUpdateSlice")
+def dynamic_update_slice(x: Array, update: Array, starts: Array) -> Array:
+    (updated := x.copy())[_block(x, starts, update.shape)] = update
+    return updated

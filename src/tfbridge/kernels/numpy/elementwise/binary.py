@@ -1,6 +1,7 @@
 """Elementwise functions of several operands: arithmetic, comparison, bits and selection."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tfbridge.dialects.tf.ops.selection import selected_shape
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape_in
 from tfbridge.kernels.common.operands import on_numbers, widened
+from tfbridge.kernels.numpy.elementwise.casts import complex_of
 from tfbridge.kernels.numpy.elementwise.mapping import (
     Formula,
     elementwise,
@@ -56,6 +58,7 @@ def _shift_count(y: Array) -> Any:
 
 
 _FORMULAS: dict[str, Formula] = {
+    "Atan2": np.arctan2,
     "BitwiseAnd": np.bitwise_and,
     "BitwiseOr": np.bitwise_or,
     "BitwiseXor": np.bitwise_xor,
@@ -73,6 +76,9 @@ _FORMULAS: dict[str, Formula] = {
     "RightShift": lambda x, y: x >> _shift_count(y),
     "SquaredDifference": _squared_difference,
     "Sub": np.subtract,
+    "Xdivy": lambda x, y: np.where(x == 0, 0, x / y),
+    "Xlog1py": lambda x, y: np.where(x == 0, 0, x * np.log1p(y)),
+    "Xlogy": lambda x, y: np.where(x == 0, 0, x * np.log(y)),
 }
 for _name, _formula in _FORMULAS.items():
     elementwise(_name, _formula)
@@ -81,7 +87,7 @@ elementwise("SelectV2", np.where, widens=False, when=on_strings_too)
 elementwise("Div RealDiv", np.divide, on_integers=truncating_divide)
 elementwise("Mod TruncateMod", np.fmod, on_integers=_dividing(np.fmod))
 elementwise("FloorMod", _floor_mod, on_integers=_dividing(np.remainder))
-elementwise("Pow", in_float64(np.power), on_integers=_integer_power)
+elementwise("NextAfter", np.nextafter, widens=False)
 elementwise(
     "DivNoNan",
     lambda x, y: np.where(y == 0, 0, x / y),
@@ -94,6 +100,26 @@ elementwise(
 elementwise(
     "TruncateDiv", lambda x, y: np.trunc(x / y), on_integers=truncating_divide, widens=False
 )
+
+
+_POWERS: dict[float, Formula] = {2: lambda x, _: x * x, 3: lambda x, _: x * x * x}
+
+
+@numpy_kernel("Pow", when=on_numbers)
+def power(op: Operation, known: Known) -> Runner:
+    if op.result.type.dtype.kind in "iu":
+        return mapping(op, _integer_power)
+    exponent = known[1].item() if known[1] is not None and not known[1].ndim else math.nan
+    return mapping(op, _POWERS.get(exponent) or in_float64(np.power))
+
+
+@numpy_kernel("ApproximateEqual", when=on_numbers)
+def approximate_equal(op: Operation, known: Known, *, tolerance: float) -> Runner:
+    return mapping(
+        op,
+        lambda x, y: (gap := np.abs(x - y)) <= np.array(tolerance).astype(gap.dtype),
+        widens=False,
+    )
 
 
 @numpy_kernel("Equal", "NotEqual", when=on_strings_too)
@@ -120,15 +146,19 @@ def add_n(inputs: list[Array]) -> Array:
     return total
 
 
-@numpy_kernel("ClipByValue", when=lambda op: on_numbers(op) and op.result.type.dtype.kind != "c")
+@numpy_kernel("ClipByValue", when=on_numbers)
 def clip_by_value(x: Array, low: Array, high: Array) -> Any:
     """A NaN in `x` stays, and one in a bound does not bind."""
     expect_shape_in(low, "clip_value_min", (), x.shape)
     expect_shape_in(high, "clip_value_max", (), x.shape)
+    if x.dtype.kind == "c":
+        real = clip_by_value(x.real, low.real, high.real)
+        return complex_of(real, clip_by_value(x.imag, low.imag, high.imag))
     if np.count_nonzero(low != low) or np.count_nonzero(high != high):
         x = np.where(high < x, high, x)
         return np.where(x < low, low, x)
-    return np.maximum(np.minimum(x, high), low)
+    is_ordered = not low.ndim and not high.ndim and low <= high
+    return x.clip(low, high) if is_ordered else np.maximum(np.minimum(x, high), low)
 
 
 @numpy_kernel("Select")

@@ -5,7 +5,13 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calls import is_true
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.common.operands import DType, is_float_type, on_numbers, widened
+from tfbridge.kernels.common.arrays import bitcast_shape
+from tfbridge.kernels.common.operands import (
+    DType,
+    is_float_type,
+    on_numbers,
+    widened,
+)
 from tfbridge.kernels.numpy.elementwise.mapping import elementwise
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
 
@@ -39,10 +45,21 @@ def _saturated(x: Array, dtype: DType) -> Array:
     return result
 
 
-def _complex(real: Array, imag: Array) -> Array:
+def complex_of(real: Array, imag: Array) -> Array:
     parts = np.stack(np.broadcast_arrays(real, imag), axis=-1)  # real + 1j * inf would be NaN.
     return np.ascontiguousarray(parts).view(np.result_type(real, np.complex64))[..., 0]
 
 
-elementwise("Complex", _complex)
+elementwise("Complex", complex_of)
+elementwise("Angle", np.angle)
+elementwise("ComplexAbs", np.abs)
+elementwise("Conj", np.conj)
+elementwise("Imag", np.imag)
+elementwise("Real", np.real)
 numpy_kernel("ToBool")(is_true)
+
+
+@numpy_kernel("Bitcast", when=on_numbers)
+def bitcast(x: Array, *, type: DType) -> Array:
+    shape = bitcast_shape(x, type)
+    return np.ascontiguousarray(x).ravel().view(type).reshape(shape)

@@ -14,7 +14,7 @@ from tfbridge.kernels.numpy_registry import numpy_kernel
 def _sigmoid(x: Array) -> Any:
     denominator = np.exp(-x)
     denominator += 1
-    return np.reciprocal(denominator) if x.dtype.kind == "f" else 1 / denominator
+    return 1 / denominator
 
 
 _EXACT: dict[str, Formula] = {
@@ -27,18 +27,28 @@ _EXACT: dict[str, Formula] = {
     "IsNan": np.isnan,
     "LogicalNot": np.logical_not,
     "Neg": np.negative,
+    "PopulationCount": lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")),
     "Sign": np.sign,
     "Sqrt": np.sqrt,
     "Square": np.square,
 }
 _APPROXIMATE: dict[str, Formula] = {
+    "Acos": np.arccos,
+    "Acosh": np.arccosh,
+    "Asin": np.arcsin,
+    "Asinh": np.arcsinh,
+    "Atan": np.arctan,
+    "Atanh": np.arctanh,
     "Cos": np.cos,
+    "Cosh": np.cosh,
     "Exp": np.exp,
     "Expm1": np.expm1,
     "Log": np.log,
     "Log1p": np.log1p,
     "Sigmoid": _sigmoid,
     "Sin": np.sin,
+    "Sinh": np.sinh,
+    "Tan": np.tan,
     "Tanh": np.tanh,
 }
 for _name, _formula in _EXACT.items():

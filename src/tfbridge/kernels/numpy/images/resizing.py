@@ -3,7 +3,16 @@
 import numpy as np
 
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import (
+    expect_rank,
+)
+from tfbridge.kernels.common.operands import (
+    Ints,
+    sizes_in,
+    widened,
+)
 from tfbridge.kernels.common.resampling import Axis, resized_axes
+from tfbridge.kernels.numpy.reducing.segments import reduced_by_id
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 
@@ -38,3 +47,38 @@ def resize_nearest(
     for axis in resized_axes(images, size, align_corners, half_pixel_centers):
         images = _take(images, axis.nearest(), axis)
     return images
+
+
+def _spread(gradient: Array, pixels: Array, axis: Axis) -> Array:
+    """The transpose of `_take`."""
+    places = pixels.astype(np.intp).clip(0, axis.old - 1)
+    sums = reduced_by_id(np.add, gradient.swapaxes(0, axis.number), places, axis.old, 0)
+    return sums.swapaxes(0, axis.number)
+
+
+def _axes_before(gradient: Array, old: Ints, *alignment: bool) -> list[Axis]:
+    expect_rank(gradient, 4, "a gradient")
+    batch, *new, channels = gradient.shape
+    return resized_axes(np.broadcast_to(False, (batch, *old, channels)), np.array(new), *alignment)
+
+
+@numpy_kernel("ResizeNearestNeighborGrad")
+def resize_nearest_grad(
+    gradient: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
+) -> Array:
+    old = sizes_in(size, 2, "the size", least=1)
+    for axis in _axes_before(gradient, old, align_corners, half_pixel_centers):
+        gradient = _spread(widened(gradient), axis.nearest(), axis)
+    return gradient
+
+
+@numpy_kernel("ResizeBilinearGrad")
+def resize_bilinear_grad(
+    gradient: Array, images: Array, *, align_corners: bool, half_pixel_centers: bool
+) -> Array:
+    expect_rank(images, 4, "images")
+    for axis in _axes_before(gradient, images.shape[1:3], align_corners, half_pixel_centers):
+        floor, ceiling = np.floor(positions := axis.positions()), np.ceil(positions)
+        high = gradient * axis.along(positions - floor)
+        gradient = _spread(gradient - high, floor, axis) + _spread(high, ceiling, axis)
+    return gradient

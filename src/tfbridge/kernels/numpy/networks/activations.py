@@ -6,14 +6,27 @@ import numpy as np
 
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.expectations import expect_least_rank
+from tfbridge.kernels.common.formulas.training import SELU_SCALE, SELU_SCALED_ALPHA
 from tfbridge.kernels.common.operands import on_numbers, widened
 from tfbridge.kernels.numpy.elementwise.mapping import elementwise, mapping
+from tfbridge.kernels.numpy.reducing.axes import greatest, total
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
 
-elementwise("Relu", lambda x: np.maximum(x, 0))
+
+def _positive(x: Array) -> Any:
+    """Against a scalar, NumPy clips three times as fast as it takes a maximum."""
+    return x.clip(0, np.inf)
+
+
+def _negative_expm1(x: Array) -> Any:
+    return np.expm1(x.clip(-np.inf, 0))
+
+
+elementwise("Relu", _positive, on_integers=lambda x: np.maximum(x, 0))
 elementwise("Relu6", lambda x: x.clip(0, 6))
-elementwise("Elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)))
-elementwise("Softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+elementwise("Elu", lambda x: _positive(x) + _negative_expm1(x))
+elementwise("Selu", lambda x: SELU_SCALE * _positive(x) + SELU_SCALED_ALPHA * _negative_expm1(x))
+elementwise("Softplus", lambda x: _positive(x) + np.log1p(np.exp(-np.abs(x))))
 elementwise("Softsign", lambda x: x / (np.abs(x) + 1))
 
 
@@ -27,18 +40,18 @@ def leaky_relu(op: Operation, known: Known, *, alpha: float) -> Runner:
 def _centred(logits: Array) -> Any:
     expect_least_rank(logits, 1, "logits")
     logits = widened(logits)
-    return logits - np.maximum.reduce(logits, -1, keepdims=True, initial=-np.inf)
+    return logits - greatest(logits, (-1,), logits.dtype, True)
 
 
 @numpy_kernel("Softmax", when=on_numbers)
 def softmax(logits: Array) -> Array:
     powers: Array = np.exp(centred := _centred(logits), out=centred)
-    powers /= np.add.reduce(powers, -1, keepdims=True)
+    powers /= total(powers, (-1,), powers.dtype, True)
     return powers
 
 
 @numpy_kernel("LogSoftmax", when=on_numbers)
 def log_softmax(logits: Array) -> Array:
     centred: Array = _centred(logits)
-    centred -= np.log(np.add.reduce(np.exp(centred), -1, keepdims=True))
+    centred -= np.log(total(np.exp(centred), (-1,), centred.dtype, True))
     return centred

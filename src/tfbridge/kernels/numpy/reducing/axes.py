@@ -8,6 +8,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS
 from tfbridge.ir import Array, Operation
+from tfbridge.kernels.common.arithmetic import summed
 from tfbridge.kernels.common.operands import (
     DType,
     axis_in,
@@ -19,6 +20,9 @@ from tfbridge.kernels.common.operands import (
 from tfbridge.kernels.numpy.elementwise.binary import truncating_divide
 from tfbridge.kernels.numpy_registry import Known, Runner, decoder, numpy_kernel
 
+_FEW_ELEMENTS = 2048
+_SHORT_ROW = 48
+
 Reduction = Callable[[Array, tuple[int, ...], DType, bool], Any]
 """Takes a tensor, its axes, the type to work in, and whether the axes stay."""
 
@@ -29,13 +33,28 @@ def _folding(combine: np.ufunc) -> Reduction:
 
 def _extreme(combine: np.ufunc) -> Reduction:
     def reduce(x: Array, axes: tuple[int, ...], dtype: DType, keeps: bool) -> Any:
+        if x.size > _FEW_ELEMENTS and x.shape[-1] < _SHORT_ROW and axes in ((-1,), (x.ndim - 1,)):
+            columns = np.ascontiguousarray(np.moveaxis(x, -1, 0))  # Each row would cost a call.
+            return combine.reduce(columns)[..., None] if keeps else combine.reduce(columns)
         start = None if x.size else full_range(dtype)[combine is np.minimum]
         return combine.reduce(x, axes, keepdims=keeps, initial=start)
 
     return reduce
 
 
-total = _folding(np.add)
+_plain_sum = _folding(np.add)
+greatest = _extreme(np.maximum)
+
+
+def total(x: Array, axes: tuple[int, ...], dtype: DType, keeps: bool) -> Any:
+    if x.size <= _FEW_ELEMENTS or dtype.kind != "f":
+        return _plain_sum(x, axes, dtype, keeps)
+    return np.expand_dims(summed(x, axes), axes) if keeps else summed(x, axes)
+
+
+def _euclidean_norm(x: Array, axes: tuple[int, ...], dtype: DType, keeps: bool) -> Any:
+    squares = total(np.asarray(x * x.conj()), axes, dtype, keeps).real
+    return np.sqrt(squares.astype(np.float64) if dtype.kind in "iu" else squares)
 
 
 def _mean(x: Array, axes: tuple[int, ...], dtype: DType, keeps: bool) -> Any:
@@ -67,7 +86,8 @@ def _register(op_type: str, reduce: Reduction) -> None:
 
 _register("All", _folding(np.logical_and))
 _register("Any", _folding(np.logical_or))
-_register("Max", _extreme(np.maximum))
+_register("EuclideanNorm", _euclidean_norm)
+_register("Max", greatest)
 _register("Mean", _mean)
 _register("Min", _extreme(np.minimum))
 _register("Prod", _folding(np.multiply))
@@ -84,3 +104,4 @@ def _scan(combine: np.ufunc, x: Array, axis: Array, *, exclusive: bool, reverse:
 
 numpy_kernel("Cumsum", when=on_numbers)(partial(_scan, np.add))
 numpy_kernel("Cumprod", when=on_numbers)(partial(_scan, np.multiply))
+numpy_kernel("CumulativeLogsumexp", when=on_numbers)(partial(_scan, np.logaddexp))

@@ -1,4 +1,4 @@
-"""Finding, ranking and removing repeats."""
+"""Searching and ranking."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,6 +12,8 @@ from tfbridge.kernels.common.expectations import expect, expect_shape
 from tfbridge.kernels.common.operands import finite_range, is_float_type, searched_axis, widened
 from tfbridge.kernels.numpy.operands import count
 from tfbridge.kernels.numpy_registry import numpy_kernel
+
+_FEW_ELEMENTS = 512
 
 
 def _arg_extreme(is_max: bool, values: Array, dimension: Array) -> Any:
@@ -34,9 +36,26 @@ def top_k(values: Array, wanted: Array | None = None, *, k: int = 0) -> tuple[Ar
     k, width = k if wanted is None else count(wanted, "k"), values.shape[-1]
     expect(0 <= k <= width, f"cannot take {k} of {width} values")
     keys = np.fmax(widened(values), -np.inf) if is_float_type(values.dtype) else values
-    rising = keys[..., ::-1].argsort(kind="stable")
-    indices = width - 1 - rising[..., ::-1][..., :k]
+    if 0 < 4 * k < width and keys.size > _FEW_ELEMENTS:
+        places = _greatest_places(keys, k)
+        indices = np.take_along_axis(places, _falling(np.take_along_axis(keys, places, -1)), -1)
+    else:
+        indices = _falling(keys)[..., :k]
     return np.take_along_axis(values, indices, -1), indices
+
+
+def _falling(keys: Array) -> Any:
+    return keys.shape[-1] - 1 - keys[..., ::-1].argsort(kind="stable")[..., ::-1]
+
+
+def _greatest_places(keys: Array, k: int) -> Any:
+    """In the order in which they stand, found in linear time."""
+    least = np.partition(keys, -k)[..., -k, None]
+    chosen = keys >= least
+    if np.count_nonzero(chosen) > k * least.size:
+        above, ties = keys > least, keys == least
+        chosen = above | ties & (ties.cumsum(-1) <= k - above.sum(-1, keepdims=True))
+    return np.flatnonzero(chosen).reshape(*keys.shape[:-1], k) % keys.shape[-1]
 
 
 @numpy_kernel("Bucketize")

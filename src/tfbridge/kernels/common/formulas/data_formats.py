@@ -1,11 +1,10 @@
 """Translating axes and sizes from one data format to another."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.jax_registry import kernel
+from tfbridge.kernels.common.expectations import Tensor
+from tfbridge.kernels.common.registry import common_kernel, namespace
 
 
 def _expect_permutation(source: str, target: str) -> None:
@@ -14,15 +13,16 @@ def _expect_permutation(source: str, target: str) -> None:
         raise Invalid(f"needs two orders of the same 4 or 5 letters, not {source!r} and {target!r}")
 
 
-@kernel("DataFormatDimMap")
-def map_axes(axes: jax.Array, *, src_format: str, dst_format: str) -> jax.Array:
+@common_kernel("DataFormatDimMap")
+def map_axes(axes: Tensor, *, src_format: str, dst_format: str) -> Tensor:
     _expect_permutation(src_format, dst_format)
-    table = jnp.array([dst_format.index(letter) for letter in src_format], axes.dtype)
+    xp = namespace(axes)
+    table = xp.array([dst_format.index(letter) for letter in src_format], axes.dtype)
     return table[axes % len(src_format)]
 
 
-@kernel("DataFormatVecPermute")
-def permute_sizes(x: jax.Array, *, src_format: str, dst_format: str) -> jax.Array:
+@common_kernel("DataFormatVecPermute")
+def permute_sizes(x: Tensor, *, src_format: str, dst_format: str) -> Tensor:
     """`x` has a size or a pair for each dimension, or for the spatial ones alone."""
     _expect_permutation(src_format, dst_format)
     rank = len(src_format)
