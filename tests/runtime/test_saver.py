@@ -86,6 +86,30 @@ def test_mutable_tables_are_saved_and_restored(load, tmp_path, in_function, is_s
         assert answer(each, words=["a", "new", "later"]) == [first, 7, -1]
 
 
+def test_an_export_keeps_a_table_that_a_function_makes(tmp_path):
+    folder = mutable_table(in_function=True).save(tmp_path / "model")
+    assert cli.main(["export", str(folder), "-o", str(tmp_path / "out")]) == 0
+    assert answer(tfbridge.load(tmp_path / "out"), words=["a", "b"]) == [1, -1]
+
+
+def test_a_save_op_that_its_function_does_not_list_is_run(load, tmp_path):
+    g = halving_saver()
+    saver, v = g.meta_graph.saver_def, "v:0"
+    f = g.function("save", path=np.dtype(object), v=g.elements[v])
+    value = read(f, "v")
+    f.op(
+        "SaveV2", "path", f.constant(["v"]), f.constant([""]), [f.op("Mul", value, f.constant(0.5))]
+    )
+    operands = [saver.filename_tensor_name, v]
+    saver.save_tensor_name = g.op(
+        "StatefulPartitionedCall", operands, f=f.returns(after=[value]), Tout=[]
+    )
+    model = load(g)
+    model.variables["v"] = 20
+    model.variables.save(tmp_path / "state")
+    assert Checkpoint(tmp_path / "state").read("v") == 10
+
+
 def test_a_restore_that_fails_changes_nothing(load, tmp_path):
     g = mutable_table()
     model = load(g)

@@ -11,6 +11,11 @@ from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Builder, Operation, lookup_symbol
 from tfbridge.kernels.jax_registry import custom_op_results
 
+INLINING = """tf-executor-graph-pruning, tfbridge-alias-references, tf-functionalize-control-flow,
+    tf-executor-to-functional-conversion, tf-functional-control-flow-to-regions,
+    inline{force default-pipeline=}, tfbridge-references-to-resources, symbol-dce"""
+"""Leaves of an imported module one function, whose ops keep the names of their nodes."""
+
 
 def import_function(
     source: Graph, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]

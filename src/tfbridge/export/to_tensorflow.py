@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from tfbridge import files
+from tfbridge.compiler.importing import INLINING
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf, tf_executor
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION
 from tfbridge.errors import Unsupported
 from tfbridge.formats.exporting import export_graph_def
@@ -30,6 +32,7 @@ from tfbridge.ir import (
     symbol_name,
 )
 from tfbridge.ir.gc_pause import paused_gc
+from tfbridge.kernels.context import shared_name
 from tfbridge.kernels.jax_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
 from tfbridge.passes.state.variables.handles import forward_handles
@@ -38,10 +41,6 @@ from tfbridge.runtime.saver import Scratch, restored_state, run_once, structured
 from tfbridge.runtime.startup import import_initializers
 
 _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
-INLINING = """tf-executor-graph-pruning, tfbridge-alias-references, tf-functionalize-control-flow,
-    tf-executor-to-functional-conversion, tf-functional-control-flow-to-regions,
-    inline{force default-pipeline=}, tfbridge-references-to-resources, symbol-dce"""
-"""Leaves one function, whose ops keep the names of their nodes."""
 
 
 class SavedModelExport:
@@ -50,6 +49,7 @@ class SavedModelExport:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._writer = SavedModelWriter(source.confinement)
+        self._restored = restored_state(source)
         self._function_names = UniqueNames(["main"])
 
     def add(self, name: str, signature: StoredSignature, module: Operation) -> None:
@@ -76,11 +76,26 @@ class SavedModelExport:
             func.add_result(main, tf.constant(Builder.before(main.body.terminator), True))
             self._writer.set_initializer(self._add("init", (), ["done"], module)[1][0])
         announce("writing")
-        self._writer.write(path, *restored_state(self._source))
+        self._writer.write(path, *self._restored)
+
+    def _expose_tables(self, module: Operation) -> None:
+        """Gives the tables that last a name and a node of the graph, where the saver finds them."""
+        main, stored = func.main_of(module), self._restored.tables
+        in_graph = set(main.walk(*traits.ANONYMOUS_TABLE))
+        for op in module.walk(*traits.ANONYMOUS_TABLE):
+            if op in in_graph or shared_name(op) in stored:
+                kind = f"tf.{op.name.removeprefix('tf.Anonymous')}V2"
+                attributes = op.attributes | {"shared_name": shared_name(op)}
+                named = Builder.before(op).create(kind, op.operands, op.result_types, attributes)
+                op.replace(named.results)
+        library = [each for each in func.functions(module) if each is not main]
+        if any(op.attributes.get("shared_name") in stored for f in library for op in f.walk()):
+            run_passes(module, INLINING)
 
     def _add(
         self, scope: str, inputs: Iterable[str], outputs: Iterable[str], module: Operation
     ) -> tuple[list[str], list[str]]:
+        self._expose_tables(module)
         listed, assets = list(inputs), list(self._source.assets.values())
         keys = [*listed, *["asset"] * len(assets)]
         graph, fed, fetched = _graph_def(module, keys, outputs, self._function_names)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfbridge.compiler.importing import INLINING
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func
 from tfbridge.errors import Error
-from tfbridge.export.to_tensorflow import INLINING, SavedModelExport, import_for_export
+from tfbridge.export.to_tensorflow import SavedModelExport, import_for_export
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.opening import open_source
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, Source, endpoints, with_index, without_index

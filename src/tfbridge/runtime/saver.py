@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tfbridge.compiler.importing import import_function
+from tfbridge.compiler.importing import INLINING, import_function
 from tfbridge.compiler.plans import HIDDEN
 from tfbridge.dialects import func, tf
 from tfbridge.errors import Error, Unsupported
@@ -26,9 +26,6 @@ from tfbridge.runtime.faults import explain
 Reader = Callable[[str], Array | None]
 """Gives a variable's value, if it has one."""
 
-_INLINING = """tf-executor-graph-pruning, tf-functionalize-control-flow,
-    tf-executor-to-functional-conversion, tf-functional-control-flow-to-regions,
-    inline{force default-pipeline=}, tfbridge-references-to-resources, symbol-dce"""
 _COPIES = ("tf.AssignVariableOp", "tf.LookupTableImport", "tf.LookupTableImportV2")
 
 
@@ -144,10 +141,12 @@ def saved_entries(source: Source, scratch: Scratch) -> Entries:
 
 def _inlined(source: Source, saver: Saver, target: str, prefix: str) -> Operation:
     from tfbridge.compiler.running import run_passes
+    from tfbridge.passes.state.variables.handles import forward_handles
 
     module = import_function(source, [saver.path_tensor], [], [target])
-    run_passes(module, _INLINING)
+    run_passes(module, INLINING)
     main = func.main_of(module)
+    forward_handles(main)
     path = tf.constant(Builder.at_start(main.body), os.fsencode(prefix), tf.string)
     main.body.arguments[0].replace_uses(path)
     func.erase_arguments(main, [0])

@@ -189,12 +189,17 @@ class Importer:
         if not self.options.for_running:
             roots += table.protos
         nodes = table.reach(roots, arguments, replaced)
-        if self.options.for_running and not proto.control_ret and len(nodes) < len(table.protos):
-            # With no control outputs to say otherwise, TensorFlow runs every stateful node.
-            targets = [
-                n for n, p in table.protos.items() if n not in nodes and self._is_stateful(p)
-            ]
-            nodes = table.reach([*roots, *targets], arguments, replaced)
+        if self.options.for_running and len(nodes) < len(table.protos):
+            # With no control outputs to say otherwise, TensorFlow runs every stateful node. It
+            # never lists the op with which a registered saver writes, and runs that as well.
+            skipped = {n: p for n, p in table.protos.items() if n not in nodes}
+            if proto.control_ret:
+                extra = [n for n, p in skipped.items() if p.op == "SaveV2"]
+            else:
+                extra = [n for n, p in skipped.items() if self._is_stateful(p)]
+            if extra:
+                targets += extra
+                nodes = table.reach([*roots, *targets], arguments, replaced)
         self._fill(function, nodes, arguments, fetches, targets, name, bindings)
 
     def _is_stateful(self, node: Message) -> bool:

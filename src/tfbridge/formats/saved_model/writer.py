@@ -50,7 +50,8 @@ class SavedModelWriter:
         added = []
         for node in [node for node in graph.node if node.name not in assets]:
             is_shared = node.op in VARIABLE_OPS or "shared_name" in node.attr
-            key = (node.op, name_of(node)) if is_shared and not _data_inputs(node) else None
+            is_maker = "key_dtype" in node.attr or not _data_inputs(node)
+            key = (node.op, name_of(node)) if is_shared and is_maker else None
             if key in self._shared:
                 renamed[node.name] = self._shared[key].name
                 continue
@@ -61,7 +62,7 @@ class SavedModelWriter:
             added.append(copy)
             if key:
                 self._shared[key] = copy
-                del copy.input[:]
+                copy.input[:] = _data_inputs(node)  # A dense table's empty and deleted keys.
         for node in added:
             node.input[:] = [_renamed_edge(edge, renamed) for edge in node.input]
             if "_class" in node.attr:
