@@ -1,8 +1,9 @@
 """Getting a kernel's machine code into this process."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tfbridge.microkernels.interface import HANDLER, INSTRUCTION_SETS
 from tfbridge.microkernels.objects import ARRAY_DATA, TUPLE_ITEMS
@@ -13,6 +14,7 @@ ObjectFile = Callable[[str, Callable[[], bytes]], bytes]
 _CALLEES = {HANDLER: ("layer",)}
 
 _addresses: dict[tuple[str, int], int] = {}
+_expected: set[tuple[str, int]] = set()
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     # A child must not inherit LLVM in the middle of its work.
@@ -30,6 +32,22 @@ def address_of(symbol: str, vector_bits: int, object_file: ObjectFile) -> int:
                 files = [_code(name, vector_bits, object_file) for name in names]
                 _addresses[symbol, vector_bits] = link(files, symbol)
     return _addresses[symbol, vector_bits]
+
+
+def preload(symbols: Iterable[str], vector_bits: int, object_file: ObjectFile) -> None:
+    """Gets them ready on another thread. LLVM lets go of the GIL, so the caller loses little."""
+    wanted = [each for each in symbols if (each, vector_bits) not in _expected]
+    _expected.update((each, vector_bits) for each in wanted)
+
+    def load() -> None:
+        with contextlib.suppress(Exception):  # The call that needs the code meets the fault again.
+            for symbol in wanted:
+                address_of(symbol, vector_bits, object_file)
+
+    if wanted:
+        # No daemon, as LLVM must not be at work while the process exits.
+        with contextlib.suppress(RuntimeError):  # There may be no thread to be had.
+            threading.Thread(target=load, name="tfbridge-llvm", daemon=False).start()
 
 
 def _code(symbol: str, vector_bits: int, object_file: ObjectFile) -> bytes:

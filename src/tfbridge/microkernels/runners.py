@@ -6,10 +6,12 @@ from tfbridge.dialects import tfbridge
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation
 from tfbridge.microkernels.calls.fusions import fusion_runner
-from tfbridge.microkernels.calls.layers import layer_runner
+from tfbridge.microkernels.calls.layers import layer_kernel, layer_runner
 from tfbridge.microkernels.calls.machine import Machine
 from tfbridge.microkernels.calls.pools import pool_runner
 from tfbridge.microkernels.calls.products import product_runner
+from tfbridge.microkernels.interface import LAUNCH
+from tfbridge.microkernels.linking import preload
 
 __all__ = ["Machine", "Runner", "runner_for"]
 
@@ -25,6 +27,8 @@ _RUNNERS: dict[str, Callable[[Operation, Machine], Runner]] = {
 
 def runner_for(op: Operation, machine: Machine) -> Runner:
     """An error names the model's own op, as it does in every tier."""
+    if machine.threads > 1:  # Meanwhile the caller can pack the weights.
+        preload([LAUNCH, _kernel(op, machine)], machine.vector_bits, machine.object_file)
     if op.name == tfbridge.FUSION:
         return fusion_runner(op, machine)
     run = _RUNNERS[op.name](op, machine)
@@ -36,3 +40,9 @@ def runner_for(op: Operation, machine: Machine) -> Runner:
             raise fault.at(Operation(op.attributes["source"], location=op.location)) from None
 
     return run_as_source
+
+
+def _kernel(op: Operation, machine: Machine) -> str:
+    if op.name == tfbridge.LAYER:
+        return layer_kernel(machine.vector_bits, op.operands[1].type.dims[-1])
+    return op.name.removeprefix("tfbridge.")

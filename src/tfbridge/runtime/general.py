@@ -45,7 +45,9 @@ def plan_general(definition: Definition, unsettled: Sequence[str], vector_bits: 
     from tfbridge.compiler.general import tune_for_executor
 
     announce("importing the graph")
-    tuned = tune_for_executor(definition.import_module(), unsettled, vector_bits)
+    imported = definition.import_module()
+    microkernels.expect(imported, vector_bits)
+    tuned = tune_for_executor(imported, unsettled, vector_bits)
     if isinstance(tuned, str):
         return Artifact([tuned, None, None])
     module, plan, constants, variables = tuned
@@ -133,10 +135,11 @@ class GeneralProgram:
                 )
 
     def prepare(self) -> None:
-        self._resident.current()
         self._executor.plan(self._main)
+        self._resident.current()
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        self._executor.plan(self._main)  # First, so that LLVM works while weights are packed.
         with self._limit():
             return self._executor.run(self._main, arrays, self._resident.current())
 

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
+from tfbridge.dialects.tf import traits
 from tfbridge.errors import Error
-from tfbridge.microkernels.interface import HANDLER, TARGET
-from tfbridge.microkernels.linking import address_of
+from tfbridge.ir import Operation
+from tfbridge.microkernels.interface import HANDLER, LAUNCH, TARGET
+from tfbridge.microkernels.linking import address_of, preload
 from tfbridge.runtime.cache import DiskCache, Entry, digest, processor_features, source_digest
 
 # By the width of a vector: Linux's flags for the instruction set.
@@ -17,6 +19,7 @@ _FLAGS = {
     512: {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
     256: {"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
 }
+_MANY_PRODUCTS = 16
 _SWITCH = "TFBRIDGE_MICROKERNELS"
 _lock = threading.Lock()
 _log = logging.getLogger("tfbridge")
@@ -30,6 +33,12 @@ def vector_bits() -> int:
         return 0
     flags = set(processor_features().split())
     return next((bits for bits, needed in _FLAGS.items() if needed <= flags), 0)
+
+
+def expect(module: Operation, bits: int) -> None:
+    """Starts on the usual kernels if a graph is all but sure to need them, while its passes run."""
+    if bits and sum(1 for _ in module.walk(*traits.PRODUCT)) >= _MANY_PRODUCTS:
+        preload([LAUNCH, "layer", "fusion"], bits, object_file)
 
 
 def register() -> bool:

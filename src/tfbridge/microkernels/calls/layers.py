@@ -57,7 +57,7 @@ def layer_runner(op: Operation, machine: Machine) -> Callable[..., Array]:
     return _runner(layer)
 
 
-def layer_kernel(vector_bits: int, columns: int | None) -> str:
+def layer_kernel(vector_bits: int, columns: int) -> str:
     """For weights that are packed in panels of so many columns."""
     return "layer" if columns == TILES[vector_bits].columns else "narrow_layer"
 

@@ -52,4 +52,4 @@ def _plan(
     blocks, line_cost = ceil(channels, lanes), width.output * height.taps * width.taps * lanes
     work = shared(batch * height.output * blocks, line_cost * _READING_COST)
     schedule = PoolingSchedule(*work, channels, blocks, is_maximum)
-    return shape, launch_of("pooling", [*schedule, *height, *width], machine)
+    return shape, launch_of("pool", [*schedule, *height, *width], machine)

@@ -19,7 +19,7 @@ _EMITTERS: dict[str, Callable[[Any, str, int], None]] = {
     "layer": lambda module, name, bits: emit_layer(module, name, TILES[bits]),
     "narrow_layer": lambda module, name, bits: emit_layer(module, name, tile_for(bits, 1)),
     "product": lambda module, name, bits: emit_product(module, name, TILES[bits]),
-    "pooling": lambda module, name, bits: emit_pooling(module, name, TILES[bits].columns),
+    "pool": lambda module, name, bits: emit_pooling(module, name, TILES[bits].columns),
     "fusion": lambda module, name, bits: emit_interpreter(module, name, TILES[bits].columns // 2),
 }
 
