@@ -7,7 +7,7 @@ it returns.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from tfbridge.dialects.tf.names import (
     GRADIENT_CAPTURES,
@@ -36,6 +36,8 @@ class CustomGradients:
         self._names = {
             each.registered_op_type: each.gradient_func for each in library.registered_gradients
         }
+        self._table = cache(lambda name: NodeTable(self._functions[name].node_def))
+        self._overrides = cache(lambda name: set(map(_override, self._functions[name].node_def)))
 
     @cached_property
     def _functions(self) -> dict[str, Message]:
@@ -77,11 +79,11 @@ class CustomGradients:
             return None
         name, arguments = function.signature.name, function.signature.input_arg
         capture = self._objects.nodes[number].captured_tensor
-        if owner := self._functions.get(capture.concrete_function):
-            # Differentiating a function while it was traced leaves copies, with the same names.
-            is_copy = _has_override(owner, override) and _has_override(function, override)
-            if owner.signature.name == name or is_copy:
-                return self._spelled(capture.name, function)
+        # Differentiating a function while it was traced leaves copies, with the same names.
+        if (owner := capture.concrete_function) in self._functions and (
+            owner == name or all(override in self._overrides(each) for each in (owner, name))
+        ):
+            return self._spelled(capture.name, function)
         if name in self._objects.concrete_functions:
             bound = self._objects.concrete_functions[name].bound_inputs
             for argument, each in zip(reversed(arguments), reversed(bound), strict=False):
@@ -99,7 +101,7 @@ class CustomGradients:
         name, index = parse_edge(tensor)
         if any(each.name == name for each in function.signature.input_arg):
             return name
-        table = NodeTable(function.node_def)
+        table = self._table(function.signature.name)
         reading = self._read(table.node(name)) if name in table and index.isdecimal() else None
         for output, span in reading.spans.items() if reading else ():
             if int(index) in span:
@@ -121,10 +123,6 @@ class CustomGradients:
 
 def _override(node: Message) -> str:
     return from_bytes(node.attr[GRADIENT_OVERRIDE].s) if GRADIENT_OVERRIDE in node.attr else ""
-
-
-def _has_override(function: Message, override: str) -> bool:
-    return any(_override(node) == override for node in function.node_def)
 
 
 def _data_inputs(node: Message) -> list[str]:
