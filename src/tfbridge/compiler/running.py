@@ -1,8 +1,6 @@
 """Running a pipeline as `load` does."""
 
-# By name, since a search for their flags would load every pass there is.
-import tfbridge.compiler.pipelines.execution
-import tfbridge.compiler.pipelines.hosting  # noqa: F401
+import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.compiler.dumps import dumped
 from tfbridge.ir import Operation, run_pipeline
 

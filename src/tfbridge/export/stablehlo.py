@@ -108,7 +108,7 @@ class Exporter:
             program = self._as_exported(func.main_of(module), plan, named, residents)
         else:
             self._arrange(func.main_of(module), plan, named, residents)
-            run_passes(func.main_of(module), "tfbridge-checks-to-nan")
+            run_passes(module, "tfbridge-checks-to-nan")
             is_text = self.format == "text"
             program = _as_text(module) if is_text else _as_artifact(module, self.version)
         weights = {key: value for value, key in residents.values() if key}

@@ -124,14 +124,14 @@ def register_pass_package(package: str) -> None:
     """Has the modules under `package` imported when their passes are wanted.
 
     A module whose name ends the flag (`graph_pruning` for `tf-executor-graph-pruning`) is tried
-    first, so running one pass does not load the rest.
+    first, and then the packages from the last registered, so running one pass loads few others.
     """
     if package not in _packages:
         _packages.append(package)
 
 
 def _modules() -> Iterator[str]:
-    return (module for package in _packages for module in _modules_of(package))
+    return (module for package in reversed(_packages) for module in _modules_of(package))
 
 
 @cache
@@ -161,13 +161,15 @@ def all_passes() -> list[Pass]:
 
 
 def find_pass(flag: str) -> Pass | None:
+    def is_unlikely(module: str) -> bool:
+        return not f"_{flag}".replace("-", "_").endswith("_" + module.rpartition(".")[2])
+
+    for module in () if flag in _passes else sorted(_modules(), key=is_unlikely):
+        importlib.import_module(module)
+        if flag in _passes:
+            break
     if flag not in _passes:
-        spelled = "_" + flag.replace("-", "_")
-        for module in _modules():
-            if spelled.endswith("_" + module.rpartition(".")[2]):
-                importlib.import_module(module)
-    if flag not in _passes:
-        all_passes()
+        _load_plugins()
     return _passes.get(flag)
 
 
