@@ -18,19 +18,10 @@ from tfbridge.compiler.plans import INITIALIZED, Argument, Interface, Plan
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func
-from tfbridge.dialects.stablehlo.custom_calls import (
-    check_microkernel_operands,
-)
+from tfbridge.dialects.stablehlo.custom_calls import check_microkernel_operands
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
-from tfbridge.ir import (
-    Array,
-    Attribute,
-    DenseElements,
-    Operation,
-    TensorType,
-    spell_attribute,
-)
+from tfbridge.ir import Array, Attribute, DenseElements, Operation, TensorType, spell_attribute
 from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.passes.checks_to_status import CHECKS

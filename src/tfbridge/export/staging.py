@@ -14,6 +14,7 @@ from jax import lax
 from jax.errors import InconclusiveDimensionOperation
 
 from tfbridge.analysis.intervals import Range
+from tfbridge.analysis.list_families import Families
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tfbridge import refuse_assumptions
@@ -23,7 +24,6 @@ from tfbridge.kernels.jax_registry import collecting_checks
 from tfbridge.kernels.symbolic_sizes import has_symbols
 from tfbridge.kernels.tracing import kernel_faults, kernel_settings
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
-from tfbridge.passes.state.containers.families import Families
 from tfbridge.passes.state.containers.lengths import BUDGET, Lengths
 
 State = list[jax.Array]

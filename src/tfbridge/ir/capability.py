@@ -1,4 +1,4 @@
-"""How a lower layer gets what only a higher one knows, without importing it."""
+"""Context variables, for where reports go. No pass's output depends on one."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Capability(Generic[T]):
-    """A service that the caller of a pipeline may lend to its passes, for this thread only."""
+    """A handler that a caller sets for the code that it runs, on this thread only."""
 
     def __init__(self, name: str, default: T) -> None:
         self._current = ContextVar(name, default=default)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from tfbridge.analysis.intervals import comparisons_in, without_offset
+from tfbridge.analysis.list_families import Families
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import invariant_source
@@ -10,7 +11,6 @@ from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tfbridge import ASSUMPTION
 from tfbridge.ir import Operation, Value, erase_dead_ops, function_pass
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
-from tfbridge.passes.state.containers.families import Families
 from tfbridge.passes.state.containers.lengths import BUDGET, Lengths
 
 Difference = tuple[Hashable, Hashable, int]

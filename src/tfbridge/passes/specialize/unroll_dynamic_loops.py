@@ -1,9 +1,9 @@
+from tfbridge.analysis.list_families import Families
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, module_pass
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.shape_inference import shape_inference
-from tfbridge.passes.state.containers.families import Families
 from tfbridge.passes.state.containers.lengths import Lengths
 
 _MOST_OPS = 20_000

@@ -23,13 +23,13 @@ from tfbridge.analysis.intervals import (
     minimum,
     without_offset,
 )
+from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tfbridge import ASSUMPTION
 from tfbridge.ir import Block, Operation, Value, i1, i32, i64
-from tfbridge.passes.state.containers.families import Families, Family
 
 BUDGET = 500_000
 """How many scalar ops may be run to follow loops, which takes a few seconds."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.inference import Known
@@ -16,7 +17,6 @@ from tfbridge.dialects.tf.variables import assume, require
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i64
 from tfbridge.passes.state.containers import buffers
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule
-from tfbridge.passes.state.containers.families import Families, Family
 from tfbridge.passes.state.containers.sizing import limit_of, size_lists
 from tfbridge.passes.state.variables.terms import Term, select
 

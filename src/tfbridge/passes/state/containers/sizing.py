@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from tfbridge.analysis.list_families import Families, Family, find_item_type
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.inference import Known
@@ -22,7 +23,6 @@ from tfbridge.ir import (
 )
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.shape_inference import shape_inference
-from tfbridge.passes.state.containers.families import Families, Family, find_item_type
 from tfbridge.passes.state.containers.lengths import BUDGET, Lengths
 
 _NEED_LENGTH = (lists.STACK, lists.LENGTH, *lists.CONCATS)

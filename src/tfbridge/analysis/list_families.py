@@ -1,17 +1,18 @@
-"""Grouping tensor lists into families, each of which gets one type of buffer."""
+"""Grouping tensor lists into families, each of which has one type of item and of buffer."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from tfbridge.dialects import tf
-from tfbridge.dialects.tf import lists
+from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.forwarding import forwarded_values
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.ir import Operation, Type, Value
 
 _JOINERS = ("tf.AddN", "tf.ZerosLike", lists.APPEND)
+_LIST_OPS = {*lists.MAKERS, *lists.UPDATERS, *lists.READERS, *_JOINERS, lists.PLACEHOLDER}
 
 
 @dataclass(eq=False)
@@ -35,25 +36,21 @@ class Family:
         return [op for op in self.ops if op.name in names]
 
 
-class Families:
-    def __init__(self, function: Operation) -> None:
+class Grouping:
+    """The families in a function, or in a module and then across calls."""
+
+    def __init__(self, scope: Operation, entries: Iterable[Operation]) -> None:
+        """`entries` are the functions whose callers are not known."""
         self._of: dict[Value, Family] = {}
         self._list_of: dict[Operation, Value] = {}
-        for value in (*function.body.arguments, *function.body.terminator.operands):
-            self._hide(value)
-        for op in function.walk():
-            if not op.spec.terminator:
+        self._follows_calls = scope.name != func.FUNC
+        for function in entries:
+            self._hide_boundary(function)
+        for op in scope.walk():
+            if not op.spec.terminator and op.name != func.FUNC:
                 self._add(op)
-        while sum(map(self._join_items, self._all())):
-            pass
-        self.all = self._usable()
 
-    def of(self, op: Operation) -> Family | None:
-        """The family that `op` works on, unless that stays as it is."""
-        family = self._of[self._list_of[op]] if op in self._list_of else None
-        return None if family is None or family.is_opaque else family
-
-    def _all(self) -> list[Family]:
+    def families(self) -> list[Family]:
         return list(dict.fromkeys(self._of.values()))
 
     def _family(self, value: Value) -> Family:
@@ -64,6 +61,15 @@ class Families:
     def _hide(self, value: Value) -> None:
         if tf.is_variant(value.type):
             self._family(value).is_opaque = True
+
+    def _hide_boundary(self, holder: Operation) -> None:
+        for block in (block for region in holder.regions for block in region.blocks):
+            for value in (*block.arguments, *(block.last.operands if block.last else ())):
+                self._hide(value)
+
+    def _add_item(self, item: Value) -> None:
+        """For a list that is written to another, or read from it."""
+        self._hide(item)
 
     def _join(self, first: Value, second: Value) -> bool:
         small, large = sorted(map(self._family, (first, second)), key=lambda f: len(f.values))
@@ -76,28 +82,45 @@ class Families:
 
     def _add(self, op: Operation) -> None:
         handles = [value for value in (*op.operands, *op.results) if tf.is_variant(value.type)]
-        if not handles:
+        if not handles and not op.regions:
             return
-        if op.name in (
-            *lists.MAKERS,
-            lists.PLACEHOLDER,
-            *_JOINERS,
-            *lists.UPDATERS,
-            *lists.READERS,
-        ):
+        is_followed = op.regions or op.spec.pure or self._follows_calls
+        if op.name in _LIST_OPS:
             own = self._list_of[op] = (op.results if op.name in lists.MAKERS else handles)[0]
-            for other in (
-                handles if op.name in _JOINERS else op.results[: op.name in lists.UPDATERS]
-            ):
-                self._join(own, other)
+            versions = handles if op.name in _JOINERS else op.results[: op.name in lists.UPDATERS]
+            for other in handles:
+                if other is own or other in versions:
+                    self._join(own, other)
+                else:
+                    self._add_item(other)
             self._family(own).ops.append(op)
-        elif (op.regions or op.spec.pure) and (pairs := forwarded_values(op)) is not None:
+        elif is_followed and (pairs := forwarded_values(op)) is not None:
             for first, second in pairs:
                 if tf.is_variant(first.type):
                     self._join(first, second)
         else:
             for value in handles:
                 self._hide(value)
+            for holder in (op, *calls.called_functions(op)):
+                self._hide_boundary(holder)
+
+
+class Families(Grouping):
+    """The families of one function that can become buffers, lists of lists among them."""
+
+    def __init__(self, function: Operation) -> None:
+        super().__init__(function, [function])
+        while sum(map(self._join_items, self.families())):
+            pass
+        self.all = self._usable()
+
+    def of(self, op: Operation) -> Family | None:
+        """The family that `op` works on, unless that stays as it is."""
+        family = self._of[self._list_of[op]] if op in self._list_of else None
+        return None if family is None or family.is_opaque else family
+
+    def _add_item(self, item: Value) -> None:
+        self._family(item)
 
     def _inner_lists(self, family: Family) -> list[tuple[Value, int]]:
         places = (lists.item_of(op) for op in family.ops)
@@ -108,7 +131,7 @@ class Families:
         return sum(self._join(items[0], other) for other in items) > 0
 
     def _usable(self) -> list[Family]:
-        families = self._all()
+        families = self.families()
         for family in families:
             if items := self._inner_lists(family):
                 family.inner = self._of[items[0][0]]
