@@ -12,6 +12,7 @@ import numpy as np
 from tfbridge.compiler.driver import Flattened, flatten, with_static_shapes
 from tfbridge.compiler.options import Options
 from tfbridge.compiler.plans import Argument
+from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls, variables
 from tfbridge.dialects.tf.custom_gradients import UNUSED, WRITTEN_VARIABLE, CustomGradient
@@ -46,6 +47,7 @@ class Differentiator:
         bindings = list(map(_binding, flattened.interface.arguments, values, types))
         with jax.core.eval_context():
             main = func.main_of(with_static_shapes(flattened, bindings, self._options.device))
+            run_passes(main, "tfbridge-fence-simplifications")
         run = partial(self._run_op, _active_ops(main), state)
         return Stager(main, self._options.checks, run)(values)
 

@@ -75,6 +75,8 @@ def _at_compile_time(op: Operation, operands: Sequence[Any]) -> list[Any] | None
         return sizes
     if not all(isinstance(operand, np.ndarray) for operand in operands):
         return None
+    if op.name == "tf.XlaOptimizationBarrier":  # It is meant for XLA, which never sees these.
+        return list(operands)
     if any(map(symbolic_sizes.has_symbols, operands, op.operand_types)):
         return symbolic_sizes.evaluate(op, operands)
     return evaluate_with_numpy(op, operands)

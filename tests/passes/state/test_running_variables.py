@@ -110,6 +110,25 @@ def test_sparse_update_takes_repeated_rows_in_turn(g):
     assert g.run(value) == [[0, -2.5]]
 
 
+def test_a_negative_rate_is_refused_where_tensorflow_refuses_it(g):
+    (v, init), (accum, init_accum) = variable(g, "v", [1.0]), variable(g, "a", [1.0])
+    rest = map(g.constant, (0.0, 0.0, [1.0]))
+    step = g.op("ResourceApplyProximalAdagrad", v, accum, g.placeholder("lr", np.float32), *rest)
+    g.run(targets=[init, init_accum])
+    with pytest.raises(Error, match="lr above 0"):
+        g.run(targets=[step], lr=np.float32(-1))
+
+
+def test_an_assignment_is_validated_though_it_is_the_first_access(g):
+    v, init = variable(g, "v", [1.0, 2.0])
+    write = g.op("AssignVariableOp", v, g.placeholder("x", np.float32), validate_shape=True)
+    value = read(g, v)
+    g.run(targets=[init])
+    with pytest.raises(Error, match="shape"):
+        g.run(targets=[write], x=np.float32([1, 2, 3]))
+    assert g.run(value) == [[1, 2]]
+
+
 def test_reference_is_read_when_its_consumer_runs(g):
     v = g.op("VariableV2", name="v", dtype=np.float32, shape=(2,))
     is_set, init = g.op("IsVariableInitialized", v), g.op("Assign", v, g.constant([1.0, 2.0]))

@@ -97,6 +97,7 @@ def lower(*, prefer_tf2xla: bool = False, keep_checks: bool = False) -> list[str
     """Lowers to what XLA compiles. CHLO's special functions stay, as XLA has its own for them."""
     options = f"prefer-tf2xla={prefer_tf2xla} keep-checks={keep_checks}"
     return [
+        "tfbridge-fence-simplifications",
         f"xla-legalize-tf{{use-tf2xla-fallback legalize-chlo=false {options}}}",
         "tfbridge-expand-broadcasts",
         "tfbridge-crop-convolutions",

@@ -14,12 +14,23 @@ _LONGEST_PLAIN_SUM = 4096
 def quotient(a: Tensor, b: Tensor) -> Tensor:
     """A true division of floats.
 
-    XLA would multiply by a constant's reciprocal, and so move ties. It sees through a barrier, but
-    not through a divisor that depends on the dividend.
+    XLA would multiply by a constant's reciprocal, or merge two divisions, and so move ties. It
+    cannot where the divisor depends on the dividend, and a barrier hides a constant dividend.
     """
     xp = namespace(b) if namespace(a) is np else namespace(a)
     a = xp.asarray(a, xp.result_type(a, b))
+    if xp is np:
+        return a / xp.asarray(b, a.dtype)
+    from jax import lax
+
+    a = lax.optimization_barrier(a)
     return a / xp.where(xp.isnan(a), a, b)
+
+
+def unfused(x: Tensor) -> Tensor:
+    """A result as its type holds it. XLA would merge it, unrounded, with a sum that follows."""
+    xp = namespace(x)
+    return x if xp is np else xp.where(xp.isnan(x), np.nan, x)
 
 
 def rounded(x: Tensor) -> Tensor:

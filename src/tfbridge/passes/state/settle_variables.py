@@ -31,12 +31,14 @@ def settle_variables(function: Operation) -> None:
     """
     _share_handles(function)
     forward_handles(function)
+    _validate_shapes(function)
     for op in function.walk(HANDLE, LOCAL):
         if held := tf.subtype(op.result.type):
             op.result.type = handle_type(held.with_shape(None))
         if any(user.name == IS_INITIALIZED for user in op.users):
             _track_initialization(op)
-    _free_shapes(function)
+    for op in function.walk(READ):
+        op.result.type = op.result.type.with_shape(None)
     func.refresh_type(function)
 
 
@@ -58,16 +60,18 @@ def _share_handles(function: Operation) -> None:
             op.replace([Builder.before(op).value(LOCAL, (), op.result.type)])
 
 
-def _free_shapes(function: Operation) -> None:
-    """An assignment may be a variable's first, so it is validated only after another access."""
+def _validate_shapes(function: Operation) -> None:
+    """Before any other access the variable may have no value, and its declared shape stands in."""
     has_value: set[Value] = set()
     for op in function.walk(READ, ASSIGN):
         handle = op.operands[0]
-        if op.name == READ:
-            op.result.type = op.result.type.with_shape(None)
-        elif op.attributes.pop("validate_shape", False) and handle in has_value:
+        if op.attributes.pop("validate_shape", False):
             b, value = Builder.before(op), op.operands[1]
-            op.set_operand(1, shaped_like(b, value, read(b, handle, value.type.element)))
+            if handle in has_value:
+                old = b.value(READ, [handle], value.type.with_shape(None))
+                op.set_operand(1, shaped_like(b, value, old))
+            elif held := tf.subtype(handle.type):
+                op.set_operand(1, tf.build(b, "EnsureShape", value, shape=tf.ShapeAttr(held.shape)))
         has_value.add(handle)
 
 

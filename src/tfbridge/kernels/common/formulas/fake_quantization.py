@@ -6,7 +6,7 @@ import numpy as np
 
 from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.ir import Operation
-from tfbridge.kernels.common.arithmetic import quotient, rounded
+from tfbridge.kernels.common.arithmetic import quotient, rounded, unfused
 from tfbridge.kernels.common.expectations import (
     Tensor,
     expect_least_rank,
@@ -37,17 +37,20 @@ def _grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> _Grid
     step = quotient(high - low, last - first)
     xp = namespace(low)
     zero = rounded(xp.clip(first - quotient(low, step), first, last))
-    return _Grid(
-        (first - zero) * step, (last - zero) * step, step, quotient(last - first, high - low)
-    )
+    least, most = (unfused((end - zero) * step) for end in (first, last))
+    return _Grid(least, most, step, quotient(last - first, high - low))
 
 
-def _snap(x: Tensor, low: Tensor, high: Tensor, bits: int, narrow: bool) -> Tensor:
+def _snap(
+    x: Tensor, low: Tensor, high: Tensor, bits: int, narrow: bool, divides: bool = False
+) -> Tensor:
+    """Whether it `divides` by the step, or multiplies by its inverse, decides where ties go."""
     grid = _grid(low, high, bits, narrow)
     xp = namespace(x)
     zero = xp.floor(-grid.low * grid.inverse_step + 0.5)
-    steps = (xp.clip(x, grid.low, grid.high) - grid.low) * grid.inverse_step
-    return xp.where((low == 0) & (high == 0), 0, xp.floor(steps - zero + 0.5) * grid.step)
+    distance = xp.clip(x, grid.low, grid.high) - grid.low
+    steps = quotient(distance, grid.step) if divides else unfused(distance * grid.inverse_step)
+    return xp.where((low == 0) & (high == 0), 0, xp.floor(unfused(steps - zero) + 0.5) * grid.step)
 
 
 def _snap_grad(
@@ -95,7 +98,7 @@ def _register_with_range_operands(op_type: str, range_rank: int) -> None:
         x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool
     ) -> Tensor:
         expect_range(x, low, high)
-        return _snap(x, low, high, num_bits, narrow_range)
+        return _snap(x, low, high, num_bits, narrow_range, divides=range_rank == 0)
 
     @common_kernel(f"{op_type}Gradient")
     def backward(
@@ -149,7 +152,7 @@ def quantize_and_dequantize(
         x = xp.clip(
             x, xp.where(keeps_low, low, first * step), xp.where(keeps_low, last * step, high)
         )
-    levels = x * xp.minimum(low_scale, high_scale)
+    levels = unfused(x * xp.minimum(low_scale, high_scale))
     return (xp.floor(levels + 0.5) if round_mode == "HALF_UP" else xp.round(levels)) * step
 
 

@@ -1,6 +1,6 @@
 """Each compound op on a variable, as reads, plain ops and assignments."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
@@ -16,6 +16,12 @@ from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 _rule = Hook[Callable[[Builder, Operation, bool], Sequence[Value] | None]]()
 """Gives what replaces the results, or None to leave the op. The flag asks for checks."""
 
+_CHECK_THEIR_RATES = (
+    "tf.ResourceApplyProximalAdagrad",
+    "tf.ResourceSparseApplyFtrl",
+    "tf.ResourceSparseApplyFtrlV2",
+    "tf.ResourceSparseApplyProximalAdagrad",
+)
 _SCATTERS = ("Update", "Add", "Sub", "Min", "Max")
 
 
@@ -57,6 +63,8 @@ def _apply_optimizer(b: Builder, op: Operation, strict: bool) -> Sequence[Value]
     rates = [key for key in rates if key not in ("grad", "delta")]
     for key in rates if strict else ():
         operands[key] = tf.build(b, "EnsureShape", operands[key], shape=tf.ShapeAttr(()))
+    if strict and op.name in _CHECK_THEIR_RATES:
+        _check_rates(b, operands, divides_by_lr=not options.get("multiply_linear_by_lr"))
 
     def update(row: Value | None, grad: Term) -> None:
         arguments = [
@@ -76,6 +84,19 @@ def _apply_optimizer(b: Builder, op: Operation, strict: bool) -> Sequence[Value]
         require(b, agree, "needs one row of the gradient for each index, but got", rows)
         for_each_row(b, indices, gradient, update)
     return ()
+
+
+def _check_rates(b: Builder, operands: Mapping[str, Value], divides_by_lr: bool) -> None:
+    for key in ("lr", "l1", "l2", "l2_shrinkage", "lr_power"):
+        if key not in operands:
+            continue
+        rate = Term(b, operands[key])
+        if key == "lr_power":
+            require(b, (rate <= 0).value, "needs an lr_power of 0 or less")
+        elif key == "lr" and divides_by_lr:
+            require(b, (rate > 0).value, "needs an lr above 0")
+        else:
+            require(b, (rate >= 0).value, f"needs an {key} of 0 or more")
 
 
 @_rule("tf.ResourceGather")
