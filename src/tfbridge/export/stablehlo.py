@@ -135,6 +135,7 @@ class Exporter:
             refuse_assumptions(main)
             return inputs, module, plan
         announce("tracing the kernels")
+        run_passes(main, "tfbridge-fence-simplifications")
         traced, specs = self._traced(main, plan), _specs(main, plan, inputs)
         if self.format != "exported":
             return inputs, polymorphic_module(traced, specs), plan

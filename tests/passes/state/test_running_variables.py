@@ -161,6 +161,21 @@ def test_a_copy_of_a_reference_outlives_a_change_of_size(g):
     assert g.run(late) == [[-3]]
 
 
+def test_a_conditional_tests_a_reference_after_the_write_that_it_waits_for(g):
+    v = g.op("VariableV2", name="v", dtype=bool, shape=())
+    init, copy = g.op("Assign", v, g.constant(False)), g.op("Identity", v)
+    write = g.op("Assign", v, g.placeholder("p", bool))
+    pivots = g.op("Switch", copy, copy, after=[write])
+    sides = g.op("Switch", g.constant(2.0), g.op("Identity", copy, after=[write]))
+    ends = [
+        g.op(name, side, after=[g.op("Identity", pivot)])
+        for name, side, pivot in zip(("Neg", "Square"), sides, pivots, strict=True)
+    ]
+    chosen = g.op("Merge", ends)[0]
+    g.run(init)
+    assert [g.run(chosen, p=np.bool_(p)) for p in (True, False)] == [[4], [-2]]
+
+
 def test_temporary_variable(g):
     v = g.op("TemporaryVariable", dtype=np.float32, shape=(2,), var_name="t")
     v = g.op(

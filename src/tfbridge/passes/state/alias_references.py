@@ -30,7 +30,8 @@ def alias_references(function: Operation) -> None:
     writes = [op for op in graph.walk() if _written(op)]
     resizes = [_node(op, graph) for op in writes if op.attributes.get("validate_shape") is False]
     # A write that changes the size takes a new buffer, and leaves the old one to earlier copies.
-    owners = _owners(variables, graph, _closure(resizes, _predecessors))
+    detached = _closure(resizes, _predecessors)
+    owners = _owners(variables, graph, detached | _read_predicates_once(graph))
     written = {owners.get(value) for op in writes for value in _written(op)}
     aliases = {value for value, owner in owners.items() if owner in written}
     late = _closure((_node(op, graph) for op in writes), lambda node: _successors(node, graph))
@@ -79,6 +80,25 @@ def _written(op: Operation) -> list[Value]:
     return [
         value for each, value in zip(definition.inputs, op.operands, strict=False) if each.is_ref
     ]
+
+
+def _read_predicates_once(graph: Operation) -> set[Operation]:
+    """Gives the copies that read the predicate of a `tf.cond` for all of its Switches.
+
+    The first Switch, which takes the predicate itself, is made to take that copy too.
+    """
+    copies = {switch.operands[1].op: None for switch in graph.walk(SWITCH)}
+    found = set()
+    for copy in filter(None, copies):
+        if (op := tf_executor.wrapped_op(copy)) is None or op.name != "tf.Identity":
+            continue
+        for switch, number in list(op.operands[0].uses):
+            if (switch.name, number) == (SWITCH, 1) and {*switch.operands[2:]} == {*copy.operands}:
+                if switch.is_before(copy):
+                    Builder.before(switch).insert(copy)
+                switch.set_operand(1, copy.results[0])
+                found.add(copy)
+    return found
 
 
 def _forwarded(node: Operation) -> tuple[Sequence[Value], Sequence[Value]]:
