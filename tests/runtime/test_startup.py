@@ -96,10 +96,19 @@ def test_the_caller_may_feed_the_initializers_of_a_bare_graph(tmp_path, default)
     assert model.prune("words:0", "LookupTableFindV2:0")(["b"]) == [0]
 
 
+def modules_after_loading(folder):
+    code = "import sys, tfbridge; tfbridge.load(sys.argv[1]); print(*sys.modules)"
+    return subprocess.check_output([sys.executable, "-c", code, folder], text=True).split()
+
+
+def test_filling_a_table_needs_no_jax(tmp_path):
+    g = Graph()
+    g.initializer(add_vocabulary(g, g.asset("words.txt", b"a\n")))
+    assert "jax" not in modules_after_loading(g.save(tmp_path))
+
+
 def test_an_idle_init_op_loads_no_compiler(tmp_path):
     g = scaling(2)
     f = g.function("idle")
     g.initializer(g.op("PartitionedCall", [], f=f.returns(f.constant(1)), Tout=[np.int32]))
-    code = "import sys, tfbridge; tfbridge.load(sys.argv[1]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, g.save(tmp_path)], text=True)
-    assert {"jax", "tfbridge.compiler.splitting"}.isdisjoint(loaded.split())
+    assert {"jax", "tfbridge.compiler.running"}.isdisjoint(modules_after_loading(g.save(tmp_path)))

@@ -19,7 +19,8 @@ def unsupported_ops(module: Operation) -> dict[Operation, str]:
     """Those that neither the host nor XLA will run, with the reason."""
     found = {}
     for op in (op for function in func.functions(module) for op in function.walk()):
-        if op.spec.dialect != "tf" or op.name in STRUCTURE or can_run(op) or not host_reason(op):
+        needs_kernel = op.spec.dialect == "tf" and op.name not in STRUCTURE and not op.spec.constant
+        if not needs_kernel or can_run(op) or not host_reason(op):
             continue
         lacks = "no kernel" if host_reason(op) == NO_LOWERING else "no host kernel"
         found[op] = forbidden_reason(op.name) or f"has {lacks}"
