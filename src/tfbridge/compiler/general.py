@@ -9,9 +9,8 @@ from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import traits
+from tfbridge.executor import can_execute
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.runners import can_run
-from tfbridge.kernels.structure import STRUCTURE
 from tfbridge.legalize.passes.lift_constants import lifted_constants
 from tfbridge.passes.replicas.marks import REPLICAS
 from tfbridge.passes.specialize.lift_weights import escaped
@@ -72,7 +71,6 @@ def _can_be_tuned(module: Operation) -> bool:
 
 def _obstacle(module: Operation) -> str:
     for op in (op for function in func.functions(module) for op in function.walk()):
-        is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
-        if not (is_frame or op.name in STRUCTURE or can_run(op)):
+        if not can_execute(op):
             return f"'{op.name}' has no kernel"
     return ""

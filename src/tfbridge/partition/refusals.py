@@ -3,9 +3,8 @@
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.errors import plural
+from tfbridge.executor import can_execute
 from tfbridge.ir import Operation, error_at
-from tfbridge.kernels.runners import can_run
-from tfbridge.kernels.structure import STRUCTURE
 from tfbridge.partition.host_ops import NO_LOWERING, describe_ops, host_reason
 
 
@@ -19,8 +18,7 @@ def unsupported_ops(module: Operation) -> dict[Operation, str]:
     """Those that neither the host nor XLA will run, with the reason."""
     found = {}
     for op in (op for function in func.functions(module) for op in function.walk()):
-        needs_kernel = op.spec.dialect == "tf" and op.name not in STRUCTURE and not op.spec.constant
-        if not needs_kernel or can_run(op) or not host_reason(op):
+        if op.spec.dialect != "tf" or can_execute(op) or not host_reason(op):
             continue
         lacks = "no kernel" if host_reason(op) == NO_LOWERING else "no host kernel"
         found[op] = forbidden_reason(op.name) or f"has {lacks}"

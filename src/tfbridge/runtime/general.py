@@ -15,6 +15,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_shape, spell_type
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import InvalidInput
+from tfbridge.executor import Executor, Instrument, Registers, Step, writes_state
 from tfbridge.forks import Mutex
 from tfbridge.ir import Array, Operation
 from tfbridge.ir.types import shapes_compatible
@@ -22,7 +23,6 @@ from tfbridge.microkernels.runners import Machine, runner_for
 from tfbridge.runtime import microkernels
 from tfbridge.runtime.context import Context
 from tfbridge.runtime.definition import Artifact, Artifacts, Definition
-from tfbridge.runtime.executor import Executor, Instrument, Registers, Step, writes_state
 from tfbridge.runtime.module_image import ModuleImage
 from tfbridge.runtime.preparation import Preparation
 from tfbridge.runtime.threads import blas_limited_to, usable_cores

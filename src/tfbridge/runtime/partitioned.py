@@ -10,11 +10,11 @@ from tfbridge.analysis.callees import module_of
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.executor import Executor, Routine, writes_state
 from tfbridge.ir import Array, Operation, Shape, symbol_name
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.runtime.definition import Artifact, Artifacts, Definition
-from tfbridge.runtime.executor import Executor, Routine, writes_state
 from tfbridge.runtime.module_image import ModuleImage
 
 # A cluster is compiled for its first few shapes as they are. After that, rows are padded.

@@ -13,6 +13,7 @@ from tfbridge.compiler.importing import INLINING, import_function
 from tfbridge.compiler.plans import HIDDEN
 from tfbridge.dialects import func, tf
 from tfbridge.errors import Error, Unsupported
+from tfbridge.executor import Executor
 from tfbridge.formats.checkpoint import Checkpoint
 from tfbridge.formats.restore_graph import Saved
 from tfbridge.formats.sources import Source
@@ -20,7 +21,6 @@ from tfbridge.formats.variables import Entries, Saver, Tables
 from tfbridge.ir import Array, Builder, Operation, erase_dead_ops, from_bytes
 from tfbridge.kernels.cells import Cell
 from tfbridge.kernels.context import HostContext
-from tfbridge.runtime.executor import Executor
 from tfbridge.runtime.faults import explain
 
 Reader = Callable[[str], Array | None]

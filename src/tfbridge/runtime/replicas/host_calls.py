@@ -14,8 +14,8 @@ from tfbridge.dialects.stablehlo.custom_calls import HOST_MODULE, KEY
 from tfbridge.dialects.status import Failure
 from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
 from tfbridge.dialects.tfbridge import HOST_FAULT
+from tfbridge.executor import Executor
 from tfbridge.ir import Array, Operation, error_at, parse_module
-from tfbridge.runtime.executor import Executor
 
 if TYPE_CHECKING:
     from tfbridge.runtime.context import Context

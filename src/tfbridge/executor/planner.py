@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge.analysis.producers import inputs_of
-from tfbridge.dialects import func, tf, tf_device, tf_executor
+from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
@@ -22,12 +22,12 @@ from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import HANDLE, is_handle
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import Error
-from tfbridge.ir import Array, Block, EffectKind, Operation, TensorType, Value, effects_of
+from tfbridge.executor.tasks import Task
+from tfbridge.ir import Array, Block, Operation, TensorType, Value
+from tfbridge.ir.registry import Hook
 from tfbridge.kernels.cells import dereferenced
 from tfbridge.kernels.context import HostContext
-from tfbridge.kernels.runners import runner_for
-from tfbridge.kernels.structure import STRUCTURE
-from tfbridge.runtime.dataflow import Dataflow
+from tfbridge.kernels.runners import can_run, runner_for
 
 Registers = list[Any]
 Step = Callable[[Registers], None]
@@ -37,10 +37,14 @@ Routine = Callable[[Sequence[Array]], Sequence[Array]]
 Instrument = Callable[[Operation, Step], Step]
 """Wraps the step of each op that has a kernel, as to time it."""
 
+op_planner = Hook[Callable[["Planner", Operation], Reader]]()
+"""For an op that has no kernel, as the executor runs it itself: what computes its results."""
+waits = Hook[Callable[[Operation], bool]]()
+"""Whether an op may wait for another. Regions and islands that hold one get threads."""
+
 # A smaller result is not worth freeing early, or sparing a copy.
 _LARGE_BYTES = 1 << 14
 _UNROLLED = 3
-_CALL_LOCAL_STATE = ("stack", "tensor array")
 
 
 class Executor:
@@ -62,13 +66,14 @@ class Executor:
         self.instrument = instrument
         self.microkernel = microkernel
         self._routines: dict[Operation, Routine] = {}
+        self._waiting: dict[Operation, bool] = {}
 
     def run(
         self, function: Operation, inputs: Sequence[Array], weights: Sequence[Array] = ()
     ) -> list[Array]:
         """The results are the caller's own."""
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), Task():
                 results = self.plan(function)([*inputs, *weights])
         except RecursionError:
             raise function.error(
@@ -85,8 +90,29 @@ class Executor:
     def plan(self, function: Operation) -> Routine:
         if (routine := self._routines.get(function)) is None:
             with np.errstate(all="ignore"):
-                routine = self._routines[function] = _Planner(self).routine(function)
+                routine = self._routines[function] = Planner(self).routine(function)
         return routine
+
+    def may_wait(self, scope: Operation) -> bool:
+        """Whether an op in `scope`, or in a function that it leads to, may wait for another."""
+        for op in scope.walk():
+            if (test := waits.get(op.name)) and test(op):
+                return True
+            for function in calls.called_functions(op):
+                if function not in self._waiting:
+                    reached = calls.reached_ops([function], {function})
+                    self._waiting[function] = any(
+                        test(each) for each in reached if (test := waits.get(each.name))
+                    )
+                if self._waiting[function]:
+                    return True
+        return False
+
+
+def can_execute(op: Operation) -> bool:
+    """Whether the executor has a way to run ops of this type."""
+    is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
+    return is_frame or op_planner.get(op.name) is not None or can_run(op)
 
 
 def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
@@ -97,23 +123,11 @@ def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
     return is_plain and not any(np.may_share_memory(result, each) for each in others)
 
 
-def writes_state(module: Operation) -> bool:
-    """Whether running it may change a variable or a table."""
-    return any(_may_write(op) for op in module.walk() if not op.regions and not op.spec.pure)
-
-
-def _may_write(op: Operation) -> bool:
-    if (effects := effects_of(op)) is None:
-        return any(tf.is_resource(each) or is_reference(each) for each in op.operand_types)
-    changes = (each for each in effects if each.kind in (EffectKind.WRITE, EffectKind.FREE))
-    return any(each.resource not in _CALL_LOCAL_STATE for each in changes)
-
-
-class _Planner:
+class Planner:
     """Gives each value of one function a register, and each op a step."""
 
     def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+        self.executor = executor
         self._slots: dict[Value, int] = {}
         self._initial: Registers = []
         """Holds the constants."""
@@ -141,7 +155,7 @@ class _Planner:
         last_uses = self._last_uses(block)
         steps = [(op, step, last_uses.get(op, ())) for op, step in planned if step]
         end = block.terminator
-        read = self._reader(end.operands, _are_references(receivers))
+        read = self.reader(end.operands, are_references(receivers))
 
         def run(registers: Registers, arguments: Sequence[Array]) -> Sequence[Array]:
             for slot, argument in zip(parameters, arguments, strict=True):
@@ -172,7 +186,7 @@ class _Planner:
                 found.setdefault(op, []).append(self.slot(value))
         return found
 
-    def _reader(self, values: Sequence[Value], as_reference: Sequence[bool] = ()) -> Reader:
+    def reader(self, values: Sequence[Value], as_reference: Sequence[bool] = ()) -> Reader:
         """A reference gives its variable's value, unless it is wanted as a reference."""
         slots = list(map(self.slot, values))
         wanted = dict(enumerate(as_reference))
@@ -193,8 +207,8 @@ class _Planner:
                 raise op.error("holds a value that the host cannot read")
             self._initial[self.slot(op.result)] = value.view()
             return None
-        if op.name in STRUCTURE or op.name == tf_executor.GRAPH:
-            return self._storing(op, self._structure(op))
+        if plan := op_planner.get(op.name):
+            return self._storing(op, plan(self, op))
         step = self._kernel_step(op)
         is_known = all(self._initial[self.slot(each)] is not None for each in op.operands)
         is_value = op.spec.pure and not any(map(is_handle, op.results))
@@ -204,7 +218,7 @@ class _Planner:
             except (Invalid, Error, MemoryError, *NUMPY_FAULTS):
                 return step  # It is a fault only if it is reached.
             return None
-        instrument = self._executor.instrument
+        instrument = self.executor.instrument
         return instrument(op, step) if instrument else step
 
     def _storing(self, op: Operation, compute: Reader) -> Step:
@@ -218,53 +232,16 @@ class _Planner:
 
     def _kernel_step(self, op: Operation) -> Step:
         known = [self._initial[self.slot(each)] for each in op.operands]
-        if op.name in MICROKERNEL_OPS and self._executor.microkernel:
-            run = self._executor.microkernel(op)
+        if op.name in MICROKERNEL_OPS and self.executor.microkernel:
+            run = self.executor.microkernel(op)
         else:
-            run = runner_for(op, self._executor.context, known)
-        read = self._reader(op.operands, _takes_references(op))
+            run = runner_for(op, self.executor.context, known)
+        read = self.reader(op.operands, _takes_references(op))
         if len(op.results) != 1:
             return self._storing(op, lambda registers: run(*read(registers)))
         if any(map(is_reference, op.operand_types)) or not 0 < len(op.operands) <= _UNROLLED:
             return _any_step(run, self.slot(op.result), read)
         return _unrolled_step(run, self.slot(op.result), *map(self.slot, op.operands))
-
-    def _structure(self, op: Operation) -> Reader:
-        if op.name == tf_executor.GRAPH:
-            return Dataflow(op, self.slot, lambda node: self.body(node.body, node.results)).run
-        if op.name == calls.WHILE_REGION:
-            return self._loop(op)
-        read = self._reader(op.operands)
-        if op.name == tf_device.CLUSTER_FUNC:
-            cluster = self._executor.cluster(calls.function_of(op, "func"))
-            return lambda registers: cluster(read(registers))
-        if op.name in calls.CALLS:
-            callee, call = calls.function_of(op, calls.CALLS[op.name]), self._executor.call
-            if not func.has_body(callee):
-                raise op.error("calls a function that has no body")
-            return lambda registers: call(callee, read(registers))
-        if not op.regions:
-            return read
-        bodies = [self.body(region.entry, op.results) for region in op.regions]
-        if op.name == tf_device.LAUNCH:
-            return lambda registers: bodies[0](registers, ())
-        return lambda registers: bodies[calls.chosen_branch(op, *read(registers))](registers, ())
-
-    def _loop(self, op: Operation) -> Reader:
-        test, work = (region.entry for region in op.regions)
-        start = self._reader(op.operands, _are_references(work.arguments))
-        condition = self.body(test, [test.terminator.operands[0], *work.arguments])
-        body = self.body(work, work.arguments)
-
-        def run(registers: Registers) -> Sequence[Array]:
-            values = start(registers)
-            while True:
-                goes_on, *forwarded = condition(registers, values)
-                if not calls.is_true(dereferenced(goes_on)):
-                    return forwarded or values
-                values = body(registers, forwarded or values)
-
-        return run
 
 
 def _any_step(run: Callable[..., Any], result: int, read: Reader) -> Step:
@@ -295,7 +272,7 @@ def _is_small(value: Value) -> bool:
     return is_plain and type.size * type.dtype.itemsize < _LARGE_BYTES
 
 
-def _are_references(values: Sequence[Value]) -> list[bool]:
+def are_references(values: Sequence[Value]) -> list[bool]:
     return [is_reference(each.type) for each in values]
 
 

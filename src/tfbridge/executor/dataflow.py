@@ -8,20 +8,22 @@ and sends dead tokens on, until a Merge finds a live one beside it.
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfbridge.dialects import tf_executor as ops
 from tfbridge.dialects.tf.types import is_reference
+from tfbridge.executor.planner import Body, Planner, Reader, op_planner
+from tfbridge.executor.tasks import TaskGroup
 from tfbridge.ir import Array, Operation, Value
 from tfbridge.kernels.cells import dereferenced
 
 Token = Array | None
 """None is dead."""
-Island = Callable[[list[Any], Sequence[Array]], Sequence[Array]]
 
 _DONE = np.array(True)
 """A live token on a control edge."""
@@ -51,16 +53,22 @@ class _Iteration:
     following: _Iteration | None = None
 
 
-class Dataflow:
-    def __init__(
-        self,
-        graph: Operation,
-        slot: Callable[[Value], int],
-        plan_island: Callable[[Operation], Island],
-    ) -> None:
+@op_planner(ops.GRAPH)
+def _graph(planner: Planner, op: Operation) -> Reader:
+    return _Graph(op, planner).run
+
+
+class _Graph:
+    """The edges of a graph, and the steps of its islands."""
+
+    def __init__(self, graph: Operation, planner: Planner) -> None:
+        slot = planner.slot
         self.fetch = graph.body.terminator
         nodes = [node for node in graph.body.without_terminator if node.name != ops.SOURCE]
-        self.islands = {node: plan_island(node) for node in nodes if node.name == ops.ISLAND}
+        self.islands: dict[Operation, Body] = {
+            node: planner.body(node.body, node.results) for node in nodes if node.name == ops.ISLAND
+        }
+        self.waiting = set(filter(planner.executor.may_wait, self.islands))
         self.enters = Counter(n.attributes["frame_name"] for n in nodes if n.name == ops.ENTER)
         self.edges: dict[Operation, list[Value]] = {}
         self.users: dict[Value, list[Operation]] = defaultdict(list)
@@ -73,12 +81,16 @@ class Dataflow:
                 self.users[each].append(node)
 
     def run(self, registers: list[Any]) -> list[Array]:
-        return _Run(self, registers).finish()
+        if not self.waiting:
+            return _Run(self, registers, None).finish()
+        with TaskGroup() as tasks:
+            return _Run(self, registers, tasks).finish()
 
 
 class _Run:
-    def __init__(self, graph: Dataflow, registers: list[Any]) -> None:
+    def __init__(self, graph: _Graph, registers: list[Any], tasks: TaskGroup | None) -> None:
         self._graph = graph
+        self._tasks = tasks
         self._registers = registers
         self._root = _Iteration(_Frame(None, 0))
         self._ready: deque[tuple[Operation, _Iteration]] = deque()
@@ -87,7 +99,7 @@ class _Run:
             self._consider(node, self._root)
 
     def finish(self) -> list[Array]:
-        while self._ready or self._close_a_frame():
+        while self._ready or self._join_an_island() or self._close_a_frame():
             if self._ready:
                 self._fire(*self._ready.popleft())
         results = []
@@ -98,6 +110,13 @@ class _Run:
                 raise node.error("is fetched, but lies on a path that was not taken")
             results.append(token)
         return results
+
+    def _join_an_island(self) -> bool:
+        if not (self._tasks and self._tasks.pending):
+            return False
+        (node, at), results = self._tasks.next_finished()
+        self._send_all(node, [*results, _DONE], at)
+        return True
 
     def _token(self, value: Value, at: _Iteration) -> Token:
         if value.block is self._graph.fetch.block:
@@ -140,6 +159,10 @@ class _Run:
             if is_live:
                 self._iterate(node, at)
             return
+        if is_live and self._tasks and node in self._graph.waiting:
+            island = partial(self._graph.islands[node], self._inputs(node, at).copy(), ())
+            self._tasks.start((node, at), island)
+            return
         if node.name == ops.MERGE:
             tokens = self._merge(node, at)
         elif is_live or node.name == ops.CONTROL_TRIGGER:
@@ -166,12 +189,15 @@ class _Run:
                 return [token, np.array(number, np.int32), _DONE]
         return [None] * len(node.results)
 
+    def _inputs(self, island: Operation, at: _Iteration) -> list[Any]:
+        """The registers, with what the island reads in this iteration."""
+        for value in self._graph.edges[island]:
+            self._registers[self._graph.slots[value]] = at.tokens[value]
+        return self._registers
+
     def _compute(self, node: Operation, at: _Iteration) -> Sequence[Token]:
-        graph = self._graph
         if node.name == ops.ISLAND:
-            for value in graph.edges[node]:
-                self._registers[graph.slots[value]] = at.tokens[value]
-            return graph.islands[node](self._registers, ())
+            return self._graph.islands[node](self._inputs(node, at), ())
         if node.name == ops.CONTROL_TRIGGER:
             return []
         data = self._passed(node.operands[0], node.results[0], at)

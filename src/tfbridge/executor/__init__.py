@@ -1,0 +1,41 @@
+"""The executor, which runs IR op by op: the general tier, and the host's part of a program.
+
+An op that it runs by itself, and not by a kernel, registers with `op_planner`. One that may wait
+for another also registers with `waits`, and meets it at `current_task().rendezvous`.
+"""
+
+from tfbridge.executor import control_flow, dataflow, devices  # noqa: F401
+from tfbridge.executor.planner import (
+    Executor,
+    Instrument,
+    Planner,
+    Reader,
+    Registers,
+    Routine,
+    Step,
+    can_execute,
+    op_planner,
+    waits,
+)
+from tfbridge.executor.state import writes_state
+from tfbridge.executor.tasks import Cancelled, Rendezvous, Replica, Task, TaskGroup, current_task
+
+__all__ = [
+    "Cancelled",
+    "Executor",
+    "Instrument",
+    "Planner",
+    "Reader",
+    "Registers",
+    "Rendezvous",
+    "Replica",
+    "Routine",
+    "Step",
+    "Task",
+    "TaskGroup",
+    "can_execute",
+    "current_task",
+    "op_planner",
+    "waits",
+    "writes_state",
+]

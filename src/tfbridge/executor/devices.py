@@ -1,0 +1,69 @@
+"""Running the `tf_device` dialect. Regions run in turn, or at once if they may wait."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf import calls
+from tfbridge.executor.planner import Planner, Reader, Registers, are_references, op_planner
+from tfbridge.executor.tasks import Replica, Task, TaskGroup, current_task
+from tfbridge.ir import Array, Operation
+
+
+@op_planner(tf_device.LAUNCH, tf_device.CLUSTER)
+def _wrapper(planner: Planner, op: Operation) -> Reader:
+    body = planner.body(op.body, op.results)
+    return lambda registers: body(registers, ())
+
+
+@op_planner(tf_device.CLUSTER_FUNC)
+def _cluster_func(planner: Planner, op: Operation) -> Reader:
+    cluster = planner.executor.cluster(calls.function_of(op, "func"))
+    read = planner.reader(op.operands)
+    return lambda registers: cluster(read(registers))
+
+
+@op_planner(tf_device.PARALLEL_EXECUTE)
+def _parallel_execute(planner: Planner, op: Operation) -> Reader:
+    groups = zip(op.regions, tf_device.region_results(op), strict=True)
+    bodies = [planner.body(region.entry, results) for region, results in groups]
+    if not planner.executor.may_wait(op):
+        return lambda registers: [each for body in bodies for each in body(registers, ())]
+
+    def run(registers: Registers) -> Sequence[Array]:
+        with TaskGroup() as tasks:
+            for number, body in enumerate(bodies):
+                tasks.start(number, partial(body, registers, ()))
+            return [each for results in tasks.in_order() for each in results]
+
+    return run
+
+
+@op_planner(tf_device.REPLICATE)
+def _replicate(planner: Planner, op: Operation) -> Reader:
+    replicate, parameters = tf_device.Replicate(op), op.body.arguments
+    body = planner.body(op.body, op.results[:: replicate.n])
+    readers = [
+        planner.reader(
+            [replicate.operand(each, number) for each in parameters], are_references(parameters)
+        )
+        for number in range(replicate.n)
+    ]
+    may_wait = planner.executor.may_wait(op)
+
+    def in_turn(registers: Registers) -> list[Sequence[Array]]:
+        rendezvous, results = current_task().rendezvous, []
+        for number, read in enumerate(readers):
+            with Task(Replica(number, replicate), rendezvous):
+                results.append(body(registers, read(registers)))
+        return results
+
+    def at_once(registers: Registers) -> list[Sequence[Array]]:
+        with TaskGroup() as tasks:
+            for number, read in enumerate(readers):
+                work = partial(body, registers.copy(), read(registers))
+                tasks.start(number, work, Replica(number, replicate))
+            return tasks.in_order()
+
+    run = at_once if may_wait else in_turn
+    return lambda registers: [each for row in zip(*run(registers), strict=True) for each in row]
