@@ -60,8 +60,9 @@ def dumps(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("build", [convolutional, recurrent, on_the_host])
-def test_each_dump_replays_to_the_same_text(build, dumps, capsys):
-    found = dumps(build)
+@pytest.mark.parametrize("tier", ["general", "compiled"])
+def test_each_dump_replays_to_the_same_text(build, tier, dumps, capsys):
+    found = dumps(build, tier=tier)
     assert found
     for path, expected in found.items():
         assert cli.main(["opt", "-run-reproducer", str(path)]) == 0

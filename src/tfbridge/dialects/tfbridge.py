@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tfbridge.ir import Dialect, Operation, TensorType, error_at, f32, i64, verifier
@@ -73,6 +72,8 @@ def failure_value(dtype: np.dtype[Any]) -> Any:
     if dtype.kind == "b":
         return False
     if "int" in dtype.name:
+        import ml_dtypes
+
         return ml_dtypes.iinfo(dtype).min
     return complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation
 from tfbridge.ir.loading import import_submodules
-from tfbridge.kernels.context import HostContext
 from tfbridge.kernels.jax_registry import user_kernels
+
+if TYPE_CHECKING:  # It loads protobuf, which folding has no need of.
+    from tfbridge.kernels.context import HostContext
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
