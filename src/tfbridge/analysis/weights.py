@@ -26,10 +26,11 @@ class FixedValues:
             op = current.op
             if current in self._fixed:
                 pending.pop()
-            elif op is None or not op.spec.pure or not (op.spec.constant or can_evaluate(op)):
+            elif op is None or not op.spec.pure:
                 self._fixed[current] = False
             elif unknown := [each for each in op.operands if each not in self._fixed]:
                 pending += unknown
             else:
-                self._fixed[current] = all(self._fixed[each] for each in op.operands)
+                is_ready = all(self._fixed[each] for each in op.operands)
+                self._fixed[current] = is_ready and (op.spec.constant or can_evaluate(op))
         return self._fixed[value]

@@ -6,16 +6,16 @@ import numpy as np
 
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, as_results
-from tfbridge.dialects.tf.types import is_reference
-from tfbridge.dialects.tf.variables import is_handle
+from tfbridge.dialects.tf.types import RefType, ResourceType, VariantType
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.numpy_registry import NumpyKernel, find_numpy_kernel
 
 _KEEP_SPLATS = traits.UNARY | traits.BROADCASTING
+_STATEFUL = (RefType, ResourceType, VariantType)
 
 
 def _stateless_kernel(op: Operation) -> NumpyKernel | None:
-    if any(is_handle(each) or is_reference(each.type) for each in (*op.operands, *op.results)):
+    if any(isinstance(each.type.element, _STATEFUL) for each in (*op.operands, *op.results)):
         return None
     kernel = find_numpy_kernel(op)
     return None if kernel is None or kernel.needs_context else kernel

@@ -1,24 +1,25 @@
 """Computing an op's results at compile time."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 
 from tfbridge.ir import Array, DenseElements, Operation, Value, constant_attribute
 
 Evaluate = Callable[[Operation, Sequence[Array]], list[Array] | None]
 
-_FOLDING = "tfbridge.kernels.folding"
+_folding = cache(lambda: import_module("tfbridge.kernels.folding"))
 """The kernels lie above the dialects, so they are named here and loaded when an op first folds."""
 
 
 def can_evaluate(op: Operation) -> bool:
     """Whether NumPy can compute the op from its operands alone."""
-    return bool(import_module(_FOLDING).can_evaluate(op))
+    return bool(_folding().can_evaluate(op))
 
 
 def evaluate_with_numpy(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
     """None leaves the op for run time, which reports a fault only if the op is reached."""
-    results: list[Array] | None = import_module(_FOLDING).evaluate(op, operands)
+    results: list[Array] | None = _folding().evaluate(op, operands)
     return results
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
-import ml_dtypes
 import numpy as np
 
 from tfbridge.dialects.tf import Invalid, dimensions
@@ -109,6 +108,8 @@ def finite_range(dtype: DType) -> tuple[Any, Any]:
     """The lowest and the highest finite value."""
     if dtype == np.bool_:
         return np.False_, np.True_
+    import ml_dtypes
+
     limits: Any = ml_dtypes.iinfo(dtype) if "int" in dtype.name else ml_dtypes.finfo(dtype)
     return dtype.type(limits.min), dtype.type(limits.max)
 
