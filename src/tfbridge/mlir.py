@@ -34,10 +34,10 @@ def import_model(
 
     model = load(path, tags=tags)
     if fetches or targets:
-        return model.prune(feeds, fetches, targets)._function.import_module()
+        return model.prune(feeds, fetches, targets).function.import_module()
     if feeds or (signature is None and not model.signatures):
-        return model._cut(feeds or None, None, signature)._function.import_module()
-    return model.signatures[signature or DEFAULT_SIGNATURE]._function.import_module()
+        return model.cut(feeds or None, None, signature).function.import_module()
+    return model.signatures[signature or DEFAULT_SIGNATURE].function.import_module()
 
 
 def run_pipeline(module: Operation, pipeline: str) -> None:

@@ -1,7 +1,4 @@
-"""The Python API: a loaded model, its signatures, and functions cut from its graph.
-
-Members that start with an underscore are hidden from users, not from the rest of this package.
-"""
+"""The Python API: a loaded model, its signatures, and functions cut from its graph."""
 
 from __future__ import annotations
 
@@ -95,13 +92,13 @@ class Model:
     """Variables and tables live here, and are shared by all its functions."""
 
     def __init__(self, source: Source, options: Options, state: _Pickled | None = None) -> None:
-        self._source = source
+        self.source = source
         self._store = store = Store(source)
-        self._context = Context(options, store)
+        self.context = Context(options, store)
         self._functions: dict[object, Function] = {}
-        host = self._context.host
+        host = self.context.host
         if state is None:
-            self._failures = start(self._context)
+            self._failures = start(self.context)
         else:
             self._failures = copy.deepcopy(state.failures)
             host.revive(state.resources)
@@ -114,8 +111,8 @@ class Model:
 
     def __reduce__(self) -> tuple[object, ...]:
         with self._store.lock:
-            state = _Pickled(self._store.written(), self._context.host.dump(), self._failures)
-        return Model, (self._source, self._context.options, state)
+            state = _Pickled(self._store.written(), self.context.host.dump(), self._failures)
+        return Model, (self.source, self.context.options, state)
 
     def prune(
         self, feeds: Sequence[str] = (), fetches: Sequence[str] = (), targets: Sequence[str] = ()
@@ -123,37 +120,37 @@ class Model:
         """The function from the tensors in `feeds` to those in `fetches`, which also runs the
         nodes in `targets`. Tensors are named as TensorFlow names them: `"dense/BiasAdd:0"`."""
         feeds, fetches, targets = map(_listed, (feeds, fetches, targets))
-        if self._source.kind != SAVED_MODEL and set() < {*self._source.initializers} <= {*targets}:
+        if self.source.kind != SAVED_MODEL and set() < {*self.source.initializers} <= {*targets}:
             self._hand_over_initializers(is_fed=bool(feeds))
         for name in fetches:
-            tensor_info(self._source, name)
-        types = [(f"the feed '{name}'", tensor_info(self._source, name).type) for name in feeds]
-        return PrunedFunction(self._function(feeds, fetches, targets), types)
+            tensor_info(self.source, name)
+        types = [(f"the feed '{name}'", tensor_info(self.source, name).type) for name in feeds]
+        return PrunedFunction(self.function_between(feeds, fetches, targets), types)
 
     def _hand_over_initializers(self, is_fed: bool) -> None:
         """TensorFlow leaves those of a bare graph to its caller, who may feed them other data."""
-        names = self._source.initialized_resources()
+        names = self.source.initialized_resources()
         with self._store.lock:
             self._failures.forget(names)
             if is_fed:
-                self._context.host.forget_tables(names)
+                self.context.host.forget_tables(names)
 
-    def _cut(
+    def cut(
         self, feeds: Sequence[str] | None, fetches: Sequence[str] | None, within: str | None = None
     ) -> Signature:
         """A signature between tensors. A side that is not given is that of the model as a whole,
         or of the signature `within`, whose functions may hold the tensors."""
         feeds, fetches = (None if each is None else _listed(each) for each in (feeds, fetches))
-        signatures = self._source.signatures
+        signatures = self.source.signatures
         name = within or default_signature(signatures)
-        base = self.signatures[name]._stored if within or name in signatures else None
+        base = self.signatures[name].stored if within or name in signatures else None
         sides = []
         for names, side in ((feeds, "inputs"), (fetches, "outputs")):
             if names is None:
-                sides.append(getattr(base or self._source.whole_graph(), side))
+                sides.append(getattr(base or self.source.whole_graph(), side))
                 continue
             try:
-                sides.append({each: tensor_info(self._source, each) for each in names})
+                sides.append({each: tensor_info(self.source, each) for each in names})
             except Error:
                 if base is None:
                     raise
@@ -172,16 +169,16 @@ class Model:
 
         feeds = list(base.inputs if feeds is None else feeds)
         fetches = list(base.outputs if fetches is None else fetches)
-        module, stored = cut(partial(import_signature, self._source, base), base, feeds, fetches)
-        identity = identity_of(self._source), base.inputs, base.outputs, feeds, fetches
+        module, stored = cut(partial(import_signature, self.source, base), base, feeds, fetches)
+        identity = identity_of(self.source), base.inputs, base.outputs, feeds, fetches
         return Signature("(graph)", stored, self, self._new_function(identity, module.clone))
 
-    def _function(
+    def function_between(
         self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
     ) -> Function:
         key = tuple(feeds), tuple(fetches), tuple(targets)
         if key not in self._functions:
-            source = self._source
+            source = self.source
             function = self._new_function(
                 (identity_of(source), key),
                 partial(import_function, source, *key),
@@ -196,12 +193,12 @@ class Model:
         import_module: ImportModule,
         portable: Callable[[], ImportModule] | None = None,
     ) -> Function:
-        define = partial(Definition, self._context.options)
+        define = partial(Definition, self.context.options)
         if not (failures := self._failures):
-            return Function(self._context, define(identity, import_module, portable))
+            return Function(self.context, define(identity, import_module, portable))
         # A program from the cache would get round the check, so none may be found there.
         return Function(
-            self._context, define(uuid.uuid4(), lambda: failures.checked(import_module()))
+            self.context, define(uuid.uuid4(), lambda: failures.checked(import_module()))
         )
 
 
@@ -213,7 +210,7 @@ class PrunedFunction:
     """Takes an array for each feed, and returns a list with one for each fetch."""
 
     def __init__(self, function: Function, types: Sequence[tuple[str, TensorType]]) -> None:
-        self._function = function
+        self.function = function
         self._types = types
         self._accepted: list[object] = [None] * len(types)
 
@@ -235,11 +232,11 @@ class PrunedFunction:
                 if array.dtype != object:
                     self._accepted[number] = array.shape, array.dtype
         try:
-            return self._function(arrays)
+            return self.function(arrays)
         except Error:
             raise
         except Exception as fault:
-            explain(fault, self._function.import_module)
+            explain(fault, self.function.import_module)
             raise
 
 
@@ -253,49 +250,49 @@ class Signature:
         self.inputs = {key: each.type for key, each in stored.inputs.items()}
         """Each has a `shape`, with None for a size that may vary, and a `dtype`."""
         self.outputs = {key: each.type for key, each in stored.outputs.items()}
-        self._stored = stored
+        self.stored = stored
         self._model = model
-        self._function = function or model._function(*endpoints(stored))
+        self.function = function or model.function_between(*endpoints(stored))
         types = [(f"the input '{key}'", each.type) for key, each in stored.inputs.items()]
-        self._call = PrunedFunction(self._function, types)
+        self._call = PrunedFunction(self.function, types)
 
     def __call__(self, /, *positional: Any, **arrays: Any) -> dict[str, Array]:
         """An only input may also be given without its name."""
-        inputs = self._stored.inputs
+        inputs = self.stored.inputs
         if positional or arrays.keys() != inputs.keys():
-            arrays = completed(self.name, self._stored, positional, arrays)
+            arrays = completed(self.name, self.stored, positional, arrays)
         outputs = self._call(*[arrays[name] for name in inputs])
-        return dict(zip(self._stored.outputs, outputs, strict=True))
+        return dict(zip(self.stored.outputs, outputs, strict=True))
 
     def warm_up(self, /, **shapes: tuple[int, ...] | Array) -> None:
         """Compiles for inputs of these shapes and loads the weights, but changes no variable.
 
         An input whose value decides a shape is given as an array, and not as a tuple.
         """
-        given = completed(self.name, self._stored, (), shapes)
+        given = completed(self.name, self.stored, (), shapes)
         arrays = [
             blank(given[name], type) if isinstance(given[name], tuple) else given[name]
             for name, type in self.inputs.items()
         ]
         named = zip(arrays, self.inputs.items(), strict=True)
-        self._function.warm_up([as_tensor(a, t, f"the input '{name}'") for a, (name, t) in named])
+        self.function.warm_up([as_tensor(a, t, f"the input '{name}'") for a, (name, t) in named])
 
     def as_jax(self) -> tuple[JaxFunction, dict[str, jax.Array]]:
         """A pure `function(params, **inputs)` for JAX to transform, and the variables' values.
 
-        It makes no run-time checks. If the signature writes variables, their new values come
-        under the further output "tfbridge/updates", and the model's own stay as they are.
+        A failed check makes its floats NaN. If the signature writes variables, their new values
+        come under the further output "tfbridge/updates", and the model's own stay as they are.
         """
         from tfbridge.export.jax_function import JaxFunction
 
-        function = JaxFunction(self.name, self._stored, self._function.compiled)
+        function = JaxFunction(self.name, self.stored, self.function.compiled)
         return function, function.current_params()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _signature_of, (self._model, self.name)
 
     def __repr__(self) -> str:
-        inputs, outputs = spell_ports(self._stored.inputs), spell_ports(self._stored.outputs)
+        inputs, outputs = spell_ports(self.stored.inputs), spell_ports(self.stored.outputs)
         return f"<signature {self.name}({inputs}) -> ({outputs})>"
 
 

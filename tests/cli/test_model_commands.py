@@ -192,5 +192,17 @@ def test_bench_reports_start_latency_and_kernels(command):
     assert all(word in out for word in ("running graph passes", "over 5 calls", "p99", "fusion"))
 
 
+def test_bench_takes_ranges_and_shows_the_tiers(command, model):
+    status, out, _ = command("bench", model, "--shape", "x=1-9/2,2", "--seconds", "0")
+    assert status == 0 and "5 calls" in out and "the general tier, as its shapes" in out
+    assert "the costliest ops" in out
+    assert "or ranges" in command("bench", model, "--shape", "x=9-1,2").err
+
+
+def test_inspect_shows_the_routes(command, model):
+    out = command("inspect", model).out
+    assert "new shapes: the general tier" in out and "hot shapes: one XLA program" in out
+
+
 def test_version(command):
     assert command("--version") == (0, f"tfbridge {tfbridge.__version__}\n", "")

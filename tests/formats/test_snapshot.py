@@ -107,8 +107,8 @@ def test_a_forked_child_leaves_an_unpacked_archive_alone(tmp_path):
         if not os.fork():
             sys.exit()
         os.wait()
-        assert model._source.path.is_file()
-        print(model._source.folder)
+        assert model.source.path.is_file()
+        print(model.source.folder)
     """
     folder = subprocess.check_output([sys.executable, "-c", code, archive], text=True).strip()
     assert not os.access(folder, os.F_OK)

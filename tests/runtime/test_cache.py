@@ -81,3 +81,29 @@ def test_the_least_recently_used_entries_go(private_cache, monkeypatch):
     cache.get("a")
     cache.put("c", entry)
     assert sorted(path.stem for path in private_cache.iterdir()) == ["a", "c"]
+
+
+def test_a_cache_that_root_built_serves_others(private_cache, monkeypatch, caplog):
+    monkeypatch.setattr("tfbridge.runtime.cache._ROOT", os.getuid())
+    DiskCache().put("key", Entry(1, [b"code"]))
+    assert next(private_cache.iterdir()).stat().st_mode & 0o077 == 0o044
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    assert DiskCache().get("key") == Entry(1, [b"code"])
+    monkeypatch.setattr("tfbridge.runtime.cache._ROOT", 12345)
+    assert DiskCache().get("key") is DiskCache().get("key") is None
+    assert caplog.text.count(f"{private_cache} is passed over") == 1
+
+
+def test_a_users_kernel_turns_the_cache_off_only_where_it_is_used(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfbridge.kernels.jax_registry._user_kernels", {})
+    call(model)
+    g = Graph()
+    x = g.placeholder("x")
+    g.signature({"x": x}, {"y": g.op("Sin", x)})
+    user = g.save(tmp_path / "user")
+    tfbridge.kernel("Unrelated")(lambda x: x)
+    call(model)
+    assert call(model) == ([[14, 26]], False)
+    for gain in (2, 3):
+        tfbridge.kernel("Sin")(lambda x, gain=gain: x * gain)
+        assert call(user) == ([[gain, gain]], True)

@@ -184,10 +184,11 @@ def test_a_string_variable_lasts_from_call_to_call(load, ref):
     g = Graph()
     word, handle = g.placeholder("word", object, ()), g.variable("log", strings("a"), ref=ref)
     old = g.op("Identity", handle) if ref else read(g, handle, object)
-    done = g.op("Assign" if ref else "AssignVariableOp", handle, g.op("AddV2", old, word))
+    longer = g.op("AddV2", old, word)
+    done = g.op("Assign" if ref else "AssignVariableOp", handle, longer)
     model = load(g)
-    append = model.prune([word], [g.op("AddV2", old, g.constant(""))], [done.partition(":")[0]])
-    assert [append(each)[0].item() for each in "bc"] == [b"a", b"ab"]
+    append = model.prune([word], [longer], [done.partition(":")[0]])
+    assert [append(each)[0].item() for each in "bc"] == [b"ab", b"abc"]
     assert model.variables["log"] == b"abc"
 
 

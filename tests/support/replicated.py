@@ -89,6 +89,6 @@ def training_step(folder, replicas, **options):
 
 def compiled(signature):
     """XLA's text of the last program, and the number of devices that it spans."""
-    *_, program = signature._function.compiled._programs.values()
+    *_, program = signature.function.compiled._programs.values()
     executable = program._executable
     return executable.as_text(), len(executable.output_shardings[0].device_set)

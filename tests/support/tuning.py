@@ -23,7 +23,7 @@ def load(g, y, folder):
 
 
 def lowered(signature, x, tune_for="cpu", **options):
-    function = signature._function.compiled
+    function = signature.function.compiled
     bindings = function.bindings([x])
     return specialize(
         function.flattened, bindings, function.context.options, tune_for, **options

@@ -4,13 +4,17 @@ import argparse
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tfbridge.cli import input_options, model_options
 from tfbridge.compiler.progress import PROGRESS
 from tfbridge.errors import printable
+from tfbridge.ir import Array
+from tfbridge.model import Signature
+from tfbridge.reports.op_profile import op_seconds
+from tfbridge.runtime.routing import Route, Strategy
 
 _FEWEST_CALLS = 5
 _PROFILED_CALLS = 5
@@ -22,8 +26,8 @@ def main(arguments: Sequence[str]) -> int:
     marks = [("reading the model", time.perf_counter())]
     with PROGRESS.provided(lambda stage: marks.append((stage, time.perf_counter()))):
         signature = model_options.chosen_function(model_options.load_model(options), options)
-        inputs = input_options.sample_inputs(signature.inputs, options)
-        signature(**inputs)
+        requests = input_options.sample_inputs(signature.inputs, options)
+        signature(**(inputs := next(requests)))
     marks.append(("", time.perf_counter()))
     stages: dict[str, float] = defaultdict(float)
     for (stage, start), (_, end) in itertools.pairwise(marks):
@@ -33,7 +37,7 @@ def main(arguments: Sequence[str]) -> int:
     print(f"\nfirst answer  {sum(stages.values()):.2f} s")
     for stage, seconds in stages.items():
         print(f"  {seconds:6.2f} s  {stage}")
-    print("\n".join(_steady_state(lambda: signature(**inputs), options.seconds)))
+    print("\n".join(map(printable, _steady_state(signature, requests, options.seconds))))
     return 0
 
 
@@ -45,27 +49,45 @@ def _parser() -> argparse.ArgumentParser:
     input_options.add_shape_option(
         parser,
         "1,224,224,3",
-        "the shape of the zeros for an input with no file (default: 1 for each open size)",
+        "the shape of the zeros for an input with no file (default: 1 for each open size); "
+        "a size may be a range, as in 1-4,32-160/8",
     )
     add = parser.add_argument
     add("--seconds", type=float, default=2, help="how long to keep calling (default: 2)")
     return parser
 
 
-def _steady_state(call: Callable[[], object], seconds: float) -> Iterator[str]:
-    from tfbridge.reports.profile import kernel_seconds
-
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < _FEWEST_CALLS or time.perf_counter() < deadline:
+def _steady_state(
+    signature: Signature, requests: Iterator[dict[str, Array]], seconds: float
+) -> Iterator[str]:
+    times: dict[Route, list[float]] = defaultdict(list)
+    count, deadline = 0, time.perf_counter() + seconds
+    while count < _FEWEST_CALLS or time.perf_counter() < deadline:
+        inputs, count = next(requests), count + 1
         start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    yield f"\nlatency over {len(times):,} calls"
+        signature(**inputs)
+        spent = time.perf_counter() - start
+        times[route := signature.function.route(list(inputs.values()))].append(spent)
+    yield f"\nlatency over {count:,} calls"
     for percentile in (50, 90, 99):
-        yield f"  {1000 * np.percentile(times, percentile):9.3f} ms  p{percentile}"
-    kernels = kernel_seconds(call, _PROFILED_CALLS)
-    if kernels:
-        yield "\nthe costliest layers and kinds of XLA kernel, in a traced call"
-    for kind, spent in itertools.islice(kernels.items(), _KERNELS_SHOWN):
-        yield f"  {1000 * spent:9.3f} ms  {spent / sum(kernels.values()):4.0%}  {kind}"
+        latency = np.percentile(np.concatenate(list(times.values())), percentile)
+        yield f"  {1000 * latency:9.3f} ms  p{percentile}"
+    yield "\ntime in each tier"
+    for each, spent_there in times.items():
+        share = f"{sum(spent_there):7.2f} s  {len(spent_there):7,} calls"
+        yield f"  {share}  p50 {1000 * np.median(spent_there):.3f} ms  {each}"
+    yield from _costliest(signature, inputs, route)
+
+
+def _costliest(signature: Signature, inputs: dict[str, Array], route: Route) -> Iterator[str]:
+    if route.strategy is Strategy.GENERAL:
+        what, costs = "ops", op_seconds(signature.function, list(inputs.values()), _PROFILED_CALLS)
+    else:
+        from tfbridge.reports.profile import kernel_seconds
+
+        what = "layers and kinds of XLA kernel"
+        costs = kernel_seconds(lambda: signature(**inputs), _PROFILED_CALLS)
+    if costs:
+        yield f"\nthe costliest {what}, in a traced call"
+    for kind, spent in itertools.islice(costs.items(), _KERNELS_SHOWN):
+        yield f"  {1000 * spent:9.3f} ms  {spent / sum(costs.values()):4.0%}  {kind}"

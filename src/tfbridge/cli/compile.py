@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
         from tfbridge.export.stablehlo import Exporter
 
         exported = Exporter(
-            signature._function.compiled,
+            signature.function.compiled,
             list(signature.outputs),
             format,
             version,
@@ -91,10 +91,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _refuse_host_ops(signature: Signature) -> None:
-    if signature._function.compiled.compilability.obstacle:
+    if signature.function.compiled.compilability.obstacle:
         from tfbridge.export.cuts import refusal_to_export
 
-        if refusal := refusal_to_export(signature._function.import_module, signature._stored):
+        if refusal := refusal_to_export(signature.function.import_module, signature.stored):
             raise refusal
 
 

@@ -35,16 +35,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _write_frozen(model: Model, options: argparse.Namespace) -> str:
-    signature = model_options.chosen_function(model, options)._stored
-    inputs, outputs = write_frozen_graph(model._source, signature, options.passes, options.o)
+    signature = model_options.chosen_function(model, options).stored
+    inputs, outputs = write_frozen_graph(model.source, signature, options.passes, options.o)
     return f"inputs {', '.join(inputs) or '(none)'}; outputs {', '.join(outputs)}"
 
 
 def _write_folder(model: Model, options: argparse.Namespace) -> str:
-    source = model._source
+    source = model.source
     signatures = dict(source.signatures)
     if options.signature or options.inputs or options.outputs or not signatures:
-        chosen = model_options.chosen_function(model, options)._stored
+        chosen = model_options.chosen_function(model, options).stored
         signatures = {options.signature or DEFAULT_SIGNATURE: chosen}
     elif source.kind == "MLIR" and signatures.get("main") == signatures.get(DEFAULT_SIGNATURE):
         signatures.pop("main", None)  # Two names for one function.

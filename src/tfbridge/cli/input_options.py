@@ -2,7 +2,9 @@
 
 import argparse
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from tfbridge.cli.array_files import read_array
 from tfbridge.errors import InvalidInput
@@ -54,24 +56,42 @@ def sample_inputs(
     types: Mapping[str, TensorType],
     options: argparse.Namespace,
     fill: Callable[[Array], Array] = lambda zeros: zeros,
-) -> dict[str, Array]:
-    """An input that has no file is what `fill` makes of zeros, with 1 for each open size."""
+) -> Iterator[dict[str, Array]]:
+    """Without end. An input that has no file is what `fill` makes of zeros.
+
+    An open size is 1, or is drawn from its range. Inputs with one range on an axis get one size.
+    """
     paths = named_values(options.input, list(types), "--input")
     shapes = named_values(options.shape, list(types), "--shape")
-    inputs = {}
-    for name, type in types.items():
-        declared = [1 if size is None else size for size in type.shape or ()]
-        shape = _parse_shape(shapes[name]) if name in shapes else declared
-        if name in paths:
-            inputs[name] = read_input_array(paths[name], name, type)
-        else:
-            inputs[name] = as_tensor(fill(blank(shape, type)), type, f"the input '{name}'")
-    return inputs
+    fixed = {name: read_input_array(path, name, types[name]) for name, path in paths.items()}
+    ranges = {name: _parse_shape(text) for name, text in shapes.items()}
+    random = np.random.default_rng(0)
+    while True:
+        inputs, drawn = {}, dict[tuple[int, range], int]()
+        for name, type in types.items():
+            declared = [
+                range(size, size + 1) for size in (1 if n is None else n for n in type.shape or ())
+            ]
+            axes = enumerate(ranges.get(name, declared))
+            shape = [
+                drawn.setdefault((axis, each), each[random.integers(len(each))])
+                for axis, each in axes
+            ]
+            if name in fixed:
+                inputs[name] = fixed[name]
+            else:
+                inputs[name] = as_tensor(fill(blank(shape, type)), type, f"the input '{name}'")
+        yield inputs
 
 
-def _parse_shape(text: str) -> list[int]:
-    """`1,224,224,3`, or the same with brackets, spaces or `x`."""
-    sizes = [size for size in re.split(r"[\s,x]+", text.strip("[]()")) if size]
-    if not all(size.isdecimal() for size in sizes):
-        raise InvalidInput(f"a shape is a list of sizes, such as 1,224,224,3, not '{text}'")
-    return list(map(int, sizes))
+def _parse_shape(text: str) -> list[range]:
+    """`1,224,224,3` or `1-4,32-160/8`, or the same with brackets, spaces or `x`."""
+    words = [word for word in re.split(r"[\s,x]+", text.strip("[]()")) if word]
+    matches = [re.fullmatch(r"(\d{1,18})(?:-(\d{1,18})(?:/([1-9]\d*))?)?", word) for word in words]
+    ranges = [range(int(m[1]), int(m[2] or m[1]) + 1, int(m[3] or 1)) for m in matches if m]
+    if len(ranges) < len(words) or not all(ranges):
+        raise InvalidInput(
+            f"a shape is a list of sizes, such as 1,224,224,3, or ranges, such as 1-4,32-160/8, "
+            f"not '{text}'"
+        )
+    return ranges

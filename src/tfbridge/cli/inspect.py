@@ -58,6 +58,8 @@ def _signature(signature: Mapping[str, Any]) -> Iterator[str]:
     yield from _table(signature["outputs"], "output  ")
     if signature["ops"]:
         yield _counted("ops", signature["ops"])
+    for shapes, route in signature["routes"].items():
+        yield f"  {shapes}: {route}"
     if signature["error"]:
         yield "  cannot be compiled:\n" + textwrap.indent(signature["error"], "    ")
     elif list(signature["clusters"]) == ["main"] and not signature["host"]:

@@ -96,5 +96,5 @@ def chosen_function(model: Model, options: argparse.Namespace) -> Signature:
             None if names is None else [name for name in names.split(",") if name]
             for names in (options.inputs, options.outputs)
         )
-        return model._cut(feeds, fetches, options.signature)
+        return model.cut(feeds, fetches, options.signature)
     return model.signatures[default_signature(model.signatures)]

@@ -24,7 +24,7 @@ def main(arguments: Sequence[str]) -> int:
         model = model_options.load_model(options)
         function = model_options.chosen_function(model, options)
         fill = partial(_random_like, np.random.default_rng(options.seed))
-        inputs = input_options.sample_inputs(function.inputs, options, fill)
+        inputs = next(input_options.sample_inputs(function.inputs, options, fill))
         found = reference.compare(model, function, inputs)
     for name, each in found.items():
         print(printable(f"{'ok' if each.matches else 'DIFFERS':<9}{name}: {each.summary}"))

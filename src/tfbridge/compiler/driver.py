@@ -21,6 +21,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.custom_calls import check_microkernel_operands
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
+from tfbridge.dialects.tfbridge import INTERRUPT
 from tfbridge.ir import Array, Attribute, DenseElements, Operation, TensorType, spell_attribute
 from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.legalize.devices.mesh import mesh_of
@@ -76,6 +77,7 @@ def specialize(
     with_status: bool = True,
     lower: bool = True,
     vector_bits: int = 0,
+    interruptible: bool = False,
 ) -> Specialized:
     """`values` has a type for each argument, or the contents of a static one.
 
@@ -98,6 +100,7 @@ def specialize(
         *(["tfbridge-align-replicas"] if for_devices else []),
         *(["tfbridge-checks-to-status"] if with_status else []),
         "tfbridge-erase-unused-arguments",
+        *(["tfbridge-poll-interrupts"] if interruptible and not for_devices else []),
         *(["tfbridge-assign-devices"] if for_devices else []),
     )
     check_microkernel_operands(module)
@@ -129,6 +132,8 @@ def with_static_shapes(
 
 
 def _argument(marks: Mapping[str, Attribute], interface: Interface) -> Argument:
+    if INTERRUPT in marks:
+        return Argument("interrupt", "")
     if ORIGIN in marks:
         return interface.arguments[int(marks[ORIGIN])]
     if DERIVED in marks:

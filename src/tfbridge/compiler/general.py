@@ -30,14 +30,9 @@ class Tuned(NamedTuple):
 def tune_for_executor(module: Operation, unsettled: Sequence[str], vector_bits: int) -> Tuned | str:
     """From an imported module, which it takes over. Text says why only XLA could run it."""
     announce("running graph passes")
-    if any(module.walk(*traits.TPU, *traits.COLLECTIVE)) or any(
-        REPLICAS in op.attributes for op in module.walk()
-    ):
-        return "the function is written for several devices"
     main = func.main_of(module)
     inputs = len(main.body.arguments)
-    run_passes(module, "tfbridge-structure")
-    if obstacle := _obstacle(module):
+    if obstacle := executor_obstacle(module):
         return obstacle
     variables = []
     if _can_be_tuned(module):
@@ -69,7 +64,12 @@ def _can_be_tuned(module: Operation) -> bool:
     return not has_references and not any(module.walk(tf_executor.GRAPH))
 
 
-def _obstacle(module: Operation) -> str:
+def executor_obstacle(module: Operation) -> str:
+    """Structures an imported module, and says why the executor cannot run it; else empty."""
+    is_annotated = any(module.walk(*traits.TPU, *traits.COLLECTIVE))
+    if is_annotated or any(REPLICAS in op.attributes for op in module.walk()):
+        return "the function is written for several devices"
+    run_passes(module, "tfbridge-structure")
     for op in (op for function in func.functions(module) for op in function.walk()):
         if not can_execute(op):
             return f"'{op.name}' has no kernel"

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.errors import Error, as_plain_error
+from tfbridge.ir import Array, TensorType
 
 HIDDEN = "tfbridge/"
 RANDOM = f"{HIDDEN}random"
@@ -15,7 +17,7 @@ INITIALIZED = f"{HIDDEN}initialized/"
 
 
 class Argument(NamedTuple):
-    kind: Literal["input", "weight", "state", "derived"]
+    kind: Literal["input", "weight", "state", "derived", "interrupt"]
     """`state` is a variable that the program also writes."""
     name: str
     """For an input, its position."""
@@ -29,6 +31,19 @@ class Interface(NamedTuple):
     arguments: Sequence[Argument]
     updates: Sequence[str]
     """The variables whose new values follow the outputs."""
+
+    @property
+    def static(self) -> list[Argument]:
+        return [each for each in self.arguments if each.is_static]
+
+    def varying_sizes(self, inputs: Sequence[Array | TensorType]) -> str:
+        """Why the values that decide its shapes are too many for a program each; else empty."""
+        if any(each.kind == "state" for each in self.static):
+            return "a variable that it writes decides a shape"
+        given = (inputs[int(each.name)] for each in self.static if each.kind == "input")
+        if not all(may_be_sizes(each.shape, each.dtype.kind) for each in given):
+            return "the data in an input decides a shape"
+        return ""
 
     @classmethod
     def from_json(cls, stored: Any) -> Interface:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.ir import Dialect, Operation, TensorType, error_at, f32, i64, verifier
+from tfbridge.ir import Dialect, Operation, TensorType, error_at, f32, i8, i64, verifier
 
 CHECK = "tfbridge.check"
 """Its operand is `PASSED`, or else a number within `DETAIL_LIMIT` for the `{}` of its `message`."""
@@ -29,6 +29,10 @@ POOL = "tfbridge.pool"
 FUSION, YIELD = "tfbridge.fusion", "tfbridge.yield"
 """It holds elementwise ops and reductions along the last axis, which make one pass over memory."""
 MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION)
+
+INTERRUPT = "tfbridge.interrupt"
+"""On the argument whose bytes a program's long loops poll. They end if those are not zero."""
+INTERRUPT_TYPE = TensorType((4096,), i8)
 
 PASSED = 1 << 62
 DETAIL_LIMIT = 1 << 40

@@ -65,7 +65,7 @@ class Reference:
         self, model: Model, function: Signature, inputs: Mapping[str, Array]
     ) -> dict[str, Difference]:
         """By output. TensorFlow runs the model's own file, or else an export of it."""
-        source, signature = model._source, function._stored
+        source, signature = model.source, function.stored
         with tempfile.TemporaryDirectory(prefix="tfbridge-") as folder:
             if not isinstance(source, StoredModel):
                 module = import_for_export(source, signature)
@@ -82,7 +82,7 @@ class Reference:
         self, model: Model, function: Signature, inputs: Mapping[str, Array]
     ) -> str | None:
         """Both sides run a copy that has its calls inlined and returns what every node gives."""
-        module = import_for_export(model._source, function._stored, INLINING)
+        module = import_for_export(model.source, function.stored, INLINING)
         main = func.main_of(module)
         watched = [
             result
@@ -101,9 +101,9 @@ class Reference:
         if not outputs:
             return None
         with tempfile.TemporaryDirectory(prefix="tfbridge-") as folder:
-            probes = replace(function._stored, outputs=outputs)
-            source, _ = _exported(model._source, probes, module, folder)
-            copy = Model(source, model._context.options)
+            probes = replace(function.stored, outputs=outputs)
+            source, _ = _exported(model.source, probes, module, folder)
+            copy = Model(source, model.context.options)
             bare = {without_index(key): value for key, value in inputs.items()}
             found = self.compare(copy, copy.signatures[DEFAULT_SIGNATURE], bare)
         rows = zip(places, map(found.__getitem__, outputs), strict=True)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
-from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.compiler.compilability import compilability
-from tfbridge.compiler.driver import flatten
+from tfbridge.compiler.general import executor_obstacle
 from tfbridge.compiler.importing import import_signature
+from tfbridge.compiler.options import Options
+from tfbridge.compiler.plans import Compilability, Declined
 from tfbridge.compiler.splitting import split
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
@@ -18,10 +20,12 @@ from tfbridge.dialects.tf.spelling import spell_dtype
 from tfbridge.errors import Error
 from tfbridge.formats.sources import Source
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
-from tfbridge.ir import CompileError, Operation, Type, Value, symbol_name
+from tfbridge.ir import Operation, Type, Value, symbol_name
 from tfbridge.partition.host_ops import HOST_REASON
 from tfbridge.partition.refusals import unsupported_ops
 from tfbridge.passes.replicas.marks import HOST_CALL
+from tfbridge.runtime.definition import Definition
+from tfbridge.runtime.routing import History, Scope, Strategy, choose_route
 
 _TYPES_DRAWN = 6
 _OUTSIDE = "is outside compilation, which the devices call in mid-run"
@@ -60,6 +64,7 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
         "inputs": _tensors(signature.inputs),
         "outputs": _tensors(signature.outputs),
         "ops": {},
+        "routes": {},
         "clusters": {},
         "host": [],
         "unsupported": [],
@@ -67,9 +72,16 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
         "error": None,
     }
     try:
-        module = import_signature(source, signature)
-        facts["ops"] = _counts(module)
-        if _compiles_whole(module, signature):
+        facts["ops"] = _counts(import_signature(source, signature))
+        call = _AnyCall(source, signature)
+        routes = [
+            choose_route(call, Options(), Scope.WHOLE, each) for each in (History.COLD, History.HOT)
+        ]
+        facts["routes"] = dict(zip(("new shapes", "hot shapes"), map(str, routes), strict=True))
+        if routes[-1].strategy is Strategy.COMPILED and not isinstance(
+            whole := call.flatten(), Declined
+        ):
+            module = whole.module
             facts["clusters"] = {"main": _counts(module)}
             facts["steps"] = _single_step(module, signature)
         else:
@@ -81,19 +93,32 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
     return facts
 
 
-def _compiles_whole(module: Operation, signature: StoredSignature) -> bool:
-    """As far as can be told without the shapes of a call. It flattens `module`."""
-    try:
-        arguments = (flattened := flatten(module)).interface.arguments
-    except CompileError:
-        return False
-    pairs = zip(arguments, signature.inputs.values(), strict=False)
-    deciding = [info.type for argument, info in pairs if argument.is_static]
-    return (
-        all(may_be_sizes(each.shape, each.dtype.kind) for each in deciding)
-        and not compilability(flattened).obstacle
-        and not unsupported_ops(module)
-    )
+class _AnyCall:
+    """Answers routing's questions as far as that can be done without the shapes of a call."""
+
+    def __init__(self, source: Source, signature: StoredSignature) -> None:
+        self._definition = Definition(Options(), None, partial(import_signature, source, signature))
+        self._inputs = [info.type for info in signature.inputs.values()]
+        self.flatten = self._definition.flatten
+        self.general_obstacle = cache(lambda: executor_obstacle(self._definition.import_module()))
+
+    def compilability(self) -> Compilability:
+        return compilability(self.flatten())
+
+    def varying_sizes(self) -> str:
+        flattened = self.flatten()
+        return (
+            ""
+            if isinstance(flattened, Declined)
+            else flattened.interface.varying_sizes(self._inputs)
+        )
+
+    def compile(self) -> Declined | None:
+        if isinstance(flattened := self.flatten(), Declined):
+            return flattened
+        return next(
+            (Declined(op.error(why)) for op, why in unsupported_ops(flattened.module).items()), None
+        )
 
 
 def _outside_compiled(module: Operation) -> list[Operation]:

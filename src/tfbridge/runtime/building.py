@@ -101,9 +101,12 @@ def _specialize(definition: Definition, bindings: Bindings) -> Specialized | Dec
     if isinstance(flattened := definition.flatten(), Declined):
         return flattened
     options = definition.options
-    for_device = partial(specialize, flattened, bindings, options, options.device)
+    on_one_cpu = options.device == "cpu" and not options.spread_batch
+    for_device = partial(
+        specialize, flattened, bindings, options, options.device, interruptible=on_one_cpu
+    )
     try:
-        tuned = for_device(vector_bits=0 if options.spread_batch else microkernels.vector_bits())
+        tuned = for_device(vector_bits=microkernels.vector_bits() if on_one_cpu else 0)
     except CompileError as refusal:
         return Declined(refusal)
     if microkernel_calls(tuned.module) and not microkernels.register():

@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
-from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.compiler.plans import INITIALIZED, Argument, Compilability, Declined, Interface
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects.tf.types import type_of
@@ -67,12 +66,9 @@ class CompiledFunction:
         """Why compiling for the values that decide shapes would never end; else empty."""
         if (interface := self.compilability.interface) is None:
             return ""
-        static = [each for each in interface.arguments if each.is_static]
-        if any(each.kind == "state" for each in static):
-            return "a variable that it writes decides a shape"
-        given = [arrays[int(each.name)] for each in static if each.kind == "input"]
-        if not all(may_be_sizes(each.shape, each.dtype.kind) for each in given):
-            return "the data in an input decides a shape"
+        if reason := interface.varying_sizes(arrays):
+            return reason
+        given = [arrays[int(each.name)] for each in interface.static if each.kind == "input"]
         values = tuple(each.tobytes() for each in given)
         if len(self._compiled_values) < _MOST_VALUES:
             self._compiled_values.add(values)

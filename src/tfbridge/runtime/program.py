@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,11 +12,11 @@ import numpy as np
 
 from tfbridge.compiler.plans import Plan
 from tfbridge.dialects.status import Failure, decode_status
-from tfbridge.dialects.tfbridge import ASSUMPTION
+from tfbridge.dialects.tfbridge import ASSUMPTION, INTERRUPT_TYPE
 from tfbridge.errors import Error, InvalidInput
 from tfbridge.ir import Array
 from tfbridge.runtime.preparation import Preparation
-from tfbridge.runtime.weights import Resident, Weights
+from tfbridge.runtime.weights import Resident, Weights, aligned_empty
 from tfbridge.runtime.xla import Executable, Place
 
 
@@ -36,34 +38,56 @@ class Program:
         self._updates = updates
         self._store = weights.store
         self._inputs = [int(each.name) for each in plan.arguments if each.kind == "input"]
-        self.resident = Resident(weights, plan.arguments, Preparation(plan.preparation), places)
+        self._polls = any(each.kind == "interrupt" for each in plan.arguments)
+        self._last_place = places[-1] if places else None
+        self._resident = Resident(weights, plan.arguments, Preparation(plan.preparation), places)
 
     def prepare(self) -> None:
-        self.resident.current()
+        self._resident.current()
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array] | Failure:
         """A failed assumption is returned. The variables change only if all has gone well."""
         try:
             results = self.execute([arrays[number] for number in self._inputs])
-            if self._plan.checks and (
-                failure := decode_status(int(np.asarray(results.pop())), self._plan.checks)
-            ):
-                if failure.kind == ASSUMPTION:
-                    return failure
-                raise self.error_of(failure)
-            first = len(results) - len(self._updates)
-            outputs = [np.array(result) for result in results[:first]]
-            # XLA reads the caller's arrays in place, so it must be done before we return.
-            updates = [result.block_until_ready() for result in results[first:]]
+            # XLA reads the caller's arrays in place. And NumPy's view of a failed result aborts.
+            for result in results:
+                result.block_until_ready()
         except RuntimeError as fault:
             raise Error(f"XLA failed while running: {str(fault)[:1000]}") from fault
-        for name, value in zip(self._updates, updates, strict=True):
+        checks = self._plan.checks
+        if checks and (failure := decode_status(int(np.asarray(results.pop())), checks)):
+            if failure.kind == ASSUMPTION:
+                return failure
+            raise self.error_of(failure)
+        first = len(results) - len(self._updates)
+        outputs = [np.array(result) for result in results[:first]]
+        for name, value in zip(self._updates, results[first:], strict=True):
             self._store.write(name, value)
         return outputs
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
+        arguments = [*inputs, *self._resident.current()]
+        return self._interruptibly(arguments) if self._polls else self._dispatch(arguments)
+
+    def _dispatch(self, arguments: Sequence[Any]) -> list[Any]:
         with jax.enable_x64(True):
-            return list(self._executable(*inputs, *self.resident.current()))
+            return list(self._executable(*arguments))
+
+    def _interruptibly(self, arguments: Sequence[Any]) -> list[Any]:
+        """XLA may run a program on the thread that starts it, where Python would miss a signal."""
+        assert self._last_place is not None
+        flags = aligned_empty(INTERRUPT_TYPE.dims, INTERRUPT_TYPE.dtype)
+        flags[:] = 0
+        arguments = [*arguments, self._last_place.put(flags)]
+        if threading.current_thread() is not threading.main_thread():
+            return self._dispatch(arguments)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return list(
+                    pool.submit(lambda: jax.block_until_ready(self._dispatch(arguments))).result()
+                )
+            finally:
+                flags[:] = 1
 
     def error_of(self, failure: Failure) -> Exception:
         return InvalidInput(str(failure))

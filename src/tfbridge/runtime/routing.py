@@ -28,6 +28,9 @@ class Route(NamedTuple):
     error: Error | None = None
     """What a refused call raises."""
 
+    def __str__(self) -> str:
+        return f"{self.strategy.value}, as {self.reason}"
+
 
 class History(Enum):
     """What earlier calls with the same shapes have shown."""
@@ -94,7 +97,7 @@ def _reason_to_stay(options: Options, history: History) -> str:
         return "XLA does not survive a fork"
     if history is History.NO_GAIN:
         return "XLA's program was no faster"
-    return "its shapes have not yet cost enough to compile" if history is History.COLD else ""
+    return "its shapes have not yet earned a compilation" if history is History.COLD else ""
 
 
 def _through_xla(call: Call, options: Options, scope: Scope, reason: str) -> Route:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -19,15 +20,19 @@ ALIGNMENT = 64
 """A cache line. XLA takes over a host buffer with this alignment, and would copy any other."""
 
 
+def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % ALIGNMENT
+    return room[start : start + size].view(dtype).reshape(shape)
+
+
 def aligned_copy(array: Array) -> Array:
     """It is read-only."""
-    if array.dtype == object:
-        copy = array.copy()
-    else:
-        room = np.empty(array.nbytes + ALIGNMENT, np.uint8)
-        start = -room.ctypes.data % ALIGNMENT
-        copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-        copy[...] = array
+    copy = (
+        np.empty_like(array) if array.dtype == object else aligned_empty(array.shape, array.dtype)
+    )
+    copy[...] = array
     copy.flags.writeable = False
     return copy
 
@@ -84,7 +89,7 @@ class Weights:
         for each, place in zip(arguments, places, strict=False):
             if each.kind == "derived":
                 values.append(self._derived(each.name, preparation, place, shared))
-            elif each.kind != "input":
+            elif each.kind in ("weight", "state"):
                 values.append(self._stored(each.name, place))
         return values
 

@@ -116,7 +116,7 @@ def test_an_index_that_is_an_input_needs_no_program_of_its_own(tmp_path, ellipsi
     column = tfbridge.load(g.write(tmp_path / "g.pb"), host_fallback=False).prune(["x", "i"], ["y"])
     for index in (0, 2, -1):
         np.testing.assert_array_equal(column(x, index)[0], x[:, index])
-    assert not any(argument.is_static for argument in column._function.compiled.interface.arguments)
+    assert not any(argument.is_static for argument in column.function.compiled.interface.arguments)
     with pytest.raises(tfbridge.Error, match="index 3"):
         column(x, 3)
 

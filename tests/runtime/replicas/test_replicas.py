@@ -37,7 +37,7 @@ def test_a_program_for_several_devices_comes_back_from_the_cache(tmp_path):
     first = training_step(tmp_path, 2)[1](BATCH)
     step = tfbridge.load(tmp_path).signatures["serving_default"]
     assert step(BATCH) == first
-    assert step._function._artifacts.definition._flattened is None
+    assert step.function._artifacts.definition._flattened is None
 
 
 PAIRS = [[0, 1], [2, 3]]
@@ -268,7 +268,7 @@ def test_a_cheap_call_among_host_ops_is_compiled_if_it_must_be(tmp_path, must_co
     y = g.op("PartitionedCall", [x], f=body, Tout=[np.int32], _XlaMustCompile=must_compile)
     _, signature = g.load(tmp_path, {"x": x}, {"y": g.op("AsString", y)})
     assert signature([1, 2])["y"].tolist() == [b"-1", b"-2"]
-    module = split(signature._function.import_module(), open_control_flow=False)
+    module = split(signature.function.import_module(), open_control_flow=False)
     assert len(list(module.walk("tf_device.cluster_func"))) == clusters
 
 
