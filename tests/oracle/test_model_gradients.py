@@ -69,6 +69,18 @@ def bounds_that_look_like_relu(x, w):
     return x @ (bounded + tf.maximum(0.0, ties) + tf.clip_by_value(ties, 0, 6) + 1)
 
 
+def eigenvectors(x, w):
+    """Their signs are free, and cancel here."""
+    _, vectors = tf.linalg.eigh(w + tf.transpose(w))
+    _, u, v = tf.linalg.svd(w)
+    return x @ (vectors**2 + u @ tf.transpose(v)) + w[0]
+
+
+def wide_padding(x, w):
+    padding = [[0, 0], [4, 1], [5, 0], [0, 0]]
+    return tf.nn.conv2d((x @ w)[..., None], w[:3, :3, None, None], 1, padding)
+
+
 def spectral_normalization(x, w):
     w.assign(w / tf.norm(w))
     return x @ w
@@ -92,7 +104,7 @@ def our_gradient(folder, x):
 FORMULAS = [
     *(convolution, normalization, recurrence, branch, quantization_aware, spectral_normalization),
     *(custom_gradient, custom_gradient_in_a_loop, custom_gradient_of_a_variable),
-    bounds_that_look_like_relu,
+    *(bounds_that_look_like_relu, eigenvectors, wide_padding),
 ]
 
 

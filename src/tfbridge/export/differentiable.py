@@ -175,7 +175,7 @@ def _active_ops(function: Operation) -> set[Operation]:
 
 
 def _with_derivative_of(value: jax.Array, source: jax.Array) -> list[jax.Array]:
-    return with_derivative([value], {0: source}, lambda _, tangents: [tangents[0]])
+    return with_derivative([value], {0: source}, lambda _, __, tangents: [tangents[0]])
 
 
 def _fitted(op: Operation, gradient: jax.Array, target: Any) -> jax.Array:

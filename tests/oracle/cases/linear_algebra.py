@@ -154,6 +154,7 @@ def real_transforms(op, rng):
         (1, [2, 3, 5], True),
         (0, [3, 4, 4], False),
         (1, [3, 4, 20], False),
+        (1, [3, 4, 10], False),
     ]:
         real, complex_ = ("float64", "complex128") if wide else ("float32", "complex64")
         x = normal(rng, (batch, 3, 4, 6), complex_ if inverse else real)

@@ -82,7 +82,7 @@ def gamma(op, rng):
 @cases("StatelessRandomPoisson")
 def poisson(op, rng):
     rates = f32([-1, 0, 0.7, 9.99, 10, 40, 65000, np.inf])
-    for dtype in np.int32, np.float16:
+    for dtype in np.int32, np.float16, np.float32:
         yield dict(shape=i32([2000, 8]), seed=i32([1, 2]), lam=rates, dtype=dtype)
 
 

@@ -3,13 +3,33 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import DTypeLike
 
 from tfbridge.kernels.derivatives.poles import keeping_zeros
-from tfbridge.kernels.derivatives.registry import Slope, kernel_of, no_gradient, slopes, surrogate
+from tfbridge.kernels.derivatives.registry import (
+    Slope,
+    kernel_of,
+    no_gradient,
+    slopes,
+    surrogate,
+    unconjugated,
+)
 
 Slopes = tuple[Slope, ...]
 
 no_gradient("Ceil", "Floor", "FloorDiv", "Rint", "Round", "Sign", "TruncateDiv")
+unconjugated("MulNoNan", "Xdivy", "Xlog1py", "Xlogy")
+
+# Their kernels keep a gradient of zero at a pole, by a choice that has no derivative.
+surrogate("InvGrad", "ReciprocalGrad")(lambda y, dy: -dy * y.conj() ** 2)
+surrogate("RsqrtGrad")(lambda y, dy: -0.5 * dy * y.conj() ** 3)
+surrogate("SqrtGrad")(lambda y, dy: 0.5 * dy / y.conj())
+
+
+@surrogate("Cast")
+def cast(x: jax.Array, *, DstT: DTypeLike) -> jax.Array:
+    """Truncating the mantissa changes nothing."""
+    return jnp.asarray(kernel_of("Cast")(x, DstT=DstT, Truncate=False))
 
 
 @surrogate("Maximum")

@@ -26,13 +26,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 Change = Callable[[jax.Array], jax.Array]
 Slope = jax.Array | float | Change | None
 """A partial derivative: a factor, a linear function of the operand's change, or None for none."""
-_Rule = Callable[[Operation, list[Any], dict[int, jax.Array]], list[Any]]
-"""From an op, its operands and the tangents of some, to those of its first results."""
+Gradients = Sequence[jax.Array | None]
+"""For an op's first operands."""
+Tangents = dict[int, jax.Array]
+"""By the operand's number. One that does not change is left out."""
+_Rule = Callable[[Operation, list[Any], list[jax.Array], Tangents], list[Any]]
+"""From an op, its operands, its results and the tangents, to those of its first results."""
 
-_rules: dict[str, _Rule | None] = {}
+_rules: dict[str, _Rule] = {}
+_limits: dict[str, tuple[int | None, int | None]] = {}
+_unconjugated: set[str] = set()
 
 
-def _register(op_types: Sequence[str], rule: _Rule | None) -> None:
+def _register(op_types: Sequence[str], rule: _Rule) -> None:
     for op_type in op_types:
         assert f"tf.{op_type}" not in _rules, f"{op_type} has two derivatives"
         _rules[f"tf.{op_type}"] = rule
@@ -40,7 +46,41 @@ def _register(op_types: Sequence[str], rule: _Rule | None) -> None:
 
 def no_gradient(*op_types: str) -> None:
     """TensorFlow takes the results of these ops for constants."""
-    _register(op_types, None)
+    partial_gradient(*op_types, operands=0)
+
+
+def partial_gradient(
+    *op_types: str, operands: int | None = None, results: int | None = None
+) -> None:
+    """Only so many first operands, or first results, have a gradient."""
+    _limits.update({f"tf.{op_type}": (operands, results) for op_type in op_types})
+
+
+def unconjugated(*op_types: str) -> None:
+    """TensorFlow's complex gradients conjugate the operands, but those of these ops do not."""
+    _unconjugated.update(f"tf.{op_type}" for op_type in op_types)
+
+
+def pullback(*op_types: str) -> Callable[[F], F]:
+    """Registers a function that gives the operands' `Gradients`, and is linear in the results'.
+
+    It takes those, then the results, and then the operands.
+    """
+
+    def register(function: F) -> F:
+        def rule(op: Operation, operands: list[Any], results: Any, tangents: Tangents) -> list[Any]:
+            def pull(gradients: list[jax.Array]) -> Tangents:
+                found = _call(function, op, operands, gradients, results)
+                pairs = ((n, each) for n, each in enumerate(found) if each is not None)
+                return {n: each.astype(tangents[n].dtype) for n, each in pairs if n in tangents}
+
+            pulled, transposed = jax.vjp(pull, list(map(jnp.zeros_like, results)))
+            return list(transposed({number: tangents[number] for number in pulled})[0])
+
+        _register(op_types, rule)
+        return function
+
+    return register
 
 
 def surrogate(*op_types: str) -> Callable[[F], F]:
@@ -50,7 +90,7 @@ def surrogate(*op_types: str) -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        def rule(op: Operation, operands: list[Any], tangents: dict[int, jax.Array]) -> list[Any]:
+        def rule(op: Operation, operands: list[Any], _: Any, tangents: Tangents) -> list[Any]:
             def varied(moving: dict[int, jax.Array]) -> list[Any]:
                 given = [moving.get(number, each) for number, each in enumerate(operands)]
                 return as_results(_call(function, op, given))
@@ -67,7 +107,7 @@ def slopes(*op_types: str) -> Callable[[F], F]:
     """Registers the function that gives a `Slope` for each operand of an elementwise op."""
 
     def register(function: F) -> F:
-        def rule(op: Operation, operands: list[Any], tangents: dict[int, jax.Array]) -> list[Any]:
+        def rule(op: Operation, operands: list[Any], _: Any, tangents: Tangents) -> list[Any]:
             shape = jnp.broadcast_shapes(*(each.shape for each in operands))
             found = _call(function, op, [jnp.broadcast_to(each, shape) for each in operands])
             by_operand = found if isinstance(found, tuple) else (found,)
@@ -88,10 +128,10 @@ def _scaled(tangent: jax.Array, slope: jax.Array | float | Change) -> jax.Array:
     return slope(tangent) if callable(slope) else tangent * slope
 
 
-def _call(function: Callable[..., Any], op: Operation, operands: list[Any]) -> Any:
+def _call(function: Callable[..., Any], op: Operation, operands: list[Any], *leading: Any) -> Any:
     """The kernel has vetted the attributes, so a rule takes only those that it needs."""
     rule = OpFunction(function, ignores=op.attributes)
-    return function(*rule.grouped(op, operands), **rule.keywords(op))
+    return function(*leading, *rule.grouped(op, operands), **rule.keywords(op))
 
 
 def kernel_of(op_type: str) -> Callable[..., Any]:
@@ -99,7 +139,7 @@ def kernel_of(op_type: str) -> Callable[..., Any]:
 
 
 @functools.cache
-def derivative_rules() -> dict[str, _Rule | None]:
+def _loaded_rules() -> dict[str, _Rule]:
     import_submodules(__name__.rpartition(".")[0])
     return _rules
 
@@ -115,13 +155,23 @@ def held_constant(values: Sequence[Any]) -> list[Any]:
 
 def run_differentiably(op: Operation, operands: list[Any]) -> list[Any]:
     """As `run_op`. The op's rule is traced only if JAX comes to differentiate it."""
-    rules = derivative_rules()
-    moving = {n: each for n, each in enumerate(operands) if is_differentiable(each)}
-    if op.name not in rules or op.name in user_kernels() or not moving:
+    rule = _loaded_rules().get(op.name)
+    if op.name in user_kernels() or not any(map(is_differentiable, operands)):
+        return run_op(op, operands)
+    if op.name in _limits:
+        taken, given = _limits[op.name]
+        return _held_from(given, run_op(op, _held_from(taken, operands)))
+    if rule is None:
         return run_op(op, operands)
     results = run_op(op, held_constant(operands))
-    if (rule := rules[op.name]) is None or not all(each.size != 0 for each in results):
-        return results
+    return _ruled(op, rule, operands, results) if any(y.size != 0 for y in results) else results
+
+
+def _held_from(start: int | None, values: list[Any]) -> list[Any]:
+    return values if start is None else values[:start] + held_constant(values[start:])
+
+
+def _ruled(op: Operation, rule: _Rule, operands: list[Any], results: list[Any]) -> list[jax.Array]:
     constant = built_in_kernels()[op.name].constant_operands(op)
     arrays = {
         number: staged(each, type)
@@ -130,10 +180,12 @@ def run_differentiably(op: Operation, operands: list[Any]) -> list[Any]:
     }
     known = {number: operands[number] for number in constant}
 
-    def tangents_of(arrays: dict[int, jax.Array], tangents: dict[int, Any]) -> list[Any]:
+    def tangents_of(arrays: dict[int, jax.Array], results: Any, tangents: Tangents) -> list[Any]:
         given = [each for _, each in sorted({**known, **arrays}.items())]
+        if op.name in _unconjugated:
+            given = [each.conj() for each in given]
         with kernel_settings(), collecting_checks():
-            return rule(op, given, tangents)
+            return rule(op, given, results, tangents)
 
     return with_derivative(results, arrays, tangents_of)
 
@@ -141,9 +193,9 @@ def run_differentiably(op: Operation, operands: list[Any]) -> list[Any]:
 def with_derivative(
     results: list[jax.Array],
     operands: dict[int, jax.Array],
-    tangents_of: Callable[[dict[int, jax.Array], dict[int, Any]], list[Any]],
+    tangents_of: Callable[[dict[int, jax.Array], list[jax.Array], Tangents], list[Any]],
 ) -> list[jax.Array]:
-    """The results, whose tangents now come from the operands and from those that have tangents."""
+    """The results, with new tangents. `tangents_of` gets the operands, them, and the tangents."""
 
     @jax.custom_jvp
     def attached(results: list[jax.Array], operands: dict[int, jax.Array]) -> list[jax.Array]:
@@ -151,9 +203,10 @@ def with_derivative(
 
     def derivative(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
         changed = {n: t for n, t in tangents[1].items() if not isinstance(t, SymbolicZero)}
-        found = tangents_of(primals[1], changed) if changed else []
+        values = attached(*primals)
+        found = tangents_of(primals[1], values, changed) if changed else []
         padded = [*found, *[None] * (len(primals[0]) - len(found))]
-        return attached(*primals), list(map(_tangent_for, primals[0], padded))
+        return values, list(map(_tangent_for, primals[0], padded))
 
     attached.defjvp(derivative, symbolic_zeros=True)
     return attached(results, operands)

@@ -8,16 +8,18 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.kernels.common.operands import distinct_axes
-from tfbridge.kernels.derivatives.registry import kernel_of, no_gradient, surrogate
+from tfbridge.kernels.derivatives.registry import (
+    kernel_of,
+    no_gradient,
+    partial_gradient,
+    surrogate,
+    unconjugated,
+)
 
 no_gradient("LinSpace", "OneHot", "Range")
-no_gradient("DrawBoundingBoxes", "ExtractGlimpse", "HSVToRGB", "ResizeBilinearGrad")
-
-
-@surrogate("PadV2")
-def pad(x: jax.Array, paddings: Const, fill: jax.Array) -> jax.Array:
-    padded: jax.Array = kernel_of("PadV2")(x, paddings, lax.stop_gradient(fill))
-    return padded
+partial_gradient("PadV2", operands=1)
+unconjugated("Cumprod", "SegmentProd", "UnsortedSegmentProd")
+surrogate("Cumprod")(kernel_of("Cumprod"))
 
 
 @surrogate("EuclideanNorm")

@@ -18,7 +18,10 @@ from tfbridge.ir import UNIT, Builder, Operation, SymbolRef, Value, function_pas
 
 # Under such names TensorFlow registers the ordinary gradient of a function.
 _ORDINARY = ("PartitionedCall", "StatefulPartitionedCall")
-_PINNED = (*traits.STOPS_GRADIENT, "tf.Maximum", "tf.Minimum")
+# Canonicalization would make the others ops of equal values and another gradient.
+_PINNED = traits.STOPS_GRADIENT | traits.family(
+    "Maximum Minimum MatrixSetDiagV2 QuantizeAndDequantizeV2"
+)
 
 
 @function_pass("tfbridge-mark-gradients")
@@ -26,8 +29,8 @@ def mark_gradients(function: Operation) -> None:
     """Pins the ops that change a gradient but no value, so that inlining and folding keep them.
 
     The results of an op with a custom gradient go through an IdentityN that also takes all that
-    the gradient needs. `Maximum` and `Minimum` are kept from becoming a `Relu`, which breaks ties
-    the other way.
+    the gradient needs. Ops such as `Maximum` are kept from becoming others, such as `Relu`, that
+    differ in their gradient alone.
     """
     for op in function.walk():
         if any(map(tf.has_gradient, op.result_types)):

@@ -10,6 +10,7 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     merged_size,
 )
+from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
@@ -92,5 +93,7 @@ def _verify_scales(op: Operation) -> None:
 
 @canonicalizer("tf.QuantizeAndDequantizeV2")
 def _upgrade_round_trip(op: Operation, b: Rewriter) -> Rewrite:
+    if GRADIENT_MARK in op.attributes:
+        return b.decline("the later version has another gradient")
     attributes = {name: attribute(op, name) for name in _ROUND_TRIP_ATTRIBUTES.split()}
     return in_place_of(op, b, "tf.QuantizeAndDequantizeV4", op.operands, **attributes)

@@ -1,6 +1,6 @@
 """Convolutions and their gradients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf import Const
+from tfbridge.dialects.tf.windows import Layout, Slide
 from tfbridge.kernels.common.operands import Ints, sizes_in, widened
 from tfbridge.kernels.common.windows import (
     batched_format,
@@ -45,16 +46,31 @@ def convolve(
     if x.size == 0 or 0 in shape:
         return jnp.zeros(shape, x.dtype)
     wide, filter_order = widened(x), (rank - 1, rank - 2, *range(rank - 2))
+    wide, paddings = _with_narrow_padding(wide, layout, window)
     return lax.conv_general_dilated(
         wide,
         filters.astype(wide.dtype),
         window_strides=[each.stride for each in window],
-        padding=[each.padding for each in window],
+        padding=paddings,
         rhs_dilation=[each.dilation for each in window],
         dimension_numbers=lax.ConvDimensionNumbers(layout.order, filter_order, layout.order),
         feature_group_count=groups,
         precision=HIGHEST,
     ).astype(x.dtype)
+
+
+def _with_narrow_padding(
+    x: jax.Array, layout: Layout, window: Sequence[Slide]
+) -> tuple[jax.Array, list[tuple[int, int]]]:
+    """The input and its padding, which goes into the input if it is as wide as the filter.
+
+    The transposed convolution would otherwise be padded by less than nothing, where jaxlib 0.10
+    reads outside its input.
+    """
+    paddings = [each.padding for each in window]
+    if not any(s.given_padding and s.given_padding[0] >= s.span for s in window):
+        return x, paddings
+    return jnp.pad(x, layout.arrange((0, 0), paddings, (0, 0))), [(0, 0)] * len(window)
 
 
 @kernel("Conv")

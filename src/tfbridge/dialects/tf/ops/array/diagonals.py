@@ -12,6 +12,7 @@ from tfbridge.dialects.tf.dimensions import (
     spell,
     total,
 )
+from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand
 from tfbridge.dialects.tf.replacing import in_place_of
@@ -112,4 +113,6 @@ def _matrix_set_diag_to_v3(op: Operation, b: Rewriter) -> Rewrite:
 
 @canonicalizer("tf.MatrixSetDiagV2")
 def _matrix_set_diag_v2_to_v3(op: Operation, b: Rewriter) -> Rewrite:
+    if GRADIENT_MARK in op.attributes:
+        return b.decline("the later version has another gradient")
     return in_place_of(op, b, "tf.MatrixSetDiagV3", op.operands, align="LEFT_LEFT")
