@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
 from tfbridge.files import PathLike
-from tfbridge.ir import Operation, to_text
+from tfbridge.ir import Operation, run_pipeline, to_text
 
 __all__ = ["import_model", "parse", "run_pipeline", "to_text"]
 
@@ -38,8 +38,3 @@ def import_model(
     if feeds or (signature is None and not model.signatures):
         return model.cut(feeds or None, None, signature).function.import_module()
     return model.signatures[signature or DEFAULT_SIGNATURE].function.import_module()
-
-
-def run_pipeline(module: Operation, pipeline: str) -> None:
-    """Runs passes in place, and verifies after each. `pipeline` is as for `-pass-pipeline`."""
-    ir.run_pipeline(module, pipeline)

@@ -8,7 +8,7 @@ from support.tuning import normal, weight
 
 import tfbridge
 from tfbridge import cli
-from tfbridge.ir.reproducers import reproducer_pipeline
+from tfbridge.compiler.dumps import reproducer_pipeline
 
 
 def convolutional(_):

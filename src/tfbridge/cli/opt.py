@@ -10,6 +10,7 @@ import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.cli.llvm_flags import CommandLine, Flag, describe_flags, parse_flags
 from tfbridge.cli.mlir_tool import COMMON_FLAGS, MlirTool
 from tfbridge.cli.terminal import read_input, say
+from tfbridge.compiler.dumps import reproducer_pipeline
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats.stablehlo_files import as_text
 from tfbridge.ir import Operation
@@ -23,7 +24,6 @@ from tfbridge.ir.pass_manager import (
     parse_pipeline,
 )
 from tfbridge.ir.passes import Pass, all_passes, find_pass, get_pass
-from tfbridge.ir.reproducers import reproducer_pipeline
 
 FLAGS = COMMON_FLAGS | {
     "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),

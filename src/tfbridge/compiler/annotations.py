@@ -1,24 +1,15 @@
-"""Sending a module through the bridge, if it needs that."""
+"""What a module's annotations for devices call for."""
 
-from tfbridge.compiler.running import run_passes
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation
-from tfbridge.passes.replicas.marks import (
-    CORES,
-    FUNCTION_REPLICAS,
-    HOST_CALL,
-    REPLICAS,
-    SHARDING,
-)
+from tfbridge.passes.replicas.marks import CORES, FUNCTION_REPLICAS, HOST_CALL, REPLICAS, SHARDING
 
 
-def bridged(module: Operation) -> Operation:
-    """Changes it in place. A cluster of a module that has been through is left as it is."""
-    if not any(module.walk(*traits.TPU, *traits.COLLECTIVE)):
-        return module
-    if not any(REPLICAS in op.attributes for op in module.walk()):
-        run_passes(module, "tfbridge-replicas")
-    return module
+def bridged(module: Operation, pipeline: str) -> str:
+    """The pipeline, after the bridge if the module needs that and has not been through it."""
+    needs_it = any(module.walk(*traits.TPU, *traits.COLLECTIVE))
+    is_due = needs_it and not any(REPLICAS in op.attributes for op in module.walk())
+    return f"tfbridge-replicas, {pipeline}" if is_due else pipeline
 
 
 def is_for_devices(function: Operation) -> bool:

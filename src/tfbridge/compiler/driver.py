@@ -3,10 +3,7 @@
 Each is a pipeline. This module chooses its options and reads its result, and changes no IR itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -33,8 +30,7 @@ from tfbridge.passes.specialize.bind_arguments import ORIGIN
 from tfbridge.passes.specialize.serialize_preparation import PREPARATION
 
 
-@dataclass
-class Flattened:
+class Flattened(NamedTuple):
     module: Operation
     interface: Interface
 
@@ -51,7 +47,8 @@ def flatten(module: Operation, keep_gradient_marks: bool = False) -> Flattened:
     announce("running graph passes")
     main = func.main_of(module)
     inputs, outputs = len(main.body.arguments), len(func.function_type(main).results)
-    run_passes(bridged(module), f"tfbridge-flatten{{keep-gradient-marks={keep_gradient_marks}}}")
+    pipeline = f"tfbridge-flatten{{keep-gradient-marks={keep_gradient_marks}}}"
+    run_passes(module, bridged(module, pipeline))
     refuse_unfed(main)
     static = constant_arguments(main, constant_operands)
     # A test for a value guards the reads of a variable that has none, and so no shape either.

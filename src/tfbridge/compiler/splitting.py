@@ -12,7 +12,7 @@ from tfbridge.dialects.tf.variables import (
     READ,
 )
 from tfbridge.errors import plural
-from tfbridge.ir import CompileError, Operation, Shape, erase_dead_ops, error_at
+from tfbridge.ir import CompileError, Operation, Shape, error_at
 from tfbridge.partition.binding_times import inferred_types
 from tfbridge.partition.host_ops import (
     HOST_REASON,
@@ -28,9 +28,9 @@ _PROMOTED = (READ, ASSIGN, IS_INITIALIZED, LOCAL, "tf.VariableShape")
 def split(module: Operation, open_control_flow: bool) -> Operation:
     """Makes an imported module one for the executor, in which each cluster is a function."""
     announce("partitioning")
-    func.main_of(bridged(module)).attributes.setdefault(ENTRY_FUNCTION, {})
-    run_passes(module, f"tfbridge-split-for-host{{open-control-flow={open_control_flow}}}")
-    erase_dead_ops(func.main_of(module))
+    func.main_of(module).attributes.setdefault(ENTRY_FUNCTION, {})
+    pipeline = f"tfbridge-split-for-host{{open-control-flow={open_control_flow}}}, tfbridge-dce"
+    run_passes(module, bridged(module, pipeline))
     for op in module.walk(tf_device.LAUNCH):
         if HOST_REASON in op.attributes and op.attributes.get(REPLICAS, 1) > 1:
             raise op.error(f"runs replicas, but {op.attributes[HOST_REASON]}")

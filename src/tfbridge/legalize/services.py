@@ -1,7 +1,5 @@
 """What the lowerings of every kind cover, and which operands they must know."""
 
-from __future__ import annotations
-
 from tfbridge.ir import Operation
 from tfbridge.kernels.jax_registry import find_kernel
 from tfbridge.legalize.devices import host_calls  # noqa: F401
