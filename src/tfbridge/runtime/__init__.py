@@ -1,10 +1,9 @@
-"""Compiling, caching and running programs. A call goes down this list:
+"""Running a model's functions. A call goes down this list:
 
-    model       the Python API, on one of the `sources`, with its `variables`
-    fallback    chooses between XLA alone and the `host`
-    function    finds the program for the call's shapes, in memory or in the `cache`
-    compiler    or else runs the passes, and `xla` compiles what they give
-    program     runs it on the inputs and the `weights`, perhaps as `replicas`
+    function    remembers, for each set of shapes, the route that `routing` chose
+    general     runs the tuned graph on the executor, while `tiering` counts what that costs
+    compiled    has a `program` for hot shapes, from the `cache` or from the `background`
+    weights     gives both their arguments, from the variables in the `store`
 
-`exporting` gives a model to other tools, and `reports` describe and measure one.
+`partitioned` and `staged` divide a function that is no one program, and `replicas` spans devices.
 """
