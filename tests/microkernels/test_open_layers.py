@@ -147,3 +147,15 @@ def test_pools(bits, padding):
     x[0, 0, 0], x[1, :5, :5], x[2, 7, 7] = np.nan, -np.inf, np.inf
     tuned.check(x, weights, atol=1e-6)
     tuned.check(normal(2, 2, 0, 37), weights)
+
+
+@pytest.mark.parametrize(
+    ("axes", "ops"), [((0,), ["pool"]), ((2, -4), ["pool"]), ((1, 2, 4), ["pool", "Mean"])]
+)
+def test_means_over_inner_axes(bits, axes, ops):
+    def formula(op, x):
+        return op("Mean", op("BatchMatMulV2", x, x), axes, keep_dims=len(axes) == 2)
+
+    tuned = Tuned(formula, [(None,) * 5], bits)
+    assert tuned.ops == ["product", *ops]
+    tuned.check(normal(2, 3, 601, 7, 7), atol=1e-5)

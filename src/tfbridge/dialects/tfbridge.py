@@ -25,7 +25,7 @@ the last axis. Like the next two, it names in `source` the op that it stands for
 PRODUCT = "tfbridge.product"
 """A matrix product, whose batch dimensions broadcast."""
 POOL = "tfbridge.pool"
-"""A maximum or mean over each window of NHWC images. With no window, a mean over each image."""
+"""A maximum or mean over each window of NHWC images, or else a mean over a range of `axes`."""
 FUSION, YIELD = "tfbridge.fusion", "tfbridge.yield"
 """It holds elementwise ops and reductions along the last axis, which make one pass over memory."""
 MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION)

@@ -156,6 +156,10 @@ class Schedule(NamedTuple):
         return [*map(int, self[:-2]), *self.height, *self.width]
 
 
+SHORT_TILE = 4
+"""The rows that a product sums where no more are left."""
+
+
 class ProductSchedule(NamedTuple):
     """Of `z = x @ y`, whose strides are any, in bytes. A unit is a band of rows by one panel.
 
@@ -178,6 +182,9 @@ class ProductSchedule(NamedTuple):
     z_row: int
     z_column: int
     batch_rank: int
+    streams_y: int
+    """Whether it is the next panel that is fetched ahead, and not the next rows of x."""
+    prefetch_step: int
 
 
 class PoolingSchedule(NamedTuple):

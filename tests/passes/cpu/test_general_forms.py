@@ -95,6 +95,22 @@ def test_transposed_convolutions(however_small, taps, stride):
     tuned.check(normal(2, 1, 5, 4))
 
 
+@pytest.mark.parametrize(
+    ("depth", "taps", "stride", "padding"),
+    [(None, 3, 1, "SAME"), (None, 1, 1, "SAME"), (6, 4, 2, "SAME"), (6, 3, 2, "VALID")],
+)
+def test_convolutions_over_volumes(however_small, depth, taps, stride, padding):
+    filters = normal(taps, 2, 3, 4, 5)
+
+    def formula(op, x):
+        return op("Conv3D", x, filters, strides=(1, stride, 2, 1, 1), padding=padding)
+
+    tuned = Tuned(formula, [(None, depth, None, 7, 4)], BITS)
+    assert "layer" in tuned.ops
+    tuned.check(normal(2, depth or 1, 5, 7, 4))
+    tuned.check(normal(0, 6, 5, 7, 4))
+
+
 def test_strides_are_hoisted_under_an_open_batch(however_small):
     first, second = normal(3, 3, 4, 4), normal(1, 1, 4, 4)
 

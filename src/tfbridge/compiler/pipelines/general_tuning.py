@@ -11,6 +11,7 @@ def tune_general(*, vector_bits: int = 0) -> list[str]:
     """
     microkernel_forms = [
         "tf-einsum",
+        "tfbridge-flatten-volumes",
         "tfbridge-flatten-products",
         "tfbridge-cancel-layout-changes",
         "tfbridge-simplify-open-shapes",
@@ -19,8 +20,8 @@ def tune_general(*, vector_bits: int = 0) -> list[str]:
         "tfbridge-split-transposed-convolutions",
         "tfbridge-pack-weights",
         f"tfbridge-form-layers{{vector-bits={vector_bits}}}",
-        "tfbridge-form-pools",
         "tfbridge-fuse-elementwise",
+        "tfbridge-form-pools",
     ]
     return [
         "tfbridge-fold-batch-norm",

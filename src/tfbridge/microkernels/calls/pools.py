@@ -1,5 +1,6 @@
 """Running `tfbridge.pool`."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -19,12 +20,13 @@ _READING_COST = 4
 
 
 def pool_runner(op: Operation, machine: Machine) -> Callable[[Array], Array]:
-    window, is_maximum = Window.of(op), op.attributes["is_maximum"]
-    is_flat = op.result.type.rank == 2
+    over: Window | range = Window.of(op) or range(*map(int, op.attributes["axes"]))
+    is_maximum = op.attributes["is_maximum"]
+    keeps_dims = op.result.type.rank == op.operands[0].type.rank
 
     def run(image: Array) -> Array:
-        shape, launch = _plan(machine, window, is_maximum, image.shape)
-        result = empty((shape[0], shape[3]) if is_flat else shape)
+        shape, launch = _plan(machine, over, is_maximum, keeps_dims, image.shape)
+        result = empty(shape)
         if launch:
             function, target, schedule = launch
             function((target, schedule, np.ascontiguousarray(image, FLOAT), result))
@@ -37,15 +39,22 @@ def pool_runner(op: Operation, machine: Machine) -> Callable[[Array], Array]:
 
 @lru_cache(PLANS)
 def _plan(
-    machine: Machine, window: Window | None, is_maximum: bool, image: Shape
+    machine: Machine, over: Window | range, is_maximum: bool, keeps_dims: bool, image: Shape
 ) -> tuple[Shape, Launch | None]:
-    if len(image) != 4:
-        raise Invalid(f"needs an input of rank 4, not {len(image)}")
-    batch, *sizes, channels = image
-    height, width = (
-        Geometry.of(window, image)[1:] if window else (Axis(n, 1, n, 1, 1, 0) for n in sizes)
-    )
-    shape = batch, height.output, width.output, channels
+    if isinstance(over, Window):
+        (batch, height, width), channels = Geometry.of(over, image), image[-1]
+        shape: Shape = batch, height.output, width.output, channels
+    else:
+        before, reduced, after = (
+            image[: over.start],
+            image[over.start : over.stop],
+            image[over.stop :],
+        )
+        if not after:
+            raise Invalid(f"needs an input of more than {over.stop} dimensions, not {len(image)}")
+        batch, channels = math.prod(before), math.prod(after)
+        height, width = (Axis(n, 1, n, 1, 1, 0) for n in (math.prod(reduced[:-1]), reduced[-1]))
+        shape = (*before, *[1] * (len(reduced) * keeps_dims), *after)
     if 0 in shape or 0 in image:
         return shape, None
     lanes = TILES[machine.vector_bits].columns

@@ -11,7 +11,13 @@ from tfbridge.ir import Array, Operation
 from tfbridge.microkernels.calls.buffers import FLOAT, empty
 from tfbridge.microkernels.calls.machine import PLANS, Launch, Machine, launch_of
 from tfbridge.microkernels.calls.shapes import Shape, broadcast_shape, broadcast_strides
-from tfbridge.microkernels.interface import FLOAT_BYTES, TILES, ProductSchedule
+from tfbridge.microkernels.interface import (
+    CACHE_LINE,
+    FLOAT_BYTES,
+    SHORT_TILE,
+    TILES,
+    ProductSchedule,
+)
 from tfbridge.microkernels.scheduling import ceil, even_parts, shared
 
 # A band of the left operand stays in the second level of the cache while the panels go past.
@@ -88,9 +94,11 @@ def _cost(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> int:
     """Of one matrix, in multiply-adds: the sums, copying the panels, and writing the result."""
     tile, (rows, depth), columns = TILES[machine.vector_bits], x[0][-2:], y[0][-1]
     lanes = tile.columns // 2
-    copying = _VECTOR_COST if FLOAT_BYTES in y[1][-2:] else _SCALAR_COST
+    # With one tile of rows, there is too little work to fetch a transposed panel behind.
+    is_quick = y[1][-1] == FLOAT_BYTES or (y[1][-2] == FLOAT_BYTES and rows > tile.rows)
+    copying = _VECTOR_COST if is_quick else _SCALAR_COST
     writing = _VECTOR_COST if z[1][-1] == FLOAT_BYTES else _SCALAR_COST
-    sums = ceil(rows, tile.rows) * tile.rows * ceil(columns, lanes) * lanes * depth
+    sums = ceil(rows, SHORT_TILE) * SHORT_TILE * ceil(columns, lanes) * lanes * depth
     return sums + (_bands(machine, rows, depth)[0] * depth * copying + rows * writing) * columns
 
 
@@ -103,4 +111,7 @@ def _schedule(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> list[int]
     strides = [broadcast_strides(*each, len(z[0])) for each in (x, y, z)]
     inner = x[1][-2:] + y[1][-2:] + z[1][-2:]
     outer = [n for axis in reversed(list(zip(batch, *strides, strict=False))) for n in axis]
-    return [*ProductSchedule._make([*work, *sizes, *inner, len(batch)]), *outer]
+    tile, streams_y = TILES[machine.vector_bits], bands == 1 and y[1][-2] == FLOAT_BYTES
+    floats = ceil(tile.columns, ceil(rows, tile.rows)) if streams_y else tile.rows
+    ahead = streams_y, min(floats * FLOAT_BYTES, CACHE_LINE)
+    return [*ProductSchedule._make([*work, *sizes, *inner, len(batch), *ahead]), *outer]

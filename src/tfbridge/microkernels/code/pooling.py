@@ -10,6 +10,8 @@ from tfbridge.microkernels.code.emitter import F32, Emitter, Term
 from tfbridge.microkernels.interface import FLOAT_BYTES, WORD, Axis, PoolingSchedule
 
 _LOWEST = float(np.finfo(np.float32).min)
+# A line is summed apart, and a long one in pieces, so that rounding errors grow slowly.
+_PIECE = 256
 
 
 def emit_pooling(module: Any, name: str, lanes: int) -> None:
@@ -33,10 +35,9 @@ def emit_pooling(module: Any, name: str, lanes: int) -> None:
             combine = Term.at_least if is_maximum else Term.__add__
             with code.loop(0, width.output) as place:
                 (left, right), total = _window(width, place), code.variable(identity)
-                with code.loop(top, bottom) as y:
-                    # A line at a time, so that rounding errors grow slowly.
+                with code.loop(top, bottom) as y, code.loop(left, right, _PIECE) as first:
                     part, start = code.variable(identity), image + y * width.size * pixel_bytes
-                    with code.loop(left, right) as x:
+                    with code.loop(first, (first + _PIECE).at_most(right)) as x:
                         pixel = code.load(start + x * pixel_bytes + offset, floats, mask)
                         part.set(combine(part.get(), pixel))
                     total.set(combine(total.get(), part.get()))

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from tfbridge.microkernels.code.emitter import F32, Emitter, Term
-from tfbridge.microkernels.interface import FLOAT_BYTES, WORD, ProductSchedule, Tile
+from tfbridge.microkernels.interface import FLOAT_BYTES, SHORT_TILE, WORD, ProductSchedule, Tile
 
 _PANEL_DEPTH = 768
 _BLOCK = 8
@@ -41,6 +41,7 @@ class _Product:
         self.buffers = code.words(code.parameters[0], ("schedule", "x", "y", "z"))
         self.schedule = code.words(self.buffers.schedule, ProductSchedule._fields)
         self.panel = code.scratch(_PANEL_DEPTH * self.line_bytes)
+        self.lookahead = code.variable(0)
         self.sums = code.scratch(tile.rows * self.line_bytes)
 
     def emit(self) -> None:
@@ -54,11 +55,14 @@ class _Product:
             with code.loop(0, s.depth, _PANEL_DEPTH) as start:
                 depth = (s.depth - start).at_most(_PANEL_DEPTH)
                 self._pack(y + start * s.y_depth + column * s.y_column, depth, columns)
+                # The aim is true for a matrix whose depth is contiguous, as in a tied embedding.
+                passed = start * FLOAT_BYTES
+                self.lookahead.set(y + (column + tile.columns) * s.y_column + passed * tile.columns)
                 with code.loop(first_row, stop_row, tile.rows) as row:
                     rows = (stop_row - row).at_most(tile.rows)
-                    for is_wide in code.either(columns > tile.columns // 2):
-                        lanes = tile.columns if is_wide else tile.columns // 2
-                        self._sum(x + row * s.x_row + start * s.x_depth, rows, depth, lanes)
+                    with code.when(s.streams_y.equals(0)):
+                        self.lookahead.set(x + (row + tile.rows) * s.x_row + passed * tile.rows)
+                    self._sum(x + row * s.x_row + start * s.x_depth, rows, depth, columns)
                     part = SimpleNamespace(rows=rows, columns=columns, is_first=start.equals(0))
                     self._write(z + row * s.z_row + column * s.z_column, part)
         code.emit("ret_void")
@@ -96,15 +100,24 @@ class _Product:
                 scalar = code.load(y + k * s.y_depth + n * s.y_column, F32)
                 code.store(self.panel + k * self.line_bytes + n * FLOAT_BYTES, scalar)
 
-    def _sum(self, x: Term, rows: Term, depth: Term, lanes: int) -> None:
-        """Rows past the end repeat the last. The next tile's are fetched meanwhile."""
-        code, s, floats = self.code, self.schedule, ir.VectorType(F32, lanes)
-        sources = [x + (rows - 1).at_most(n) * s.x_row for n in range(self.tile.rows)]
+    def _sum(self, x: Term, rows: Term, depth: Term, columns: Term) -> None:
+        """In a tile of half the width, or else of half the height, where that is enough."""
+        code, (height, width) = self.code, self.tile
+        tiles = [self.tile, Tile(height, width // 2), Tile(SHORT_TILE, width)]
+        if_wide = (rows > SHORT_TILE).select(0, code.term(2))
+        chosen = (columns > width // 2).select(if_wide, code.term(1))
+        for number in code.cases(chosen, range(len(tiles))):
+            self._sum_in(tiles[number], x, rows, depth)
+
+    def _sum_in(self, tile: Tile, x: Term, rows: Term, depth: Term) -> None:
+        """Rows past the end repeat the last."""
+        code, s, floats = self.code, self.schedule, ir.VectorType(F32, tile.columns)
+        sources = [x + (rows - 1).at_most(n) * s.x_row for n in range(tile.rows)]
         sums = [code.variable(0.0, floats) for _ in sources]
-        later = x + s.x_row * self.tile.rows
         with code.loop(0, depth) as k:
             line, offset = code.load(self.panel + k * self.line_bytes, floats), k * s.x_depth
-            code.prefetch(later + k * (self.tile.rows * FLOAT_BYTES))
+            code.prefetch(self.lookahead.get())
+            self.lookahead.set(self.lookahead.get() + s.prefetch_step)
             for total, source in zip(sums, sources, strict=True):
                 total.set(line.times_plus(code.load(source + offset, F32), total.get()))
         for n, total in enumerate(sums):
