@@ -17,6 +17,7 @@ from tfbridge.analysis.intervals import Range
 from tfbridge.analysis.list_families import Families
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
+from tfbridge.dialects.tf.forwarding import is_loop_invariant
 from tfbridge.dialects.tfbridge import refuse_assumptions
 from tfbridge.ir import Block, Operation, Value
 from tfbridge.kernels.interpreter import run_op, staged
@@ -132,7 +133,7 @@ class Stager:
             raise NotSupported("has a condition that changes the values it passes on")
         ends = body.terminator.operands
         # What never changes is not carried, and so stays known if it was.
-        varying = [n for n, argument in enumerate(body.arguments) if ends[n] is not argument]
+        varying = [n for n in range(len(operands)) if not is_loop_invariant(op, n)]
 
         def pack(values: Sequence[Any]) -> State:
             return [*(staged(values[n], ends[n].type) for n in varying), jnp.asarray(self._passed)]
@@ -157,30 +158,30 @@ class Stager:
         def loop_body(state: State) -> State:
             return pack(self._results(body, tested(state)))
 
-        return tested(_repeat(self._turns.get(op), loop_condition, loop_body, pack(operands)))
+        return tested(_repeat(self._trip_counts.get(op), loop_condition, loop_body, pack(operands)))
 
     @cached_property
-    def _turns(self) -> dict[Operation, Range]:
+    def _trip_counts(self) -> dict[Operation, Range]:
         function = self._function
-        return Lengths(function, Families(function), PartialEvaluator(), BUDGET).turns
+        return Lengths(function, Families(function), PartialEvaluator(), BUDGET).trip_counts
 
 
 def _repeat(
-    turns: Range | None,
+    trip_count: Range | None,
     condition: Callable[[State], jax.Array],
     body: Callable[[State], State],
     state: State,
 ) -> State:
-    """Only a `scan` has a gradient. One that may end early idles through its last turns."""
-    if turns is None or math.isinf(turns.high):
+    """Only a `scan` has a gradient. One that may end early idles through its last iterations."""
+    if trip_count is None or math.isinf(trip_count.high):
         return lax.while_loop(condition, body, state)
 
     def step(state: State, _: None) -> tuple[State, None]:
-        if turns.exact is not None:
+        if trip_count.exact is not None:
             return body(state), None
         return lax.cond(condition(state), body, lambda same: same, state), None
 
-    return lax.scan(step, state, length=int(turns.high))[0]
+    return lax.scan(step, state, length=int(trip_count.high))[0]
 
 
 def _truth(condition: jax.Array) -> jax.Array:

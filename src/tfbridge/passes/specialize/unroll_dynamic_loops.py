@@ -12,7 +12,7 @@ _MOST_OPS = 20_000
 
 @module_pass("tfbridge-unroll-dynamic-loops")
 def unroll_dynamic_loops(module: Operation) -> None:
-    """Unrolls the loops whose shapes differ from turn to turn, if their turns can be counted.
+    """Unrolls the loops whose shapes differ between iterations, if their trip count is known.
 
     It follows shape inference, and runs that again on the result.
     """
@@ -25,10 +25,10 @@ def _unroll_some(function: Operation) -> bool:
     loops = [loop for loop in function.walk(calls.WHILE_REGION) if _is_dynamic(loop)]
     if not loops:
         return False
-    turns = Lengths(function, Families(function), PartialEvaluator(), _MOST_OPS).turns
+    trip_counts = Lengths(function, Families(function), PartialEvaluator(), _MOST_OPS).trip_counts
     changed = False
     for loop in loops:
-        count = turns[loop].exact if loop.parent is not None and loop in turns else None
+        count = trip_counts[loop].exact if loop.parent is not None and loop in trip_counts else None
         if count is not None and count * len(list(loop.walk())) <= _MOST_OPS:
             _unroll(loop, count)
             changed = True

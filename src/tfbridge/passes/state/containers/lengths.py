@@ -1,7 +1,7 @@
-"""Bounding lists' lengths, loops' turns and assumptions, by running a function on intervals.
+"""Bounding lists' lengths, trip counts and assumptions, by running a function on intervals.
 
-Only lists and single integers or booleans have values here. A loop is followed turn by turn, for as
-long as that promises a bound; after that, whatever still changes is unbounded.
+Only lists and single integers or booleans have values here. A loop is followed one iteration at a
+time while that promises a bound; after that, whatever still changes is unbounded.
 """
 
 import functools
@@ -51,7 +51,7 @@ class Lengths:
         self._ever: dict[Value, Range] = {}
         self._items: dict[Family, Range] = {}
         self._steps: dict[Block, list[Operation]] = {}
-        self.turns: dict[Operation, Range] = {}
+        self.trip_counts: dict[Operation, Range] = {}
         """How often each loop runs its body."""
         self.may_fail: set[Value] = set()
         """The conditions of assumptions that may be false where they are tested."""
@@ -180,26 +180,26 @@ class Lengths:
     def _loop(self, loop: Operation, state: list[Range]) -> list[Range]:
         condition, body = (region.entry for region in loop.regions)
         exits: list[list[Range]] = []
-        for turn in itertools.count():
-            goes_on = self._run(condition, state)[0]
-            if not goes_on.low:
-                self._count(loop, Range(turn, turn))
+        for iteration in itertools.count():
+            predicate = self._run(condition, state)[0]
+            if not predicate.low:
+                self._count(loop, Range(iteration, iteration))
                 exits = [_joined(state, *exits)]
-            if not goes_on.high:
+            if not predicate.high:
                 self._run_unreached(body, state)
                 break
             following = self._run(body, state)
             is_endless = following == state or (
-                not goes_on.low and self._may_never_end(loop, state, following)
+                not predicate.low and self._may_never_end(loop, state, following)
             )
             if is_endless or self._budget <= 0:
-                self._count(loop, Range(turn, math.inf))
+                self._count(loop, Range(iteration, math.inf))
                 return _joined(self._widened(loop, state), *exits)
             state = following
         return exits[0]
 
-    def _count(self, loop: Operation, turns: Range) -> None:
-        self.turns[loop] = turns.join(self.turns.get(loop, turns))
+    def _count(self, loop: Operation, count: Range) -> None:
+        self.trip_counts[loop] = count.join(self.trip_counts.get(loop, count))
 
     def _may_never_end(self, loop: Operation, state: list[Range], following: list[Range]) -> bool:
         """Whether the condition may hold even when every counter has gone far on its way."""
