@@ -125,3 +125,12 @@ def widened(x: T) -> T:
     """Floats of under 32 bits become float32; other types stay."""
     wide: T = x.astype(np.float32) if x.dtype.itemsize < 4 and is_float_type(x.dtype) else x
     return wide
+
+
+def expect_within(indices: Array, bound: int, noun: str = "index") -> None:
+    # On the small arrays that are usual, `argmin` takes a fifth of the time of `min`.
+    if indices.size and (
+        indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= bound
+    ):
+        outside = indices[(indices < 0) | (indices >= bound)]
+        raise Invalid(out_of_range(noun, bound).format(outside.min()))

@@ -14,7 +14,7 @@ from tfbridge.dialects.tf.dimensions import check_rank, spell
 from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect
-from tfbridge.kernels.common.operands import DType, out_of_range
+from tfbridge.kernels.common.operands import DType
 
 MOST_ELEMENTS = 1 << 30
 """Of a result whose size a few numbers in the input decide."""
@@ -25,15 +25,6 @@ _LONGEST_QUOTE = 60
 def expect_one_of(value: object, what: str, *allowed: object) -> None:
     if value not in allowed:
         raise Invalid(f"needs {what} to be {' or '.join(map(repr, allowed))}, not {value!r}")
-
-
-def expect_within(indices: Array, bound: int, noun: str = "index") -> None:
-    # On the small arrays that are usual, `argmin` takes a fifth of the time of `min`.
-    if indices.size and (
-        indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= bound
-    ):
-        outside = indices[(indices < 0) | (indices >= bound)]
-        raise Invalid(out_of_range(noun, bound).format(outside.min()))
 
 
 def scalar(array: Array, what: str) -> Any:

@@ -10,9 +10,8 @@ from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.dialects.tf.types import zero_array
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import Tensor, expect, expect_rank, expect_shape
-from tfbridge.kernels.common.operands import DType, axis_in
+from tfbridge.kernels.common.operands import DType, axis_in, expect_within
 from tfbridge.kernels.common.registry import common_kernel, namespace
-from tfbridge.kernels.numpy.operands import expect_within
 
 
 @common_kernel("Where")

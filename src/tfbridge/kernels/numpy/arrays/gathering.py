@@ -14,9 +14,10 @@ from tfbridge.kernels.common.indexing import gathered_shape, ignores_bad_indices
 from tfbridge.kernels.common.operands import (
     Ints,
     axis_in,
+    expect_within,
     integer,
 )
-from tfbridge.kernels.numpy.operands import expect_within, repeated, skipping
+from tfbridge.kernels.numpy.operands import repeated, skipping
 from tfbridge.kernels.numpy_registry import Known, Runner, decoder, numpy_kernel
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from tfbridge.ir import Array
 from tfbridge.kernels.common.arrays import check_sequence_axes
 from tfbridge.kernels.common.expectations import expect_least_rank, expect_shape
-from tfbridge.kernels.common.operands import axis_in, integers, sizes
-from tfbridge.kernels.numpy.operands import expect_within, repeated
+from tfbridge.kernels.common.operands import axis_in, expect_within, integers, sizes
+from tfbridge.kernels.numpy.operands import repeated
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 

@@ -15,12 +15,13 @@ from tfbridge.kernels.common.operands import (
     Ints,
     axis_in,
     distinct_axes,
+    expect_within,
     integer,
     integers,
     on_numbers,
     sizes,
 )
-from tfbridge.kernels.numpy.operands import expect_within, repeated, skipping
+from tfbridge.kernels.numpy.operands import repeated, skipping
 from tfbridge.kernels.numpy_registry import Known, Runner, decoder, numpy_kernel
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from tfbridge.dialects.tf.dimensions import axis_in, check_least_rank, check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import expect_within
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import expect_within, items, zeros
+from tfbridge.kernels.numpy.operands import items, zeros
 from tfbridge.kernels.numpy.sparse.sparse_tensors import Sparse, check_inside, sparse
 from tfbridge.kernels.numpy_registry import numpy_kernel
 

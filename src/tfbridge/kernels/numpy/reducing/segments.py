@@ -11,9 +11,9 @@ import numpy as np
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape
-from tfbridge.kernels.common.operands import DType, finite_range, widened
+from tfbridge.kernels.common.operands import DType, expect_within, finite_range, widened
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import bounded, count, expect_within, zeros
+from tfbridge.kernels.numpy.operands import bounded, count, zeros
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 Divisor = Callable[[Array], Array]

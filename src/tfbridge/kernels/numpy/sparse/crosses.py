@@ -10,17 +10,9 @@ from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.dialects.tf.dimensions import check_rank
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect
-from tfbridge.kernels.common.operands import DType
+from tfbridge.kernels.common.operands import DType, expect_within
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    MOST_ELEMENTS,
-    bounded,
-    expect_within,
-    items,
-    mapped,
-    scalar,
-    vector,
-)
+from tfbridge.kernels.numpy.operands import MOST_ELEMENTS, bounded, items, mapped, scalar, vector
 from tfbridge.kernels.numpy.sparse.sparse_tensors import Sparse, sparse
 from tfbridge.kernels.numpy.text import hashing
 from tfbridge.kernels.numpy_registry import numpy_kernel, object_array

@@ -13,16 +13,9 @@ from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank, spell
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape
-from tfbridge.kernels.common.operands import DType
+from tfbridge.kernels.common.operands import DType, expect_within
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    MOST_ELEMENTS,
-    bounded,
-    count,
-    expect_one_of,
-    expect_within,
-    items,
-)
+from tfbridge.kernels.numpy.operands import MOST_ELEMENTS, bounded, count, expect_one_of, items
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel, object_array
 
 

@@ -12,16 +12,9 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import axis_in, check_not_negative, check_rank, spell
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import expect_within
 from tfbridge.kernels.numpy import rows
-from tfbridge.kernels.numpy.operands import (
-    bounded,
-    count,
-    expect_within,
-    items,
-    scalar,
-    vector,
-    zeros,
-)
+from tfbridge.kernels.numpy.operands import bounded, count, items, scalar, vector, zeros
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 _MOST_POSITIONS = (1 << 63) - 1

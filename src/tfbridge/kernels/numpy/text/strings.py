@@ -11,12 +11,12 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import axis_in, check_rank, spell
 from tfbridge.ir import Array, to_bytes
 from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.operands import expect_within
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import (
     bounded,
     count,
     expect_one_of,
-    expect_within,
     items,
     mapped,
     quoted,
