@@ -1,3 +1,5 @@
+"""`python -m tfbridge`, which is the `tfbridge` command."""
+
 import sys
 
 from tfbridge.cli import console_main

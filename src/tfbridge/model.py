@@ -301,6 +301,8 @@ def _signature_of(model: Model, name: str) -> Signature:
 
 
 class _Signatures(Mapping[str, Signature]):
+    """A model's signatures by name."""
+
     def __init__(self, signatures: Mapping[str, Signature]) -> None:
         self._signatures = signatures
 

@@ -32,6 +32,8 @@ ResourceId: TypeAlias = int | NamedResource
 
 
 class Access(Flag):
+    """The ways in which an op uses a resource."""
+
     ALLOCATE = auto()
     READ = auto()
     WRITE = auto()
@@ -79,6 +81,8 @@ class _Summary(NamedTuple):
 
 
 class AccessAnalysis:
+    """Finds the resources that each op reads, writes or allocates, through calls and regions."""
+
     def __init__(self, scope: Operation, aliases: ResourceAliasAnalysis) -> None:
         self._aliases = aliases
         self._known: dict[Operation, Accesses] = {}

@@ -190,6 +190,8 @@ def _parallel_ids(op: Operation) -> list[tuple[str, str]]:
 
 @dataclass
 class _Group:
+    """One set of parallel branches, of which `branch` is being visited."""
+
     name: str
     branch: str
     before: _History

@@ -12,6 +12,8 @@ _COMMENT = re.compile(
 
 
 class _Expectation(NamedTuple):
+    """A diagnostic that an `expected-*` comment announces."""
+
     severity: str
     line: int | None
     text: str

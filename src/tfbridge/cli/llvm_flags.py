@@ -9,6 +9,8 @@ from tfbridge.errors import InvalidInput
 
 @dataclass(frozen=True)
 class Flag:
+    """The declaration of a flag: its help, and the name of its value if it takes one."""
+
     help: str
     value: str = ""
     """What to call its value in the help; a switch has none."""
@@ -16,6 +18,8 @@ class Flag:
 
 @dataclass
 class CommandLine:
+    """A parsed command line in LLVM's style."""
+
     input: str = STANDARD_STREAM
     values: dict[str, list[str]] = field(default_factory=dict)
     others: list[tuple[str, str]] = field(default_factory=list)

@@ -27,6 +27,8 @@ _SPLIT = re.compile(r"^[ \t]*(?://|#) -----[ \t]*$", re.MULTILINE)
 
 
 class MlirTool:
+    """The parsing, printing and splitting of input that `opt` and `translate` share."""
+
     def __init__(self, command_line: CommandLine) -> None:
         self.flags = command_line
         self.filename = "<stdin>" if command_line.input == STANDARD_STREAM else command_line.input

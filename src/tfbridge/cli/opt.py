@@ -76,6 +76,8 @@ def _steps(flags: CommandLine) -> Sequence[Step | Nested]:
 
 
 class _Dumper:
+    """The instrument that prints the IR before or after passes."""
+
     def __init__(self, tool: MlirTool) -> None:
         self._tool = tool
         self._chosen = {
@@ -100,6 +102,8 @@ class _Dumper:
 
 
 class _Timer:
+    """The instrument that times passes."""
+
     def __init__(self) -> None:
         self._seconds: dict[str, float] = defaultdict(float)
 

@@ -33,6 +33,8 @@ def parse_json(data: bytes, name: str) -> Any:
 
 @dataclass
 class Request:
+    """The body of a predict request, in TensorFlow Serving's JSON."""
+
     name: str
     members: Mapping[str, Any]
 

@@ -31,11 +31,15 @@ from tfbridge.passes.specialize.serialize_preparation import PREPARATION
 
 
 class Flattened(NamedTuple):
+    """A module that is one function of plain ops, for any shapes, with its interface."""
+
     module: Operation
     interface: Interface
 
 
 class Specialized(NamedTuple):
+    """A module that is lowered for exact shapes, with what a call of it needs."""
+
     module: Operation
     """StableHLO, unless it was not to be lowered."""
     plan: Plan

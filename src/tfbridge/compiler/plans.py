@@ -17,6 +17,8 @@ INITIALIZED = f"{HIDDEN}initialized/"
 
 
 class Argument(NamedTuple):
+    """One argument of a compiled program, and where its value comes from."""
+
     kind: Literal["input", "weight", "state", "derived", "interrupt"]
     """`state` is a variable that the program also writes."""
     name: str

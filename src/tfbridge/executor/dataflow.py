@@ -44,6 +44,8 @@ class _Frame:
 
 @dataclass(eq=False)
 class _Iteration:
+    """One iteration of a frame, with the tokens that have arrived in it."""
+
     frame: _Frame
     tokens: dict[Value, Token] = field(default_factory=dict)
     arrivals: Counter[Operation] = field(default_factory=Counter)
@@ -88,6 +90,8 @@ class _Graph:
 
 
 class _Run:
+    """The state of one run of a dataflow graph."""
+
     def __init__(self, graph: _Graph, registers: list[Any], tasks: TaskGroup | None) -> None:
         self._graph = graph
         self._tasks = tasks

@@ -58,6 +58,8 @@ _DEFAULT_AGE = stablehlo.StablehloCompatibilityRequirement.WEEK_12
 
 @dataclass
 class Export:
+    """An exported program with its weights, ready to be written."""
+
     program: bytes
     weights: dict[str, Array]
     inputs: Inputs
@@ -81,6 +83,8 @@ class _Resident(NamedTuple):
 
 @dataclass(frozen=True)
 class Exporter:
+    """Turns a function into StableHLO that runs without tfbridge."""
+
     function: CompiledFunction
     outputs: Sequence[str]
     format: Format = "text"

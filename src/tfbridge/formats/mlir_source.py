@@ -57,6 +57,8 @@ from tfbridge.ir import (
 
 @dataclass(frozen=True)
 class _Variable:
+    """A variable of a model that is MLIR text."""
+
     type: TensorType
     checkpoint_key: str | None
     value: Array | None
@@ -70,6 +72,8 @@ class _Variable:
 
 @dataclass(frozen=True)
 class _Port:
+    """An argument or a result of a function, which stands where a graph has a tensor's name."""
+
     function: str
     number: int
     type: TensorType

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 
 class UniqueNames:
+    """A set of names, which alters a new one until it is unlike the others."""
+
     def __init__(self, taken: Iterable[str] = (), first: int = 1) -> None:
         """A name that is taken gets a number after it, counted from `first`."""
         self._first = first

@@ -26,6 +26,8 @@ _CLASSES: dict[str, tuple[type, ...]] = {
 
 
 class Signatures:
+    """The signatures of the op types and library functions that a graph may use."""
+
     def __init__(self, library: Message, declared: Sequence[Message] = ()) -> None:
         """`declared` are the OpDefs that a MetaGraph lists."""
         self.functions: dict[str, Message] = {f.signature.name: f for f in library.function}

@@ -48,7 +48,7 @@ class Resource:
 
 @dataclass
 class Restored:
-    """What the restore op sets."""
+    """The checkpoint entries that a saver restores. What the restore op sets."""
 
     copied: dict[Resource, tuple[Saved, ...]] = field(default_factory=dict)
     """A variable gets one entry as it is. A table gets two: its keys and its values."""

@@ -29,6 +29,8 @@ _TEXT = re.compile(
 
 
 class Kind(IntEnum):
+    """The kinds of sharding, numbered as in `OpSharding`."""
+
     REPLICATED = 0
     MAXIMAL = 1
     """Whole, on one core."""
@@ -41,7 +43,7 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Sharding:
-    """Two spellings of one sharding compare equal."""
+    """How a tensor is laid out over devices. Two spellings of one sharding compare equal."""
 
     kind: Kind
     tiles: tuple[int, ...] = ()

@@ -21,14 +21,19 @@ _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 @dataclass(frozen=True)
 class TensorInfo:
+    """An input or output of a signature: the name of a tensor, and its type."""
+
     tensor: str
     type: TensorType
 
 
 @dataclass(frozen=True)
 class StoredSignature:
-    """A sparse tensor `x` comes as `x.indices`, `x.values` and `x.dense_shape`, and any other
-    composite as `x.0`, `x.1` and so on."""
+    """The inputs and outputs of a signature in a SavedModel.
+
+    A sparse tensor `x` comes as `x.indices`, `x.values` and `x.dense_shape`, and any other
+    composite as `x.0`, `x.1` and so on.
+    """
 
     inputs: dict[str, TensorInfo]
     outputs: dict[str, TensorInfo]

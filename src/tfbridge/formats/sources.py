@@ -18,6 +18,8 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 class SourceVariable(Protocol):
+    """A variable whose first value a source can read."""
+
     @property
     def type(self) -> TensorType: ...
     @property
@@ -42,7 +44,7 @@ class Graph(Protocol):
 
 
 class Source(Graph, Protocol):
-    """As `StoredModel` documents."""
+    """A model's graph, variables and files, in any format. See `StoredModel`."""
 
     digest: str
     confinement: Snapshot

@@ -12,7 +12,10 @@ from tfbridge.ir import Operation, TensorType
 
 
 class StoredGraph:
-    """It pickles as its GraphDef, so that another process can import functions from it."""
+    """A graph with its function library.
+
+    It pickles as its GraphDef, so that another process can import functions from it.
+    """
 
     def __init__(self, graph: Message, declared_ops: Message, assets: Mapping[str, Path]) -> None:
         self.assets = assets

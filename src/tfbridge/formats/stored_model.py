@@ -37,7 +37,10 @@ _HEAD_BYTES = 512
 
 
 class StoredModel:
-    """Opening reads the graph file; all else waits until it is asked for."""
+    """A model that is open on disk.
+
+    Opening reads the graph file; all else waits until it is asked for.
+    """
 
     def __init__(
         self, path: Path, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike] = ()

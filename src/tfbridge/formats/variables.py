@@ -52,6 +52,8 @@ class Saver(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredVariable:
+    """A variable of a stored graph, and where the checkpoint has its value."""
+
     name: str
     type: TensorType
     saved: Saved | None

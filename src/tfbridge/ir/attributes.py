@@ -31,6 +31,8 @@ Array: TypeAlias = NDArray[Any]
 
 
 class _Unit:
+    """The type of `UNIT`, the attribute that means something by being there."""
+
     def __repr__(self) -> str:
         return "unit"
 
@@ -39,6 +41,8 @@ UNIT = _Unit()
 
 
 class IntAttr(int):
+    """An `int` that also has an MLIR type."""
+
     type: Type
 
     def __new__(cls, value: int, type: Type) -> Self:
@@ -48,6 +52,8 @@ class IntAttr(int):
 
 
 class FloatAttr(float):
+    """A `float` that also has an MLIR type."""
+
     type: Type
 
     def __new__(cls, value: float, type: Type) -> Self:
@@ -57,6 +63,8 @@ class FloatAttr(float):
 
 
 class DenseArray(tuple[Any, ...]):
+    """`array<i64: 1, 2>`: a tuple that also has an element type."""
+
     element: Type
 
     def __new__(cls, values: Iterable[Any], element: Type) -> Self:
@@ -74,7 +82,10 @@ class SymbolRef:
 
 
 class DialectAttribute:
-    """Subclass as a frozen dataclass whose `str` is its whole spelling, `#` included."""
+    """The base of the attributes that dialects define.
+
+    Subclass as a frozen dataclass whose `str` is its whole spelling, `#` included.
+    """
 
     def members(self) -> Iterable[Attribute]:
         """The attributes inside this one, where symbol references may hide."""
@@ -86,7 +97,7 @@ class DialectAttribute:
 
 @dataclass(frozen=True, kw_only=True)
 class TypedAttribute(DialectAttribute):
-    """One that `: type` follows. The parser reads that part itself."""
+    """A dialect attribute that `: type` follows. The parser reads that part itself."""
 
     type: Type = field(default_factory=NoneType)
 

@@ -64,6 +64,8 @@ class Value:
 
 
 class BlockArgument(Value):
+    """A value that a block receives."""
+
     __slots__ = ("_block", "_location")
 
     def __init__(self, type: Type, block: Block, index: int, location: Location) -> None:
@@ -85,7 +87,10 @@ class BlockArgument(Value):
 
 
 class Operation:
-    """Change `operands` only through the methods, which keep use lists true."""
+    """An op: a name, operands, results, attributes and regions.
+
+    Change `operands` only through the methods, which keep use lists true.
+    """
 
     printer: ClassVar[Callable[[Operation], str]]
     """What `str` calls. The printer needs this module, so it is the one to fill this in."""
@@ -460,6 +465,8 @@ class Block:
 
 
 class Region:
+    """A list of blocks that belongs to an op."""
+
     __slots__ = ("blocks", "parent")
 
     def __init__(self, *blocks: Block) -> None:

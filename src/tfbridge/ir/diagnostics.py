@@ -19,6 +19,8 @@ _LONGEST_QUOTE = 240
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error, a warning or a remark about one location."""
+
     severity: Severity
     location: Location
     message: str

@@ -56,7 +56,10 @@ def immediate_dominators(region: Region) -> dict[Block, Block]:
 
 
 class Dominance:
-    """Answers stay true while ops move, but not once branches change."""
+    """Dominance between the blocks and ops of regions.
+
+    Answers stay true while ops move, but not once branches change.
+    """
 
     def __init__(self) -> None:
         self._trees: dict[Region, dict[Block, Block]] = {}

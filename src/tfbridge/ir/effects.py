@@ -9,6 +9,8 @@ from tfbridge.ir.registry import Hook
 
 
 class EffectKind(Enum):
+    """What an effect does to its resource."""
+
     READ = "read"
     WRITE = "write"
     ALLOCATE = "allocate"
@@ -19,6 +21,8 @@ class EffectKind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Effect:
+    """One side effect of an op, on one resource."""
+
     kind: EffectKind
     resource: str
     """The kind of resource: "variable", "stack", "send", ..."""

@@ -10,6 +10,8 @@ MAX_CALL_DEPTH = 32
 
 
 class Location:
+    """The base of the kinds of source location."""
+
     __slots__ = ()
 
     def parts(self) -> Iterable[Location]:
@@ -43,7 +45,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class UnknownLoc(Location):
-    pass
+    """The location of an op whose origin is not known."""
 
 
 UNKNOWN = UnknownLoc()
@@ -51,6 +53,8 @@ UNKNOWN = UnknownLoc()
 
 @dataclass(frozen=True, slots=True)
 class FileLoc(Location):
+    """A line and a column in a file."""
+
     file: str
     line: int
     column: int
@@ -58,6 +62,8 @@ class FileLoc(Location):
 
 @dataclass(frozen=True, slots=True)
 class NameLoc(Location):
+    """A name, usually a node's, round another location."""
+
     name: str
     child: Location = UNKNOWN
 
@@ -67,6 +73,8 @@ class NameLoc(Location):
 
 @dataclass(frozen=True, slots=True)
 class CallSiteLoc(Location):
+    """The location of an inlined op: its own, and that of the call."""
+
     callee: Location
     caller: Location
     depth: int = field(init=False, repr=False, compare=False)
@@ -85,6 +93,8 @@ class CallSiteLoc(Location):
 
 @dataclass(frozen=True, slots=True)
 class FusedLoc(Location):
+    """Several locations as one."""
+
     locations: tuple[Location, ...]
     metadata: Any = None
 

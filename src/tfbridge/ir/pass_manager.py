@@ -79,6 +79,8 @@ def parse_pipeline(text: str) -> list[Step | Nested]:
 
 @dataclass
 class PassManager:
+    """Runs a pipeline on an op, and verifies the IR between passes."""
+
     verify_each: bool = True
     instruments: Sequence[Instrument] = ()
 

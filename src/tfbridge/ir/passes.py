@@ -24,6 +24,8 @@ _WANTED = {bool: "true or false", int: "an integer"}
 
 @dataclass(frozen=True)
 class Pass:
+    """A registered pass or pipeline: its flag, its function and its options."""
+
     flag: str
     kind: Kind
     function: Callable[..., Any]

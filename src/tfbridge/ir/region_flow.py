@@ -8,7 +8,10 @@ from tfbridge.ir.registry import Hook
 
 
 class RegionEdge(NamedTuple):
-    """Control may go from `source` to `target`. None is the op itself: its start, or its end."""
+    """An edge of control flow between an op and its regions.
+
+    Control may go from `source` to `target`. None is the op itself: its start, or its end.
+    """
 
     source: Region | None
     target: Region | None

@@ -60,7 +60,7 @@ _dialect_modules: dict[str, str] = {}
 
 
 class Dialect:
-    """Creating one registers it."""
+    """A namespace of ops, types and attributes. Creating one registers it."""
 
     def __init__(
         self,

@@ -99,7 +99,10 @@ def _erase_unreachable_blocks(scope: Operation) -> bool:
 
 
 class _Driver:
-    """Visits ops in the order that MLIR's greedy driver does, so that outputs read alike."""
+    """The greedy rewrite driver.
+
+    Visits ops in the order that MLIR's greedy driver does, so that outputs read alike.
+    """
 
     def __init__(
         self, scope: Operation, patterns: Sequence[MultiHook[Pattern]], folding: bool

@@ -25,6 +25,8 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 class _Interned(type):
+    """The metaclass that makes equal types one object."""
+
     def __init__(cls, *args: Any) -> None:
         super().__init__(*args)
         cls._instances: dict[tuple[Any, ...], Any] = {}
@@ -45,7 +47,10 @@ class _Interned(type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Type(metaclass=_Interned):
-    """Subclass as a dataclass with `frozen=True, eq=False, repr=False`, and define `spell`."""
+    """The base of all types.
+
+    Subclass as a dataclass with `frozen=True, eq=False, repr=False`, and define `spell`.
+    """
 
     def spell(self) -> str:
         raise NotImplementedError
@@ -104,6 +109,8 @@ class Type(metaclass=_Interned):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IntegerType(Type):
+    """An integer of some width: signless, signed or unsigned."""
+
     width: int
     sign: Literal["i", "si", "ui"] = "i"
 
@@ -144,6 +151,8 @@ FLOAT_FORMATS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FloatType(Type):
+    """A floating-point type, such as `f32` or `bf16`."""
+
     name: str
 
     def spell(self) -> str:
@@ -164,6 +173,8 @@ class FloatType(Type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ComplexType(Type):
+    """`complex<f32>` and the like."""
+
     part: Type
 
     def spell(self) -> str:
@@ -176,6 +187,8 @@ class ComplexType(Type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IndexType(Type):
+    """`index`: the integer for sizes and positions."""
+
     def spell(self) -> str:
         return "index"
 
@@ -186,6 +199,8 @@ class IndexType(Type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NoneType(Type):
+    """`none`: the type with no values."""
+
     def spell(self) -> str:
         return "none"
 
@@ -212,6 +227,8 @@ def spell_dims(shape: Iterable[Dim]) -> list[str]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapedType(Type):
+    """The base of the types that have a shape and an element type."""
+
     _shape: Shape
     _element: Type
     encoding: Any = None
@@ -249,12 +266,16 @@ class TensorType(ShapedType):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VectorType(ShapedType):
+    """`vector<4xf32>` and the like."""
+
     def spell(self) -> str:
         return f"vector<{self._parameters()}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MemRefType(ShapedType):
+    """`memref<4xf32>` and the like: a buffer in memory."""
+
     def spell(self) -> str:
         return f"memref<{self._parameters()}>"
 
@@ -273,6 +294,8 @@ def spell_results(types: Iterable[Type]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FunctionType(Type):
+    """The types of a function's arguments and results."""
+
     inputs: tuple[Type, ...]
     results: tuple[Type, ...]
 
@@ -282,6 +305,8 @@ class FunctionType(Type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TupleType(Type):
+    """`tuple<i32, f32>` and the like."""
+
     members: tuple[Type, ...]
 
     def spell(self) -> str:

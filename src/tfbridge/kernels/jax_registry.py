@@ -85,6 +85,8 @@ def custom_op_results(op_type: str, attributes: Mapping[str, Attribute]) -> list
 
 
 class Check(NamedTuple):
+    """A condition that a kernel needs to hold at run time."""
+
     holds: ArrayLike
     message: str
     detail: ArrayLike

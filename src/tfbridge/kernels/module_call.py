@@ -27,6 +27,8 @@ _module_p.multiple_results = True
 
 
 class _HostCall(NamedTuple):
+    """A Python callback that a module calls, with its types."""
+
     key: str
     callback: Callable[..., Any]
     operands: Sequence[Type]

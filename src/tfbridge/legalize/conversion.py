@@ -40,6 +40,8 @@ ALWAYS_NATIVE = frozenset(
 
 @dataclass
 class Conversion:
+    """The dialect conversion from `tf` to StableHLO, with the tiers that it may use."""
+
     native: bool = True
     fallback: bool = False
     prefer_fallback: bool = False

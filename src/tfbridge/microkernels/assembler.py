@@ -38,6 +38,8 @@ class View(NamedTuple):
 
 
 class Output(NamedTuple):
+    """A result of a vector program, and the operands that decide its shape."""
+
     is_wide: bool
     views: frozenset[int]
     """Those that it is computed from. Its own shape is what they broadcast to."""
@@ -110,6 +112,8 @@ def _in_order(roots: Sequence[Node]) -> list[Node]:
 
 
 class _Assembler:
+    """Builds one vector program."""
+
     def __init__(
         self, views: dict[Node, View], narrow: set[Node], is_boolean: tuple[bool, ...]
     ) -> None:

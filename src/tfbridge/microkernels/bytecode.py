@@ -16,6 +16,8 @@ MOST_LANES = 32
 
 
 class Opcode(IntEnum):
+    """The instructions of a vector program."""
+
     END = 0
     LOAD = auto()
     """From the buffer `x`, starting at its column `y`. It holds booleans if `z` is 1."""

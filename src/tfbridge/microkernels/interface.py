@@ -87,6 +87,8 @@ def tile_for(vector_bits: int, outputs: int) -> Tile:
 
 
 class Activation(IntEnum):
+    """The activations that a layer may end with."""
+
     NONE = 0
     RELU = 1
     RELU6 = 2

@@ -28,6 +28,8 @@ _LARGE = 1 << 16
 
 
 class Placement:
+    """The stage of each op of a block, and the reason for each that stays on the host."""
+
     def __init__(
         self,
         ops: Sequence[Operation],

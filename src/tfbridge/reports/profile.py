@@ -14,6 +14,8 @@ _END = "end: "
 
 
 class _Run(NamedTuple):
+    """One run of a kernel in a trace."""
+
     start: float
     end: float
     kind: str

@@ -31,6 +31,8 @@ _GIVEN = ("tf.Const", "tf.ReadVariableOp", "tf.Identity")
 
 
 class Difference(NamedTuple):
+    """The outcome of comparing an output with TensorFlow's."""
+
     matches: bool
     summary: str
 
@@ -58,6 +60,8 @@ def difference(ours: Array, theirs: Array, tolerance: float) -> Difference:
 
 @dataclass(frozen=True)
 class Reference:
+    """TensorFlow in another process, to compare our answers with."""
+
     python: str
     tolerance: float
 

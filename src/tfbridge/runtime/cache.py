@@ -39,6 +39,8 @@ _log = logging.getLogger("tfbridge")
 
 
 class Entry(NamedTuple):
+    """What the cache holds under one key."""
+
     manifest: Any
     blobs: Sequence[bytes]
 
@@ -68,6 +70,8 @@ def processor_features() -> str:
 
 
 class DiskCache:
+    """Compiled programs on disk, by key."""
+
     def __init__(self) -> None:
         folder = os.environ.get("TFBRIDGE_CACHE_DIR")
         self.folder = Path(folder) if folder else platformdirs.user_cache_path("tfbridge")

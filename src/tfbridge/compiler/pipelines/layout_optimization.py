@@ -1,3 +1,5 @@
+"""The pipeline that picks data formats for a GPU's convolutions."""
+
 from tfbridge.ir import pipeline
 from tfbridge.passes.optimize.layout.formats import check_forced_format
 

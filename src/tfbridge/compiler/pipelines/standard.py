@@ -1,3 +1,5 @@
+"""TensorFlow's standard pipeline, which keeps a module in the executor dialect."""
+
 from tfbridge.ir import pipeline
 
 

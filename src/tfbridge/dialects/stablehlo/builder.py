@@ -38,7 +38,7 @@ class Declined(Exception):
 
 
 class Window(NamedTuple):
-    """One entry for each dimension of the operand."""
+    """The attributes of a sliding window. One entry for each dimension of the operand."""
 
     sizes: Sequence[int]
     strides: Sequence[int]
@@ -61,6 +61,8 @@ def struct(mnemonic: str, **fields: Iterable[int] | int) -> OpaqueAttribute:
 
 
 class HloBuilder(Builder):
+    """A builder of StableHLO ops, which works out their result types."""
+
     def hlo(self, mnemonic: str, operands: Sequence[Value], type: Type, /, **attrs: Any) -> Value:
         return self.value(f"stablehlo.{mnemonic}", operands, type, **attrs)
 

@@ -11,6 +11,8 @@ from tfbridge.ir.types import spell_dims
 
 @dataclass(frozen=True)
 class ShapeAttr(DialectAttribute):
+    """`#tf_type.shape`: a shape whose sizes or rank may be unknown."""
+
     shape: Shape
 
     def __str__(self) -> str:

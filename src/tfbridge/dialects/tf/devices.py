@@ -23,7 +23,7 @@ _PART = re.compile(
 
 @dataclass(frozen=True)
 class DeviceName:
-    """None stands for a part that the name leaves open."""
+    """A parsed device name. None stands for a part that the name leaves open."""
 
     job: str | None = None
     replica: int | None = None

@@ -48,6 +48,8 @@ class ArgDef:
 
 @dataclass(frozen=True)
 class AttrDef:
+    """The definition of one attribute of an op: its kind, default and limits."""
+
     name: str
     kind: str
     """`int`, `list(type)`, `func`, ..."""
@@ -86,6 +88,8 @@ class Declaration:
 
 @dataclass(frozen=True)
 class OpDef:
+    """The definition of an op type: its operands, results and attributes."""
+
     name: str
     """With no `tf.` before it."""
     inputs: tuple[ArgDef, ...]

@@ -14,7 +14,10 @@ _WHOLE = slice(None, None, 1)
 
 @dataclass(frozen=True)
 class StridedSlice:
-    """Take `ranges` from the input's dimensions, then reshape what is taken to `shape`."""
+    """A strided slice with its masks resolved.
+
+    Take `ranges` from the input's dimensions, then reshape what is taken to `shape`.
+    """
 
     ranges: tuple[range | None, ...]
     """The indices taken from each dimension; None if its size or a bound is unknown.

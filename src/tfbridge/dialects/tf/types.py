@@ -25,6 +25,8 @@ class NamedType(Type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QuantizedType(NamedType):
+    """One of TensorFlow's quantized integers, such as `!tf_type.qint8`."""
+
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.name.removeprefix("q"))
@@ -56,12 +58,16 @@ class HandleType(Type):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResourceType(HandleType):
+    """`!tf_type.resource`: a handle to mutable state, such as a variable or a table."""
+
     def spell(self) -> str:
         return self._spell_as("resource")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VariantType(HandleType):
+    """`!tf_type.variant`: an opaque value, such as a tensor list."""
+
     def spell(self) -> str:
         return self._spell_as("variant")
 

@@ -12,7 +12,10 @@ _FIELD_NUMBERS = range(1, 13)
 
 
 class ConvolutionLayout(NamedTuple):
-    """For a kernel, `batch` is the output features and `feature` is the input features."""
+    """The axes of one operand or result of a convolution.
+
+    For a kernel, `batch` is the output features and `feature` is the input features.
+    """
 
     batch: int
     feature: int
@@ -20,6 +23,8 @@ class ConvolutionLayout(NamedTuple):
 
 
 class ConvolutionDimensions(NamedTuple):
+    """XLA's dimension numbers of a convolution."""
+
     input: ConvolutionLayout
     kernel: ConvolutionLayout
     output: ConvolutionLayout
@@ -35,6 +40,8 @@ class ConvolutionDimensions(NamedTuple):
 
 
 class DotDimensions(NamedTuple):
+    """XLA's dimension numbers of a general dot product."""
+
     lhs_contracting: Axes
     rhs_contracting: Axes
     lhs_batch: Axes
@@ -46,7 +53,10 @@ class DotDimensions(NamedTuple):
 
 
 class IndexingDimensions(NamedTuple):
-    """Of a gather. A scatter's have other names, and the same field numbers and meanings."""
+    """XLA's dimension numbers of a gather.
+
+    A scatter's have other names, and the same field numbers and meanings.
+    """
 
     offset_dims: Axes
     collapsed_slice_dims: Axes

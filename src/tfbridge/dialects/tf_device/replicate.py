@@ -25,7 +25,9 @@ SIZES = "operandSegmentSizes"
 
 @dataclass(frozen=True)
 class Replicate:
-    """A replicated argument has an operand for each replica; a packed one has one for all.
+    """A view of a `tf_device.replicate`.
+
+    A replicated argument has an operand for each replica; a packed one has one for all.
 
     Replicated arguments come first. Each returned value gives `n` results in a row.
     """

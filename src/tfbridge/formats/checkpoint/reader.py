@@ -22,7 +22,7 @@ _FORMAT_VERSION = 1
 
 
 class Checkpoint:
-    """Iterating gives the keys of its tensors."""
+    """An open checkpoint. Iterating gives the keys of its tensors."""
 
     def __init__(
         self, prefix: files.PathLike, map_file: Callable[[Path], files.Contents] = files.map_file

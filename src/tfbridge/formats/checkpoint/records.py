@@ -14,6 +14,8 @@ from tfbridge.ir import Array, TensorType, Type
 
 @dataclass(frozen=True)
 class Record:
+    """The stored bytes of one tensor, with its type and checksum."""
+
     type: TensorType
     data: bytes | memoryview
     checksum: int

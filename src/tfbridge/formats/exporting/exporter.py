@@ -57,6 +57,8 @@ def export_graph_def(
 
 
 class _Exporter:
+    """Writes the functions of one module into a GraphDef."""
+
     def __init__(self, library: Sequence[Operation], original_names: bool) -> None:
         self.graph = protos.GraphDef(library={})
         self._renamed = _original_names(library) if original_names else {}

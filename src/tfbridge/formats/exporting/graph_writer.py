@@ -11,6 +11,8 @@ from tfbridge.ir import Attribute, Operation, Value
 
 
 class GraphWriter:
+    """Writes the ops of one executor graph as NodeDefs."""
+
     def __init__(
         self,
         function: Operation,

@@ -16,6 +16,8 @@ from tfbridge.ir.registry import op_spec
 
 @dataclass(slots=True)
 class PlannedOp:
+    """A node together with the op that is to stand for it."""
+
     node: Node
     reading: Reading
     name: str
@@ -24,6 +26,8 @@ class PlannedOp:
 
 
 class Body:
+    """The executor graph of a function, while its nodes are being added."""
+
     def __init__(
         self, function: Operation, arguments: Mapping[Edge, Value], in_library: bool
     ) -> None:

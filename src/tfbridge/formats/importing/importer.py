@@ -47,7 +47,10 @@ _SHAPE_NOTES = ("_output_shapes", "_handle_dtypes", "_handle_shapes")
 
 
 class Importer:
-    """Add entry functions, then `finish`."""
+    """The builder of a module from one graph and its library.
+
+    Add entry functions, then `finish`.
+    """
 
     def __init__(
         self, graph: Message, signatures: Signatures, options: ImportOptions, objects: Message

@@ -81,6 +81,8 @@ def printable_constant(constant: DenseElements) -> DenseElements | TensorProtoAt
 
 
 class OpMaker:
+    """Chooses the op, and its attributes, for each node."""
+
     def __init__(self, options: ImportOptions, import_function: ImportFunction) -> None:
         self._options = options
         self._import_function = import_function

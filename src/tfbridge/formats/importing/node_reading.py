@@ -50,6 +50,8 @@ _LAST_VERSION_WITHOUT_UNKNOWN_RANK = 21
 
 @dataclass
 class Reading:
+    """A node's attributes and the types of its edges, as its op's signature makes them."""
+
     definition: OpDef
     attributes: Attributes
     """As the GraphDef has them, with defaults added."""
@@ -68,6 +70,8 @@ class Reading:
 
 
 class NodeReader:
+    """Reads nodes, and checks each against the signature of its op."""
+
     def __init__(self, signatures: Signatures, producer: int, options: ImportOptions) -> None:
         self.signatures = signatures
         self._producer = producer

@@ -11,6 +11,8 @@ CustomOp = Callable[[str, Mapping[str, Attribute]], Sequence[Type] | None]
 
 @dataclass(frozen=True)
 class ImportOptions:
+    """The settings of one import."""
+
     for_running: bool = False
     """Keep only what decides results: no dead nodes, bookkeeping attributes or traced shapes."""
     name_resources: bool = False

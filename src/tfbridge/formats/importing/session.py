@@ -21,6 +21,8 @@ _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
 class Session:
+    """A graph from which functions are imported by their feeds, fetches and targets."""
+
     def __init__(
         self, graph: Message, declared_ops: Sequence[Message] = (), objects: Message | None = None
     ) -> None:

@@ -25,6 +25,8 @@ def parse_edge(text: str) -> Edge:
 
 @dataclass(slots=True)
 class Node:
+    """A NodeDef with its data and control inputs parsed."""
+
     name: str
     op: str
     proto: Message

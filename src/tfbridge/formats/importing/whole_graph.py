@@ -21,6 +21,8 @@ _LEGACY_INPUT = "LegacyFedInput"
 
 @dataclass(frozen=True)
 class Feed:
+    """A tensor that becomes an argument of `@main`, and what is stated of its type."""
+
     tensor: str
     shape: Shape = None
     element: Type | None = None

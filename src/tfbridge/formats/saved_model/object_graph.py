@@ -38,7 +38,7 @@ _BINDABLE = ("variable", "constant", "asset")
 
 
 class _Unexportable(Error):
-    """The text continues "the function ..."."""
+    """A saved function that cannot be imported. The text continues "the function ..."."""
 
 
 def import_object_graph(model: StoredModel, exported_names: Sequence[str] = ()) -> Operation:
@@ -69,6 +69,8 @@ def _paths(objects: Sequence[Message]) -> dict[int, list[str]]:
 
 
 class _ObjectImporter:
+    """Builds the module for the exported objects of a SavedModel."""
+
     def __init__(self, model: StoredModel, wanted: Sequence[str]) -> None:
         self._model = model
         self._graph = model.meta_graph.object_graph_def

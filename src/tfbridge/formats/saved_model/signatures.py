@@ -30,6 +30,8 @@ def import_signatures(model: StoredModel, exported_names: Sequence[str] = ()) ->
 
 
 class _SignatureImporter:
+    """Builds the module for the signatures of a SavedModel."""
+
     def __init__(self, model: StoredModel) -> None:
         self._model = model
         self._importer = symbols.start_module(model)

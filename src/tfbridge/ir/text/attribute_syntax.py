@@ -39,6 +39,8 @@ _KEPT_AS_TEXT = ("dense_resource", "sparse", "affine_map", "affine_set", "stride
 
 
 class AttributeParser(TypeParser):
+    """The layer of the parser that reads attributes and locations."""
+
     @cached_property
     def _dictionaries(self) -> dict[str, dict[str, Attribute]]:
         return {}

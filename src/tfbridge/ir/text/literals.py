@@ -11,10 +11,12 @@ _MAX_RANK = 64  # NumPy's.
 
 
 class LiteralError(ValueError):
-    pass
+    """A literal that does not fit its type."""
 
 
 class Number(NamedTuple):
+    """A number that is still text, as its type is not known yet."""
+
     text: str
 
 

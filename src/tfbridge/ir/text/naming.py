@@ -18,13 +18,18 @@ _ILLEGAL = re.compile(rb"[^A-Za-z0-9$._\-]")
 
 @dataclass
 class _Counters:
+    """The next numbers for values, for arguments, and for names that clash."""
+
     value: int = 0
     argument: int = 0
     conflict: int = 0
 
 
 class Names:
-    """A region's values are named before those of inner regions, whose siblings reuse names."""
+    """The printed names of values and blocks.
+
+    A region's values are named before those of inner regions, whose siblings reuse names.
+    """
 
     def __init__(self, root: Operation, generic: bool) -> None:
         self.values: dict[Value, str] = {}

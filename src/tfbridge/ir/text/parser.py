@@ -68,6 +68,8 @@ def parse_module(
 
 
 class Parser(AttributeParser):
+    """The parser of MLIR text, which the custom syntax of each dialect also calls."""
+
     def __init__(
         self, text: str, filename: str = "<text>", first_line: int = 1, unregistered: bool = False
     ) -> None:

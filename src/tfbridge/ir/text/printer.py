@@ -49,7 +49,10 @@ Operation.printer = to_text
 
 
 class Printer:
-    """`write`, `newline`, `region` and `operation` add to the output; the rest return text."""
+    """The printer of MLIR text, which the custom syntax of each dialect also calls.
+
+    `write`, `newline`, `region` and `operation` add to the output; the rest return text.
+    """
 
     def __init__(
         self,

@@ -25,7 +25,10 @@ _BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|->|>=|[<>]')
 
 
 class Scanner:
-    """`position` always rests on the start of a token. `accept*` return None or False on a miss."""
+    """The layer of the parser that reads tokens.
+
+    `position` always rests on the start of a token. `accept*` return None or False on a miss.
+    """
 
     def __init__(self, text: str, filename: str, first_line: int = 1) -> None:
         self.text = text

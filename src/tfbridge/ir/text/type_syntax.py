@@ -34,7 +34,10 @@ _NAMED: dict[str, Type] = {
 
 
 class _Alias(NamedTuple):
-    """`depth` and `length` are those of its text with the aliases in it spelled out."""
+    """The definition of an alias for a type or an attribute.
+
+    `depth` and `length` are those of its text with the aliases in it spelled out.
+    """
 
     value: Any
     depth: int
@@ -42,6 +45,8 @@ class _Alias(NamedTuple):
 
 
 class TypeParser(Scanner):
+    """The layer of the parser that reads types."""
+
     def __init__(self, text: str, filename: str, first_line: int, allow_unregistered: bool) -> None:
         super().__init__(text, filename, first_line)
         self.allow_unregistered = allow_unregistered

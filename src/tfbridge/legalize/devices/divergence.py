@@ -16,6 +16,8 @@ _BRANCHES = ("stablehlo.if", "stablehlo.case")
 
 
 class Divergence:
+    """Divergence analysis of a StableHLO function, with replicas for threads."""
+
     def __init__(self, function: Operation) -> None:
         self.values: set[Value] = set()
         self.control: set[Operation] = set()

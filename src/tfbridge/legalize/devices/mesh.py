@@ -14,7 +14,10 @@ REPLICA = "replica"
 
 
 class Mesh(NamedTuple):
-    """Device `replica * cores + core`. The cores have an axis for each prime factor."""
+    """A program's devices, as named axes.
+
+    Device `replica * cores + core`. The cores have an axis for each prime factor.
+    """
 
     replicas: int = 1
     cores: int = 1

@@ -15,6 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Lowering(OpFunction):
+    """A native pattern, and whether it takes shapes that are not static."""
+
     def __init__(self, function: Callable[..., Any], ignores: Collection[str], any_shape: bool):
         super().__init__(function, ignores, leading=1)
         self.any_shape = any_shape

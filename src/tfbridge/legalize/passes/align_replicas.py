@@ -1,3 +1,5 @@
+"""Uniform failure across replicas, without which a collective could wait for ever."""
+
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.dialects.tfbridge import HOST_FAULT

@@ -1,3 +1,5 @@
+"""The last step for replicated programs: from numbers of replicas to a mesh of devices."""
+
 import numpy as np
 
 from tfbridge.dialects.stablehlo.builder import HloBuilder

@@ -1,3 +1,5 @@
+"""A workaround for a fault in XLA's CPU convolution."""
+
 from tfbridge.dialects.stablehlo.builder import HloBuilder, pairs
 from tfbridge.ir import Operation, function_pass
 from tfbridge.legalize.raising.reading import convolution_orders, integers, padding_of

@@ -1,3 +1,5 @@
+"""Lowering of CHLO's implicit broadcasts, which StableHLO does not have."""
+
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.ir import OpaqueAttribute, Operation, function_pass
 

@@ -1,3 +1,5 @@
+"""The way back from HLO to TensorFlow. Its rules are in `legalize/raising`."""
+
 from tfbridge.ir import Operation, module_pass
 from tfbridge.legalize.raising.driver import raise_module
 

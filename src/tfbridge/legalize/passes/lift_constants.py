@@ -1,3 +1,5 @@
+"""Conversion of a frozen graph's weights from constants to arguments."""
+
 import hashlib
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Lowering of sharding annotations for Shardy, XLA's partitioner."""
+
 from tfbridge.dialects import tf
 from tfbridge.formats.shardings import Kind, read_sharding
 from tfbridge.ir import Builder, Operation, function_pass

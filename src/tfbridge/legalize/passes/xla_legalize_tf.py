@@ -1,3 +1,5 @@
+"""The passes that lower `tf` to StableHLO. `legalize/conversion.py` does their work."""
+
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.errors import Error

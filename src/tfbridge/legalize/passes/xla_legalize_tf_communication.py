@@ -1,3 +1,5 @@
+"""Token threading, by which HLO orders the transfers between a device and its host."""
+
 from collections.abc import Mapping, Sequence
 from itertools import count
 
@@ -74,6 +76,8 @@ def _involved_ops(module: Operation) -> set[Operation]:
 
 
 class _Lowering:
+    """Lowers the transfers of a module, function by function."""
+
     def __init__(
         self, dialect: str, involved: set[Operation], private: Mapping[Operation, Operation]
     ) -> None:

@@ -19,6 +19,8 @@ idiom = MultiHook[Callable[..., Raised]]()
 
 
 class Raiser(Builder):
+    """A builder of `tf` ops for the rules that raise HLO."""
+
     def __init__(self, op: Operation, plain: bool) -> None:
         super().__init__(op.block, op, op.location)
         self.plain = plain

@@ -18,6 +18,8 @@ from tfbridge.legalize.raising.reading import (
 
 @dataclass(frozen=True)
 class _Convolution:
+    """The attributes of an HLO convolution."""
+
     input_order: list[int]
     """Batch, spatial axes, feature; and likewise for the output."""
     kernel_order: list[int]

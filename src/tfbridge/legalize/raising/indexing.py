@@ -13,6 +13,8 @@ _SCATTERS = {"add": "Add", "subtract": "Sub", "maximum": "Max", "minimum": "Min"
 
 
 class _Indexing(NamedTuple):
+    """The dimension numbers of a gather or a scatter."""
+
     window: list[int]
     """The axes of the gathered or scattered values that run along a slice."""
     collapsed: list[int]

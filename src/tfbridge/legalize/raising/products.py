@@ -11,6 +11,8 @@ from tfbridge.legalize.raising.reading import field, others, sizes
 
 
 class _Factor(NamedTuple):
+    """An operand of a dot product, with its batch and contracted axes."""
+
     value: Value
     batch: list[int]
     summed: list[int]

@@ -23,6 +23,8 @@ from tfbridge.legalize.raising.reductions import is_neutral, reducer_name
 
 
 class _Window(NamedTuple):
+    """The attributes of a `reduce_window`, and the reduction in its body."""
+
     reducer: str
     extents: list[int]
     strides: list[int]

@@ -32,6 +32,8 @@ _Layouts = tuple[tuple[Shape, Shape, np.dtype[np.generic]], ...]
 
 
 class _Plan(NamedTuple):
+    """How a fusion runs on operands of given shapes."""
+
     shapes: list[Shape]
     launch: Launch | None
     """None if there are no elements."""

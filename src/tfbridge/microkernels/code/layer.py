@@ -45,6 +45,8 @@ def _read_schedule(code: Emitter, address: Term) -> SimpleNamespace:
 
 
 class _Layer:
+    """Emits the LLVM IR of the layer kernel."""
+
     def __init__(self, code: Emitter, tile: Tile) -> None:
         self.code, self.tile = code, tile
         self.floats = ir.VectorType(F32, tile.columns)

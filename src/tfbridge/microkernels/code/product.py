@@ -35,6 +35,8 @@ def _transposed(lines: list[Term]) -> list[Term]:
 
 
 class _Product:
+    """Emits the LLVM IR of the product kernel."""
+
     def __init__(self, code: Emitter, tile: Tile) -> None:
         self.code, self.tile, self.line_bytes = code, tile, tile.columns * FLOAT_BYTES
         self.floats = ir.VectorType(F32, tile.columns)

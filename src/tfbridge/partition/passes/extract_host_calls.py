@@ -1,3 +1,5 @@
+"""Outside compilation as `load` does it: callbacks from inside a compiled program."""
+
 from collections.abc import Sequence
 
 from tfbridge.analysis.producers import inputs_of
@@ -56,6 +58,8 @@ def _for_host(cluster: Operation) -> set[Operation]:
 
 
 class _Extraction:
+    """The outlining of one cluster's host ops."""
+
     def __init__(self, cluster: Operation, name: str) -> None:
         self._cluster, self._name = cluster, name
         self._hosted = _for_host(cluster)

@@ -1,3 +1,5 @@
+"""Automatic outside compilation: the choice of what the host must run."""
+
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls, traits

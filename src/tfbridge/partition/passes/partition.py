@@ -1,3 +1,5 @@
+"""Auto-clustering: the pass that acts on what `placement.py` decides."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 

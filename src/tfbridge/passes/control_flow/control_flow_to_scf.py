@@ -1,3 +1,5 @@
+"""Conversion from TensorFlow's region ops to MLIR's structured control flow dialect."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import scf, tensor

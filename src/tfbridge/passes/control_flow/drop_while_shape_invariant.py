@@ -1,3 +1,5 @@
+"""Removal of the attribute that lets a loop's shapes change between iterations."""
+
 from tfbridge.ir import Operation, function_pass
 
 

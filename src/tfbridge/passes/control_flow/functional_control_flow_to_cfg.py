@@ -1,3 +1,5 @@
+"""Conversion from functional control flow to a control flow graph in the `cf` dialect."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import cf, func, tensor

@@ -1,3 +1,5 @@
+"""Conversion from functional control flow to regions, which most passes expect."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import func

@@ -1,3 +1,5 @@
+"""Function cloning, which lets shape inference be context-sensitive."""
+
 from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.ir import Operation, SymbolRef, insert_symbol, module_pass, symbol_name, symbol_uses
 from tfbridge.ir.symbols import map_references

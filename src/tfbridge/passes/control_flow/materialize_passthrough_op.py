@@ -1,3 +1,5 @@
+"""Inlining of MLIR that a graph carries as the text of an attribute."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf

@@ -1,3 +1,5 @@
+"""Outlining of control flow, since a GraphDef has functions but no regions."""
+
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -46,6 +48,8 @@ def region_control_flow_to_functional(module: Operation) -> None:
 
 
 class _Outliner:
+    """Makes and names the functions for regions."""
+
     def __init__(self) -> None:
         self._stems: Counter[str] = Counter()
         self._names = FreeNames()

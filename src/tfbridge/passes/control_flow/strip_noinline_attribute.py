@@ -1,3 +1,5 @@
+"""Removal of the mark by which a model forbids inlining."""
+
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import NO_INLINE
 from tfbridge.ir import Operation, module_pass

@@ -1,3 +1,5 @@
+"""A CPU form for depthwise convolutions that XLA compiles."""
+
 import itertools
 import math
 

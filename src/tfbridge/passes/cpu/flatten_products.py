@@ -1,3 +1,5 @@
+"""Removal of batch dimensions from products, so that later passes see one matrix."""
+
 import math
 
 from tfbridge.dialects import tf

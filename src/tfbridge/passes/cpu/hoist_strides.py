@@ -1,3 +1,5 @@
+"""Dead pixel elimination: a backward analysis of which pixels are read, and its rewrite."""
+
 from typing import NamedTuple
 
 from tfbridge.dialects.tf import traits

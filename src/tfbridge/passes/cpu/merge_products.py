@@ -1,3 +1,5 @@
+"""Horizontal fusion of matrix products."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 

@@ -1,3 +1,5 @@
+"""The choice of layout for the weights of products that XLA compiles."""
+
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, Value, f32, f64, function_pass

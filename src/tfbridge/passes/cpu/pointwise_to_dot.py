@@ -1,3 +1,5 @@
+"""A CPU form for pointwise convolutions that XLA compiles."""
+
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, function_pass
 from tfbridge.passes.cpu.convolutions import padded, plain_slides, shifted

@@ -1,3 +1,5 @@
+"""A CPU form for pooling, in place of XLA's `reduce_window`."""
+
 import itertools
 import math
 from collections.abc import Sequence

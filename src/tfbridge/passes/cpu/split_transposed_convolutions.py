@@ -1,3 +1,5 @@
+"""Polyphase decomposition of transposed convolutions."""
+
 import itertools
 from typing import NamedTuple
 

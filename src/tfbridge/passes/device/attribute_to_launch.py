@@ -1,3 +1,5 @@
+"""Conversion of placement from attributes to regions, which rewrites cannot lose."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Operation, function_pass

@@ -1,3 +1,5 @@
+"""Clustering of ops by the device that they name."""
+
 from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_device, tf_executor

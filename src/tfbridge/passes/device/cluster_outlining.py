@@ -1,3 +1,5 @@
+"""Outlining of clusters, whose functions the bridge then compiles."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, module_pass
 from tfbridge.passes.device.outlining import outline

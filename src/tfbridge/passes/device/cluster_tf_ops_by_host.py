@@ -1,3 +1,5 @@
+"""Partitioning of a function among the hosts of a distributed job."""
+
 import re
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,3 +1,5 @@
+"""Placement of constants, so that none has to travel between devices."""
+
 from tfbridge.ir import Builder, Operation, module_pass
 
 

@@ -1,3 +1,5 @@
+"""Constant sinking, the step before clusters are outlined."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, function_pass
 from tfbridge.passes.outlining import copy_constants_into

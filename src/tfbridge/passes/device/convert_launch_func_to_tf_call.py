@@ -1,3 +1,5 @@
+"""Lowering of outlined launches to an op that TensorFlow's runtime knows."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Builder, Operation, module_pass

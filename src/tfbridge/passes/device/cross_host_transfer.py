@@ -1,3 +1,5 @@
+"""Insertion of explicit communication between the hosts of a distributed job."""
+
 from itertools import count
 
 from tfbridge.dialects import func, tf_device

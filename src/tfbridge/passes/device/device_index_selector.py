@@ -1,3 +1,5 @@
+"""Resolution of the functions that have an implementation for each type of device."""
+
 from tfbridge.dialects import arith, tf
 from tfbridge.ir import Builder, Operation, TensorType, function_pass, i32
 

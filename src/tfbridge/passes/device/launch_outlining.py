@@ -1,3 +1,5 @@
+"""Outlining of launches; the counterpart of `cluster_outlining.py`."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, module_pass

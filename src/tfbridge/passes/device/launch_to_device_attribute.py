@@ -1,3 +1,5 @@
+"""Conversion of placement from regions back to attributes, which a GraphDef can hold."""
+
 from tfbridge.analysis.side_effects import PARALLEL_IDS
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf_device.structure import inline_wrapper

@@ -1,3 +1,5 @@
+"""Lowering of parallel regions to the executor dialect, on the way to export."""
+
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator

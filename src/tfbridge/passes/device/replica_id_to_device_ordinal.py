@@ -1,3 +1,5 @@
+"""Binding of embedding ops to TPU cores, once replicas have been unrolled."""
+
 from tfbridge.dialects.tf.devices import module_devices
 from tfbridge.ir import Operation, function_pass, symbol_table
 from tfbridge.passes.device.replicate_to_island import REPLICA_ID

@@ -1,3 +1,5 @@
+"""Invariant code motion, with replicas in the place of a loop's iterations."""
+
 from collections.abc import Iterable
 
 from tfbridge.dialects import tf_device

@@ -1,3 +1,5 @@
+"""Unrolling of replicas into the executor dialect, on the way to export."""
+
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.devices import device_of, parse_device
 from tfbridge.dialects.tf_device import Replicate

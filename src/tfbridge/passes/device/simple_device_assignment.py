@@ -1,3 +1,5 @@
+"""The simplest placer: one device for all that has none."""
+
 from tfbridge.ir import Operation, function_pass
 
 

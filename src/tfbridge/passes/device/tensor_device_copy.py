@@ -1,3 +1,5 @@
+"""Copy elimination that keeps the copies between devices."""
+
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.ir import Attribute, Operation, Value, function_pass

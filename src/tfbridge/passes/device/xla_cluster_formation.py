@@ -1,3 +1,5 @@
+"""Clustering for the bridge without replicas, which `jit_compile` asks for."""
+
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION, NO_INLINE

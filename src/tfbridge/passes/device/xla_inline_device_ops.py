@@ -1,3 +1,5 @@
+"""The inverse of cluster formation, once the passes on clusters have run."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf_device.structure import inline_wrapper
 from tfbridge.ir import Operation, module_pass

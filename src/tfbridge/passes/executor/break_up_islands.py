@@ -1,3 +1,5 @@
+"""Conversion from program order to dataflow order, on the way to export."""
+
 from collections import defaultdict
 
 from tfbridge.analysis.producers import producers_beside

@@ -1,3 +1,5 @@
+"""Pipelining of loops in the executor, by finer dependencies between iterations."""
+
 from collections import defaultdict
 from collections.abc import Hashable
 

@@ -1,3 +1,5 @@
+"""The way out of the executor dialect, for graphs with no TF1 control flow left."""
+
 from tfbridge.dialects import tf_executor
 from tfbridge.ir import Operation, function_pass
 

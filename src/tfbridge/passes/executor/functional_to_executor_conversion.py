@@ -1,3 +1,5 @@
+"""The way into the executor dialect, which export needs."""
+
 from tfbridge.dialects import tf_executor
 from tfbridge.ir import Block, Builder, Operation, function_pass
 

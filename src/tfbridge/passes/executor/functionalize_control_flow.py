@@ -1,3 +1,5 @@
+"""Control flow structuring for TF1 graphs. The algorithm is in `structuring/`."""
+
 from collections.abc import Iterable
 
 from tfbridge.dialects import tf_executor

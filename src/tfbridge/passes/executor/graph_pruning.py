@@ -1,3 +1,5 @@
+"""Dead code elimination for dataflow graphs."""
+
 from collections.abc import Collection
 
 from tfbridge.dialects import tf_executor

@@ -1,3 +1,5 @@
+"""Merging of islands, which gives ordinary rewrites straight-line code to work on."""
+
 from __future__ import annotations
 
 from collections import deque
@@ -39,6 +41,8 @@ class _Group:
 
 
 class _Grouping:
+    """Finds the groups of one graph's islands that can merge."""
+
     def __init__(self, graph: Operation) -> None:
         nodes = graph.body.ops
         self._groups = {node: _Group(deque([node]), node, n) for n, node in enumerate(nodes)}

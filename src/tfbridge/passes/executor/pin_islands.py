@@ -1,3 +1,5 @@
+"""Protection of TF1 control flow from folding; `unpin_islands.py` takes it off again."""
+
 from tfbridge.dialects import tf_executor
 from tfbridge.ir import UNIT, Builder, Operation, Value, function_pass
 from tfbridge.passes.executor.islands import PIVOT

@@ -1,3 +1,5 @@
+"""The first half of breaking up islands; `update_control_dependencies.py` is the second."""
+
 from tfbridge.dialects import tf_executor
 from tfbridge.ir import Operation, function_pass
 from tfbridge.passes.executor.islands import split_island

@@ -1,3 +1,5 @@
+"""The counterpart of `pin_islands.py`, for when folding is over."""
+
 from tfbridge.dialects import tf_executor
 from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.passes.executor.islands import PIVOT, fill_empty_island

@@ -1,3 +1,5 @@
+"""Derivation of a graph's control edges from side effect analysis."""
+
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_executor
 from tfbridge.ir import Operation, for_each, module_pass

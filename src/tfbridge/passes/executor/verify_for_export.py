@@ -1,3 +1,5 @@
+"""The precondition of export to a GraphDef, as a pass."""
+
 from tfbridge.dialects import func, tf_executor
 from tfbridge.ir import Operation, module_pass
 

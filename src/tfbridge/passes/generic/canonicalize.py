@@ -1,3 +1,5 @@
+"""MLIR's canonicalizer: the greedy rewrite driver, on the patterns that dialects register."""
+
 from tfbridge.dialects.tf.ops.constants import fold_constants
 from tfbridge.dialects.tf.replacing import inexact_canonicalizer
 from tfbridge.errors import Error

@@ -1,3 +1,5 @@
+"""Common subexpression elimination."""
+
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -43,6 +45,8 @@ _Known = dict[Hashable, Operation]
 
 
 class _Sharer:
+    """Value numbering, scoped by dominance."""
+
     def __init__(self) -> None:
         self.redundant: list[Operation] = []
 

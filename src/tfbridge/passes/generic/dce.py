@@ -1,3 +1,5 @@
+"""Dead code elimination."""
+
 from tfbridge.ir import Operation, erase_dead_ops, function_pass
 
 

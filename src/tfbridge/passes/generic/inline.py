@@ -1,3 +1,5 @@
+"""MLIR's inliner, for the calls of `func` and `tf`."""
+
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -56,7 +58,10 @@ def inline(
 
 
 class _Inliner:
-    """Works from callers to callees, so that an op moves once however deep it lay."""
+    """One round of inlining.
+
+    Works from callers to callees, so that an op moves once however deep it lay.
+    """
 
     def __init__(self, module: Operation, force: bool) -> None:
         self._module = module

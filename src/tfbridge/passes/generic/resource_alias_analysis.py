@@ -1,3 +1,5 @@
+"""A test pass that prints what `analysis/resource_aliases.py` finds."""
+
 from collections.abc import Iterator
 
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis, handles

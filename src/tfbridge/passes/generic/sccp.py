@@ -1,3 +1,5 @@
+"""Sparse conditional constant propagation."""
+
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -58,6 +60,8 @@ def sccp(op: Operation) -> None:
 
 
 class _Constant(NamedTuple):
+    """The lattice element of a value that is one constant."""
+
     attribute: Attribute
     source: str
     """The name of the op that it came from, whose dialect knows how to make it."""
@@ -74,6 +78,8 @@ _Fact = _Constant | None
 
 
 class _Solver:
+    """The worklist solver over values and live blocks."""
+
     def __init__(self, scope: Operation) -> None:
         self._facts: dict[Value, _Fact] = {}
         self._copies: dict[Value, dict[Value, None]] = defaultdict(dict)

@@ -1,3 +1,5 @@
+"""A test pass that prints what `analysis/side_effects.py` finds."""
+
 from collections.abc import Iterable, Mapping
 
 from tfbridge.analysis.side_effects import SideEffectAnalysis

@@ -1,3 +1,5 @@
+"""Dead code elimination for symbols."""
+
 from collections.abc import Iterator
 
 from tfbridge.ir import (

@@ -1,3 +1,5 @@
+"""Folding of explicit broadcasts into the ops that broadcast implicitly."""
+
 import numpy as np
 
 from tfbridge.dialects import tf

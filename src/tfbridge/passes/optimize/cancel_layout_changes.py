@@ -1,3 +1,5 @@
+"""Clean-up of the reshapes and transposes that other rewrites leave behind."""
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set

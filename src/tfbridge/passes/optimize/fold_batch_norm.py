@@ -95,6 +95,8 @@ def _spell_out(op: Operation, fixed: FixedValues) -> None:
 
 
 class _Step(NamedTuple):
+    """One scale or shift that follows a linear op."""
+
     op: Operation
     amount: Value
     """One number, or one for each channel."""

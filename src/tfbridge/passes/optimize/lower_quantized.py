@@ -1,3 +1,5 @@
+"""Decomposition of dequantization, for consumers that lack the op."""
+
 import numpy as np
 
 from tfbridge.dialects import tf

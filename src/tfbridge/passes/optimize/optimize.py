@@ -1,3 +1,5 @@
+"""TensorFlow's peephole optimizations beyond canonical form."""
+
 import numpy as np
 
 from tfbridge.dialects import tf

@@ -1,3 +1,5 @@
+"""A peephole for the graph that `tf.nn.embedding_lookup_sparse` builds."""
+
 from tfbridge.dialects import tf
 from tfbridge.ir import Operation, function_pass, i32, i64
 

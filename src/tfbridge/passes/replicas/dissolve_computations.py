@@ -1,3 +1,5 @@
+"""Conversion of the bridge's output to one program that all devices run (SPMD)."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf, tf_device

@@ -1,3 +1,5 @@
+"""Protection of `jit_compile` functions from being partitioned."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Builder, Operation, function_pass
 from tfbridge.passes.replicas.marks import REPLICAS

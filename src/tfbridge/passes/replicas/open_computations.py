@@ -1,3 +1,5 @@
+"""Removal of computations' boundaries, once a whole function is to be one program."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf_device.structure import inline_wrapper
 from tfbridge.ir import Operation, function_pass

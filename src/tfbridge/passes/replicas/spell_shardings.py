@@ -1,3 +1,5 @@
+"""Normalization of shardings, so that lowering meets them in one form."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Attribute, Builder, Operation, Value, function_pass
 from tfbridge.passes.replicas.marks import SHARDING

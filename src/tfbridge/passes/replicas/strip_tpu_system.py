@@ -1,3 +1,5 @@
+"""Removal of TPU management, which lets a model that was made for TPUs run anywhere."""
+
 import numpy as np
 
 from tfbridge.dialects import tf

@@ -16,6 +16,8 @@ from tfbridge.passes.shapes.speculation import Speculation
 
 
 class OpInference:
+    """The transfer function of shape inference for one op."""
+
     def __init__(
         self,
         types: Refinements,

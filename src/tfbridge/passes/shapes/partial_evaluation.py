@@ -25,7 +25,10 @@ _Steps: TypeAlias = Generator[Value, None, None]
 
 
 class PartialEvaluator(Known):
-    """Remembers each answer until `forget`, so ask only about values whose types are settled."""
+    """Computes values, or the known entries of shape vectors, on demand.
+
+    Remembers each answer until `forget`, so ask only about values whose types are settled.
+    """
 
     def __init__(
         self,

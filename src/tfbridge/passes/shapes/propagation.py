@@ -24,7 +24,10 @@ _HOST_SWEEPS = 10
 
 
 class Propagation:
-    """Changes types and nothing else; `commit` then makes the module valid again."""
+    """The fixed-point iteration of shape inference over a module.
+
+    Changes types and nothing else; `commit` then makes the module valid again.
+    """
 
     def __init__(self, module: Operation, strict: bool, jax_kernels: bool = False) -> None:
         self.module = module

@@ -7,6 +7,8 @@ from tfbridge.ir import TensorType, Type, Value
 
 
 class Refinements:
+    """A log of changes to the types of values."""
+
     def __init__(self) -> None:
         self.originals: dict[Value, Type] = {}
         """What each changed value had at the start."""

@@ -1,3 +1,5 @@
+"""The shape inference pass: it runs `propagation.py`, reports faults, and commits."""
+
 import re
 
 from tfbridge.dialects import func, tf

@@ -14,6 +14,8 @@ from tfbridge.passes.shapes.refinement import relax
 
 
 class Speculation:
+    """The optimistic assumptions of one run of inference."""
+
     def __init__(self, needs_proof: bool) -> None:
         """Without `needs_proof`, a loop is believed unless its body contradicts it."""
         self.items: dict[Container, Type] = {}

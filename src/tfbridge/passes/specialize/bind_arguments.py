@@ -1,3 +1,5 @@
+"""The first step of specialization, which takes in what is known of a call."""
+
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT

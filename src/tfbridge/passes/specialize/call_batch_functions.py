@@ -1,3 +1,5 @@
+"""Removal of TensorFlow Serving's request batching from a graph."""
+
 from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Builder, Operation, function_pass
 

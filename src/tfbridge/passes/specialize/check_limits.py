@@ -1,3 +1,5 @@
+"""A guard against the models that would crash XLA or the process."""
+
 from tfbridge.dialects.stablehlo.custom_calls import refuse_microkernel_calls
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.ir import Operation, module_pass

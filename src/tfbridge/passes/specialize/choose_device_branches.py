@@ -1,3 +1,5 @@
+"""Resolution of the functions that have an implementation for each device, for `load`."""
+
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, function_pass
 

@@ -1,3 +1,5 @@
+"""Lowering of the slices whose bounds are known only at run time."""
+
 from collections.abc import Sequence
 
 import numpy as np

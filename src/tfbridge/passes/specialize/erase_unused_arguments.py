@@ -1,3 +1,5 @@
+"""Dead argument elimination."""
+
 from tfbridge.dialects import func
 from tfbridge.ir import Operation, module_pass
 

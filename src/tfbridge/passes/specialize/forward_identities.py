@@ -1,3 +1,5 @@
+"""Copy propagation."""
+
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, function_pass

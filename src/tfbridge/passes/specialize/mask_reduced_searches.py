@@ -1,3 +1,5 @@
+"""Removal of one data-dependent shape, which would keep a model from compiling whole."""
+
 import numpy as np
 
 from tfbridge.dialects import tf

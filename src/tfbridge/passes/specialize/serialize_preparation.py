@@ -1,3 +1,5 @@
+"""The hand-over of the work on weights from the compiler to the runtime."""
+
 from tfbridge.ir import Operation, lookup_symbol, module_pass, to_text
 from tfbridge.passes.specialize.split_preparation import PREPARE
 

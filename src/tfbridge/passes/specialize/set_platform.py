@@ -1,3 +1,5 @@
+"""Specialization of carried StableHLO modules to one platform."""
+
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, module_pass
 

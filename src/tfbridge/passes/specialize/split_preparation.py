@@ -1,3 +1,5 @@
+"""Staging: the split of a function into what depends on weights alone, and the rest."""
+
 import hashlib
 from collections.abc import Iterable
 

@@ -1,3 +1,5 @@
+"""The last clean-up before a module goes to XLA."""
+
 from tfbridge.dialects import func
 from tfbridge.ir import Operation, module_pass
 

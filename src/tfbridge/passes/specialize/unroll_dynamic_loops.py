@@ -1,3 +1,5 @@
+"""Full loop unrolling, as a way to static shapes."""
+
 from tfbridge.analysis.list_families import Families
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls

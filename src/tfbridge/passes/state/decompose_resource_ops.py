@@ -1,3 +1,5 @@
+"""Decomposition of compound ops on variables. The rules are in `variables/`."""
+
 from tfbridge.ir import Operation, function_pass
 from tfbridge.passes.state.seed_random_ops import advance_generators
 from tfbridge.passes.state.variables.decomposition import decompose

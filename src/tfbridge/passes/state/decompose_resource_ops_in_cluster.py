@@ -1,3 +1,5 @@
+"""The bridge's decomposition of compound ops, which spares those outside clusters."""
+
 from tfbridge.analysis.callees import functions_reached
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, module_pass

@@ -1,3 +1,5 @@
+"""Normalization of a SavedModel's functions, so that their arguments do not alias."""
+
 from tfbridge.dialects import tf_saved_model
 from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.passes.state.editing import drop_arguments

@@ -1,3 +1,5 @@
+"""Freezing of a SavedModel's assets."""
+
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.ir import Builder, Operation, module_pass, to_bytes
 from tfbridge.passes.state.editing import drop_arguments

@@ -1,3 +1,5 @@
+"""Freezing of a SavedModel's variables, after `optimize_global_tensors.py`."""
+
 from collections.abc import Iterator
 
 from tfbridge.analysis.call_graph import CallGraph

@@ -1,3 +1,5 @@
+"""Embedding of vocabularies in a module, so that it needs no files to run."""
+
 from pathlib import Path
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Mutability analysis for a SavedModel's variables, which freezing relies on."""
+
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls

@@ -1,3 +1,5 @@
+"""Lowering of optionals to a container that can be compiled."""
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import lists
 from tfbridge.ir import Builder, Operation, function_pass

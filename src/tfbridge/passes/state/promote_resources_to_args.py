@@ -1,3 +1,5 @@
+"""Conversion of a function with state to a pure one, as XLA needs it."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import func, tf

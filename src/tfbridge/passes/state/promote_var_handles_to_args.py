@@ -1,3 +1,5 @@
+"""Closure conversion for variables: a function is given those that it looked up by name."""
+
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.variables import HANDLE, RESOURCE_NAME
 from tfbridge.ir import Operation, Value, function_pass

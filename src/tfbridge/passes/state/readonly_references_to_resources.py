@@ -1,3 +1,5 @@
+"""TensorFlow's upgrade of TF1 variables, for those that are only read."""
+
 from tfbridge.dialects.tf.types import without_ref
 from tfbridge.dialects.tf.variables import named_variable
 from tfbridge.ir import Builder, Operation, function_pass

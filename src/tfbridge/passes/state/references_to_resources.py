@@ -1,3 +1,5 @@
+"""The upgrade of TF1 variables that `load` uses, which covers writes too."""
+
 from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import without_ref

@@ -1,3 +1,5 @@
+"""Clean-up of a SavedModel's initializers, once its variables come from a checkpoint."""
+
 from tfbridge.dialects import tf_saved_model
 from tfbridge.dialects.tf.variables import HANDLE
 from tfbridge.ir import Operation, module_pass

@@ -1,3 +1,5 @@
+"""An interprocedural analysis of where each resource lives, recorded as attributes."""
+
 from collections.abc import Iterable
 
 from tfbridge.analysis.callees import functions_run
@@ -18,6 +20,8 @@ def resource_device_inference(module: Operation) -> None:
 
 
 class _Inference:
+    """The devices found so far for the resources of each function."""
+
     def __init__(self, module: Operation) -> None:
         self._aliases = ResourceAliasAnalysis(module)
         self._devices: dict[tuple[Operation, int], str] = {}

@@ -1,3 +1,5 @@
+"""Scalar promotion of variables in clusters. The work is in `variables/lifting.py`."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, module_pass
 from tfbridge.passes.state.variables.lifting import Lifter

@@ -1,3 +1,5 @@
+"""Scalar promotion of variables in a whole program, in place of its clusters."""
+
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import Operation, module_pass, symbol_name

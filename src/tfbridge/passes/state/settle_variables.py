@@ -1,3 +1,5 @@
+"""Normalization of variables, which prepares them for promotion to arguments."""
+
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ANONYMOUS

@@ -1,3 +1,5 @@
+"""Lowering of stacks, which XLA does not have."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import tf
@@ -22,7 +24,7 @@ def stack_ops_decomposition(module: Operation, *, strict: bool = False) -> None:
 
 
 class _Stacks(ListVariables):
-    """Beside a buffer's variable, an extra one holds its length."""
+    """The decomposition of stacks. Beside a buffer's variable, an extra one holds its length."""
 
     rules, makers = _rule, ["tf.StackV2"]
     noun, suffix, hides_callees = "stack", "_stack_decomposed", False

@@ -1,3 +1,5 @@
+"""Lowering of TensorArrays, which XLA does not have."""
+
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects import tf
@@ -37,7 +39,10 @@ def tensor_array_ops_decomposition(module: Operation, *, strict: bool = False) -
 
 
 class _Arrays(ListVariables):
-    """The extras of an array are the variables of its gradients."""
+    """The decomposition of TensorArrays.
+
+    The extras of an array are the variables of its gradients.
+    """
 
     rules, makers = _rule, ["tf.TensorArrayV3"]
     noun, suffix = "TensorArray", "_tensorarray_decomposed"

@@ -1,3 +1,5 @@
+"""Lowering of tensor lists, which XLA does not have."""
+
 from tfbridge.ir import Operation, module_pass
 from tfbridge.passes.shapes.shape_inference import shape_inference
 from tfbridge.passes.state.containers.list_buffers import ListBuffers

@@ -1,3 +1,5 @@
+"""Inlining of `tfg` control flow; `region_to_functional.py` is its inverse."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import tfg

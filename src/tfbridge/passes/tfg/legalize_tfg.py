@@ -1,3 +1,5 @@
+"""The conversion between the two dialects that represent a GraphDef."""
+
 from collections.abc import Container, Sequence
 
 from tfbridge.dialects import func, tf, tf_executor, tfg

@@ -1,3 +1,5 @@
+"""Lifting of a `tfg` graph, so that passes on functions apply to it."""
+
 from collections.abc import Mapping, Sequence
 
 from tfbridge.dialects import tfg

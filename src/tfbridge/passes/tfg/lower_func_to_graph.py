@@ -1,3 +1,5 @@
+"""Lowering of a lifted function, so that it can be exported as a graph."""
+
 from collections.abc import Mapping
 
 from tfbridge.dialects import tfg

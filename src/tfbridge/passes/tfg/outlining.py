@@ -65,6 +65,8 @@ def computes_the_same(region: Region, function: Operation) -> bool:
 
 
 class Outliner:
+    """Makes functions of `tfg` regions."""
+
     def __init__(self) -> None:
         self._function_names = FreeNames()
 

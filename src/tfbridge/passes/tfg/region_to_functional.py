@@ -1,3 +1,5 @@
+"""Outlining of `tfg` control flow, since a GraphDef has functions but no regions."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import tf, tfg

@@ -1,3 +1,5 @@
+"""Topological sorting of `tfg` nodes, which a GraphDef may list in any order."""
+
 import heapq
 from collections.abc import Callable
 

@@ -1,3 +1,5 @@
+"""A placement hint for the ops that shard a TPU program's inputs."""
+
 from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Operation, function_pass

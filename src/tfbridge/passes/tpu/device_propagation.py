@@ -1,3 +1,5 @@
+"""Forward propagation of TPU placement along a graph's edges."""
+
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf.devices import device_of, is_tpu
 from tfbridge.dialects.tf.names import DEVICE

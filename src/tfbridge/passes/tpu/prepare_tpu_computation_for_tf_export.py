@@ -1,3 +1,5 @@
+"""Legalization of a TPU program for the compiler that takes a GraphDef."""
+
 from collections import Counter
 
 from tfbridge.dialects import func

@@ -1,3 +1,5 @@
+"""The space-to-depth transform of a network's first convolution."""
+
 from __future__ import annotations
 
 from collections import Counter
@@ -37,6 +39,8 @@ def space_to_depth_pass(module: Operation) -> None:
 
 @dataclass(frozen=True)
 class _Plan:
+    """The changes that the transform makes for one input."""
+
     block: int
     steps: list[Operation]
     """The casts and pads between the argument and the convolutions."""

@@ -43,6 +43,8 @@ def host_of(device: DeviceName) -> str:
 
 @dataclass(frozen=True)
 class Assignment:
+    """The devices that compile and run a cluster."""
+
     compilation_device: str
     tpus: Sequence[Sequence[DeviceName]]
     """For each replica, the TPU of each logical core."""

@@ -44,6 +44,8 @@ def callbacks(
 
 
 class _HostCall:
+    """The Python side of one call from a device to its host."""
+
     def __init__(self, call: Operation, context: Context) -> None:
         module = parse_module(call.attributes[HOST_MODULE], HOST_MODULE, allow_unregistered=True)
         from tfbridge.partition.refusals import refuse_unsupported  # It loads the passes.

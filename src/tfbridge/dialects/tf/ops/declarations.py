@@ -64,6 +64,8 @@ _OPTIONAL_PREFIXES = ("quantization_config_", "shape_inference_graph")
 
 @dataclass
 class _Property:
+    """What one stored attribute of an op must satisfy."""
+
     name: str
     required: bool = False
     kind: _Kind | None = None
@@ -105,6 +107,8 @@ def _property(name: str, stored_as: str, registered: AttrDef | None) -> _Propert
 
 @dataclass
 class _Rules:
+    """What the verifier checks of one op type."""
+
     definition: OpDef
     properties: list[_Property]
     accepted: set[tuple[object, ...]] = field(default_factory=set)

@@ -29,6 +29,8 @@ _INFERRED = np.array(-1)
 
 
 class _Band(NamedTuple):
+    """A range of a matrix's diagonals, and how they are packed."""
+
     rows: int
     columns: int
     low: int

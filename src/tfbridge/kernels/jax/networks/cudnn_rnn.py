@@ -53,6 +53,8 @@ _CELLS: dict[str, tuple[int, Cell]] = {
 
 @dataclass(frozen=True)
 class _Network:
+    """The sizes and the kind of a recurrent network, which lay out its weights."""
+
     layers: int
     units: int
     inputs: int

@@ -25,7 +25,7 @@ def _limits(*prefixes: str) -> list[str]:
 
 
 class _Affine(NamedTuple):
-    """Both broadcast against the tensor."""
+    """The scale and the zero point of a quantized tensor. Both broadcast against the tensor."""
 
     scale: jax.Array
     zero: jax.Array

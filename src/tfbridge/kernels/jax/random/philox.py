@@ -40,7 +40,10 @@ def _round(_: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
 
 
 class Philox(NamedTuple):
-    """All three are uint64 scalars; `low` and `high` make up the counter."""
+    """The state of a Philox generator.
+
+    All three are uint64 scalars; `low` and `high` make up the counter.
+    """
 
     key: jax.Array
     low: jax.Array

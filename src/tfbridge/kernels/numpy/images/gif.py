@@ -21,6 +21,8 @@ _GRAPHIC_CONTROL = b"\xf9"
 
 
 class _Frame(NamedTuple):
+    """One frame of a GIF, as indices into its palette."""
+
     left: int
     top: int
     indices: Array

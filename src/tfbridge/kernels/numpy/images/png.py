@@ -35,6 +35,8 @@ _FILTERED_AT_ONCE = 1 << 18
 
 
 class _Header(NamedTuple):
+    """The fields of a PNG's header."""
+
     width: int
     height: int
     depth: int

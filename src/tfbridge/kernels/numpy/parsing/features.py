@@ -38,6 +38,8 @@ _MARKS = {
 
 
 class Column(NamedTuple):
+    """One feature of a batch: all its values, and how many each example has."""
+
     values: Array
     lengths: Array
 

@@ -22,6 +22,8 @@ _MOST_BUCKETS = (1 << 63) - 1
 
 
 class _Column(NamedTuple):
+    """One input of a cross: all its values, and how many each row has."""
+
     values: Array
     lengths: Array
     is_dense: bool = False

@@ -23,6 +23,8 @@ _OPERATIONS: dict[str, Callable[[set[Any], set[Any]], set[Any]]] = {
 
 
 class _Sets(NamedTuple):
+    """A tensor of sets, one for each index of its leading dimensions."""
+
     members: dict[tuple[int, ...], set[Any]]
     shape: tuple[int, ...]
     dtype: DType

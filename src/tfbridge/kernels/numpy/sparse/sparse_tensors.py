@@ -21,6 +21,8 @@ _MOST_POSITIONS = (1 << 63) - 1
 
 
 class Sparse(NamedTuple):
+    """A sparse tensor in coordinate form."""
+
     indices: Array
     values: Array
     shape: tuple[int, ...]

@@ -25,6 +25,8 @@ _FLOW = np.zeros((), np.float32)
 
 @dataclass
 class _TensorArray:
+    """The resource behind a TensorArray's handle."""
+
     items: list[Item]
     dtype: np.dtype[Any]
     shape: Shape
@@ -174,6 +176,8 @@ def close(handle: Array) -> None:
 
 @dataclass
 class _Stack:
+    """The resource behind a stack's handle."""
+
     limit: int
     items: list[Array] = field(default_factory=list)
 

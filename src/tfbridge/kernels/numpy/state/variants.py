@@ -12,6 +12,8 @@ from tfbridge.kernels.numpy_registry import boxed, held, numpy_kernel
 
 
 class _Optional:
+    """The value of an optional variant."""
+
     def __init__(self, values: list[Array] | None) -> None:
         self.values = values
 

@@ -31,7 +31,10 @@ def holds_no_effects(op: Operation) -> bool:
 
 
 class Emitter:
-    """Moves the ops out of islands. The emptied nodes are the caller's to erase."""
+    """Writes scheduled nodes as straight-line code and conditionals.
+
+    Moves the ops out of islands. The emptied nodes are the caller's to erase.
+    """
 
     def __init__(self, guards: Guards) -> None:
         self.guards = guards

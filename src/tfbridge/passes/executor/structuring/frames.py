@@ -11,6 +11,8 @@ from tfbridge.ir import Operation
 
 @dataclass(eq=False)
 class Frame:
+    """The nodes of one TF1 loop, or of the graph outside all loops."""
+
     name: str
     parent: Frame | None
     nodes: list[Operation] = field(default_factory=list)

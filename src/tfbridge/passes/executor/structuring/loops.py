@@ -32,6 +32,8 @@ _CONTINUES, _ENDS = 1, 0
 
 @dataclass
 class _Variable:
+    """A loop-carried value: its Merge, and the nodes that feed that."""
+
     merge: Operation
     enter: Operation
     source: Operation
@@ -39,6 +41,8 @@ class _Variable:
 
 @dataclass
 class _Parts:
+    """The code of a loop, divided by when it runs."""
+
     header: Block
     """From the variables to the predicate, then whatever else the other parts need of it."""
     body: Block

@@ -45,6 +45,8 @@ def _connected_groups(
 
 
 class _Scheduler:
+    """A list scheduler that keeps the nodes of one predicate together."""
+
     def __init__(
         self, edges: Mapping[Operation, Sequence[Operation]], groups: Mapping[Operation, Step]
     ) -> None:

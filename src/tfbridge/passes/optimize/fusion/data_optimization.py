@@ -1,3 +1,5 @@
+"""Fusion of the stages of a `tf.data` pipeline."""
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import (

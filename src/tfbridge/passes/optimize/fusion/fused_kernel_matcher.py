@@ -1,3 +1,5 @@
+"""Fusion into TensorFlow's own `_FusedConv2D` and `_FusedMatMul`."""
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.devices import device_of, is_gpu
 from tfbridge.ir import (

@@ -1,3 +1,5 @@
+"""Fusion for the kernels that TensorFlow has only on GPUs."""
+
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.optimize.fusion.chains import accepts, sole_user

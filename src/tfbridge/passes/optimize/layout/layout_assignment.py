@@ -1,3 +1,5 @@
+"""The first half of layout optimization: each op's choice between NHWC and NCHW."""
+
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,6 +32,8 @@ def _for_batch_norm(op: Operation, tensor_cores: bool) -> str | None:
 
 
 class _Sensitivity(NamedTuple):
+    """How an op depends on the data format."""
+
     best_on_gpu: Callable[[Operation, bool], str | None]
     """None if either format will do."""
     image_operands: tuple[int, ...] = (0,)

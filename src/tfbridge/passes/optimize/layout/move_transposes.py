@@ -1,3 +1,5 @@
+"""The second half of layout optimization: cancelling the transposes that the first adds."""
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -37,6 +39,8 @@ def move_transposes(
 
 
 class _Permutation(NamedTuple):
+    """The order of a transpose, and the constant that holds it."""
+
     constant: Value
     order: list[int]
 

@@ -1,3 +1,5 @@
+"""Raising of batched products; `einsum.py` goes the other way."""
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set

@@ -1,3 +1,5 @@
+"""Decomposition of Einsum, so that later passes need only know matrix products."""
+
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -85,6 +87,8 @@ def _read_equation(op: Operation) -> list[Labels] | None:
 
 @dataclass(frozen=True)
 class _Labelled:
+    """A value with an Einsum label for each of its axes."""
+
     value: Value
     labels: Labels
 

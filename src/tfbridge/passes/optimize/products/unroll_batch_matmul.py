@@ -1,3 +1,5 @@
+"""Unrolling of batched products, for consumers that have only MatMul."""
+
 import math
 from collections.abc import Sequence
 

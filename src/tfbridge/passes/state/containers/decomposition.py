@@ -32,6 +32,8 @@ from tfbridge.passes.state.variables.handles import forward_results
 
 @dataclass
 class Parts:
+    """What a decomposed container needs beside its buffer."""
+
     extras: list[Value]
     is_fixed: bool = False
     """For a list: its length is its capacity."""

@@ -39,6 +39,8 @@ class _Signature:
 
 
 class Lifter:
+    """Lifts the accesses to variables out of calls and control flow, from the inside out."""
+
     def __init__(self, origin: Operation, keeps_shapes: bool = True) -> None:
         self._copier = editing.Copier(symbol_table(origin))
         self._keeps_shapes = keeps_shapes

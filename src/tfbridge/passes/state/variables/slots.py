@@ -12,6 +12,8 @@ from tfbridge.passes.state.variables.terms import Term
 
 @dataclass
 class Slot:
+    """A variable, or one row of it, that an update reads and writes."""
+
     handle: Value
     like: Term
     """What the slot is updated with."""

@@ -18,7 +18,10 @@ def _operator(name: str, swapped: bool = False) -> Callable[[Term, Term | float]
 
 @dataclass(frozen=True)
 class Term:
-    """Ops are built in the order in which Python evaluates them."""
+    """An IR value with Python's arithmetic operators.
+
+    Ops are built in the order in which Python evaluates them.
+    """
 
     b: Builder
     value: Value

@@ -13,6 +13,8 @@ from tfbridge.ir import Block, Builder, Operation, Type, Value
 
 @dataclass
 class Usage:
+    """The reads and writes of one variable in a block."""
+
     accesses: list[Operation] = field(default_factory=list)
     """The reads and assignments directly in the block, in order."""
     escapes: bool = False

@@ -1,3 +1,5 @@
+"""Uniformity analysis for a cluster's arguments, recorded for XLA."""
+
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.variables import READ

@@ -1,3 +1,5 @@
+"""Clean-up after cluster formation, and again after inlining."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Operation, module_pass

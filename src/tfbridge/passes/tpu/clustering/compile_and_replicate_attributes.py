@@ -1,3 +1,5 @@
+"""Conversion between the legacy marks of a computation and the bridge's, both ways."""
+
 from tfbridge.dialects.tf.devices import device_of, parse_device
 from tfbridge.ir import Operation, function_pass
 from tfbridge.passes.tpu.markers import (

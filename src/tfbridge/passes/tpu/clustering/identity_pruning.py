@@ -1,3 +1,5 @@
+"""Copy propagation within clusters."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, module_pass

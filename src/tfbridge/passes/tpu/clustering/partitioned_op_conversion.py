@@ -1,3 +1,5 @@
+"""Normalization of partitioning ops, so that the rest of the bridge meets one version."""
+
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, function_pass
 from tfbridge.passes.tpu.dataflow import PARTITIONED_INPUT, PARTITIONED_OUTPUT

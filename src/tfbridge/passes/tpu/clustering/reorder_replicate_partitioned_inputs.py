@@ -1,3 +1,5 @@
+"""Preparation of inputs that are both replicated and sharded, before cluster formation."""
+
 from tfbridge.dialects import tf
 from tfbridge.ir import Block, Builder, Operation, Value, function_pass
 from tfbridge.passes.tpu.dataflow import (

@@ -1,3 +1,5 @@
+"""Sharding inference at the boundary of a cluster."""
+
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +44,8 @@ def tpu_sharding_identification(module: Operation) -> None:
 
 @dataclass
 class _Identification:
+    """The search for the shardings of one cluster."""
+
     cluster: Operation
     function: Operation
     cores: int

@@ -1,3 +1,5 @@
+"""The bridge's first main step: from marks on ops to regions."""
+
 from collections import defaultdict
 from functools import cmp_to_key
 

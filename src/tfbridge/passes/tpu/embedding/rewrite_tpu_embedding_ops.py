@@ -1,3 +1,5 @@
+"""Lowering of the TPU embedding ops that run inside a program."""
+
 from tfbridge.dialects.tf.types import VariantType
 from tfbridge.ir import Builder, DenseArray, Operation, Region, TensorType, function_pass, i32
 from tfbridge.passes.tpu.embedding.ops import RECEIVE_ACTIVATIONS, SEND_GRADIENTS

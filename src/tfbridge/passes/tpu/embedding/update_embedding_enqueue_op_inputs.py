@@ -1,3 +1,5 @@
+"""Inference of whether each TPU embedding layer is being trained."""
+
 from tfbridge.dialects.tf.types import string
 from tfbridge.ir import Builder, DenseElements, Operation, TensorType, function_pass
 from tfbridge.passes.tpu.embedding.ops import ENQUEUES, RECEIVE_ACTIVATIONS, SEND_GRADIENTS

@@ -1,3 +1,5 @@
+"""Replication of compile ops, for jobs with several hosts."""
+
 from tfbridge.dialects.tf.devices import DeviceName, device_of, parse_device
 from tfbridge.ir import Builder, Operation, module_pass
 from tfbridge.passes.tpu.dataflow import ASSERT_COMPILED, COMPILE

@@ -1,3 +1,5 @@
+"""An optimization of the copies that feed a TPU program."""
+
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of, device_of_value, parse_device

@@ -13,7 +13,10 @@ _WEIGHT_DISTRIBUTION = "_ici_weight_distribution_mlir_bridge_marker"
 
 
 class Shards:
-    """For a `cluster_func` whose shardings are known to be readable."""
+    """The inputs and outputs of each logical core.
+
+    For a `cluster_func` whose shardings are known to be readable.
+    """
 
     def __init__(self, cluster: Operation, cores: int) -> None:
         self._cluster, self._cores = cluster, cores

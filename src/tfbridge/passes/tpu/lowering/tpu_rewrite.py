@@ -1,3 +1,5 @@
+"""The bridge's last main step: from clusters to the ops of the TPU runtime."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 

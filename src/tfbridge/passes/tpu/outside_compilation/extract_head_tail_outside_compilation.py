@@ -1,3 +1,5 @@
+"""The cheap part of outside compilation, which runs before the general extraction."""
+
 from collections.abc import Collection, Iterable, Sequence
 
 from tfbridge.analysis.producers import inputs_of, producers_beside

@@ -1,3 +1,5 @@
+"""The general step of outside compilation. `transfers.py` does it for one cluster."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass

@@ -1,3 +1,5 @@
+"""Growth of the host's share of a cluster, before it is extracted."""
+
 from tfbridge.analysis.producers import producers_beside
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, function_pass

@@ -1,3 +1,5 @@
+"""The inverse of `outside_compiled_to_host_launch.py`."""
+
 from functools import cache
 
 from tfbridge.dialects import tf_device

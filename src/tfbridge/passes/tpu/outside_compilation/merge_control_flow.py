@@ -1,3 +1,5 @@
+"""Fusion of conditionals, before their host ops are extracted."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
@@ -38,6 +40,8 @@ def _shared_predicates(block: Block) -> list[list[Operation]]:
 
 
 class _Merger:
+    """Merges the conditionals of a block, group by group."""
+
     def __init__(self, block: Block, effects: SideEffectAnalysis) -> None:
         self._predecessors = {op: effects.predecessors(op) for op in block}
         self._merged_into: dict[Operation, Operation] = {}

@@ -1,3 +1,5 @@
+"""Protection of the marks for outside compilation from rewrites that would drop them."""
+
 from functools import cache
 
 from tfbridge.dialects import tf_device

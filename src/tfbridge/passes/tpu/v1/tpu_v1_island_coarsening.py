@@ -1,3 +1,5 @@
+"""The V1 bridge's first step, which sets TPU nodes apart from TF1 control flow."""
+
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 

@@ -1,3 +1,5 @@
+"""The V1 bridge's last step, after the ordinary bridge has run on the nested module."""
+
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import (

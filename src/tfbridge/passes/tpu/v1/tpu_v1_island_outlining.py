@@ -1,3 +1,5 @@
+"""The V1 bridge's second step, which gives the ordinary bridge a module of its own."""
+
 from tfbridge.analysis.callees import functions_reached
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf.building import partitioned_call

@@ -1,3 +1,5 @@
+"""Placement of the accesses to variables that span devices."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.dialects.tf_device import Replicate

@@ -1,3 +1,5 @@
+"""Store sinking, with replicas in the place of a loop's iterations."""
+
 from tfbridge.analysis.resource_aliases import handles
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.variables import ASSIGN

@@ -1,3 +1,5 @@
+"""Buffer donation for the variables that a cluster updates."""
+
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT

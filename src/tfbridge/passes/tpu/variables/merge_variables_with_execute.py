@@ -1,3 +1,5 @@
+"""Fusion of variable accesses into the op that executes a TPU program."""
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 

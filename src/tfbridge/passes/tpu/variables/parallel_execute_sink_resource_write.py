@@ -1,3 +1,5 @@
+"""Store sinking into parallel regions, which brings a write next to its `TPUExecute`."""
+
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.ir.dominance import is_available

@@ -1,3 +1,5 @@
+"""Lowering of accesses to sharded variables."""
+
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.calls import stored_attributes
 from tfbridge.dialects.tf.devices import device_of_value

@@ -1,3 +1,5 @@
+"""Preparation of write-only variables for update in place."""
+
 from collections import defaultdict
 
 from tfbridge.dialects import func, tf_device

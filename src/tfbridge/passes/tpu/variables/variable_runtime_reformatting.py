@@ -1,3 +1,5 @@
+"""Hoisting of the layout changes of variables out of a training loop."""
+
 import itertools
 from collections.abc import Iterator, Sequence
 
