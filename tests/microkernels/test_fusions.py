@@ -24,6 +24,8 @@ FUNCTIONS = {
     "Relu6": lambda x: np.clip(x, 0, 6),
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Softsign": lambda x: x / (1 + np.abs(x)),
     "Sqrt": np.sqrt,
     "Square": np.square,
     "Tanh": np.tanh,

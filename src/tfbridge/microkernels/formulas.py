@@ -52,6 +52,15 @@ def _elu(x: Node, alpha: float = 1.0) -> Node:
     return _node(Opcode.SELECT, x, x, (_node(Opcode.EXP, x) - 1.0) * alpha)
 
 
+def _softplus(x: Node) -> Node:
+    """As `max(x, 0) + log1p(exp(-|x|))`. The ratio makes up for the rounding of one plus that."""
+    small = _node(Opcode.EXP, _node(Opcode.ABS, x) * -1.0)
+    total = small + 1.0
+    kept = total - 1.0
+    log1p = _node(Opcode.SELECT, kept, _node(Opcode.LOG, total) * (small / kept), small)
+    return _node(Opcode.MAXIMUM, x, 0.0) + log1p
+
+
 Formula = Callable[..., Node]
 
 _ONE_INSTRUCTION = {
@@ -83,6 +92,8 @@ _FORMULAS: dict[str, Formula] = {
     "tf.Relu6": lambda x: _node(Opcode.MINIMUM, _node(Opcode.MAXIMUM, x, 0.0), 6.0),
     "tf.Rsqrt": lambda x: _node(Opcode.DIVIDE, 1.0, _node(Opcode.SQRT, x)),
     "tf.Selu": lambda x: _elu(x, _SELU_ALPHA) * _SELU_SCALE,
+    "tf.Softplus": _softplus,
+    "tf.Softsign": lambda x: x / (_node(Opcode.ABS, x) + 1.0),
     "tf.Square": _square,
     "tf.SquaredDifference": lambda x, y: _square(_node(Opcode.SUBTRACT, x, y)),
 }
