@@ -139,6 +139,30 @@ def test_a_window_that_runs_off_the_end_is_refused(checks, tmp_path, capsys):
     assert cli.main([*command, "--shape=4"]) == 0
 
 
+def scattering(indices, stacked):
+    g = Graph()
+    x, scalar = g.placeholder("x", I, (None,)), g.constant([], I)
+    empty = g.op("TensorListReserve", scalar, g.constant(2), element_dtype=F)
+    full = g.op("TensorListScatterIntoExistingList", empty, g.constant([1.0, 2.0]), indices(g, x))
+    if stacked:
+        y = g.op("TensorListStack", full, scalar, element_dtype=F, num_elements=2)
+    else:
+        y = g.op("TensorListGetItem", full, g.constant(0), scalar, element_dtype=F)
+    g.signature({"x": x}, {"y": y})
+    return g
+
+
+def test_a_scatter_is_exported_unless_it_may_lengthen_its_list(as_jax):
+    function, params = as_jax(scattering(lambda g, x: x, stacked=True))
+    assert function(params, I([1, 0]))["y"].tolist() == [2, 1]
+    assert np.isnan(function(params, I([2, 0]))["y"]).all()
+    function, params = as_jax(scattering(lambda g, x: g.op("FloorMod", x, g.constant(2)), False))
+    assert function(params, I([3, 4]))["y"] == 2
+    function, params = as_jax(scattering(lambda g, x: x, stacked=False))
+    with pytest.raises(tfbridge.Unsupported, match="nothing proves"):
+        function(params, I([1, 0]))
+
+
 def test_the_least_integer_is_that_of_the_width_that_the_caller_gets(as_jax, x64):
     g = Graph()
     x = g.placeholder("x", I, ())

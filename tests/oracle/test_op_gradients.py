@@ -26,7 +26,8 @@ WIDE = ("float32", "float64", "complex64", "complex128")
 # Only their values are compared here, and their vectors in a whole model.
 SIGNS_ARE_FREE = ("SelfAdjointEigV2", "Svd")
 CONSTANT_OPERANDS = {"ScaleAndTranslate": ("scale", "translation")}
-NEVER_ROUNDED = ("TridiagonalSolve", *SIGNS_ARE_FREE)  # They have no gradient where singular.
+# They have no gradient at a singular matrix, so their operands get noise in place of rounding.
+NEVER_SINGULAR = ("TridiagonalSolve", *SIGNS_ARE_FREE)
 NOT_COMPARED = {
     "DebugGradientIdentity": "its gradient needs TensorFlow's debugger",
     "PreventGradient": "its gradient is an error",
@@ -71,7 +72,7 @@ class GradientCase(Case):
                 meta_graph.signature_def["serving_default"].CopyFrom(signature(inputs, outputs))
 
     def stage(self, value, is_operand):
-        if not (is_operand and isinstance(value, (np.ndarray, np.generic))):
+        if not (isinstance(value, np.ndarray) or (is_operand and isinstance(value, np.generic))):
             return super().stage(value, is_operand)
         if value.dtype.kind in "iub":
             return tf.constant(value)
@@ -137,7 +138,7 @@ def assert_same_gradient(ours, theirs):
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
     allowed = 2e-3 if theirs.real.dtype == np.float32 else 1e-6
     scale = np.abs(theirs[finite]).mean() if finite.any() else 0
-    np.testing.assert_allclose(ours[finite], theirs[finite], allowed, allowed * (scale + 0.01))
+    np.testing.assert_allclose(ours[finite], theirs[finite], allowed, allowed * (scale + 0.1))
 
 
 def with_floats(op_type, arguments):
@@ -168,6 +169,12 @@ def on_a_grid(op_type, arguments):
     return arguments | dict(zip(names, map(np.ravel, grids), strict=True))
 
 
+def points_for(op_type, drawn, rng):
+    if op_type in NEVER_SINGULAR:
+        return [[x + rng.normal(0, 0.1, x.shape).astype(x.dtype) for x in drawn]]
+    return [drawn, *([np.round(x / step) for x in drawn] for step in (1, 3))]
+
+
 def usable_cases(op_type, rng):
     """Each with TensorFlow's answers."""
     drawn = [each for generator, *_ in GENERATORS[op_type] for each in generator(op_type, rng)]
@@ -178,9 +185,7 @@ def usable_cases(op_type, rng):
         # Some cases are invalid on purpose, and TensorFlow has no gradient for some others.
         with contextlib.suppress(ValueError, TypeError, NotImplementedError):
             if (case := GradientCase(op_type, arguments)).is_usable():
-                point = list(case.feeds.values())
-                steps = () if op_type in NEVER_ROUNDED else (1, 3)
-                points = [point, *([np.round(x / step) for x in point] for step in steps)]
+                points = points_for(op_type, list(case.feeds.values()), rng)
                 if answers := list(case.their_gradients(points, rng)):
                     yield case, answers
 

@@ -110,6 +110,12 @@ def hull(value: Value, known: Known, depth: int = _DEEPEST) -> Range:
         moved = op.operands[traits.MOVES_ELEMENTS[op.name]]
         if all(each.type.element is value.type.element for each in moved):
             return functools.reduce(Range.join, (hull(each, known, depth - 1) for each in moved))
+    if op.name in ("tf.Max", "tf.Min") and op.operands[0].type.is_static:
+        return hull(op.operands[0], known, depth - 1) if op.operands[0].type.size else ANY
+    if op.name in ("tf.FloorMod", "tf.Maximum", "tf.Minimum"):  # These cannot overflow.
+        return ARITHMETIC[op.name](*(hull(each, known, depth - 1) for each in op.operands))
+    if op.name == "tf.TopKV2" and value.index == 1 and (shape := op.operands[0].type.shape):
+        return Range(0, shape[-1] - 1) if shape[-1] else ANY
     if op.name in ("tf.StatelessRandomUniformInt", "tf.StatelessRandomUniformIntV2"):
         least, limit = (hull(each, known, depth - 1) for each in op.operands[-2:])
         return Range(least.low, limit.high - 1)

@@ -112,7 +112,8 @@ def _as_function_of(alpha: jax.Array, samples: jax.Array) -> jax.Array:
 
 @_as_function_of.defjvp
 def _reparameterized(primals: Pair, tangents: Pair) -> Pair:
-    return primals[1], tangents[0] * lax.random_gamma_grad(*primals)
+    samples = primals[1]
+    return samples, tangents[0] * jnp.where(samples == 0, 0, lax.random_gamma_grad(*primals))
 
 
 def _gamma(generator: Philox, shape: Const, alpha: jax.Array) -> jax.Array:

@@ -199,6 +199,17 @@ def _check_room(family: Family, length: Term) -> None:
         assume(length.b, fits.value, "needs a length of", length.value, room)
 
 
+def _may_grow(scatter: Operation, capacity: int) -> bool:
+    """Whether TensorFlow would lengthen the list for an index past its end, and go on."""
+    count = tf.named_operands(scatter).get("num_elements")
+    is_sized = count is not None and (tf.constant_ints(count) or [-1])[0] >= 0
+    rejects_longer = all(
+        user.name == lists.STACK and 0 <= tf.attribute(user, "num_elements") <= capacity
+        for user in scatter.results[0].users
+    )
+    return not (is_sized or rejects_longer or lists.NEVER_GROWS in scatter.attributes)
+
+
 def _static_rows(op: Operation, value: Value) -> int:
     if not value.type.shape or (count := value.type.shape[0]) is None:
         raise op.error(
@@ -241,8 +252,7 @@ def _scatter(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     if self.strict:
         old = length.maximum(self.index(b, count)) if count else length
         length = old.maximum(max(self.reach[op] or (), default=-1) + 1)
-        is_sized = count is not None and (tf.constant_ints(count) or [-1])[0] >= 0
-        if self.reach[op] is None and not is_sized and lists.NEVER_GROWS not in op.attributes:
+        if self.reach[op] is None and _may_grow(op, rows[0].type.dims[0]):
             last = _reduced(b, "Max", indices)
             assume(b, (last < _scalar(length)).value, "grows a list by writing element", last.value)
         self.check_indices("writes", indices, length)
