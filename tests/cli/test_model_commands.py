@@ -146,20 +146,21 @@ def test_compile_refuses_and_writes_nothing(command, model, tmp_path, flags, wor
     assert list(tmp_path.iterdir()) == [model]
 
 
-def test_compile_exports_state_and_says_which_checks_it_drops(command, tmp_path):
+def test_compile_exports_state_and_its_checks(command, tmp_path):
     g = Graph()
     table, total = g.constant([1.0, 10.0]), g.variable("total", np.float32(5))
     picked = g.op("GatherV2", table, g.placeholder("i", np.int32, ()), g.constant(0), name="pick")
     added = g.op("AssignAddVariableOp", total, picked)
     g.signature({"i": "i:0"}, {"y": g.op("ReadVariableOp", total, dtype="f", after=[added])})
-    err = command("compile", g.save(tmp_path / "m"), "-o", tmp_path / "m.mlir").err
-    assert "1 run-time check" in err and "pick" in err
+    command("compile", g.save(tmp_path / "m"), "-o", tmp_path / "m.mlir")
     text, state = (
         (tmp_path / "m.mlir").read_text(),
         safetensors.numpy.load_file(tmp_path / "m.safetensors"),
     )
     assert "tf.aliasing_output = 1" in text and list(state) == ["00000/total"]
     assert [each.item() for each in execute(text, np.int32(1), *state.values())] == [15, 15]
+    y, total = execute(text, np.int32(2), *state.values())
+    assert np.isnan(y) and total == 5
 
 
 def test_the_example_runs_with_jax_alone(command, tmp_path):
