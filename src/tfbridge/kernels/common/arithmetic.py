@@ -1,8 +1,7 @@
 """Divisions, roundings and sums that come out as TensorFlow's do, in NumPy and in JAX."""
 
-import math
-
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.registry import namespace
@@ -44,9 +43,17 @@ def summed(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """NumPy's own sum is slow along short axes, and along all but the last it lets errors grow."""
     if not isinstance(x, np.ndarray) or x.size < _FEW_ELEMENTS or x.dtype.char not in "fd":
         return x.sum(axes, x.dtype)
-    reduced = np.lib.array_utils.normalize_axis_tuple(axes, x.ndim)
-    kept = [axis for axis in range(x.ndim) if axis not in reduced]
-    if math.prod(x.shape[axis] for axis in reduced) <= _LONGEST_PLAIN_SUM:
-        return np.einsum(x, list(range(x.ndim)), kept)
-    is_pairwise = x.flags.c_contiguous and kept == list(range(len(kept)))
-    return x.sum(axes, x.dtype if is_pairwise else np.float64).astype(x.dtype)
+    for axis in outermost_first(axes, x.ndim):
+        if x.shape[axis] == 1:
+            x = x.squeeze(axis)
+        elif x.shape[axis] <= _LONGEST_PLAIN_SUM:
+            x = np.einsum(x, labels := list(range(x.ndim)), labels[:axis] + labels[axis + 1 :])
+        else:
+            is_pairwise = x.flags.c_contiguous and axis == x.ndim - 1
+            x = x.sum(axis, x.dtype if is_pairwise else np.float64).astype(x.dtype)
+    return x
+
+
+def outermost_first(axes: tuple[int, ...], rank: int) -> list[int]:
+    """Each axis as it stands once those before it are gone. This order has the longest loops."""
+    return [axis - gone for gone, axis in enumerate(sorted(normalize_axis_tuple(axes, rank)))]

@@ -17,6 +17,7 @@ from tfbridge.kernels.common.expectations import (
     shown,
 )
 from tfbridge.kernels.common.operands import Ints, integers
+from tfbridge.kernels.common.registry import check
 
 Subscript = tuple[Any, ...]
 """What goes between Python's brackets."""
@@ -87,3 +88,14 @@ def scatter_indices(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor | Non
     expect_shape(updates, indices.shape[:-1] + x.shape[depth:], "updates")
     expect(x.size != 0, "writes to an empty tensor")
     return indices
+
+
+def check_sorted_ids(ids: Tensor) -> None:
+    check(ids[1:] >= ids[:-1], "needs sorted segment ids, but {} follows a greater one", ids[1:])
+
+
+def check_unsorted_ids(data: Tensor, ids: Tensor, segments: int) -> None:
+    """A negative id is no fault: it drops its row."""
+    if data.size != 0:
+        message = f"got the segment id {{}}, but there are only {segments} segments"
+        check(ids.astype(np.int64, copy=False) < segments, message, ids)

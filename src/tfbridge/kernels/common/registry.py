@@ -34,6 +34,6 @@ def check(holds: Tensor, message: str, detail: Tensor = 0) -> None:
     """As `jax_registry.check`. Given NumPy's values, it raises at once."""
     if not isinstance(holds, _NUMPY):
         jax_registry.check(holds, message, detail)
-    elif not np.all(holds):
+    elif np.count_nonzero(holds) != np.size(holds):
         holds, detail = np.broadcast_arrays(holds, detail)
         raise Invalid(message.replace("{}", str(detail[~holds].min())))

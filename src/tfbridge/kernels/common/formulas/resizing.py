@@ -43,7 +43,10 @@ def resize_by(
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> Tensor:
-    for axis in reversed(resized_axes(images, size, align_corners, half_pixel_centers)):
+    height, width = resized_axes(images, size, align_corners, half_pixel_centers)
+    # NumPy is slow to gather columns, so it does that where there are fewer rows.
+    rows_first = namespace(images) is np and height.new < height.old
+    for axis in (height, width) if rows_first else (width, height):
         images = resample(images, axis)
     return images
 

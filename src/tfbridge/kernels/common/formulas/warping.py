@@ -30,8 +30,14 @@ def _bilinear(read: Read, y: Tensor, x: Tensor) -> Tensor:
 
     def between(position: Tensor, at: Callable[[Tensor], Tensor]) -> Tensor:
         start = xp.floor(position)
-        low, high = at(start).astype(np.float32), at(xp.ceil(position)).astype(np.float32)
-        return low + (high - low) * (position - start)[..., None]
+        low, high = (
+            at(start).astype(np.float32, copy=False),
+            at(xp.ceil(position)).astype(np.float32, copy=False),
+        )
+        high -= low
+        high *= (position - start)[..., None]
+        high += low
+        return high
 
     return between(y, lambda row: between(x, partial(read, row)))
 
@@ -67,7 +73,7 @@ def cropped(
     x = _crop_positions(boxes[:, 1], boxes[:, 3], images.shape[2], size[1])[:, None, :]
     read = partial(_pixels, images, which)
     crops = read(rounded(y), rounded(x)) if method == "nearest" else _bilinear(read, y, x)
-    return xp.where(_inside(images, y, x), crops.astype(np.float32), outside)
+    return xp.where(_inside(images, y, x), crops.astype(np.float32, copy=False), outside)
 
 
 def check_boxes(shape: tuple[int, ...], boxes: Tensor, which: Tensor) -> None:

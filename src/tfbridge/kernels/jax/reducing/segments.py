@@ -17,6 +17,7 @@ from tfbridge.kernels.common.expectations import (
     expect_rank_in,
     expect_shape,
 )
+from tfbridge.kernels.common.indexing import check_sorted_ids, check_unsorted_ids
 from tfbridge.kernels.common.operands import DType, count, finite_range, full_range, widened
 from tfbridge.kernels.jax.arrays.gathering import take
 from tfbridge.kernels.jax.operands import check_range, is_integer
@@ -56,7 +57,7 @@ def _reduce_sorted(kind: str, data: jax.Array, ids: jax.Array, segments: int) ->
     expect_least_rank(data, 1, "data")
     expect_rank(ids, 1, "segment_ids")
     check_range(ids, segments, "segment id")
-    check(ids[1:] >= ids[:-1], "needs sorted segment ids, but {} follows a greater one", ids[1:])
+    check_sorted_ids(ids)
     combine = kind if kind in _SCATTERS else "Sum"
     result = _reduce(combine, data, ids, segments, _start(combine, data.dtype, full_range))
     if kind in ("Max", "Min"):
@@ -85,11 +86,7 @@ def _register_unsorted(kind: str) -> None:
 
     @kernel(f"UnsortedSegment{kind}")
     def checked(data: jax.Array, ids: jax.Array, num_segments: Const) -> jax.Array:
-        """Only a negative id drops its row."""
-        segments = count(num_segments, "num_segments")
-        if data.size != 0:
-            message = f"got the segment id {{}}, but there are only {segments} segments"
-            check(ids.astype(jnp.int64) < segments, message, ids)
+        check_unsorted_ids(data, ids, count(num_segments, "num_segments"))
         return lenient(data, ids, num_segments)
 
 

@@ -24,7 +24,9 @@ def _take(images: Array, pixels: Array, axis: Axis) -> Array:
 def resize_bilinear(
     images: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
-    for axis in resized_axes(images, size, align_corners, half_pixel_centers):
+    height, width = resized_axes(images, size, align_corners, half_pixel_centers)
+    # Gathering columns is the slower, so it is done where there are fewer rows.
+    for axis in (height, width) if height.new < height.old else (width, height):
         if axis.old != axis.new:
             positions = axis.positions()
             floor = np.floor(positions)

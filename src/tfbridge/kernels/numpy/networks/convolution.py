@@ -53,8 +53,9 @@ def _blocks(shape: Ints, most: int) -> Iterator[tuple[slice, ...]]:
 
 def _by_group(x: Array, rows: int, groups: int) -> Array:
     """As (groups, rows, the rest), where the last axis holds the channels."""
-    parts = x.reshape(rows, -1, groups, x.shape[-1] // groups)
-    return parts.transpose(2, 0, 1, 3).reshape(groups, rows, -1)
+    if groups > 1:
+        x = np.moveaxis(x.reshape(*x.shape[:-1], groups, -1), -2, 0)
+    return x.reshape(groups, rows, -1)
 
 
 def _gathered(x: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...], Array]]:

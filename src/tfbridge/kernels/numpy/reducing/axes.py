@@ -8,7 +8,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.common.arithmetic import summed
+from tfbridge.kernels.common.arithmetic import outermost_first, summed
 from tfbridge.kernels.common.operands import (
     DType,
     axis_in,
@@ -33,11 +33,14 @@ def _folding(combine: np.ufunc) -> Reduction:
 
 def _extreme(combine: np.ufunc) -> Reduction:
     def reduce(x: Array, axes: tuple[int, ...], dtype: DType, keeps: bool) -> Any:
-        if x.size > _FEW_ELEMENTS and x.shape[-1] < _SHORT_ROW and axes in ((-1,), (x.ndim - 1,)):
-            columns = np.ascontiguousarray(np.moveaxis(x, -1, 0))  # Each row would cost a call.
-            return combine.reduce(columns)[..., None] if keeps else combine.reduce(columns)
-        start = None if x.size else full_range(dtype)[combine is np.minimum]
-        return combine.reduce(x, axes, keepdims=keeps, initial=start)
+        if x.size <= _FEW_ELEMENTS:
+            start = None if x.size else full_range(dtype)[combine is np.minimum]
+            return combine.reduce(x, axes, keepdims=keeps, initial=start)
+        for axis in outermost_first(axes, x.ndim):
+            if axis == x.ndim - 1 and x.shape[axis] < _SHORT_ROW:  # Each row would cost a call.
+                x, axis = np.ascontiguousarray(np.moveaxis(x, axis, 0)), 0
+            x = combine.reduce(x, axis)
+        return np.expand_dims(x, axes) if keeps else x
 
     return reduce
 

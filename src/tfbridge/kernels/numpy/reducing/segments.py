@@ -10,7 +10,8 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
-from tfbridge.kernels.common.expectations import expect, expect_shape
+from tfbridge.kernels.common.expectations import expect_shape
+from tfbridge.kernels.common.indexing import check_sorted_ids, check_unsorted_ids
 from tfbridge.kernels.common.operands import DType, expect_within, finite_range, widened
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import bounded, count, zeros
@@ -70,13 +71,14 @@ def _sorted_segments(
     num_segments: Array | None = None,
 ) -> Array:
     check_least_rank(data.shape, "data", 1)
-    expect_shape(ids, data.shape[:1], "segment ids")
-    expect(rows.is_sorted(ids), "needs segment ids that never fall")
+    expect_shape(ids, data.shape[:1], "segment_ids")
+    if not rows.is_sorted(ids):
+        check_sorted_ids(ids)
     if num_segments is None:
         size, empty = max(int(ids[-1]) + 1, 0) if ids.size else 0, combine.identity or 0
     else:
         size, empty = count(num_segments, "num_segments"), _identity(combine, data.dtype)
-    expect_within(ids, size, "segment")
+    expect_within(ids, size, "segment id")
     result = _reduced_in_order(combine, widened(data), ids, size, empty)
     if divisor is None:
         return result
@@ -84,16 +86,20 @@ def _sorted_segments(
     return divided(result, _per_row(divisor(lengths), result))
 
 
-def _unsorted_segments(combine: np.ufunc, data: Array, ids: Array, num_segments: Array) -> Array:
-    """Rows with a negative id are left out."""
+def _lenient_segments(combine: np.ufunc, data: Array, ids: Array, num_segments: Array) -> Array:
+    """Rows whose id is out of range are left out."""
     size, identity = count(num_segments, "num_segments"), _identity(combine, data.dtype)
-    expect_shape(ids, data.shape[: ids.ndim], "segment ids")
+    expect_shape(ids, data.shape[: ids.ndim], "segment_ids")
     data, ids = widened(data).reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
-    if ids.min(initial=0) < 0:
-        data, ids = data[ids >= 0], ids[ids >= 0]
-    expect_within(ids, size, "segment")
+    if ids.size and not 0 <= ids.item(ids.argmin()) <= ids.item(ids.argmax()) < size:
+        data, ids = data[kept := (ids >= 0) & (ids < size)], ids[kept]
     result = reduced_by_id(combine, data, ids, size, identity)
     return result if combine.identity is not None else combine(result, data.dtype.type(identity))
+
+
+def _unsorted_segments(combine: np.ufunc, data: Array, ids: Array, num_segments: Array) -> Array:
+    check_unsorted_ids(data, ids, count(num_segments, "num_segments"))
+    return _lenient_segments(combine, data, ids, num_segments)
 
 
 def _sparse_segments(
@@ -115,9 +121,9 @@ def _sparse_gradient(
     """The rows of the gradient that are not zero, and their numbers."""
     check_least_rank(gradient.shape, "a gradient", 1)
     check_rank(indices.shape, "indices", 1)
-    expect_shape(ids, indices.shape, "segment ids")
+    expect_shape(ids, indices.shape, "segment_ids")
     expect_within(indices, count(height, "a number of rows"))
-    expect_within(ids, len(gradient), "segment")
+    expect_within(ids, len(gradient), "segment id")
     terms = widened(gradient[ids])
     if divisor:
         terms = divided(terms, _per_row(divisor(np.bincount(ids)[ids]), terms))
@@ -134,7 +140,8 @@ def _dense_gradient(divisor: Divisor | None, *operands: Array) -> Array:
 
 numpy_kernel("SegmentMean")(partial(_sorted_segments, np.add, _DIVISORS["Mean"]))
 for _name, _combine in _COMBINERS.items():
-    numpy_kernel(f"Segment{_name}", f"Segment{_name}V2")(partial(_sorted_segments, _combine, None))
+    numpy_kernel(f"Segment{_name}")(partial(_sorted_segments, _combine, None))
+    numpy_kernel(f"Segment{_name}V2")(partial(_lenient_segments, _combine))
     numpy_kernel(f"UnsortedSegment{_name}")(partial(_unsorted_segments, _combine))
 for _name, _divisor in _DIVISORS.items():
     _op = f"SparseSegment{_name}"
