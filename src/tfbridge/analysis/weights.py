@@ -1,6 +1,7 @@
 """Which values stay the same from call to call."""
 
 from tfbridge.dialects import func
+from tfbridge.dialects.tf import has_trait, traits
 from tfbridge.dialects.tf.evaluation import can_evaluate
 from tfbridge.ir import Operation, Value
 
@@ -32,5 +33,11 @@ class FixedValues:
                 pending += unknown
             else:
                 is_ready = all(self._fixed[each] for each in op.operands)
-                self._fixed[current] = is_ready and (op.spec.constant or can_evaluate(op))
+                self._fixed[current] = is_ready and (op.spec.constant or _can_prepare(op))
         return self._fixed[value]
+
+
+def _can_prepare(op: Operation) -> bool:
+    """What must not fold must stay in the program too, as a weight's `XlaSharding` does."""
+    must_stay = has_trait(op.name, "NoConstantFold") and op.name not in traits.IDENTITY
+    return not must_stay and can_evaluate(op)
