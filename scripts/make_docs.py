@@ -33,8 +33,8 @@ def ops_page():
         "Passes rewrite the ops on variables, lists, TensorArrays and stacks, the optimizers'\n"
         "updates, stateful random ops and TF1 control flow into those above.\n",
         listing(
-            "On the host",
-            "These have a NumPy kernel: [host.md](host.md).",
+            "In NumPy",
+            "These run in the general tier and on the [host](host.md), without JAX.",
             known & set(numpy_kernels()),
         ),
     ]

@@ -102,6 +102,7 @@ def test_numpy_kernels_load_no_heavy_library():
         from tfbridge.kernels.numpy_registry import numpy_kernel_named, numpy_kernels
         assert numpy_kernel_named("tf.Softmax")
         assert "tfbridge.kernels.numpy.text.strings" not in sys.modules
+        assert "tfbridge.formats" not in sys.modules
         numpy_kernels()
         print(*{"jax", "scipy", "PIL", "re2", "farmhash"} & set(sys.modules))"""
     assert finish(start(script=script)) == (0, "\n", "")
