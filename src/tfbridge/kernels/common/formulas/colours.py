@@ -1,5 +1,10 @@
 """Colour spaces and adjustments. Hue runs from 0 to 1."""
 
+import math
+
+import numpy as np
+
+from tfbridge.kernels.common.arithmetic import summed
 from tfbridge.kernels.common.expectations import (
     Tensor,
     expect_least_rank,
@@ -72,6 +77,6 @@ def adjust_saturation(images: Tensor, scale: Tensor) -> Tensor:
 def adjust_contrast(images: Tensor, factor: Tensor) -> Tensor:
     expect_least_rank(images, 3, "images")
     expect_rank(factor, 0, "a contrast factor")
-    xp = namespace(images)
-    mean = xp.mean(widened(images), axis=(-3, -2), keepdims=True)
+    pixels = namespace(images).asarray(math.prod(images.shape[-3:-1]), np.float32)
+    mean = summed(widened(images), (-3, -2))[..., None, None, :] / pixels
     return ((widened(images) - mean) * factor + mean).astype(images.dtype)
