@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.mlir import ir as mlir_ir
 
+from tfbridge.dialects import func
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, NotSupported, OpFunction
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED
-from tfbridge.formats.real_mlir import flattened_main, from_real
+from tfbridge.formats.real_mlir import flattened_main, from_real, real_context
 from tfbridge.ir import (
     Array,
     Block,
@@ -23,6 +26,7 @@ from tfbridge.ir import (
     Type,
     Value,
     attribute_key,
+    erase_dead_ops,
     lookup_symbol,
     symbol_uses,
 )
@@ -121,6 +125,36 @@ def _trace(
         staged = jax.jit(function, keep_unused=True).trace(*specs)
         lowered = staged.lower(lowering_platforms=(PORTABLE_PLATFORM,))
     return Traced(flattened_main(from_real(lowered.compiler_ir("stablehlo"))), tuple(messages))
+
+
+def exported(
+    function: Callable[..., Any],
+    platforms: Sequence[str],
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+) -> jax.export.Exported:
+    """`function` calls kernels, on arguments whose sizes may be symbols."""
+    with kernel_settings():
+        staged = jax.jit(function, keep_unused=True)
+        return jax.export.export(staged, platforms=platforms)(*positional, **named)
+
+
+def polymorphic_module(function: Callable[..., Any], specs: Sequence[Any]) -> Operation:
+    """A module of one function, without JAX's checks that the arguments' sizes agree."""
+    text = exported(function, [PORTABLE_PLATFORM], specs, {}).mlir_module()
+    with real_context():
+        module = from_real(mlir_ir.Module.parse(text))
+    main = flattened_main(module).parent_op
+    assert main is not None
+    for other in func.functions(module):
+        if other is not main:
+            other.erase()
+    for call in main.walk("stablehlo.custom_call"):
+        if call.attributes["call_target_name"] == "shape_assertion":
+            call.erase()
+    erase_dead_ops(main)
+    module.attributes.clear()
+    return module
 
 
 @contextlib.contextmanager
