@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 
+from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf
 from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats.importing.topology import parse_edge
+from tfbridge.formats.mlir_source import MlirGraph
 from tfbridge.formats.sources import Graph, Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Builder, Operation, lookup_symbol
@@ -24,6 +26,8 @@ def import_function(
     fed = set(map(parse_edge, feeds))
     assets = {name: path for name, path in source.assets.items() if parse_edge(name) not in fed}
     module = source.import_graph([*feeds, *assets], fetches, targets, custom_op_results)
+    if isinstance(source, MlirGraph):
+        run_passes(module, "tfbridge-raise")
     if assets and (main := lookup_symbol(module, "main")):
         arguments, b = main.body.arguments[len(feeds) :], Builder.at_start(main.body)
         for argument, path in zip(arguments, assets.values(), strict=True):

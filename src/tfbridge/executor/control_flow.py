@@ -23,6 +23,29 @@ def _call(planner: Planner, op: Operation) -> Reader:
     return lambda registers: call(callee, read(registers))
 
 
+@op_planner(*calls.CONDITIONALS)
+def _functional_conditional(planner: Planner, op: Operation) -> Reader:
+    branches, call = calls.branch_functions(op), planner.executor.call
+    choose, read = planner.reader(op.operands[:1]), planner.reader(op.operands[1:])
+    return lambda registers: call(
+        branches[calls.chosen_branch(op, *choose(registers))], read(registers)
+    )
+
+
+@op_planner(*calls.WHILES)
+def _functional_loop(planner: Planner, op: Operation) -> Reader:
+    (condition, body), call = calls.loop_functions(op), planner.executor.call
+    start = planner.reader(op.operands)
+
+    def run(registers: Registers) -> Sequence[Array]:
+        values = start(registers)
+        while calls.is_true(*call(condition, values)):
+            values = call(body, values)
+        return values
+
+    return run
+
+
 @op_planner(*calls.CONDITIONAL_REGIONS)
 def _conditional(planner: Planner, op: Operation) -> Reader:
     read = planner.reader(op.operands)

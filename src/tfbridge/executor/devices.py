@@ -23,6 +23,12 @@ def _cluster_func(planner: Planner, op: Operation) -> Reader:
     return lambda registers: cluster(read(registers))
 
 
+@op_planner(tf_device.LAUNCH_FUNC)
+def _launch_func(planner: Planner, op: Operation) -> Reader:
+    callee, read = calls.function_of(op, "func"), planner.reader(op.operands)
+    return lambda registers: planner.executor.call(callee, read(registers))
+
+
 @op_planner(tf_device.PARALLEL_EXECUTE)
 def _parallel_execute(planner: Planner, op: Operation) -> Reader:
     groups = zip(op.regions, tf_device.region_results(op), strict=True)

@@ -15,6 +15,7 @@ def inline_graph(
         f"tf-functionalize-control-flow{partial}",
         f"tf-executor-to-functional-conversion{partial}",
         "tf-functional-control-flow-to-regions",
+        "tfbridge-for-to-while",
         "tfbridge-call-batch-functions",
         *(["tfbridge-mark-gradients"] if keep_gradient_marks else []),
         "inline{force default-pipeline=}",

@@ -1,0 +1,78 @@
+from collections.abc import Sequence
+
+from tfbridge.dialects import scf, tf
+from tfbridge.dialects.tf import calls
+from tfbridge.ir import Block, Builder, Operation, Region, Value, function_pass
+from tfbridge.passes.control_flow.scalars import scalars_to_tensors
+
+_STATEFUL = {"is_stateless": False}
+
+
+@function_pass("tfbridge-scf-to-tf")
+def scf_to_tf(function: Operation) -> None:
+    """Rewrites the `scf`, `arith` and `tensor` ops of a function of one block as `tf` ops.
+
+    Scalars become tensors of rank 0. A loop whose condition hands new values to its body is
+    rotated, since XLA has no such loop.
+    """
+    if len(function.regions[0].blocks) > 1:
+        raise function.error("has several blocks", "run tfbridge-cfg-to-scf first")
+    scalars_to_tensors(function)
+    for op in function.walk(scf.IF, scf.WHILE, calls.WHILE_REGION, post_order=True):
+        if op.name == scf.IF:
+            _convert_conditional(op)
+        elif op.name == scf.WHILE or len(op.body.terminator.operands) > 1:
+            _convert_loop(op)
+
+
+def _end_with(block: Block, values: Sequence[Value]) -> None:
+    end = block.terminator
+    Builder.before(end).create(calls.YIELD, values)
+    end.erase()
+
+
+def _convert_conditional(op: Operation) -> None:
+    for region in op.regions:
+        if region.blocks:
+            _end_with(region.entry, region.entry.terminator.operands)
+        else:
+            Builder.at_end(region.append(Block()), op.location).create(calls.YIELD)
+    b, regions = Builder.before(op), [region.take() for region in op.regions]
+    op.replace(b.create(calls.IF_REGION, op.operands, op.result_types, _STATEFUL, regions).results)
+
+
+def _convert_loop(op: Operation) -> None:
+    b, (test, body) = Builder.before(op), (region.entry for region in op.regions)
+    sources = [_uncast(each) for each in test.terminator.operands[1:]]
+    if all(each.op is None and each.block is test for each in sources):
+        initial, places = list(op.operands), [each.index for each in sources]
+        turn = Block(test.argument_types)
+        inner = Builder.at_end(turn, op.location)
+        passed = calls.cast_all(inner, [turn.arguments[n] for n in places], body.argument_types)
+        inner.create(calls.YIELD, inner.inline_block(body, passed))
+        _end_with(test, test.terminator.operands[:1])
+        regions = [op.regions[0].take(), Region(turn)]
+    else:
+        # The loop carries the answer and the forwarded values, and tests at the end of each turn.
+        initial = b.clone_block(test, calls.cast_all(b, op.operands, test.argument_types))
+        types, places = [each.type for each in initial], list(range(1, len(initial)))
+        turn, condition = Block(types), Block(types)
+        Builder.at_end(condition, op.location).create(calls.YIELD, condition.arguments[:1])
+        inner = Builder.at_end(turn, op.location)
+        passed = calls.cast_all(inner, turn.arguments[1:], body.argument_types)
+        yielded = calls.cast_all(inner, inner.inline_block(body, passed), test.argument_types)
+        inner.create(calls.YIELD, inner.inline_block(test, yielded))
+        regions = [Region(condition), Region(turn)]
+    attributes = calls.loop_attributes(op)
+    loop = b.create(calls.WHILE_REGION, initial, turn.argument_types, attributes, regions)
+    op.replace(calls.cast_all(b, [loop.results[n] for n in places], op.result_types))
+
+
+def _uncast(value: Value) -> Value:
+    """Looks through the casts that only change what is known of a shape."""
+    while (cast := value.defined_by("tf.Cast")) is not None:
+        source = cast.operands[0]
+        if not tf.compatible(source.type, value.type):
+            break
+        value = source
+    return value
