@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
 from tfbridge.files import PathLike
-from tfbridge.ir import Operation, run_pipeline, to_text
+from tfbridge.ir import Operation, to_text
 
 __all__ = ["import_model", "parse", "run_pipeline", "to_text"]
 
@@ -38,3 +38,22 @@ def import_model(
     if feeds or (signature is None and not model.signatures):
         return model.cut(feeds or None, None, signature).function.import_module()
     return model.signatures[signature or DEFAULT_SIGNATURE].function.import_module()
+
+
+def run_pipeline(
+    module: Operation,
+    pipeline: str | Iterable[str],
+    *,
+    verify_each: bool = True,
+    check_each: bool = False,
+) -> None:
+    """Runs passes in place. `pipeline` is as for `-pass-pipeline`, or a list of such.
+
+    `check_each` also runs the module after each pass, and raises if that has changed a result.
+    """
+    instruments = []
+    if check_each:
+        from tfbridge.reports.checking import Checker, Samples  # It loads the runtime.
+
+        instruments.append(Checker(module, Samples()).around)
+    ir.run_pipeline(module, pipeline, verify_each=verify_each, instruments=instruments)

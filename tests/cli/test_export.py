@@ -3,7 +3,7 @@ import pytest
 
 import tfbridge
 from tfbridge.cli import main
-from tfbridge.reports.reference import difference
+from tfbridge.reports.difference import difference
 
 HANDLE = "tensor<!tf_type.resource<tensor<2xf32>>>"
 SCALE = f"""module attributes {{tf_saved_model.semantics}} {{

@@ -64,7 +64,7 @@ def sample_inputs(
     paths = named_values(options.input, list(types), "--input")
     shapes = named_values(options.shape, list(types), "--shape")
     fixed = {name: read_input_array(path, name, types[name]) for name, path in paths.items()}
-    ranges = {name: _parse_shape(text) for name, text in shapes.items()}
+    ranges = {name: parse_shape(text) for name, text in shapes.items()}
     random = np.random.default_rng(0)
     while True:
         inputs, drawn = {}, dict[tuple[int, range], int]()
@@ -84,7 +84,7 @@ def sample_inputs(
         yield inputs
 
 
-def _parse_shape(text: str) -> list[range]:
+def parse_shape(text: str) -> list[range]:
     """`1,224,224,3` or `1-4,32-160/8`, or the same with brackets, spaces or `x`."""
     words = [word for word in re.split(r"[\s,x]+", text.strip("[]()")) if word]
     matches = [re.fullmatch(r"(\d{1,18})(?:-(\d{1,18})(?:/([1-9]\d*))?)?", word) for word in words]

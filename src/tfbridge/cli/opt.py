@@ -11,11 +11,12 @@ from tfbridge.cli.llvm_flags import CommandLine, Flag, describe_flags, parse_fla
 from tfbridge.cli.mlir_tool import COMMON_FLAGS, MlirTool
 from tfbridge.cli.terminal import read_input, say
 from tfbridge.compiler.dumps import reproducer_pipeline
-from tfbridge.errors import Error, did_you_mean
+from tfbridge.errors import Error, InvalidInput, did_you_mean
 from tfbridge.formats.stablehlo_files import as_text
 from tfbridge.ir import Operation
 from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.pass_manager import (
+    Instrument,
     Nested,
     PassManager,
     Step,
@@ -29,12 +30,18 @@ FLAGS = COMMON_FLAGS | {
     "pass-pipeline": Flag("Run passes given as 'builtin.module(a,func.func(b{x=1}))'.", "TEXT"),
     "run-reproducer": Flag("Run the pipeline that the input holds, as a dump of `load` does."),
     "verify-each": Flag("Verify the IR after each pass (the default)."),
+    "check-each": Flag("Run the module after each pass, and stop at one that changes a result."),
+    "input": Flag("For -check-each: a .npy or .npz file in place of random values.", "NAME=FILE"),
+    "shape": Flag("For -check-each: the shape of a random input.", "NAME=1,224,224,3"),
+    "seed": Flag("For -check-each: the seed of the random inputs (default: 0).", "N"),
+    "tolerance": Flag("For -check-each: the relative error allowed (default: 1e-4).", "X"),
     "mlir-print-ir-before": Flag("Print the IR to standard error before these passes.", "A,B"),
     "mlir-print-ir-after": Flag("Print the IR to standard error after these passes.", "A,B"),
     "mlir-print-ir-before-all": Flag("Print the IR before every pass."),
     "mlir-print-ir-after-all": Flag("Print the IR after every pass."),
     "mlir-timing": Flag("Report the time that parsing, each pass and printing take."),
 }
+_CHECK_FLAGS = {"input", "shape", "seed", "tolerance"}
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -44,14 +51,17 @@ def main(arguments: Sequence[str]) -> int:
         return 0
     steps, tool, timer = _steps(flags), MlirTool(flags), _Timer()
     instruments = [_Dumper(tool).around, lambda action, _: timer.timing(action.flag)]
-    manager = PassManager(flags.on("verify-each", default=True), instruments)
+    for name in () if flags.on("check-each") else _CHECK_FLAGS & flags.values.keys():
+        raise InvalidInput(f"-{name} goes with -check-each")
 
     def convert(text: str, first_line: int) -> str:
         with timer.timing("(parse)"):
             module = tool.parse(text, first_line)
         held = reproducer_pipeline(text, tool.filename) if flags.on("run-reproducer") else ""
-        manager.run(module, anchored_on(module, parse_pipeline(held)))
-        manager.run(module, anchored_on(module, steps))
+        with _checking(module, flags) as checks:
+            manager = PassManager(flags.on("verify-each", default=True), [*checks, *instruments])
+            manager.run(module, anchored_on(module, parse_pipeline(held)))
+            manager.run(module, anchored_on(module, steps))
         with timer.timing("(print)"):
             return tool.print(module)
 
@@ -60,6 +70,19 @@ def main(arguments: Sequence[str]) -> int:
     if flags.on("mlir-timing"):
         say(timer.report())
     return status
+
+
+@contextlib.contextmanager
+def _checking(module: Operation, flags: CommandLine) -> Iterator[list[Instrument]]:
+    if not flags.on("check-each"):
+        yield []
+        return
+    from tfbridge.cli.check_each import checker_for  # It loads the runtime.
+
+    checker = checker_for(module, flags)
+    yield [checker.around]
+    unchecked = checker.passes - checker.checked
+    say(f"check-each: {checker.checked} checked, {unchecked} not checked, no difference found")
 
 
 def _steps(flags: CommandLine) -> Sequence[Step | Nested]:

@@ -128,7 +128,13 @@ def anchored_on(op: Operation, steps: Sequence[Step | Nested]) -> Sequence[Step 
     return steps
 
 
-def run_pipeline(op: Operation, pipeline: str | Iterable[str], *, verify_each: bool = True) -> None:
+def run_pipeline(
+    op: Operation,
+    pipeline: str | Iterable[str],
+    *,
+    verify_each: bool = True,
+    instruments: Sequence[Instrument] = (),
+) -> None:
     """Runs passes on `op`, in place. `pipeline` is as for `-pass-pipeline`, or a list of such."""
     text = pipeline if isinstance(pipeline, str) else ",".join(pipeline)
-    PassManager(verify_each).run(op, anchored_on(op, parse_pipeline(text)))
+    PassManager(verify_each, instruments).run(op, anchored_on(op, parse_pipeline(text)))

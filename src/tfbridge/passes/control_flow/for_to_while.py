@@ -1,3 +1,5 @@
+"""The counted loop of a GraphDef as a While."""
+
 from tfbridge.dialects.tf import build, calls, constant
 from tfbridge.dialects.tf.variables import require
 from tfbridge.ir import Block, Builder, Operation, Region, Value, function_pass, i64

@@ -1,3 +1,5 @@
+"""Raising of structured control flow on scalars to the `tf` dialect."""
+
 from collections.abc import Sequence
 
 from tfbridge.dialects import scf, tf

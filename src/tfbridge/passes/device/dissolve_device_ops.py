@@ -1,3 +1,5 @@
+"""Removal of the ops that only say where work runs."""
+
 from collections import deque
 
 from tfbridge.dialects import func, tf_device
