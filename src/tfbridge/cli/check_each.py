@@ -66,7 +66,7 @@ class _Wishes:
 
 
 def _shape(text: str, name: str, type: TensorType) -> tuple[int, ...]:
-    shape = tuple(parse_shape(text))
+    shape = tuple(sizes[-1] for sizes in parse_shape(text))
     if not shapes_compatible(shape, type.shape):
         raise InvalidInput(f"the input '{name}' is a {type}, so it cannot have the shape {text}")
     return shape
