@@ -71,7 +71,7 @@ class OpInference:
             shape = op.result.type.shape
             counted = op.result.type.with_shape(shape and (length, *shape[1:]))
             return self._types.refine_all(op.results, [counted])
-        if self._jax_kernels:
+        if self._jax_kernels and op.name != lists.PLACEHOLDER:  # That takes another branch's shape.
             traced = types_from_kernel(op, self.values)
             if fault := self._types.refine_all(op.results, traced or ()):
                 return fault
