@@ -13,18 +13,21 @@ from tfbridge.files import decode_text
 from tfbridge.formats import protos
 from tfbridge.formats.attr_values import type_named
 from tfbridge.formats.exporting import export_graph_def
-from tfbridge.formats.graph_files import GRAPH_DEF, parse_graph_file
+from tfbridge.formats.graph_files import GRAPH_DEF, kind_of_text, parse_graph_file
 from tfbridge.formats.importing import Entry, Feed, ImportOptions, import_graph_def
 from tfbridge.formats.protos import Message
 from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.saved_model import import_object_graph, import_signatures
 from tfbridge.formats.stored_model import StoredModel, open_model
+from tfbridge.formats.tfg import export_tfg, import_tfg
 from tfbridge.ir import Attribute, Operation, Shape, TensorType, Type, run_pipeline, verify
 from tfbridge.ir.gc_pause import paused_gc
 
 TRANSLATIONS = {
     "graphdef-to-mlir": Flag("Import a GraphDef, text or binary, as a tf_executor module."),
     "mlir-to-graphdef": Flag("Export a tf_executor module as a text GraphDef."),
+    "graphdef-to-tfg": Flag("Import a GraphDef, or a SavedModel's graph, as a tfg module."),
+    "tfg-to-graphdef": Flag("Export a tfg module as a text GraphDef."),
     "savedmodel-signaturedefs-to-mlir": Flag("Import a SavedModel's signatures."),
     "savedmodel-objectgraph-to-mlir": Flag("Import a TensorFlow 2 SavedModel's objects."),
 }
@@ -54,7 +57,7 @@ FLAGS = COMMON_FLAGS | {
 _UPGRADE = ["tf-functionalize-control-flow"]
 _TO_FUNCTIONS = ["tf-region-control-flow-to-functional"]
 _TO_PLAIN_CODE = ["tf-executor-graph-pruning", "tf-executor-to-functional-conversion"]
-_DATA_TYPE = re.compile(r"(\w*)(?:\(([^():]*):(\w+)\))?")
+_DATA_TYPE = re.compile(r"(\w*)(?:\((?:([^():]*):)?(\w+)\))?")
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -87,6 +90,29 @@ def _import_graph(tool: MlirTool) -> int:
     def convert(graph: Message) -> str:
         return _printed(tool, import_graph_def(graph, entry, options), passes)
 
+    return _convert_graphs(tool, data, convert)
+
+
+def _import_tfg(tool: MlirTool) -> int:
+    def convert(graph: Message, declared_ops: Sequence[Message] = ()) -> str:
+        return _printed(tool, import_tfg(graph, declared_ops), ())
+
+    path, is_piped = tool.flags.input, tool.flags.input == STANDARD_STREAM
+    if is_piped or not Path(path).is_dir():
+        data = read_input(path)
+        if is_piped or _is_graph_text(data):
+            return _convert_graphs(tool, data, convert)
+    model = open_model(path, _listed(tool.flags, "tf-savedmodel-tags") or None)
+    declared_ops = model.meta_graph.meta_info_def.stripped_op_list.op
+    return tool.process("", lambda *_: convert(model.graph_def, declared_ops))
+
+
+def _is_graph_text(data: bytes) -> bool:
+    return not _is_binary(data) and kind_of_text(data) in (GRAPH_DEF, None)
+
+
+def _convert_graphs(tool: MlirTool, data: bytes, convert: Callable[[Message], str]) -> int:
+    """Text may hold several, to be split."""
     refuse_foreign(Path(tool.filename), data)
     if _is_binary(data):
         return tool.process("", lambda *_: convert(_binary_graph(Path(tool.filename), data)))
@@ -120,6 +146,11 @@ def _export_graph(tool: MlirTool) -> int:
     return tool.process(decode_text(read_input(tool.flags.input), tool.filename), convert)
 
 
+def _export_tfg(tool: MlirTool) -> int:
+    text = decode_text(read_input(tool.flags.input), tool.filename)
+    return tool.process(text, lambda *part: protos.to_text(export_tfg(tool.parse(*part))))
+
+
 def _import_model(
     importer: Callable[[StoredModel, Sequence[str]], Operation], passes: Sequence[str]
 ) -> Callable[[MlirTool], int]:
@@ -136,6 +167,8 @@ def _import_model(
 _ACTIONS = {
     "graphdef-to-mlir": _import_graph,
     "mlir-to-graphdef": _export_graph,
+    "graphdef-to-tfg": _import_tfg,
+    "tfg-to-graphdef": _export_tfg,
     "savedmodel-signaturedefs-to-mlir": _import_model(import_signatures, _UPGRADE + _TO_PLAIN_CODE),
     "savedmodel-objectgraph-to-mlir": _import_model(import_object_graph, []),
 }
@@ -193,7 +226,10 @@ def _shape(text: str) -> Shape:
 
 
 def _element(text: str) -> Type | None:
-    """`DT_FLOAT`, or a handle with what it holds: `DT_RESOURCE(2,3:DT_FLOAT)`."""
+    """`DT_FLOAT`, or a handle with what it holds: `DT_RESOURCE(2,3:DT_FLOAT)`.
+
+    Without a shape, as in `DT_RESOURCE(DT_FLOAT)`, it holds a scalar.
+    """
     if text in ("", "DT_INVALID"):
         return None
     parts = _DATA_TYPE.fullmatch(text)
@@ -202,7 +238,7 @@ def _element(text: str) -> Type | None:
         return element
     if not isinstance(element, HandleType):
         raise Error(f"in '{text}', only DT_RESOURCE and DT_VARIANT can hold another type")
-    return type(element)((TensorType(_shape(parts[2]), type_named(parts[3])),))
+    return type(element)((TensorType(_shape(parts[2] or ""), type_named(parts[3])),))
 
 
 def _help() -> str:

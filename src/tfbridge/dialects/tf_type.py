@@ -3,7 +3,7 @@
 import re
 
 from tfbridge.dialects.tf import types
-from tfbridge.dialects.tf.attributes import FuncAttr, GpuDeviceMetadata, ShapeAttr
+from tfbridge.dialects.tf.attributes import FuncAttr, GpuDeviceMetadata, ShapeAttr, shape_attribute
 from tfbridge.ir import Dialect, Parser, SymbolRef, TensorType, Type, attribute_parser, type_parser
 
 dialect = Dialect("tf_type")
@@ -13,7 +13,7 @@ control = types.NamedType("control")
 opaque_tensor = types.NamedType("tensor")
 """In a generic tfg function, any number of tensors of any type."""
 
-_SHAPE = re.compile(r"<\s*(\*|(?:\?|\d{1,18})(?:\s*x\s*(?:\?|\d{1,18}))*|)\s*>")
+_SHAPE = re.compile(r"<\s*(\*|(?:\?|-?\d{1,18})(?:\s*x\s*(?:\?|-?\d{1,18}))*|)\s*>")
 _CAPABILITY_PART = re.compile(r"(cc_major|cc_minor)\s*=\s*(\d{1,9})")
 
 
@@ -54,8 +54,8 @@ def _parse_variant(p: Parser) -> Type:
 @attribute_parser("tf_type.shape")
 def _parse_shape(p: Parser) -> ShapeAttr:
     text = p.expect_pattern(_SHAPE, "a shape such as <2x?>, <> or <*>")[1]
-    sizes = tuple(None if size == "?" else int(size) for size in re.findall(r"\?|\d+", text))
-    return ShapeAttr(None if text == "*" else sizes)
+    sizes = [-1 if size == "?" else int(size) for size in re.findall(r"\?|-?\d+", text)]
+    return ShapeAttr(None) if text == "*" else shape_attribute(sizes)
 
 
 @attribute_parser("tf_type.func")

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from tfbridge.dialects.tf import FuncAttr, PlaceholderAttr, ShapeAttr, TensorProtoAttr, types
-from tfbridge.errors import InvalidInput, Unsupported
+from tfbridge.dialects.tf.attributes import SymbolicShapeAttr, shape_attribute
+from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.protos import Message
 from tfbridge.ir import UNIT, Attribute, DenseElements, SymbolRef, Type, from_bytes, to_bytes
@@ -46,6 +47,10 @@ def _read_tensor(tensor: Message) -> Attribute:
     return DenseElements(tensors.to_array(tensor), type)
 
 
+def _read_shape(shape: Message) -> ShapeAttr:
+    return ShapeAttr(None) if shape.unknown_rank else shape_attribute([d.size for d in shape.dim])
+
+
 def _read_function(function: Message) -> FuncAttr:
     return FuncAttr(SymbolRef(function.name), read_attributes(function.attr))
 
@@ -56,7 +61,7 @@ _READERS: dict[str, Callable[[Message], Attribute]] = {
     "f": float,
     "b": bool,
     "type": types.type_from_enum,
-    "shape": lambda shape: ShapeAttr(tensors.read_shape(shape)),
+    "shape": _read_shape,
     "tensor": _read_tensor,
     "func": _read_function,
     "placeholder": PlaceholderAttr,
@@ -73,24 +78,32 @@ def read_attribute(value: Message) -> Attribute:
 
 
 def read_attributes(values: Message) -> dict[str, Attribute]:
-    return {name: read_attribute(values[name]) for name in sorted(values)}
+    attributes = {}
+    for name in sorted(values):
+        if not name:
+            raise Error("an attribute has no name")
+        try:
+            attributes[name] = read_attribute(values[name])
+        except Error as error:
+            raise type(error)(f"in the attribute '{name}', {error}") from None
+    return attributes
 
 
-def write_attribute(value: Message, attribute: Attribute) -> None:
-    """Fills the AttrValue `value`."""
+def write_attribute(value: Message, attribute: Attribute, *, verbatim: bool = False) -> None:
+    """Fills the AttrValue `value`. With `verbatim`, no string is taken for an older spelling."""
     value.Clear()
     if isinstance(attribute, (tuple, list)):
         value.list.SetInParent()
-        for field, item in map(_encode, attribute):
+        for field, item in (_encode(each, verbatim) for each in attribute):
             if field == "placeholder":
                 raise Unsupported("a list in a GraphDef cannot hold a placeholder")
             getattr(value.list, field).append(item)
     elif attribute is not UNIT:
-        field, item = _encode(attribute)
+        field, item = _encode(attribute, verbatim)
         value.CopyFrom(protos.AttrValue(**{field: item}))
 
 
-def _encode(attribute: Attribute) -> tuple[str, object]:
+def _encode(attribute: Attribute, verbatim: bool = False) -> tuple[str, object]:
     """The field of an AttrValue that holds it, and what goes there."""
     match attribute:
         case bool():
@@ -100,9 +113,11 @@ def _encode(attribute: Attribute) -> tuple[str, object]:
         case float():
             return "f", float(attribute)
         case str():
-            return _encode_string(attribute)
+            return ("s", to_bytes(attribute)) if verbatim else _encode_string(attribute)
         case Type():
             return "type", types.enum_from_type(attribute.element)
+        case SymbolicShapeAttr(_, sizes):
+            return "shape", protos.TensorShapeProto(dim=[{"size": size} for size in sizes])
         case ShapeAttr(shape):
             tensors.write_shape(proto := protos.TensorShapeProto(), shape)
             return "shape", proto
@@ -115,7 +130,7 @@ def _encode(attribute: Attribute) -> tuple[str, object]:
         case FuncAttr(symbol, attributes):
             function = protos.NameAttrList(name=symbol.name)
             for name, each in attributes.items():
-                write_attribute(function.attr[name], each)
+                write_attribute(function.attr[name], each, verbatim=verbatim)
             return "func", function
     raise Unsupported("a GraphDef has no form for this kind of attribute")
 

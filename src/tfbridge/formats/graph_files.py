@@ -92,7 +92,7 @@ def _latest_checkpoint(folder: Path) -> str | None:
 
 def parse_graph_file(path: Path, data: bytes) -> tuple[str, Message]:
     """Which of the three messages it is, and that message."""
-    if kind := _kind_of_text(data):
+    if kind := kind_of_text(data):
         return kind, protos.parse_text(kind, files.decode_text(data, path), path)
     if not data:
         raise Error(f"{path} is empty")
@@ -113,7 +113,8 @@ def parse_graph_file(path: Path, data: bytes) -> tuple[str, Message]:
     )
 
 
-def _kind_of_text(data: bytes) -> str | None:
+def kind_of_text(data: bytes) -> str | None:
+    """Which message its first field belongs to; None if it does not start with one."""
     if first := _FIRST_FIELD.match(data[:_SNIFFED_BYTES]):
         for kind in (GRAPH_DEF, META_GRAPH, SAVED_MODEL):
             if first[1].decode() in protos.message_class(kind).DESCRIPTOR.fields_by_name:

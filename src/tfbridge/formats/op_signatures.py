@@ -46,6 +46,11 @@ class Signatures:
             self._found[op_type] = known if known and known.in_registry else self.declared(op_type)
         return self._found[op_type]
 
+    def is_known_without_file(self, op_type: str) -> bool:
+        """Whether the library or our table defines it, so that the file's list is not needed."""
+        known = None if "." in op_type else op_def(op_type)
+        return op_type in self.functions or (known is not None and known.in_registry)
+
     def declared(self, op_type: str) -> OpDef | None:
         """The op as the file's own producer knew it."""
         return read_op_def(self._declared[op_type]) if op_type in self._declared else None
@@ -86,7 +91,7 @@ def elements_of(argument: ArgDef, attributes: Mapping[str, Attribute]) -> Sequen
     is_mixed = argument.is_list and not argument.number_attr
     if not has_kind(stated, "list(type)" if is_mixed else "type"):
         raise Error(f"nothing gives the data type of '{argument.name}'")
-    elements = stated if isinstance(stated, tuple) else (stated,)
+    elements = stated if isinstance(stated, tuple) else () if stated is UNIT else (stated,)
     if argument.is_ref:
         elements = tuple(types.RefType(types.without_ref(each)) for each in elements)
     if not argument.number_attr:

@@ -114,12 +114,15 @@ class StoredModel:
             f"choose one of its tag sets: {present}"
         )
 
+    @property
+    def graph_def(self) -> Message:
+        kind, message = self._parsed
+        return message if kind == GRAPH_DEF else self.meta_graph.graph_def
+
     @cached_property
     def session(self) -> Session:
-        kind, message = self._parsed
-        graph = message if kind == GRAPH_DEF else self.meta_graph.graph_def
         declared_ops = self.meta_graph.meta_info_def.stripped_op_list.op
-        return Session(graph, declared_ops, self.meta_graph.object_graph_def)
+        return Session(self.graph_def, declared_ops, self.meta_graph.object_graph_def)
 
     @cached_property
     def signatures(self) -> dict[str, StoredSignature]:

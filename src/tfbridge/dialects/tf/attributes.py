@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.ir import Attribute, DialectAttribute, Shape, SymbolRef, spell_attribute
@@ -17,6 +17,23 @@ class ShapeAttr(DialectAttribute):
 
     def __str__(self) -> str:
         return f"#tf_type.shape<{'*' if self.shape is None else 'x'.join(spell_dims(self.shape))}>"
+
+
+@dataclass(frozen=True)
+class SymbolicShapeAttr(ShapeAttr):
+    """Grappler gives unknown sizes numbers below -1, to say which of them are equal."""
+
+    sizes: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"#tf_type.shape<{'x'.join('?' if n == -1 else str(n) for n in self.sizes)}>"
+
+
+def shape_attribute(sizes: Sequence[int]) -> ShapeAttr:
+    """From sizes as a GraphDef has them, where unknown ones are negative."""
+    shape = tuple([None if size < 0 else size for size in sizes])
+    is_symbolic = any(size < -1 for size in sizes)
+    return SymbolicShapeAttr(shape, tuple(sizes)) if is_symbolic else ShapeAttr(shape)
 
 
 @dataclass(frozen=True)

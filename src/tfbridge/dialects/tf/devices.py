@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.attributes import GpuDeviceMetadata
@@ -37,6 +37,11 @@ class DeviceName:
         if self.type is None:
             return host
         return f"{host}/device:{self.type}:{'*' if self.id is None else self.id}"
+
+    def completed_by(self, other: DeviceName) -> DeviceName:
+        """With the parts that it leaves open taken from `other`."""
+        own = {name: part for name, part in vars(self).items() if part is not None}
+        return replace(other, **own)
 
 
 def parse_device(text: str) -> DeviceName | None:

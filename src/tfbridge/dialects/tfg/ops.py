@@ -32,6 +32,12 @@ from tfbridge.ir.effects import effects_inside
 GRAPH, FUNC, RETURN, GET_RESULT = "tfg.graph", "tfg.func", "tfg.return", "tfg.get_result"
 YIELD, CONDITION = "tfg.yield", "tfg.condition"
 NAME, DEVICE, ASSIGNED_DEVICE = "_mlir_name", "_mlir_device", "_mlir_assigned_device"
+FULL_TYPE, OUTPUT_NAMES = "_mlir_fulltype", "_mlir_output_names"
+"""A node in a function has the second if no table gives the names of its op's outputs."""
+NODE_FIELDS = frozenset({NAME, DEVICE, FULL_TYPE, OUTPUT_NAMES})
+"""The attributes that a NodeDef does not hold among its own."""
+WHOLE_OUTPUT = "whole"
+"""On `get_result`: all the values of that output, however many they turn out to be."""
 ARGUMENT_NAME, CONTROL_ATTRIBUTES, SEGMENTS = "tfg.name", "control_ret_attrs", "operandSegmentSizes"
 
 

@@ -7,6 +7,7 @@ from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.dialects import cf, func, tf
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.devices import parse_device
 from tfbridge.dialects.tf.names import NO_INLINE
 from tfbridge.ir import (
     Builder,
@@ -25,6 +26,8 @@ from tfbridge.ir.registry import find_dialect
 
 # Forty functions that each call the next twice would make a trillion.
 MAX_INLINED_OPS = 5_000_000
+_PARTITIONED = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
+_MULTI_DEVICE = "_lower_as_multi_device_function"
 
 
 @module_pass("inline")
@@ -39,7 +42,8 @@ def inline(
 
     `default-pipeline` simplifies each function before and after. Recursive functions stay. So do,
     unless `force` is set, those marked `tf._noinline`, and those that would have to be copied
-    although an op in them may keep state of its own.
+    although an op in them may keep state of its own. Ops that are not placed take the device
+    of the partitioned call that they replace.
     """
     steps = parse_pipeline(default_pipeline)
 
@@ -186,6 +190,7 @@ def _castable(sources: Sequence[Type], targets: Sequence[Type]) -> bool:
 def _splice(call: Operation, body: Region, result_types: Sequence[Type]) -> None:
     for op in body.walk():
         op.location = called_from(op.location, call.location)
+    _inherit_device(call, body)
     b = Builder.before(call)
     arguments = calls.cast_all(b, call.operands, body.entry.argument_types)
     if len(body.blocks) == 1:
@@ -193,6 +198,21 @@ def _splice(call: Operation, body: Region, result_types: Sequence[Type]) -> None
     else:
         results = _splice_blocks(call, body, arguments, result_types)
     call.replace(calls.cast_all(Builder.before(call), results, call.result_types))
+
+
+def _inherit_device(call: Operation, body: Region) -> None:
+    """Where a call may span devices, it supplies what the device names of its ops leave open."""
+    spans_devices = call.name in _PARTITIONED or call.attributes.get(_MULTI_DEVICE) is True
+    device = call.attributes.get("device")
+    if not spans_devices or not isinstance(device, str) or (outer := parse_device(device)) is None:
+        return
+    for op in body.walk():
+        if op.spec.dialect != call.spec.dialect:
+            continue
+        if not (own := op.attributes.get("device")):
+            op.attributes["device"] = device
+        elif isinstance(own, str) and (inner := parse_device(own)) is not None:
+            op.attributes["device"] = str(inner.completed_by(outer))
 
 
 def _splice_blocks(

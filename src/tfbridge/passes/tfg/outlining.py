@@ -123,7 +123,7 @@ class _Names:
             if isinstance(name := given.get(tfg.ARGUMENT_NAME), str):
                 self._preserved.add(name)
             found = {} if name else self._unique(self._name_of(value), self._preserved)
-            described.append({**given, **found, "tfg.regenerate_output_shapes": UNIT})
+            described.append({**given, **found, tfg.OUTLINED: UNIT})
         return described
 
     def describe_controls(
