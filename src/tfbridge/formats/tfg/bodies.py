@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from tfbridge.dialects import tfg
-from tfbridge.dialects.func.signatures import Attributes
 from tfbridge.dialects.tf.op_defs import OpDef, op_def
 from tfbridge.errors import Error, did_you_mean
 from tfbridge.formats.attr_values import read_attributes
 from tfbridge.formats.importing.node_ops import printable_constant
+from tfbridge.formats.importing.node_reading import Attributes
 from tfbridge.formats.op_signatures import MAX_LIST_LENGTH, Signatures, elements_of
 from tfbridge.formats.protos import Message
 from tfbridge.formats.tfg.metadata import read_full_type, read_location

@@ -100,11 +100,11 @@ def _write_signature(function: Operation, proto: Message) -> None:
         for name, each, its_type in zip(
             _names_in(described, stem), described, declared, strict=True
         ):
-            listed.append(function_defs.argument_proto(each | {tfg.ARGUMENT_NAME: name}, generic))
+            listed.append(function_defs.argument_proto({**each, tfg.ARGUMENT_NAME: name}, generic))
             if not generic:
                 listed[-1].type = types.enum_from_type(its_type.element)
     for number, each in enumerate(arguments):
-        function_defs.write_argument_attributes(proto, number, each)
+        function_defs.write_argument_attributes(proto, number, dict(each))
 
 
 def _write_body(function: Operation, proto: Message, signatures: Signatures) -> None:
@@ -207,7 +207,7 @@ class _Nodes:
             return list(output_ports(definition, _node_attributes(op)))
 
 
-def _node_attributes(op: Operation) -> Attributes:
+def _node_attributes(op: Operation) -> dict[str, Attribute]:
     attributes = {k: v for k, v in op.attributes.items() if k not in tfg.NODE_FIELDS}
     if (form := tfg.FUNCTIONAL_OPS.get(op.name)) is None:
         return attributes

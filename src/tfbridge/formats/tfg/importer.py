@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tfbridge.dialects import tfg
 from tfbridge.dialects.builtin import new_module
-from tfbridge.dialects.func.signatures import Attributes
 from tfbridge.dialects.tf import types
 from tfbridge.dialects.tf.graph_attributes import VersionAttr
 from tfbridge.errors import Error
+from tfbridge.formats.importing.node_reading import Attributes
 from tfbridge.formats.op_signatures import Signatures
 from tfbridge.formats.protos import Message
 from tfbridge.formats.tfg import signatures as function_defs

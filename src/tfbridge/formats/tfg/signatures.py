@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfbridge.dialects.func.signatures import Attributes
 from tfbridge.dialects.tf import types
 from tfbridge.errors import Error
 from tfbridge.formats import protos
 from tfbridge.formats.attr_values import read_attribute, read_attributes, write_attribute
+from tfbridge.formats.importing.node_reading import Attributes
 from tfbridge.formats.protos import Message
 from tfbridge.formats.tfg import metadata
 from tfbridge.ir import UNIT, Attribute, DenseElements, IntAttr, i32

@@ -1,6 +1,6 @@
 """Checks each op against its row of the op table. An op's own verifier may rely on this one.
 
-Ops that TensorFlow's MLIR dialect does not declare are taken as they come, as `tf-opt` takes them.
+Of an op that TensorFlow's MLIR dialect does not declare, only the element types are checked.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,8 @@ from tfbridge.dialects.tf.arguments import group
 from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import broadcast
-from tfbridge.dialects.tf.op_defs import ArgDef, AttrDef, OpDef, op_def
+from tfbridge.dialects.tf.element_types import verify_element_types
+from tfbridge.dialects.tf.op_defs import AttrDef, OpDef, op_def
 from tfbridge.dialects.tf.types import compatible, is_reference, is_tf_element, plain_element
 from tfbridge.errors import plural
 from tfbridge.ir import Attribute, Operation, TensorType, Type, spell_attribute, verifier
@@ -118,9 +119,9 @@ class _Rules:
 @cache
 def _rules(name: str) -> _Rules | None:
     definition = op_def(name)
-    if definition is None or definition.declaration is None:
+    if definition is None:
         return None
-    stored = definition.declaration.properties.items()
+    stored = definition.declaration.properties.items() if definition.declaration else ()
     return _Rules(definition, [_property(key, c, definition.attrs.get(key)) for key, c in stored])
 
 
@@ -143,7 +144,9 @@ def _verify_declaration(op: Operation) -> None:
         _segments(op, "result"),
     )
     if signature not in rules.accepted:
-        _verify_signature(op, rules.definition)
+        if rules.definition.declaration:
+            _verify_signature(op, rules.definition)
+        verify_element_types(op, rules.definition)
         rules.accepted.add(signature)
 
 
@@ -165,23 +168,18 @@ def _verify_signature(op: Operation, definition: OpDef) -> None:
         arguments = registered if agree else declared
         for argument, entry in zip(arguments, group(op, arguments, types, noun), strict=True):
             for type in entry if argument.is_list else [entry]:
-                if wanted := _type_fault(definition, argument, type):
-                    raise op.error(f"needs the {noun} '{argument.name}' to be {wanted}, not {type}")
+                if not _is_tf_tensor(type) and definition.name not in _TAKES_ANY_TYPE:
+                    raise op.error(
+                        f"needs the {noun} '{argument.name}' to be "
+                        f"a tensor of one of TensorFlow's data types, not {type}"
+                    )
     for trait, check in _TRAIT_CHECKS.items():
         if trait in declaration.traits:
             check(op)
 
 
-def _type_fault(definition: OpDef, argument: ArgDef, type: Type) -> str | None:
-    if definition.name in _TAKES_ANY_TYPE:
-        return None
-    if not isinstance(type, TensorType) or not is_tf_element(type.element):
-        return "a tensor of one of TensorFlow's data types"
-    allowed = definition.attrs[argument.type_attr].allowed if argument.type_attr else None
-    allowed = (argument.element,) if argument.element else allowed
-    if allowed and plain_element(type) not in allowed:
-        return f"a tensor of {' or '.join(map(str, allowed))}"
-    return None
+def _is_tf_tensor(type: Type) -> bool:
+    return isinstance(type, TensorType) and is_tf_element(type.element)
 
 
 def _require_alike(noun: str, alike: Callable[[Type, Type], bool]) -> Callable[[Operation], None]:
