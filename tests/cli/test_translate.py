@@ -3,6 +3,7 @@ import pytest
 from support.graph_defs import Graph, linear_model
 
 from tfbridge.cli import main
+from tfbridge.formats import protos
 
 
 @pytest.fixture
@@ -102,3 +103,23 @@ def test_bad_flags(translate, graph, tmp_path, flags, words):
     assert words in translate(
         "-graphdef-to-mlir", graph.write(tmp_path / "g.pb"), *flags.split(), status=1
     )
+
+
+def test_a_subtype_without_a_shape_is_a_scalar(translate, tmp_path):
+    g = Graph()
+    g.op("LegacyFedInput", name="x")
+    flags = ["-tf-input-arrays=x", "-tf-input-data-types=DT_RESOURCE(DT_INT32)"]
+    flags += ["-tf-convert-legacy-fed-inputs", g.write(tmp_path / "g.pb")]
+    assert "tensor<!tf_type.resource<tensor<i32>>>" in translate("-graphdef-to-mlir", *flags)
+
+
+@pytest.mark.parametrize("name", ["g.pb", "g.pbtxt", "saved_model.pb", "saved_model.pbtxt", ""])
+def test_any_file_of_a_graph_goes_to_tfg_and_back(translate, tmp_path, name):
+    g = linear_model()
+    if name.startswith("g."):
+        g.write(tmp_path / name)
+    else:
+        g.save(tmp_path, name or "saved_model.pb")
+    translate("-graphdef-to-tfg", tmp_path / name, "-o", tmp_path / "g.mlir")
+    back = protos.parse_text("GraphDef", translate("-tfg-to-graphdef", tmp_path / "g.mlir"), "")
+    assert [(n.name, n.op) for n in back.node] == [(n.name, n.op) for n in g.proto.node]

@@ -1,4 +1,4 @@
-"""arith, cf, scf, tensor and quant."""
+"""arith, cf, scf, and tensor."""
 
 import pytest
 from support.mlir import assert_becomes, assert_rejected, assert_unchanged, opt, parse
@@ -7,7 +7,7 @@ from tfbridge import ir
 
 PROGRAM = """\
 module {
-  func.func @f(%arg0: tensor<?xi32>, %arg1: tensor<2x!quant.uniform<i8:f32, 0.5>>) -> i32 {
+  func.func @f(%arg0: tensor<?xi32>, %arg1: tensor<2xf32>) -> i32 {
     %c0 = arith.constant 0 : index
     %c-3_i32 = arith.constant -3 : i32
     %true = arith.constant true

@@ -284,32 +284,12 @@ def from_text(folder, given, result, ops):
     return lambda x: next(iter(signature(**dict.fromkeys(signature.inputs, x)).values()))
 
 
-@pytest.mark.parametrize(
-    ("result", "ops"),
-    [
-        ("6x8xf32", """
-          %b = "tf.Const"() {value = dense<1.0> : tensor<8xf16>} : () -> tensor<8xf16>
-          %y = "tf.BiasAdd"(%p, %b) : (tensor<6x8xf32>, tensor<8xf16>) -> tensor<6x8xf32>"""),
-        ("2x3x8xf16", """
-          %s = "tf.Const"() {value = dense<[2, 3, 8]> : tensor<3xi32>} : () -> tensor<3xi32>
-          %y = "tf.Reshape"(%p, %s) : (tensor<6x8xf32>, tensor<3xi32>) -> tensor<2x3x8xf16>"""),
-    ],
-    ids=["bias", "result"],
-)  # fmt: skip
-def test_it_takes_in_no_op_of_another_element_type(tmp_path, monkeypatch, result, ops):
-    ops = '%p = "tf.MatMul"(%x, %w) : (tensor<6x8xf32>, tensor<8x8xf32>) -> tensor<6x8xf32>' + ops
-    x = normal(6, 8)
-    got = from_text(tmp_path, "6x8xf32", result, ops)(x)
-    monkeypatch.setenv("TFBRIDGE_MICROKERNELS", "0")
-    np.testing.assert_allclose(got, from_text(tmp_path, "6x8xf32", result, ops)(x), atol=1e-2)
-
-
 def test_an_operand_that_is_only_declared_float32_is_an_error(tmp_path):
     ops = """
       %e = "tf.Const"() {value = dense<1> : tensor<2x2xi32>} : () -> tensor<2x2xi32>
       %p = "tf.Pad"(%x, %e) : (tensor<4x6xf16>, tensor<2x2xi32>) -> tensor<6x8xf32>
       %y = "tf.MatMul"(%p, %w) : (tensor<6x8xf32>, tensor<8x8xf32>) -> tensor<6x8xf32>"""
-    with pytest.raises(tfbridge.Error, match="declared to give float32"):
+    with pytest.raises(tfbridge.Error, match="needs one element type"):
         from_text(tmp_path, "4x6xf16", "6x8xf32", ops)(np.ones((4, 6), np.float16))
 
 

@@ -3,13 +3,13 @@
 from tfbridge.analysis.constant_arguments import constant_arguments
 from tfbridge.compiler.driver import Flattened
 from tfbridge.compiler.plans import Compilability, Declined
-from tfbridge.compiler.two_stages import deciding_results
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
 from tfbridge.ir import Operation
 from tfbridge.kernels.runners import runs_in_numpy
+from tfbridge.legalize.passes.split_stages import deciding_results
 from tfbridge.legalize.services import constant_operands
 from tfbridge.partition.host_ops import NO_LOWERING, host_ops
 from tfbridge.partition.refusals import forbidden_reason

@@ -15,7 +15,6 @@ from tfbridge.compiler.plans import INITIALIZED, Argument, Interface, Plan
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func
-from tfbridge.dialects.stablehlo.custom_calls import check_microkernel_operands
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
 from tfbridge.dialects.tfbridge import INTERRUPT
@@ -104,7 +103,6 @@ def specialize(
         *(["tfbridge-poll-interrupts"] if interruptible and not for_devices else []),
         *(["tfbridge-assign-devices"] if for_devices else []),
     )
-    check_microkernel_operands(module)
     main, constants = func.main_of(module), lifted_constants(module)
     reported = (each[CHECKS] for each in func.result_attributes(main) if CHECKS in each)
     plan = Plan(

@@ -17,6 +17,7 @@ from tfbridge.ir import (
     Builder,
     CompileError,
     Operation,
+    Type,
     Value,
     erase_dead_ops,
     error_at,
@@ -118,7 +119,7 @@ class Conversion:
             raise op.error(f"has {plural(len(op.results), 'result')}, but gives {len(values)}")
         for result, value in zip(op.results, values, strict=True):
             if result.use_count:
-                if not shapes_compatible(result.type.shape, value.type.shape):
+                if not _is_as_declared(value.type, result.type):
                     raise op.error(f"is declared to give {result.type}, but gives {value.type}")
                 result.replace_uses(as_type(b, value, result.type))
         op.erase()
@@ -191,3 +192,8 @@ class Conversion:
 
 def _places(ops: Sequence[Operation]) -> str:
     return first_few([op.location.node_name or op.location.describe() or "?" for op in ops])
+
+
+def _is_as_declared(given: Type, declared: Type) -> bool:
+    """By dtype, since references and quantized integers are lowered to plain ones."""
+    return given.dtype == declared.dtype and shapes_compatible(given.shape, declared.shape)

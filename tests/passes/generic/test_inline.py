@@ -87,3 +87,27 @@ def test_the_locations_of_a_deep_chain_can_be_printed_and_read():
     for local_scope in (False, True):
         again = parse(ir.to_text(module, debug_info=True, local_scope=local_scope))
         assert {op.location.node_name for op in again.walk("tf.Print_")} == {"leaf"}
+
+
+@pytest.mark.parametrize(
+    ("call", "placed"),
+    [
+        ("PartitionedCall", ["/job:a/device:GPU:1", "/job:a/device:CPU:0", "ALIAS"]),
+        ("LegacyCall", [None, "/cpu:0", "ALIAS"]),
+    ],
+)
+def test_a_partitioned_call_places_the_ops_of_its_callee(call, placed):
+    unary = "(tensor<f32>) -> tensor<f32>"
+    text = f"""
+    func.func @main(%x: tensor<f32>) -> tensor<f32> {{
+      %y = "tf.{call}"(%x) {{f = @f, device = "/job:a/device:GPU:1"}} : {unary}
+      return %y : tensor<f32>
+    }}
+    func.func private @f(%x: tensor<f32>) -> tensor<f32> {{
+      %a = "tf.Sin"(%x) : {unary}
+      %b = "tf.Cos"(%a) {{device = "/cpu:0"}} : {unary}
+      %c = "tf.Tan"(%b) {{device = "ALIAS"}} : {unary}
+      return %c : tensor<f32>
+    }}"""
+    ops = transformed(text, "inline{default-pipeline=''}").walk("tf.Sin", "tf.Cos", "tf.Tan")
+    assert [op.attributes.get("device") for op in ops] == placed

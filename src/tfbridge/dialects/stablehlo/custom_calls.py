@@ -3,7 +3,7 @@
 import re
 
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
-from tfbridge.ir import UNKNOWN, NameLoc, Operation, f32
+from tfbridge.ir import UNKNOWN, NameLoc, Operation
 
 CUSTOM_CALL = "stablehlo.custom_call"
 HOST_TARGET, MICROKERNEL_TARGET = "tfbridge.host_call", "tfbridge.layer"
@@ -32,14 +32,6 @@ def refuse_microkernel_calls(module: Operation) -> None:
         raise op.error(
             "is made by tuning, and a model may not hold it", "use the model before tuning"
         )
-
-
-def check_microkernel_operands(module: Operation) -> None:
-    """Lowering holds an op to its declared shape, but not to its declared element type."""
-    for op in microkernel_calls(module):
-        for type in op.operand_types[1:]:
-            if type.element is not f32:
-                raise op.error(f"gets {type} from an op that is declared to give float32")
 
 
 def name_microkernel_calls(module: Operation) -> bool:

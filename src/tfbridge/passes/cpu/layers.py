@@ -95,7 +95,7 @@ def linear_layer(op: Operation, fixed: FixedValues) -> Layer | None:
 
 
 def _is_buffer(value: Value) -> bool:
-    """The microkernel cannot check, and not every op's verifier compares element types."""
+    """Float32 of a known rank, and not empty."""
     shape = value.type.shape
     return shape is not None and 0 not in shape and value.type.element is f32
 

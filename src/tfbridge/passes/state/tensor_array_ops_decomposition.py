@@ -130,16 +130,12 @@ def _read(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule("tf.TensorArrayWriteV3")
 def _write(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     (array, index, item, flow), parts = op.operands, arrays.parts_of(op)
-    if parts.accumulates and not arrays.strict:
-        buffer, index = arrays.contents(b, op), tf.reshape(b, index, [1])
-        old = buffers.rows(b, buffer, buffers.corner(b, buffer, index), 1)
-        item = buffers.add(b, buffers.as_row(b, buffer, item), old)
-        assign(b, array, buffers.set_row(b, buffer, index, item))
-        return [flow]
+    old = arrays.contents(b, op)
     if parts.accumulates:
-        operands = [arrays.contents(b, op), index, tf.build(b, "Shape", item)]
-        item = buffers.add(b, b.value(lists.GET, operands, item.type), item)
-    arrays.update(b, op, lists.SET, index, item, resize_if_index_out_of_bounds=parts.grows)
+        operands = [old, index, tf.build(b, "Shape", item)]
+        item = buffers.add(b, item, *arrays.list_op(b, lists.GET, operands, item.type))
+    growth = {"resize_if_index_out_of_bounds": parts.grows}
+    assign(b, array, *arrays.list_op(b, lists.SET, [old, index, item], old.type, **growth))
     return [flow]
 
 

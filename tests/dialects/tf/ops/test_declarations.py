@@ -40,7 +40,7 @@ def test_rejects(name, operands, results, attributes, words):
         ("Sub", "*xf32 3xf32", "5x3xf32"),
         ("Exp", "?x2xf32", "3x?xf32"),
         ("Identity", "!tf_type.f32ref", "f32"),
-        ("Dawsn", "i1 i1", "i7"),
+        ("Dawsn", "i1 i1", "f32"),
         ("NotAnOpOfTensorFlow", "i7", "i7"),
     ],
 )

@@ -4,6 +4,7 @@ from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value, i32
 
 SIZE = TensorType((1,), i32)
+_SUMS = ("tf.AddV2", "tf.LogicalOr")
 
 
 def vector(b: Builder, *entries: int) -> Value:
@@ -56,7 +57,13 @@ def get_row(b: Builder, buffer: Value, index: Value, name: str) -> Value:
 
 
 def as_row(b: Builder, buffer: Value, item: Value) -> Value:
+    """A sum with a row that was just read is taken again on rows, which saves a reshape."""
     dims = (1, *buffer.type.dims[1:])
+    if (total := item.defined_by(*_SUMS)) and (read := total.operands[1].defined_by("tf.Reshape")):
+        step, row = total.operands[0], read.operands[0]
+        fits = row.type.shape == dims and step.type.shape == read.result.type.shape == dims[1:]
+        if fits and item.use_count <= 1:
+            return b.value(total.name, [tf.reshape(b, step, dims), row], row.type)
     return item if item.type.shape == dims else tf.reshape(b, item, dims)
 
 
