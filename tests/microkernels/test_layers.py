@@ -14,7 +14,7 @@ from support.ops import run_op
 from support.tuning import load, lowered, normal, run, weight
 
 import tfbridge
-from tfbridge import cli
+from tfbridge import cli, ir, mlir
 from tfbridge.microkernels import scheduling
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.cpu import fuse_layers
@@ -296,3 +296,16 @@ def test_an_operand_that_is_only_declared_float32_is_an_error(tmp_path):
 def test_it_is_not_registered_when_switched_off(monkeypatch):
     monkeypatch.setenv("TFBRIDGE_MICROKERNELS", "0")
     assert not microkernels.register()
+
+
+def test_lowering_holds_an_op_to_its_declared_element_type():
+    """The kernel reads its operands as float32, whatever they are."""
+    text = """func.func @main(%x: tensor<2xf16>) -> tensor<2xf32> {
+      %y = "tf.Identity"(%x) : (tensor<2xf16>) -> tensor<2xf16>
+      %z = "tf.Cast"(%y) : (tensor<2xf16>) -> tensor<2xf32>
+      return %z : tensor<2xf32>
+    }"""
+    module = mlir.parse(text)
+    next(module.walk("tf.Identity")).result.type = next(module.walk("tf.Cast")).result.type
+    with pytest.raises(tfbridge.Error, match="is declared to give tensor<2xf32>"):
+        ir.run_pipeline(module, "xla-legalize-tf", verify_each=False)

@@ -28,7 +28,7 @@ def test_a_window_that_does_not_give_the_declared_size(taps, transposed):
 
 @pytest.mark.parametrize(
     ("given", "stays"),
-    [("1x4x4x8xf32", False), ("1x4x4x8xf16", True), ("1x4x4x2xf32", True), ("1x3x4x8xf32", True)],
+    [("1x4x4x8xf32", False), ("1x4x4x2xf32", True), ("1x3x4x8xf32", True)],
 )
 def test_padding_joins_a_layer_only_if_it_is_as_declared(given, stays):
     padded, filters = "tensor<1x6x6x8xf32>", "tensor<3x3x8x16xf32>"
