@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-import uuid
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -198,7 +198,7 @@ class Model:
             return Function(self.context, define(identity, import_module, portable))
         # A program from the cache would get round the check, so none may be found there.
         return Function(
-            self.context, define(uuid.uuid4(), lambda: failures.checked(import_module()))
+            self.context, define(secrets.token_hex(), lambda: failures.checked(import_module()))
         )
 
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 
-from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf
 from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats.importing.topology import parse_edge
@@ -27,6 +26,8 @@ def import_function(
     assets = {name: path for name, path in source.assets.items() if parse_edge(name) not in fed}
     module = source.import_graph([*feeds, *assets], fetches, targets, custom_op_results)
     if isinstance(source, MlirGraph):
+        from tfbridge.compiler.running import run_passes  # A warm start loads no pass.
+
         run_passes(module, "tfbridge-raise")
     if assets and (main := lookup_symbol(module, "main")):
         arguments, b = main.body.arguments[len(feeds) :], Builder.at_start(main.body)

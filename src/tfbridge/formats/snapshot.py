@@ -9,10 +9,10 @@ files, such as XFS and Btrfs, copy nothing.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import mmap
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +21,9 @@ from typing import IO, Any
 
 from tfbridge.errors import Error
 from tfbridge.files import Confinement, Contents, PathLike, map_file
+
+if sys.platform == "linux":
+    import fcntl
 
 _LARGEST_IN_MEMORY = 1 << 20
 _CHUNK = 1 << 26
@@ -155,9 +158,11 @@ def _private_copy(file: IO[bytes], size: int) -> Contents:
 
 def _is_in_memory(file: IO[bytes]) -> bool:
     """Only files of tmpfs have seals."""
+    if sys.platform != "linux":
+        return False
     try:
         fcntl.fcntl(file, fcntl.F_GET_SEALS)
-    except (OSError, AttributeError):
+    except OSError:
         return False
     return True
 

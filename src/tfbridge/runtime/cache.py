@@ -52,10 +52,13 @@ def digest(*parts: object) -> str:
 @cache
 def source_digest() -> str:
     """Of our own code, so that no entry outlives the compiler that made it."""
-    root, state = Path(__file__).parent.parent, hashlib.sha256()
-    for path in sorted(root.rglob("*")):
-        if path.suffix in (".py", ".tsv", ".txt"):
-            state.update(path.read_bytes())
+    state = hashlib.sha256()
+    for folder, inner, names in os.walk(Path(__file__).parent.parent):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith((".py", ".tsv", ".txt")):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                    state.update(file.readall())
     return state.hexdigest()
 
 

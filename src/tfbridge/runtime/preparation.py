@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 from tfbridge.analysis.weights import DERIVED, WEIGHT
 from tfbridge.dialects import func, tf
@@ -19,6 +19,7 @@ class Preparation:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._steps = cache(self._find_steps)
 
     @cached_property
     def _function(self) -> Operation:
@@ -29,7 +30,7 @@ class Preparation:
         keys = [each[DERIVED] for each in func.result_attributes(self._function)]
         return dict(zip(keys, self._function.body.terminator.operands, strict=True))
 
-    def _steps(self, key: str) -> tuple[dict[Value, str], list[Operation]]:
+    def _find_steps(self, key: str) -> tuple[dict[Value, str], list[Operation]]:
         names, weights, ops = func.argument_attributes(self._function), {}, set()
         pending = [self._results[key]]
         while pending:

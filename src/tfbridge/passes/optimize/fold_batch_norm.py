@@ -14,6 +14,7 @@ from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, f32, f64, fun
 
 _ADDITIONS = (*traits.ADDITION, "tf.BiasAdd")
 _SCALINGS = ("tf.Mul", "tf.RealDiv")
+_IDENTITIES = {"tf.AddV2": 0, "tf.Mul": 1}
 # A scale within this factor of one takes no ordinary weight out of float32's range.
 _SAFE_SCALE = 2.0**32
 
@@ -25,8 +26,8 @@ def fold_batch_norm(function: Operation) -> None:
     That covers batch norm for inference, fused or spelled out. Weights are constants, and the
     arguments marked `tfbridge.weight`. Types narrower than float32 would round, and are left.
 
-    Weights times an infinite scale would sum to NaN. So a scale that is not a constant leaves a
-    remainder to apply afterwards, which is one but for channels whose scale is extreme.
+    Weights times an infinite scale would sum to NaN. So only a constant scale of ordinary size goes
+    into the weights. Any other is applied afterwards, once, between one shift and one offset.
     """
     fixed = FixedValues(function)
     for op in function.walk(*traits.BATCH_NORM):
@@ -56,6 +57,11 @@ def _channels(op: Operation) -> int | None:
 
 def _folded(b: Builder, name: str, *operands: Value) -> Value:
     """The op's result, as a constant if its operands are."""
+    name = f"tf.{name.removeprefix('tf.')}"
+    for number, operand in enumerate(operands if name in _IDENTITIES else ()):
+        other, known = operands[1 - number], tf.constant_array(operand)
+        if known is not None and other.type is operand.type and (known == _IDENTITIES[name]).all():
+            return other
     op = tf.build_op(b, name, *operands)
     arrays = [array for each in operands if (array := tf.constant_array(each)) is not None]
     if len(arrays) == len(operands) and (results := evaluate_with_numpy(op, arrays)):
@@ -135,22 +141,23 @@ class _Affine:
             return True
         if self.remainder is not None:
             return False
-        zeros = tf.constant(b, np.zeros(self.scale.type.size), amount.type.element)
-        ones = tf.constant(b, np.ones(self.scale.type.size), amount.type.element)
-        is_safe = _is_safe(b, _folded(b, name, self.scale, amount))
-        if (known := tf.constant_array(is_safe)) is None or not known.all():
-            self.remainder = _folded(b, name, ones, _folded(b, "SelectV2", is_safe, ones, amount))
-            amount = _folded(b, "SelectV2", is_safe, amount, ones)
-        self.scale = _folded(b, name, self.scale, amount)
-        self.shift = _folded(b, name, _folded(b, "AddV2", self.shift, self.offset), amount)
-        self.offset = zeros
+        scale, shift = (
+            _folded(b, name, self.scale, amount),
+            _folded(b, "AddV2", self.shift, self.offset),
+        )
+        self.offset = tf.constant(b, np.zeros(self.scale.type.size), amount.type.element)
+        if _is_safe(scale):
+            self.scale, self.shift = scale, _folded(b, name, shift, amount)
+        else:
+            ones = tf.constant(b, np.ones(self.scale.type.size), amount.type.element)
+            self.shift, self.remainder = shift, _folded(b, name, ones, amount)
         return True
 
 
-def _is_safe(b: Builder, scale: Value) -> Value:
-    size = _folded(b, "Abs", scale)
-    least, most = (tf.constant(b, _SAFE_SCALE**power, scale.type.element) for power in (-1, 1))
-    return _folded(b, "LogicalAnd", _folded(b, "Less", least, size), _folded(b, "Less", size, most))
+def _is_safe(scale: Value) -> bool:
+    if (known := tf.constant_array(scale)) is None:
+        return False
+    return bool(((abs(known) > 1 / _SAFE_SCALE) & (abs(known) < _SAFE_SCALE)).all())
 
 
 def _absorb(linear: Operation, fixed: FixedValues) -> None:
@@ -165,15 +172,18 @@ def _absorb(linear: Operation, fixed: FixedValues) -> None:
         return
     b, channels, rank = Builder.before(steps[0].op), _channels(linear) or 0, type.rank or 0
     zeros = tf.constant(b, np.zeros(channels), type.element)
-    form, last = _Affine(tf.constant(b, np.ones(channels), type.element), zeros, zeros), linear
+    ones = tf.constant(b, np.ones(channels), type.element)
+    form, last = _Affine(ones, zeros, zeros), linear
     for step in steps:
         if not form.take(Builder.before(step.op), step):
             break
         last = step.op
     b = Builder.before(last)
     x, weights = linear.operands
-    scaled = tf.build(b, "Mul", weights, _reshaped(b, form.scale, _scale_shape(linear, channels)))
-    product = b.create(linear.name, [x, scaled], [type], linear.attributes)
+    if form.scale is not ones:
+        scale = _reshaped(b, form.scale, _scale_shape(linear, channels))
+        weights = tf.build(b, "Mul", weights, scale)
+    product = b.create(linear.name, [x, weights], [type], linear.attributes)
     product.location = linear.location
     if form.remainder is None:
         epilogue = [("AddV2", _folded(b, "AddV2", form.shift, form.offset))]
