@@ -122,6 +122,21 @@ def test_a_faulty_graph_is_refused(old, new, words):
         import_tfg(graph_def((ODD_GRAPH + LIBRARY).replace(old, new, 1)))
 
 
+def test_control_flow_may_be_generic_and_test_any_type():
+    g = Graph()
+    f = g.function("f", x=np.float32, y=np.float32)
+    f.returns("x", "y")
+    x = g.placeholder("x")
+    g.op("If", x, [x, x], then_branch=f, else_branch=f, Tout=[np.float32] * 2)
+    generic = g.function("generic", x=np.float32)
+    generic.op("If", "x", ["x", "x"], then_branch=f, else_branch=f, Tout=[np.float32] * 2)
+    generic.op("While", ["x"], cond=f, body=f)
+    generic.proto.node_def[1].attr["body"].placeholder = "body"
+    back = export_tfg(transformed(imported(g.proto), "tfg-functional-to-region"))
+    assert back.node[1].attr["Tcond"] == g.proto.node[1].attr["Tcond"]
+    assert back.library.function[1].node_def[1].attr["body"].placeholder == "body"
+
+
 def test_missing_and_repeated_names_are_made_up():
     nodes = f"""%a, %c = Neg(%x) name("in") : ({pieces.F}) -> ({pieces.F})
       %b, %d = Neg(%a) : ({pieces.F}) -> ({pieces.F})"""

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 from tfbridge.dialects.func.ops import verify_signature
-from tfbridge.dialects.func.signatures import function_type
-from tfbridge.dialects.tf import FuncAttr, compatible
+from tfbridge.dialects.func.signatures import argument_attributes, function_type, result_attributes
+from tfbridge.dialects.tf import FuncAttr, PlaceholderAttr, compatible
 from tfbridge.dialects.tf.agreement import check_agree
 from tfbridge.dialects.tf.graph_attributes import VersionAttr
 from tfbridge.dialects.tf_type import control, opaque_tensor
@@ -19,6 +19,7 @@ from tfbridge.dialects.tfg.ops import (
     FUNCTIONAL_OPS,
     GET_RESULT,
     GRAPH,
+    IF,
     REGION_OPS,
     RETURN,
     WHILE,
@@ -122,7 +123,9 @@ def _verify_condition(op: Operation) -> None:
 
 
 def _check_steering(op: Operation, form: Form) -> None:
-    for number, element in enumerate(form.leading):
+    # A GraphDef's If may test a value of any type, which it then states.
+    stated = op.attributes.get("Tcond") if op.name in IF.names() else None
+    for number, element in enumerate([stated] if isinstance(stated, Type) else form.leading):
         _check_tensor(op, f"operand {number}", op.operands[number:], element)
     if len(controls(op.results)) != 1:
         raise op.error("needs one control, as its last result")
@@ -147,6 +150,8 @@ def _check_attributes(
 @verifier(*FUNCTIONAL_OPS)
 def _verify_functional(op: Operation) -> None:
     form = FUNCTIONAL_OPS[op.name]
+    if any(isinstance(each, PlaceholderAttr) for each in op.attributes.values()):
+        return  # It cannot be judged until its generic function is instantiated.
     _check_steering(op, form)
     _check_attributes(op, form, form.functions, FuncAttr, "a #tf_type.func")
     inputs, results = data_types(op.operands[len(form.leading) :]), data_types(op.results)
@@ -160,6 +165,8 @@ def _verify_functional(op: Operation) -> None:
             if not _is_list_of(listed, Type):
                 raise op.error(f"needs a list of types as its attribute {key}")
             check_agree(op, (label, types), (f"its attribute {key}", listed), _same_element)
+    if opaque_tensor in (*inputs, *results) and _is_generic(op.enclosing(FUNC)):
+        return  # Each may stand for any number of values.
     if form is FOR:
         inputs = [TensorType(None, i32), *inputs]
     for number, callee in enumerate(form.gather(op, form.functions)):
@@ -167,11 +174,20 @@ def _verify_functional(op: Operation) -> None:
         _check_callee(op, callee.name, inputs, wanted)
 
 
+def _is_generic(function: Operation | None) -> bool:
+    return function is not None and "generic" in function.attributes
+
+
+def _takes_lists(function: Operation) -> bool:
+    described = (*argument_attributes(function), *result_attributes(function))
+    return any("tfg.number_attr" in each or "tfg.type_list_attr" in each for each in described)
+
+
 def _check_callee(op: Operation, name: str, inputs: list[Type], results: Sequence[Type]) -> None:
     """The function may be missing: a graph need not come with its library."""
     function = find_function(op, name)
     signature = function.attributes.get("function_type") if function else None
-    if isinstance(signature, FunctionType):
+    if function and isinstance(signature, FunctionType) and not _takes_lists(function):
         check_agree(
             op, ("its inputs", inputs), (f"@{name}'s arguments", signature.inputs[::2]), _may_be
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tfbridge.dialects import tfg
 from tfbridge.dialects.func.signatures import argument_attributes, result_attributes
 from tfbridge.dialects.tfg.functions import IN_SIGNATURE
-from tfbridge.ir import Block, Operation, Region, Value, module_pass, symbol_name
+from tfbridge.ir import Block, Operation, Region, Value, i1, module_pass, symbol_name
 from tfbridge.ir.text.scanner import MAX_NESTING
 
 _NEEDS_A_FUNCTION = ("generic", "gradient", "_tpu_replicate", "_xla_compile_id")
@@ -30,6 +30,8 @@ def functional_to_region(module: Operation) -> None:
 def _inlinable_functions(op: Operation) -> list[Operation] | None:
     form, inputs = tfg.FUNCTIONAL_OPS[op.name], tfg.data(op.operands)
     if any(value.type is tfg.opaque_tensor or not tfg.control_of(value) for value in inputs):
+        return None
+    if form is tfg.IF and inputs[0].type.element is not i1:
         return None
     carried = [value.type for value in inputs[len(form.leading) :]]
     if form.is_loop and len(carried) != len(tfg.data(op.results)):
