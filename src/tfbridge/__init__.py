@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tfbridge.dialects.tf.calling import Const
     from tfbridge.kernels.jax_registry import check, kernel
     from tfbridge.model import Model, Signature, load
+    from tfbridge.runtime.composites import Ragged, Sparse
     from tfbridge.runtime.replicas.devices import join
 
 __version__ = "0.1.0"
@@ -17,7 +18,9 @@ __all__ = [
     "Error",
     "InvalidInput",
     "Model",
+    "Ragged",
     "Signature",
+    "Sparse",
     "Unsupported",
     "check",
     "join",
@@ -33,6 +36,8 @@ _HOMES = {
     "Model": "model",
     "Signature": "model",
     "load": "model",
+    "Ragged": "runtime.composites",
+    "Sparse": "runtime.composites",
     "join": "runtime.replicas.devices",
 }
 

@@ -41,7 +41,7 @@ def test_inspect_says_what_runs_where(command, model):
     facts = json.loads(command("inspect", model, "--json").out)["signatures"]["serving_default"]
     assert facts["clusters"]["cluster0"]["MatMul"] == 1
     assert {"op": "AsString", "reason": "works on strings", "nodes": ["spell"]} in facts["host"]
-    out = command("inspect", model).out
+    out = command("inspect", model, "-v").out
     assert "StringToNumber (1): parse" in out and "\x1b" not in out
 
 

@@ -36,13 +36,13 @@ def execute(program, *arguments):
 
 
 def test_inspect(command, model):
-    out = command("inspect", model).out
+    out = command("inspect", model, "-v").out
     assert "input   x  float32[?, 2]" in out and "2 variables, 6 elements" in out
     facts = json.loads(command("inspect", model, "--json").out)
     signature = facts["signatures"]["serving_default"]
     assert signature["inputs"]["x"]["shape"] == [None, 2]
     assert (signature["ops"]["MatMul"], signature["unsupported"]) == (1, [])
-    assert facts["variables"]["w"] == {"dtype": "float32", "shape": [2, 2]}
+    assert facts["variables"]["w"] == {"dtype": "float32", "shape": [2, 2], "trainable": False}
 
 
 def test_run_writes_or_shows_the_outputs(command, model, x, tmp_path):
@@ -201,7 +201,7 @@ def test_bench_takes_ranges_and_shows_the_tiers(command, model):
 
 
 def test_inspect_shows_the_routes(command, model):
-    out = command("inspect", model).out
+    out = command("inspect", model, "-v").out
     assert "new shapes: the general tier" in out and "hot shapes: one XLA program" in out
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tfbridge.cli import input_options, model_options
+from tfbridge.cli.input_files import KINDS_OF_FILE, given_call
 from tfbridge.compiler.progress import PROGRESS
 from tfbridge.errors import printable
 from tfbridge.ir import Array
@@ -25,8 +26,8 @@ def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
     marks = [("reading the model", time.perf_counter())]
     with PROGRESS.provided(lambda stage: marks.append((stage, time.perf_counter()))):
-        signature = model_options.chosen_function(model_options.load_model(options), options)
-        requests = input_options.sample_inputs(signature.inputs, options)
+        signature, given, _ = given_call(model_options.load_model(options), options)
+        requests = input_options.sample_inputs(signature, given, options)
         signature(**(inputs := next(requests)))
     marks.append(("", time.perf_counter()))
     stages: dict[str, float] = defaultdict(float)
@@ -45,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = model_options.model_parser("bench")
     model_options.add_function_options(parser)
     model_options.add_device_options(parser)
-    input_options.add_input_option(parser, "a .npy or .npz file")
+    input_options.add_input_option(parser, KINDS_OF_FILE)
     input_options.add_shape_option(
         parser,
         "1,224,224,3",

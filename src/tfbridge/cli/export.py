@@ -8,6 +8,7 @@ from tfbridge.cli import model_options
 from tfbridge.cli.terminal import showing_progress
 from tfbridge.errors import printable
 from tfbridge.export.to_tensorflow import write_frozen_graph, write_saved_model
+from tfbridge.formats.objects.graph import CALL
 from tfbridge.formats.sources import DEFAULT_SIGNATURE
 from tfbridge.ir.pass_manager import parse_pipeline
 from tfbridge.model import Model
@@ -40,12 +41,17 @@ def _write_frozen(model: Model, options: argparse.Namespace) -> str:
     return f"inputs {', '.join(inputs) or '(none)'}; outputs {', '.join(outputs)}"
 
 
+def _signature_name(entry_point: str | None) -> str:
+    path = (entry_point or CALL).partition("#")[0]
+    return DEFAULT_SIGNATURE if path == CALL else path
+
+
 def _write_folder(model: Model, options: argparse.Namespace) -> str:
     source = model.source
     signatures = dict(source.signatures)
     if options.signature or options.inputs or options.outputs or not signatures:
         chosen = model_options.chosen_function(model, options).stored
-        signatures = {options.signature or DEFAULT_SIGNATURE: chosen}
+        signatures = {_signature_name(options.signature): chosen}
     elif source.kind == "MLIR" and signatures.get("main") == signatures.get(DEFAULT_SIGNATURE):
         signatures.pop("main", None)  # Two names for one function.
     write_saved_model(source, signatures, options.passes, options.o)

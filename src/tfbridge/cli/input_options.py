@@ -1,15 +1,21 @@
 """`--input` and `--shape`, which say something of an input by its name."""
 
+from __future__ import annotations
+
 import argparse
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfbridge.cli.array_files import read_array
 from tfbridge.errors import InvalidInput
 from tfbridge.ir import Array, TensorType
-from tfbridge.runtime.inputs import as_tensor, blank
+from tfbridge.runtime.inputs import as_tensor, blank, by_flat_name
+
+if TYPE_CHECKING:
+    from tfbridge.model import Signature
 
 
 def add_input_option(parser: argparse.ArgumentParser, help: str) -> None:
@@ -53,17 +59,20 @@ def read_input_array(path: str, name: str, type: TensorType) -> Array:
 
 
 def sample_inputs(
-    types: Mapping[str, TensorType],
+    function: Signature,
+    given: Mapping[str, Any],
     options: argparse.Namespace,
     fill: Callable[[Array], Array] = lambda zeros: zeros,
 ) -> Iterator[dict[str, Array]]:
-    """Without end. An input that has no file is what `fill` makes of zeros.
+    """Without end. An input that is not given, and has no default, is what `fill` makes of zeros.
 
     An open size is 1, or is drawn from its range. Inputs with one range on an axis get one size.
     """
-    paths = named_values(options.input, list(types), "--input")
+    types = function.inputs
     shapes = named_values(options.shape, list(types), "--shape")
-    fixed = {name: read_input_array(path, name, types[name]) for name, path in paths.items()}
+    defaults = {key: each for key, each in function.stored.defaults.items() if key not in shapes}
+    known = defaults | by_flat_name(function.name, function.stored, given)
+    fixed = {key: as_tensor(each, types[key], f"the input '{key}'") for key, each in known.items()}
     ranges = {name: parse_shape(text) for name, text in shapes.items()}
     random = np.random.default_rng(0)
     while True:

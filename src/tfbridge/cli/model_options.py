@@ -9,7 +9,7 @@ from pathlib import Path
 from tfbridge.cli import COMMANDS
 from tfbridge.compiler.options import DEVICES, TIERS
 from tfbridge.errors import InvalidInput
-from tfbridge.formats.sources import DEFAULT_SIGNATURE, default_signature
+from tfbridge.formats.sources import DEFAULT_SIGNATURE
 from tfbridge.model import Model, Signature, load
 from tfbridge.runtime.replicas.devices import DEFAULT_TIMEOUT, join, use_cpu_devices
 
@@ -30,9 +30,18 @@ def model_parser(command: str) -> argparse.ArgumentParser:
     return parser
 
 
+def add_entry_point_option(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--signature",
+        "--function",
+        metavar="NAME",
+        help=f"a signature, or a saved function such as encoder.embed (default: {default})",
+    )
+
+
 def add_function_options(parser: argparse.ArgumentParser) -> None:
+    add_entry_point_option(parser, f"{DEFAULT_SIGNATURE}, or else __call__")
     add = parser.add_argument
-    add("--signature", metavar="NAME", help=f"the signature (default: {DEFAULT_SIGNATURE})")
     add("--inputs", metavar="TENSORS", help="cut it at tensors to feed, such as x:0,y:0")
     add("--outputs", metavar="TENSORS", help="and tensors to fetch")
     add("--prefer-tf2xla", action="store_true", help="lower by kernels where there is a choice")
@@ -89,12 +98,10 @@ def load_model(options: argparse.Namespace) -> Model:
 
 
 def chosen_function(model: Model, options: argparse.Namespace) -> Signature:
-    if options.signature is not None and not (options.inputs or options.outputs):
-        return model.signatures[options.signature]
-    if options.inputs or options.outputs or not model.signatures:
-        feeds, fetches = (
-            None if names is None else [name for name in names.split(",") if name]
-            for names in (options.inputs, options.outputs)
-        )
-        return model.cut(feeds, fetches, options.signature)
-    return model.signatures[default_signature(model.signatures)]
+    if not (options.inputs or options.outputs):
+        return model.entry_point(options.signature)
+    feeds, fetches = (
+        None if names is None else [name for name in names.split(",") if name]
+        for names in (options.inputs, options.outputs)
+    )
+    return model.cut(feeds, fetches, options.signature)

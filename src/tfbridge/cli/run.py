@@ -1,17 +1,15 @@
 """`tfbridge run`: one call of a model, on inputs from files."""
 
-import argparse
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from tfbridge.cli import input_options, model_options
 from tfbridge.cli.array_files import write_arrays, write_only_array
-from tfbridge.cli.input_files import read_request, read_value
+from tfbridge.cli.input_files import KINDS_OF_FILE, given_call
 from tfbridge.cli.serving_json import response
-from tfbridge.cli.terminal import STANDARD_STREAM, read_input, showing_progress, write_output
+from tfbridge.cli.terminal import STANDARD_STREAM, showing_progress, write_output
 from tfbridge.dialects.tf.spelling import spell_type
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import InvalidInput, printable
@@ -24,17 +22,15 @@ def main(arguments: Sequence[str]) -> int:
     parser = model_options.model_parser("run")
     model_options.add_function_options(parser)
     model_options.add_device_options(parser)
-    input_options.add_input_option(
-        parser,
-        "a .npy, .npz, JSON or TFRecord file; or, with no name, a TensorFlow Serving request",
-    )
+    input_options.add_input_option(parser, KINDS_OF_FILE)
     add = parser.add_argument
     add("-o", type=Path, metavar="FILE", help="write the outputs to a .npz, .npy or .json file")
     add("--json", action="store_true", help="write JSON, as TensorFlow Serving answers")
     options = parser.parse_args(arguments)
     suffix = _output_suffix(options.o, options.json)
     with showing_progress():
-        outputs, by_row = _call(options)
+        function, values, by_row = given_call(model_options.load_model(options), options)
+        outputs = function.flat(**values)
     if suffix == ".json":
         write_output(str(options.o or STANDARD_STREAM), response(outputs, by_row))
     elif suffix == ".npz":
@@ -57,20 +53,6 @@ def _output_suffix(path: Path | None, wants_json: bool) -> str | None:
     if suffix not in (".npz", ".npy", ".json"):
         raise InvalidInput(f"-o writes a .npz, .npy or .json file, not {path}")
     return suffix
-
-
-def _call(options: argparse.Namespace) -> tuple[dict[str, Array], bool]:
-    """The outputs, and whether the request was by row."""
-    model = model_options.load_model(options)
-    read = cache(read_input)  # A pipe gives its contents only once.
-    only = options.input[0] if len(options.input) == 1 and "=" not in options.input[0] else None
-    if only is not None and (request := read_request(only, read)):
-        options.signature = options.signature or request.signature
-        function = model_options.chosen_function(model, options)
-        return function(**request.values(list(function.inputs))), request.is_by_row
-    function = model_options.chosen_function(model, options)
-    paths = input_options.named_values(options.input, list(function.inputs), "--input")
-    return function(**{name: read_value(path, name, read) for name, path in paths.items()}), False
 
 
 def _summary(name: str, array: Array) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from tfbridge.cli import input_options, model_options
+from tfbridge.cli.input_files import KINDS_OF_FILE, given_call
 from tfbridge.cli.terminal import showing_progress
 from tfbridge.errors import Error, InvalidInput, printable
 from tfbridge.ir import Array
@@ -17,14 +18,14 @@ from tfbridge.reports.reference import Reference
 
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
-    if not options.tolerance >= 0 or options.seed < 0:
+    if not (options.tolerance or 0) >= 0 or options.seed < 0:
         raise InvalidInput("--tolerance and --seed cannot be negative")
     reference = Reference(options.python, options.tolerance)
     with showing_progress():
         model = model_options.load_model(options)
-        function = model_options.chosen_function(model, options)
+        function, given, _ = given_call(model, options)
         fill = partial(_random_like, np.random.default_rng(options.seed))
-        inputs = next(input_options.sample_inputs(function.inputs, options, fill))
+        inputs = next(input_options.sample_inputs(function, given, options, fill))
         found = reference.compare(model, function, inputs)
     for name, each in found.items():
         print(printable(f"{'ok' if each.matches else 'DIFFERS':<9}{name}: {each.summary}"))
@@ -37,13 +38,13 @@ def main(arguments: Sequence[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = model_options.model_parser("verify")
     model_options.add_function_options(parser)
-    input_options.add_input_option(parser, "a .npy or .npz file")
+    input_options.add_input_option(parser, KINDS_OF_FILE)
     input_options.add_shape_option(
         parser, "1,224,224,3", "the shape of a random input (default: 1 for each open size)"
     )
     add = parser.add_argument
     add("--seed", type=int, default=0, help="of the random inputs (default: 0)")
-    add("--tolerance", type=float, default=1e-4, help="the relative error allowed (default: 1e-4)")
+    add("--tolerance", type=float, help="the relative error allowed (default: by dtype)")
     add("--python", default=sys.executable, metavar="PATH", help="a Python that has TensorFlow")
     return parser
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -64,10 +64,10 @@ class JaxFunction:
         # JAX remembers a trace for each set of shapes.
         self._jitted = jax.jit(self._staged, static_argnums=0)
 
-    def current_params(self) -> dict[str, jax.Array]:
+    def current_params(self, without: Container[str] = ()) -> dict[str, jax.Array]:
         taken = [each.name for each in self._arguments if each.kind != "input"]
         names = [name for name in (*taken, *self._overwritten) if name not in self._constants]
-        return {name: jnp.asarray(self._stored(name)) for name in names}
+        return {name: jnp.asarray(self._stored(name)) for name in names if name not in without}
 
     def _stored(self, name: str) -> Array:
         store = self._context.weights.store

@@ -37,7 +37,7 @@ from tfbridge.kernels.jax_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read
-from tfbridge.runtime.saver import Scratch, restored_state, run_once, structured
+from tfbridge.runtime.saver import Scratch, State, restored_state, run_once, structured
 from tfbridge.runtime.startup import import_initializers
 
 _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
@@ -46,10 +46,11 @@ _FUNCTIONALIZING = "tf-executor-graph-pruning, tf-functionalize-control-flow"
 class SavedModelExport:
     """A SavedModel in the making, a signature at a time."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, state: State | None = None) -> None:
+        """Without `state`, it has what the model's own checkpoint restores."""
         self._source = source
         self._writer = SavedModelWriter(source.confinement)
-        self._restored = restored_state(source)
+        self._restored = state or restored_state(source)
         self._function_names = UniqueNames(["main"])
 
     def add(self, name: str, signature: StoredSignature, module: Operation) -> None:
@@ -121,9 +122,13 @@ def import_for_export(source: Source, signature: StoredSignature, passes: str = 
 
 
 def write_saved_model(
-    source: Source, signatures: Mapping[str, StoredSignature], passes: str, path: Path
+    source: Source,
+    signatures: Mapping[str, StoredSignature],
+    passes: str,
+    path: Path,
+    state: State | None = None,
 ) -> None:
-    export = SavedModelExport(source)
+    export = SavedModelExport(source, state)
     for name, signature in signatures.items():
         export.add(name, signature, import_for_export(source, signature, passes))
     export.write(path)

@@ -187,7 +187,8 @@ class MlirSource(MlirGraph):
     """A module's functions, with its variables and its folder."""
 
     kind = "MLIR"
-    saver = None
+    saver = objects = None
+    trainable = ()
 
     def __init__(self, path: Path, confinement: Snapshot, data: bytes) -> None:
         super().__init__(data, str(path))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from tfbridge.dialects.tf import types
 from tfbridge.errors import Error, Unsupported
@@ -15,8 +16,9 @@ from tfbridge.ir import Array, TensorType
 INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
-_SPARSE_SPEC = 1
-_SPARSE_PARTS = ("indices", "values", "dense_shape")
+RAGGED, SPARSE = "ragged", "sparse"
+SPARSE_PARTS = ("indices", "values", "dense_shape")
+_SPARSE_SPEC, _RAGGED_SPEC = 1, 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,13 @@ class TensorInfo:
 
     tensor: str
     type: TensorType
+
+
+class StoredComposite(NamedTuple):
+    """A ragged or sparse output of a signature, and the flat names of its arrays."""
+
+    kind: str
+    parts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class StoredSignature:
     outputs: dict[str, TensorInfo]
     targets: list[str] = field(default_factory=list)
     defaults: dict[str, Array] = field(default_factory=dict)
+    composite_outputs: dict[str, StoredComposite] = field(default_factory=dict)
 
 
 def read_signatures(meta_graph: Message, session: Session) -> dict[str, StoredSignature]:
@@ -64,19 +74,33 @@ def _read_signature(name: str, proto: Message, session: Session) -> StoredSignat
     outputs = {key: info for key, info in proto.outputs.items() if key not in ops}
     defaults = {key: tensors.to_array(value) for key, value in proto.defaults.items()}
     targets = [parse_edge(each)[0] for each in ops.values()]
-    return StoredSignature(flattened(proto.inputs), flattened(outputs), targets, defaults)
+    composites = {
+        key: StoredComposite(kind, tuple(flattened({key: info})))
+        for key, info in sorted(outputs.items())
+        if (kind := _composite_kind(info))
+    }
+    inputs = flattened(proto.inputs)
+    return StoredSignature(inputs, flattened(outputs), targets, defaults, composites)
+
+
+def _composite_kind(info: Message) -> str | None:
+    parts, spec = info.composite_tensor.components, info.composite_tensor.type_spec.type_spec_class
+    if not all(each.name for each in parts):
+        return None
+    if info.HasField("coo_sparse") or (spec == _SPARSE_SPEC and len(parts) == len(SPARSE_PARTS)):
+        return SPARSE
+    return RAGGED if spec == _RAGGED_SPEC and len(parts) > 1 else None
 
 
 def _flatten(key: str, info: Message, session: Session) -> Iterator[tuple[str, TensorInfo]]:
     if info.HasField("coo_sparse"):
-        for part in _SPARSE_PARTS:
+        for part in SPARSE_PARTS:
             tensor = getattr(info.coo_sparse, f"{part}_tensor_name")
             yield f"{key}.{part}", TensorInfo(tensor, session.tensor_type(tensor))
     elif info.HasField("composite_tensor"):
-        components, spec = info.composite_tensor.components, info.composite_tensor.type_spec
-        is_sparse = spec.type_spec_class == _SPARSE_SPEC and len(components) == len(_SPARSE_PARTS)
-        for number, component in enumerate(components):
-            part = _SPARSE_PARTS[number] if is_sparse else str(number)
+        is_sparse = _composite_kind(info) == SPARSE
+        for number, component in enumerate(info.composite_tensor.components):
+            part = SPARSE_PARTS[number] if is_sparse else str(number)
             yield from _flatten(f"{key}.{part}", component, session)
     elif info.dtype and info.HasField("tensor_shape"):
         type = types.without_ref(tensors.read_type(info.dtype, info.tensor_shape))
@@ -95,12 +119,15 @@ def read_init_op(meta_graph: Message) -> list[str]:
 
 def read_default_initializers(meta_graph: Message, with_local_variables: bool) -> list[str]:
     """What TensorFlow runs in place of a missing init op."""
-    local = meta_graph.collection_def.get("local_variables") if with_local_variables else None
-    names = [
-        protos.parse_binary("VariableDef", each, "a local variable").initializer_name
-        for each in (local.bytes_list.value if local else ())
-    ]
+    local = read_variable_defs(meta_graph, "local_variables") if with_local_variables else []
+    names = [each.initializer_name for each in local]
     return [parse_edge(name)[0] for name in (*names, *_collected(meta_graph, "table_initializer"))]
+
+
+def read_variable_defs(meta_graph: Message, collection: str) -> list[Message]:
+    found = meta_graph.collection_def.get(collection)
+    listed = found.bytes_list.value if found else ()
+    return [protos.parse_binary("VariableDef", each, f"one of the {collection}") for each in listed]
 
 
 def _collected(meta_graph: Message, collection: str) -> list[str]:

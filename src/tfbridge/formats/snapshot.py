@@ -37,6 +37,7 @@ class Snapshot(Confinement):
 
     def __init__(self, graph_file: Path, allowed: Iterable[PathLike] = ()) -> None:
         """Make it before the graph file is read."""
+        self.graph_file = graph_file
         self._stamps = {graph_file: stamp_of(graph_file)}
         self._base = graph_file.absolute().parent
         super().__init__(self._base, allowed)
@@ -69,6 +70,13 @@ class Snapshot(Confinement):
         for path, taken in self._taken.items():
             self._taken[path] = taken.result() if isinstance(taken, Future) else taken
         return all(stamp_of(path) == stamp for path, stamp in self._stamps.items())
+
+    def taken(self) -> list[Path]:
+        """The files that it holds, as paths within the folder."""
+        base = Path(self._key(""))
+        return [
+            Path(key).relative_to(base) for key in self._taken if Path(key).is_relative_to(base)
+        ]
 
     def is_file(self, path: PathLike) -> bool:
         key = self._key(path)

@@ -9,12 +9,14 @@ from typing import Protocol
 from tfbridge.files import PathLike
 from tfbridge.formats.checkpoint import Checkpoint
 from tfbridge.formats.importing import CustomOp
+from tfbridge.formats.objects.graph import ObjectGraph
 from tfbridge.formats.snapshot import Snapshot
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.formats.variables import Entries, Saver, Tables
 from tfbridge.ir import Array, Operation, TensorType
 
 DEFAULT_SIGNATURE = "serving_default"
+_HUB_SIGNATURE = "default"
 
 
 class SourceVariable(Protocol):
@@ -57,6 +59,10 @@ class Source(Graph, Protocol):
     def initializers(self) -> Sequence[str]: ...
     @property
     def variables(self) -> Mapping[str, SourceVariable]: ...
+    @property
+    def trainable(self) -> Sequence[str]: ...
+    @property
+    def objects(self) -> ObjectGraph | None: ...
     def import_library_function(
         self, name: str, custom_op: CustomOp | None = None
     ) -> Operation: ...
@@ -85,7 +91,10 @@ def endpoints(signature: StoredSignature) -> tuple[list[str], list[str], list[st
 
 
 def default_signature(names: Collection[str]) -> str:
-    return next(iter(names)) if len(names) == 1 else DEFAULT_SIGNATURE
+    if len(names) == 1:
+        return next(iter(names))
+    is_hub_module = DEFAULT_SIGNATURE not in names and _HUB_SIGNATURE in names
+    return _HUB_SIGNATURE if is_hub_module else DEFAULT_SIGNATURE
 
 
 def with_index(tensor: str) -> str:

@@ -17,10 +17,14 @@ class StoredGraph:
     It pickles as its GraphDef, so that another process can import functions from it.
     """
 
-    def __init__(self, graph: Message, declared_ops: Message, assets: Mapping[str, Path]) -> None:
+    def __init__(
+        self, graph: Message, added: Message, declared_ops: Message, assets: Mapping[str, Path]
+    ) -> None:
+        """`added` is a GraphDef of the nodes that call saved functions."""
         self.assets = assets
-        self._declared_ops = declared_ops
+        self._messages = graph, added, declared_ops
         self._session = Session(graph, declared_ops.op)
+        self._session.nodes.add(added.node)
 
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         return self._session.tensor_type(name, custom_op)
@@ -35,11 +39,15 @@ class StoredGraph:
         return self._session.import_graph(feeds, fetches, targets, custom_op)
 
     def __reduce__(self) -> tuple[object, ...]:
-        messages = self._session.graph, self._declared_ops
-        return _parsed, (*[each.SerializeToString() for each in messages], self.assets)
+        return _parsed, (*[each.SerializeToString() for each in self._messages], self.assets)
 
 
-def _parsed(graph: bytes, declared_ops: bytes, assets: Mapping[str, Path]) -> StoredGraph:
+def _parsed(
+    graph: bytes, added: bytes, declared_ops: bytes, assets: Mapping[str, Path]
+) -> StoredGraph:
     return StoredGraph(
-        protos.GraphDef.FromString(graph), protos.OpList.FromString(declared_ops), assets
+        protos.GraphDef.FromString(graph),
+        protos.GraphDef.FromString(added),
+        protos.OpList.FromString(declared_ops),
+        assets,
     )

@@ -21,6 +21,8 @@ from tfbridge.formats.graph_files import (
     parse_graph_file,
 )
 from tfbridge.formats.importing import CustomOp, Session
+from tfbridge.formats.importing.topology import parse_edge
+from tfbridge.formats.objects.graph import ObjectGraph
 from tfbridge.formats.protos import Message
 from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.signature_defs import StoredSignature, TensorInfo
@@ -41,6 +43,9 @@ class StoredModel:
 
     Opening reads the graph file; all else waits until it is asked for.
     """
+
+    SIDE_FILES = ("assets", "assets.extra", "keras_metadata.pb", "tfhub_module.pb")
+    """What a SavedModel's folder may hold beside its graph and its checkpoint."""
 
     def __init__(
         self, path: Path, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike] = ()
@@ -76,11 +81,26 @@ class StoredModel:
         """Starts to copy its checkpoint, its assets, and the files that its graph names."""
         stems = [self.folder / "assets"] if self.assets else []
         if self.kind == SAVED_MODEL:
-            stems.append(self.folder / "variables" / "variables")
+            stems = [self.folder / name for name in (*self.SIDE_FILES, "variables/variables")]
         elif self._prefix:
             stems += [Path(f"{self._prefix}{end}") for end in (".index", ".data-")]
         named = resources.possible_paths(self.session.graph)
         self.confinement.take(stems, named, is_private=self.is_unpacked)
+
+    def side_files(self) -> list[Path]:
+        """Those of the snapshot that are not the checkpoint, as paths within the folder."""
+        checkpoint = f"{self._prefix}.index", f"{self._prefix}.data-"
+        taken = (each for each in self.confinement.taken() if each.parts[0] != "variables")
+        return [each for each in taken if not str(self.folder / each).startswith(checkpoint)]
+
+    def as_saved_model(self) -> Message:
+        """With all its graphs. A MetaGraph with no tags gets the one for serving."""
+        if self.kind == SAVED_MODEL:
+            return self._parsed[1]
+        model = protos.SavedModel(saved_model_schema_version=1, meta_graphs=[self.meta_graph])
+        if not (tags := model.meta_graphs[0].meta_info_def.tags):
+            tags.extend(_SERVING_TAGS)
+        return model
 
     @cached_property
     def _parsed(self) -> tuple[str, Message]:
@@ -105,10 +125,12 @@ class StoredModel:
         if self._tags is None and len(meta_graphs) == 1:
             return meta_graphs[0]
         wanted = _SERVING_TAGS if self._tags is None else self._tags
-        for each in meta_graphs:
-            if set(each.meta_info_def.tags) == wanted:
-                return each
-        present = "; ".join(",".join(each.meta_info_def.tags) for each in meta_graphs)
+        # A Hub module of TensorFlow 1 leaves its inference graph untagged.
+        for tags in (wanted, *([frozenset[str]()] if self._tags is None else [])):
+            for each in meta_graphs:
+                if set(each.meta_info_def.tags) == tags:
+                    return each
+        present = "; ".join(",".join(each.meta_info_def.tags) or "''" for each in meta_graphs)
         raise InvalidInput(
             f"{self.path} has no graph with the tags '{','.join(sorted(wanted))}'; "
             f"choose one of its tag sets: {present}"
@@ -165,8 +187,24 @@ class StoredModel:
 
     @cached_property
     def store(self) -> VariableStore:
-        saver = self.meta_graph.saver_def
-        return VariableStore(self.session, saver, self._prefix, self.confinement)
+        return VariableStore(self.session, self.meta_graph, self._prefix, self.confinement)
+
+    @cached_property
+    def objects(self) -> ObjectGraph | None:
+        """Only TensorFlow 2 saves them."""
+        if not self.meta_graph.object_graph_def.nodes:
+            return None
+        return ObjectGraph(self.meta_graph, self.session, self.store)
+
+    @property
+    def trainable(self) -> list[str]:
+        """The variables that TensorFlow would train."""
+        if self.objects:
+            return self.objects.trainable
+        listed = signature_defs.read_variable_defs(self.meta_graph, "trainable_variables")
+        nodes = (self.session.nodes.node(parse_edge(each.variable_name)[0]) for each in listed)
+        names = dict.fromkeys(resources.name_of(node.proto) for node in nodes)
+        return [name for name in names if name in self.variables]
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -203,7 +241,8 @@ class StoredModel:
     def graph_only(self) -> StoredGraph:
         """What importing needs, and no variable's value. A frozen graph keeps its constants."""
         declared_ops = self.meta_graph.meta_info_def.stripped_op_list
-        return StoredGraph(self.session.graph, declared_ops, self.assets)
+        added = protos.GraphDef(node=list(self.session.nodes.added.values()))
+        return StoredGraph(self.session.graph, added, declared_ops, self.assets)
 
     def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
         """Of `node:0`. Only nodes that declare a shape, such as placeholders, give one."""
@@ -243,7 +282,7 @@ def open_model(
     tags: str | Iterable[str] | None = None,
     allow_paths: Sequence[files.PathLike] = (),
 ) -> StoredModel:
-    """Without `tags`, a SavedModel gives its only graph, or else the one tagged `serve`."""
+    """Without `tags`, a SavedModel gives its only graph, or else `serve`, or the untagged one."""
     given = Path(path)
     listed = tags.split(",") if isinstance(tags, str) else tags
     chosen = None if listed is None else frozenset(filter(None, listed))

@@ -21,6 +21,7 @@ from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.formats.resources import VARIABLE_OPS, name_of
 from tfbridge.formats.restore_graph import Resource, Restored, Saved, follow_restore
+from tfbridge.formats.signature_defs import read_variable_defs
 from tfbridge.formats.snapshot import Snapshot
 from tfbridge.ir import Array, FloatType, TensorType
 from tfbridge.ir.gc_pause import paused_gc
@@ -90,11 +91,11 @@ class VariableStore:
     """Ties a graph's variables and tables to the entries of its checkpoint."""
 
     def __init__(
-        self, session: Session, saver: Message, prefix: Path | None, snapshot: Snapshot
+        self, session: Session, meta_graph: Message, prefix: Path | None, snapshot: Snapshot
     ) -> None:
-        """`saver` is a SaverDef."""
         self._session = session
-        self._saver = saver
+        self._meta_graph = meta_graph
+        self._saver = meta_graph.saver_def
         self._prefix = prefix
         self._snapshot = snapshot
 
@@ -143,11 +144,31 @@ class VariableStore:
         )
 
     @cached_property
+    def _copied(self) -> dict[Resource, tuple[Saved, ...]]:
+        copied = dict(self._restored.copied)
+        for copy in list(copied):
+            if (original := self._original_of(copy.node.name)) and original not in copied:
+                copied[original] = copied.pop(copy)
+        return copied
+
+    def node_for(self, key: str) -> Message | None:
+        """Of the variable or table to which the saver copies that entry."""
+        return self._nodes_by_key.get(key)
+
+    @cached_property
+    def _nodes_by_key(self) -> dict[str, Message]:
+        return {each.key: r.node for r, entries in self._copied.items() for each in entries}
+
+    def left_out(self) -> set[str]:
+        """The variables that loading does not restore, even if the checkpoint has their values."""
+        if not self._has_saver:
+            return set()
+        computed = self.saver.computed if self.saver else frozenset()
+        return {name for name, each in self.variables.items() if not each.saved} - computed
+
+    @cached_property
     def variables(self) -> dict[str, StoredVariable]:
-        saved = {r: entries[0] for r, entries in self._restored.copied.items() if len(entries) == 1}
-        for copy in list(saved):
-            if (original := self._original_of(copy.node.name)) and original not in saved:
-                saved[original] = saved.pop(copy)
+        saved = {r: entries[0] for r, entries in self._copied.items() if len(entries) == 1}
         found: dict[str, StoredVariable] = {}
         for node in self._session.nodes.protos.values():
             if node.op in VARIABLE_OPS and (name := name_of(node)) not in found:
@@ -177,8 +198,21 @@ class VariableStore:
         """For a graph with no saver, TensorFlow makes one that goes by the names of nodes."""
         if self._has_saver or not self.has_checkpoint:
             return None
+        if (part := self._parts.get(node.name)) and part.key in self.checkpoint:
+            return part
         keys = (self._object_keys.get(name, name) for name in (node.name, name_of(node)))
         return next((Saved(key) for key in keys if key in self.checkpoint), None)
+
+    @cached_property
+    def _parts(self) -> dict[str, Saved]:
+        """Of partitioned variables, by node."""
+        parts = {}
+        for variable in read_variable_defs(self._meta_graph, "variables"):
+            if (info := variable.save_slice_info_def).full_name:
+                extents = map("{},{}".format, info.var_offset, info.var_shape)
+                spec = " ".join([*map(str, info.full_shape), ":".join(extents)])
+                parts[parse_edge(variable.variable_name)[0]] = Saved(info.full_name, spec)
+        return parts
 
     @cached_property
     def _object_keys(self) -> dict[str, str]:

@@ -15,12 +15,14 @@ from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.export.to_tensorflow import SavedModelExport, import_for_export
 from tfbridge.formats import protos, tensors
+from tfbridge.formats.importing.topology import parse_edge
 from tfbridge.formats.opening import open_source
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, Source, endpoints, with_index, without_index
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, TensorInfo
 from tfbridge.ir import Array, Operation, TensorType
 from tfbridge.model import Model, Signature
 from tfbridge.reports.difference import Difference, difference
+from tfbridge.reports.tolerances import computing_tolerance, tolerance_of
 
 # The reference is the plain CPU kernel.
 _ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "", "NO_GCE_CHECK": "true"}
@@ -33,7 +35,8 @@ class Reference:
     """TensorFlow in another process, to compare our answers with."""
 
     python: str
-    tolerance: float
+    tolerance: float | None = None
+    """By default that of the least precise type in which the function computes."""
 
     def compare(
         self, model: Model, function: Signature, inputs: Mapping[str, Array]
@@ -41,14 +44,19 @@ class Reference:
         """By output. TensorFlow runs the model's own file, or else an export of it."""
         source, signature = model.source, function.stored
         with tempfile.TemporaryDirectory(prefix="tfbridge-") as folder:
-            if not isinstance(source, StoredModel):
+            if not _is_in_file(source, signature):
                 module = import_for_export(source, signature)
                 source, signature = _exported(source, signature, module, folder)
             assert isinstance(source, StoredModel)
             theirs = self._run(source, signature, inputs, Path(folder))
-        ours = function(**inputs)
+        ours, allowed = function.flat(**inputs), self.tolerance
+        inner = computing_tolerance(function.function.import_module()) if allowed is None else 0
         return {
-            key: difference(array, theirs[without_index(key)], self.tolerance)
+            key: difference(
+                array,
+                theirs[without_index(key)],
+                max(inner, tolerance_of(array.dtype)) if allowed is None else allowed,
+            )
             for key, array in ours.items()
         }
 
@@ -124,6 +132,14 @@ class Reference:
         if done.returncode:
             ending = "\n  ".join(complaint.splitlines()[-_LINES_OF_COMPLAINT:])
             raise Error(f"TensorFlow could not run the model on these inputs:\n  {ending}")
+
+
+def _is_in_file(source: Source, signature: StoredSignature) -> bool:
+    """The call of a saved function is not."""
+    if not isinstance(source, StoredModel):
+        return False
+    named = (parse_edge(name)[0] for side in endpoints(signature) for name in side)
+    return source.session.nodes.added.keys().isdisjoint(named)
 
 
 def _exported(

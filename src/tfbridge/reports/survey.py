@@ -18,9 +18,11 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.ops.xla.host_compute import host_function
 from tfbridge.dialects.tf.spelling import spell_dtype
 from tfbridge.errors import Error
+from tfbridge.formats.objects.traces import StoredTrace
 from tfbridge.formats.sources import Source
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Operation, Type, Value, symbol_name
+from tfbridge.model.entry_points import find_trace
 from tfbridge.partition.host_ops import HOST_REASON
 from tfbridge.partition.refusals import unsupported_ops
 from tfbridge.passes.replicas.marks import HOST_CALL
@@ -31,14 +33,45 @@ _TYPES_DRAWN = 6
 _OUTSIDE = "is outside compilation, which the devices call in mid-run"
 
 
-def survey(source: Source) -> dict[str, Any]:
-    """A graph with no signatures is taken whole, from its placeholders to its unused results."""
-    signatures = source.signatures or {"": source.whole_graph()}
+def survey(source: Source, only: str | None = None) -> dict[str, Any]:
+    """Of all signatures, or of the entry point `only`.
+
+    Saved functions are listed. With no signatures, those of the root are analysed too, and a
+    graph with no objects is taken whole, from its placeholders to its unused results.
+    """
+    signatures, objects = dict(source.signatures), source.objects
+    traces: dict[str, StoredTrace] = {}
+    if only is not None:
+        signatures = {name: each for name, each in signatures.items() if name == only}
+        traces = {} if signatures else {only: find_trace(source, only)}
+    elif not signatures and objects:
+        near = ((path, n) for path, n in objects.functions.items() if "." not in path)
+        traces = {path: trace for path, n in near if (trace := objects.default_trace(n))}
+    elif not signatures:
+        signatures = {"": source.whole_graph()}
+    functions = {}
+    if objects and only is None:
+        functions = {
+            path: list(map(str, objects.traces(n))) for path, n in objects.functions.items()
+        }
+    trainable = set(source.trainable)
     return {
         "kind": source.kind,
         "signatures": {name: _signature(source, each) for name, each in signatures.items()},
-        "variables": {name: _type(each.type) for name, each in source.variables.items()},
+        "functions": functions,
+        "traces": {name: _trace(source, each) for name, each in traces.items()},
+        "variables": {
+            name: _type(each.type) | {"trainable": name in trainable}
+            for name, each in source.variables.items()
+        },
     }
+
+
+def _trace(source: Source, trace: StoredTrace) -> dict[str, Any]:
+    try:
+        return _signature(source, trace.signature)
+    except Error as error:
+        return _blank(StoredSignature({}, {})) | {"error": str(error)}
 
 
 def _type(type: Type) -> dict[str, Any]:
@@ -59,8 +92,8 @@ def _counts(scope: Operation) -> dict[str, int]:
     return dict(Counter(map(_op_type, ops)).most_common())
 
 
-def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
-    facts: dict[str, Any] = {
+def _blank(signature: StoredSignature) -> dict[str, Any]:
+    return {
         "inputs": _tensors(signature.inputs),
         "outputs": _tensors(signature.outputs),
         "ops": {},
@@ -71,6 +104,10 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
         "steps": [],
         "error": None,
     }
+
+
+def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
+    facts = _blank(signature)
     try:
         facts["ops"] = _counts(import_signature(source, signature))
         call = _AnyCall(source, signature)

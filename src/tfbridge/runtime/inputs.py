@@ -1,5 +1,6 @@
 """Taking the values that users pass, where the intent is evident."""
 
+import itertools
 import reprlib
 from collections.abc import Mapping, Sequence
 from numbers import Number
@@ -9,9 +10,11 @@ import numpy as np
 
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.errors import InvalidInput
+from tfbridge.formats.signature_defs import SPARSE_PARTS
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Array, Type
 from tfbridge.ir.types import shapes_compatible
+from tfbridge.runtime.composites import Ragged, Sparse, ragged_components
 
 
 def spell_ports(ports: Mapping[str, TensorInfo]) -> str:
@@ -25,15 +28,54 @@ def completed(
     inputs = signature.inputs
     if len(positional) == len(inputs) == 1 and not arrays:
         return dict(zip(inputs, positional, strict=True))
-    takes = f"it takes {spell_ports(inputs) or 'none'}"
+    if len(positional) == 1 and inputs and not arrays:
+        first = next(iter(inputs))
+        whole = _spread(first.rpartition(".")[0] or first, positional[0], inputs)
+        if whole.keys() == inputs.keys():
+            return whole
     if positional:
-        raise InvalidInput(f"give the inputs of the signature '{name}' by name; {takes}")
-    for key in arrays.keys() - inputs.keys():
-        raise InvalidInput(f"the signature '{name}' has no input '{key}'; {takes}")
-    arrays = {**signature.defaults, **arrays}
+        raise InvalidInput(f"give the inputs of the signature '{name}' by name; {_takes(inputs)}")
+    arrays = {**signature.defaults, **by_flat_name(name, signature, arrays)}
     if missing := ", ".join(f"'{key}'" for key in inputs if key not in arrays):
-        raise InvalidInput(f"the signature '{name}' lacks a value for {missing}; {takes}")
+        raise InvalidInput(f"the signature '{name}' lacks a value for {missing}; {_takes(inputs)}")
     return arrays
+
+
+def by_flat_name(name: str, signature: StoredSignature, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Values for some inputs of a signature, with the ragged and sparse ones taken apart."""
+    inputs, found = signature.inputs, dict[str, Any]()
+    for key, value in given.items():
+        for part, each in _spread(key, value, inputs).items():
+            if part not in inputs:
+                raise InvalidInput(f"the signature '{name}' has no input '{key}'; {_takes(inputs)}")
+            if part in found:
+                raise InvalidInput(f"the signature '{name}' is given its input '{part}' twice")
+            found[part] = each
+    return found
+
+
+def _takes(inputs: Mapping[str, TensorInfo]) -> str:
+    return f"it takes {spell_ports(inputs) or 'none'}"
+
+
+def _spread(key: str, value: Any, inputs: Mapping[str, TensorInfo]) -> dict[str, Any]:
+    """A ragged or sparse value as the inputs that are its arrays. Any other stays as it is.
+
+    TensorFlow 2 forgets that an input `x` was composite, and names its arrays `x`, `x_1` and so on.
+    """
+    if key not in inputs and f"{key}.1" in inputs and not isinstance(value, Sparse):
+        numbered = (f"{key}.{number}" for number in itertools.count())
+        names = list(itertools.takewhile(inputs.__contains__, numbered))
+        shape = inputs[names[0]].type.shape if names else None
+        parts = ragged_components(value, len(names) - 1, shape and shape[1:], f"the input '{key}'")
+    elif isinstance(value, (Ragged, Sparse)):
+        parts = value.components()
+        names = [key, *(f"{key}_{number}" for number in range(1, len(parts)))]
+        if isinstance(value, Sparse) and key not in inputs:
+            names = [f"{key}.{part}" for part in SPARSE_PARTS]
+    else:
+        return {key: value}
+    return dict(zip(names, parts, strict=True)) if inputs.keys() >= set(names) else {key: value}
 
 
 def blank(shape: Sequence[int], type: Type) -> Array:
@@ -69,6 +111,8 @@ class _Unfit(Exception):
 
 
 def _array(value: Any, dtype: np.dtype[Any], is_plain: bool) -> Array:
+    if isinstance(value, (Ragged, Sparse)):
+        raise _Unfit(f"is {type(value).__name__.lower()}")
     try:
         array = np.asarray(value, object if dtype.hasobject else None)
     except (ValueError, TypeError):
@@ -120,14 +164,14 @@ def _strings(array: Array) -> Array:
     return np.array(items, object).reshape(array.shape)
 
 
-def _kind(dtype: np.dtype[Any]) -> str:
+def number_kind(dtype: np.dtype[Any]) -> str:
     return next((kind for kind in ("int", "float", "complex", "bool") if kind in dtype.name), "")
 
 
 def _numbers(array: Array, dtype: np.dtype[Any], is_plain: bool) -> Array | None:
     if array.dtype == dtype:
         return array
-    given, wanted = _kind(array.dtype), _kind(dtype)
+    given, wanted = number_kind(array.dtype), number_kind(dtype)
     widens = (given, wanted) in (("int", "float"), ("int", "complex"), ("float", "complex"))
     if given == wanted or (is_plain and (widens or not array.size)):
         with np.errstate(over="ignore"):

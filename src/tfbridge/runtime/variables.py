@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfbridge.errors import InvalidInput, did_you_mean
+from tfbridge.dialects.tf.spelling import spell_type
+from tfbridge.errors import InvalidInput, did_you_mean, first_few, plural
 from tfbridge.files import PathLike
 from tfbridge.formats.checkpoint import Checkpoint
 from tfbridge.formats.variables import Entries, Tables
 from tfbridge.ir import Array, TensorType
 from tfbridge.kernels.context import HostContext
 from tfbridge.runtime.inputs import as_tensor
-from tfbridge.runtime.saver import Scratch, computed_state, saved_entries
+from tfbridge.runtime.saver import Scratch, State, computed_state, saved_entries
 from tfbridge.runtime.startup import Failures
 from tfbridge.runtime.store import Store
 
@@ -43,6 +45,18 @@ class Variables(Mapping[str, Array]):
             raise UnknownName(f"the variable '{name}' has no value yet; assign one first")
         return copy
 
+    def __repr__(self) -> str:
+        types = {name: type for name in self if (type := self._store.type(name))}
+        elements = sum(math.prod(size or 0 for size in t.shape or ()) for t in types.values())
+        listed = first_few([f"{name}: {spell_type(type)}" for name, type in types.items()], 5)
+        counts = f"{plural(len(types), 'variable')}, {elements:,} elements"
+        return f"<{counts}: {listed}>" if types else "<0 variables>"
+
+    @property
+    def trainable(self) -> tuple[str, ...]:
+        """The names of those that TensorFlow would train."""
+        return tuple(self._store.source.trainable)
+
     def __setitem__(self, name: str, value: Any) -> None:
         self.update({name: value})
 
@@ -61,13 +75,18 @@ class Variables(Mapping[str, Array]):
                 self._store.write(name, array)
             self._failures.forget([*arrays, *tables])
 
+    def state(self) -> State:
+        """Views of the variables and the mutable tables, all of one moment."""
+        with self._store.lock:
+            values = {name: self._store.on_host(name) for name in self}
+            arrays = {name: value for name, value in values.items() if value is not None}
+            return State(arrays, self._host.tables())
+
     def save(self, prefix: PathLike) -> None:
         """Writes a checkpoint of variables and mutable tables, which TensorFlow restores."""
         source = self._store.source
         with self._store.lock:
-            values = {name: self._store.on_host(name) for name in self}
-            arrays = {name: value for name, value in values.items() if value is not None}
-            tables = self._host.tables()
+            arrays, tables = self.state()
             saved: Entries = ()
             if source.saver and source.saver.computes_tensors:
                 self._failures.check(source.saver.computed)

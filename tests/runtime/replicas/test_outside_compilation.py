@@ -112,7 +112,7 @@ def test_it_needs_host_fallback(tmp_path):
 
 def test_inspect_lists_it_and_compile_refuses_it(tmp_path, capsys):
     load(tmp_path, with_digit)
-    assert main(["inspect", str(tmp_path)]) == 0
+    assert main(["inspect", "-v", str(tmp_path)]) == 0
     assert "is outside compilation" in capsys.readouterr().out
     assert main(["compile", str(tmp_path), "--shape", "x=2", "-o", str(tmp_path / "a.mlir")]) == 1
     assert "cannot be exported" in capsys.readouterr().err

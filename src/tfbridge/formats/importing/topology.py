@@ -40,6 +40,8 @@ class NodeTable:
     def __init__(self, protos: Sequence[Message], function: str = "") -> None:
         self.function = function
         self.protos: dict[str, Message] = {proto.name: proto for proto in protos}
+        self.added: dict[str, Message] = {}
+        """Nodes of our own. They are reached only by name, and are no part of the stored graph."""
         if len(self.protos) != len(protos):
             ((name, _),) = Counter(proto.name for proto in protos).most_common(1)
             raise Error(f"{self.owner} has two nodes named '{name}'")
@@ -51,8 +53,14 @@ class NodeTable:
     def __contains__(self, name: str) -> bool:
         return name in self.protos
 
+    def add(self, protos: Iterable[Message]) -> None:
+        for proto in protos:
+            if proto.name in self.protos:
+                raise Error(f"{self.owner} has a node named '{proto.name}', which tfbridge needs")
+            self.added[proto.name] = proto
+
     def node(self, name: str, wanted_by: str = "") -> Node:
-        if (proto := self.protos.get(name)) is None:
+        if (proto := self.protos.get(name)) is None and (proto := self.added.get(name)) is None:
             user = f", which '{wanted_by}' takes as an input" if wanted_by else ""
             raise Error(f"{self.owner} has no node '{name}'{user}{did_you_mean(name, self.protos)}")
         inputs, controls = [], []

@@ -20,7 +20,7 @@ from tfbridge.ir import Array, Attribute, Type, to_bytes
 
 _LARGEST_MESSAGE = 2**31 - 1
 _REFERENCE_OPS = "Identity", "Assign"
-_OWN_FILES = {"saved_model.pb", "saved_model.pbtxt"}
+GRAPH_FILES = {"saved_model.pb", "saved_model.pbtxt"}
 
 
 def serialized(message: Message) -> bytes:
@@ -94,7 +94,7 @@ class SavedModelWriter:
     ) -> None:
         """Values are by shared name. Those that no graph uses are left out."""
         stored = self._add_saver(variables, tables)
-        with files.replacing_folder(path, _OWN_FILES) as draft:
+        with files.replacing_folder(path, GRAPH_FILES) as draft:
             (draft / "variables").mkdir()
             if stored:
                 records = ((key, record_of(*entry)) for key, entry in stored.items())

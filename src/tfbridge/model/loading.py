@@ -1,39 +1,42 @@
-"""The Python API: a loaded model, its signatures, and functions cut from its graph."""
+"""A loaded model: its state, and the functions that share it."""
 
 from __future__ import annotations
 
 import copy
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from tfbridge.compiler.importing import identity_of, import_function, import_signature, tensor_info
 from tfbridge.compiler.options import Options
-from tfbridge.errors import Error, InvalidInput, Unsupported, did_you_mean, plural
+from tfbridge.errors import Error, InvalidInput, Unsupported, first_few, plural
 from tfbridge.files import PathLike
 from tfbridge.formats.graph_files import SAVED_MODEL
+from tfbridge.formats.objects.graph import ROOT
+from tfbridge.formats.objects.traces import StoredTrace
 from tfbridge.formats.opening import open_source
-from tfbridge.formats.sources import Source, default_signature, endpoints
+from tfbridge.formats.sources import Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature
-from tfbridge.ir import Array, TensorType
+from tfbridge.ir import Array
+from tfbridge.model.entry_points import (
+    NAMES_SHOWN,
+    choices,
+    default_entry_point,
+    find_trace,
+    saved_functions,
+)
+from tfbridge.model.objects import Reviver
+from tfbridge.model.signatures import PrunedFunction, Recipe, Signature, Signatures
 from tfbridge.runtime.context import Context
 from tfbridge.runtime.definition import Definition, ImportModule
-from tfbridge.runtime.faults import explain
 from tfbridge.runtime.function import Function
-from tfbridge.runtime.inputs import as_tensor, blank, completed, spell_ports
 from tfbridge.runtime.startup import Failures, start
 from tfbridge.runtime.store import Store
-from tfbridge.runtime.variables import UnknownName, Variables
-
-if TYPE_CHECKING:
-    import jax
-
-    from tfbridge.export.jax_function import JaxFunction
+from tfbridge.runtime.variables import Variables
 
 _ATTEMPTS = 3
 
@@ -105,8 +108,11 @@ class Model:
             for name, value in state.variables.items():
                 store.write(name, value)
         self.variables = Variables(store, host, self._failures)
-        self.signatures: Mapping[str, Signature] = _Signatures(
-            {name: Signature(name, each, self) for name, each in source.signatures.items()}
+        self.signatures: Mapping[str, Signature] = Signatures(
+            {
+                name: self._signature(name, each, (Model.entry_point, (self, name)))
+                for name, each in source.signatures.items()
+            }
         )
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -114,17 +120,93 @@ class Model:
             state = _Pickled(self._store.written(), self.context.host.dump(), self._failures)
         return Model, (self.source, self.context.options, state)
 
+    def __repr__(self) -> str:
+        parts = [plural(len(self.source.variables), "variable")]
+        functions = [path for path in saved_functions(self.source) if "." not in path]
+        for label, names in (("functions", functions), ("signatures", list(self.signatures))):
+            if names:
+                parts.insert(0, f"{label} {first_few(names, NAMES_SHOWN)}")
+        return f"<{self.source.kind} {self.source.confinement.graph_file}: {'; '.join(parts)}>"
+
+    @property
+    def root(self) -> Any:
+        """The object that was saved, as `tf.saved_model.load` returns it."""
+        return self._object(ROOT)
+
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        """Calls `root`."""
+        if not callable(root := self.root):
+            raise InvalidInput(f"the model was saved with no __call__; {choices(self.source)}")
+        return root(*positional, **keywords)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a SavedModel with the variables and tables as they are now, or nothing."""
+        from tfbridge.model.saving import save  # It loads the compiler.
+
+        save(self._store, self.variables, Path(path))
+
+    def _object(self, number: int) -> Any:
+        return self._objects[number]
+
+    @cached_property
+    def _objects(self) -> Mapping[int, Any]:
+        def recipe(number: int) -> Recipe:
+            return Model._object, (self, number)
+
+        return Reviver(self.variables, self.signatures, self._traced, recipe).revive(self.source)
+
+    def entry_point(self, name: str | None = None) -> Signature:
+        """The signature of that name, or else that saved function, with flat inputs and outputs.
+
+        A function is named by its path from `root`, and one of its traces as `path#2`. The default
+        is the default signature; with no signatures `__call__`, an only function, or the graph.
+        """
+        source = self.source
+        if name is None and (name := default_entry_point(source)) is None:
+            if source.signatures or saved_functions(source):
+                raise InvalidInput(
+                    f"name what to call, as the model has no default; {choices(source)}"
+                )
+            return self.cut(None, None)
+        if name in self.signatures:
+            return self.signatures[name]
+        return self._traced(name, find_trace(source, name))
+
+    def _traced(self, name: str, trace: StoredTrace) -> Signature:
+        try:
+            return self._signature(name, trace.signature, (Model.entry_point, (self, name)))
+        except Unsupported as reason:
+            raise Unsupported(f"cannot call '{name}': {reason}") from None
+
+    def _signature(self, name: str, stored: StoredSignature, recipe: Recipe) -> Signature:
+        return Signature(name, stored, self.function_between(*endpoints(stored)), recipe)
+
     def prune(
-        self, feeds: Sequence[str] = (), fetches: Sequence[str] = (), targets: Sequence[str] = ()
+        self,
+        feeds: Sequence[str] = (),
+        fetches: Sequence[str] = (),
+        targets: Sequence[str] = (),
+        *,
+        within: str | None = None,
     ) -> PrunedFunction:
         """The function from the tensors in `feeds` to those in `fetches`, which also runs the
-        nodes in `targets`. Tensors are named as TensorFlow names them: `"dense/BiasAdd:0"`."""
+        nodes in `targets`. Tensors are named as TensorFlow names them: `"dense/BiasAdd:0"`.
+
+        They may lie in the functions that the default signature calls, or the one named `within`.
+        """
         feeds, fetches, targets = map(_listed, (feeds, fetches, targets))
         if self.source.kind != SAVED_MODEL and set() < {*self.source.initializers} <= {*targets}:
             self._hand_over_initializers(is_fed=bool(feeds))
-        for name in fetches:
-            tensor_info(self.source, name)
-        types = [(f"the feed '{name}'", tensor_info(self.source, name).type) for name in feeds]
+        try:
+            infos = {name: tensor_info(self.source, name) for name in (*fetches, *feeds)}
+        except InvalidInput:
+            if targets or self._base(within) is None:
+                raise
+            inner = self.cut(feeds, fetches, within)
+            if (len(inner.inputs), len(inner.outputs)) != (len(feeds), len(fetches)):
+                raise InvalidInput("name a tensor that lies in a function only once") from None
+            return inner.in_order
+        types = [(f"the feed '{name}'", infos[name].type) for name in feeds]
         return PrunedFunction(self.function_between(feeds, fetches, targets), types)
 
     def _hand_over_initializers(self, is_fed: bool) -> None:
@@ -139,11 +221,9 @@ class Model:
         self, feeds: Sequence[str] | None, fetches: Sequence[str] | None, within: str | None = None
     ) -> Signature:
         """A signature between tensors. A side that is not given is that of the model as a whole,
-        or of the signature `within`, whose functions may hold the tensors."""
+        or of the entry point `within`, whose functions may hold the tensors."""
         feeds, fetches = (None if each is None else _listed(each) for each in (feeds, fetches))
-        signatures = self.source.signatures
-        name = within or default_signature(signatures)
-        base = self.signatures[name].stored if within or name in signatures else None
+        base, recipe = self._base(within), (Model.cut, (self, feeds, fetches, within))
         sides = []
         for names, side in ((feeds, "inputs"), (fetches, "outputs")):
             if names is None:
@@ -154,16 +234,25 @@ class Model:
             except Error:
                 if base is None:
                     raise
-                return self._cut_inside(base, feeds, fetches)
+                return self._cut_inside(base, feeds, fetches, recipe)
         if fetches is None and base is None and not sides[1]:
             raise Unsupported(
                 "the model has no signatures, and its graph computes nothing; save it again with "
                 "signatures, or name the tensors to feed and fetch"
             )
-        return Signature("(graph)", StoredSignature(sides[0], sides[1]), self)
+        return self._signature("(graph)", StoredSignature(sides[0], sides[1]), recipe)
+
+    def _base(self, within: str | None) -> StoredSignature | None:
+        """That of the entry point, or of the default one if there is one."""
+        name = within or default_entry_point(self.source)
+        return None if name is None else self.entry_point(name).stored
 
     def _cut_inside(
-        self, base: StoredSignature, feeds: Sequence[str] | None, fetches: Sequence[str] | None
+        self,
+        base: StoredSignature,
+        feeds: Sequence[str] | None,
+        fetches: Sequence[str] | None,
+        recipe: Recipe,
     ) -> Signature:
         from tfbridge.export.cuts import cut
 
@@ -171,7 +260,7 @@ class Model:
         fetches = list(base.outputs if fetches is None else fetches)
         module, stored = cut(partial(import_signature, self.source, base), base, feeds, fetches)
         identity = identity_of(self.source), base.inputs, base.outputs, feeds, fetches
-        return Signature("(graph)", stored, self, self._new_function(identity, module.clone))
+        return Signature("(graph)", stored, self._new_function(identity, module.clone), recipe)
 
     def function_between(
         self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
@@ -204,120 +293,3 @@ class Model:
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-class PrunedFunction:
-    """Takes an array for each feed, and returns a list with one for each fetch."""
-
-    def __init__(self, function: Function, types: Sequence[tuple[str, TensorType]]) -> None:
-        self.function = function
-        self._types = types
-        self._accepted: list[object] = [None] * len(types)
-
-    def __call__(self, *values: Any) -> list[Array]:
-        if len(values) != len(self._types):
-            wanted = plural(len(self._types), "array")
-            raise InvalidInput(
-                f"the function takes {wanted}, one for each feed, but got {len(values)}"
-            )
-        arrays = list(values)
-        for number, value in enumerate(values):
-            # Most calls are like the last, and need no second look.
-            if (
-                type(value) is not np.ndarray
-                or (value.shape, value.dtype) != self._accepted[number]
-            ):
-                what, declared = self._types[number]
-                array = arrays[number] = as_tensor(value, declared, what)
-                if array.dtype != object:
-                    self._accepted[number] = array.shape, array.dtype
-        try:
-            return self.function(arrays)
-        except Error:
-            raise
-        except Exception as fault:
-            explain(fault, self.function.import_module)
-            raise
-
-
-class Signature:
-    """Takes arrays by name, and returns a dictionary of them."""
-
-    def __init__(
-        self, name: str, stored: StoredSignature, model: Model, function: Function | None = None
-    ) -> None:
-        self.name = name
-        self.inputs = {key: each.type for key, each in stored.inputs.items()}
-        """Each has a `shape`, with None for a size that may vary, and a `dtype`."""
-        self.outputs = {key: each.type for key, each in stored.outputs.items()}
-        self.stored = stored
-        self._model = model
-        self.function = function or model.function_between(*endpoints(stored))
-        types = [(f"the input '{key}'", each.type) for key, each in stored.inputs.items()]
-        self._call = PrunedFunction(self.function, types)
-
-    def __call__(self, /, *positional: Any, **arrays: Any) -> dict[str, Array]:
-        """An only input may also be given without its name."""
-        inputs = self.stored.inputs
-        if positional or arrays.keys() != inputs.keys():
-            arrays = completed(self.name, self.stored, positional, arrays)
-        outputs = self._call(*[arrays[name] for name in inputs])
-        return dict(zip(self.stored.outputs, outputs, strict=True))
-
-    def warm_up(self, /, **shapes: tuple[int, ...] | Array) -> None:
-        """Compiles for inputs of these shapes and loads the weights, but changes no variable.
-
-        An input whose value decides a shape is given as an array, and not as a tuple.
-        """
-        given = completed(self.name, self.stored, (), shapes)
-        arrays = [
-            blank(given[name], type) if isinstance(given[name], tuple) else given[name]
-            for name, type in self.inputs.items()
-        ]
-        named = zip(arrays, self.inputs.items(), strict=True)
-        self.function.warm_up([as_tensor(a, t, f"the input '{name}'") for a, (name, t) in named])
-
-    def as_jax(self) -> tuple[JaxFunction, dict[str, jax.Array]]:
-        """A pure `function(params, **inputs)` for JAX to transform, and the variables' values.
-
-        A failed check makes its floats NaN. If the signature writes variables, their new values
-        come under the further output "tfbridge/updates", and the model's own stay as they are.
-        """
-        from tfbridge.export.jax_function import JaxFunction
-
-        function = JaxFunction(self.name, self.stored, self.function.compiled)
-        return function, function.current_params()
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _signature_of, (self._model, self.name)
-
-    def __repr__(self) -> str:
-        inputs, outputs = spell_ports(self.stored.inputs), spell_ports(self.stored.outputs)
-        return f"<signature {self.name}({inputs}) -> ({outputs})>"
-
-
-def _signature_of(model: Model, name: str) -> Signature:
-    return model.signatures[name]
-
-
-class _Signatures(Mapping[str, Signature]):
-    """A model's signatures by name."""
-
-    def __init__(self, signatures: Mapping[str, Signature]) -> None:
-        self._signatures = signatures
-
-    def __getitem__(self, name: str) -> Signature:
-        if name not in self._signatures:
-            known = ", ".join(self._signatures) or "none, so name its tensors to feed and fetch"
-            hint = did_you_mean(str(name), self._signatures)
-            raise UnknownName(f"the model has no signature '{name}'; it has {known}{hint}")
-        return self._signatures[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._signatures)
-
-    def __len__(self) -> int:
-        return len(self._signatures)
-
-    def __repr__(self) -> str:
-        return repr(self._signatures)
