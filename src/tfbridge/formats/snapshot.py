@@ -153,8 +153,8 @@ def _private_copy(file: IO[bytes], size: int) -> Contents:
     """On the first disk that has room to spare, and else in memory."""
     for folder in (None, _LARGE_TEMPORARY_FILES):
         with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=folder, buffering=0) as copy:
-            space = os.fstatvfs(copy.fileno())
-            if not _is_in_memory(copy) and space.f_bavail * space.f_frsize > 2 * size:
+            room = shutil.disk_usage(folder or tempfile.gettempdir()).free
+            if not _is_in_memory(copy) and room > 2 * size:
                 file.seek(0)
                 _copy_contents(file, copy)
                 return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
