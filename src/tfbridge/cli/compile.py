@@ -76,7 +76,9 @@ def _parser() -> argparse.ArgumentParser:
         "or a serialized jax.export.Exported (as for *.jax)",
     )
     input_options.add_shape_option(
-        parser, "b,224,224,3", "an input's shape, with names for the sizes that stay open"
+        parser,
+        "b,224,224,3",
+        "an input's shape, with names for open sizes, and bounds as in n<=128",
     )
     input_options.add_input_option(parser, "fix an input's value")
     add("--target-version", metavar="X.Y.Z", help="write an artifact for this StableHLO version")

@@ -37,6 +37,8 @@ def named_values(given: Sequence[str], names: Sequence[str], flag: str) -> dict[
     found: dict[str, str] = {}
     for argument in given:
         name, equals, value = argument.partition("=")
+        if name.endswith(("<", ">")):  # That is a bound on a size.
+            equals = ""
         if not equals and len(names) != 1:
             raise InvalidInput(
                 f"write {flag} NAME={argument}, with one of {', '.join(names) or 'no name'}"

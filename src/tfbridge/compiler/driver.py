@@ -123,7 +123,8 @@ def with_static_shapes(
     spelled = ", ".join(map(spell_attribute, values)).replace("'", r"\27")
     inputs = len(list(takewhile(lambda each: each.kind == "input", flattened.interface.arguments)))
     binding = f"tfbridge-bind-arguments{{inputs={inputs} to='{spelled}'}}"
-    specializing = f"tfbridge-specialize{{platform={platform}}}"
+    is_open = any(isinstance(each, TensorType) and not each.is_static for each in values)
+    specializing = f"tfbridge-specialize{{platform={platform}{' open-sizes' * is_open}}}"
     with paused_gc():
         module = flattened.module.clone()
         run_passes(module, ", ".join([binding, specializing, *then]))

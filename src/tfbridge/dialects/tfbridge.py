@@ -1,4 +1,4 @@
-"""Our own ops: run-time checks, and what microkernels compute in the general tier."""
+"""Our own ops: run-time checks, buffers of open sizes, and what microkernels compute."""
 
 from typing import Any
 
@@ -15,6 +15,14 @@ A call in which it fails goes to the general tier, and an export that has one is
 """
 HOST_FAULT = "tfbridge.host_fault"
 """On a check: it fails when a call to the host has, and its number says which fault that was."""
+
+BUFFER = "tfbridge.buffer"
+"""Zeros for a list with open sizes, from its capacity and perhaps the shape stated for its items.
+
+The sizes that neither those nor its type give are the ones of the first rows that it is to hold.
+"""
+FIT_BUFFER = "tfbridge.fit_buffer"
+"""Gives a buffer that is about to hold the rows of its second operand, which must fit it."""
 
 LAYER = "tfbridge.layer"
 """`activation((convolve(image, weights) + bias) * scale + offset + residual)`, with packed weights.
@@ -40,6 +48,8 @@ STATUS_TYPE = TensorType((), i64)
 
 dialect = Dialect("tfbridge")
 dialect.declare("check", operands=1, results=0, properties="message")
+dialect.declare("buffer", results=1, pure=True)
+dialect.declare("fit_buffer", operands=2, results=1, pure=True)
 dialect.declare("layer", results=1, pure=True)
 dialect.declare("product", operands=2, results=1, pure=True)
 dialect.declare("pool", operands=1, results=1, pure=True)
@@ -51,6 +61,12 @@ dialect.declare("yield", results=0, terminator=True, pure=True, parents=(FUSION,
 def _verify_check(op: Operation) -> None:
     if op.operands[0].type is not STATUS_TYPE or not isinstance(op.attributes.get("message"), str):
         raise op.error(f"needs a {STATUS_TYPE} operand and a string attribute 'message'")
+
+
+@verifier(BUFFER)
+def _verify_buffer(op: Operation) -> None:
+    if len(op.operands) not in (1, 2) or not op.result.type.shape:
+        raise op.error("takes a capacity and perhaps a shape, and gives a tensor with rows")
 
 
 @verifier(LAYER, PRODUCT, POOL)

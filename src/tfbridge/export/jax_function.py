@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,9 +15,10 @@ from tfbridge.compiler.plans import HIDDEN, Argument
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.dialects.tf.types import type_of
-from tfbridge.errors import InvalidInput, Unsupported
+from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.export.differentiable import Differentiator, fixed_sizes
 from tfbridge.export.failures import guarded
+from tfbridge.export.size_conflicts import SizeConflict
 from tfbridge.export.staging import Outcome
 from tfbridge.export.wide_call import call_wide
 from tfbridge.formats.stored_model import StoredSignature
@@ -133,7 +135,10 @@ class JaxFunction:
             return self._differentiator.run(self._flattened, values, state_in(arrays))
 
         # Outside, since the least integer depends on the width that the caller gets.
-        results, passed = call_wide(interpret, *arrays)
+        try:
+            results, passed = call_wide(interpret, *arrays)
+        except SizeConflict as conflict:
+            raise _with_advice(conflict) from None
         pairs = zip(self._arguments, fixed, strict=True)
         state = {each.name: known.array for each, known in pairs if known is not None}
         before = map((state | state_in(arrays)).get, self._flattened.interface.updates)
@@ -148,6 +153,17 @@ def named_results(
     if updates:
         named[UPDATES] = dict(zip(updates, results[len(outputs) :], strict=True))
     return named
+
+
+def _with_advice(conflict: SizeConflict) -> Error:
+    """Under `jax.export`, the symbols and their constraints are the caller's."""
+    for first, second in itertools.combinations(conflict.symbols, 2):
+        if conflict.is_resolved_by({second: first}, ()):
+            return conflict.with_note(f"it needs {first} and {second} equal; give them one name")
+    if bounds := [str(each) for each in conflict.needed_bounds({})]:
+        advice = f"give jax.export.symbolic_shape the constraints {bounds}"
+        return conflict.with_note(f"it needs {' and '.join(bounds)}; {advice}")
+    return conflict.with_note(f"give a number in place of {' or '.join(conflict.symbols)}")
 
 
 def _known(array: Array) -> DenseElements:

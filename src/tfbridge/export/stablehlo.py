@@ -6,8 +6,9 @@ import contextlib
 import io
 import itertools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -34,9 +35,11 @@ from tfbridge.export.jax_export import (
     polymorphic_module,
     serialized,
     spec_of,
+    within_bounds,
 )
 from tfbridge.export.jax_function import named_results
-from tfbridge.export.open_sizes import Inputs, Sized, open_inputs, with_named_sizes
+from tfbridge.export.open_sizes import Inputs, Sized, open_inputs
+from tfbridge.export.size_solving import with_named_sizes
 from tfbridge.export.staging import Stager
 from tfbridge.formats.real_mlir import RealModule, real_context, run_real_passes, to_real
 from tfbridge.ir import Array, IntAttr, Operation, error_at, i32
@@ -104,7 +107,7 @@ class Exporter:
         for call in self.function.flattened.module.walk(HOST_CALL):
             raise error_at(call.location, "outside compilation cannot be exported as StableHLO")
         # Trials need only find faults, so the weights and the writing wait for the winner.
-        named, module, plan = with_named_sizes(inputs, self._specialized)
+        named, module, plan = with_named_sizes(inputs, partial(self._built, {}))
         announce("preparing weights")
         residents = self._residents(plan)
         announce("writing")
@@ -118,10 +121,31 @@ class Exporter:
         weights = {key: value for value, key in residents.values() if key}
         return Export(program, weights, named)
 
-    def _specialized(self, inputs: Inputs) -> tuple[Inputs, Operation, Plan]:
-        """The module is StableHLO, except for the format that JAX itself lowers."""
-        function, context = self.function, self.function.context
+    def _built(
+        self, specialized: dict[Hashable, tuple[Operation, Plan]], inputs: Inputs
+    ) -> tuple[Inputs, Operation, Plan]:
+        """The module is StableHLO, except for the format that JAX itself lowers.
+
+        The passes do not see the names of sizes, so trials that differ in those share their work.
+        """
         is_traced = bool(open_inputs(inputs)) or self.format == "exported"
+        types = tuple(each.type for each in inputs.values() if isinstance(each, Sized))
+        if types not in specialized:
+            specialized[types] = self._specialized(inputs, is_traced)
+        module, plan = specialized[types]
+        if not is_traced:
+            return inputs, module, plan
+        announce("tracing the kernels")
+        main = func.main_of(module)
+        traced, specs = self._traced(main, plan, inputs), _specs(main, plan, inputs)
+        if self.format != "exported":
+            return inputs, polymorphic_module(traced, specs), plan
+        with kernel_settings():
+            jax.eval_shape(traced, *specs)
+        return inputs, module, plan
+
+    def _specialized(self, inputs: Inputs, is_traced: bool) -> tuple[Operation, Plan]:
+        function, context = self.function, self.function.context
         given = [each.type if isinstance(each, Sized) else each for each in inputs.values()]
         module, plan, constants = specialize(
             function.flattened,
@@ -135,17 +159,10 @@ class Exporter:
         main = func.main_of(module)
         if context.options.checks:
             plan = self._with_old_state(main, plan)
-        if not is_traced:
-            refuse_assumptions(main)
-            return inputs, module, plan
-        announce("tracing the kernels")
-        run_passes(main, "tfbridge-fence-simplifications")
-        traced, specs = self._traced(main, plan), _specs(main, plan, inputs)
-        if self.format != "exported":
-            return inputs, polymorphic_module(traced, specs), plan
-        with kernel_settings():
-            jax.eval_shape(traced, *specs)
-        return inputs, module, plan
+        refuse_assumptions(main)
+        if is_traced:
+            run_passes(main, "tfbridge-fence-simplifications")
+        return module, plan
 
     def _with_old_state(self, main: Operation, plan: Plan) -> Plan:
         """A failed call gives back even the variables that it would have only overwritten."""
@@ -158,14 +175,20 @@ class Exporter:
                 func.add_argument(main, new.type)
         return plan._replace(arguments=arguments)
 
-    def _traced(self, main: Operation, plan: Plan) -> Callable[..., list[jax.Array]]:
+    def _traced(
+        self, main: Operation, plan: Plan, inputs: Inputs
+    ) -> Callable[..., list[jax.Array]]:
         """A JAX function of the plan's arguments."""
         stager = Stager(main, self.function.context.options.checks)
 
         def traced(*arguments: Any) -> list[jax.Array]:
             pairs = zip(plan.arguments, arguments, strict=True)
             state = {each.name: value for each, value in pairs if each.kind == "state"}
-            return guarded(*stager(arguments), [state.get(name) for name in self._updates])
+            results, passed = stager(arguments)
+            # Even with no checks: beyond a bound, a result could be wrong for valid inputs.
+            if (fits := within_bounds(inputs, arguments)) is not None:
+                passed = fits if passed is None else passed & fits
+            return guarded(results, passed, [state.get(name) for name in self._updates])
 
         return traced
 
@@ -218,7 +241,7 @@ class Exporter:
         self, main: Operation, plan: Plan, inputs: Inputs, residents: Mapping[Argument, _Resident]
     ) -> bytes:
         """It is called as `as_jax` is, with the file of weights for parameters if there is one."""
-        names, traced = list(inputs), self._traced(main, plan)
+        names, traced = list(inputs), self._traced(main, plan, inputs)
         keys = {each.name: key for each, (_, key) in residents.items() if key}
 
         def argument(each: Argument, given: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:

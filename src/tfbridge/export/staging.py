@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -18,8 +18,16 @@ from tfbridge.analysis.list_families import Families
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.forwarding import is_loop_invariant
-from tfbridge.dialects.tfbridge import refuse_assumptions
-from tfbridge.ir import Block, Operation, Value
+from tfbridge.dialects.tfbridge import BUFFER, refuse_assumptions
+from tfbridge.export.open_buffers import (
+    Unwritten,
+    is_on_buffer,
+    run_on_buffer,
+    unknown_shape,
+    with_shape,
+)
+from tfbridge.export.size_conflicts import SizeConflict, symbols_of
+from tfbridge.ir import Block, Operation, Type, Value
 from tfbridge.kernels.interpreter import run_op, staged
 from tfbridge.kernels.jax_registry import collecting_checks
 from tfbridge.kernels.symbolic_sizes import has_symbols
@@ -29,6 +37,7 @@ from tfbridge.passes.state.containers.lengths import BUDGET, Lengths
 
 State = list[jax.Array]
 """What a loop carries or a branch gives. Its last entry says whether all checks have passed."""
+Shape = tuple[Any, ...]
 RunOp = Callable[[Operation, list[Any]], list[Any]]
 
 
@@ -54,9 +63,11 @@ class Stager:
         self._has_checks = False
 
     def __call__(self, arguments: Sequence[Any]) -> Outcome:
+        body, self._passed = self._function.body, True
         try:
             with kernel_settings():
-                *results, passed = self._state_after(self._function.body, True, arguments)
+                values = self._results(body, arguments)
+                *results, passed = self._state(values, body.terminator.operand_types)
         except Invalid as fault:
             raise fault.at(self._function) from None
         finally:
@@ -67,14 +78,14 @@ class Stager:
         values = self._values
         values.update(zip(block.arguments, arguments, strict=True))
         for op in block.without_terminator:
+            operands = [values[operand] for operand in op.operands]
             try:
                 with kernel_faults():
-                    results = self._run(op, [values[operand] for operand in op.operands])
-            except Invalid as fault:
-                results = self._failing(op, fault)
-            except InconclusiveDimensionOperation as doubt:
-                reason = str(doubt).partition("\n")[0]
-                raise op.error(f"cannot work on open sizes: {reason}") from None
+                    results = self._run(op, operands)
+            except (Invalid, InconclusiveDimensionOperation) as fault:
+                if not op.regions and symbols_of(operands):
+                    raise _conflict(op, fault, partial(_run_alone, op), operands) from None
+                results = self._failing(op, _as_invalid(fault))
             values.update(zip(op.results, results, strict=True))
         return [values[operand] for operand in block.terminator.operands]
 
@@ -89,10 +100,22 @@ class Stager:
         self._check(False)
         return [jnp.zeros(type.dims, type.dtype) for type in op.result_types]
 
-    def _state_after(self, block: Block, passed: Any, arguments: Sequence[Any] = ()) -> State:
+    def _shapes_after(self, block: Block, arguments: Sequence[Any] = ()) -> list[Shape | None]:
+        """Traces the block, and keeps only its results' shapes: None for an unwritten buffer."""
+        passed, shapes = self._passed, list[Shape | None]()
+
+        def probe() -> None:
+            for each in self._results(block, arguments):
+                shapes.append(None if isinstance(each, Unwritten) else each.shape)
+
+        jax.eval_shape(probe)
         self._passed = passed
-        results = map(staged, self._results(block, arguments), block.terminator.operand_types)
-        return [*results, jnp.asarray(self._passed)]
+        return shapes
+
+    def _state(self, values: Sequence[Any], types: Iterable[Type]) -> State:
+        if any(isinstance(each, Unwritten) for each in values):
+            raise unknown_shape()
+        return [*map(staged, values, types), jnp.asarray(self._passed)]
 
     def _check(self, holds: Any) -> None:
         is_known = isinstance(holds, (bool, np.bool_, np.ndarray))
@@ -108,6 +131,8 @@ class Stager:
         if op.name == "tf.Assert":
             self._check(operands[0])
             return []
+        if is_on_buffer(op, operands):
+            return run_on_buffer(op, operands)
         with collecting_checks() as checks:
             results = self._run_op(op, operands)
         for each in checks:
@@ -118,7 +143,16 @@ class Stager:
         blocks, type = [region.entry for region in op.regions], op.operands[0].type
         if isinstance(selector, np.ndarray) and not has_symbols(selector, type):
             return self._results(blocks[calls.chosen_branch(op, selector)], ())
-        branches = [partial(self._state_after, block, self._passed) for block in blocks]
+        shapes = self._shapes_of_branches(op)
+
+        def branch(block: Block, passed: Any) -> State:
+            self._passed = passed
+            results = _with_shapes(op, self._results(block, ()), shapes)
+            state = self._state(results, block.terminator.operand_types)
+            shapes[:] = (each.shape for each in state[:-1])
+            return state
+
+        branches = [partial(branch, block, self._passed) for block in blocks]
         if op.name == calls.IF_REGION:
             *results, self._passed = lax.cond(_truth(staged(selector, type)), *branches)
         else:
@@ -127,6 +161,13 @@ class Stager:
             *results, self._passed = lax.switch(index, branches)
         return list(results)
 
+    def _shapes_of_branches(self, op: Operation) -> list[Shape | None]:
+        """One branch may show the shape of a buffer that another leaves unwritten."""
+        if not self._has_open_buffers:
+            return [None] * len(op.results)
+        found = zip(*(self._shapes_after(region.entry) for region in op.regions), strict=True)
+        return [next((each for each in shapes if each is not None), None) for shapes in found]
+
     def _loop(self, op: Operation, operands: list[Any]) -> list[Any]:
         condition, body = (region.entry for region in op.regions)
         if list(condition.terminator.operands[1:]) not in ([], list(condition.arguments)):
@@ -134,9 +175,18 @@ class Stager:
         ends = body.terminator.operands
         # What never changes is not carried, and so stays known if it was.
         varying = [n for n in range(len(operands)) if not is_loop_invariant(op, n)]
+        shapes: list[Shape | None] = [each.shape for each in operands]
+        if unwritten := [n for n in varying if isinstance(operands[n], Unwritten)]:
+            first = [
+                staged(each, ends[n].type) if n in varying and n not in unwritten else each
+                for n, each in enumerate(operands)
+            ]
+            shapes = self._shapes_after(body, first)
+            varying = [n for n in varying if shapes[n] is not None]
 
         def pack(values: Sequence[Any]) -> State:
-            return [*(staged(values[n], ends[n].type) for n in varying), jnp.asarray(self._passed)]
+            carried = _with_shapes(op, [values[n] for n in varying], [shapes[n] for n in varying])
+            return self._state(carried, (ends[n].type for n in varying))
 
         def unpack(state: State) -> list[Any]:
             *carried, self._passed = state
@@ -161,9 +211,43 @@ class Stager:
         return tested(_repeat(self._trip_counts.get(op), loop_condition, loop_body, pack(operands)))
 
     @cached_property
+    def _has_open_buffers(self) -> bool:
+        return any(self._function.walk(BUFFER))
+
+    @cached_property
     def _trip_counts(self) -> dict[Operation, Range]:
         function = self._function
         return Lengths(function, Families(function), PartialEvaluator(), BUDGET).trip_counts
+
+
+def _run_alone(op: Operation, operands: list[Any]) -> list[Any]:
+    return (run_on_buffer if is_on_buffer(op, operands) else run_op)(op, operands)
+
+
+def _with_shapes(op: Operation, values: list[Any], shapes: Sequence[Shape | None]) -> list[Any]:
+    """What a loop carries, or its branches give, must have the same shapes on every path."""
+    results = []
+    for value, shape in zip(values, shapes, strict=True):
+        try:
+            results.append(value if shape is None else with_shape(value, shape))
+        except Invalid as fault:
+            if not symbols_of(pair := [value, Unwritten(shape or (), value.dtype)]):
+                raise
+            raise _conflict(op, fault, lambda x: with_shape(x[0], x[1].shape), pair) from None
+    return results
+
+
+def _as_invalid(fault: Exception) -> Invalid:
+    if isinstance(fault, Invalid):
+        return fault
+    reason = str(fault).partition("\n")[0]
+    return NotSupported(f"cannot work on open sizes: {reason}")
+
+
+def _conflict(
+    op: Operation, fault: Exception, run: Callable[[list[Any]], object], operands: list[Any]
+) -> SizeConflict:
+    return SizeConflict(_as_invalid(fault).at(op).diagnostics[0], run, operands)
 
 
 def _repeat(

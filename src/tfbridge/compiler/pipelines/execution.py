@@ -51,12 +51,15 @@ def flatten(*, keep_gradient_marks: bool = False) -> list[str]:
 
 
 @pipeline("tfbridge-specialize")
-def specialize(*, platform: str = "cpu") -> list[str]:
-    """Makes every shape static, once the arguments' are."""
+def specialize(*, platform: str = "cpu", open_sizes: bool = False) -> list[str]:
+    """Makes every shape static, once the arguments' are.
+
+    With `open-sizes` they need not be, since the function is to be traced on symbolic sizes.
+    """
     return [
         f"tfbridge-set-platform{{platform={platform}}}",
         "tf-shape-inference{strict}",
-        "tf-tensor-list-ops-decomposition{strict}",
+        f"tf-tensor-list-ops-decomposition{{strict open-sizes={open_sizes}}}",
         "tfbridge-unroll-dynamic-loops",
         # XLA folds what is left in the one compilation that follows, not in one for each op.
         "canonicalize{keep-values jax-kernels=false}",

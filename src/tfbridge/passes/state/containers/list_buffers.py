@@ -16,6 +16,7 @@ from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import assume, require
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i64
 from tfbridge.passes.state.containers import buffers
+from tfbridge.passes.state.containers.buffers import sizes
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule
 from tfbridge.passes.state.containers.sizing import limit_of, size_lists
 from tfbridge.passes.state.variables.terms import Term, select
@@ -35,13 +36,18 @@ class ListBuffers(Decomposition):
     rules, makers, is_value = _rule, lists.MAKERS, True
     noun, suffix = "tensor list", "_tensorlist_decomposed"
 
-    _families: Families | None = None
+    def __init__(self, module: Operation, strict: bool, open_sizes: bool = False) -> None:
+        super().__init__(module, strict)
+        self._open_sizes = open_sizes
+        self._families: Families | None = None
 
     def infer_sizes(self, function: Operation) -> None:
         """Until this is called, a list has the buffer that the op which makes it declares."""
         families, known = size_lists(function)
         self._families = families
-        self._buffer_types = {family: _inferred_types(family) for family in families.all}
+        self._buffer_types = {
+            family: _inferred_types(family, self._open_sizes) for family in families.all
+        }
         self.limits = {family: limit_of(family, known) for family in families.all}
         scatters = function.walk(lists.SCATTER_INTO, *lists.SCATTERS)
         self.reach = {op: known.ints(tf.named_operands(op)["indices"]) for op in scatters}
@@ -63,8 +69,11 @@ class ListBuffers(Decomposition):
         family = self.family(op)
         return self._buffer_types[family] if family else [_declared_type(op)]
 
-    def empty(self, b: Builder, op: Operation) -> list[Value]:
-        return [buffers.zeros(b, type) for type in self.buffer_types(op)]
+    def empty(self, b: Builder, op: Operation, count: Value | None = None) -> list[Value]:
+        """`count` is the length of a list that keeps it, whose capacity may be open."""
+        types = self.buffer_types(op)
+        stated = lists.declared_shape(op) if len(types) == 1 else None
+        return [buffers.unwritten(b, type, count, stated) for type in types]
 
     def open(self, b: Builder, op: Operation, number: int = 0) -> tuple[list[Value], Term]:
         """The buffers and the length of an operand."""
@@ -99,7 +108,7 @@ class ListBuffers(Decomposition):
         b, item = index.b, op.operands[-1]
         parts = [item, *(self.parts[item].extras if len(rows) > 1 else ())]
         return [
-            buffers.set_row(b, each, index.value, self._exactly(b, part, each.type.dims[1:]))
+            buffers.set_row(b, each, index.value, self._exactly(b, part, sizes(each.type)[1:]))
             for each, part in zip(rows, parts, strict=True)
         ]
 
@@ -124,16 +133,17 @@ class ListBuffers(Decomposition):
     def all_rows(self, b: Builder, op: Operation, counted: Value) -> Value:
         """As many as `counted` has; with no checks, the whole buffer."""
         (buffer,), length = self.open(b, op)
-        if not self.strict:
+        capacity = sizes(buffer.type)[0]
+        if not self.strict or (capacity is None and _row_count(counted) is None):
             return buffer
         count, length = _static_rows(op, counted), _scalar(length)
         is_right = length.apply("Equal", count)
         require(b, is_right.value, f"expects {count} elements, not", length.value)
-        if count > buffer.type.dims[0]:
-            return buffers.zeros(b, buffer.type.with_shape((count, *buffer.type.dims[1:])))
+        if capacity is not None and count > capacity:
+            return buffers.padded(b, buffer, count)
         return buffers.first_rows(b, buffer, count)
 
-    def _exactly(self, b: Builder, value: Value, dims: Sequence[int]) -> Value:
+    def _exactly(self, b: Builder, value: Value, dims: Sequence[int | None]) -> Value:
         if value.type.shape == dims or not self.strict:
             return value
         return tf.build(b, "EnsureShape", value, shape=tf.ShapeAttr(tuple(dims)))
@@ -152,14 +162,16 @@ def _declared_type(maker: Operation) -> Type:
     return buffers.buffer_type(buffers.constant_capacity(maker, count), item)
 
 
-def _inferred_types(family: Family) -> list[Type]:
+def _inferred_types(family: Family, open_sizes: bool) -> list[Type]:
     where = next(iter(family.named(*lists.MAKERS) or family.ops), None)
     sees_items = any(map(lists.item_of, family.ops)) or family.named(lists.SPLIT, *lists.CONCATS)
     if family.inner:
-        rows = [*_inferred_types(family.inner), buffers.SIZE]
+        rows = [*_inferred_types(family.inner, open_sizes), buffers.SIZE]
     elif where is None or not sees_items:
         rows = [TensorType((), f32)]
-    elif family.item is None or not family.item.is_static:
+    elif family.item is None or not (
+        family.item.is_static or (open_sizes and family.item.shape is not None)
+    ):
         raise where.error(
             f"makes a list of {family.item}, whose shape is not known at compile time",
             "give the list or TensorArray a complete element_shape",
@@ -167,9 +179,17 @@ def _inferred_types(family: Family) -> list[Type]:
     else:
         rows = [family.item]
     if where is not None and math.isinf(family.capacity):
+        if open_sizes and not any(map(_changes_length, family.ops)):
+            return [buffers.buffer_type(None, row) for row in rows]
         raise where.error("makes a list whose length has no bound at compile time", _CANNOT_GROW)
     # Even a list that is always empty gets a row, for the code that is never reached to address.
     return [buffers.buffer_type(max(int(family.capacity), 1), row) for row in rows]
+
+
+def _changes_length(op: Operation) -> bool:
+    """A scatter does not count, since it is assumed not to."""
+    changers = lists.PUSH, lists.POP, lists.RESIZE, lists.APPEND
+    return op.name in changers or lists.may_grow_on_write(op)
 
 
 def _length(b: Builder, count: int) -> Term:
@@ -185,7 +205,8 @@ def _reduced(b: Builder, reduction: str, indices: Value) -> Term:
 
 
 def _cleared(buffer: Value, length: Term) -> Value:
-    b, (capacity, *rest) = length.b, buffer.type.dims
+    b, (capacity, *rest) = length.b, sizes(buffer.type)
+    assert capacity is not None
     positions = np.arange(capacity, dtype=np.int32).reshape(capacity, *[1] * len(rest))
     is_kept = Term(b, tf.constant(b, positions)) < length
     return select(is_kept, Term(b, buffer), 0).value
@@ -199,19 +220,23 @@ def _check_room(family: Family, length: Term) -> None:
         assume(length.b, fits.value, "needs a length of", length.value, room)
 
 
-def _may_grow(scatter: Operation, capacity: int) -> bool:
+def _may_grow(scatter: Operation, capacity: int | None) -> bool:
     """Whether TensorFlow would lengthen the list for an index past its end, and go on."""
     count = tf.named_operands(scatter).get("num_elements")
     is_sized = count is not None and (tf.constant_ints(count) or [-1])[0] >= 0
     rejects_longer = all(
-        user.name == lists.STACK and 0 <= tf.attribute(user, "num_elements") <= capacity
+        user.name == lists.STACK and 0 <= tf.attribute(user, "num_elements") <= (capacity or 0)
         for user in scatter.results[0].users
     )
     return not (is_sized or rejects_longer or lists.NEVER_GROWS in scatter.attributes)
 
 
+def _row_count(value: Value) -> int | None:
+    return value.type.shape[0] if value.type.shape else None
+
+
 def _static_rows(op: Operation, value: Value) -> int:
-    if not value.type.shape or (count := value.type.shape[0]) is None:
+    if (count := _row_count(value)) is None:
         raise op.error(
             "needs the number of elements at compile time, but it depends on the data",
             "create the TensorArray with a fixed size, or give the loop a constant bound",
@@ -226,7 +251,7 @@ def _empty(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
 
 @_rule(lists.RESERVE)
 def _reserve(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
-    rows, length = self.empty(b, op), self.index(b, op.operands[1])
+    rows, length = self.empty(b, op, op.operands[1]), self.index(b, op.operands[1])
     if family := self.family(op):
         _check_room(family, length)
     return [self.close(rows, length, is_fixed=True)]
@@ -235,12 +260,20 @@ def _reserve(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule(lists.FROM_TENSOR, lists.SPLIT)
 def _from_tensor(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     (type,), rows = self.buffer_types(op), op.operands[0]
+    capacity, *item = sizes(type)
+    if op.name == lists.SPLIT and not type.is_static:
+        raise op.error("needs the number and the shape of its pieces at compile time")
+    if capacity is None:
+        rows = b.value("tf.Identity", [rows], type)
+        return [self.close([rows], Term(b, buffers.measured(b, rows, slice(1))))]
     count = _static_rows(op, op.operands[2 if op.name == lists.SPLIT else 0])
-    dims = (count, *type.dims[1:])
-    rows = buffers.copy(b, rows) if rows.type.shape == dims else tf.reshape(b, rows, dims)
-    if spare := type.dims[0] - count:
-        padding = buffers.zeros(b, type.with_shape((spare, *type.dims[1:])))
-        rows = tf.build(b, "ConcatV2", [rows, padding], tf.constant(b, 0))
+    exact = type.with_shape((count, *item))
+    if exact.is_static and rows.type is not exact:
+        rows = tf.reshape(b, rows, exact.dims)
+    else:
+        rows = b.value("tf.Identity", [rows], exact)
+    if capacity > count:
+        rows = buffers.padded(b, rows, capacity)
     return [self.close([rows], _length(b, count), is_fixed=True)]
 
 
@@ -248,11 +281,13 @@ def _from_tensor(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value
 def _scatter(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     named, is_new = tf.named_operands(op), op.name in lists.SCATTERS
     indices, count = named["indices"], named.get("num_elements")
-    rows, length = (self.empty(b, op), _length(b, 0)) if is_new else self.open(b, op)
+    rows, length = (self.empty(b, op, count), _length(b, 0)) if is_new else self.open(b, op)
     if self.strict:
         old = length.maximum(self.index(b, count)) if count else length
-        length = old.maximum(max(self.reach[op] or (), default=-1) + 1)
-        if self.reach[op] is None and _may_grow(op, rows[0].type.dims[0]):
+        capacity = sizes(rows[0].type)[0]
+        reach = None if capacity is None else self.reach[op]
+        length = old if capacity is None else old.maximum(max(reach or (), default=-1) + 1)
+        if reach is None and _may_grow(op, capacity):
             last = _reduced(b, "Max", indices)
             assume(b, (last < _scalar(length)).value, "grows a list by writing element", last.value)
         self.check_indices("writes", indices, length)
@@ -314,7 +349,9 @@ def _count(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule(lists.ELEMENT_SHAPE)
 def _element_shape(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     rows, _ = self.open(b, op)
-    return [tf.constant(b, rows[0].type.dims[1:], op.result.type.element)]
+    if None in (item := sizes(rows[0].type)[1:]):
+        raise op.error("needs the shape of the list's elements at compile time")
+    return [tf.constant(b, item, op.result.type.element)]
 
 
 @_rule(lists.STACK)
@@ -327,6 +364,12 @@ def _concat(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     if op.operands[0].type.rank == 1:
         raise op.error("cannot join scalars; stack them")
     rows = self.all_rows(b, op, op.results[1])
+    if not rows.type.is_static:
+        pieces, each = (buffers.measured(b, rows, slice(axis, axis + 1)) for axis in (0, 1))
+        total = tf.build(b, "Mul", pieces, each)
+        shape = buffers.joined(b, total, buffers.measured(b, rows, slice(2, None)))
+        lengths = tf.build(b, "BroadcastTo", tf.build(b, "Cast", each, DstT=i64), pieces)
+        return [tf.build(b, "Reshape", rows, shape), lengths]
     count, length, *rest = rows.type.dims
     return [tf.reshape(b, rows, (count * length, *rest)), tf.constant(b, [length] * count, i64)]
 
@@ -343,11 +386,10 @@ def _append(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     (fronts, split), (backs, rest) = self.open(b, op), self.open(b, op, 1)
     rows, length = [], split + rest
     for front, back in zip(self.grown(op, fronts, split, length), backs, strict=True):
-        capacity = front.type.dims[0]
+        capacity = _static_rows(op, front)
         positions = Term(b, buffers.vector(b, *range(capacity)))
         sources = select(positions < split, positions, positions - split + capacity)
-        both = tf.build(b, "ConcatV2", [front, back], tf.constant(b, 0))
-        rows.append(buffers.gather(b, both, sources.value))
+        rows.append(buffers.gather(b, buffers.joined(b, front, back), sources.value))
     return [self.updated(op, rows, length)]
 
 
