@@ -7,6 +7,7 @@ import numpy as np
 import tfbridge
 from support.graph_defs import Graph
 from tfbridge.formats.shardings import sharding_message
+from tfbridge.runtime.routing import Strategy
 
 
 class Replicated(Graph):
@@ -89,6 +90,10 @@ def training_step(folder, replicas, **options):
 
 def compiled(signature):
     """XLA's text of the last program, and the number of devices that it spans."""
-    *_, program = signature.function.compiled._programs.values()
+    function = signature.function
+    if bridged := function._divided.get(Strategy.BRIDGED):
+        *_, tpu_program = bridged._executor.programs._programs.values()
+        *_, function = tpu_program.runnable._functions.values()
+    *_, program = function.compiled._programs.values()
     executable = program._executable
     return executable.as_text(), len(executable.output_shardings[0].device_set)

@@ -8,10 +8,9 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
 from tfbridge.ir import Operation
-from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.legalize.passes.split_stages import deciding_results
 from tfbridge.legalize.services import constant_operands
-from tfbridge.partition.host_ops import NO_LOWERING, host_ops
+from tfbridge.partition.host_ops import host_ops, is_final
 from tfbridge.partition.refusals import forbidden_reason
 
 
@@ -26,8 +25,7 @@ def compilability(flattened: Flattened | Declined) -> Compilability:
 
 def _obstacle(main: Operation) -> str:
     for op, reason in host_ops(main).items():
-        # Passes may yet rewrite an op that only lacks a lowering.
-        if reason != NO_LOWERING or runs_in_numpy(op) or forbidden_reason(op.name):
+        if is_final(op, reason) or forbidden_reason(op.name):
             return f"'{op.name}' {reason}"
     if any(each.dtype == object for each in main.body.terminator.operand_types):
         return "an output holds strings"

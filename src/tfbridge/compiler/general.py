@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfbridge.analysis.weights import CONSTANT, DERIVED, WEIGHT
+from tfbridge.compiler.annotations import is_for_tpus
 from tfbridge.compiler.plans import Argument, Plan
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf, tf_executor
-from tfbridge.dialects.tf import traits
 from tfbridge.executor import can_execute
 from tfbridge.ir import Array, Operation
 from tfbridge.legalize.passes.lift_constants import lifted_constants
-from tfbridge.passes.replicas.marks import REPLICAS
 from tfbridge.passes.specialize.lift_weights import escaped
 from tfbridge.passes.specialize.serialize_preparation import PREPARATION
 
@@ -66,8 +65,7 @@ def _can_be_tuned(module: Operation) -> bool:
 
 def executor_obstacle(module: Operation) -> str:
     """Structures an imported module, and says why the executor cannot run it; else empty."""
-    is_annotated = any(module.walk(*traits.TPU, *traits.COLLECTIVE))
-    if is_annotated or any(REPLICAS in op.attributes for op in module.walk()):
+    if is_for_tpus(module):
         return "the function is written for several devices"
     run_passes(module, "tfbridge-structure")
     for op in (op for function in func.functions(module) for op in function.walk()):

@@ -80,6 +80,8 @@ class Compilability(NamedTuple):
     """Control flow or lists, which may need more freedom of shape than XLA gives."""
     has_deciding_loop: bool
     """A loop whose result decides a shape, so that two programs may do what one cannot."""
+    has_tpu_programs: bool = False
+    """The bridge's compile and execute ops, which the executor can run if they cannot be linked."""
 
     @classmethod
     def from_json(cls, stored: Any) -> Compilability:

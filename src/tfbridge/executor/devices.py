@@ -5,7 +5,8 @@ from functools import partial
 
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.executor.planner import Planner, Reader, Registers, are_references, op_planner
+from tfbridge.executor.planner import Body, Planner, Reader, Registers, are_references, op_planner
+from tfbridge.executor.programs import ServedElsewhere
 from tfbridge.executor.tasks import Replica, Task, TaskGroup, current_task
 from tfbridge.ir import Array, Operation
 
@@ -31,18 +32,27 @@ def _launch_func(planner: Planner, op: Operation) -> Reader:
 
 @op_planner(tf_device.PARALLEL_EXECUTE)
 def _parallel_execute(planner: Planner, op: Operation) -> Reader:
-    groups = zip(op.regions, tf_device.region_results(op), strict=True)
-    bodies = [planner.body(region.entry, results) for region, results in groups]
+    groups = tf_device.region_results(op)
+    bodies = [planner.body(each.entry, own) for each, own in zip(op.regions, groups, strict=True)]
     if not planner.executor.may_wait(op):
         return lambda registers: [each for body in bodies for each in body(registers, ())]
 
     def run(registers: Registers) -> Sequence[Array]:
         with TaskGroup() as tasks:
             for number, body in enumerate(bodies):
-                tasks.start(number, partial(body, registers, ()))
+                tasks.start(number, partial(_serve, body, registers, bool(groups[number])))
             return [each for results in tasks.in_order() for each in results]
 
     return run
+
+
+def _serve(region: Body, registers: Registers, has_results: bool) -> Sequence[Array]:
+    try:
+        return region(registers, ())
+    except ServedElsewhere:
+        if has_results:
+            raise
+        return ()
 
 
 @op_planner(tf_device.REPLICATE)

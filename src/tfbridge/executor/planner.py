@@ -22,6 +22,7 @@ from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import HANDLE, is_handle
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import Error
+from tfbridge.executor.programs import Programs
 from tfbridge.executor.tasks import Task
 from tfbridge.ir import Array, Block, Operation, TensorType, Value
 from tfbridge.ir.registry import Hook
@@ -56,6 +57,7 @@ class Executor:
         cluster: Callable[[Operation], Routine] | None = None,
         instrument: Instrument | None = None,
         microkernel: Callable[[Operation], Callable[..., Any]] | None = None,
+        programs: Programs | None = None,
     ) -> None:
         """`cluster` gives what runs an outlined function, if that is not the executor itself.
 
@@ -65,6 +67,7 @@ class Executor:
         self.cluster = cluster or self.plan
         self.instrument = instrument
         self.microkernel = microkernel
+        self.programs = programs or Programs()
         self._routines: dict[Operation, Routine] = {}
         self._waiting: dict[Operation, bool] = {}
 

@@ -16,6 +16,9 @@ from typing import Any, NamedTuple
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf_device import Replicate
 
+PATIENCE = 20.0
+"""Less than XLA waits at a collective before it ends the process."""
+
 _current: contextvars.ContextVar[Task] = contextvars.ContextVar("task")
 
 
@@ -38,6 +41,8 @@ class Rendezvous:
         self._changed = threading.Condition()
         self._queues: dict[Hashable, deque[Any]] = defaultdict(deque)
         self._threads = 1
+        self._unseen = 0
+        """How many threads of a program may be held up by another, inside XLA."""
         self._waits: list[Hashable] = []
 
     def put(self, key: Hashable, value: Any) -> None:
@@ -51,20 +56,24 @@ class Rendezvous:
             queue = self._queues[key]
             self._waits.append(key)
             try:
+                stalled = 0
                 while self.failure is None and not queue:
-                    if self._is_deadlocked():
+                    if self._is_deadlocked(stalled):
                         if not isinstance(key, TaskGroup):  # Its tasks can say what is missing.
                             raise Invalid("waits for a value that nothing is left to send")
-                        self._changed.notify_all()
-                    self._changed.wait()
+                        if not stalled:
+                            self._changed.notify_all()
+                    woken = self._changed.wait(PATIENCE if self._unseen else None)
+                    stalled = 0 if woken else self._unseen
             finally:
                 self._waits.remove(key)
             if self.failure is not None:
                 raise Cancelled
             return queue.popleft()
 
-    def _is_deadlocked(self) -> bool:
-        return len(self._waits) >= self._threads and not any(self._queues[k] for k in self._waits)
+    def _is_deadlocked(self, stalled: int) -> bool:
+        all_wait = len(self._waits) + stalled >= self._threads
+        return all_wait and not any(self._queues[k] for k in self._waits)
 
     def fail(self, failure: BaseException) -> None:
         """Cancels every wait, now and later. The first failure is the call's."""
@@ -79,11 +88,16 @@ class Rendezvous:
 
     @contextlib.contextmanager
     def standing_for(self, threads: int) -> Iterator[None]:
-        """While a task runs a program whose `threads` threads may each wait here."""
+        """While a task runs a program whose `threads` threads may each wait here.
+
+        If only some do, with everybody else, the rest count as stuck after `PATIENCE` seconds.
+        """
+        self._unseen = threads - 1
         self.count_threads(threads - 1)
         try:
             yield
         finally:
+            self._unseen = 0
             self.count_threads(1 - threads)
 
 

@@ -42,9 +42,8 @@ from tfbridge.export.open_sizes import Inputs, Sized, open_inputs
 from tfbridge.export.size_solving import with_named_sizes
 from tfbridge.export.staging import Stager
 from tfbridge.formats.real_mlir import RealModule, real_context, run_real_passes, to_real
-from tfbridge.ir import Array, IntAttr, Operation, error_at, i32
+from tfbridge.ir import Array, IntAttr, Operation, i32
 from tfbridge.kernels.tracing import kernel_settings
-from tfbridge.passes.replicas.marks import HOST_CALL
 from tfbridge.runtime.compiled import CompiledFunction
 from tfbridge.runtime.preparation import Preparation
 
@@ -104,8 +103,6 @@ class Exporter:
                 if isinstance(inputs[name], Sized):
                     advice = f"fix it with --input {name}=FILE"
                     raise Unsupported(f"the input '{name}' decides a shape; {advice}")
-        for call in self.function.flattened.module.walk(HOST_CALL):
-            raise error_at(call.location, "outside compilation cannot be exported as StableHLO")
         # Trials need only find faults, so the weights and the writing wait for the winner.
         named, module, plan = with_named_sizes(inputs, partial(self._built, {}))
         announce("preparing weights")

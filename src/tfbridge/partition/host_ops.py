@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from tfbridge.dialects import tf, tf_executor
 from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.types import is_reference
+from tfbridge.dialects.tf.types import HandleType, is_reference, without_ref
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, is_handle, is_string
 from tfbridge.errors import first_few
-from tfbridge.ir import Operation
+from tfbridge.ir import Operation, Type
+from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.legalize.services import can_lower
 
 HOST_REASON = "tfbridge.host"
@@ -22,8 +23,33 @@ def is_container_op(op: Operation) -> bool:
     return op.name in traits.CONTAINER
 
 
+def xla_obstacle(op: Operation) -> str | None:
+    """Why XLA cannot compile a `tf` op, once calls are inlined and variables lifted.
+
+    This is the one answer, for outside compilation and for the partition.
+    """
+    values = (*op.operands, *op.results)
+    if op.name == ASSERT:
+        values = tuple(each for each in values if tf.constant_array(each) is None)
+    if any(_holds_strings(each.type) for each in values):
+        return "works on strings"
+    if any(is_reference(each.type) for each in values):
+        return "works on a reference"
+    if op.name == "tf.NonMaxSuppressionV4" and not op.attributes.get("pad_to_max_output_size"):
+        return "has a result whose size depends on the data"
+    is_structure = op.spec.terminator or op.name in (HANDLE, READ, ASSIGN) or is_container_op(op)
+    return None if is_structure or can_lower(op.name) else NO_LOWERING
+
+
+def _holds_strings(type: Type) -> bool:
+    element = without_ref(type.element)
+    if isinstance(element, HandleType):
+        return any(map(_holds_strings, element.subtypes))
+    return element is tf.string
+
+
 def host_reason(op: Operation) -> str | None:
-    """Of the op itself, and not of those inside it."""
+    """Of the op as it stands, and not of those inside it."""
     if op.spec.terminator or op.spec.constant:
         return None
     if op.spec.dialect == "tf_executor":
@@ -32,21 +58,15 @@ def host_reason(op: Operation) -> str | None:
         return "calls a function that cannot be inlined"
     if op.spec.dialect != "tf":
         return None
-    values = (*op.operands, *op.results)
-    if op.name == ASSERT:
-        values = tuple(each for each in values if tf.constant_array(each) is None)
-    if any(map(is_string, values)):
-        return "works on strings"
-    if any(is_reference(each.type) for each in values):
-        return "works on a reference"
-    if op.name == "tf.NonMaxSuppressionV4" and not op.attributes.get("pad_to_max_output_size"):
-        return "has a result whose size depends on the data"
-    if op.name in (READ, ASSIGN):
-        is_plain = op.operands[0].defined_by(HANDLE) and not is_handle(values[-1])
-        return None if is_plain else "uses a variable that is not known at compile time"
-    if op.name == HANDLE or is_container_op(op) or can_lower(op.name):
-        return None
-    return NO_LOWERING
+    if (reason := xla_obstacle(op)) or op.name not in (READ, ASSIGN):
+        return reason
+    is_plain = op.operands[0].defined_by(HANDLE) and not is_handle((*op.operands, *op.results)[-1])
+    return None if is_plain else "uses a variable that is not known at compile time"
+
+
+def is_final(op: Operation, reason: str) -> bool:
+    """Passes may yet rewrite an op that only lacks a lowering, and that the host lacks too."""
+    return reason != NO_LOWERING or runs_in_numpy(op)
 
 
 def host_ops(function: Operation) -> dict[Operation, str]:

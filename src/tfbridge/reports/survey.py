@@ -7,30 +7,31 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-from tfbridge.compiler.compilability import compilability
+from tfbridge.compiler.bridging import hosted
 from tfbridge.compiler.general import executor_obstacle
 from tfbridge.compiler.importing import import_signature
 from tfbridge.compiler.options import Options
 from tfbridge.compiler.plans import Compilability, Declined
 from tfbridge.compiler.splitting import split
 from tfbridge.dialects import func, tf_device, tf_executor
-from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.ops.xla.host_compute import host_function
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.spelling import spell_dtype
 from tfbridge.errors import Error
 from tfbridge.formats.objects.traces import StoredTrace
 from tfbridge.formats.sources import Source
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
-from tfbridge.ir import Operation, Type, Value, symbol_name
+from tfbridge.ir import Operation, Type, Value, symbol_name, symbol_table
 from tfbridge.model.entry_points import find_trace
 from tfbridge.partition.host_ops import HOST_REASON
 from tfbridge.partition.refusals import unsupported_ops
-from tfbridge.passes.replicas.marks import HOST_CALL
+from tfbridge.passes.replicas.tpu_program import TpuProgram
+from tfbridge.passes.tpu.dataflow import COMPILE
 from tfbridge.runtime.definition import Definition
 from tfbridge.runtime.routing import History, Scope, Strategy, choose_route
 
 _TYPES_DRAWN = 6
-_OUTSIDE = "is outside compilation, which the devices call in mid-run"
+_OUTSIDE = "is outside compilation"
+_AROUND = "runs before or after a TPU program"
 
 
 def survey(source: Source, only: str | None = None) -> dict[str, Any]:
@@ -121,10 +122,12 @@ def _signature(source: Source, signature: StoredSignature) -> dict[str, Any]:
             module = whole.module
             facts["clusters"] = {"main": _counts(module)}
             facts["steps"] = _single_step(module, signature)
+        elif routes[-1].strategy is Strategy.BRIDGED:
+            module = hosted(import_signature(source, signature))
+            facts |= _programs(module) | {"steps": _single_step(module, signature)}
         else:
             module = split(import_signature(source, signature), open_control_flow=False)
             facts |= _placement(module) | {"steps": _steps(func.main_of(module), signature)}
-        facts["host"] += _grouped((op, _OUTSIDE) for op in _outside_compiled(module))
     except Error as error:
         facts["error"] = str(error)
     return facts
@@ -140,7 +143,7 @@ class _AnyCall:
         self.general_obstacle = cache(lambda: executor_obstacle(self._definition.import_module()))
 
     def compilability(self) -> Compilability:
-        return compilability(self.flatten())
+        return self._definition.compilability()
 
     def varying_sizes(self) -> str:
         flattened = self.flatten()
@@ -158,10 +161,17 @@ class _AnyCall:
         )
 
 
-def _outside_compiled(module: Operation) -> list[Operation]:
-    functions = filter(None, map(host_function, module.walk(HOST_CALL)))
-    ops = (op for function in functions for op in function.walk())
-    return [op for op in ops if not (op.spec.constant or op.spec.terminator)]
+def _programs(module: Operation) -> dict[str, Any]:
+    entries = (TpuProgram(op).entry() for op in module.walk(COMPILE))
+    ops = (op for op in module.walk() if op.spec.dialect == "tf" and op.name not in traits.TPU)
+    return {
+        "clusters": {f"program{n}": _counts(symbol_table(each)) for n, each in enumerate(entries)},
+        "host": _grouped(
+            (op, _OUTSIDE if op.enclosing(tf_device.LAUNCH) else _AROUND)
+            for op in ops
+            if not (op.spec.constant or op.spec.terminator)
+        ),
+    }
 
 
 def _placement(module: Operation) -> dict[str, Any]:

@@ -26,9 +26,7 @@ _MOST_VALUES = 32
 
 
 def analyse(definition: Definition) -> Artifact:
-    from tfbridge.compiler.compilability import compilability
-
-    return Artifact(compilability(definition.flatten()))
+    return Artifact(definition.compilability())
 
 
 class CompiledFunction:

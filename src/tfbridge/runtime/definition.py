@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tfbridge.compiler.options import Options
-from tfbridge.compiler.plans import Declined
+from tfbridge.compiler.plans import Compilability, Declined
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects import tf
 from tfbridge.forks import Mutex
@@ -56,6 +56,7 @@ class Definition:
         self.import_module = import_module
         self._portable = portable or (lambda: ModuleImage.of(import_module()).load)
         self._flattened: Flattened | Declined | None = None
+        self._has_tpu_programs = False
         self._mutex = Mutex()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,17 +64,24 @@ class Definition:
 
     def flatten(self) -> Flattened | Declined:
         """The function with variables for arguments, which each set of shapes starts from."""
+        from tfbridge.compiler.annotations import has_tpu_programs
         from tfbridge.compiler.driver import flatten
 
         with self._mutex.lock:
             if self._flattened is None:
                 announce("importing the graph")
                 module = self.import_module()
+                self._has_tpu_programs = has_tpu_programs(module)
                 try:
                     self._flattened = flatten(module)
                 except CompileError as refusal:
                     self._flattened = Declined(refusal)
             return self._flattened
+
+    def compilability(self) -> Compilability:
+        from tfbridge.compiler.compilability import compilability
+
+        return compilability(self.flatten())._replace(has_tpu_programs=self._has_tpu_programs)
 
     def variant(self, label: str, flattened: Flattened) -> Definition:
         """A function made from this one's flattened form, the same one for the same label."""

@@ -188,6 +188,12 @@ class Function:
             from tfbridge.runtime.staged import StagedFunction
 
             return StagedFunction(self._artifacts, self.compiled)
+        if strategy is Strategy.BRIDGED:
+            from tfbridge.runtime.replicas.bridged import BridgedFunction
+
+            return BridgedFunction(
+                self._artifacts, partial(Function, self.context, scope=Scope.LEAF)
+            )
         is_opened = strategy is Strategy.OPENED
         cluster = partial(Function, self.context, scope=Scope.LEAF if is_opened else Scope.CLUSTER)
         return PartitionedFunction(self._artifacts, cluster, is_opened, self._adapts)

@@ -17,6 +17,7 @@ class Strategy(Enum):
     STAGED = "two XLA programs"
     PARTITIONED = "XLA clusters between host ops"
     OPENED = "XLA clusters, with control flow on the host"
+    BRIDGED = "TPU programs that host ops compile and execute"
     REFUSED = "no way"
 
 
@@ -103,6 +104,8 @@ def _reason_to_stay(options: Options, history: History) -> str:
 def _through_xla(call: Call, options: Options, scope: Scope, reason: str) -> Route:
     facts = call.compilability()
     may_split = options.host_fallback and scope is not Scope.LEAF
+    if may_split and facts.has_tpu_programs and (obstacle := _reason_not_to_link(facts, options)):
+        return Route(Strategy.BRIDGED, obstacle)
     if may_split and scope is Scope.WHOLE and (obstacle := facts.obstacle or call.varying_sizes()):
         return Route(Strategy.PARTITIONED, obstacle)
     # A cluster has no host op, so dividing it again is of use only if that opens its control flow.
@@ -115,6 +118,12 @@ def _through_xla(call: Call, options: Options, scope: Scope, reason: str) -> Rou
     if not options.host_fallback and facts.has_deciding_loop and not facts.obstacle:
         return Route(Strategy.STAGED, "the result of a loop decides a shape")
     return _refused(declined.error)
+
+
+def _reason_not_to_link(facts: Compilability, options: Options) -> str:
+    if options.tier == "general":
+        return "the tier is pinned"
+    return facts.obstacle if facts.interface is None else ""
 
 
 def _refused(error: Error) -> Route:

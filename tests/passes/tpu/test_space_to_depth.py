@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.mlir import op_names, transformed
 
-from tfbridge.legalize.services import evaluate_by_kernel
+from tfbridge.kernels.compile_time import evaluate_by_kernel
 
 
 def model(window, stride, pad, padding):

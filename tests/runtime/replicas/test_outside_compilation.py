@@ -1,3 +1,7 @@
+import itertools
+import signal
+import threading
+
 import numpy as np
 import pytest
 from support.replicated import Replicated, compiled, loop
@@ -5,6 +9,7 @@ from support.replicated import Replicated, compiled, loop
 import tfbridge
 from tfbridge.cli import main
 from tfbridge.dialects import tf
+from tfbridge.executor import Rendezvous
 
 HOST = {"_xla_outside_compilation": "0"}
 
@@ -95,23 +100,71 @@ def test_a_string_lasts_from_one_host_call_to_the_next(tmp_path):
     assert load(tmp_path, compute, 2)[1]([7, 123])["y"].tolist() == [[72], [1236]]
 
 
-def test_strings_may_enter_and_leave_only_a_computation_of_one_replica(tmp_path):
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_strings_enter_and_leave_a_computation(tmp_path, replicas):
     def compute(g, x):
         return g.op("AsString", g.op("Neg", g.op("StringLength", x, **HOST)), **HOST)
 
-    _, alone = load(tmp_path / "one", compute, dtype=tf.string)
-    assert alone([b"ab", b"c"])["y"].tolist() == [[b"-2", b"-1"]]
-    with pytest.raises(tfbridge.Error, match="enter or leave a replicated computation"):
-        load(tmp_path / "two", compute, 2, dtype=tf.string)[1]([b"ab", b"c"])
+    _, signature = load(tmp_path, compute, replicas, dtype=tf.string)
+    assert signature([b"ab", b"c"])["y"].ravel().tolist() == [b"-2", b"-1"]
 
 
-def test_it_needs_host_fallback(tmp_path):
+def amid_device_ops(g, x):
+    return g.op("Neg", with_digit(g, g.op("Neg", x)))
+
+
+def test_an_op_that_xla_cannot_compile_needs_no_mark(tmp_path):
+    def compute(g, x):
+        return g.op("Neg", g.op("StringLength", g.op("AsString", g.op("Neg", x))))
+
+    assert load(tmp_path, compute, 2)[1]([7, 123])["y"].tolist() == [[-2], [-4]]
+
+
+def test_the_host_runs_a_large_program_of_its_own_while_the_devices_wait(tmp_path):
+    def compute(g, x):
+        return g.op("Neg", g.op("Lgamma", g.op("Neg", x), **HOST))
+
+    _, signature = load(tmp_path, compute, 4, dtype=np.float32)
+    np.testing.assert_allclose(signature(np.full(1 << 20, -4.0))["y"], -np.log(6), 1e-5)
+
+
+def test_a_check_that_fails_on_a_device_frees_the_hosts(tmp_path):
+    def step(body, index):
+        found = body.op("GatherV2", body.constant([0, 0, 0]), index, body.constant(0))
+        return body.op("CrossReplicaSum", with_digit(body, found), body.constant([[0, 1]]))
+
+    _, signature = load(tmp_path, lambda g, x: loop(g, g, 3, x, step, np.int32), 2)
+    with pytest.raises(tfbridge.Error, match=r"GatherV2.* 7"):
+        signature([0, 7])
+    assert signature([0, 1])["y"].tolist() == [[2], [2]]
+
+
+def test_ctrl_c_ends_a_loop_that_would_not(tmp_path, monkeypatch):
+    def step(body, value):
+        return body.op("Neg", body.op("StringLength", body.op("AsString", value, **HOST), **HOST))
+
+    _, signature = load(tmp_path, lambda g, x: loop(g, g, 1 << 30, x, step, np.int32), 2)
+    put, turns, threads = Rendezvous.put, itertools.count(), threading.active_count()
+
+    def interrupting(self, key, value):
+        if next(turns) == 50:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        put(self, key, value)
+
+    monkeypatch.setattr(Rendezvous, "put", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        signature([1, 2])
+    assert sum(not isinstance(t, threading._DummyThread) for t in threading.enumerate()) <= threads
+
+
+@pytest.mark.parametrize("compute", [with_digit, amid_device_ops])
+def test_it_needs_host_fallback(tmp_path, compute):
     with pytest.raises(tfbridge.Error, match="host fallback"):
-        load(tmp_path, with_digit, host_fallback=False)[1]([1])
+        load(tmp_path, compute, host_fallback=False)[1]([1])
 
 
 def test_inspect_lists_it_and_compile_refuses_it(tmp_path, capsys):
-    load(tmp_path, with_digit)
+    load(tmp_path, amid_device_ops)
     assert main(["inspect", "-v", str(tmp_path)]) == 0
     assert "is outside compilation" in capsys.readouterr().out
     assert main(["compile", str(tmp_path), "--shape", "x=2", "-o", str(tmp_path / "a.mlir")]) == 1

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.replicated import training_step
+from support.replicated import Replicated, training_step
 
 import tfbridge
 from tfbridge.cli import main
@@ -61,6 +61,29 @@ def test_two_commands_run_a_replicated_step_between_them(tmp_path):
         assert [each.wait(PATIENCE) for each in processes] == [0, 0]
     for number in "01":
         np.testing.assert_allclose(np.load(tmp_path / f"{number}.npz")["loss"], expected, 1e-5)
+
+
+def test_each_process_is_the_host_of_its_own_replica(tmp_path, capfd):
+    g, host = Replicated(), {"_xla_outside_compilation": "0"}
+    x = g.placeholder("x", np.int32, (2,))
+    with g.computation(2):
+        text = g.op("AsString", g.op("Neg", g.share(x)), **host)
+        said = g.op("PrintV2", g.op("ReduceJoin", text, g.constant(0), **host), **host)
+        y = g.total(g.op("StringLength", text, after=[said], **host))
+    g.load(tmp_path / "model", {"x": x}, {"y": g.each(y)})
+    np.save(tmp_path / "x.npy", np.int32([4321, 876543]))
+
+    def arguments(coordinator, number):
+        run = ["-m", "tfbridge", "run", tmp_path / "model", "--input", f"x={tmp_path / 'x.npy'}"]
+        peers = ["--coordinator", coordinator, "--num-processes", 2, "--process-id", number]
+        return [*run, *peers, "-o", tmp_path / f"{number}.npz"]
+
+    with two_processes(arguments) as processes:
+        assert [each.wait(PATIENCE) for each in processes] == [0, 0]
+    for number in "01":
+        assert np.load(tmp_path / f"{number}.npz")["y"].tolist() == [[12], [12]]
+    printed = capfd.readouterr().err
+    assert (printed.count("-4321"), printed.count("-876543")) == (1, 1)
 
 
 def lines_of(process):

@@ -100,7 +100,9 @@ def test_groups_must_fit_the_replicas(tmp_path, replicas):
         run_each(tmp_path, COLLECTIVES["mean"][0], replicas=replicas)
 
 
-def test_mirrored_variables_are_each_replicas_own_and_a_shared_one_is_the_firsts(tmp_path):
+def test_mirrored_variables_are_each_replicas_own_and_a_shared_one_is_the_firsts(
+    tmp_path, each_tier
+):
     g = Replicated()
     x = g.placeholder("x", np.float32, (2,))
     first, second, shared = (g.variable(n, np.float32([v])) for v, n in enumerate("abc", 1))
@@ -121,7 +123,7 @@ def test_variables_pass_between_programs_on_different_devices(tmp_path):
         np.testing.assert_array_equal(look()[0], model.variables["w"])
 
 
-def test_replicas_draw_different_numbers(tmp_path):
+def test_replicas_draw_different_numbers(tmp_path, each_tier):
     def draw(g, x):
         return g.op("RandomUniform", g.constant([4]), dtype=np.float32)
 
@@ -188,7 +190,7 @@ def test_a_size_that_all_replicas_share_is_known_at_compile_time(tmp_path):
         (2, 2, "{devices=[1,2]0,1}", "{devices=[2,1]0,1}"),
     ],
 )
-def test_xla_partitions_by_the_shardings(tmp_path, replicas, cores, up, down):
+def test_xla_partitions_by_the_shardings(tmp_path, each_tier, replicas, cores, up, down):
     weights = np.arange(32, dtype=np.float32).reshape(4, 8)
     g = Replicated()
     x, w = g.placeholder("x", np.float32, (4, 4)), g.variable("w", weights)
@@ -203,7 +205,7 @@ def test_xla_partitions_by_the_shardings(tmp_path, replicas, cores, up, down):
     assert "all-reduce" in text
 
 
-def test_a_partitioned_variable_is_read_and_written_by_parts(tmp_path):
+def test_a_partitioned_variable_is_read_and_written_by_parts(tmp_path, each_tier):
     g = Replicated()
     parts = [g.variable(name, np.float32([value])) for value, name in enumerate("ab", 1)]
     x = g.placeholder("x", np.float32, (2,))

@@ -10,6 +10,7 @@ def inline_graph(
     """Makes an imported graph one function with regions, in which every node is still an op."""
     partial = f"{{allow-partial-conversion={allow_partial_conversion}}}"
     return [
+        "tfbridge-call-host-functions",
         "tf-executor-graph-pruning",
         "tfbridge-alias-references",
         f"tf-functionalize-control-flow{partial}",

@@ -1,41 +1,56 @@
-"""From a graph with TPU annotations to one that runs on any XLA devices."""
+"""Before and after the bridge: what lets a graph for TPUs run on any XLA devices."""
 
 from tfbridge.ir import pipeline
+
+SPELL_STATE = [
+    "tfbridge-references-to-resources",
+    "tfbridge-forward-identities",
+    "tfbridge-choose-device-branches",
+    "tfbridge-seed-random-ops",
+    "tfbridge-settle-variables",
+    "tfbridge-separate-random-streams",
+    "tf-device-decompose-resource-ops{strict}",
+]
+"""Leaves plain reads and writes as all the state of a cluster, with their checks."""
+
+
+@pipeline("tfbridge-prepare-for-bridge")
+def prepare_for_bridge() -> list[str]:
+    """Gives an imported graph what the bridge expects: structured control flow, and TPUs."""
+    return [
+        "tf-executor-graph-pruning{ops-to-preserve=tf.TPUReplicateMetadata}",
+        "tfbridge-alias-references",
+        "tf-functionalize-control-flow",
+        "symbol-dce",
+        "tfbridge-strip-tpu-system",
+        "tfbridge-assume-tpus",
+    ]
 
 
 @pipeline("tfbridge-replicas")
 def replicas() -> list[str]:
-    """The clustering half of the bridge, then plain ops in place of compile and execute ops.
-
-    It leaves out the bridge's folding and its loose shape inference, which would lose checks.
-    """
+    """Links the bridge's output into plain ops, which every device runs as one XLA program."""
+    flat = ["tf-functional-control-flow-to-regions", "inline{force default-pipeline=}"]
     return [
-        "tf-canonicalize-compile-and-replicate-attributes",
-        "tf-executor-graph-pruning{ops-to-preserve=tf.TPUReplicateMetadata}",
+        "tf-executor-graph-pruning",
         "tfbridge-alias-references",
         "tf-functionalize-control-flow",
         "tf-executor-to-functional-conversion",
-        "symbol-dce",
         "tfbridge-strip-tpu-system",
-        "tf-tpu-partitioned-op-conversion",
-        "tf-tpu-reorder-replicate-partitioned-inputs",
-        "tf-tpu-cluster-formation",
-        "tf-functional-control-flow-to-regions",
-        "inline{force default-pipeline=}",
+        *flat,
         "symbol-dce",
-        "tf-tpu-cleanup-cluster-attributes",
-        "tfbridge-spell-shardings",
-        "tfbridge-references-to-resources",
         "tfbridge-forward-identities",
-        "tfbridge-choose-device-branches",
-        "tfbridge-seed-random-ops",
-        "tfbridge-settle-variables",
-        "tf-device-decompose-resource-ops{strict}",
-        "tfbridge-extract-host-calls",
+        "tfbridge-link-programs",
+        *flat,
+        "symbol-dce",
+        "tfbridge-spell-shardings",
+        *SPELL_STATE,
         "tf-resource-op-lifting",
-        "tf-device-constant-sinking",
-        "tf-device-cluster-outlining",
-        "tf-tpu-sharding-identification",
-        "tf-tpu-resource-partition",
         "tfbridge-dissolve-computations",
     ]
+
+
+@pipeline("tfbridge-host-programs")
+def host_programs() -> list[str]:
+    """Makes the bridge's output a function for the executor, which runs it op by op."""
+    return ["tfbridge-strip-tpu-system", "tfbridge-structure", "tfbridge-describe-transfers"]

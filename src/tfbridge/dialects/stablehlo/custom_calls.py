@@ -7,7 +7,9 @@ from tfbridge.ir import UNKNOWN, NameLoc, Operation
 
 CUSTOM_CALL = "stablehlo.custom_call"
 HOST_TARGET, MICROKERNEL_TARGET = "tfbridge.host_call", "tfbridge.layer"
-KEY, HOST_MODULE = "backend_config", "tfbridge.host_module"
+KEY = "backend_config"
+SEND_KEY, RECV_KEY, RECEIVED = "tfbridge.send_key", "tfbridge.recv_key", "tfbridge.received"
+"""On a call to the host: its two channels, and the types that it gets back."""
 
 
 def host_calls(scope: Operation) -> list[Operation]:

@@ -138,6 +138,21 @@ COLLECTIVE = GROUP_COLLECTIVE | family("CollectivePermute XlaReplicaId")
 """Has a meaning only in a replicated computation."""
 TPU = family("*TPU*")
 """Marks a computation for TPUs, or drives them."""
+HOST_RECEIVE = family("_XlaRecvAtHost*")
+"""Waits on the host for values from a running program."""
+HOST_SEND = family("_XlaSendFromHost*")
+"""Gives values from the host to a running program."""
+HOST_TRANSFER = HOST_RECEIVE | HOST_SEND
+"""The host's end of a transfer to or from a running program."""
+DEVICE_TRANSFER = family("XlaHostCompute _XlaHostComputeMlir XlaRecvFromHost XlaSendToHost")
+"""A program's end of a transfer to or from its host."""
+DEVICE_ONLY = DEVICE_TRANSFER | family("""
+    InfeedDequeueTuple OutfeedEnqueueTuple XlaSpmd* CollectiveReduceV2 CollectiveAssignGroupV2
+    *RecvTPUEmbedding* *SendTPUEmbedding*
+""")
+"""Is an instruction to a device, and would mean nothing on its host."""
+WAITING = family("TPUExecute TPUExecuteAndUpdateVariables _XlaRecvAtHost*")
+"""Waits for an op that no edge leads from, so the two cannot be put in an order."""
 TPU_EMBEDDING = family("*TPUEmbedding*")
 """Needs the embedding hardware of a TPU."""
 EMBEDDING_TRANSFER = family("EnqueueTPUEmbedding* RecvTPUEmbedding* SendTPUEmbedding*")

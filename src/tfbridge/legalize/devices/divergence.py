@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.ir import Operation, Value
 from tfbridge.legalize.native.collectives import GROUPS
-from tfbridge.passes.replicas.marks import REPLICAS
 
 REPLICA_ID, ALL_GATHER = "stablehlo.replica_id", "stablehlo.all_gather"
 ALL_REDUCE, REDUCE_SCATTER = "stablehlo.all_reduce", "stablehlo.reduce_scatter"
@@ -23,7 +22,7 @@ class Divergence:
         self.control: set[Operation] = set()
         """The loops and conditionals in which replicas may go different ways."""
         sources = [op for op in function.walk(REPLICA_ID, *COLLECTIVES) if not _unites(op)]
-        sources += [op for op in host_calls(function) if op.attributes[REPLICAS] > 1]
+        sources += host_calls(function)
         pending = [result for op in sources for result in op.results]
         while pending:
             if (value := pending.pop()) not in self.values:

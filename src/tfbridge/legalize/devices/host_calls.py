@@ -1,31 +1,39 @@
 """Calls from a device to its host, as custom calls that the runtime ties to Python functions.
 
-A call's first operand and result are a token: zero, or else the number of a fault on the host.
+A call's first operand and result are a token: zero, unless the host has failed.
 """
 
 from collections.abc import Sequence
 
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
-from tfbridge.dialects.stablehlo.custom_calls import CUSTOM_CALL, HOST_MODULE, HOST_TARGET
+from tfbridge.dialects.stablehlo.custom_calls import (
+    CUSTOM_CALL,
+    HOST_TARGET,
+    RECEIVED,
+    RECV_KEY,
+    SEND_KEY,
+)
 from tfbridge.ir import ComplexType, Operation, Type, Value, f32, f64, i1, ui8
 from tfbridge.legalize.structure import most_precise, stored_type, structural_lowering
-from tfbridge.passes.replicas.marks import HOST_CALL, REPLICAS
+from tfbridge.passes.replicas.marks import HOST_CALL, SENT
 
-FAULT = "outside compilation failed on a host, with fault {}"
+FAULT = "outside compilation failed on a host"
 
 
 @structural_lowering(HOST_CALL)
 def _host_call(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    if REPLICAS not in op.attributes:
-        raise Declined("is in no TPU computation")
-    operands, types = list(map(most_precise, op.operands)), map(stored_type, op.result_types)
+    if SENT not in op.attributes:
+        raise Declined("has neither a host to call nor a host_func")
+    operands = list(map(most_precise, op.operands[: 1 + op.attributes[SENT]]))
+    types = list(map(stored_type, op.result_types))
     if not all(each.type.is_static for each in (*operands, *op.results)):
         raise Declined("is outside compilation whose results have shapes that depend on data")
     attributes = {
         "call_target_name": HOST_TARGET,
         "has_side_effect": True,
-        HOST_MODULE: op.attributes["host_mlir_module"],
-        REPLICAS: op.attributes[REPLICAS],
+        SEND_KEY: op.attributes["send_key"],
+        RECV_KEY: op.attributes["recv_key"],
+        RECEIVED: tuple(types[1:]),
     }
     return b.create(CUSTOM_CALL, operands, types, attributes).results
 

@@ -19,7 +19,7 @@ def align_replicas(function: Operation) -> None:
     """
     for call in host_calls(function):
         b, token = HloBuilder.after(call), call.results[0]
-        b.check(b.compare("EQ", token, 0), FAULT, token).attributes[HOST_FAULT] = True
+        b.check(b.compare("EQ", token, 0), FAULT).attributes[HOST_FAULT] = True
     if mesh_of(function).replicas == 1:
         return
     divergence = Divergence(function)

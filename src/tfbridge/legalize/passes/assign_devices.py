@@ -13,7 +13,6 @@ from tfbridge.ir import (
     TensorType,
     Value,
     function_pass,
-    i1,
     ui32,
 )
 from tfbridge.legalize.devices.divergence import (
@@ -25,7 +24,6 @@ from tfbridge.legalize.devices.divergence import (
 from tfbridge.legalize.devices.host_calls import bytes_type, from_bytes
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh, mesh_of
 from tfbridge.legalize.native.collectives import GROUPS, PAIRS, all_reduce
-from tfbridge.passes.replicas.marks import REPLICAS
 
 _RETURN = "sdy.return"
 _NUMBER = TensorType((), ui32)
@@ -35,7 +33,7 @@ _NUMBER = TensorType((), ui32)
 def assign_devices(function: Operation) -> None:
     """Restates replicas as one axis of a Shardy mesh, along which the function is run by hand.
 
-    Collectives then name devices. Of the devices that reach a host call together, one makes it.
+    Collectives then name devices. Of the cores that reach a host call together, one makes it.
     """
     mesh = mesh_of(function)
     for op in function.walk(*COLLECTIVES):
@@ -67,23 +65,18 @@ def _name_devices(op: Operation, mesh: Mesh) -> None:
 
 
 def _call_once(call: Operation, mesh: Mesh) -> None:
-    """A new first operand says whether this device is the one. The others give zeros."""
-    sharing = mesh.cores if call.attributes.pop(REPLICAS) > 1 else mesh.size
+    """A new first operand is the device's number. All but a replica's first core get zeros."""
     outer = b = HloBuilder.before(call)
     operands = list(call.operands)
     if mesh.cores > 1:
         b = HloBuilder.at_end(Block(call.operand_types), call.location)
         operands = list(b.block.arguments)
-    is_caller = b.scalar(True, i1)
-    if sharing > 1:
-        place = b.binary("remainder", b.hlo("partition_id", (), _NUMBER), sharing)
-        is_caller = b.compare("EQ", place, 0)
+    device = b.hlo("partition_id", (), _NUMBER) if mesh.size > 1 else b.scalar(0, ui32)
     types = map(bytes_type, call.result_types)
-    data = b.create(CUSTOM_CALL, [is_caller, *operands], types, call.attributes).results
-    if sharing > 1:
-        groups = np.arange(mesh.size).reshape(-1, sharing)
-        data = tuple(all_reduce(b, each, "maximum", groups) for each in data)
+    data = b.create(CUSTOM_CALL, [device, *operands], types, call.attributes).results
     if mesh.cores > 1:
+        groups = np.arange(mesh.size).reshape(-1, mesh.cores)
+        data = tuple(all_reduce(b, each, "maximum", groups) for each in data)
         b.create(_RETURN, data)
         axes = mesh.core_axes if mesh.replicas > 1 else mesh.axes
         data = mesh.by_hand(outer, axes, call.operands, b.block).results

@@ -1,6 +1,7 @@
 """The way out of the executor dialect, for graphs with no TF1 control flow left."""
 
 from tfbridge.dialects import tf_executor
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.ir import Operation, function_pass
 
 
@@ -10,11 +11,14 @@ def executor_to_functional_conversion(
 ) -> None:
     """Removes graphs and islands, leaving their ops as straight-line code.
 
-    With `allow-partial-conversion`, a graph that has TF1 control flow stays, and is no error.
+    With `allow-partial-conversion`, a graph that has TF1 control flow stays, and is no error. So
+    does one whose ops wait for each other.
     """
     graphs = list(function.walk(tf_executor.GRAPH, post_order=True))
     if allow_partial_conversion:
-        graphs = list(filter(tf_executor.has_only_islands, graphs))
+        graphs = [
+            each for each in graphs if tf_executor.has_only_islands(each) and not _waits(each)
+        ]
     for graph in graphs:
         for node in graph.body.without_terminator:
             if node.name != tf_executor.ISLAND:
@@ -24,3 +28,7 @@ def executor_to_functional_conversion(
                 )
     for graph in graphs:
         tf_executor.inline_graph(graph)
+
+
+def _waits(graph: Operation) -> bool:
+    return any(op.name in traits.WAITING for op in calls.reached_ops([graph], set()))

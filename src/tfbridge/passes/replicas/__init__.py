@@ -1,1 +1,1 @@
-"""From the bridge's clusters to one function that every device runs."""
+"""Before and after the bridge: what lets a graph for TPUs run on any XLA devices."""

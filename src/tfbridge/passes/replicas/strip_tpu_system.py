@@ -14,7 +14,6 @@ _ANSWERS: dict[str, list[object]] = {
     "tf.ShutdownDistributedTPU": [],
     "tf.ShutdownTPUSystem": [True],
     "tf.TPUCompilationResult": [b""],
-    "tf.TPUCompileSucceededAssert": [],
     "tf.TPUOrdinalSelector": [[0]],
 }
 

@@ -1,6 +1,7 @@
 """The ops round a TPU computation, and following values through them."""
 
-from tfbridge.dialects import tf_device
+from tfbridge.dialects import tf_device, tf_executor
+from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.errors import plural
 from tfbridge.ir import Block, Operation, Value
@@ -12,6 +13,38 @@ REPLICATED_INPUT, REPLICATED_OUTPUT = "tf.TPUReplicatedInput", "tf.TPUReplicated
 PARTITIONED_INPUT, PARTITIONED_OUTPUT = "tf.TPUPartitionedInputV2", "tf.TPUPartitionedOutputV2"
 COMPILE, ASSERT_COMPILED = "tf._TPUCompileMlir", "tf.TPUCompileSucceededAssert"
 EXECUTE, EXECUTE_AND_UPDATE = "tf.TPUExecute", "tf.TPUExecuteAndUpdateVariables"
+GET_LAYOUT, COPY_WITH_LAYOUT = "tf.TPUGetLayoutOp", "tf.TPUCopyWithLayout"
+RESHARD = "tf.TPUReshardVariables"
+
+
+def source_of(value: Value) -> Value:
+    """What it is a copy of, behind identities, islands, launches and loops."""
+    while True:
+        if (op := value.op) is not None and op.name in IDENTITIES:
+            value = op.operands[value.index]
+        elif op is not None and op.name in (tf_device.LAUNCH, tf_executor.ISLAND):
+            value = op.body.terminator.operands[value.index]
+        elif (source := invariant_source(value)) not in (None, value):
+            assert source is not None
+            value = source
+        else:
+            return value
+
+
+def updated_variables(execute: Operation) -> tuple[list[int], dict[int, int]]:
+    """The operands that are variables, and for each result of the program that is stored, where."""
+    reads, updates = (
+        list(map(int, execute.attributes[f"device_var_{each}_indices"]))
+        for each in ("reads", "updates")
+    )
+    stored = {result: read for read, result in zip(reads, updates, strict=False) if result >= 0}
+    fits = len(reads) == len(updates) and len(stored) == sum(each >= 0 for each in updates)
+    fits &= all(0 <= each < len(execute.operands) - 1 for each in reads)
+    if not fits or max(stored, default=-1) >= len(execute.results) + len(stored):
+        raise execute.error(
+            "has indices of variables that fit neither its operands nor its results"
+        )
+    return reads, stored
 
 
 def only_user(value: Value, *names: str) -> Operation | None:

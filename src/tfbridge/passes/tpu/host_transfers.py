@@ -19,6 +19,20 @@ PROGRAM_KEY_TYPE = TensorType((3,), string)
 DEVICE_ORDINAL = "tf._TPUDeviceOrdinalPlaceholder"
 
 
+def key_position(transfer: Operation) -> int:
+    """Of the program's key, among the operands of a transfer on the host. An ordinal may follow."""
+    takes_ordinal = transfer.name not in (RECEIVE_AT_HOST, SEND_FROM_HOST)
+    return len(transfer.operands) - 1 - takes_ordinal
+
+
+def channel_keys(transfer: Operation) -> tuple[str, str]:
+    """Under which a transfer on the device sends, and under which it receives."""
+    key = transfer.attributes.get("key", "")
+    if transfer.name == "tf.XlaHostCompute":
+        key = f"host_compute_channel_{key}"
+    return transfer.attributes.get("send_key") or key, transfer.attributes.get("recv_key") or key
+
+
 def to_host_key(key: str, number: int = 0) -> str:
     """Under which one tensor of a transfer meets its receiver."""
     return f"{key}_dtoh_{number}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +14,15 @@ from jax.sharding import NamedSharding, PartitionSpec
 from tfbridge.compiler.plans import RANDOM, Argument, Plan
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.dialects.status import Failure
+from tfbridge.dialects.tfbridge import HOST_FAULT
 from tfbridge.errors import Error
 from tfbridge.ir import Operation, Type
 from tfbridge.kernels.module_call import call_module
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh
 from tfbridge.runtime import xla
 from tfbridge.runtime.program import Program
-from tfbridge.runtime.replicas import host_calls as hosting
 from tfbridge.runtime.replicas.devices import choose_devices
+from tfbridge.runtime.replicas.transfers import Transfers, current_hosts
 
 if TYPE_CHECKING:
     from tfbridge.runtime.context import Context
@@ -36,6 +38,7 @@ class Spread:
         self.devices = choose_devices(kind, self._mesh.size) if plan.mesh else jax.devices(kind)
         self.is_local = all(each.process_index == jax.process_index(kind) for each in self.devices)
         self.can_be_stored = jax.process_count(kind) == 1
+        self.transfers: Transfers | None = None
         axes = self._mesh.axes
         self._grid = jax.sharding.Mesh(np.reshape(self.devices, list(axes.values())), list(axes))
         self._whole = NamedSharding(self._grid, PartitionSpec())
@@ -46,7 +49,10 @@ class Spread:
         callbacks = {}
         if calls := host_calls(module):
             self.can_be_stored = False
-            callbacks = hosting.callbacks(calls, self._context)
+            me, cores = jax.process_index(self._context.options.device), self._mesh.cores
+            local = [n for n, each in enumerate(self.devices[::cores]) if each.process_index == me]
+            self.transfers = Transfers(calls, cores, local)
+            callbacks = self.transfers.callbacks
 
         def main(*arguments: jax.Array) -> Any:
             # Only inside a program may the shares of a batch be unequal.
@@ -76,21 +82,26 @@ class Spread:
             agreed = np.array(multihost_utils.broadcast_one_to_all(words)).view(np.int64)
             with store.lock:
                 store.write(RANDOM, agreed)
-        return _SpreadProgram(executable, self._plan, updates, self._context, self.is_local)
+        return _SpreadProgram(executable, self._plan, updates, self._context, self)
 
 
 class _SpreadProgram(Program):
     """A program on a mesh. Two that met in different orders on two devices would wait for ever."""
 
     def __init__(
-        self, executable: Any, plan: Plan, updates: Sequence[str], context: Context, is_local: bool
+        self, executable: Any, plan: Plan, updates: Sequence[str], context: Context, spread: Spread
     ) -> None:
         self._places = list(map(xla.Place, executable.input_shardings[0]))
         super().__init__(executable, plan, updates, context.weights, self._places)
         self.writes = True  # So it runs alone.
-        self._is_local = is_local
+        self._is_local = spread.is_local
+        self._connected = spread.transfers.connected if spread.transfers else contextlib.nullcontext
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
+        with self._connected():
+            return self._finished(inputs)
+
+    def _finished(self, inputs: Sequence[Any]) -> list[Any]:
         if self._is_local:
             return list(jax.block_until_ready(super().execute(inputs)))
         placed = [place.put(each) for each, place in zip(inputs, self._places, strict=False)]
@@ -103,4 +114,5 @@ class _SpreadProgram(Program):
             ) from fault
 
     def error_of(self, failure: Failure) -> Exception:
-        return hosting.host_fault(failure) or super().error_of(failure)
+        fault = current_hosts.get().rendezvous.failure if failure.kind == HOST_FAULT else None
+        return fault if isinstance(fault, Exception) else super().error_of(failure)

@@ -30,16 +30,17 @@ _Step = list[Value] | str | None
 
 
 @module_pass("tf-tpu-sharding-identification")
-def tpu_sharding_identification(module: Operation) -> None:
+def tpu_sharding_identification(module: Operation, *, strict: bool = False) -> None:
     """Records the sharding of each input and output of a `cluster_func`, on it and its function.
 
     A partitioned input or output decides; failing that, the nearest annotation in the function,
     through ops that keep the layout; failing that, the value is replicated under SPMD and on core
     0 otherwise. Shardings that SPMD cannot take turn it off, and the annotations are then ignored.
+    With `strict`, so they are where a shape is open, as the host might fail to split it evenly.
     """
     for cluster in module.walk(tf_device.CLUSTER_FUNC):
         cores = markers.required(cluster, markers.CORES_PER_REPLICA, int)
-        _Identification(cluster, calls.function_of(cluster, "func"), cores).record()
+        _Identification(cluster, calls.function_of(cluster, "func"), cores, strict).record()
 
 
 @dataclass
@@ -49,6 +50,7 @@ class _Identification:
     cluster: Operation
     function: Operation
     cores: int
+    strict: bool
 
     def record(self) -> None:
         cluster, function = self.cluster, self.function
@@ -70,9 +72,12 @@ class _Identification:
         inputs = [self._stated(_partitioned_source(each)) for each in cluster.operands]
         outputs = [self._stated(_partitioned_target(each)) for each in cluster.results]
         if look_inside and func.has_body(function):
+            stated = [*inputs], [*outputs]
             _Walk(self._downstream, breadth_first=True).fill(inputs, function.body.arguments)
             returned = function.body.terminator.operands
             _Walk(self._upstream, breadth_first=False).fill(outputs, returned)
+            if self.strict and not all(v.type.is_static for v in (*cluster.operands, *returned)):
+                inputs, outputs = stated
         self._share_between_aliases(inputs, outputs)
         default = shardings.REPLICATED if spmd else shardings.on_core(0)
         return (

@@ -27,16 +27,16 @@ class Shards:
         """The operands of each core. Tiled inputs are split here."""
         operands: list[list[Value]] = [[] for _ in range(self._cores)]
         for value, sharding in zip(self._cluster.operands, self._inputs, strict=True):
-            holders = self._holders(sharding)
+            cores = holders(sharding, self._cores)
             if partitioned := value.defined_by(PARTITIONED_INPUT):
                 self._check_everywhere(partitioned, sharding)
                 pieces = shards_of(partitioned, self._cores)
             elif sharding.is_split:
-                tiles = _split(b, value, sharding)
+                tiles = split_tiles(b, value, sharding)
                 pieces = [tile for tile in tiles for _ in range(sharding.copies)]
             else:
-                pieces = [value] * len(holders)
-            for core, piece in zip(holders, pieces, strict=True):
+                pieces = [value] * len(cores)
+            for core, piece in zip(cores, pieces, strict=True):
                 operands[core].append(piece)
         return operands
 
@@ -46,7 +46,7 @@ class Shards:
         for type, sharding in zip(self._cluster.result_types, self._outputs, strict=True):
             for axis, count in sharding.cuts.items():
                 type = _resized(type, axis, _tile_size(type, axis, count))
-            for core in self._holders(sharding):
+            for core in holders(sharding, self._cores):
                 types[core].append(type)
         return types
 
@@ -54,7 +54,7 @@ class Shards:
         """Points the users of the cluster at the `results` of its cores. Tiles are joined here."""
         remaining = [iter(each) for each in results]
         for result, sharding in zip(self._cluster.results, self._outputs, strict=True):
-            pieces = [next(remaining[core]) for core in self._holders(sharding)]
+            pieces = [next(remaining[core]) for core in holders(sharding, self._cores)]
             if partitioned := next((u for u in result.users if u.name == PARTITIONED_OUTPUT), None):
                 if result.use_count > 1:
                     raise partitioned.error("must be the only user of a TPU computation's result")
@@ -63,7 +63,9 @@ class Shards:
                     raise partitioned.error(f"needs {len(pieces)} results, one for each core")
                 partitioned.replace(pieces)
             elif sharding.is_split:
-                result.replace_uses(_join(b, pieces[:: sharding.copies], sharding, result.type))
+                result.replace_uses(
+                    join_tiles(b, pieces[:: sharding.copies], sharding, result.type)
+                )
             else:
                 result.replace_uses(pieces[0])
 
@@ -74,30 +76,33 @@ class Shards:
             assert sharding is not None
             if self._cores == 1 and not sharding.is_split:
                 sharding = Sharding(Kind.REPLICATED)
-            if fault := self._fault(sharding, values[number].type):
+            if fault := sharding_fault(sharding, values[number].type, self._cores):
                 raise self._cluster.error(f"has a sharding for {noun} {number} that {fault}")
             shardings.append(sharding)
         return shardings
 
-    def _fault(self, sharding: Sharding, type: Type) -> str | None:
-        if sharding.kind not in (Kind.REPLICATED, Kind.MAXIMAL, Kind.TILED):
-            return f"is {sharding.kind.name.lower()}, and so gives no core its part"
-        if sharding.kind is Kind.MAXIMAL and sharding.devices[0] not in range(self._cores):
-            return f"names core {sharding.devices[0]}, but a replica has {self._cores} cores"
-        if sharding.is_split and sorted(sharding.devices) != list(range(self._cores)):
-            return f"is for the cores {list(sharding.devices)}, but a replica has {self._cores}"
-        if type.rank is not None and max(sharding.cuts, default=-1) >= type.rank:
-            return f"cuts a dimension that {type} lacks"
-        return None
-
-    def _holders(self, sharding: Sharding) -> Sequence[int]:
-        """The cores that hold a part, in the order of the tiles."""
-        is_listed = sharding.kind is Kind.MAXIMAL or sharding.is_split
-        return sharding.devices if is_listed else range(self._cores)
-
     def _check_everywhere(self, partitioned: Operation, sharding: Sharding) -> None:
         if sharding.kind is Kind.MAXIMAL:
             raise self._cluster.error(f"keeps the value of a '{partitioned.name}' on just one core")
+
+
+def sharding_fault(sharding: Sharding, type: Type, cores: int) -> str | None:
+    """Why it cannot deal a value out to so many cores."""
+    if sharding.kind not in (Kind.REPLICATED, Kind.MAXIMAL, Kind.TILED):
+        return f"is {sharding.kind.name.lower()}, and so gives no core its part"
+    if sharding.kind is Kind.MAXIMAL and sharding.devices[0] not in range(cores):
+        return f"names core {sharding.devices[0]}, but a replica has {cores} cores"
+    if sharding.is_split and sorted(sharding.devices) != list(range(cores)):
+        return f"is for the cores {list(sharding.devices)}, but a replica has {cores}"
+    if type.rank is not None and max(sharding.cuts, default=-1) >= type.rank:
+        return f"cuts a dimension that {type} lacks"
+    return None
+
+
+def holders(sharding: Sharding, cores: int) -> Sequence[int]:
+    """The cores that hold a part, in the order of the tiles."""
+    is_listed = sharding.kind is Kind.MAXIMAL or sharding.is_split
+    return sharding.devices if is_listed else range(cores)
 
 
 def _size(type: Type, axis: int) -> Dim:
@@ -116,7 +121,7 @@ def _resized(type: Type, axis: int, size: Dim) -> Type:
     return type.with_shape((*type.shape[:axis], size, *type.shape[axis + 1 :]))
 
 
-def _split(b: Builder, value: Value, sharding: Sharding) -> list[Value]:
+def split_tiles(b: Builder, value: Value, sharding: Sharding) -> list[Value]:
     """The tiles, in row-major order."""
     marks = stored_attributes(value.op, _WEIGHT_DISTRIBUTION) if value.op else {}
     tiles = [value]
@@ -141,15 +146,15 @@ def _cut(
     return b.create("tf.Split", [dimension, value], types, {**attributes, **marks}).results
 
 
-def _join(b: Builder, tiles: list[Value], sharding: Sharding, whole: Type) -> Value:
+def join_tiles(b: Builder, tiles: list[Value], sharding: Sharding, whole: Type) -> Value:
     for axis, count in reversed(sharding.cuts.items()):
         type, size = tiles[0].type, _size(tiles[0].type, axis)
         type = _resized(type, axis, None if size is None else size * count)
         rows = [tiles[start : start + count] for start in range(0, len(tiles), count)]
         tiles = [b.value("tf.Concat", [tf.constant(b, axis), *row], type) for row in rows]
     (joined,) = tiles
-    if joined.type.shape == whole.shape:
+    if whole.shape is None or joined.type.shape == whole.shape:
         return joined
-    sizes = [-1 if each is None else each for each in whole.shape or ()]
+    sizes = [-1 if each is None else each for each in whole.shape]
     bounds = [tf.constant(b, [0] * len(sizes), i64), tf.constant(b, sizes, i64)]
     return b.value("tf.Slice", [joined, *bounds], whole)

@@ -6,6 +6,7 @@ from tfbridge.analysis.producers import inputs_of, producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.variables import is_string
 from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
 from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
@@ -16,18 +17,19 @@ from tfbridge.passes.tpu.topology import host_device
 @module_pass(
     "tf-extract-head-tail-outside-compilation", "tf-tpu-extract-head-tail-outside-compilation"
 )
-def extract_head_tail_outside_compilation(module: Operation) -> None:
+def extract_head_tail_outside_compilation(module: Operation, *, strict: bool = False) -> None:
     """Moves the host ops at the edges of a cluster into launches before and after it.
 
     These need no transfers while the device runs. Results that the cluster then only hands
-    through are dropped.
+    through are dropped. With `strict`, a replica's tail stays in if it needs a string from within,
+    which only the process that runs the replica would have.
     """
     clusters = list(module.walk(tf_device.CLUSTER))
     if any(is_marked(op) for cluster in clusters for op in cluster.body):
         effects = SideEffectAnalysis(module)
         for cluster in clusters:
             _extract_head(cluster, effects)
-            _extract_tail(cluster, effects)
+            _extract_tail(cluster, effects, strict and bool(cluster.enclosing(tf_device.REPLICATE)))
     for cluster in clusters:
         _bypass_foreign_results(cluster)
 
@@ -55,7 +57,7 @@ def _extract_head(cluster: Operation, effects: SideEffectAnalysis) -> None:
         _launch(Builder.before(cluster), cluster, list(head))
 
 
-def _extract_tail(cluster: Operation, effects: SideEffectAnalysis) -> None:
+def _extract_tail(cluster: Operation, effects: SideEffectAnalysis, only_numbers: bool) -> None:
     body, end = cluster.body, cluster.body.terminator
     tail: dict[Operation, None] = {}
     returned = dict.fromkeys(end.operands)
@@ -64,11 +66,12 @@ def _extract_tail(cluster: Operation, effects: SideEffectAnalysis) -> None:
         if all(each is end or each in tail for each in later):
             tail[op] = None
             returned.update(dict.fromkeys(each for each in inputs_of(op) if each.block is body))
-    if not tail:
+    kept = [value for value in returned if value.op not in tail]
+    if not tail or (only_numbers and any(v.block is body and is_string(v) for v in kept)):
         return
     _launch(Builder.after(cluster), cluster, list(reversed(tail)))
     cluster.replace_uses(returned_values(cluster))
-    _return_only(cluster, [value for value in returned if value.op not in tail])
+    _return_only(cluster, kept)
 
 
 def _return_only(cluster: Operation, values: Collection[Value]) -> None:

@@ -12,17 +12,19 @@ from tfbridge.passes.tpu.topology import core_hosts, host_device
 
 
 @module_pass("tf-extract-outside-compilation", "tf-tpu-extract-outside-compilation")
-def extract_outside_compilation(module: Operation) -> None:
+def extract_outside_compilation(module: Operation, *, strict: bool = False) -> None:
     """Runs the host ops of a cluster beside it, in a `parallel_execute`, linked by transfers.
 
     The host gets a copy of each conditional and loop that holds host ops, and follows the device
     through it. Ops tagged `_xla_map_outside_compilation` run once for each core, on its shard.
+    With `strict`, the numbers that a replica returns pass through its device, and so reach every
+    process.
     """
     for cluster in module.walk(tf_device.CLUSTER):
         if marked := [op for op in cluster.walk() if is_marked(op)]:
             _check_marks(cluster, marked)
             mapped = is_mapped(marked[0])
-            _return_through_device(cluster)
+            _return_through_device(cluster, strict and bool(cluster.enclosing(tf_device.REPLICATE)))
             extraction = Extraction(cluster, host_device(cluster))
             extraction.run()
             others = _launches_for_other_cores(cluster, extraction.launch) if mapped else []
@@ -44,11 +46,13 @@ def _check_marks(cluster: Operation, marked: list[Operation]) -> None:
             raise op.error(f"cannot have {MAPPED} inside control flow")
 
 
-def _return_through_device(cluster: Operation) -> None:
+def _return_through_device(cluster: Operation, all_numbers: bool) -> None:
     """No host has the whole of a mapped result: the device must put the shards together."""
     end = cluster.body.terminator
     for number, value in enumerate(end.operands):
-        if value.op is not None and is_mapped(value.op):
+        if (op := value.op) is None:
+            continue
+        if is_mapped(op) or (all_numbers and is_marked(op) and value.type.dtype != object):
             end.set_operand(number, Builder.before(end).value("tf.Identity", [value], value.type))
 
 

@@ -1,0 +1,174 @@
+"""Running the bridge's output: the ops that compile and execute programs, and the host's transfers.
+
+The executions of all replicas and cores of a program meet, and the last to arrive runs it for all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfbridge.analysis.side_effects import PARALLEL_IDS
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.variables import HANDLE, READ
+from tfbridge.executor.planner import Planner, Reader, Registers, op_planner, waits
+from tfbridge.executor.programs import ELSEWHERE, Channel, Execution, ServedElsewhere, device_of
+from tfbridge.executor.tasks import current_task
+from tfbridge.ir import Array, Operation, Value, from_bytes
+from tfbridge.ir.types import shapes_compatible
+from tfbridge.kernels.cells import Cell
+from tfbridge.kernels.context import shared_name
+from tfbridge.passes.tpu import dataflow as ops
+from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL, key_position
+from tfbridge.passes.tpu.topology import core_alias
+
+
+@waits(*traits.WAITING)
+def _always(op: Operation) -> bool:
+    return True
+
+
+@op_planner(ops.COMPILE)
+def _compile(planner: Planner, op: Operation) -> Reader:
+    """XLA itself waits for the execution, whose operands may decide shapes by their values."""
+    results = [np.array(b"", object), *planner.executor.programs.keys_for(op)]
+    return lambda registers: results
+
+
+@op_planner(ops.ASSERT_COMPILED)
+def _assert_compiled(planner: Planner, op: Operation) -> Reader:
+    read = planner.reader(op.operands)
+
+    def check(registers: Registers) -> Sequence[Array]:
+        if status := read(registers)[0].item():
+            raise Invalid(f"finds that compilation has failed: {from_bytes(status)!r}")
+        return ()
+
+    return check
+
+
+@op_planner(ops.EXECUTE, ops.EXECUTE_AND_UPDATE)
+def _execute(planner: Planner, op: Operation) -> Reader:
+    read, programs = planner.reader(op.operands), planner.executor.programs
+    reads, updates = ops.updated_variables(op) if op.name == ops.EXECUTE_AND_UPDATE else ((), {})
+    origins = {n: cell for n, each in enumerate(op.operands) if (cell := _origin(planner, each))}
+    device, stated = _placement(op), _stated_replica(op)
+
+    def execute(registers: Registers) -> Sequence[Array]:
+        *operands, key = read(registers)
+        cells = {number: _cell(operands[number]) for number in reads}
+        for number, cell in cells.items():
+            operands[number] = cell.read()
+        replica = current_task().replica
+        own = replica.number if replica else stated
+        results = programs.execute(
+            key, Execution(own, device_of(device), operands, origins | cells)
+        )
+        if len(results) != len(op.results) + len(updates):
+            raise Invalid(f"does not fit its program, which gives it {len(results)} results")
+        for position, source in updates.items():
+            cells[source].write(results[position])
+        return _checked(op, [each for n, each in enumerate(results) if n not in updates])
+
+    return execute
+
+
+def _cell(handle: Array) -> Cell:
+    if handle.ndim or not isinstance(cell := handle.item(), Cell):
+        raise Invalid("lists an operand that is no variable in device_var_reads_indices")
+    return cell
+
+
+def _origin(planner: Planner, value: Value) -> Cell | None:
+    """The variable that it was read from."""
+    read = ops.source_of(value).defined_by(READ)
+    variable = read and ops.source_of(read.operands[0]).defined_by(HANDLE)
+    return planner.executor.context.variable(shared_name(variable)) if variable else None
+
+
+def _placement(op: Operation) -> str:
+    devices = (each.attributes.get("device") for each in (op, *op.ancestors()))
+    return next((each for each in devices if each and isinstance(each, str)), "")
+
+
+def _stated_replica(op: Operation) -> int | None:
+    """What remains of a replicate that has become islands, as in `r0:1,p0:0`."""
+    branches = (each.partition(":") for each in str(op.attributes.get(PARALLEL_IDS, "")).split(","))
+    return next((int(n) for group, _, n in branches if group[:1] == "r" and n.isdecimal()), None)
+
+
+def _checked(op: Operation, values: Sequence[Array]) -> Sequence[Array]:
+    if len(values) != len(op.results):
+        raise Invalid(f"has {len(op.results)} results, but the device gives it {len(values)}")
+    for value, type in zip(values, op.result_types, strict=True):
+        if value.dtype != type.dtype or not shapes_compatible(value.shape, type.shape):
+            raise Invalid(f"expects {type}, but the device gives {value.dtype}{list(value.shape)}")
+    return values
+
+
+def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Registers], Channel]:
+    read = planner.reader(op.operands[key_position(op) :])
+    programs, device = planner.executor.programs, _placement(op)
+
+    def channel(registers: Registers) -> Channel:
+        program, *given = read(registers)
+        ordinal = int(given[0].item() if given else op.attributes["device_ordinal"])
+        address = programs.find(program)[0].address(device_of(device).task, ordinal)
+        return Channel(address, op.attributes["key"], to_host)
+
+    return channel
+
+
+@op_planner(*traits.HOST_RECEIVE)
+def _receive(planner: Planner, op: Operation) -> Reader:
+    channel = _channel(planner, op, to_host=True)
+
+    def receive(registers: Registers) -> Sequence[Array]:
+        message: Any = current_task().rendezvous.take(channel(registers)) if op.results else ()
+        if message is ELSEWHERE:
+            raise ServedElsewhere("a result of outside compilation stays in another process")
+        return _checked(op, message)
+
+    return receive
+
+
+@op_planner(*traits.HOST_SEND)
+def _send(planner: Planner, op: Operation) -> Reader:
+    channel = _channel(planner, op, to_host=False)
+    read = planner.reader(op.operands[: key_position(op)])
+
+    def send(registers: Registers) -> Sequence[Array]:
+        if values := read(registers):
+            current_task().rendezvous.put(channel(registers), values)
+        return ()
+
+    return send
+
+
+@op_planner(DEVICE_ORDINAL)
+def _device_ordinal(planner: Planner, op: Operation) -> Reader:
+    alias = core_alias(op.attributes.get("logical_core", 0))
+
+    def ordinal(registers: Registers) -> Sequence[Array]:
+        if (replica := current_task().replica) is None:
+            raise Invalid("is in no replicate")
+        number = device_of(alias).id
+        return [np.array(replica.number if number is None else number, np.int64)]
+
+    return ordinal
+
+
+# XLA chooses the layouts of a program's operands, and converts to them as it takes those.
+
+
+@op_planner(ops.GET_LAYOUT)
+def _layout(planner: Planner, op: Operation) -> Reader:
+    return lambda registers: [np.zeros(0, np.int64)]
+
+
+@op_planner(ops.COPY_WITH_LAYOUT, ops.RESHARD)
+def _relayout(planner: Planner, op: Operation) -> Reader:
+    return planner.reader(op.operands[: len(op.results)])
