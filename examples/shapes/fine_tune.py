@@ -1,6 +1,8 @@
 """Fine-tunes the example SavedModel with Optax, on pictures whose colours are inverted.
 
-python fine_tune.py [STEPS]
+python fine_tune.py [STEPS [FOLDER]]
+
+With FOLDER, it saves the result there, as a SavedModel that TensorFlow loads too.
 """
 
 import sys
@@ -16,18 +18,17 @@ import tfbridge
 HERE = Path(__file__).parent
 
 
-def main(steps=200):
+def main(steps=200, folder=None):
     model = tfbridge.load(HERE / "model")
     signature = model.signatures["serving_default"]
     function, params = signature.as_jax()
     images, labels = 1 - np.load(HERE / "images.npy"), np.arange(6) % 3
 
     # Batch normalization's statistics are variables too, but are not learned by descent.
-    frozen = {name: each for name, each in params.items() if "moving_" in name}
-    trained = {name: each for name, each in params.items() if name not in frozen}
+    trained = {name: params[name] for name in model.variables.trainable}
 
     def loss(trained):
-        probabilities = function(trained | frozen, image=images)["probabilities"]
+        probabilities = function(params | trained, image=images)["probabilities"]
         return -jnp.log(probabilities[jnp.arange(len(labels)), labels] + 1e-30).mean()
 
     optimizer = optax.adam(0.01)
@@ -45,8 +46,10 @@ def main(steps=200):
     state = optimizer.init(trained)
     for _ in range(int(steps)):
         trained, state = step(trained, state)
-    model.variables.update(trained)  # model.variables.save(prefix) would write a checkpoint.
+    model.variables.update(trained)
     report("after")
+    if folder:
+        model.save(folder)
 
 
 if __name__ == "__main__":

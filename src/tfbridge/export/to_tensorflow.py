@@ -144,7 +144,7 @@ def write_frozen_graph(
     module = import_for_export(source, signature)
     with paused_gc():
         run_passes(module, INLINING)
-        _freeze(module, _initialized(source, variables))
+        _freeze(module, initialized(source, variables))
         run_passes(module, passes)
     graph, fed, fetched = _graph_def(module, signature.inputs, signature.outputs, UniqueNames())
     files.write_bytes(path, serialized(graph))
@@ -156,7 +156,7 @@ def _fills_tables(source: Source) -> bool:
     return bool(others) and source.needs_initializing
 
 
-def _initialized(source: Source, restored: Mapping[str, Array]) -> Mapping[str, Array]:
+def initialized(source: Source, restored: Mapping[str, Array]) -> Mapping[str, Array]:
     """The variables' values once the init op has run."""
     if not source.needs_initializing:
         return restored

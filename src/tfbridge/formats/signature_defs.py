@@ -30,7 +30,7 @@ class TensorInfo:
 
 
 class StoredComposite(NamedTuple):
-    """A ragged or sparse output of a signature, and the flat names of its arrays."""
+    """A ragged or sparse input or output of a signature, and the flat names of its arrays."""
 
     kind: str
     parts: tuple[str, ...]
@@ -48,6 +48,7 @@ class StoredSignature:
     outputs: dict[str, TensorInfo]
     targets: list[str] = field(default_factory=list)
     defaults: dict[str, Array] = field(default_factory=dict)
+    composite_inputs: dict[str, StoredComposite] = field(default_factory=dict)
     composite_outputs: dict[str, StoredComposite] = field(default_factory=dict)
 
 
@@ -74,13 +75,16 @@ def _read_signature(name: str, proto: Message, session: Session) -> StoredSignat
     outputs = {key: info for key, info in proto.outputs.items() if key not in ops}
     defaults = {key: tensors.to_array(value) for key, value in proto.defaults.items()}
     targets = [parse_edge(each)[0] for each in ops.values()]
-    composites = {
-        key: StoredComposite(kind, tuple(flattened({key: info})))
-        for key, info in sorted(outputs.items())
-        if (kind := _composite_kind(info))
-    }
+    composites = (
+        {
+            key: StoredComposite(kind, tuple(flattened({key: info})))
+            for key, info in sorted(side.items())
+            if (kind := _composite_kind(info))
+        }
+        for side in (proto.inputs, outputs)
+    )
     inputs = flattened(proto.inputs)
-    return StoredSignature(inputs, flattened(outputs), targets, defaults, composites)
+    return StoredSignature(inputs, flattened(outputs), targets, defaults, *composites)
 
 
 def _composite_kind(info: Message) -> str | None:

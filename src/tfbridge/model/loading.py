@@ -121,7 +121,7 @@ class Model:
         return Model, (self.source, self.context.options, state)
 
     def __repr__(self) -> str:
-        parts = [plural(len(self.source.variables), "variable")]
+        parts = [plural(len(self.variables), "variable")]
         functions = [path for path in saved_functions(self.source) if "." not in path]
         for label, names in (("functions", functions), ("signatures", list(self.signatures))):
             if names:

@@ -155,8 +155,8 @@ class Reviver:
         saved, kind, recipe = graph.nodes[number], graph.kind(number), self._recipe(number)
         if kind in FUNCTION_KINDS:
             return SavedFunction(path, partial(graph.traces, number), self._flattened, recipe)
-        if kind == "variable":
-            name, trainable = graph.captures.variable_name(number), saved.variable.trainable
+        if kind == "variable" and (name := graph.captures.variable_name(number)):
+            trainable = saved.variable.trainable
             return Variable(name, source.variables[name].type, trainable, self._variables, recipe)
         if kind == "asset":
             return Asset(source.folder / "assets" / graph.captures.asset(number)[1], source)

@@ -1,6 +1,5 @@
 """Taking the values that users pass, where the intent is evident."""
 
-import itertools
 import reprlib
 from collections.abc import Mapping, Sequence
 from numbers import Number
@@ -10,7 +9,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.errors import InvalidInput
-from tfbridge.formats.signature_defs import SPARSE_PARTS
+from tfbridge.formats.signature_defs import RAGGED
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Array, Type
 from tfbridge.ir.types import shapes_compatible
@@ -29,8 +28,7 @@ def completed(
     if len(positional) == len(inputs) == 1 and not arrays:
         return dict(zip(inputs, positional, strict=True))
     if len(positional) == 1 and inputs and not arrays:
-        first = next(iter(inputs))
-        whole = _spread(first.rpartition(".")[0] or first, positional[0], inputs)
+        whole = _spread(next(iter(signature.composite_inputs or inputs)), positional[0], signature)
         if whole.keys() == inputs.keys():
             return whole
     if positional:
@@ -45,7 +43,7 @@ def by_flat_name(name: str, signature: StoredSignature, given: Mapping[str, Any]
     """Values for some inputs of a signature, with the ragged and sparse ones taken apart."""
     inputs, found = signature.inputs, dict[str, Any]()
     for key, value in given.items():
-        for part, each in _spread(key, value, inputs).items():
+        for part, each in _spread(key, value, signature).items():
             if part not in inputs:
                 raise InvalidInput(f"the signature '{name}' has no input '{key}'; {_takes(inputs)}")
             if part in found:
@@ -58,24 +56,24 @@ def _takes(inputs: Mapping[str, TensorInfo]) -> str:
     return f"it takes {spell_ports(inputs) or 'none'}"
 
 
-def _spread(key: str, value: Any, inputs: Mapping[str, TensorInfo]) -> dict[str, Any]:
-    """A ragged or sparse value as the inputs that are its arrays. Any other stays as it is.
-
-    TensorFlow 2 forgets that an input `x` was composite, and names its arrays `x`, `x_1` and so on.
-    """
-    if key not in inputs and f"{key}.1" in inputs and not isinstance(value, Sparse):
-        numbered = (f"{key}.{number}" for number in itertools.count())
-        names = list(itertools.takewhile(inputs.__contains__, numbered))
-        shape = inputs[names[0]].type.shape if names else None
-        parts = ragged_components(value, len(names) - 1, shape and shape[1:], f"the input '{key}'")
-    elif isinstance(value, (Ragged, Sparse)):
+def _spread(key: str, value: Any, signature: StoredSignature) -> dict[str, Any]:
+    """A ragged or sparse value as the inputs that are its arrays. Any other stays as it is."""
+    inputs, composite = signature.inputs, signature.composite_inputs.get(key)
+    if composite and composite.kind == RAGGED:
+        shape, rank = inputs[composite.parts[0]].type.shape, len(composite.parts) - 1
+        parts = ragged_components(value, rank, shape and shape[1:], f"the input '{key}'")
+        return dict(zip(composite.parts, parts, strict=True))
+    if composite:
+        if not isinstance(value, Sparse):
+            raise InvalidInput(f"the input '{key}' must be a tfbridge.Sparse")
+        return dict(zip(composite.parts, value.components(), strict=True))
+    if isinstance(value, (Ragged, Sparse)):
+        # TensorFlow 2 forgets that `x` was composite, and names its arrays `x`, `x_1` and so on.
         parts = value.components()
         names = [key, *(f"{key}_{number}" for number in range(1, len(parts)))]
-        if isinstance(value, Sparse) and key not in inputs:
-            names = [f"{key}.{part}" for part in SPARSE_PARTS]
-    else:
-        return {key: value}
-    return dict(zip(names, parts, strict=True)) if inputs.keys() >= set(names) else {key: value}
+        if inputs.keys() >= set(names):
+            return dict(zip(names, parts, strict=True))
+    return {key: value}
 
 
 def blank(shape: Sequence[int], type: Type) -> Array:

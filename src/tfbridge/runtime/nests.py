@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import keyword
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -93,7 +94,9 @@ class _Match:
         wanted, parameters = trace.arguments, trace.parameters
         given = parameters.named(positional, keywords)
         for name in given.keys() - wanted.keys():
-            raise InvalidInput(f"it has no argument '{name}'")
+            if (legal := _legal_name(name)) not in wanted or legal in given:
+                raise InvalidInput(f"it has no argument '{name}'")
+            given[legal] = given.pop(name)
         for name, structure in wanted.items():
             if name not in given and name not in parameters.defaults:
                 raise InvalidInput(f"'{name}' is missing")
@@ -186,6 +189,12 @@ class _Match:
         if not isinstance(value, kinds) or len(value) != len(structure):
             return None
         return dict(enumerate(zip(structure, value, strict=True)))
+
+
+def _legal_name(name: str) -> str:
+    """As TensorFlow stores a keyword such as `a/b`."""
+    legal = re.sub(r"\W", "_", name)
+    return legal if legal[:1].isalpha() else f"arg_{legal}"
 
 
 def _is_dtype(value: Any, expected: np.dtype[Any]) -> bool:

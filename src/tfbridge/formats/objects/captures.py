@@ -14,6 +14,8 @@ from tfbridge.formats.resources import CALLS, VARIABLE_OPS, name_of
 from tfbridge.formats.signature_defs import read_assets
 from tfbridge.formats.variables import VariableStore, object_graph
 
+_TABLE_KEYS = "-keys"
+
 
 class Captures:
     """Finds the tensors for the objects of one model, which are known by their numbers."""
@@ -33,7 +35,10 @@ class Captures:
             case "asset":
                 return self.asset(number)[0]
             case "variable":
-                return str(self._variable_node(number).name)
+                if (node := self._variable_node(number)) is None:
+                    name = saved.variable.name
+                    raise Unsupported(f"neither the graph nor its saver has the variable '{name}'")
+                return str(node.name)
             case "resource":
                 if number in self._passed:
                     return self._passed[number]
@@ -49,19 +54,19 @@ class Captures:
             raise Error("the object graph refers to an asset that the model does not list")
         return assets[index]
 
-    def variable_name(self, number: int) -> str:
-        return name_of(self._variable_node(number))
+    def variable_name(self, number: int) -> str | None:
+        """None for one that the graph lacks."""
+        return None if (node := self._variable_node(number)) is None else name_of(node)
 
-    def _variable_node(self, number: int) -> Message:
+    def _variable_node(self, number: int) -> Message | None:
         name = self._graph.nodes[number].variable.name
         node = self._session.nodes.protos.get(self._passed.get(number, ""))
         if node is None or node.op not in VARIABLE_OPS:
             node = self._restored_node(number)
         if node is None and self._variable_names[name] == 1:
             node = self._session.nodes.protos.get(name)
-        if node is None or node.op not in VARIABLE_OPS or not self._is_in_graph(node):
-            raise Unsupported(f"neither the graph nor its saver has the variable '{name}'")
-        return node
+        is_found = node is not None and node.op in VARIABLE_OPS and self._is_in_graph(node)
+        return node if is_found else None
 
     def _is_in_graph(self, node: Message) -> bool:
         return bool(self._session.nodes.protos.get(node.name) == node)
@@ -84,7 +89,8 @@ class Captures:
 
     def _restored_node(self, number: int) -> Message | None:
         """The one to which the saver copies the object's entries of the checkpoint."""
-        keys = (each.checkpoint_key for each in self._entries.get(number, ()))
+        entries = self._entries.get(number, ())
+        keys = (each.checkpoint_key + end for each in entries for end in ("", _TABLE_KEYS))
         return next((node for node in map(self._store.node_for, keys) if node is not None), None)
 
     @cached_property

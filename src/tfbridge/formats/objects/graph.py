@@ -122,7 +122,7 @@ class ObjectGraph:
         else:
             numbers = [n for n, each in enumerate(self.nodes) if each.variable.trainable]
         variables = (number for number in numbers if self.kind(number) == "variable")
-        return list(dict.fromkeys(map(self.captures.variable_name, variables)))
+        return list(dict.fromkeys(filter(None, map(self.captures.variable_name, variables))))
 
     def _call(
         self, name: str, inputs: Sequence[TensorType], results: int, depth: int = _DEEPEST_RESOURCE

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.objects.structures import (
+    Composite,
     Literal,
     Record,
     Structure,
@@ -20,7 +21,7 @@ from tfbridge.formats.objects.structures import (
     spell_structure,
 )
 from tfbridge.formats.protos import Message
-from tfbridge.formats.signature_defs import StoredSignature, TensorInfo
+from tfbridge.formats.signature_defs import StoredComposite, StoredSignature, TensorInfo
 from tfbridge.ir import TensorType
 
 AddCall = Callable[[str, Sequence[TensorType], int], tuple[list[str], str]]
@@ -128,12 +129,17 @@ class StoredTrace:
             results = dict(members(result)) if is_keyed else {"output_0": result}
         inputs, outputs = self.inputs, _by_flat_name(results)
         feeds, call = self._add_call(self.name, [x.type for x in inputs.values()], len(outputs))
-        defaults = self.parameters.defaults
+        defaults, names = self.parameters.defaults, list(inputs)
         return StoredSignature(
             {key: TensorInfo(feeds[each.index], each.type) for key, each in inputs.items()},
             {key: TensorInfo(f"{call}:{each.index}", each.type) for key, each in outputs.items()},
             [] if outputs else [call],
             {key: defaults[key] for key in inputs if defaults.get(key) is not None},
+            {
+                name: StoredComposite(each.kind, tuple(names[part.index] for part in each.parts))
+                for name, each in self.arguments.items()
+                if isinstance(each, Composite)
+            },
         )
 
     def __str__(self) -> str:
