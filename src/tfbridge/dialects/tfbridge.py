@@ -23,6 +23,8 @@ The sizes that neither those nor its type give are the ones of the first rows th
 """
 FIT_BUFFER = "tfbridge.fit_buffer"
 """Gives a buffer that is about to hold the rows of its second operand, which must fit it."""
+NAME = "tfbridge.name"
+"""On every argument and result of an exported function."""
 
 LAYER = "tfbridge.layer"
 """`activation((convolve(image, weights) + bias) * scale + offset + residual)`, with packed weights.

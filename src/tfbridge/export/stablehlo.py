@@ -27,7 +27,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.types import type_of
-from tfbridge.dialects.tfbridge import refuse_assumptions
+from tfbridge.dialects.tfbridge import NAME, refuse_assumptions
 from tfbridge.errors import Unsupported
 from tfbridge.export.failures import guarded
 from tfbridge.export.jax_export import (
@@ -47,8 +47,6 @@ from tfbridge.kernels.tracing import kernel_settings
 from tfbridge.runtime.compiled import CompiledFunction
 from tfbridge.runtime.preparation import Preparation
 
-NAME = "tfbridge.name"
-"""On every argument and result of an exported `@main`."""
 SIZES = "tfbridge.sizes"
 """On an argument with open sizes: their names, as in `b,224,224,3`."""
 

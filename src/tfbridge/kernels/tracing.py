@@ -7,13 +7,16 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.errors import InconclusiveDimensionOperation
 from jax.extend.mlir import ir as mlir_ir
 
 from tfbridge.dialects import func
+from tfbridge.dialects.stablehlo.custom_calls import SHAPE_ASSERTION
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, NotSupported, OpFunction
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED
 from tfbridge.formats.real_mlir import flattened_main, from_real, real_context
@@ -23,10 +26,14 @@ from tfbridge.ir import (
     Builder,
     DenseElements,
     Operation,
+    SymbolRef,
+    TensorType,
     Type,
     Value,
     attribute_key,
     erase_dead_ops,
+    i32,
+    insert_symbol,
     lookup_symbol,
     symbol_uses,
 )
@@ -36,6 +43,7 @@ from tfbridge.kernels.jax_registry import Check, collecting_checks
 # JAX calls LAPACK and the like for other platforms; for this one it writes plain StableHLO.
 PORTABLE_PLATFORM = "tpu"
 _REMEMBERED_TRACES = 4096
+_REDUCERS = "called_computations"
 
 
 @dataclass(frozen=True)
@@ -56,11 +64,30 @@ class Traced:
             copy = b.clone(op, mapping)
             for each in (copy, *copy.walk()):
                 each.location = b.location
+                if _REDUCERS in each.attributes:
+                    self._bring_reducers(each)
         returned = [mapping[value] for value in self.body.terminator.operands]
         count = len(self.result_types)
         for outcome, message in zip(returned[count:], self.messages, strict=True):
             b.create(CHECK, [outcome], (), {"message": message})
         return returned[:count]
+
+    def _bring_reducers(self, call: Operation) -> None:
+        """JAX writes a window whose sizes are open as a custom call, which names its reducer."""
+        assert self.body.parent_op is not None
+        reducers = [lookup_symbol(self.body.parent_op, each) for each in call.attributes[_REDUCERS]]
+        names = [insert_symbol(call, each.clone()) for each in reducers if each is not None]
+        call.attributes[_REDUCERS] = tuple(map(SymbolRef, names))
+
+
+class Symbolic(NamedTuple):
+    """Open sizes, in the notation of `jax.export`. A trace takes the symbols' values first."""
+
+    symbols: tuple[str, ...]
+    shapes: tuple[str, ...]
+    """One for each operand, such as `s0,2*s1,3`."""
+    entries: frozenset[int]
+    """The `Const` operands for which that text gives the elements, and not the shape."""
 
 
 _traces: OrderedDict[Hashable, Traced] = OrderedDict()
@@ -79,15 +106,20 @@ def kernel_settings() -> Iterator[None]:
 
 
 def trace(
-    op: Operation, kernel: OpFunction, types: Sequence[Type], constants: Mapping[int, Array]
+    op: Operation,
+    kernel: OpFunction,
+    types: Sequence[Type],
+    constants: Mapping[int, Array],
+    symbolic: Symbolic | None = None,
 ) -> Traced:
-    """`types` are the operands' static types, and `constants` the values of the `Const` ones."""
-    key = _key(op, kernel, types, constants)
+    """`types` are the operands', static unless `symbolic` names their sizes, and `constants` the
+    values of the `Const` ones."""
+    key = _key(op, kernel, types, constants), symbolic
     with _traces_lock:
         if known := _traces.get(key):
             _traces.move_to_end(key)
             return known
-    traced = _trace(op, kernel, types, constants)
+    traced = _trace(op, kernel, types, constants, symbolic)
     with _traces_lock:
         _traces[key] = traced
         if len(_traces) > _REMEMBERED_TRACES:
@@ -107,24 +139,65 @@ def _key(
 
 
 def _trace(
-    op: Operation, kernel: OpFunction, types: Sequence[Type], constants: Mapping[int, Array]
+    op: Operation,
+    kernel: OpFunction,
+    types: Sequence[Type],
+    constants: Mapping[int, Array],
+    symbolic: Symbolic | None,
 ) -> Traced:
     messages: list[str] = []
+    known = dict(constants)
 
     def function(*arrays: jax.Array) -> list[jax.Array]:
         given = iter(arrays)
-        operands = [constants[n] if n in constants else next(given) for n in range(len(types))]
+        operands = [known[n] if n in known else next(given) for n in range(len(types))]
         with collecting_checks() as checks:
             results = call_kernel(op, kernel, operands)
         messages[:] = [f"'{op.name}' {each.message}" for each in checks]
         return [*map(jnp.asarray, results), *map(_outcome, checks)]
 
-    dynamic = [type for number, type in enumerate(types) if number not in constants]
-    specs = [jax.ShapeDtypeStruct(type.dims, type.dtype) for type in dynamic]
+    if symbolic is None:
+        dynamic = [type for number, type in enumerate(types) if number not in constants]
+        return Traced(trace_function(function, dynamic), tuple(messages))
+    scope, specs = jax.export.SymbolicScope(), []
+    for number, (type, text) in enumerate(zip(types, symbolic.shapes, strict=True)):
+        shape = jax.export.symbolic_shape(text, scope=scope)
+        if number in symbolic.entries:
+            known[number] = np.array(shape, object).reshape(type.dims)
+        elif number not in constants:
+            specs.append(jax.ShapeDtypeStruct(shape, type.dtype))
+    symbols = jax.export.symbolic_shape(",".join(symbolic.symbols), scope=scope)
+    return Traced(_trace_on_symbols(function, symbols, specs), tuple(messages))
+
+
+def trace_function(function: Callable[..., Any], types: Sequence[Type]) -> Block:
+    """A JAX function of arrays with these static types, as StableHLO."""
+    specs = [jax.ShapeDtypeStruct(type.dims, type.dtype) for type in types]
     with kernel_settings(), kernel_faults():
         staged = jax.jit(function, keep_unused=True).trace(*specs)
         lowered = staged.lower(lowering_platforms=(PORTABLE_PLATFORM,))
-    return Traced(flattened_main(from_real(lowered.compiler_ir("stablehlo"))), tuple(messages))
+    return flattened_main(from_real(lowered.compiler_ir("stablehlo")))
+
+
+def _trace_on_symbols(
+    function: Callable[..., Any], symbols: Sequence[Any], specs: Sequence[Any]
+) -> Block:
+    """JAX reads symbols from shapes, so each comes as a vector's length; then the vector goes."""
+    vectors = [jax.ShapeDtypeStruct((symbol,), bool) for symbol in symbols]
+    try:
+        with kernel_faults():
+            module = polymorphic_module(
+                lambda *arrays: function(*arrays[len(vectors) :]), [*vectors, *specs]
+            )
+    except InconclusiveDimensionOperation as doubt:
+        reason = str(doubt).partition("\n")[0]
+        raise NotSupported(f"cannot decide on a size: {reason}") from None
+    body = func.main_of(module).body
+    for vector in body.arguments[: len(vectors)]:
+        vector.type = TensorType((), i32)
+        for length in list(vector.users):
+            length.replace([vector])
+    return body
 
 
 def exported(
@@ -140,19 +213,20 @@ def exported(
 
 
 def polymorphic_module(function: Callable[..., Any], specs: Sequence[Any]) -> Operation:
-    """A module of one function, without JAX's checks that the arguments' sizes agree."""
+    """`@main` and the reducers that its custom calls name. It lacks JAX's checks of the sizes."""
     text = exported(function, [PORTABLE_PLATFORM], specs, {}).mlir_module()
     with real_context():
         module = from_real(mlir_ir.Module.parse(text))
     main = flattened_main(module).parent_op
     assert main is not None
-    for other in func.functions(module):
-        if other is not main:
-            other.erase()
     for call in main.walk("stablehlo.custom_call"):
-        if call.attributes["call_target_name"] == "shape_assertion":
+        if call.attributes["call_target_name"] == SHAPE_ASSERTION:
             call.erase()
     erase_dead_ops(main)
+    needed = {main, *(lookup_symbol(module, name) for _, name in symbol_uses(main))}
+    for other in func.functions(module):
+        if other not in needed:
+            other.erase()
     module.attributes.clear()
     return module
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import QuantizedType
 from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK
@@ -16,19 +17,36 @@ from tfbridge.ir import (
     Array,
     Builder,
     CompileError,
+    Dim,
     Operation,
     Type,
     Value,
     erase_dead_ops,
     error_at,
     i1,
+    i32,
+    i64,
     is_dead,
 )
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import find_kernel, user_kernels
+from tfbridge.legalize.dynamic import dynamic_lowerings
+from tfbridge.legalize.dynamic.constraints import Operands
+from tfbridge.legalize.dynamic.control_flow import lower_with_open_types
+from tfbridge.legalize.dynamic.fourier import REAL_TRANSFORMS, pad_short_signal
+from tfbridge.legalize.dynamic.polymorphic import lower_by_kernel
+from tfbridge.legalize.dynamic.random import make_stateless
+from tfbridge.legalize.dynamic.size_arithmetic import scalarize_sizes
 from tfbridge.legalize.native import native_lowerings
-from tfbridge.legalize.structure import as_type, most_precise, stored_type, structural_lowering
+from tfbridge.legalize.structure import (
+    as_type,
+    convert_ranked_casts,
+    most_precise,
+    stored_type,
+    structural_lowering,
+)
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
+from tfbridge.passes.state.seed_random_ops import SEEDED
 
 Tier = Callable[[HloBuilder, Operation], Sequence[Value]]
 
@@ -37,6 +55,7 @@ Tier = Callable[[HloBuilder, Operation], Sequence[Value]]
 ALWAYS_NATIVE = frozenset(
     f"tf.{name}" for name in ("Abs", "Ceil", "Floor", "Identity", "LogicalNot", "Neg", "Shape")
 )
+_MOST_SIZES = 64
 
 
 @dataclass
@@ -47,14 +66,19 @@ class Conversion:
     fallback: bool = False
     prefer_fallback: bool = False
     keep_checks: bool = False
+    static_only: bool = False
+    """Leaves out all of `dynamic/`."""
+    _entries: dict[tuple[Operation, int], list[Dim]] = field(default_factory=dict, init=False)
+    """What is known of the operands that hold sizes, but are not constant."""
     _reasons: dict[Operation, str] = field(default_factory=dict, init=False)
 
     def convert(self, function: Operation) -> None:
+        if not self.static_only:
+            self._prepare_dynamic_ops(function)
         self._fold_constant_operands(function)
-        if self.fallback:  # Only kernels take quantized types, and take them as plain integers.
-            for argument in function.body.arguments:
-                if isinstance(argument.type.element, QuantizedType):
-                    argument.type = stored_type(argument.type)
+        for argument in function.body.arguments:
+            if isinstance(argument.type.element, QuantizedType):
+                argument.type = stored_type(argument.type)
         for op in function.walk(post_order=True):
             if op.spec.dialect == "tf" and not op.spec.terminator:
                 self._convert_op(op)
@@ -62,30 +86,52 @@ class Conversion:
             for check in function.walk(CHECK):
                 if ASSUMPTION not in check.attributes:
                     check.erase()
+        if not self.static_only:
+            convert_ranked_casts(function)
         erase_dead_ops(function)
         func.refresh_type(function)
+
+    def _prepare_dynamic_ops(self, function: Operation) -> None:
+        scalarize_sizes(function)
+        for op in function.walk(*REAL_TRANSFORMS):
+            pad_short_signal(op)
+        for op in function.walk(*SEEDED):
+            if self._may_use_fallback(op):
+                make_stateless(op)
+
+    def _may_use_fallback(self, op: Operation) -> bool:
+        """A random op that TensorFlow lowers by itself brings its stateless form along."""
+        if self.fallback or op.name in traits.LOWERS_WITHOUT_FALLBACK:
+            return True
+        return op.name == SEEDED["tf.RandomShuffle"]
+
+    def _kernel_of(self, op: Operation) -> OpFunction | None:
+        return find_kernel(op.name) if self._may_use_fallback(op) else None
 
     def _fold_constant_operands(self, function: Operation) -> None:
         """Works out the values that lowerings need, while the ops that give them are still `tf`."""
         known = PartialEvaluator()
         for op in function.walk():
             lowering: OpFunction | None = native_lowerings().get(op.name) if self.native else None
-            if lowering is None and self.fallback and not structural_lowering.get(op.name):
-                lowering = find_kernel(op.name)
+            if lowering is None and not structural_lowering.get(op.name):
+                lowering = self._kernel_of(op)
             for number in lowering.constant_operands(op) if lowering else ():
                 operand = op.operands[number]
-                if (
-                    tf.constant_array(operand) is None
-                    and (array := known.value(operand)) is not None
-                ):
+                if tf.constant_array(operand) is not None:
+                    continue
+                if (array := known.value(operand)) is not None:
                     op.set_operand(
                         number, tf.constant(Builder.before(op), array, operand.type.element)
                     )
+                elif not self.static_only and operand.type.is_static and _holds_sizes(op, number):
+                    self._entries[op, number] = known.entries(operand)
 
     def _tiers(self, op: Operation) -> Iterator[Tier]:
         if lower := structural_lowering.get(op.name):
             if self.native or op.spec.constant:
                 yield lower
+                if not self.static_only and op.regions:
+                    yield lower_with_open_types
             return
         has_kernel_first = op.name in user_kernels() or (
             self.prefer_fallback and op.name not in ALWAYS_NATIVE
@@ -93,10 +139,16 @@ class Conversion:
         has_native = self.native and op.name in native_lowerings()
         if has_native and not (self.fallback and has_kernel_first):
             yield self._native
-        if self.fallback and find_kernel(op.name):
+        if kernel := self._kernel_of(op):
             yield self._kernel
         if has_native and self.fallback and has_kernel_first:
             yield self._native
+        if self.static_only:
+            return
+        if self._may_use_fallback(op) and (lower := dynamic_lowerings().get(op.name)):
+            yield lower
+        if kernel:
+            yield self._polymorphic_kernel
 
     def _convert_op(self, op: Operation) -> None:
         if is_dead(op):
@@ -155,7 +207,11 @@ class Conversion:
             keywords = lowering.keywords(op)
         except Invalid as unsupported:
             raise Declined(str(unsupported)) from None
-        return as_results(lowering.function(b, *lowering.grouped(op, operands), **keywords))
+        results = as_results(lowering.function(b, *lowering.grouped(op, operands), **keywords))
+        for each in results:
+            if each.type.rank is None and each.op and each.op.spec.dialect == "stablehlo":
+                raise Declined("needs operands of known rank")
+        return results
 
     def _kernel(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
         from tfbridge.kernels.tracing import trace
@@ -165,6 +221,24 @@ class Conversion:
         values, constants = self._operands(op, kernel)
         traced = trace(op, kernel, [value.type for value in values], constants)
         return traced.splice(b, [v for number, v in enumerate(values) if number not in constants])
+
+    def _polymorphic_kernel(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
+        kernel = find_kernel(op.name)
+        assert kernel is not None
+        values, constants, entries = list(map(most_precise, op.operands)), {}, {}
+        for number in kernel.constant_operands(op):
+            if (array := tf.constant_array(values[number])) is not None:
+                constants[number] = array
+            elif _holds_sizes(op, number):
+                unknown: list[Dim] = [None] * values[number].type.size
+                entries[number] = self._entries.get((op, number), unknown)
+            else:
+                raise Declined(f"needs the value of operand {number} at compile time")
+        for number, value in enumerate(values):
+            if number not in constants and stored_type(value.type).rank is None:
+                raise Declined(f"needs known ranks, but operand {number} is {value.type}")
+        operands = Operands([value.type for value in values], constants, entries)
+        return lower_by_kernel(b, op, kernel, values, operands)
 
     def leftover_error(self, function: Operation) -> CompileError | None:
         """One error for all the `tf` ops that remain."""
@@ -185,9 +259,15 @@ class Conversion:
     def _reason(self, op: Operation) -> str:
         if op in self._reasons:
             return self._reasons[op]
-        if not self.fallback and find_kernel(op.name):
+        if not self.fallback and (find_kernel(op.name) or op.name in SEEDED):
             return "lowers only with use-tf2xla-fallback"
         return "has no lowering"
+
+
+def _holds_sizes(op: Operation, number: int) -> bool:
+    type = most_precise(op.operands[number]).type
+    is_short = type.is_static and type.size <= _MOST_SIZES and type.element in (i32, i64)
+    return is_short and number in traits.SIZE_OPERANDS.get(op.name, ())
 
 
 def _places(ops: Sequence[Operation]) -> str:

@@ -21,6 +21,7 @@ from tfbridge.ir import (
     lookup_symbol,
     numeric_type,
 )
+from tfbridge.ir.types import refine_shape
 from tfbridge.legalize.native.operands import kind_of
 
 structural_lowering = Hook[Callable[[HloBuilder, Operation], Sequence[Value]]]()
@@ -37,7 +38,10 @@ def stored_type(type: Type) -> Type:
 def most_precise(value: Value) -> Value:
     """Looks through the casts that lowering leaves where it knows more than the old type said."""
     while (cast := value.defined_by("tensor.cast")) and not value.type.is_static:
-        value = cast.operands[0]
+        source = cast.operands[0]
+        if refine_shape(source.type.shape, value.type.shape) != source.type.shape:
+            break
+        value = source
     return value
 
 
@@ -153,3 +157,15 @@ def as_type(b: HloBuilder, value: Value, type: Type) -> Value:
     if value.type.shape == type.shape or not isinstance(type, TensorType):
         return value
     return b.value("tensor.cast", [value], value.type.with_shape(type.shape))
+
+
+def convert_ranked_casts(function: Operation) -> None:
+    """StableHLO's own cast is a `convert`, and shapes are refined through no other."""
+    for cast in function.walk("tensor.cast"):
+        source, type = cast.operands[0], cast.result.type
+        while source.type.rank is None and (earlier := source.defined_by("tensor.cast")):
+            source = earlier.operands[0]
+        if source.type is type:
+            cast.replace([source])
+        elif None not in (source.type.rank, type.rank) and type.dtype != object:
+            cast.replace([HloBuilder.before(cast).hlo("convert", [source], type)])

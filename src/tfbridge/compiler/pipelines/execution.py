@@ -103,7 +103,7 @@ def lower(*, prefer_tf2xla: bool = False, keep_checks: bool = False) -> list[str
     options = f"prefer-tf2xla={prefer_tf2xla} keep-checks={keep_checks}"
     return [
         "tfbridge-fence-simplifications",
-        f"xla-legalize-tf{{use-tf2xla-fallback legalize-chlo=false {options}}}",
+        f"xla-legalize-tf{{use-tf2xla-fallback legalize-chlo=false static-only {options}}}",
         "tfbridge-expand-broadcasts",
         "tfbridge-crop-convolutions",
     ]

@@ -58,6 +58,11 @@ BROADCASTING = (ADDITION | COMPARISON) | family("""
 ELEMENTWISE = UNARY | SAME_SHAPES | BROADCASTING | family("ClipByValue")
 """Each element of the one result depends only on the operands' elements at the same place."""
 
+BROADCASTS_SOME_AXES = BROADCASTING | family("""
+    BatchMatMulV2 BatchMatMulV3 Einsum MatrixTriangularSolve SoftmaxCrossEntropyWithLogits
+""")
+"""Where it accepts a size of 1 beside a larger one, it repeats that operand."""
+
 REDUCTION = family("All Any Max Mean Min Prod Sum")
 """Reduces its first operand over the axes in its second, and has `keep_dims`."""
 RESHAPE = family("ExpandDims Reshape Squeeze")
@@ -81,10 +86,25 @@ MOVES_ELEMENTS = {
 }
 """Copies the elements of these operands to its results, and never looks at them."""
 
+SIZE_OPERANDS = {
+    **dict.fromkeys(family("AvgPoolGrad AvgPool3DGrad Empty Fill StridedSliceGrad"), (0,)),
+    **dict.fromkeys(family("Conv2DBackpropInput Conv3DBackpropInputV2 *NativeBackpropInput"), (0,)),
+    **dict.fromkeys(family("StatelessRandomNormalV2 StatelessRandomUniformV2"), (0,)),
+    **dict.fromkeys(family("MirrorPad OneHot Pad PadV2 SplitV Tile TopKV2"), (1,)),
+    **dict.fromkeys(family("ResizeBilinear ResizeNearestNeighbor"), (1,)),
+    **dict.fromkeys(family("LinSpace ScatterNd UnsortedSegment[MPS]*"), (2,)),
+    **dict.fromkeys(family("Slice StridedSlice"), (1, 2)),
+}
+"""These operands hold sizes or places, not axes, so its kernel can take symbols in them."""
+
 SHAPE_QUERY = family("Rank Shape ShapeN Size")
 """Gives sizes of its operands."""
 READS_ONLY_SHAPES = SHAPE_QUERY | family("OnesLike ZerosLike")
 """Its results do not depend on its operands' elements."""
+UNIFORM_WHEN_EMPTY = (ELEMENTWISE | REDUCTION | READS_ONLY_SHAPES) | family("""
+    BatchMatMulV2 BiasAdd ConcatV2 ExpandDims MatMul Pack Select Squeeze Transpose Unpack
+""")
+"""Needs no special case for a size of 0."""
 DATA_DEPENDENT_SHAPE = family("DynamicPartition ListDiff Unique UniqueV2 UniqueWithCounts* Where")
 """Searches its operands, and the shape of a result says how much it found."""
 
@@ -102,6 +122,38 @@ STATELESS_RANDOM = family("""
 """Draws random numbers, or keys for them, from a seed that is an operand."""
 OWN = family("_Stateless[BMR]*")
 """Is not TensorFlow's: it draws from a key and a counter where TensorFlow's op takes a seed."""
+
+LOWERS_WITHOUT_FALLBACK = family("""
+    Abs Acos Acosh Add AddN AddV2 All AllToAll Angle Any ApproximateEqual ArgMax ArgMin Asin Asinh
+    Atan Atan2 Atanh AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad BatchMatMulV2 BatchToSpaceND
+    BiasAdd BiasAddGrad Bitcast BitwiseAnd BitwiseOr BitwiseXor BroadcastTo Cast Ceil CheckNumerics
+    ClipByValue CollectivePermute CollectiveReduceV2 Complex ComplexAbs ConcatV2 Conj Conv2D
+    Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2 Cos
+    Cosh CrossReplicaSum Cumprod Cumsum DepthwiseConv2dNative DiagPart Digamma Div DivNoNan
+    DynamicStitch Einsum Elu EluGrad Empty Equal Erf Erfc Exp ExpandDims Expm1 FFT
+    FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Fill Floor FloorDiv FloorMod FusedBatchNormGrad
+    FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 GatherNd GatherV2
+    Greater GreaterEqual IFFT IRFFT Identity IdentityN Imag InfeedDequeue InfeedDequeueTuple
+    InplaceUpdate Inv Invert InvertPermutation IsFinite IsInf IsNan L2Loss LeakyRelu LeakyReluGrad
+    LeftShift Less LessEqual Lgamma LinSpace Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr
+    MatMul MatrixBandPart MatrixDiagPartV3 Max MaxPool MaxPool3D MaxPool3DGrad MaxPoolGrad Maximum
+    Mean Min Minimum Mod Mul MulNoNan Neg NextAfter NotEqual OneHot OnesLike OutfeedEnqueue
+    OutfeedEnqueueTuple Pack Pad PadV2 ParallelDynamicStitch Polygamma Pow PreventGradient Prod RFFT
+    RandomShuffle RandomStandardNormal RandomUniform Range Real RealDiv Reciprocal Relu Relu6
+    ReluGrad Reshape ResizeNearestNeighbor ReverseV2 RightShift Rint RiscAdd RiscDot Roll Round
+    Rsqrt RsqrtGrad ScatterNd Select SelectV2 Selu SeluGrad Shape Sigmoid SigmoidGrad Sign Sin Sinh
+    Size Slice Softmax SoftmaxCrossEntropyWithLogits Softplus Softsign SoftsignGrad SpaceToBatchND
+    SparseMatMul SparseSoftmaxCrossEntropyWithLogits Split SplitV Sqrt SqrtGrad Square
+    SquaredDifference Squeeze StopGradient StridedSlice StridedSliceGrad Sub Sum Tan Tanh TanhGrad
+    TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate Tile
+    TopKV2 Transpose TruncateDiv Unpack UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd
+    UnsortedSegmentSum Xdivy XlaAllReduce XlaConvV2 XlaDot XlaDotV2 XlaDynamicSlice
+    XlaDynamicUpdateSlice XlaEinsum XlaGather XlaOptimizationBarrier XlaReducePrecision
+    XlaReduceScatter XlaReduceWindow XlaReplicaId XlaRngBitGenerator XlaSelectAndScatter XlaSharding
+    XlaSort XlaVariadicReduceV2 XlaVariadicSort Xlog1py Xlogy ZerosLike Zeta _EagerConst
+    _UnaryOpsComposition
+""")
+"""TensorFlow's `xla-legalize-tf` has a pattern for it, so ours lowers it with no fallback too."""
 
 # State
 

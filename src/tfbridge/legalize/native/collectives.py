@@ -6,7 +6,7 @@ import numpy as np
 
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.calling import Const, Invalid
-from tfbridge.ir import Array, DenseElements, TensorType, Value, i32, ui32
+from tfbridge.ir import Array, DenseElements, Shape, TensorType, Value, i32, ui32
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import one_axis, widened
 
@@ -23,7 +23,7 @@ def _matrix(members: Array) -> DenseElements:
 
 
 def _combining(
-    b: HloBuilder, name: str, x: Value, shape: Sequence[int], how: str, groups: Array, **more: int
+    b: HloBuilder, name: str, x: Value, shape: Shape, how: str, groups: Array, **more: int
 ) -> Value:
     body = b.region([x.type.with_shape(())] * 2, lambda inner, p, q: inner.binary(how, p, q))
     attributes = {GROUPS: _matrix(groups), **more}
@@ -31,7 +31,7 @@ def _combining(
 
 
 def all_reduce(b: HloBuilder, x: Value, how: str, groups: Array = EVERYBODY) -> Value:
-    return _combining(b, "all_reduce", x, x.type.dims, how, groups)
+    return _combining(b, "all_reduce", x, x.type.shape, how, groups)
 
 
 def _finished(b: HloBuilder, total: Value, like: Value, reduce_op: str, groups: Array) -> Value:
@@ -42,8 +42,9 @@ def _finished(b: HloBuilder, total: Value, like: Value, reduce_op: str, groups: 
     return b.convert(total, like.type.element)
 
 
-@lowering("CrossReplicaSum")
-@lowering("XlaAllReduce", ignores=["mode"])  # The cores of a replica hold one value between them.
+@lowering("CrossReplicaSum", any_shape=True)
+# The cores of a replica hold one value between them, whatever the mode.
+@lowering("XlaAllReduce", ignores=["mode"], any_shape=True)
 def reduce_across(b: HloBuilder, x: Value, groups: Const, *, reduce_op: str = "Add") -> Value:
     total = all_reduce(b, widened(b, x), _COMBINERS[reduce_op], groups)
     return _finished(b, total, x, reduce_op, groups)
@@ -60,7 +61,7 @@ def _cut(x: Value, axis: int, count: int) -> list[int]:
 @lowering("XlaReduceScatter")
 def reduce_scatter(b: HloBuilder, x: Value, groups: Const, axis: Const, *, reduce_op: str) -> Value:
     at = one_axis(axis, len(x.type.dims))
-    shape, how = _cut(x, at, _matrix(groups).array.shape[1]), _COMBINERS[reduce_op]
+    shape, how = tuple(_cut(x, at, _matrix(groups).array.shape[1])), _COMBINERS[reduce_op]
     part = _combining(b, "reduce_scatter", widened(b, x), shape, how, groups, scatter_dimension=at)
     return _finished(b, part, x, reduce_op, groups)
 
@@ -89,7 +90,7 @@ def all_to_all(
     )
 
 
-@lowering("CollectivePermute")
+@lowering("CollectivePermute", any_shape=True)
 def collective_permute(b: HloBuilder, x: Value, pairs: Const) -> Value:
     """A replica to which nobody sends gets zeros."""
     if pairs.shape[1:] != (2,) or any(len(set(side)) < len(pairs) for side in pairs.T):

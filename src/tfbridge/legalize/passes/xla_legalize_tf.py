@@ -28,8 +28,14 @@ def xla_legalize_tf(
     device_type: str = "",
     prefer_tf2xla: bool = False,
     keep_checks: bool = False,
+    static_only: bool = False,
 ) -> None:
-    """Lowers `tf` ops to StableHLO, by native patterns and, if asked, by fallback kernels.
+    """Lowers `tf` ops to StableHLO, all those that TensorFlow's pass does, and more if asked.
+
+    `use-tf2xla-fallback` adds every other op that has a kernel. Open sizes give StableHLO's dynamic
+    ops, and a `shape_assertion` for all that those take for granted. Stateful random ops draw from
+    `stablehlo.rng`, whatever their seeds, unless `tfbridge-seed-random-ops` has run. `static-only`
+    leaves all these, and infeed and outfeed, as XLA's CPU compiler needs.
 
     `prefer-tf2xla` tries kernels first, and is refused unless the fallback is on. `device-type`
     picks the platform of an XlaCallModule. Assertions and checks of values are dropped, unless
@@ -40,7 +46,10 @@ def xla_legalize_tf(
     if any(module.walk(*calls.FUNCTIONAL_CONTROL_FLOW)):
         run_pipeline(module, "tf-functional-control-flow-to-regions", verify_each=False)
     conversion = Conversion(
-        fallback=use_tf2xla_fallback, prefer_fallback=prefer_tf2xla, keep_checks=keep_checks
+        fallback=use_tf2xla_fallback,
+        prefer_fallback=prefer_tf2xla,
+        keep_checks=keep_checks,
+        static_only=static_only,
     )
     _target(module, device_type)
     for_each(func.functions(module), conversion.convert)

@@ -56,6 +56,14 @@ class PartialEvaluator(Known):
             return tuple(size if size >= 0 else None for size in sizes.tolist())
         return super().as_shape(value)
 
+    def entries(self, value: Value) -> list[int | None]:
+        """The elements of a static tensor of integers, flattened, with None for an unknown one."""
+        self._resolve(value)
+        if (array := self._memo[value]) is None:
+            return [None] * value.type.size
+        hole = _HOLE if value in self._partial else None
+        return [None if entry == hole else entry for entry in array.ravel().tolist()]
+
     def _whole(self, value: Value) -> Array | None:
         return None if value in self._partial else self._memo[value]
 

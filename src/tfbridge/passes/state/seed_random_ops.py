@@ -20,7 +20,7 @@ _COUNTER_TYPE = TensorType((2,), i64)
 _U64 = element_of(np.uint64)
 
 # Each stateful op, and its stateless form, which takes a key and a counter after its first operand.
-_SEEDED = {
+SEEDED = {
     "tf.Multinomial": "tf._StatelessMultinomialV2",
     "tf.ParameterizedTruncatedNormal": "tf._StatelessBatchedTruncatedNormal",
     "tf.RandomGamma": "tf.StatelessRandomGammaV3",
@@ -53,7 +53,7 @@ def seed_random_ops(function: Operation) -> None:
     Ops without a seed share a hidden counter. An op with one has a counter for each place that its
     function is called from, as in TensorFlow. Ops on a generator read and assign its variable.
     """
-    for op in function.walk(*_SEEDED):
+    for op in function.walk(*SEEDED):
         _draw_from_hidden_counter(op)
     for op in function.walk(*_ON_GENERATOR):
         _draw_from_generator(op)
@@ -77,14 +77,18 @@ def _draw_from_hidden_counter(op: Operation) -> None:
     # As in TensorFlow, one seed is the key and the other is the upper half of the counter.
     key = constant(b, np.array([seed], np.int64).view(np.uint64))
     words = build(b, "Cast", build(b, "AddV2", counter, constant(b, [0, seed2], i64)), DstT=_U64)
-    first, *rest = op.operands
-    if op.name in _FOR_EACH_PARAMETER:
-        first = _joined(b, [first, build(b, "Shape", rest[0], out_type=first.type.element)])
-    operands = [first, key, words, constant(b, PHILOX), *rest]
-    drawn, blocks = _draw(b, op, _SEEDED[op.name], operands)
+    drawn, blocks = draw_with_key(b, op, key, words)
     step = build(b, "Mul", blocks, constant(b, [1, 0], i64))
     assign(b, handle, build(b, "AddV2", counter, step))
     op.replace([drawn])
+
+
+def draw_with_key(b: Builder, op: Operation, key: Value, counter: Value) -> tuple[Value, Value]:
+    """The stateless form of a `SEEDED` op, and how many blocks of the stream it uses up."""
+    first, *rest = op.operands
+    if op.name in _FOR_EACH_PARAMETER:
+        first = _joined(b, [first, build(b, "Shape", rest[0], out_type=first.type.element)])
+    return _draw(b, op, SEEDED[op.name], [first, key, counter, constant(b, PHILOX), *rest])
 
 
 def _instance_name(op: Operation) -> str:

@@ -122,7 +122,7 @@ def _register_in_place(op_type: str, method: str) -> None:
         """Rows wrap around. The operand stays as it is, where TensorFlow would write to it."""
         expect_rank(rows, 1, "rows")
         expect_shape(values, (*rows.shape, *x.shape[1:]), "values")
-        updated: jax.Array = getattr(x.at[rows % max(len(x), 1)], method)(values)
+        updated: jax.Array = getattr(x.at[rows % (x.shape[0] or 1)], method)(values)
         return updated
 
 

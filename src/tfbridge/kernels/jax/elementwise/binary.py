@@ -112,6 +112,7 @@ _FUNCTIONS: dict[str, Binary] = {
     "NextAfter": lax.nextafter,
     "Pow": _pow,
     "RealDiv": lambda x, y: lax.div(x, _divisor(y)),
+    "RiscAdd": jnp.add,
     "RightShift": lambda x, y: x >> _shift_count(y),
     "SquaredDifference": lambda x, y: (x - y) * (x - y).conj(),
     "Sub": lax.sub,

@@ -22,7 +22,7 @@ def _multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     return product(widened(a), widened(b)).astype(a.dtype)
 
 
-@kernel("MatMul")
+@kernel("MatMul", "RiscDot")
 def matmul(a: jax.Array, b: jax.Array, *, transpose_a: bool, transpose_b: bool) -> jax.Array:
     expect_rank(a, 2, "a left operand")
     expect_rank(b, 2, "a right operand")

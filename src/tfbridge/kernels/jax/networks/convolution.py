@@ -62,13 +62,14 @@ def convolve(
 def _with_narrow_padding(
     x: jax.Array, layout: Layout, window: Sequence[Slide]
 ) -> tuple[jax.Array, list[tuple[int, int]]]:
-    """The input and its padding, which goes into the input if it is as wide as the filter.
+    """The input and its padding, which goes into the input if it is as wide as the filter, or open.
 
     The transposed convolution would otherwise be padded by less than nothing, where jaxlib 0.10
     reads outside its input.
     """
     paddings = [each.padding for each in window]
-    if not any(s.given_padding and s.given_padding[0] >= s.span for s in window):
+    is_open = any(jax.export.is_symbolic_dim(size) for pair in paddings for size in pair)
+    if not is_open and not any(s.given_padding and s.given_padding[0] >= s.span for s in window):
         return x, paddings
     return jnp.pad(x, layout.arrange((0, 0), paddings, (0, 0))), [(0, 0)] * len(window)
 

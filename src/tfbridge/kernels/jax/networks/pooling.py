@@ -33,7 +33,12 @@ def average_pool(
     if 0 in (shape := pooled_shape(window)):
         return jnp.zeros(shape, x.dtype)
     sums: jax.Array = lax.reduce_window(widened(x), 0.0, lax.add, *_geometry(window))
-    return (sums / pooled_counts(window).astype(sums.dtype)).astype(x.dtype)
+    if any(jax.export.is_symbolic_dim(each.size) and any(each.padding) for each in window):
+        counts = lax.reduce_window(jnp.ones_like(widened(x)), 0.0, lax.add, *_geometry(window))
+    else:
+        counts = pooled_counts(window).astype(sums.dtype)
+    means: jax.Array = sums / counts
+    return means.astype(x.dtype)
 
 
 @kernel("AvgPoolGrad", "AvgPool3DGrad")

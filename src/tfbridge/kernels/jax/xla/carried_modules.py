@@ -73,7 +73,7 @@ def xla_call_module(
 
 def _read(data: bytes, context: Any) -> Any:
     try:
-        if b"StableHLO" in data[:32]:
+        if b"StableHLO" in data[:32] or (data.startswith(b"ML\xefR") and b"\0vhlo\0" in data):
             return stablehlo.deserialize_portable_artifact(context, data)
         return mlir_ir.Module.parse(data)
     except (ValueError, mlir_ir.MLIRError):

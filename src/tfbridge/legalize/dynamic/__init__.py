@@ -1,0 +1,24 @@
+"""Lowerings to StableHLO whose shapes, or streams of data, are known only as the program runs.
+
+They are the last to be tried, and `load` takes none of them. Most ops with open sizes need no
+entry here: `polymorphic.py` traces their kernels.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TypeAlias
+
+from tfbridge.dialects.stablehlo.builder import HloBuilder
+from tfbridge.ir import Hook, Operation, Value
+from tfbridge.ir.loading import import_submodules
+
+DynamicLowerings: TypeAlias = Hook[Callable[[HloBuilder, Operation], Sequence[Value]]]
+
+dynamic_lowering: DynamicLowerings = Hook()
+"""Registers `f(builder, op)`, which raises `Declined` for what it leaves."""
+
+
+@cache
+def dynamic_lowerings() -> DynamicLowerings:
+    import_submodules(__name__)
+    return dynamic_lowering
