@@ -188,7 +188,6 @@ CALLS = [
     ("pair", Call(Pair(A, B))),
     ("same", Call(X)),
     ("split", Call(["a b", "", "c"])),
-    ("concrete", Call(A)),
     ("concrete", Call(x=A, n=3)),
 ]
 
@@ -197,6 +196,8 @@ def test_calls(both):
     ours, theirs = both
     for name, call in CALLS:
         assert plain(call(getattr(ours, name))) == plain(call(getattr(theirs, name))), name
+    for call in (Call(tf.constant(A)), Call(given=tf.constant(A))):  # TensorFlow takes no array.
+        assert plain(call(ours.concrete, np.asarray)) == plain(call(theirs.concrete))
 
 
 def test_calls_that_fit_no_trace(both):
