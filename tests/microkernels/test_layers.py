@@ -20,10 +20,11 @@ from tfbridge.microkernels.interface import TARGET
 from tfbridge.passes.cpu import fuse_layers
 from tfbridge.runtime import microkernels
 
-pytestmark = pytest.mark.usefixtures("compiled_tier")
-
 BITS = microkernels.vector_bits()
-pytestmark = pytest.mark.skipif(not BITS, reason="there is no microkernel for this processor")
+pytestmark = [
+    pytest.mark.skipif(not BITS, reason="there is no microkernel for this processor"),
+    pytest.mark.usefixtures("compiled_tier"),
+]
 
 ACTIVATIONS = {
     "none": lambda op, y: y,
