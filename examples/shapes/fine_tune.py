@@ -25,7 +25,7 @@ def main(steps=200, folder=None):
     images, labels = 1 - np.load(HERE / "images.npy"), np.arange(6) % 3
 
     # Batch normalization's statistics are variables too, but are not learned by descent.
-    trained = {name: params[name] for name in model.variables.trainable}
+    trained = {name: each for name, each in params.items() if name in model.variables.trainable}
 
     def loss(trained):
         probabilities = function(params | trained, image=images)["probabilities"]

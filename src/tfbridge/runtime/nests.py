@@ -113,6 +113,8 @@ class _Match:
         elif fits := (pairs := self._members(structure, value)) is not None:
             for key, (inner, member) in (pairs or {}).items():
                 self._fit(inner, member, f"{path}[{key!r}]")
+        if not fits and not self._is_lenient:
+            raise InvalidInput  # Only the last attempt's reason is shown, and words take time.
         if not fits:
             raise InvalidInput(f"{path} must be {spell_structure(structure)}, not {_spell(value)}")
 
@@ -125,10 +127,12 @@ class _Match:
         dtype = getattr(value, "dtype", None)
         if isinstance(dtype, np.dtype) and dtype.kind not in "OSU":
             # It may be a tracer of JAX's, so it is converted only when the function is called.
-            is_alike = self._is_lenient and number_kind(dtype) == number_kind(type.dtype)
+            is_alike = dtype == type.dtype or (
+                self._is_lenient and number_kind(dtype) == number_kind(type.dtype)
+            )
             shape = tuple(size if isinstance(size, int) else None for size in value.shape)
             self._values[tensor.index] = value
-            return (dtype == type.dtype or is_alike) and shapes_compatible(shape, type.shape)
+            return is_alike and shapes_compatible(shape, type.shape)
         if self._latitude is _Latitude.EXACT and not (dtype is not None and type.dtype.hasobject):
             return False
         array = self._values[tensor.index] = as_tensor(value, type, path)

@@ -15,7 +15,7 @@ from tfbridge.formats.signature_defs import RAGGED, SPARSE, SPARSE_PARTS
 from tfbridge.ir import Shape, TensorType, Type, i64
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Tensor:
     """An operand or a result of the function, by its position."""
 
@@ -23,7 +23,7 @@ class Tensor:
     type: TensorType
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Composite:
     """A ragged tensor, as values and then row splits from the outside in, or a sparse one."""
 
@@ -32,7 +32,7 @@ class Composite:
     shape: Shape
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Record:
     """A named tuple, or an extension type."""
 
@@ -40,7 +40,7 @@ class Record:
     fields: Mapping[str, Structure]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Literal:
     """A Python value that the function was traced for."""
 
