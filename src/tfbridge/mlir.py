@@ -26,18 +26,17 @@ def import_model(
 ) -> Operation:
     """A module whose `@main` is a signature, or else runs from `feeds` to `fetches` and `targets`.
 
-    With none of them, it is `serving_default`, or the whole of a graph that has no signatures.
+    With none of them, it is the default signature or saved function, or else the whole graph.
     With `feeds` alone, it runs from those to the usual outputs.
     """
-    from tfbridge.formats.sources import DEFAULT_SIGNATURE
     from tfbridge.model import load
 
     model = load(path, tags=tags)
     if fetches or targets:
-        return model.prune(feeds, fetches, targets).function.import_module()
-    if feeds or (signature is None and not model.signatures):
-        return model.cut(feeds or None, None, signature).function.import_module()
-    return model.signatures[signature or DEFAULT_SIGNATURE].function.import_module()
+        return model.prune(feeds, fetches, targets, within=signature).function.import_module()
+    if feeds:
+        return model.cut(feeds, None, signature).function.import_module()
+    return model.entry_point(signature).function.import_module()
 
 
 def run_pipeline(

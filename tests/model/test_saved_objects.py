@@ -10,7 +10,7 @@ from support.graph_defs import Graph, linear_model
 from support.saved_objects import reusable
 
 import tfbridge
-from tfbridge import Ragged, Sparse
+from tfbridge import Ragged, Sparse, mlir
 from tfbridge.runtime.routing import Strategy
 
 X = np.float32([[1, 1]])
@@ -156,6 +156,11 @@ def test_as_jax(model):
 def test_prune_inside_a_function(model):
     assert model.prune(["x"], ["Mul:0"])(X)[0].tolist() == [[2, 3]]
     assert model.prune(["Mul:0"], ["output_0"], within="__call__")(X)[0].tolist() == [[2, 2]]
+
+
+def test_a_function_as_mlir(tmp_path):
+    module = mlir.import_model(reusable().save(tmp_path), "ragged")
+    assert "tf.Neg" in mlir.to_text(module)
 
 
 def test_reprs(model):
