@@ -265,3 +265,13 @@ def test_a_keras_variable_takes_the_value_saved_for_its_copy(tmp_path):
     g.checkpoint["_CHECKPOINTABLE_OBJECT_GRAPH"] = np.array(b"", object)
     model = tfbridge.load(g.save(tmp_path))
     assert model.prune([], [value])() == [3] and list(model.variables) == ["kernel"]
+
+
+@pytest.mark.parametrize("reduction", ["Max", "Min", "Sum"])
+def test_a_reduction_keeps_nan_beside_a_transposed_product(tmp_path, reduction):
+    g, given = Graph(), np.ones((4, 5000), "f")
+    x, given[0, 2] = g.placeholder("x", np.float32, (None, None)), np.nan
+    reduced = g.op(reduction, g.op("Maximum", x, g.constant(0.0)), g.constant(1))
+    product = g.op("MatMul", x, x, transpose_b=True)
+    y, _ = tfbridge.load(g.save(tmp_path)).prune([x], [reduced, product])(given)
+    assert np.isnan(y).tolist() == [True, False, False, False]

@@ -9,6 +9,7 @@ from tfbridge.dialects.tf.types import type_of
 from tfbridge.forks import lost_xla_error, xla_is_lost
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
 from tfbridge.kernels.jax_registry import collecting_checks
+from tfbridge.kernels.xla_options import compiler_options
 
 _PROGRAMS_KEPT = 32
 
@@ -62,4 +63,6 @@ class CompiledKernel:
             messages[:] = [check.message for check in checks]
             return results, [jax.numpy.broadcast_arrays(c.holds, c.detail) for c in checks]
 
-        return jax.jit(function), messages
+        return jax.jit(
+            function, compiler_options={**compiler_options(None, jax.default_backend())}
+        ), messages

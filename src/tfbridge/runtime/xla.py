@@ -20,12 +20,12 @@ from tfbridge.dialects import func
 from tfbridge.errors import Error, Unsupported
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.module_call import call_module
+from tfbridge.kernels.xla_options import compiler_options
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.runtime import microkernels
 from tfbridge.runtime.cache import processor_features
 from tfbridge.runtime.threads import xla_pool_of
 from tfbridge.runtime.weights import aligned_copy
-from tfbridge.runtime.xla_options import compiler_options
 
 Device = Any
 Executable = Callable[..., Sequence[jax.Array]]

@@ -9,7 +9,7 @@ from support.ops import run_op
 from support.tuning import load, lowered, normal, run, weight
 
 import tfbridge
-from tfbridge.runtime.xla_options import compiler_options
+from tfbridge.kernels.xla_options import compiler_options
 
 
 @settings(max_examples=15)
@@ -137,7 +137,7 @@ def test_transposed_weights_are_stored_so(tmp_path):
     np.testing.assert_allclose(signature(x=x)["y"], x @ w.T, atol=1e-5)
     tuned, plain = (lowered(signature, x, platform) for platform in ("cpu", ""))
     assert next(tuned.walk("stablehlo.dot_general")).operands[1].type.shape == (4, 5)
-    assert compiler_options(tuned, "cpu") and not compiler_options(plain, "cpu")
+    assert [any(compiler_options(each, "cpu").values()) for each in (tuned, plain)] == [False, True]
 
 
 def test_a_tied_embedding_is_used_as_it_lies(tmp_path):
