@@ -13,7 +13,7 @@ unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 export JAX_PLATFORMS=cpu TFBRIDGE_CACHE_MB=0 UV_NO_CONFIG=1
 
 run_example() {
-  venv/bin/tfbridge run "$example/model" --input "image=$example/images.npy" -o outputs.npz
+  venv/bin/tfbridge run "$example/model" --tier "$1" --input "image=$example/images.npy" -o outputs.npz
   venv/bin/python - "$example/expected.npy" "$(venv/bin/tfbridge --version)" <<'PYTHON'
 import sys
 from importlib import metadata, resources
@@ -43,7 +43,8 @@ check() {
   for source in dist/*.whl "git+file://$root"; do
     echo "installing $source"
     "$uv" pip install --quiet --python venv --reinstall-package tfbridge "$source" "$jax"
-    run_example
+    run_example general
+    run_example compiled
   done
 }
 
