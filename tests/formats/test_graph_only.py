@@ -5,7 +5,7 @@ from support.graph_defs import linear_model
 
 from tfbridge import ir
 from tfbridge.compiler.importing import import_function
-from tfbridge.formats.opening import open_source
+from tfbridge.compiler.opening import open_source
 from tfbridge.formats.saved_model.signatures import import_signatures
 from tfbridge.formats.sources import endpoints
 

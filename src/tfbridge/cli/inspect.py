@@ -13,7 +13,7 @@ from tfbridge.cli.drawing import draw
 from tfbridge.cli.terminal import showing_progress
 from tfbridge.dialects.tf.spelling import spell_shape
 from tfbridge.errors import first_few, plural, printable
-from tfbridge.formats.opening import open_source
+from tfbridge.compiler.opening import open_source
 from tfbridge.reports.survey import survey
 
 _FUNCTIONS_SHOWN = 12

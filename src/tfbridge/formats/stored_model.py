@@ -48,17 +48,16 @@ class StoredModel:
     """What a SavedModel's folder may hold beside its graph and its checkpoint."""
 
     def __init__(
-        self, path: Path, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike] = ()
+        self, path: Path, tags: frozenset[str] | None, confinement: Snapshot, data: bytes
     ) -> None:
         self.path = path
         """The graph file."""
         self.folder = path.absolute().parent
-        self.confinement = Snapshot(path, allow_paths)
+        self.confinement = confinement
         self.is_unpacked = False
         """Whether the folder is a private one, into which an archive was unpacked."""
         self._tags = tags
-        self._data = files.read_bytes(path)
-        refuse_foreign(path, self._data)
+        self._data = data
         digest = hashlib.sha256(self._data)
         digest.update(to_bytes(repr(None if tags is None else sorted(tags))))
         self.digest = digest.hexdigest()
@@ -293,11 +292,19 @@ def open_model(
         refuse_foreign(found, head)
         if archives.is_archive(head):
             return _open_archive(found, head, chosen, allow_paths)
-        return StoredModel(found, chosen, allow_paths)
+        return _read_model(found, chosen, allow_paths)
     except OSError as error:
         raise Error(f"cannot read {error.filename or path}: {error.strerror}") from None
     except ValueError as error:  # A zero byte in the path.
         raise Error(f"cannot read {str(path)!r}: {error}") from None
+
+
+def _read_model(
+    path: Path, tags: frozenset[str] | None, allow_paths: Sequence[files.PathLike]
+) -> StoredModel:
+    confinement, data = Snapshot(path, allow_paths), files.read_bytes(path)
+    refuse_foreign(path, data)
+    return StoredModel(path, tags, confinement, data)
 
 
 def _open_archive(
@@ -306,7 +313,7 @@ def _open_archive(
     folder, stamp = files.scratch_folder(), stamp_of(archive)
     try:
         archives.unpack(archive, head, folder)
-        model = StoredModel(find_graph_file(folder, archive), tags, allow_paths)
+        model = _read_model(find_graph_file(folder, archive), tags, allow_paths)
     except BaseException:
         files.discard(folder)
         raise

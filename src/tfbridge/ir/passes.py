@@ -30,6 +30,8 @@ class Pass:
     kind: Kind
     function: Callable[..., Any]
     aliases: tuple[str, ...] = ()
+    finished_by: str = ""
+    """A later pass, until which the module does not compute what it should."""
 
     @property
     def description(self) -> str:
@@ -84,9 +86,11 @@ _passes: dict[str, Pass] = {}
 _packages: list[str] = []
 
 
-def _declare(kind: Kind, flag: str, aliases: Sequence[str]) -> Callable[[F], F]:
+def _declare(
+    kind: Kind, flag: str, aliases: Sequence[str], finished_by: str = ""
+) -> Callable[[F], F]:
     def register(function: F) -> F:
-        declared = Pass(flag, kind, function, tuple(aliases))
+        declared = Pass(flag, kind, function, tuple(aliases), finished_by)
         for name in (flag, *aliases):
             earlier = _passes.get(name, declared).function
             # The same definition may run twice, as it does in a notebook.
@@ -102,14 +106,14 @@ def _origin(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{function.__qualname__}"
 
 
-def module_pass(flag: str, *aliases: str) -> Callable[[F], F]:
+def module_pass(flag: str, *aliases: str, finished_by: str = "") -> Callable[[F], F]:
     """Registers `f(module, *, option=default)`. Its docstring is its help."""
-    return _declare("module", flag, aliases)
+    return _declare("module", flag, aliases, finished_by)
 
 
-def function_pass(flag: str, *aliases: str) -> Callable[[F], F]:
+def function_pass(flag: str, *aliases: str, finished_by: str = "") -> Callable[[F], F]:
     """Registers `f(function, *, option=default)`, to run on each `func.func` that has a body."""
-    return _declare("function", flag, aliases)
+    return _declare("function", flag, aliases, finished_by)
 
 
 def operation_pass(flag: str, *aliases: str) -> Callable[[F], F]:

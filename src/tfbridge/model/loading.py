@@ -18,7 +18,7 @@ from tfbridge.files import PathLike
 from tfbridge.formats.graph_files import SAVED_MODEL
 from tfbridge.formats.objects.graph import ROOT
 from tfbridge.formats.objects.traces import StoredTrace
-from tfbridge.formats.opening import open_source
+from tfbridge.compiler.opening import open_source
 from tfbridge.formats.sources import Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from tfbridge.compiler.importing import INLINING
 from tfbridge.compiler.progress import announce
+from tfbridge.compiler.tfg_source import TfgModel
 from tfbridge.dialects import func
 from tfbridge.errors import Error
 from tfbridge.export.to_tensorflow import SavedModelExport, import_for_export
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.importing.topology import parse_edge
-from tfbridge.formats.opening import open_source
+from tfbridge.compiler.opening import open_source
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, Source, endpoints, with_index, without_index
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, TensorInfo
 from tfbridge.ir import Array, Operation, TensorType
@@ -136,7 +137,7 @@ class Reference:
 
 def _is_in_file(source: Source, signature: StoredSignature) -> bool:
     """The call of a saved function is not."""
-    if not isinstance(source, StoredModel):
+    if isinstance(source, TfgModel) or not isinstance(source, StoredModel):
         return False
     named = (parse_edge(name)[0] for side in endpoints(signature) for name in side)
     return source.session.nodes.added.keys().isdisjoint(named)

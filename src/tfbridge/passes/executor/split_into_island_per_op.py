@@ -5,7 +5,9 @@ from tfbridge.ir import Operation, function_pass
 from tfbridge.passes.executor.islands import split_island
 
 
-@function_pass("tf-executor-split-into-island-per-op")
+@function_pass(
+    "tf-executor-split-into-island-per-op", finished_by="tf-executor-update-control-dependencies"
+)
 def split_into_island_per_op(function: Operation) -> None:
     """Gives each op its own island, without ordering their effects.
 

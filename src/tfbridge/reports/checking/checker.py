@@ -39,6 +39,8 @@ class Checker:
         self._path = path
         self._tolerance = tolerance
         self._text = ""
+        self._awaited: set[str] = set()
+        self._has_run = False
         self._runs: dict[str, Run] = {}
         self._suspects: dict[str, list[str]] = {}
         """For each function, the passes that have changed the module since it last ran."""
@@ -49,15 +51,23 @@ class Checker:
     def around(self, action: Pass, op: Operation) -> Iterator[None]:
         yield
         self.passes += 1
+        if action.finished_by:
+            self._awaited.add(action.finished_by)
+            note = f"it is compared once {action.finished_by} has run"
+            self._warn(f"cannot run the output of {action.flag}", note)
+        self._awaited.discard(action.flag)
         self.checked += self._check(action.flag)
 
     def _check(self, flag: str) -> bool:
         text = to_text(self._module, debug_info=True)
-        if text == self._text:
-            return True
+        if text == self._text and (self._has_run or self._awaited):
+            return not self._awaited
         self._text, stage = text, flag if flag == _INPUT else f"the output of {flag}"
         for suspects in self._suspects.values():
             suspects.append(flag)
+        self._has_run = not self._awaited
+        if self._awaited:
+            return False
         try:
             with DIAGNOSTIC_HANDLER.provided(lambda diagnostic: None):
                 found = run_stage(self._module, text, self._path, self._samples, self._runs)

@@ -43,7 +43,7 @@ def _ending(outcome: Outcome) -> str:
 
 def _is_same_error(first: Error, second: Error) -> bool:
     """A rewritten op words its complaint in another way, but keeps its location."""
-    return first.args == second.args or not _places(first).isdisjoint(_places(second))
+    return str(first) == str(second) or not _places(first).isdisjoint(_places(second))
 
 
 def _places(error: Error) -> set[Location | str]:

@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbridge.compiler.importing import import_signature
+from tfbridge.compiler.opening import open_mlir
 from tfbridge.compiler.options import Options
 from tfbridge.compiler.plans import HIDDEN, RANDOM
 from tfbridge.compiler.running import run_passes
-from tfbridge.dialects import func, tf
+from tfbridge.dialects import func, tf, tfg
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.types import without_ref
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE
 from tfbridge.errors import Error, Unsupported
 from tfbridge.executor import Executor, Registers, Step, can_execute
-from tfbridge.formats.mlir_source import MlirSource
 from tfbridge.formats.snapshot import Snapshot
 from tfbridge.formats.sources import Source
 from tfbridge.formats.stored_model import StoredSignature
@@ -77,12 +77,15 @@ def run_stage(
     module: Operation, text: str, path: Path, samples: Samples, earlier: dict[str, Run]
 ) -> dict[str, Run | Error]:
     """For each function, its calls or why it cannot run. `text` is the module's."""
-    source = MlirSource(path, Snapshot(path), to_bytes(text))
+    source = open_mlir(path, Snapshot(path), to_bytes(text))
     source.take_snapshot()
     source.confinement.finish()
     found: dict[str, Run | Error] = {}
     seen = []
-    for name, signature in (source.signatures or {"(graph)": source.whole_graph()}).items():
+    signatures = dict(source.signatures)
+    if not signatures or any(module.walk(tfg.GRAPH)) or tfg.LIFTED_GRAPH in signatures:
+        signatures["(graph)"] = source.whole_graph()
+    for name, signature in signatures.items():
         if signature not in seen:
             seen.append(signature)
             budget = _FIRST_BUDGET
