@@ -80,7 +80,9 @@ class _Body:
         return self.LogicalNot(test) if self.random.random() < 0.3 else test
 
     def make_unary(self):
-        first = self.choice("Neg Abs Relu Relu6 Tanh Identity Square ZerosLike Sigmoid".split())
+        first = self.choice(
+            ["Neg", "Abs", "Relu", "Relu6", "Tanh", "Identity", "Square", "ZerosLike", "Sigmoid"]
+        )
         second = self.choice([first, "Neg", "Tanh"])
         return getattr(self, second)(getattr(self, first)(self.Tanh(self.pick())))
 
@@ -88,7 +90,9 @@ class _Body:
         operands = [self.pick(), self.operand()][:: self.choice([1, -1])]
         if self.random.random() < 0.3:
             operands[0] = self.Neg(operands[0])
-        name = self.choice("AddV2 Add Sub Mul Maximum Minimum SquaredDifference".split())
+        name = self.choice(
+            ["AddV2", "Add", "Sub", "Mul", "Maximum", "Minimum", "SquaredDifference"]
+        )
         return getattr(self, name)(*operands)
 
     def make_quotient(self):

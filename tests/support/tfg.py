@@ -23,3 +23,24 @@ def unary(name, node="Neg", attributes=""):
       return(%r) [%done] : {F}
     }}
     """
+
+
+LOOP_GRAPH = f"""tfg.graph {VERSION} {{
+  %y, %c3 = Neg(%w#1) name("y") {{T = f32}} : (tensor<*xf32>) -> (tensor<?xf32>)
+  %x, %c0 = Placeholder name("x") {{dtype = f32, shape = #tf_type.shape<2>}} : () -> (tensor<2xf32>)
+  %n, %c1 = Placeholder name("n") {{dtype = i32, shape = #tf_type.shape<>}} : () -> (tensor<i32>)
+  %w:2, %c2 = While(%n, %x) name("loop") {{T = [i32, f32], cond = {ref("test")}, body = {ref("turn")},
+    output_shapes = [], parallel_iterations = 10}} : (tensor<i32>, tensor<2xf32>) -> (tensor<*xi32>, tensor<*xf32>)
+}}
+tfg.func @test(%n: tensor<*xi32> {{tfg.name = "n"}}, %x: tensor<?xf32> {{tfg.name = "x"}}) -> (tensor<*xi1>) {{
+  %zero, %c0 = Const name("zero") {{dtype = i32, value = dense<0> : tensor<i32>}} : () -> (tensor<i32>)
+  %go, %c1 = Greater(%n, %zero) name("go") {{T = i32}} : (tensor<*xi32>, tensor<i32>) -> (tensor<*xi1>)
+  return(%go) : tensor<*xi1>
+}}
+tfg.func @turn(%n: tensor<i32> {{tfg.name = "n"}}, %x: tensor<*xf32> {{tfg.name = "x"}}) -> (tensor<*xi32>, tensor<2xf32>) {{
+  %one, %c0 = Const name("one") {{dtype = i32, value = dense<1> : tensor<i32>}} : () -> (tensor<i32>)
+  %m, %c1 = Sub(%n, %one) name("m") {{T = i32}} : (tensor<i32>, tensor<i32>) -> (tensor<*xi32>)
+  %y, %c2 = AddV2(%x, %x) name("y") {{T = f32}} : (tensor<*xf32>, tensor<*xf32>) -> (tensor<2xf32>)
+  return(%m, %y) : tensor<*xi32>, tensor<2xf32>
+}}"""
+"""From "x" and "n" to "y", which is minus x doubled n times. Its types are only compatible."""

@@ -11,9 +11,9 @@ from typing import Any
 from tfbridge.cli import model_options
 from tfbridge.cli.drawing import draw
 from tfbridge.cli.terminal import showing_progress
+from tfbridge.compiler.opening import open_source
 from tfbridge.dialects.tf.spelling import spell_shape
 from tfbridge.errors import first_few, plural, printable
-from tfbridge.compiler.opening import open_source
 from tfbridge.reports.survey import survey
 
 _FUNCTIONS_SHOWN = 12

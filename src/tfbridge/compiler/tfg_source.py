@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbridge.compiler.running import run_passes
-from tfbridge.dialects import func, tfg
+from tfbridge.dialects import func, tf, tfg
 from tfbridge.dialects.tf import types
 from tfbridge.formats.graph_files import GRAPH_DEF
 from tfbridge.formats.names import UniqueNames
@@ -35,6 +35,8 @@ class TfgModel(StoredModel):
             self.signatures = dict.fromkeys((DEFAULT_SIGNATURE, tfg.LIFTED_GRAPH), signature)
             run_passes(module, "tfg-lower-func-to-graph")
         has_graph = any(module.walk(tfg.GRAPH))
+        for node in module.walk():
+            _state_types(node)
         graph = export_tfg(module)
         for function in () if has_graph else filter(_is_callable, module.body):
             self.signatures[symbol_name(function)] = _call_from(graph, function)
@@ -46,6 +48,20 @@ class TfgModel(StoredModel):
         return super().__getstate__() | {"signatures": self.signatures}
 
 
+def _state_types(node: Operation) -> None:
+    """A NodeDef needs the attributes, such as `T`, that text may leave to its types."""
+    definition = tf.op_def(node.spec.mnemonic) if node.name not in tfg.FUNCTIONAL_OPS else None
+    if definition is None or definition.structural_attrs <= node.attributes.keys():
+        return
+    inputs, results = [Value(v.type) for v in tfg.data(node.operands)], node.result_types[:-1]
+    if all(isinstance(each, TensorType) for each in (*(v.type for v in inputs), *results)):
+        twin = Operation(
+            f"tf.{definition.name}", inputs, results, node.attributes, location=node.location
+        )
+        for name in definition.structural_attrs - node.attributes.keys():
+            node.attributes[name] = tf.attribute(twin, name)
+
+
 def _info(tensor: str, type: Type, user: Operation) -> TensorInfo:
     if not isinstance(type, TensorType):
         raise user.error(f"takes or gives {type}, which is not a tensor")
@@ -53,7 +69,8 @@ def _info(tensor: str, type: Type, user: Operation) -> TensorInfo:
 
 
 def _lifted_signature(function: Operation) -> StoredSignature:
-    end, names = function.body.terminator, UniqueNames(tfg.nodes_by_name(function.body))
+    end, nodes = function.body.terminator, tfg.nodes_by_name(function.body)
+    names = UniqueNames(nodes)
     feeds: dict[Value, str] = {}
     for argument in function.body.arguments[::2]:
         match func.argument_attributes(function)[argument.index].get(tfg.LIFTED_VALUE):
@@ -69,6 +86,11 @@ def _lifted_signature(function: Operation) -> StoredSignature:
         each: f"{name(each.op)}:{each.index}" if each.op else feeds.get(each, "")
         for each in tfg.data(end.operands)
     }
+    for argument, tensor in feeds.items():
+        source = nodes.get(tensor.rpartition(":")[0])
+        if source is not None and source.name == "tfg.Placeholder" and argument.type.shape is None:
+            declared = getattr(source.attributes.get("shape"), "shape", None)
+            argument.type = argument.type.with_shape(declared)
     inputs, outputs = (
         {tensor: _info(tensor, value.type, function) for value, tensor in side.items()}
         for side in (feeds, fetches)

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfbridge.compiler.importing import identity_of, import_function, import_signature, tensor_info
+from tfbridge.compiler.opening import open_source
 from tfbridge.compiler.options import Options
 from tfbridge.errors import Error, InvalidInput, Unsupported, first_few, plural
 from tfbridge.files import PathLike
 from tfbridge.formats.graph_files import SAVED_MODEL
 from tfbridge.formats.objects.graph import ROOT
 from tfbridge.formats.objects.traces import StoredTrace
-from tfbridge.compiler.opening import open_source
 from tfbridge.formats.sources import Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array

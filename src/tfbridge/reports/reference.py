@@ -10,6 +10,7 @@ from importlib import resources
 from pathlib import Path
 
 from tfbridge.compiler.importing import INLINING
+from tfbridge.compiler.opening import open_source
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.tfg_source import TfgModel
 from tfbridge.dialects import func
@@ -17,7 +18,6 @@ from tfbridge.errors import Error
 from tfbridge.export.to_tensorflow import SavedModelExport, import_for_export
 from tfbridge.formats import protos, tensors
 from tfbridge.formats.importing.topology import parse_edge
-from tfbridge.compiler.opening import open_source
 from tfbridge.formats.sources import DEFAULT_SIGNATURE, Source, endpoints, with_index, without_index
 from tfbridge.formats.stored_model import StoredModel, StoredSignature, TensorInfo
 from tfbridge.ir import Array, Operation, TensorType

@@ -11,7 +11,6 @@ def raise_to_tf() -> list[str]:
     """
     return [
         "symbol-dce",
-        "tfbridge-cfg-to-scf",
-        "tfbridge-scf-to-tf",
+        "tfbridge-raise-control-flow",
         "tfbridge-dissolve-device-ops",
     ]

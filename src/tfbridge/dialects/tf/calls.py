@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.ir import (
+    UNIT,
     Array,
     Attribute,
     Builder,
@@ -13,6 +15,7 @@ from tfbridge.ir import (
     Type,
     Value,
     i1,
+    is_effect_free,
     lookup_symbol,
 )
 from tfbridge.ir.symbols import references_in, symbol_name
@@ -107,6 +110,13 @@ def reached_ops(scopes: Iterable[Operation], seen: set[Operation]) -> Iterator[O
             seen.update(reached)
             pending += reached
             yield op
+
+
+def mark_if_stateful(function: Operation) -> None:
+    """For a new callee of a PartitionedCall, which must not be dropped if it has effects."""
+    ops = (op for op in reached_ops([function], {function}) if op.spec.registered)
+    if any(not (op.regions or op.name in CALLS or is_effect_free(op)) for op in ops):
+        function.attributes[IS_STATEFUL] = UNIT
 
 
 def is_stateless(op: Operation) -> bool:

@@ -7,6 +7,8 @@ VERSIONS = "tf.versions"
 ENTRY_FUNCTION = "tf.entry_function"
 GRADIENT = "tf.gradient"
 """The function that gives its gradient: a symbol, or only its name if it was not imported."""
+IS_STATEFUL = "tf.signature.is_stateful"
+"""Without it, a PartitionedCall of the function is taken for pure."""
 NO_INLINE = "tf._noinline"
 
 # On an op

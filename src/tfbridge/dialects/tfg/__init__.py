@@ -4,8 +4,6 @@ from tfbridge.dialects.tf_type import control, opaque_tensor
 from tfbridge.dialects.tfg import flow, function_syntax, node_syntax, verifiers  # noqa: F401
 from tfbridge.dialects.tfg.functions import (
     LIFTED_GRAPH,
-    LIFTED_VALUE,
-    LIFTED_VERSION,
     OTHER_GRADIENTS,
     OUTLINED,
     REGISTERED_GRADIENTS,
@@ -28,6 +26,8 @@ from tfbridge.dialects.tfg.ops import (
     GET_RESULT,
     GRAPH,
     IF,
+    LIFTED_VALUE,
+    LIFTED_VERSION,
     NAME,
     NODE_FIELDS,
     OUTPUT_NAMES,

@@ -23,7 +23,6 @@ from tfbridge.ir import (
 )
 
 LIFTED_GRAPH = "_mlir_lifted_graph"
-LIFTED_VERSION, LIFTED_VALUE = "tfg.lifted_graph_version", "tfg.lifted_value_attr"
 OUTLINED = "tfg.regenerate_output_shapes"
 """On the arguments and results of a function that was made from a region."""
 OTHER_GRADIENTS, REGISTERED_GRADIENTS = "tfg.gradients", "tfg.registered_gradients"

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from tfbridge.dialects.func.signatures import argument_attributes
 from tfbridge.dialects.tf import op_def
 from tfbridge.dialects.tf_type import control
 from tfbridge.ir import (
@@ -38,6 +39,7 @@ NODE_FIELDS = frozenset({NAME, DEVICE, FULL_TYPE, OUTPUT_NAMES})
 """The attributes that a NodeDef does not hold among its own."""
 WHOLE_OUTPUT = "whole"
 """On `get_result`: all the values of that output, however many they turn out to be."""
+LIFTED_VERSION, LIFTED_VALUE = "tfg.lifted_graph_version", "tfg.lifted_value_attr"
 ARGUMENT_NAME, CONTROL_ATTRIBUTES, SEGMENTS = "tfg.name", "control_ret_attrs", "operandSegmentSizes"
 
 
@@ -135,7 +137,7 @@ for _name, _form in FUNCTIONAL_OPS.items():
 @effect_rule("tfg.*")
 def _effects(op: Operation) -> Sequence[Effect] | None:
     """Any node of a graph may be asked for by name, so only those of functions can be idle."""
-    if op.enclosing(GRAPH) or op.name in _STATEFUL:
+    if op.enclosing(GRAPH) or op.name in _STATEFUL or _is_fed(op):
         return None
     if op.name in REGION_OPS:
         return effects_inside(op)
@@ -144,6 +146,17 @@ def _effects(op: Operation) -> Sequence[Effect] | None:
         return None
     writes = any(each.is_ref for each in definition.inputs)
     return None if writes or (definition.takes_functions and op.name not in FUNCTIONAL_OPS) else ()
+
+
+def _is_fed(node: Operation) -> bool:
+    """In a lifted graph it has no uses, but gets them back when the graph is lowered."""
+    holder = node.parent_op
+    if holder is None or LIFTED_VERSION not in holder.attributes:
+        return False
+    sources = (each.get(LIFTED_VALUE) for each in argument_attributes(holder))
+    return any(
+        isinstance(each, tuple) and node.attributes.get(NAME) in each[:1] for each in sources
+    )
 
 
 def data(values: Iterable[Value]) -> list[Value]:

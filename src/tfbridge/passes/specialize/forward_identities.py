@@ -2,7 +2,7 @@
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import traits
-from tfbridge.ir import Operation, function_pass
+from tfbridge.ir import Operation, function_pass, is_public
 
 _COPIES = (*traits.IDENTITY, "tf.PlaceholderWithDefault")
 # An IdentityN is how a custom gradient is attached.
@@ -19,8 +19,22 @@ def forward_identities(function: Operation, *, keep_gradient_marks: bool = False
         elif not (keep_gradient_marks and op.name in _GRADIENT_MARKS):
             reads_variable = any(map(tf.is_reference, op.operand_types))
             if not reads_variable:
-                op.replace(op.operands)
+                _bypass(op)
     for op in function.walk("tf.Cast"):  # Inlining leaves these where two types differ in detail.
         if tf.is_resource(op.result.type) or op.result.type.element is op.operands[0].type.element:
-            op.replace(op.operands)
+            _bypass(op)
     func.refresh_type(function)
+
+
+def _bypass(op: Operation) -> None:
+    """It stays for the users that need exactly its result's type."""
+    for result, operand in zip(op.results, op.operands, strict=True):
+        result.replace_uses(operand, None if result.type is operand.type else _takes_any_shape)
+    if not op.is_used:
+        op.erase()
+
+
+def _takes_any_shape(user: Operation) -> bool:
+    if user.name == func.RETURN and (function := user.parent_op) is not None:
+        return is_public(function) and len(function.regions[0].blocks) == 1
+    return user.spec.dialect in ("tf", "tf_device")

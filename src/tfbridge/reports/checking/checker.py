@@ -107,8 +107,8 @@ class Checker:
                 str(run.outcomes[0].error),
                 "--input and --shape give it other values",
             )
-        # A call on shapes that were guessed wrong says nothing about a pass.
-        is_guess = self._samples.has_guessed_shapes(name) and len(failed) < len(run.outcomes)
+        # A call on ranks that were guessed wrong says nothing about a pass.
+        is_guess = self._samples.has_guessed_ranks(name) and len(failed) < len(run.outcomes)
         self._skipped[name] = failed if is_guess else set()
 
     def _compare(self, name: str, before: Run, after: Run) -> None:

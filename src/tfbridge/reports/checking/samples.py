@@ -37,11 +37,11 @@ class Samples:
                 [self._input(name, type, given.get(name), call) for name, type in types.items()]
                 for call in range(1 if is_fixed else len(_RECIPES))
             ]
-            if any(name not in given and not type.is_static for name, type in types.items()):
+            if any(name not in given and type.shape is None for name, type in types.items()):
                 self._guessed.add(function)
         return known
 
-    def has_guessed_shapes(self, function: str) -> bool:
+    def has_guessed_ranks(self, function: str) -> bool:
         return function in self._guessed
 
     def variable(self, name: str, type: Type) -> Array | None:

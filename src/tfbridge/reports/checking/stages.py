@@ -83,7 +83,7 @@ def run_stage(
     found: dict[str, Run | Error] = {}
     seen = []
     signatures = dict(source.signatures)
-    if not signatures or any(module.walk(tfg.GRAPH)) or tfg.LIFTED_GRAPH in signatures:
+    if not signatures or tfg.find_function(module, tfg.LIFTED_GRAPH):
         signatures["(graph)"] = source.whole_graph()
     for name, signature in signatures.items():
         if signature not in seen:

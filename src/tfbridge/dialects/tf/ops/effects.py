@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 
+from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.types import is_resource
 from tfbridge.ir import Effect, EffectKind, Operation, Value, effect_rule, lookup_symbol
@@ -229,7 +230,7 @@ def _region_control_flow(op: Operation) -> Sequence[Effect] | None:
 def _call(op: Operation) -> Sequence[Effect] | None:
     """TensorFlow takes these for pure, but a TF1 function may draw numbers or assert."""
     callees = (lookup_symbol(op, each) for each in references_in(op.attributes.get("f")))
-    stateful = any(each and "tf.signature.is_stateful" in each.attributes for each in callees)
+    stateful = any(each and IS_STATEFUL in each.attributes for each in callees)
     return None if stateful else ()
 
 

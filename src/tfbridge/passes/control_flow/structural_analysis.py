@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from tfbridge.dialects import arith, cf, func, scf
-from tfbridge.ir import Block, Builder, Operation, Region, Value, function_pass, i1
+from tfbridge.ir import Block, Builder, Operation, Region, Value, i1
 from tfbridge.ir.dominance import reachable_blocks
 from tfbridge.passes.control_flow.state_machine import build_state_machine
 
 
-@function_pass("tfbridge-cfg-to-scf")
-def cfg_to_scf(function: Operation) -> None:
+def structure_blocks(function: Operation) -> None:
     """Makes a function of many blocks one block, with `scf.if` and `scf.while`.
 
     What has no such form, such as a loop with two entries, becomes a loop over a Case.

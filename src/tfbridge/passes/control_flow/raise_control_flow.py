@@ -1,4 +1,4 @@
-"""Raising of structured control flow on scalars to the `tf` dialect."""
+"""Raising of branches, and of control flow on scalars, to the `tf` dialect."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ from tfbridge.dialects import scf, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Block, Builder, Operation, Region, Value, function_pass
 from tfbridge.passes.control_flow.scalars import scalars_to_tensors
+from tfbridge.passes.control_flow.structural_analysis import structure_blocks
 
 _STATEFUL = {"is_stateless": False}
 
 
-@function_pass("tfbridge-scf-to-tf")
-def scf_to_tf(function: Operation) -> None:
-    """Rewrites the `scf`, `arith` and `tensor` ops of a function of one block as `tf` ops.
+@function_pass("tfbridge-raise-control-flow")
+def raise_control_flow(function: Operation) -> None:
+    """Rewrites `cf`, `scf`, `arith` and `tensor` ops as `tf` ops, in one block.
 
-    Scalars become tensors of rank 0. A loop whose condition hands new values to its body is
-    rotated, since XLA has no such loop.
+    Scalars become tensors of rank 0. Branches with no structured form become a loop over a Case.
+    A loop whose condition hands new values to its body is rotated, since XLA has no such loop.
     """
-    if len(function.regions[0].blocks) > 1:
-        raise function.error("has several blocks", "run tfbridge-cfg-to-scf first")
+    structure_blocks(function)
     scalars_to_tensors(function)
     for op in function.walk(scf.IF, scf.WHILE, calls.WHILE_REGION, post_order=True):
         if op.name == scf.IF:

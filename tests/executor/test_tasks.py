@@ -1,0 +1,113 @@
+"""Regions, replicas and islands that wait for one another."""
+
+import threading
+
+import numpy as np
+import pytest
+from support.flow import expand
+from support.mlir import transformed
+
+import tfbridge
+from tfbridge.dialects import func
+from tfbridge.executor import Executor, current_task, op_planner, waits
+from tfbridge.files import Confinement
+from tfbridge.kernels.context import HostContext
+
+waits("test.take")(lambda op: True)
+
+
+def _key(op):
+    """In a replicate, `to` counts from the replica's own number."""
+    replica = current_task().replica
+    return op.attributes["key"], replica and (replica.number + op.attributes.get("to", 0)) % 2
+
+
+@op_planner("test.put")
+def _put(planner, op):
+    read = planner.reader(op.operands)
+    return lambda registers: current_task().rendezvous.put(_key(op), *read(registers)) or ()
+
+
+@op_planner("test.take")
+def _take(planner, op):
+    return lambda registers: [current_task().rendezvous.take(_key(op))]
+
+
+def put(value, key, to=0):
+    return f'"test.put"({value}) {{key = "{key}", to = {to}}} : (<f32>) -> ()'
+
+
+def take(value, key):
+    return f'{value} = "test.take"() {{key = "{key}"}} : () -> <f32>'
+
+
+def run(body, pipeline=""):
+    text = f"""func.func @main(%x: <f32>, %y: <f32>) -> (<f32>, <f32>) {{
+      {body}
+      return %r#0, %r#1 : <f32>, <f32>
+    }}"""
+    main = func.main_of(transformed(expand(text), pipeline))
+    before = threading.active_count()
+    try:
+        results = Executor(HostContext(Confinement("."))).run(
+            main, [np.array(2, "f"), np.array(3, "f")]
+        )
+    finally:
+        assert threading.active_count() <= before
+    return [each.item() for each in results]
+
+
+def side_by_side(first, second):
+    return f"""%r:2 = "tf_device.parallel_execute"() ({{
+      {first}
+      tf_device.return %a : <f32>
+    }}, {{
+      {second}
+      tf_device.return %b : <f32>
+    }}) : () -> (<f32>, <f32>)"""
+
+
+PING = f"{put('%x', 'ping')}\n{take('%a', 'pong')}"
+PONG = f"""{take("%b", "ping")}
+  %sum = "tf.AddV2"(%b, %y) : (<f32>, <f32>) -> <f32>
+  {put("%sum", "pong")}"""
+FAIL = """%no = "tf.Less"(%y, %x) : (<f32>, <f32>) -> <i1>
+  "tf.Assert"(%no, %x) : (<i1>, <f32>) -> ()"""
+ISLANDS = (
+    "tf-functional-to-executor-conversion, tf-executor-break-up-islands, "
+    "tf-parallel-execute-to-islands"
+)
+
+
+@pytest.mark.parametrize("pipeline", ["", ISLANDS])
+class TestRegions:
+    def test_they_run_at_once(self, pipeline):
+        assert run(side_by_side(PING, PONG), pipeline) == [5, 2]
+
+    def test_a_failure_ends_the_others(self, pipeline):
+        with pytest.raises(tfbridge.InvalidInput, match=r"'tf.Assert'"):
+            run(side_by_side(PING, f"{FAIL}\n{PONG}"), pipeline)
+
+    def test_a_deadlock_is_an_error(self, pipeline):
+        with pytest.raises(tfbridge.Error, match=r"'test.take' waits for a value that nothing"):
+            run(side_by_side(take("%a", "pong"), PONG), pipeline)
+
+    def test_a_sender_that_ends_early_is_an_error(self, pipeline):
+        silent = '%b = "tf.Neg"(%y) : (<f32>) -> <f32>'
+        with pytest.raises(tfbridge.Error, match="waits for a value that nothing"):
+            run(side_by_side(PING, silent), pipeline)
+
+
+def replicated(body):
+    return f"""%r:2 = tf_device.replicate([%x, %y] as %own: <f32>) {{n = 2 : i32}} {{
+      {body}
+      tf_device.return %got : <f32>
+    }}"""
+
+
+def test_replicas_know_their_numbers_and_meet():
+    assert run(replicated(f"{put('%own', 'swap', to=1)}\n{take('%got', 'swap')}")) == [3, 2]
+
+
+def test_replicas_that_never_wait_run_in_turn():
+    assert run(replicated('%got = "tf.Mul"(%own, %y) : (<f32>, <f32>) -> <f32>')) == [6, 9]
