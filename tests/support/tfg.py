@@ -25,7 +25,7 @@ def unary(name, node="Neg", attributes=""):
     """
 
 
-LOOP_GRAPH = f"""tfg.graph {VERSION} {{
+LOOP_GRAPH = f"""tfg.graph #tf_type.version<producer = 1000, min_consumer = 0> {{
   %y, %c3 = Neg(%w#1) name("y") {{T = f32}} : (tensor<*xf32>) -> (tensor<?xf32>)
   %x, %c0 = Placeholder name("x") {{dtype = f32, shape = #tf_type.shape<2>}} : () -> (tensor<2xf32>)
   %n, %c1 = Placeholder name("n") {{dtype = i32, shape = #tf_type.shape<>}} : () -> (tensor<i32>)

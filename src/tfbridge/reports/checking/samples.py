@@ -13,8 +13,9 @@ from tfbridge.ir.types import shapes_compatible
 Given = Callable[[Mapping[str, TensorType]], Mapping[str, Array | tuple[int, ...]]]
 """For a function's inputs: the value or the shape of those that the user has a wish for."""
 
-# For each call: the size of open dimensions, the rank if that is open, and the bound of integers.
-_RECIPES = ((2, 2, 2), (3, 1, 4), (1, 0, 2), (5, 2, 8))
+# For each call: the size of open dimensions, the rank if that is open, and the range of integers.
+# Only a scalar starts at the range's start, so that a selector or a count takes many values.
+_RECIPES = ((2, 2, 1, 2), (3, 1, 2, 4), (1, 0, 0, 1), (5, 2, 4, 8))
 
 
 class Samples:
@@ -62,7 +63,7 @@ class Samples:
         return values
 
     def _draw(self, name: str, type: Type, shape: tuple[int, ...] | None, call: int) -> Array:
-        size, rank, bound = _RECIPES[call]
+        size, rank, least, bound = _RECIPES[call]
         if shape is None:
             declared = (None,) * rank if type.shape is None else type.shape
             shape = tuple(size if each is None else each for each in declared)
@@ -72,7 +73,7 @@ class Samples:
         if type.dtype.kind == "b":  # A flag is seen both ways, whatever the seed.
             return np.asarray(random.random(shape) < 0.5 if shape or call > 1 else not call)
         if "int" in type.dtype.name:
-            return np.asarray(random.integers(0, bound, shape), type.dtype)
+            return np.asarray(random.integers(0 if shape else least, bound, shape), type.dtype)
         real, imaginary = random.standard_normal((2, *shape))
         return np.asarray(real + 1j * imaginary if type.dtype.kind == "c" else real, type.dtype)
 

@@ -39,8 +39,8 @@ from tfbridge.runtime.store import Store
 _FOR_EXECUTOR = """tf-executor-graph-pruning, tfbridge-alias-references, tfbridge-for-to-while,
     tfbridge-call-batch-functions, tfbridge-choose-device-branches,
     tf-device-decompose-resource-ops{strict}, symbol-dce"""
-_FIRST_BUDGET = 5_000_000
-_LEAST_BUDGET = 100_000
+_FIRST_BUDGET = 500_000
+_LEAST_BUDGET = 20_000
 _GROWTH = 100
 
 
