@@ -1,5 +1,8 @@
 """Writes the pages that list ops and passes, from the registries."""
 
+import ast
+import inspect
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -13,8 +16,16 @@ from tfbridge.kernels.numpy_registry import numpy_kernels
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
 
-DOCS = Path(__file__).parent.parent / "docs"
+ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
 NOTICE = "`make docs` writes this page from the registries."
+CHECKED, LOADED, TEXT = "yes, checked", "yes, within `load`", "no"
+WAYS = {
+    CHECKED: "It changes a program of `tests/support/routes.py`, on which "
+    "[`-check-each`](commands.md#checking-each-pass) compares the results before and after",
+    LOADED: "`load` runs it, so its output runs, after later passes, wherever a test's model needs it",
+    TEXT: "Neither of those; only its own tests cover it, mostly by comparing text",
+}
 
 
 def listing(title, about, names):
@@ -41,8 +52,47 @@ def ops_page():
     return "\n".join(sections)
 
 
+def words_in_strings(source):
+    """Docstrings do not count."""
+    nodes = list(ast.walk(ast.parse(source)))
+    prose = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    strings = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in prose)
+    return {word for each in strings for word in re.findall(r"[\w-]+", str(each))}
+
+
+def passes_of_load():
+    """Those that the compiler's drivers name, and those of the pipelines among them."""
+    known, found = {each.flag: each for each in all_passes()}, set()
+    drivers = (ROOT / "src" / "tfbridge" / "compiler").glob("*.py")
+    pending = [word for path in drivers for word in words_in_strings(path.read_text("utf-8"))]
+    for flag in pending:
+        if flag in known and flag not in found:
+            found.add(flag)
+            if known[flag].kind == "pipeline":
+                pending += words_in_strings(inspect.getsource(known[flag].function))
+                pending += words_in_strings(repr(known[flag].function()))
+    return found
+
+
+def how_tested():
+    """For each flag, whether tests run its output."""
+    sys.path.insert(0, str(ROOT / "tests"))
+    from support.routes import exercised_passes
+
+    checked, loading = exercised_passes(), passes_of_load()
+    return {
+        each.flag: CHECKED if each.flag in checked else LOADED if each.flag in loading else TEXT
+        for each in all_passes()
+    }
+
+
 def passes_page():
-    sections = [f"# Passes\n\nEach is a flag of `tfbridge opt`. {NOTICE}\n"]
+    tested = how_tested()
+    rows = (f"| {way} | {why} | {list(tested.values()).count(way)} |" for way, why in WAYS.items())
+    sections = [
+        f"# Passes\n\nEach is a flag of `tfbridge opt`. {NOTICE}\n",
+        "\n".join(["| Output run in tests | Meaning | Passes |", "|---|---|---|", *rows, ""]),
+    ]
     for each in all_passes():
         lines = [f"## `{each.flag}`", each.description]
         if each.aliases:
@@ -52,6 +102,7 @@ def passes_page():
         if each.kind == "pipeline":
             steps = ", ".join(f"`{step}`" for step in each.function())
             lines.append(textwrap.fill(f"Runs {steps}.", 100, break_on_hyphens=False))
+        lines.append(f"Output run in tests: {tested[each.flag]}.")
         sections.append("\n\n".join(lines) + "\n")
     return "\n".join(sections)
 

@@ -86,11 +86,11 @@ def _lifted_signature(function: Operation) -> StoredSignature:
         each: f"{name(each.op)}:{each.index}" if each.op else feeds.get(each, "")
         for each in tfg.data(end.operands)
     }
-    for argument, tensor in feeds.items():
+    for value, tensor in feeds.items():
         source = nodes.get(tensor.rpartition(":")[0])
-        if source is not None and source.name == "tfg.Placeholder" and argument.type.shape is None:
+        if source is not None and source.name == "tfg.Placeholder" and value.type.shape is None:
             declared = getattr(source.attributes.get("shape"), "shape", None)
-            argument.type = argument.type.with_shape(declared)
+            value.type = value.type.with_shape(declared)
     inputs, outputs = (
         {tensor: _info(tensor, value.type, function) for value, tensor in side.items()}
         for side in (feeds, fetches)
