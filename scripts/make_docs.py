@@ -23,7 +23,7 @@ CHECKED, LOADED, TEXT = "yes, checked", "yes, within `load`", "no"
 WAYS = {
     CHECKED: "It changes a program of `tests/support/routes.py`, on which "
     "[`-check-each`](commands.md#checking-each-pass) compares the results before and after",
-    LOADED: "`load` runs it, so its output runs, after later passes, wherever a test's model needs it",
+    LOADED: "`load` runs it, so its output runs, after later passes, where a test needs it",
     TEXT: "Neither of those; only its own tests cover it, mostly by comparing text",
 }
 

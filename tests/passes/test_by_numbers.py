@@ -7,8 +7,11 @@ from support.routes import cases
 from tfbridge import mlir
 from tfbridge.ir.diagnostics import DIAGNOSTIC_HANDLER
 
-# The first leaves ordering to a later pass, and lowering takes the lifted function away.
-_EXCUSED = ("tf-executor-split-into-island-per-op", "'serving_default' in the output of tfg-lower")
+_EXCUSED = (
+    "tf-executor-split-into-island-per-op",  # It leaves ordering to a later pass.
+    "'serving_default' in the output of tfg-lower",  # The lifted function is gone.
+    "'_job_worker",  # What one host runs is no program by itself.
+)
 
 
 @pytest.mark.parametrize("name", cases())

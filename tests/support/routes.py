@@ -1,7 +1,9 @@
 """The orders of passes that the tests check by their numbers. `docs/passes.md` is told from here."""
 
 import contextlib
+from functools import partial
 
+from support.flow import expand
 from support.random_programs import random_module
 from support.tfg import LOOP_GRAPH
 from tfbridge import ir
@@ -39,15 +41,85 @@ ON_A_GRAPH = [
 ]
 SEEDS = (1, 4)
 
+_HOST = "/job:worker/replica:0/task:1/device:CPU:0"
+REPLICAS = """func.func @main(%x: <f32>, %y: <f32>, %v: var<f32>) -> (<f32>, <f32>) {
+  %r:2 = tf_device.replicate([%x, %y] as %own: <f32>) {n = 2 : i32} {
+    %p:2 = "tf_device.parallel_execute"() ({
+      %0 = "tf_device.cluster"() ({
+        %1 = "tf.Mul"(%own, %y) : (<f32>, <f32>) -> <f32>
+        tf_device.return %1 : <f32>
+      }) : () -> <f32>
+      tf_device.return %0 : <f32>
+    }, {
+      %0 = "tf.Neg"(%x) : (<f32>) -> <f32>
+      tf_device.return %0 : <f32>
+    }) : () -> (<f32>, <f32>)
+    %square = "tf.Square"(%y) : (<f32>) -> <f32>
+    %sum = "tf.AddN"(%p#0, %p#1, %square) : (<f32>, <f32>, <f32>) -> <f32>
+    tf_device.return %sum : <f32>
+  }
+  "tf.AssignVariableOp"(%v, %r#1) : (var<f32>, <f32>) -> ()
+  return %r#0, %r#1 : <f32>, <f32>
+}"""
+HOSTS = f"""func.func @main(%x: <f32>) -> <f32> {{
+  %two = "tf.Const"() {{value = dense<2.0> : <f32>}} : () -> <f32>
+  %0 = "tf.Square"(%x) {{device = "{_HOST}"}} : (<f32>) -> <f32>
+  %same = func.call @same(%two) : (<f32>) -> <f32>
+  %1 = "tf.AddV2"(%0, %same) : (<f32>, <f32>) -> <f32>
+  %2 = "tf.Mul"(%1, %0) {{device = "{_HOST}"}} : (<f32>, <f32>) -> <f32>
+  %3 = "tf.Neg"(%2) : (<f32>) -> <f32>
+  return %3 : <f32>
+}}
+func.func private @same(%x: <f32>) -> <f32> attributes {{tf._noinline = true}} {{
+  return %x : <f32>
+}}"""
+SAVED_MODEL = """module attributes {tf_saved_model.semantics} {
+  "tf_saved_model.global_tensor"() {is_mutable, sym_name = "w", type = tensor<f32>, value = dense<3.0> : <f32>} : () -> ()
+  func.func @f(%x: <f32> {tf_saved_model.index_path = [0]}, %w: var<f32> {tf_saved_model.bound_input = @w})
+      -> (<f32> {tf_saved_model.index_path = [0]}) attributes {tf_saved_model.exported_names = ["f"]} {
+    %0 = "tf.ReadVariableOp"(%w) : (var<f32>) -> <f32>
+    %1 = "tf.Mul"(%x, %0) : (<f32>, <f32>) -> <f32>
+    return %1 : <f32>
+  }
+}"""
+OPEN_SIZES = """func.func @main(%x: <?x3xf32>, %y: <3xf32>) -> <?x3xf32> {
+  %0 = "tf.AddV2"(%x, %y) : (<?x3xf32>, <3xf32>) -> <?x3xf32>
+  %1 = "tf.Relu"(%0) : (<?x3xf32>) -> <?x3xf32>
+  return %1 : <?x3xf32>
+}"""
+ON_TEXT = {
+    "replicas": (
+        REPLICAS,
+        f"tf-xla-inline-device-ops tf-replicate-invariant-op-hoisting {GRAPH} "
+        "tf-executor-break-up-islands tf-replicate-to-island tf-executor-break-up-islands "
+        "tf-parallel-execute-to-islands",
+    ),
+    "export-v1": (REPLICAS, "tf-xla-inline-device-ops tf-dialect-to-executor-v1"),
+    "hosts": (
+        HOSTS,
+        "sccp tf-strip-noinline-attribute inline tf-cross-host-transfer cluster-tf-ops-by-host",
+    ),
+    "frozen": (
+        SAVED_MODEL,
+        "tf-saved-model-optimize-global-tensors tf-saved-model-freeze-global-tensors",
+    ),
+    "open-stablehlo": (OPEN_SIZES, "tf-to-hlo-pipeline"),
+    "stablehlo": (SAVED_MODEL, "tf-to-hlo-pipeline tf-legalize-hlo"),
+}
+
 
 def cases():
     """By name: what makes the module, and the passes."""
     found = {
-        f"{name}-{seed}": (lambda seed=seed: random_module(seed), passes.split())
+        f"{name}-{seed}": (partial(random_module, seed), passes.split())
         for name, passes in ON_RANDOM_PROGRAMS.items()
         for seed in SEEDS
     }
-    return found | {"tfg": (lambda: ir.parse_module(LOOP_GRAPH), ON_A_GRAPH)}
+    found |= {
+        name: (partial(ir.parse_module, expand(text)), passes.split())
+        for name, (text, passes) in ON_TEXT.items()
+    }
+    return found | {"tfg": (partial(ir.parse_module, LOOP_GRAPH), ON_A_GRAPH)}
 
 
 def exercised_passes():

@@ -11,6 +11,7 @@ def raise_to_tf() -> list[str]:
     """
     return [
         "symbol-dce",
+        "tfbridge-carry-open-stablehlo",
         "tfbridge-raise-control-flow",
         "tfbridge-dissolve-device-ops",
     ]

@@ -45,6 +45,10 @@ class Samples:
     def has_guessed_ranks(self, function: str) -> bool:
         return function in self._guessed
 
+    def remember(self, variable: str, value: Array) -> None:
+        """For when a pass has made the variable an argument, and left its value to the caller."""
+        self._variables.setdefault(variable, value)
+
     def variable(self, name: str, type: Type) -> Array | None:
         """For one that has no value. Floats are positive, as variances and accumulators are."""
         if name not in self._variables and is_array_element(type.element):

@@ -5,7 +5,7 @@ The executor runs calls, control flow and graphs as they are written, so a fault
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,23 +80,44 @@ def run_stage(
     source = open_mlir(path, Snapshot(path), to_bytes(text))
     source.take_snapshot()
     source.confinement.finish()
+
+    def attempt(name: str, signature: StoredSignature) -> Run | Error:
+        steps = earlier[name].steps if name in earlier else 0
+        budget = _LEAST_BUDGET + _GROWTH * steps if steps else _FIRST_BUDGET
+        function = lookup_symbol(module, signature.targets[0]) if signature.targets else None
+        try:
+            return _Runner(source, samples, budget).run(name, signature, function)
+        except Error as error:
+            return error
+        except Exception as fault:  # A wrong pass may print what nothing else would.
+            return Error(f"running it ends with {fault!r}")
+
+    def in_parts(whole: StoredSignature, nodes: list[str]) -> dict[str, Run | Error]:
+        """A graph may hold nodes, such as its saver, that must not keep the rest from running."""
+        outputs = {key: each for key, each in whole.outputs.items() if _node(key) in nodes}
+        name = "..".join(dict.fromkeys([*nodes[:1], *nodes[-1:]]))
+        run = attempt(name, replace(whole, outputs=outputs))
+        works = isinstance(run, Run) and not all(each.error for each in run.outcomes)
+        if works or name in earlier or (half := len(nodes) // 2) == 0:
+            return {name: run}
+        return in_parts(whole, nodes[:half]) | in_parts(whole, nodes[half:])
+
     found: dict[str, Run | Error] = {}
     seen = []
-    signatures = dict(source.signatures)
-    if not signatures or tfg.find_function(module, tfg.LIFTED_GRAPH):
-        signatures["(graph)"] = source.whole_graph()
-    for name, signature in signatures.items():
+    for name, signature in source.signatures.items():
         if signature not in seen:
             seen.append(signature)
-            budget = _FIRST_BUDGET
-            if name in earlier and earlier[name].steps:
-                budget = _LEAST_BUDGET + _GROWTH * earlier[name].steps
-            function = lookup_symbol(module, signature.targets[0]) if signature.targets else None
-            try:
-                found[name] = _Runner(source, samples, budget).run(name, signature, function)
-            except Error as error:
-                found[name] = error
+            found[name] = attempt(name, signature)
+    if not found or tfg.find_function(module, tfg.LIFTED_GRAPH):
+        whole = source.whole_graph()
+        whole = replace(whole, inputs=dict(sorted(whole.inputs.items())))
+        whole = replace(whole, outputs=dict(sorted(whole.outputs.items())))
+        found |= in_parts(whole, list(dict.fromkeys(map(_node, whole.outputs))))
     return found
+
+
+def _node(tensor: str) -> str:
+    return tensor.partition(":")[0]
 
 
 class _Runner:
@@ -143,7 +164,11 @@ class _Runner:
             name, type = shared_name(op), op.result.type
             held = tf.subtype(type) or type.with_element(without_ref(type.element))
             names[name] = None
-            if not name.startswith(HIDDEN) and self._store.type(name) is None:
+            if name.startswith(HIDDEN):
+                continue
+            if (value := self._store.on_host(name)) is not None:
+                self._samples.remember(name, value)
+            else:
                 self._store.write(name, self._samples.variable(name, held))
         return [name for name in names if not name.startswith(HIDDEN)]
 
