@@ -25,6 +25,14 @@ class Binding(NamedTuple):
     dtype: str
 
 
+class Role(NamedTuple):
+    """What one core of one replica takes and gives."""
+
+    operands: tuple[Binding, ...]
+    results: tuple[int, ...]
+    """The numbers of those that are wanted."""
+
+
 def hosted(module: Operation) -> Operation:
     """Makes an imported module with TPU computations one for the executor."""
     announce("running the TPU bridge")
@@ -33,29 +41,30 @@ def hosted(module: Operation) -> Operation:
     return module
 
 
-def program_module(program: TpuProgram, bindings: Sequence[Sequence[Binding]]) -> Operation:
+def program_module(program: TpuProgram, roles: Sequence[Role]) -> Operation:
     """Its `@main` runs all replicas. Operands and results go by replica, and then by core."""
     location, module = program.op.location, new_module()
     main = module.body.append(func.new_function(MAIN, [], location=location))
     b = Builder.at_end(main.body, location)
     values: dict[Binding, Value] = {}
-    for each in dict.fromkeys(each for operands in bindings for each in operands):
+    for each in dict.fromkeys(each for role in roles for each in role.operands):
         type = TensorType(None, element_of(dtype_named(each.dtype)))
         if isinstance(each.source, str):
             values[each] = read(b, named_variable(b, each.source, type))
         else:
             values[each] = main.body.add_argument(type)
-    operands = [[values[each] for each in row] for row in bindings]
-    b.create(func.RETURN, _replicated_call(b, program, operands, module))
+    operands = [[values[each] for each in role.operands] for role in roles]
+    shares = zip(roles, _replicated_call(b, program, operands, module), strict=True)
+    b.create(func.RETURN, [own[number] for role, own in shares for number in role.results])
     func.refresh_type(main)
     return module
 
 
 def _replicated_call(
     b: Builder, program: TpuProgram, operands: Sequence[Sequence[Value]], module: Operation
-) -> list[Value]:
+) -> list[list[Value]]:
     if program.replicas == 1:
-        return [each for results in program.call(b, operands, module) for each in results]
+        return program.call(b, operands, module)
     by_core = [operands[core :: program.cores] for core in range(program.cores)]
     if any(len({tuple(each.type for each in row) for row in rows}) > 1 for rows in by_core):
         raise program.op.error("is executed with different operands in different replicas")
@@ -66,6 +75,7 @@ def _replicated_call(
         iter(replicate.op.body.arguments),
     )
     shares = program.call(inner, [[next(arguments) for _ in rows[0]] for rows in by_core], module)
-    returned = inner.create(tf_device.RETURN, [each for own in shares for each in own]).operands
-    columns = [[replicate.op.append_result(v.type) for _ in range(replicate.n)] for v in returned]
-    return [each for row in zip(*columns, strict=True) for each in row]
+    inner.create(tf_device.RETURN, [each for own in shares for each in own])
+    replicas, add = range(replicate.n), replicate.op.append_result
+    results = [[[add(each.type) for _ in replicas] for each in own] for own in shares]
+    return [[each[replica] for each in own] for replica in replicas for own in results]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tfbridge.dialects import tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.executor.planner import Body, Planner, Reader, Registers, are_references, op_planner
 from tfbridge.executor.programs import ServedElsewhere
 from tfbridge.executor.tasks import Replica, Task, TaskGroup, current_task
@@ -37,11 +37,20 @@ def _parallel_execute(planner: Planner, op: Operation) -> Reader:
     if not planner.executor.may_wait(op):
         return lambda registers: [each for body in bodies for each in body(registers, ())]
 
+    # This thread takes a region too, but none that enters XLA, where it would miss a Ctrl-C.
+    hosts = (n for n, each in enumerate(op.regions) if any(each.entry.walk(*traits.HOST_RECEIVE)))
+    own = next((n for n in hosts if not any(op.regions[n].entry.walk(*traits.TPU_EXECUTE))), None)
+
     def run(registers: Registers) -> Sequence[Array]:
+        work = [partial(_serve, b, registers, bool(g)) for b, g in zip(bodies, groups, strict=True)]
         with TaskGroup() as tasks:
-            for number, body in enumerate(bodies):
-                tasks.start(number, partial(_serve, body, registers, bool(groups[number])))
-            return [each for results in tasks.in_order() for each in results]
+            for number, each in enumerate(work):
+                if number != own:
+                    tasks.start(number, each)
+            here = () if own is None else work[own]()
+            results = tasks.in_order()
+        results.insert(own or 0, here)
+        return [each for group in results for each in group]
 
     return run
 

@@ -46,6 +46,8 @@ class Execution(NamedTuple):
     operands: Sequence[Array]
     origins: Mapping[int, Cell]
     """The variables that operands were read from."""
+    unused: frozenset[int]
+    """The program's results that nothing takes from this core. They may come as anything."""
 
 
 class Runnable(Protocol):

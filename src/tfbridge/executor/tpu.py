@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from tfbridge.analysis.side_effects import PARALLEL_IDS
+from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.variables import HANDLE, READ
 from tfbridge.executor.planner import Planner, Reader, Registers, op_planner, waits
 from tfbridge.executor.programs import ELSEWHERE, Channel, Execution, ServedElsewhere, device_of
 from tfbridge.executor.tasks import current_task
-from tfbridge.ir import Array, Operation, Value, from_bytes
+from tfbridge.ir import Array, Operation, Type, Value, from_bytes
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.cells import Cell
 from tfbridge.kernels.context import shared_name
@@ -56,6 +57,8 @@ def _execute(planner: Planner, op: Operation) -> Reader:
     reads, updates = ops.updated_variables(op) if op.name == ops.EXECUTE_AND_UPDATE else ((), {})
     origins = {n: cell for n, each in enumerate(op.operands) if (cell := _origin(planner, each))}
     device, stated = _placement(op), _stated_replica(op)
+    kept = [n for n in range(len(op.results) + len(updates)) if n not in updates]
+    unused: dict[int | None, frozenset[int]] = {}
 
     def execute(registers: Registers) -> Sequence[Array]:
         *operands, key = read(registers)
@@ -64,16 +67,37 @@ def _execute(planner: Planner, op: Operation) -> Reader:
             operands[number] = cell.read()
         replica = current_task().replica
         own = replica.number if replica else stated
-        results = programs.execute(
-            key, Execution(own, device_of(device), operands, origins | cells)
-        )
+        if own not in unused:
+            unused[own] = frozenset(kept[r.index] for r in op.results if not _is_used(r, own))
+        execution = Execution(own, device_of(device), operands, origins | cells, unused[own])
+        results = programs.execute(key, execution)
         if len(results) != len(op.results) + len(updates):
             raise Invalid(f"does not fit its program, which gives it {len(results)} results")
         for position, source in updates.items():
             cells[source].write(results[position])
-        return _checked(op, [each for n, each in enumerate(results) if n not in updates])
+        for position, type in zip(kept, op.result_types, strict=True):
+            if position not in execution.unused:
+                _check(results[position], type)
+        return [results[position] for position in kept]
 
     return execute
+
+
+def _is_used(value: Value, replica: int | None) -> bool:
+    """By more than the regions that hand it on. Often only the first replica's is."""
+    for user, number in value.uses:
+        owner = user.parent_op
+        if owner is None or user.name != tf_device.RETURN:
+            return True
+        if owner.name == tf_device.REPLICATE:
+            if replica is None or tf_device.Replicate(owner).results(number)[replica].use_count:
+                return True
+            continue
+        groups = tf_device.region_results(owner)
+        group = next(g for g, r in zip(groups, owner.regions, strict=True) if r.entry is user.block)
+        if _is_used(group[number], replica):
+            return True
+    return False
 
 
 def _cell(handle: Array) -> Cell:
@@ -100,13 +124,10 @@ def _stated_replica(op: Operation) -> int | None:
     return next((int(n) for group, _, n in branches if group[:1] == "r" and n.isdecimal()), None)
 
 
-def _checked(op: Operation, values: Sequence[Array]) -> Sequence[Array]:
-    if len(values) != len(op.results):
-        raise Invalid(f"has {len(op.results)} results, but the device gives it {len(values)}")
-    for value, type in zip(values, op.result_types, strict=True):
-        if value.dtype != type.dtype or not shapes_compatible(value.shape, type.shape):
-            raise Invalid(f"expects {type}, but the device gives {value.dtype}{list(value.shape)}")
-    return values
+def _check(value: Array, type: Type) -> Array:
+    if value.dtype != type.dtype or not shapes_compatible(value.shape, type.shape):
+        raise Invalid(f"expects {type}, but the device gives {value.dtype}{list(value.shape)}")
+    return value
 
 
 def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Registers], Channel]:
@@ -130,7 +151,9 @@ def _receive(planner: Planner, op: Operation) -> Reader:
         message: Any = current_task().rendezvous.take(channel(registers)) if op.results else ()
         if message is ELSEWHERE:
             raise ServedElsewhere("a result of outside compilation stays in another process")
-        return _checked(op, message)
+        if len(message) != len(op.results):
+            raise Invalid(f"has {len(op.results)} results, but the device sends {len(message)}")
+        return list(map(_check, message, op.result_types))
 
     return receive
 

@@ -1,10 +1,24 @@
 """The model's own variables, as the executor sees them."""
 
+import weakref
+from typing import Any
+
 import numpy as np
 
 from tfbridge.ir import Array
 from tfbridge.kernels.cells import Cell
 from tfbridge.runtime.store import Store
+
+_device_arrays: dict[int, Any] = {}
+"""Behind each live result of `host_view`, by its `id`."""
+
+
+def host_view(device_array: Any) -> Array:
+    """It is read-only. A variable that is given it takes the device's array, with no copy."""
+    view = np.asarray(device_array).view()
+    _device_arrays[id(view)] = device_array
+    weakref.finalize(view, _device_arrays.pop, id(view))
+    return view
 
 
 class StoredCell(Cell):
@@ -26,4 +40,6 @@ class StoredCell(Cell):
         return self._value
 
     def write(self, value: Array) -> None:
-        self._store.write(self.name, np.array(value))  # It may be the caller's own array.
+        on_device = _device_arrays.get(id(value))
+        # Any other may be the caller's own array.
+        self._store.write(self.name, np.array(value) if on_device is None else on_device)

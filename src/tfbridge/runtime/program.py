@@ -14,6 +14,7 @@ from tfbridge.compiler.plans import Plan
 from tfbridge.dialects.status import Failure, decode_status
 from tfbridge.dialects.tfbridge import ASSUMPTION, INTERRUPT_TYPE
 from tfbridge.errors import Error, InvalidInput
+from tfbridge.executor.tasks import on_cancellation
 from tfbridge.ir import Array
 from tfbridge.runtime.preparation import Preparation
 from tfbridge.runtime.weights import Resident, Weights, aligned_empty
@@ -60,7 +61,7 @@ class Program:
                 return failure
             raise self.error_of(failure)
         first = len(results) - len(self._updates)
-        outputs = [np.array(result) for result in results[:first]]
+        outputs = list(map(self.on_host, results[:first]))
         for name, value in zip(self._updates, results[first:], strict=True):
             self._store.write(name, value)
         return outputs
@@ -80,7 +81,8 @@ class Program:
         flags[:] = 0
         arguments = [*arguments, self._last_place.put(flags)]
         if threading.current_thread() is not threading.main_thread():
-            return self._dispatch(arguments)
+            with on_cancellation(lambda: flags.fill(1)):
+                return list(jax.block_until_ready(self._dispatch(arguments)))
         with ThreadPoolExecutor(1) as pool:
             try:
                 return list(
@@ -88,6 +90,9 @@ class Program:
                 )
             finally:
                 flags[:] = 1
+
+    def on_host(self, result: Any) -> Array:
+        return np.array(result)
 
     def error_of(self, failure: Failure) -> Exception:
         return InvalidInput(str(failure))

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from support.mlir import op_names, transformed
 
-from tfbridge.kernels.compile_time import evaluate_by_kernel
+from tfbridge.kernels.compiled_kernel import CompiledKernel
+from tfbridge.kernels.jax_registry import find_kernel
 
 
 def model(window, stride, pad, padding):
@@ -38,7 +39,7 @@ def run(module, name, arguments):
         elif op.name == "tf_device.cluster_func":
             results = run(module, "f", operands)
         else:
-            results = evaluate_by_kernel(op, operands)
+            results = CompiledKernel(op, find_kernel(op.name))(*operands)
         values.update(zip(op.results, results, strict=True))
     return [values[each] for each in body.terminator.operands]
 

@@ -1,4 +1,3 @@
-import itertools
 import signal
 import threading
 
@@ -9,7 +8,7 @@ from support.replicated import Replicated, compiled, loop
 import tfbridge
 from tfbridge.cli import main
 from tfbridge.dialects import tf
-from tfbridge.executor import Rendezvous
+from tfbridge.executor.programs import Programs
 
 HOST = {"_xla_outside_compilation": "0"}
 
@@ -139,22 +138,33 @@ def test_a_check_that_fails_on_a_device_frees_the_hosts(tmp_path):
     assert signature([0, 1])["y"].tolist() == [[2], [2]]
 
 
-def test_ctrl_c_ends_a_loop_that_would_not(tmp_path, monkeypatch):
-    def step(body, value):
-        return body.op("Neg", body.op("StringLength", body.op("AsString", value, **HOST), **HOST))
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_ctrl_c_ends_a_loop_that_would_not(tmp_path, monkeypatch, replicas):
+    """An only replica calls no host in its loop, so XLA's program itself must give up."""
+    g = Replicated()
+    x = g.placeholder("x", np.int32, (2,))
+    test = g.function("test", value=np.int32)
+    test.returns(test.op("Less", test.op("Sum", "value", test.constant(0)), test.constant(1)))
+    body = g.function("body", value=np.int32)
+    body.returns(body.op("Neg", with_digit(body, "value", "") if replicas > 1 else "value"))
+    with g.computation(replicas):
+        y = g.op("While", [g.share(x)], cond=test, body=body)
+    with g.computation(replicas, name="other"):
+        z = amid_device_ops(g, g.constant([1]))
+    _, signature = g.load(tmp_path, {"x": x}, {"y": g.each(y), "z": g.each(z)})
+    assert signature([5, 6])["y"].ravel().tolist() == [5, 6]
+    execute, once = Programs.execute, threading.Lock()
 
-    _, signature = load(tmp_path, lambda g, x: loop(g, g, 1 << 30, x, step, np.int32), 2)
-    put, turns, threads = Rendezvous.put, itertools.count(), threading.active_count()
+    def interrupting(*arguments):
+        if once.acquire(blocking=False):
+            main_thread = threading.main_thread().ident
+            threading.Timer(0.1, signal.pthread_kill, (main_thread, signal.SIGINT)).start()
+        return execute(*arguments)
 
-    def interrupting(self, key, value):
-        if next(turns) == 50:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        put(self, key, value)
-
-    monkeypatch.setattr(Rendezvous, "put", interrupting)
+    monkeypatch.setattr(Programs, "execute", interrupting)
     with pytest.raises(KeyboardInterrupt):
-        signature([1, 2])
-    assert sum(not isinstance(t, threading._DummyThread) for t in threading.enumerate()) <= threads
+        signature([0, 0])
+    assert signature([5, 6])["y"].ravel().tolist() == [5, 6]
 
 
 @pytest.mark.parametrize("compute", [with_digit, amid_device_ops])

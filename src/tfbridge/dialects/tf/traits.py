@@ -203,7 +203,9 @@ DEVICE_ONLY = DEVICE_TRANSFER | family("""
     *RecvTPUEmbedding* *SendTPUEmbedding*
 """)
 """Is an instruction to a device, and would mean nothing on its host."""
-WAITING = family("TPUExecute TPUExecuteAndUpdateVariables _XlaRecvAtHost*")
+TPU_EXECUTE = family("TPUExecute TPUExecuteAndUpdateVariables")
+"""Runs one core's part of a compiled program."""
+WAITING = TPU_EXECUTE | HOST_RECEIVE
 """Waits for an op that no edge leads from, so the two cannot be put in an order."""
 TPU_EMBEDDING = family("*TPUEmbedding*")
 """Needs the embedding hardware of a TPU."""

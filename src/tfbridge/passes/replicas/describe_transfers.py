@@ -73,6 +73,8 @@ class _Description:
     def write(self) -> None:
         b = Builder.at_start(self._entry.body, self._entry.location)
         assign(b, token := local_variable(b, _TOKEN), tf.constant(b, 0))
+        for op in list(self._entry.walk(*traits.DEVICE_TRANSFER)):
+            _join_with_previous(op)
         for op in self._entry.walk(*traits.DEVICE_TRANSFER):
             if op.attributes.get("manual_sharding"):
                 raise op.error("runs on each core's shard, and manual sharding is not supported")
@@ -122,6 +124,16 @@ class _Description:
         func.refresh_type(function)
         (module := new_module()).body.append(function)
         return to_text(module, generic=True), deciding
+
+
+def _join_with_previous(op: Operation) -> None:
+    """A send and the receive right after it are one call of the host."""
+    before = op.previous
+    if before is None or not (before.name == op.name == HOST_CALL) or before.results or op.operands:
+        return
+    op.set_operands(before.operands)
+    op.attributes["send_key"] = before.attributes["send_key"]
+    before.erase()
 
 
 def _tells_a_shape(value: Value) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
-from tfbridge.compiler.bridging import Binding, hosted, program_module
+import numpy as np
+
+from tfbridge.compiler.bridging import Binding, Role, hosted, program_module
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func
 from tfbridge.executor import Executor, current_task
@@ -19,6 +21,8 @@ from tfbridge.runtime.module_image import ModuleImage
 from tfbridge.runtime.replicas.transfers import Hosts, current_hosts
 
 Compiled = Callable[[Sequence[Array]], list[Array]]
+
+_UNUSED = np.zeros(0)
 
 
 def plan_bridged(definition: Definition) -> Artifact:
@@ -43,9 +47,9 @@ class BridgedFunction:
     def _program(self, op: Operation) -> _Program:
         program, whole = TpuProgram(op), self._whole
 
-        def compiled(bindings: tuple[tuple[Binding, ...], ...]) -> Compiled:
-            identity = whole.identity, COMPILE, self._numbers[op], bindings
-            build = partial(program_module, program, bindings)
+        def compiled(roles: tuple[Role, ...]) -> Compiled:
+            identity = whole.identity, COMPILE, self._numbers[op], roles
+            build = partial(program_module, program, roles)
             return self._new_function(Definition(whole.options, identity, build))
 
         return _Program(program, compiled)
@@ -62,7 +66,7 @@ class _Program:
     """Runs one program. An operand that cores share is passed once, and a weight stays resident."""
 
     def __init__(
-        self, program: TpuProgram, compiled: Callable[[tuple[tuple[Binding, ...], ...]], Compiled]
+        self, program: TpuProgram, compiled: Callable[[tuple[Role, ...]], Compiled]
     ) -> None:
         self.replicas, self.cores = program.replicas, program.cores
         self._counts = program.result_counts()
@@ -80,16 +84,22 @@ class _Program:
                 return Binding(cell.name, value.dtype.name)
             return Binding(inputs.setdefault(id(value), (len(inputs), value))[0], value.dtype.name)
 
-        bindings = tuple(
-            tuple([binding(each, number) for number in range(len(each.operands))])
+        roles = tuple(
+            Role(
+                tuple([binding(each, number) for number in range(len(each.operands))]),
+                tuple([number for number in range(count) if number not in each.unused]),
+            )
             for row in executions
-            for each in row
+            for each, count in zip(row, self._counts, strict=True)
         )
-        if bindings not in self._functions:
-            self._functions[bindings] = self._compiled(bindings)
+        if roles not in self._functions:
+            self._functions[roles] = self._compiled(roles)
         token = current_hosts.set(Hosts(current_task().rendezvous, addresses))
         try:
-            results = iter(self._functions[bindings]([value for _, value in inputs.values()]))
+            results = iter(self._functions[roles]([value for _, value in inputs.values()]))
         finally:
             current_hosts.reset(token)
-        return [[next(results) for _ in range(n)] for _ in executions for n in self._counts]
+        return [
+            [next(results) if number in role.results else _UNUSED for number in range(count)]
+            for role, count in zip(roles, self._counts * self.replicas, strict=True)
+        ]

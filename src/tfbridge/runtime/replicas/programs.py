@@ -16,10 +16,11 @@ from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.dialects.status import Failure
 from tfbridge.dialects.tfbridge import HOST_FAULT
 from tfbridge.errors import Error
-from tfbridge.ir import Operation, Type
+from tfbridge.ir import Array, Operation, Type
 from tfbridge.kernels.module_call import call_module
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh
 from tfbridge.runtime import xla
+from tfbridge.runtime.cells import host_view
 from tfbridge.runtime.program import Program
 from tfbridge.runtime.replicas.devices import choose_devices
 from tfbridge.runtime.replicas.transfers import Transfers, current_hosts
@@ -112,6 +113,10 @@ class _SpreadProgram(Program):
                 f"the step failed between processes, so a peer may be lost: {str(fault)[:500]}; "
                 "start them all again, from saved variables"
             ) from fault
+
+    def on_host(self, result: Any) -> Array:
+        """What goes to the executor is no copy, and may become a variable where it lies."""
+        return host_view(result) if current_hosts.get(None) else super().on_host(result)
 
     def error_of(self, failure: Failure) -> Exception:
         fault = current_hosts.get().rendezvous.failure if failure.kind == HOST_FAULT else None
