@@ -1,5 +1,9 @@
 """GraphDefs to the tfg dialect and back, always by way of text."""
 
+import json
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import tfg as pieces
@@ -191,3 +195,16 @@ def test_control_flow_gives_its_answers_after_regions_and_back(tmp_path, outline
     module = transformed(ir.to_text(module), "tfg-region-to-functional")
     (path := tmp_path / "back.pb").write_bytes(export_tfg(module).SerializeToString())
     assert tfbridge.load(path).prune(["n:0"], ["loop:1"])(np.int32(27)) == [111]
+
+
+def test_each_step_of_the_round_trip_runs(tmp_path, capsys):
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "check_tfg_round_trip.py"))
+    (folder := tmp_path / "collatz").mkdir()
+    (folder / "graph.pb").write_bytes(collatz().SerializeToString())
+    case = {"model": "graph.pb", "tolerance": 0, "calls": [{}], "ops": ["While"]}
+    (folder / "case.json").write_text(json.dumps(case))
+    np.savez(folder / "0.inputs.npz", **{"n:0": np.int32(27)})
+    for steps, verdict in ((111, "PASS"), (110, "FAIL")):
+        np.savez(folder / "0.outputs.npz", **{"loop:1": np.int32(steps)})
+        assert script["main"]([str(tmp_path)]) == (verdict == "FAIL")
+        assert capsys.readouterr().out.count(verdict) == len(script["STEPS"])
