@@ -40,6 +40,7 @@ docs: setup
 
 op-table: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/python scripts/make_op_table.py
+	$(TF_VENV)/bin/python scripts/make_unicode_table.py
 
 example-model: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/python $(EXAMPLE)/make_model.py

@@ -1,9 +1,10 @@
-"""Writes the table of `tf` ops from the installed TensorFlow wheel.
+"""Writes the tables of `tf` ops from the installed wheels of TensorFlow and TensorFlow Text.
 
 It takes names, arguments, attributes and defaults from the op registry, and properties and traits
 from the declarations of the MLIR dialect among the wheel's headers. It takes no prose.
 """
 
+import importlib
 import json
 import re
 import typing
@@ -18,7 +19,7 @@ from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.dialects.tf.types import type_from_enum
 from tfbridge.ir import DenseElements, TensorType, from_bytes, spell_attribute
 
-TABLE = Path(__file__).parent.parent / "src/tfbridge/dialects/tf/op_table.tsv"
+TABLES = Path(__file__).parent.parent / "src/tfbridge/dialects/tf"
 HEADERS = Path(tf.sysconfig.get_include(), "tensorflow/compiler/mlir/tensorflow/ir")
 TRAITS = """
     AlwaysSpeculatableImplTrait AttrSizedOperandSegments AttrSizedResultSegments CannotDuplicate
@@ -135,13 +136,19 @@ def dialect_rows():
         )
 
 
+def write(table, rows):
+    lines = [f"{name}\t{json.dumps(row, separators=(',', ':'))}\n" for name, row in rows.items()]
+    (TABLES / table).write_text("".join(sorted(lines)))
+    print(f"wrote {len(rows)} ops to {table}")
+
+
 def main():
     rows = dict(registry_rows())
     for name, declaration in dialect_rows():
         rows.setdefault(name, {})["mlir"] = declaration
-    lines = [f"{name}\t{json.dumps(row, separators=(',', ':'))}\n" for name, row in rows.items()]
-    TABLE.write_text("".join(sorted(lines)))
-    print(f"wrote {len(rows)} ops from TensorFlow {tf.__version__}")
+    write("op_table.tsv", rows)
+    importlib.import_module("tensorflow_text")  # This adds its ops to the registry.
+    write("text_ops.tsv", {name: row for name, row in registry_rows() if name not in rows})
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from tfbridge.errors import Error, InvalidInput, Unsupported
 
 if TYPE_CHECKING:
     from tfbridge.dialects.tf.calling import Const
-    from tfbridge.kernels.jax_registry import check, kernel
+    from tfbridge.kernels.jax_registry import check
+    from tfbridge.kernels.user_registry import kernel
     from tfbridge.model import Model, Signature, load
     from tfbridge.runtime.composites import Ragged, Sparse
     from tfbridge.runtime.replicas.devices import join
@@ -32,7 +33,7 @@ __all__ = [
 _HOMES = {
     "Const": "dialects.tf.calling",
     "check": "kernels.jax_registry",
-    "kernel": "kernels.jax_registry",
+    "kernel": "kernels.user_registry",
     "Model": "model",
     "Signature": "model",
     "load": "model",

@@ -95,7 +95,7 @@ def test_a_cache_that_root_built_serves_others(private_cache, monkeypatch, caplo
 
 
 def test_a_users_kernel_turns_the_cache_off_only_where_it_is_used(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfbridge.kernels.jax_registry._user_kernels", {})
+    monkeypatch.setattr("tfbridge.kernels.user_registry._kernels", {})
     call(model)
     g = Graph()
     x = g.placeholder("x")

@@ -9,7 +9,7 @@ from support.graph_defs import Graph, linear_model
 
 import tfbridge
 from tfbridge.compiler.progress import PROGRESS
-from tfbridge.kernels import jax_registry
+from tfbridge.kernels import user_registry
 
 pytestmark = pytest.mark.usefixtures("each_tier")
 
@@ -174,7 +174,7 @@ def test_calls_from_threads_lose_no_update(tally):
 @pytest.fixture
 def own_kernels():
     yield
-    jax_registry.user_kernels().clear()
+    user_registry.user_kernels().clear()
 
 
 @pytest.mark.parametrize("name", ["TakeScaled", "tf.TakeScaled"])

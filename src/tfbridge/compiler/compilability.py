@@ -6,6 +6,8 @@ from tfbridge.compiler.plans import Compilability, Declined
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
+from tfbridge.dialects.tf.libraries import library_of
+from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
 from tfbridge.ir import Operation
 from tfbridge.legalize.passes.split_stages import deciding_results
@@ -25,7 +27,8 @@ def compilability(flattened: Flattened | Declined) -> Compilability:
 
 def _obstacle(main: Operation) -> str:
     for op, reason in host_ops(main).items():
-        if is_final(op, reason) or forbidden_reason(op.name):
+        is_foreign = library_of(op.name) or not op_def(op.name)  # No pass rewrites such an op.
+        if is_final(op, reason) or forbidden_reason(op.name) or is_foreign:
             return f"'{op.name}' {reason}"
     if any(each.dtype == object for each in main.body.terminator.operand_types):
         return "an output holds strings"

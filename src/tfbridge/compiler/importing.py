@@ -10,7 +10,7 @@ from tfbridge.formats.mlir_source import MlirGraph
 from tfbridge.formats.sources import Graph, Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
 from tfbridge.ir import Builder, Operation, lookup_symbol
-from tfbridge.kernels.jax_registry import custom_op_results
+from tfbridge.kernels.user_registry import custom_op_results
 
 INLINING = """tf-executor-graph-pruning, tfbridge-alias-references, tf-functionalize-control-flow,
     tf-executor-to-functional-conversion, tf-functional-control-flow-to-regions,

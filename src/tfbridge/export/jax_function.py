@@ -24,7 +24,7 @@ from tfbridge.export.wide_call import call_wide
 from tfbridge.formats.stored_model import StoredSignature
 from tfbridge.ir import Array, DenseElements, TensorType
 from tfbridge.ir.types import shapes_compatible
-from tfbridge.kernels.jax_registry import custom_op_results
+from tfbridge.kernels.user_registry import custom_op_results
 from tfbridge.runtime.compiled import CompiledFunction
 from tfbridge.runtime.inputs import as_tensor, completed
 from tfbridge.runtime.store import uninitialized

@@ -33,7 +33,7 @@ from tfbridge.ir import (
 )
 from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.kernels.context import shared_name
-from tfbridge.kernels.jax_registry import custom_op_results
+from tfbridge.kernels.user_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.usage import replace_read

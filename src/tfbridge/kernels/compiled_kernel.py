@@ -9,6 +9,7 @@ from tfbridge.dialects.tf.types import type_of
 from tfbridge.forks import lost_xla_error, xla_is_lost
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
 from tfbridge.kernels.jax_registry import collecting_checks
+from tfbridge.kernels.user_registry import user_kernels
 from tfbridge.kernels.xla_options import compiler_options
 
 _PROGRAMS_KEPT = 32
@@ -24,8 +25,11 @@ class CompiledKernel:
 
     def __call__(self, *operands: Array) -> list[Array]:
         """Raises `Invalid` for the first check that fails."""
-        if any(each.dtype == object for each in operands):
-            raise NotSupported("is not supported on strings, variants or handles")
+        dtypes = [each.dtype for each in operands] + [each.dtype for each in self._op.result_types]
+        if any(each.hasobject for each in dtypes):
+            is_users = self._op.name in user_kernels()
+            advice = " by a JAX kernel; register yours with host=True" if is_users else ""
+            raise NotSupported(f"is not supported on strings, variants or handles{advice}")
         if xla_is_lost():
             raise lost_xla_error(f"'{self._op.name}' has no NumPy kernel for these operands")
         import jax

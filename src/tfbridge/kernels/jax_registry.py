@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import OpFunction
-from tfbridge.dialects.tf.types import element_of
-from tfbridge.errors import Error
-from tfbridge.ir import Attribute, Capability, Operation, Type
+from tfbridge.ir import Capability, Operation
 from tfbridge.ir.loading import import_submodules
+from tfbridge.kernels.user_registry import user_kernels
 
 if TYPE_CHECKING:
     from jax.typing import ArrayLike
@@ -19,15 +18,12 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _kernels: dict[str, OpFunction] = {}
-_user_kernels: dict[str, OpFunction] = {}
-_declared_results: dict[str, Sequence[Any]] = {}
 
 
 def kernel(
     *op_types: str,
     ignores: Collection[str] = (),
     also_constant: Callable[[Operation], list[int]] | None = None,
-    results: Sequence[Any] = ("T",),
 ) -> Callable[[F], F]:
     """Registers a JAX function as the meaning of an op type, such as `"Bucketize"`.
 
@@ -35,20 +31,13 @@ def kernel(
     array. Attributes are keyword-only, and a function attribute comes as a callable that returns
     a list. An op with an attribute that the function neither takes nor `ignores` is refused.
     Beside those `Const` operands, `also_constant` may number more for a given op.
-
-    For a custom op, which no table describes, `results` gives each result's dtype, or the name of
-    the attribute that holds it.
     """
 
     def register(function: F) -> F:
-        is_built_in = getattr(function, "__module__", "").startswith("tfbridge.kernels.")
         for op_type in op_types:
-            name = f"tf.{op_type.removeprefix('tf.')}"
-            if is_built_in and name in _kernels:
+            if (name := f"tf.{op_type}") in _kernels:
                 raise ValueError(f"{name} has two JAX kernels")
-            registry = _kernels if is_built_in else _user_kernels
-            registry[name] = OpFunction(function, ignores, also_constant=also_constant)
-            _declared_results[name] = results
+            _kernels[name] = OpFunction(function, ignores, also_constant=also_constant)
         return function
 
     return register
@@ -61,27 +50,11 @@ def built_in_kernels() -> dict[str, OpFunction]:
     return _kernels
 
 
-def user_kernels() -> dict[str, OpFunction]:
-    return _user_kernels
-
-
 def find_kernel(name: str) -> OpFunction | None:
-    """A user's kernel goes before ours."""
-    return _user_kernels.get(name) or built_in_kernels().get(name)
-
-
-def custom_op_results(op_type: str, attributes: Mapping[str, Attribute]) -> list[Type] | None:
-    """The element types that a user's kernel declares for a node of a custom op."""
-    if f"tf.{op_type}" not in _user_kernels:
-        return None
-    declared = _declared_results[f"tf.{op_type}"]
-    for name in declared:
-        if isinstance(name, str) and not isinstance(attributes.get(name), Type):
-            raise Error(
-                f"the custom op {op_type} has no type attribute '{name}'; "
-                f'give its dtypes, as in kernel("{op_type}", results=[numpy.float32])'
-            )
-    return [attributes[each] if isinstance(each, str) else element_of(each) for each in declared]
+    """A user's kernel goes before ours, and one for the host leaves the op with none in JAX."""
+    if own := user_kernels().get(name):
+        return None if own.on_host else own
+    return built_in_kernels().get(name)
 
 
 class Check(NamedTuple):

@@ -13,7 +13,7 @@ from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation
 from tfbridge.ir.loading import import_submodules
-from tfbridge.kernels.jax_registry import user_kernels
+from tfbridge.kernels.user_registry import user_kernels
 
 if TYPE_CHECKING:  # It loads protobuf, which folding has no need of.
     from tfbridge.kernels.context import HostContext
@@ -141,7 +141,7 @@ def _load_family(family: str) -> None:
 
 
 def find_numpy_kernel(op: Operation) -> NumpyKernel | None:
-    """The kernel that takes this op. A user's JAX kernel goes before ours."""
+    """The kernel that takes this op. A user's kernel goes before ours."""
     kernel = None if op.name in user_kernels() else numpy_kernel_named(op.name)
     return kernel if kernel and kernel.takes(op) else None
 

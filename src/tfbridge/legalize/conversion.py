@@ -29,7 +29,8 @@ from tfbridge.ir import (
     is_dead,
 )
 from tfbridge.ir.types import shapes_compatible
-from tfbridge.kernels.jax_registry import find_kernel, user_kernels
+from tfbridge.kernels.jax_registry import find_kernel
+from tfbridge.kernels.user_registry import user_host_kernel, user_kernels
 from tfbridge.legalize.dynamic import dynamic_lowerings
 from tfbridge.legalize.dynamic.constraints import Operands
 from tfbridge.legalize.dynamic.control_flow import lower_with_open_types
@@ -127,6 +128,8 @@ class Conversion:
                     self._entries[op, number] = known.entries(operand)
 
     def _tiers(self, op: Operation) -> Iterator[Tier]:
+        if user_host_kernel(op.name):
+            return
         if lower := structural_lowering.get(op.name):
             if self.native or op.spec.constant:
                 yield lower

@@ -2,6 +2,7 @@
 
 from tfbridge.ir import Operation
 from tfbridge.kernels.jax_registry import find_kernel
+from tfbridge.kernels.user_registry import user_host_kernel
 from tfbridge.legalize.devices import host_calls  # noqa: F401
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import structural_lowering
@@ -9,6 +10,8 @@ from tfbridge.legalize.structure import structural_lowering
 
 def can_lower(name: str) -> bool:
     """Whether ops of this name have a lowering of any kind."""
+    if user_host_kernel(name):
+        return False
     return bool(structural_lowering.get(name) or name in native_lowerings() or find_kernel(name))
 
 

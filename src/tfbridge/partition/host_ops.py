@@ -10,6 +10,7 @@ from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ, is_handle, is_s
 from tfbridge.errors import first_few
 from tfbridge.ir import Operation, Type
 from tfbridge.kernels.runners import runs_in_numpy
+from tfbridge.kernels.user_registry import user_host_kernel
 from tfbridge.legalize.services import can_lower
 
 HOST_REASON = "tfbridge.host"
@@ -28,6 +29,8 @@ def xla_obstacle(op: Operation) -> str | None:
 
     This is the one answer, for outside compilation and for the partition.
     """
+    if user_host_kernel(op.name):
+        return "has a host kernel of your own"
     values = (*op.operands, *op.results)
     if op.name == ASSERT:
         values = tuple(each for each in values if tf.constant_array(each) is None)

@@ -2,6 +2,7 @@
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.libraries import library_of
 from tfbridge.errors import plural
 from tfbridge.executor import can_execute
 from tfbridge.ir import Operation, error_at
@@ -21,7 +22,8 @@ def unsupported_ops(module: Operation) -> dict[Operation, str]:
         if op.spec.dialect != "tf" or can_execute(op) or not host_reason(op):
             continue
         lacks = "no kernel" if host_reason(op) == NO_LOWERING else "no host kernel"
-        found[op] = forbidden_reason(op.name) or f"has {lacks}"
+        source = f"comes from {library}, and " if (library := library_of(op.name)) else ""
+        found[op] = forbidden_reason(op.name) or f"{source}has {lacks}"
     return found
 
 
@@ -30,11 +32,23 @@ def refuse_unfed(scope: Operation) -> None:
         raise op.error("is needed but not fed", "add it to the feeds")
 
 
+def _advice(ops: list[Operation]) -> str:
+    """An example for an op that XLA could never take, if there is one."""
+    op = next((op for op in ops if host_reason(op) != NO_LOWERING), ops[0])
+    name = op.name.removeprefix("tf.")
+    if host_reason(op) != NO_LOWERING:
+        return f'tfbridge.kernel("{name}", host=True) registers a NumPy kernel of your own'
+    return (
+        f'tfbridge.kernel("{name}") registers a JAX kernel of your own; '
+        "with host=True it is in NumPy, and its results may have any shape"
+    )
+
+
 def refuse_unsupported(module: Operation) -> None:
     """Before anything runs, and all at once."""
     refuse_unfed(module)
     if found := unsupported_ops(module):
         notes = describe_ops(found.items())
-        if not all(forbidden_reason(op.name) for op in found):
-            notes.append("tfbridge.kernel registers a kernel of your own for an op")
+        if allowed := [op for op in found if not forbidden_reason(op.name)]:
+            notes.append(_advice(allowed))
         raise error_at(next(iter(found)).location, f"cannot run {plural(len(found), 'op')}", *notes)

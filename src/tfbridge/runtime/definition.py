@@ -16,7 +16,7 @@ from tfbridge.dialects import tf
 from tfbridge.forks import Mutex
 from tfbridge.ir import Array, CompileError, Operation
 from tfbridge.ir.types import dtype_named
-from tfbridge.kernels.jax_registry import user_kernels
+from tfbridge.kernels.user_registry import user_kernels
 from tfbridge.runtime import background
 from tfbridge.runtime.cache import Entry, digest, source_digest
 from tfbridge.runtime.context import Context

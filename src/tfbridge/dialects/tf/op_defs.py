@@ -2,7 +2,8 @@
 
 `op_table.tsv` is written by `scripts/make_op_table.py`. Besides the registry it has the ops that
 are retired or exist only in MLIR. A line is parsed when its op first comes up.
-`own_ops.tsv` has, in the same form, the few ops that only our own passes create.
+In the same form, `text_ops.tsv` has the ops of TensorFlow Text, and `own_ops.tsv` the few that only
+our own passes create.
 """
 
 from __future__ import annotations
@@ -115,10 +116,18 @@ class OpDef:
 
 
 @cache
-def _rows() -> dict[str, str]:
-    tables = (Path(__file__).with_name(name) for name in ("op_table.tsv", "own_ops.tsv"))
-    lines = (line for table in tables for line in table.read_text("utf-8").splitlines())
+def _table(name: str) -> dict[str, str]:
+    lines = Path(__file__).with_name(name).read_text("utf-8").splitlines()
     return dict(line.split("\t", 1) for line in lines)
+
+
+@cache
+def _rows() -> dict[str, str]:
+    return _table("op_table.tsv") | _table("text_ops.tsv") | _table("own_ops.tsv")
+
+
+def text_op_names() -> list[str]:
+    return list(_table("text_ops.tsv"))
 
 
 def op_names() -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from tfbridge.dialects import func
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import FuncAttr, types
+from tfbridge.dialects.tf.libraries import library_of
 from tfbridge.dialects.tf.names import MAIN, VERSIONS
 from tfbridge.errors import Error, Unsupported, did_you_mean
 from tfbridge.formats import tensors
@@ -131,11 +132,13 @@ class Importer:
     def refuse_unknown_ops(self) -> None:
         if self._unknown:
             listed = ", ".join(
-                f"{op} (node '{node}')" for op, node in sorted(self._unknown.items())
+                f"{op} (node '{node}'{f', from {source}' if (source := library_of(op)) else ''})"
+                for op, node in sorted(self._unknown.items())
             )
             raise Unsupported(
                 f"the graph needs ops that TensorFlow 2.22 does not define: {listed}; "
-                "register a kernel for each, or ask for outputs that do not depend on them"
+                "ask for outputs that do not depend on them, or register a kernel for each with "
+                "tfbridge.kernel, adding host=True for strings or for shapes that depend on data"
             )
 
     def _fill(

@@ -18,8 +18,9 @@ from tfbridge.dialects.tf.calling import OpFunction, as_results
 from tfbridge.ir import Operation
 from tfbridge.ir.loading import import_submodules
 from tfbridge.kernels.interpreter import run_op, staged
-from tfbridge.kernels.jax_registry import built_in_kernels, collecting_checks, user_kernels
+from tfbridge.kernels.jax_registry import built_in_kernels, collecting_checks
 from tfbridge.kernels.tracing import kernel_settings
+from tfbridge.kernels.user_registry import user_kernels
 
 F = TypeVar("F", bound=Callable[..., Any])
 

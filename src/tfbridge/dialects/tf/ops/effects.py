@@ -147,6 +147,10 @@ _TABLE: dict[str, tuple[Rule, ...]] = {
     "InitializeTable* LookupTableImportV2 LookupTableInsertV2 LookupTableRemoveV2": (
         _writes("lookup table"),
     ),
+    # Tokenizers
+    "WordpieceTokenizeWithOffsets": (_reads("lookup table"),),
+    "SentencepieceOp": (_allocates("tokenizer"),),
+    "Sentencepiece*Op": (_reads("tokenizer"),),
     # Datasets
     """Anonymous*Iterator* Iterator IteratorV2 *IteratorFromStringHandle* MultiDeviceIterator
     OneShotIterator""": (_allocates("iterator"),),

@@ -248,7 +248,7 @@ def _handle(context: HostContext, op: Operation, fresh: Table) -> Array:
     return boxed(table)
 
 
-def _table(handle: Array) -> Table:
+def table_of(handle: Array) -> Table:
     if handle.size != 1 or not isinstance(table := handle.item(), Table):
         raise Invalid("needs the handle of a lookup table")
     return table
@@ -297,32 +297,32 @@ def dense_table(
 
 @numpy_kernel("LookupTableFind", "LookupTableFindV2")
 def find(handle: Array, keys: Array, default: Array) -> Array:
-    return _table(handle).find(keys, default)
+    return table_of(handle).find(keys, default)
 
 
 @numpy_kernel("LookupTableInsert", "LookupTableInsertV2")
 def insert(handle: Array, keys: Array, values: Array) -> None:
-    _table(handle).insert(keys, values)
+    table_of(handle).insert(keys, values)
 
 
 @numpy_kernel("LookupTableRemoveV2")
 def remove(handle: Array, keys: Array) -> None:
-    _table(handle).remove(keys)
+    table_of(handle).remove(keys)
 
 
 @numpy_kernel("LookupTableSize", "LookupTableSizeV2")
 def size(handle: Array) -> int:
-    return _table(handle).size
+    return table_of(handle).size
 
 
 @numpy_kernel("LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2")
 def load(handle: Array, keys: Array, values: Array) -> None:
-    _table(handle).load(keys, values)
+    table_of(handle).load(keys, values)
 
 
 @numpy_kernel("LookupTableExport", "LookupTableExportV2")
 def export(handle: Array) -> tuple[Array, Array]:
-    return _table(handle).export()
+    return table_of(handle).export()
 
 
 def _column(lines: list[bytes], index: int, delimiter: bytes, offset: int, dtype: DType) -> Array:
@@ -355,7 +355,7 @@ def load_text_file(
     delimiter: str,
     offset: int,
 ) -> None:
-    table, path, separator = _table(handle), scalar(filename, "a file name"), to_bytes(delimiter)
+    table, path, separator = table_of(handle), scalar(filename, "a file name"), to_bytes(delimiter)
     expect(len(separator) == 1, f"needs a delimiter of one byte, not {delimiter!r}")
     if isinstance(table, StaticTable) and table.is_initialized:
         return

@@ -14,6 +14,12 @@ from tfbridge.kernels.numpy_registry import numpy_kernel
 _ASCII_SET = re.compile(
     rb"(?:\\[sdw]|\[(?!\^)(?:\[:[a-z]+:\]|\\[sdwtnr!-/:-@\[-`{-~]|[ -Z^-~]|\[(?!:))+\])(\+?)"
 )
+CHARACTER_SET = (
+    rb"(?>\[\^?+(?:\[:\^?[a-z]+:\]|\\.|[^\\\]])++\]|\\[pPx]\{[\w^]+\}|\\[pP][A-Z]|\\x\w\w"
+    rb"|\\[dDsSwWfnrtv]|\\[ -/:-@\[-`{-~]|[\xc2-\xf4][\x80-\xbf]+|[^\\\[\](){}|^$*+?\x80-\xff])"
+)
+"""RE2's syntax for what matches one character."""
+_ANY_SETS = rb"%s(?:\|%s)*+" % (CHARACTER_SET, CHARACTER_SET)
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
 _CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|.|", re.DOTALL
@@ -21,7 +27,7 @@ _CHARACTER = re.compile(
 
 
 @lru_cache(256)
-def _compiled(pattern: bytes) -> Any:
+def compiled(pattern: bytes) -> Any:
     import re2
 
     options = re2.Options()
@@ -42,23 +48,23 @@ def _template(rewrite: bytes) -> list[bytes | int]:
     return parts
 
 
-def _set_replacer(pattern: bytes, rewrite: bytes, every: bool) -> Callable[[bytes], bytes] | None:
-    """Text is mostly cleaned by such patterns, and each call into RE2 costs microseconds."""
-    if b"\\" in rewrite or not (shape := _ASCII_SET.fullmatch(pattern)):
-        return None
-    members = bytes(code for code in range(128) if _compiled(pattern).fullmatch(bytes([code])))
+def _set_replacer(
+    pattern: bytes, rewrite: bytes, every: bool, runs: bool
+) -> Callable[[bytes], bytes]:
+    """Replaces the ASCII characters that the pattern matches, or `runs` of them."""
+    members = bytes(code for code in range(128) if compiled(pattern).fullmatch(bytes([code])))
     if every and not rewrite:
         return lambda text: text.translate(None, members)
-    if every and len(rewrite) == 1 and not shape[1]:
+    if every and len(rewrite) == 1 and not runs:
         table = bytes.maketrans(members, rewrite * len(members))
         return lambda text: text.translate(table)
-    plain = re.compile(b"[%s]%s" % (re.escape(members), shape[1]))
+    plain = re.compile(b"[%s]%s" % (re.escape(members), b"+" * runs) if members else b"(?!)")
     return lambda text: plain.sub(rewrite, text, count=not every)
 
 
 @lru_cache(256)
 def _replacer(pattern: bytes, rewrite: bytes, every: bool) -> Callable[[bytes], bytes]:
-    regex, template = _compiled(pattern), _template(rewrite)
+    regex, template = compiled(pattern), _template(rewrite)
     if any(isinstance(part, int) and part > regex.groups for part in template):
         return lambda text: text
 
@@ -78,7 +84,13 @@ def _replacer(pattern: bytes, rewrite: bytes, every: bool) -> Callable[[bytes], 
                 break
         return b"".join(pieces) + text[position:]
 
-    return _set_replacer(pattern, rewrite, every) or replace
+    # Text is mostly cleaned of sets of characters, and each call into RE2 costs microseconds.
+    if b"\\" not in rewrite and (shape := _ASCII_SET.fullmatch(pattern)):
+        return _set_replacer(pattern, rewrite, every, runs=bool(shape[1]))
+    if b"\\" not in rewrite and re.fullmatch(_ANY_SETS, pattern):
+        in_ascii = _set_replacer(pattern, rewrite, every, runs=False)
+        return lambda text: in_ascii(text) if text.isascii() else replace(text)
+    return replace
 
 
 @numpy_kernel("RegexReplace")
@@ -94,9 +106,9 @@ def static_replace(texts: Array, *, pattern: str, rewrite: str, replace_global: 
 
 @numpy_kernel("RegexFullMatch")
 def full_match(texts: Array, pattern: Array) -> Array:
-    return mapped(_compiled(scalar(pattern, "a pattern")).fullmatch, texts, bool)
+    return mapped(compiled(scalar(pattern, "a pattern")).fullmatch, texts, bool)
 
 
 @numpy_kernel("StaticRegexFullMatch")
 def static_full_match(texts: Array, *, pattern: str) -> Array:
-    return mapped(_compiled(to_bytes(pattern)).fullmatch, texts, bool)
+    return mapped(compiled(to_bytes(pattern)).fullmatch, texts, bool)
