@@ -60,7 +60,7 @@ class Definition:
         self._mutex = Mutex()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remembered, (self.options, self.identity, self._portable())
+        return _remembered, (self.options, repr(self.identity), self._portable())
 
     def flatten(self) -> Flattened | Declined:
         """The function with variables for arguments, which each set of shapes starts from."""

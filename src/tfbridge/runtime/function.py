@@ -210,14 +210,9 @@ class Function:
     def compilability(self) -> Compilability:
         """From here on, the values that decide shapes tell calls apart too."""
         facts = self.compiled.compilability
-        static = (
-            [each for each in facts.interface.arguments if each.is_static]
-            if facts.interface
-            else []
-        )
-        if not (
-            self._may_split and (facts.obstacle or any(each.kind == "state" for each in static))
-        ):
+        static = facts.interface.static if facts.interface else []
+        never_compiles_whole = facts.obstacle or any(each.kind == "state" for each in static)
+        if not (self._may_split and never_compiles_whole):
             self._static_inputs = [int(each.name) for each in static if each.kind == "input"]
             self._static_variables = [each.name for each in static if each.kind != "input"]
         return facts
