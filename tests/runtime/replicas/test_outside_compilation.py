@@ -150,7 +150,7 @@ def test_ctrl_c_ends_a_loop_that_would_not(tmp_path, monkeypatch, replicas):
     with g.computation(replicas):
         y = g.op("While", [g.share(x)], cond=test, body=body)
     with g.computation(replicas, name="other"):
-        z = amid_device_ops(g, g.constant([1]))
+        z = amid_device_ops(g, g.share(x))
     _, signature = g.load(tmp_path, {"x": x}, {"y": g.each(y), "z": g.each(z)})
     assert signature([5, 6])["y"].ravel().tolist() == [5, 6]
     execute, once = Programs.execute, threading.Lock()
