@@ -102,6 +102,10 @@ def test_what_the_lowering_takes_for_granted_is_asserted(text, good, bad, words)
     [
         (one_op("Squeeze", ["?x1xf32"], ["*xf32"]), "with open sizes"),
         (one_op("Sum", ["2x3xf32", "i32"], ["?xf32"]), "value of operand 1"),
+        (
+            one_op("MatrixDiagPartV3", ["?x?xf32", (0, "i32"), "f32"], ["?xf32"]),
+            "with open sizes",  # Its kernel could do a square matrix, but the op needs none.
+        ),
         (one_op("Abs", ["*xf32"], ["*xf32"]), "known rank"),
         (one_op("BesselI0e", ["?xf32"], ["?xf32"]), "only with use-tf2xla-fallback"),
     ],

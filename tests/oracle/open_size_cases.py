@@ -135,6 +135,7 @@ for padding in ROWS:
     halved = "a,b,c,3:f" if padding == "SAME" else "a,x,c,3:f"
     sized = [Fed(lambda a, **_: a), Fed(ROWS[padding]), Fed(lambda c, **_: 2 * c), 2]
     case("Conv2DBackpropInput", sized, "3,2,2,3:f", halved, **plane)
+    case("Conv2D", "a,b,w,2:f", "1,1,2,3:f", **plane)
     case("AvgPool MaxPool", "a,h,w,c:f", ksize=[1, 3, 2, 1], **plane)
 plane, volume = ({"strides": [1] * rank, "padding": "VALID"} for rank in (4, 5))
 sized_4d, sized_5d = [Fed(lambda a, **_: a), 4, 4, 2], [Fed(lambda a, **_: a), 3, 3, 3, 2]

@@ -192,6 +192,10 @@ def _trace_on_symbols(
     except InconclusiveDimensionOperation as doubt:
         reason = str(doubt).partition("\n")[0]
         raise NotSupported(f"cannot decide on a size: {reason}") from None
+    except AttributeError as error:
+        if not jax.export.is_symbolic_dim(error.obj):
+            raise
+        raise NotSupported("needs a number for one of its sizes") from None
     body = func.main_of(module).body
     for vector in body.arguments[: len(vectors)]:
         vector.type = TensorType((), i32)

@@ -27,5 +27,5 @@ def expand_chlo(op: Operation) -> None:
 def _expansion(text: str) -> Traced:
     with real_context():
         module = mlir_ir.Module.parse(text)
-        run_real_passes(module, "func.func(chlo-legalize-to-stablehlo)")
+        run_real_passes(module, "func.func(chlo-legalize-to-stablehlo,shape-legalize-to-stablehlo)")
         return Traced(flattened_main(from_real(module)))

@@ -109,6 +109,8 @@ class Slide:
         """SAME puts the odd element at the end."""
         if self.given_padding is not None:
             return self.given_padding
+        if self.span == 1:  # Said apart, since a symbolic size could not decide the `max`.
+            return 0, 0
         total = max((self.output - 1) * self.stride + self.span - self.size, 0)
         return total // 2, total - total // 2
 

@@ -8,7 +8,7 @@ and the kernel must accept them as enough.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 from typing import NamedTuple, TypeAlias
@@ -173,18 +173,34 @@ def tightened(
     def accepts(others: list[SizeClass]) -> bool:
         return suffice([*fixed, *others])
 
-    if accepts([_joined(varying)]):
-        return fixed + _parted(varying, accepts)
-    ample = [replace(each, least=each.least + each.step * _AMPLE) for each in varying]
+    found = next(_candidates(varying, operands, accepts), None)
+    return fixed + found if found and _are_needed(found, varying, accepts) else None
+
+
+def _candidates(
+    classes: list[SizeClass], operands: Operands, accepts: _Judge
+) -> Iterator[list[SizeClass]]:
+    if accepts([_joined(classes)]):
+        yield _parted(classes, accepts)
+    ample = [replace(each, least=each.least + each.step * _AMPLE) for each in classes]
     if accepts([_joined(ample)]):
-        return fixed + _with_least_bounds(_parted(ample, accepts), accepts)
+        yield _with_least_bounds(_parted(ample, accepts), accepts)
     for size in sorted(operands.fixed_sizes()):
-        if accepts([_joined(varying, size)]):
-            found = _parted(varying, accepts, size)
-            others = [replace(each, least=size + 1) if not each.step else each for each in found]
-            if not accepts(others):  # Or else it takes any number, and merely no symbol.
-                return fixed + found
-    return None
+        if accepts([_joined(classes, size)]):
+            yield _parted(classes, accepts, size)
+
+
+def _are_needed(found: list[SizeClass], before: list[SizeClass], accepts: _Judge) -> bool:
+    """Whether the kernel refuses numbers that break the new ties, and not merely such symbols."""
+    home = {slot: each for each in found for slot in each.slots}
+    homes = [home[each.slots[0]] for each in before]
+    sizes = [new.least + new.step for new in homes]
+    for number, (each, new) in enumerate(zip(before, homes, strict=True)):
+        if not new.step or len(new.slots) > len(each.slots):
+            broken = [size + each.step * (at == number) for at, size in enumerate(sizes)]
+            if accepts([_joined([one], size) for one, size in zip(before, broken, strict=True)]):
+                return False
+    return True
 
 
 def _parted(classes: list[SizeClass], accepts: _Judge, size: int = 0) -> list[SizeClass]:
