@@ -254,3 +254,21 @@ def test_gathered_and_multiplied_sizes_can_be_refined():
       return %4 : tensor<?x?xf32>
     }""")
     assert run_refined(module, ones(3, 5, 2))[0].shape == (6, 5)
+
+
+def test_xla_slices_clamp_their_starts():
+    x, start = np.float32([1, 2, 3, 4]), np.int32([3])
+    module = lowered(one_op("XlaDynamicSlice", ["?xf32", "1xi32", "1xi32"], ["?xf32"]))
+    assert run_refined(module, x, start, np.int32([2]), fixed=[0, 0, 1])[0].tolist() == [3, 4]
+    module = lowered(one_op("XlaDynamicUpdateSlice", ["?xf32", "?xf32", "1xi32"], ["?xf32"]))
+    assert run_refined(module, x, 0 * ones(2), start)[0].tolist() == [1, 2, 0, 0]
+
+
+def test_a_special_function_expands_to_what_can_be_refined():
+    [erfs] = run_refined(lowered(one_op("Erf", ["?xf32"], ["?xf32"])), ones(2))
+    np.testing.assert_allclose(erfs, [0.8427008] * 2, rtol=1e-6)
+
+
+def test_a_static_result_stands_in_for_an_axis():
+    module = lowered(one_op("ExpandDims", ["2xf32", "i32"], ["2x1xf32"]))
+    assert run_refined(module, ones(2), np.int32(1))[0].shape == (2, 1)

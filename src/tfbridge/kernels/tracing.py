@@ -193,7 +193,7 @@ def _trace_on_symbols(
         reason = str(doubt).partition("\n")[0]
         raise NotSupported(f"cannot decide on a size: {reason}") from None
     except AttributeError as error:
-        if not jax.export.is_symbolic_dim(error.obj):
+        if not jax.export.is_symbolic_dim(error.obj):  # type: ignore[arg-type]
             raise
         raise NotSupported("needs a number for one of its sizes") from None
     body = func.main_of(module).body

@@ -11,7 +11,7 @@ from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import QuantizedType
-from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK
+from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, FIT_BUFFER
 from tfbridge.errors import first_few, plural
 from tfbridge.ir import (
     Array,
@@ -32,6 +32,7 @@ from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import find_kernel
 from tfbridge.kernels.user_registry import user_host_kernel, user_kernels
 from tfbridge.legalize.dynamic import dynamic_lowerings
+from tfbridge.legalize.dynamic.buffers import allocate_buffers
 from tfbridge.legalize.dynamic.constraints import Operands
 from tfbridge.legalize.dynamic.control_flow import lower_with_open_types
 from tfbridge.legalize.dynamic.fourier import REAL_TRANSFORMS, pad_short_signal
@@ -81,7 +82,7 @@ class Conversion:
             if isinstance(argument.type.element, QuantizedType):
                 argument.type = stored_type(argument.type)
         for op in function.walk(post_order=True):
-            if op.spec.dialect == "tf" and not op.spec.terminator:
+            if (op.spec.dialect == "tf" and not op.spec.terminator) or op.name == FIT_BUFFER:
                 self._convert_op(op)
         if not self.keep_checks:
             for check in function.walk(CHECK):
@@ -93,6 +94,7 @@ class Conversion:
         func.refresh_type(function)
 
     def _prepare_dynamic_ops(self, function: Operation) -> None:
+        allocate_buffers(function)
         scalarize_sizes(function)
         for op in function.walk(*REAL_TRANSFORMS):
             pad_short_signal(op)

@@ -61,3 +61,31 @@ def test_an_asset_is_refused():
       }
     }"""
     assert_rejected(text, "is a file, which StableHLO cannot read", PIPELINE)
+
+
+def test_a_list_takes_its_open_sizes_from_its_first_item():
+    row, items, number = "tensor<?xf32>", "tensor<!tf_type.variant<tensor<?xf32>>>", "tensor<i32>"
+    carried = f"{number}, {row}, {items}"
+    arguments = f"^bb0(%i: {number}, %v: {row}, %l: {items}):"
+    text = f"""func.func @main(%x: {row}) -> tensor<?x?xf32> {{
+      %zero = "tf.Const"() {{value = dense<0> : {number}}} : () -> {number}
+      %one = "tf.Const"() {{value = dense<1> : {number}}} : () -> {number}
+      %two = "tf.Const"() {{value = dense<2> : {number}}} : () -> {number}
+      %any = "tf.Const"() {{value = dense<-1> : tensor<1xi32>}} : () -> tensor<1xi32>
+      %list = "tf.TensorListReserve"(%any, %two) : (tensor<1xi32>, {number}) -> {items}
+      %0:3 = "tf.WhileRegion"(%zero, %x, %list) ({{ {arguments}
+        %more = "tf.Less"(%i, %two) : ({number}, {number}) -> tensor<i1>
+        "tf.Yield"(%more) : (tensor<i1>) -> ()
+      }}, {{ {arguments}
+        %w = "tf.AddV2"(%v, %v) : ({row}, {row}) -> {row}
+        %m = "tf.TensorListSetItem"(%l, %i, %w) : ({items}, {number}, {row}) -> {items}
+        %j = "tf.AddV2"(%i, %one) : ({number}, {number}) -> {number}
+        "tf.Yield"(%j, %w, %m) : ({carried}) -> ()
+      }}) {{is_stateless = true}} : ({carried}) -> ({carried})
+      %1 = "tf.TensorListStack"(%0#2, %any) : ({items}, tensor<1xi32>) -> tensor<?x?xf32>
+      return %1 : tensor<?x?xf32>
+    }}"""
+    module = transformed(text, PIPELINE)
+    for size in (1, 3):
+        [stacked] = run_refined(module, np.ones(size, np.float32))
+        assert stacked.tolist() == [[2] * size, [4] * size]

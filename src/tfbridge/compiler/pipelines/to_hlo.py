@@ -28,11 +28,12 @@ def tf_to_hlo(*, platform: str = "cpu") -> list[str]:
         "tfbridge-dynamic-indexing",
         "tfbridge-mask-reduced-searches",
         "tfbridge-dce",
-        f"tfbridge-specialize{{platform={platform}}}",
+        f"tfbridge-specialize{{platform={platform} open-sizes}}",
         "tfbridge-refuse-assumptions",
         "tfbridge-fence-simplifications",
         "symbol-dce",
         "xla-legalize-tf{use-tf2xla-fallback}",
+        "tf-shape-inference{jax-kernels=false}",
         "cse",
         "symbol-dce",
     ]

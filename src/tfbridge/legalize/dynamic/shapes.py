@@ -47,6 +47,19 @@ def _reshape(b: HloBuilder, op: Operation) -> Sequence[Value]:
     return [b.hlo("dynamic_reshape", [x, sizes.as_vector(b, wanted)], type)]
 
 
+@dynamic_lowering("tf.ExpandDims", "tf.Squeeze")
+def _reshape_as_declared(b: HloBuilder, op: Operation) -> Sequence[Value]:
+    """A static result says what neither an axis at run time nor an open size does."""
+    x, type = most_precise(op.operands[0]), op.result.type
+    if not type.is_static or x.type.rank is None:
+        raise Declined("needs known ranks")
+    if x.type.is_static:
+        return [b.reshape(x, type.dims)]
+    return [
+        b.hlo("dynamic_reshape", [x, sizes.as_vector(b, type.dims)], x.type.with_shape(type.dims))
+    ]
+
+
 @dynamic_lowering("tf.BroadcastTo")
 def _broadcast_to(b: HloBuilder, op: Operation) -> Sequence[Value]:
     x, shape = map(most_precise, op.operands)
@@ -62,12 +75,32 @@ def _slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
     if not len(whole) == len(starts) == len(stated := _stated_shape(b, size, op.result)):
         raise Invalid(f"needs a begin and a size for each of {len(whole)} dimensions")
     lengths = [
-        _or_else(b, length, b.subtract(sizes.as_value(b, all), start))
-        for all, start, length in zip(whole, starts, stated, strict=True)
+        _or_else(b, length, b.subtract(sizes.as_value(b, extent), start))
+        for extent, start, length in zip(whole, starts, stated, strict=True)
     ]
-    if (type := sizes.type_with(x.type, lengths)).is_static and tf.constant_ints(begin) is None:
-        raise Declined("has a static result")  # The kernel's slice may start anywhere.
-    return [sizes.sliced(b, x, starts, lengths if type.rank else [])]
+    return [sizes.sliced(b, x, starts, lengths)]
+
+
+@dynamic_lowering("tf.XlaDynamicSlice")
+def _clamped_slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
+    x, begin, size = map(most_precise, op.operands)
+    whole, starts = sizes.shape_of(b, x), sizes.entries_of(b, begin)
+    if not len(whole) == len(starts) == len(lengths := _stated_shape(b, size, op.result)):
+        raise Invalid(f"needs a start and a size for each of {len(whole)} dimensions")
+    clamped = [
+        b.minimum(b.maximum(start, 0), b.subtract(sizes.as_value(b, extent), length))
+        for extent, start, length in zip(whole, starts, lengths, strict=True)
+    ]
+    return [sizes.sliced(b, x, clamped, lengths)]
+
+
+@dynamic_lowering("tf.XlaDynamicUpdateSlice")
+def _update_slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
+    x, update, begin = map(most_precise, op.operands)
+    starts = sizes.entries_of(b, begin)
+    if not len(sizes.dims_of(x)) == len(sizes.dims_of(update)) == len(starts):
+        raise Invalid("needs an update of its operand's rank, and a start for each dimension")
+    return [b.hlo("dynamic_update_slice", [x, update, *starts], x.type)]
 
 
 @dynamic_lowering("tf.Range")

@@ -23,6 +23,7 @@ _CHLO = {
         ("BitwiseOr", "broadcast_or", "iu"),
         ("BitwiseXor", "broadcast_xor", "iu"),
         ("Complex", "broadcast_complex", "f"),
+        ("Conj", "conj", "c"),
         ("Cosh", "cosh", "f"),
         ("Digamma", "digamma", "f"),
         ("Div", "broadcast_divide", "iu"),
@@ -33,7 +34,6 @@ _CHLO = {
         ("Mod", "broadcast_remainder", "iuf"),
         ("NextAfter", "broadcast_next_after", "f"),
         ("Polygamma", "broadcast_polygamma", "f"),
-        ("SelectV2", "broadcast_select", "biuf"),
         ("Sinh", "sinh", "f"),
         ("Tan", "tan", "f"),
         ("Zeta", "broadcast_zeta", "f"),
@@ -44,6 +44,7 @@ _CHLO = {
 @dynamic_lowering(*_CHLO)
 def _to_chlo(b: HloBuilder, op: Operation) -> Sequence[Value]:
     (name, kinds), operands = _CHLO[op.name], list(map(most_precise, op.operands))
-    if kind_of(operands[-1]) not in kinds or all(x.type.rank is not None for x in operands):
+    kind = "c" if operands[0].type.dtype.kind == "c" else kind_of(operands[0])
+    if kind not in kinds or all(x.type.rank is not None for x in operands):
         raise Declined("needs operands of known rank")
     return [b.value(name, operands, op.result.type)]

@@ -22,11 +22,18 @@ def _multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     return product(widened(a), widened(b)).astype(a.dtype)
 
 
-@kernel("MatMul", "RiscDot")
+@kernel("MatMul")
 def matmul(a: jax.Array, b: jax.Array, *, transpose_a: bool, transpose_b: bool) -> jax.Array:
     expect_rank(a, 2, "a left operand")
     expect_rank(b, 2, "a right operand")
     return _multiply(a.T if transpose_a else a, b.T if transpose_b else b)
+
+
+@kernel("RiscDot")
+def risc_dot(
+    a: jax.Array, b: jax.Array, *, transpose_a: bool = False, transpose_b: bool = False
+) -> jax.Array:
+    return matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 @kernel("SparseMatMul", ignores=["a_is_sparse", "b_is_sparse"])
