@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tfbridge.cli.input_options import input_called, named_values, parse_shape, read_input_array
+from tfbridge.cli.input_options import named_values, parse_shape, read_input_array
 from tfbridge.cli.llvm_flags import CommandLine
 from tfbridge.errors import Error, InvalidInput
+from tfbridge.formats.sources import input_called
 from tfbridge.ir import Array, Operation, TensorType
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.reports.checking import Checker, Samples

@@ -15,12 +15,12 @@ import numpy as np
 from tfbridge.cli.array_files import is_array_file, read_array
 from tfbridge.cli.input_options import named_values
 from tfbridge.cli.model_options import chosen_function
-from tfbridge.cli.serving_json import Request, parse_json
 from tfbridge.cli.terminal import STANDARD_STREAM, read_input
 from tfbridge.errors import InvalidInput
 from tfbridge.formats.record_files import parse_records
 from tfbridge.ir import TensorType
 from tfbridge.model import Model, Signature
+from tfbridge.serving.json_tensors import Request, parse_json
 
 KINDS_OF_FILE = (
     "a .npy, .npz, JSON or TFRecord file, or for a string any file, such as a picture; "

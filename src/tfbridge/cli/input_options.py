@@ -11,6 +11,7 @@ import numpy as np
 
 from tfbridge.cli.array_files import read_array
 from tfbridge.errors import InvalidInput
+from tfbridge.formats.sources import input_called
 from tfbridge.ir import Array, TensorType
 from tfbridge.runtime.inputs import as_tensor, blank, by_flat_name
 
@@ -25,11 +26,6 @@ def add_input_option(parser: argparse.ArgumentParser, help: str) -> None:
 def add_shape_option(parser: argparse.ArgumentParser, example: str, help: str) -> None:
     metavar = f"NAME={example}"
     parser.add_argument("--shape", action="append", default=[], metavar=metavar, help=help)
-
-
-def input_called(name: str, names: Sequence[str]) -> str:
-    """A tensor needs no `:0`."""
-    return f"{name}:0" if f"{name}:0" in names else name
 
 
 def named_values(given: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:

@@ -8,12 +8,12 @@ import numpy as np
 from tfbridge.cli import input_options, model_options
 from tfbridge.cli.array_files import write_arrays, write_only_array
 from tfbridge.cli.input_files import KINDS_OF_FILE, given_call
-from tfbridge.cli.serving_json import response
 from tfbridge.cli.terminal import STANDARD_STREAM, showing_progress, write_output
 from tfbridge.dialects.tf.spelling import spell_type
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.errors import InvalidInput, printable
 from tfbridge.ir import Array
+from tfbridge.serving.json_tensors import response
 
 _MOST_SHOWN = 40
 

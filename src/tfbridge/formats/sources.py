@@ -104,3 +104,8 @@ def with_index(tensor: str) -> str:
 
 def without_index(tensor: str) -> str:
     return tensor.removesuffix(":0")
+
+
+def input_called(name: str, names: Sequence[str]) -> str:
+    """A tensor needs no `:0`."""
+    return f"{name}:0" if f"{name}:0" in names else name

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.cli.input_options import input_called
 from tfbridge.errors import InvalidInput, Unsupported
+from tfbridge.formats.sources import input_called
 from tfbridge.ir import Array
 
 
