@@ -36,14 +36,22 @@ class _HostCall(NamedTuple):
 
 
 def call_module(
-    module: Operation, arguments: Sequence[Any], callbacks: Callbacks | None = None
+    module: Operation,
+    arguments: Sequence[Any],
+    callbacks: Callbacks | None = None,
+    shapes: Sequence[tuple[Any, ...]] = (),
 ) -> list[jax.Array]:
-    """Calls `@main`, whose shapes are static. It works under `jax.jit`, but has no gradient."""
+    """Calls `@main`. It works under `jax.jit`, but has no gradient.
+
+    `shapes` are those of the results, if their types are not static.
+    """
     main = func.main_of(module)
     text = to_text(module, generic=True, debug_info=name_microkernel_calls(module))
     types = func.function_type(main).results
     calls = tuple(_host_call(op, callbacks) for op in host_calls(module)) if callbacks else ()
-    return list(_module_p.bind(*arguments, text=text, types=types, calls=calls))
+    return list(
+        _module_p.bind(*arguments, text=text, types=types, shapes=tuple(shapes), calls=calls)
+    )
 
 
 def _host_call(op: Operation, callbacks: Callbacks) -> _HostCall:
@@ -51,12 +59,20 @@ def _host_call(op: Operation, callbacks: Callbacks) -> _HostCall:
     return _HostCall(key, callbacks[key], tuple(op.operand_types), tuple(op.result_types))
 
 
-def _abstract_results(*_: Any, types: Sequence[Type], **others: object) -> list[Any]:
-    return [jax.core.ShapedArray(type.dims, type.dtype) for type in types]
+def _abstract_results(
+    *_: Any, types: Sequence[Type], shapes: Sequence[Any] = (), **others: object
+) -> list[Any]:
+    pairs = zip(shapes or [type.dims for type in types], types, strict=True)
+    return [jax.core.ShapedArray(shape, type.dtype) for shape, type in pairs]
 
 
 def _lower(
-    ctx: Any, *arguments: Any, text: str, types: Sequence[Type], calls: Sequence[_HostCall]
+    ctx: Any,
+    *arguments: Any,
+    text: str,
+    types: Sequence[Type],
+    calls: Sequence[_HostCall],
+    **_: Any,
 ) -> Any:
     context, module = ctx.module_context, mlir_ir.Module.parse(text)
     if calls:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.extend.mlir import ir as mlir_ir
 from jax.extend.mlir import refine_polymorphic_shapes
 from jax.extend.mlir.dialects import stablehlo
@@ -12,7 +13,7 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import refuse_microkernel_calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
-from tfbridge.dialects.tf.types import type_of
+from tfbridge.dialects.tf.types import element_of
 from tfbridge.errors import plural
 from tfbridge.formats.real_mlir import flattened_main, from_real, real_context, to_real
 from tfbridge.ir import (
@@ -20,9 +21,11 @@ from tfbridge.ir import (
     Builder,
     Operation,
     Region,
+    TensorType,
     Type,
     Value,
     erase_dead_ops,
+    i32,
     insert_symbol,
     lookup_symbol,
     rename_symbol,
@@ -30,10 +33,12 @@ from tfbridge.ir import (
     to_bytes,
     unique_symbol_name,
 )
-from tfbridge.kernels.jax_registry import kernel
+from tfbridge.kernels.jax.xla.result_sizes import Shapes, fitted_shapes
+from tfbridge.kernels.jax_registry import check, kernel
 from tfbridge.kernels.module_call import call_module
 
 _TOKEN = "!stablehlo.token"
+_SIZE_OF = "stablehlo.get_dimension_size"
 _PLATFORM_NAMES = {"cpu": ("CPU",), "gpu": ("CUDA", "ROCM"), "tpu": ("TPU",)}
 _DESCRIPTIVE = ("version", "Sout", "has_token_input_output", "use_shardy_partitioner")
 
@@ -48,27 +53,83 @@ def xla_call_module(
     _target_platform: str = "cpu",
 ) -> list[jax.Array]:
     """Symbolic dimensions take their values from the operands' shapes."""
-    if not all(isinstance(size, int) for operand in operands for size in operand.shape):
-        raise Invalid("needs operands whose sizes are fixed")
-    types = [type_of(operand) for operand in operands]  # type: ignore[arg-type]
-    with real_context() as context:
-        carried = from_real(_read(to_bytes(module), context))
-        _wrap(carried, types, _platform_index(platforms, _target_platform))
-        try:
-            refined = refine_polymorphic_shapes(
-                to_real(carried).operation.get_asm(binary=True),
-                enable_shape_assertions="shape_assertions" not in disabled_checks,
-                validate_static_shapes=True,
-            )
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            reason = " ".join(str(error).split())[:400]
-            raise Invalid(f"does not accept the shapes of its operands: {reason}") from None
-        static = from_real(mlir_ir.Module.parse(refined))
+    index = _platform_index(platforms, _target_platform)
+    checks_shapes = "shape_assertions" not in disabled_checks
+
+    def wrapped(shapes: Shapes) -> Operation:
+        with real_context() as context:
+            carried = from_real(_read(to_bytes(module), context))
+        _wrap(carried, list(map(_type, shapes, operands)), index)
+        return carried
+
+    def result_shapes(shapes: Shapes) -> Shapes:
+        static = func.main_of(_refined(wrapped(shapes), checks_shapes))
+        return [type.dims for type in func.function_type(static).results]
+
+    shapes = [operand.shape for operand in operands]
+    if not all(isinstance(size, int) for shape in shapes for size in shape):
+        results = fitted_shapes(shapes, result_shapes)
+        return _call_open(wrapped(shapes), operands, results, checks_shapes)
+    static = _refined(wrapped(shapes), checks_shapes)
     for op in static.walk("stablehlo.custom_call"):
         if op.attributes["call_target_name"] == "ApproxTopK":
             _sort_exactly(op)
     refuse_microkernel_calls(static)
     return call_module(static, operands)
+
+
+def _type(shape: Sequence[Any], like: Any) -> Type:
+    fixed = tuple(size if isinstance(size, int) else None for size in shape)
+    return TensorType(fixed, element_of(like.dtype))
+
+
+def _refined(module: Operation, checks_shapes: bool) -> Operation:
+    """With static shapes throughout."""
+    with real_context():
+        try:
+            refined = refine_polymorphic_shapes(
+                to_real(module).operation.get_asm(binary=True),
+                enable_shape_assertions=checks_shapes,
+                validate_static_shapes=True,
+            )
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            reason = " ".join(str(error).split())[:400]
+            raise Invalid(f"does not accept the shapes of its operands: {reason}") from None
+        return from_real(mlir_ir.Module.parse(refined))
+
+
+def _call_open(
+    module: Operation, operands: list[jax.Array], shapes: Shapes, checks_shapes: bool
+) -> list[jax.Array]:
+    """The module also gives its results' real sizes and its assertions, to be checked."""
+    if len(list(func.functions(module))) > 1:
+        raise NotSupported("has a custom call that needs fixed sizes")
+    refuse_microkernel_calls(module)
+    main = func.main_of(module)
+    end = main.body.terminator
+    b, results, measured, expected = HloBuilder.before(end), [], [], []
+    for value, shape in zip(end.operands, shapes, strict=True):
+        for axis, size in enumerate(shape):
+            if not value.type.shape or value.type.shape[axis] is None:
+                dimension = {"dimension": axis}
+                measured.append(
+                    b.create(_SIZE_OF, [value], [TensorType((), i32)], dimension).result
+                )
+                expected.append(size)
+        type = _type(shape, value.type)
+        results.append(value if value.type is type else b.hlo("convert", [value], type))
+    for op in main.walk("stablehlo.custom_call"):
+        if op.attributes["call_target_name"] == "shape_assertion":
+            if checks_shapes and op.parent is main.body:
+                measured.append(op.operands[0])
+                expected.append(True)
+            op.erase()
+    end.set_operands([*results, *measured])
+    func.refresh_type(main)
+    given = call_module(module, operands, shapes=[*shapes, *[()] * len(measured)])
+    for found, wanted in zip(given[len(results) :], expected, strict=True):
+        check(found == jnp.asarray(wanted), "does not accept the shapes of its operands")
+    return given[: len(results)]
 
 
 def _read(data: bytes, context: Any) -> Any:
@@ -93,7 +154,7 @@ def _platform_index(platforms: Sequence[str], target: str) -> int | None:
 
 
 def _wrap(module: Operation, types: Sequence[Type], platform_index: int | None) -> None:
-    """Gives the module a `@main` that takes just the operands, with their static types."""
+    """Gives the module a `@main` that takes just the operands, with these types."""
     if (inner := lookup_symbol(module, "main")) is None:
         raise Invalid("carries a module that has no function @main")
     rename_symbol(inner, unique_symbol_name(module, "main"))

@@ -1,0 +1,80 @@
+"""Formulas for the open sizes of a module's results, which its types show only as `?`.
+
+StableHLO can refine a module for given numbers, but not for symbols. So it is refined for a few,
+and a polynomial is fitted to the answers. The caller checks that formula when the program runs.
+"""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+from jax.errors import InconclusiveDimensionOperation
+
+from tfbridge.dialects.tf.calling import NotSupported
+from tfbridge.kernels.symbol_names import substituted, symbols_in
+
+Shapes = list[tuple[Any, ...]]
+
+_MOST_SYMBOLS = 6
+_FAR = 1009
+
+
+def fitted_shapes(operands: Shapes, refine: Callable[[Shapes], Shapes]) -> Shapes:
+    """`refine` gives the results' shapes for operands whose sizes are numbers."""
+    sizes = [size for shape in operands for size in shape if jax.export.is_symbolic_dim(size)]
+    names = symbols_in(sizes)
+    parsed = jax.export.symbolic_shape(",".join(names), scope=sizes[0].scope)
+    symbols = dict(zip(names, parsed, strict=True))
+    if len(symbols) > _MOST_SYMBOLS:
+        raise NotSupported(f"cannot keep more than {_MOST_SYMBOLS} sizes open")
+    allowed = {name: _allowed(symbol) for name, symbol in symbols.items()}
+    # They differ, so that the module objects if it needs two of them equal.
+    near = {s: _clamped(17 + 6 * n, allowed[s][:-1] or allowed[s]) for n, s in enumerate(symbols)}
+    far = {s: _clamped(_FAR + 102 * n, allowed[s]) for n, s in enumerate(symbols)}
+    free = [name for name in symbols if near[name] + 1 in allowed[name]]
+    corners = {
+        raised: refine(_at(operands, near | {name: near[name] + 1 for name in raised}))
+        for count in range(len(free) + 1)
+        for raised in itertools.combinations(free, count)
+    }
+
+    def interpolated(result: int, axis: int) -> Any:
+        steps = {name: symbols[name] - near[name] for name in free}
+        return sum(
+            math.prod(steps[s] if s in raised else 1 - steps[s] for s in free)
+            * shapes[result][axis]
+            for raised, shapes in corners.items()
+        )
+
+    ranks = enumerate(map(len, corners[()]))
+    results = [tuple(interpolated(n, axis) for axis in range(rank)) for n, rank in ranks]
+    if _at(results, far) != refine(_at(operands, far)):
+        raise NotSupported("gives a size that is no sum of products of its operands' open sizes")
+    return results
+
+
+def _at(shapes: Shapes, values: Mapping[str, int]) -> Shapes:
+    texts = (",".join(substituted(str(size), values) for size in shape) for shape in shapes)
+    return [tuple(jax.export.symbolic_shape(text)) for text in texts]
+
+
+def _clamped(value: int, allowed: Sequence[int]) -> int:
+    return max(allowed[0], min(value, allowed[-1]))
+
+
+def _allowed(symbol: Any) -> range:
+    """The values that the constraints on it leave."""
+
+    def is_certain(comparison: Callable[[], bool]) -> bool:
+        try:
+            return comparison()
+        except InconclusiveDimensionOperation:
+            return False
+
+    every = range(1 << 31)
+    low = bisect.bisect_left(every, True, key=lambda n: not is_certain(lambda: symbol > n))
+    high = bisect.bisect_left(every, True, key=lambda n: is_certain(lambda: symbol <= n))
+    return range(low, high + 1)
