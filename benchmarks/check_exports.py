@@ -1,9 +1,10 @@
 """Checks `as_jax()` and `tfbridge compile` on whole models.
 
-    python benchmarks/check_exports.py ZOO [gradients] [open] [weights] [iree]
+    python benchmarks/check_exports.py ZOO [gradients] [open] [weights] [iree] [iree-open]
 
-`gradients` needs TensorFlow, and `iree` needs iree-compile and iree-run-module on the PATH. Each
-is skipped without. An error is the largest |got - expected| / (|expected| + RMS of expected).
+`gradients` needs TensorFlow, and the last two need iree-compile and iree-run-module on the PATH.
+Each is skipped without. An error is the largest |got - expected| / (|expected| + RMS of
+expected).
 """
 
 import argparse
@@ -119,24 +120,39 @@ def weights(case):
 
 
 def iree(case):
-    program, built = case.compile("fixed.mlirbc", *case.shape_flags()), case.scratch / "fixed.vmfb"
+    yield from run_in_iree(case, case.compile("fixed.mlirbc", *case.shape_flags()), [0])
+
+
+def iree_open(case):
+    yield from run_in_iree(case, case.compile("open.mlirbc"), range(len(case.facts["calls"])))
+
+
+def run_in_iree(case, program, calls):
+    built = program.with_suffix(".vmfb")
     target = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
     subprocess.run(
         ["iree-compile", *target, "--iree-llvmcpu-target-cpu=host", program, "-o", built],
         check=True,
     )
     inputs, output = case.scratch / "input.npy", case.scratch / "output.npy"
-    np.save(inputs, *case.recorded(0, "inputs").values())
     flags = [f"--module={built}", "--function=main", f"--input=@{inputs}", f"--output=@{output}"]
-    subprocess.run(["iree-run-module", "--device=local-task", *flags], check=True)
-    yield case.outcome(0, [np.load(output)])
+    for call in calls:
+        np.save(inputs, *case.recorded(call, "inputs").values())
+        subprocess.run(["iree-run-module", "--device=local-task", *flags], check=True)
+        yield case.outcome(call, [np.load(output)])
 
 
+OPEN_MODELS = [
+    *("resnet50", "mobilenet_v2", "minilm"),
+    *("lstm_classifier", "bigru_tagger", "bilstm_gru_keras2"),
+    *("jax2tf_attention", "keras_jax_cnn"),
+]
 CHECKS = {
     "gradients": (gradients, ["tiny_mlp", "mobilenet_v2", "minilm", "lstm_classifier"]),
-    "open": (open_sizes, ["resnet50", "mobilenet_v2", "minilm"]),
+    "open": (open_sizes, OPEN_MODELS),
     "weights": (weights, ["resnet50"]),
     "iree": (iree, ["mobilenet_v2"]),
+    "iree-open": (iree_open, ["tiny_mlp"]),
 }
 
 
@@ -154,7 +170,7 @@ def main():
     passed = True
     for name in options.checks or CHECKS:
         check, models = CHECKS[name]
-        if lacking.get(name):
+        if lacking.get(name.removesuffix("-open")):
             print(f"SKIP {name}: what it needs is not installed")
             continue
         for model in models:

@@ -71,10 +71,50 @@ def test_a_comparison_of_sizes_waits_for_run_time(compiled):
         (lambda g, x, y: g.op("Equal", x, y, incompatible_shape_error=False), [], "x=b,n1 y=b,n1"),
         (lambda g, x, y: g.op("AddV2", x, y), ["--shape", "x=rows,2*k"], "x=rows,2*k y=rows,2*k"),
         (lambda g, x, y: g.op("MatMul", x, y), ["--shape=x=m,k", "--shape=y=k,?"], "x=m,k y=k,n1"),
+        (lambda g, x, y: g.op("MatMul", x, y), [], "x=b,n1 y=n1,n2"),
+        (lambda g, x, y: g.op("MatMul", x, y, transpose_b=True), [], "x=b,n1 y=n2,n1"),
+        (
+            lambda g, x, y: g.op("AddV2", x, y),
+            ["--shape", "y=b,2<=n<=9"],
+            "x=b,2<=n<=9 y=b,2<=n<=9",
+        ),
     ],
 )
 def test_sizes_are_as_independent_as_the_model_allows(compiled, build, flags, sizes):
     assert f"open sizes: {sizes}\n" in compiled(build, *flags, x=(None, None), y=(None, None))[0]
+
+
+def test_a_tie_leaves_the_other_sizes_on_its_axis_apart(compiled):
+    def build(g, source, mask, target):
+        return g.op("ConcatV2", [g.op("Mul", source, mask), target], g.constant(1))
+
+    err, path = compiled(build, a=(None, None), b=(None, None), c=(None, None))
+    assert "open sizes: a=b,n1 b=b,n1 c=b,n2\n" in err
+    assert run(path, [F([[2]]), F([[3]]), F([[4, 5]])])[0].tolist() == [[6, 4, 5]]
+
+
+def with_positions(g, x):
+    bounds = g.constant([0]), g.op("Pack", [size(g, x, 1)]), g.constant([1])
+    return g.op("AddV2", x, g.op("StridedSlice", g.constant([1.0, 2.0, 3.0]), *bounds))
+
+
+def test_the_error_suggests_a_bound_that_would_do(compiled):
+    err, path = compiled(with_positions, x=(None, None))
+    assert "it needs n1 <= 3; give --shape 'x=b,n1<=3'" in err and not path.exists()
+    assert (
+        "give --shape 'x=b,n<=3'" in compiled(with_positions, "--shape=b,n<=4", x=(None, None))[0]
+    )
+    compiled(with_positions, "--shape=b,n<=3", x=(None, None))
+    assert run(path, [F([[10, 10]])])[0].tolist() == [[11, 12]]
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-checks"]])
+def test_a_call_beyond_a_bound_fails(compiled, flags):
+    def build(g, x):
+        return g.op("Cast", g.op("Minimum", size(g, x, 0), g.constant(4)), DstT=F)
+
+    _, path = compiled(build, "--shape=x=2<=n<=4", *flags, x=(None,))
+    np.testing.assert_equal([run(path, [np.ones(n, F)])[0] for n in (1, 4, 5)], [np.nan, 4, np.nan])
 
 
 def test_the_error_names_the_op_and_the_one_size(compiled):
@@ -99,6 +139,8 @@ def test_a_squeeze_that_depends_on_an_open_size_is_refused(compiled):
     [
         (["--shape", "b,n"], "has the shape [?, 2], not [b, n]"),
         (["--shape", "b+,2"], "takes sizes and names"),
+        (["--shape", "b<8,2"], "takes sizes and names"),
+        (["--shape", "5<=b<=3,2"], "no size b is at least 5 and at most 3"),
         (["--format", "text", "--target-version", "1.9.0"], "is for an artifact"),
     ],
 )

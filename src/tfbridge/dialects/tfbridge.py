@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.ir import Dialect, Operation, TensorType, error_at, f32, i8, i64, verifier
+from tfbridge.ir import (
+    CompileError,
+    Dialect,
+    Operation,
+    TensorType,
+    error_at,
+    f32,
+    i8,
+    i64,
+    verifier,
+)
 
 CHECK = "tfbridge.check"
 """Its operand is `PASSED`, or else a number within `DETAIL_LIMIT` for the `{}` of its `message`."""
@@ -23,6 +33,8 @@ The sizes that neither those nor its type give are the ones of the first rows th
 """
 FIT_BUFFER = "tfbridge.fit_buffer"
 """Gives a buffer that is about to hold the rows of its second operand, which must fit it."""
+RESIZE_BUFFER = "tfbridge.resize_buffer"
+"""Cuts a buffer of open capacity, or adds rows of zeros, so that it has the given number."""
 NAME = "tfbridge.name"
 """On every argument and result of an exported function."""
 
@@ -52,6 +64,7 @@ dialect = Dialect("tfbridge")
 dialect.declare("check", operands=1, results=0, properties="message")
 dialect.declare("buffer", results=1, pure=True)
 dialect.declare("fit_buffer", operands=2, results=1, pure=True)
+dialect.declare("resize_buffer", operands=2, results=1, pure=True)
 dialect.declare("layer", results=1, pure=True)
 dialect.declare("product", operands=2, results=1, pure=True)
 dialect.declare("pool", operands=1, results=1, pure=True)
@@ -104,9 +117,13 @@ def refuse_assumptions(function: Operation) -> None:
     """For an export, which has no other way to run a call in which one fails."""
     for op in function.walk(CHECK, "tf.Assert"):
         if ASSUMPTION in op.attributes:
-            raise error_at(
-                op.location,
-                "cannot be exported, since nothing proves that it stays inside its tensor or list",
-                "TensorFlow would shorten such a slice, or lengthen such a list, and so change a "
-                "shape; keep its indices in range, or run the model with `load`",
-            )
+            raise unproved(op)
+
+
+def unproved(assumption: Operation) -> CompileError:
+    return error_at(
+        assumption.location,
+        "cannot be exported, since nothing proves that it stays inside its tensor or list",
+        "TensorFlow would shorten such a slice, or lengthen such a list, and so change a "
+        "shape; keep its indices in range, or run the model with `load`",
+    )

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tfbridge.dialects.tf.calling import NotSupported
-from tfbridge.dialects.tfbridge import BUFFER, FIT_BUFFER
-from tfbridge.ir import Operation
+from tfbridge.dialects.tfbridge import BUFFER, FIT_BUFFER, RESIZE_BUFFER
+from tfbridge.ir import Operation, Type
 from tfbridge.kernels.common.expectations import shown
 
 
@@ -28,12 +28,16 @@ class Unwritten:
 
 
 def is_on_buffer(op: Operation, operands: Sequence[Any]) -> bool:
-    return op.name in (BUFFER, FIT_BUFFER) or any(isinstance(x, Unwritten) for x in operands)
+    return op.name in (BUFFER, FIT_BUFFER, RESIZE_BUFFER) or any(
+        isinstance(x, Unwritten) for x in operands
+    )
 
 
 def run_on_buffer(op: Operation, operands: Sequence[Any]) -> list[Any]:
     if op.name == BUFFER:
         return [_new_buffer(op, *operands)]
+    if op.name == RESIZE_BUFFER:
+        return [_resized(operands[0], _known(operands[1]))]
     if op.name == FIT_BUFFER:
         buffer, rows = operands
         if not isinstance(rows, Unwritten) and buffer.shape[0] is not None:
@@ -47,6 +51,13 @@ def unknown_shape() -> NotSupported:
     return NotSupported("uses a list before anything is written that shows its elements' shape")
 
 
+def stand_in(shape: tuple[Any, ...] | None, type: Type) -> Unwritten | jax.Array:
+    """A value of which only the shape matters. With none, it is an unwritten buffer."""
+    return (
+        Unwritten(type.shape or (), type.dtype) if shape is None else jnp.zeros(shape, type.dtype)
+    )
+
+
 def with_shape(value: Any, shape: tuple[Any, ...]) -> Any:
     """The value, which must have this shape if it has one yet."""
     pairs = zip(value.shape, shape, strict=False)
@@ -55,14 +66,25 @@ def with_shape(value: Any, shape: tuple[Any, ...]) -> Any:
     return jnp.zeros(shape, value.dtype) if isinstance(value, Unwritten) else value
 
 
+def _known(length: Any) -> Any:
+    if not isinstance(length, np.ndarray):
+        raise NotSupported("is for a list whose length depends on the data")
+    return length.item()
+
+
+def _resized(buffer: Any, capacity: Any) -> Any:
+    if isinstance(buffer, Unwritten):
+        return Unwritten((capacity, *buffer.shape[1:]), buffer.dtype)
+    amounts = [(0, capacity - buffer.shape[0], 0), *[(0, 0, 0)] * (buffer.ndim - 1)]
+    return jax.lax.pad(buffer, jnp.zeros((), buffer.dtype), amounts)
+
+
 def _new_buffer(op: Operation, capacity: Any, item_shape: Any = None) -> Unwritten | jax.Array:
     type = op.result.type
     assert type.shape is not None
-    if type.shape[0] is None and not isinstance(capacity, np.ndarray):
-        raise NotSupported("is for a list whose length depends on the data")
     is_stated = isinstance(item_shape, np.ndarray) and item_shape.shape == (len(type.shape) - 1,)
     stated = [
-        capacity.item() if type.shape[0] is None else -1,
+        _known(capacity) if type.shape[0] is None else -1,
         *(item_shape.tolist() if is_stated else [-1] * (len(type.shape) - 1)),
     ]
     shape = tuple(

@@ -58,16 +58,20 @@ class SizeConflict(UnsupportedOp):
         return True
 
     def needed_bounds(self, ties: Mapping[str, str], known: Sequence[Bound] = ()) -> list[Bound]:
-        """The loosest limit that resolves it, on one symbol or else on all. There may be none."""
+        """The loosest limit that resolves it, on one symbol or else on several, if there is one."""
         symbols = [each for each in self.symbols if each not in ties]
         groups = [[each] for each in symbols] + [symbols] * (len(symbols) > 1)
-        for group, relation in itertools.product(groups, ("<=", ">=")):
+        for group, relation in itertools.product(groups, (">=", "<=")):
             lows, highs = zip(*(limits(each, known) for each in group), strict=True)
             allowed = range(max(2, *lows), min(each or _LARGEST_BOUND for each in highs) + 1)
             tightest_first = allowed if relation == "<=" else allowed[::-1]
             fails = partial(self._fails_within, ties, known, group, relation)
             if allowed and not fails(tightest_first[0]):
                 limit = tightest_first[bisect.bisect_left(tightest_first, True, key=fails) - 1]
+                for symbol in group if len(group) > 1 else ():
+                    fewer = [each for each in group if each != symbol]
+                    if not self._fails_within(ties, known, fewer, relation, limit):
+                        group = fewer
                 return [Bound(each, relation, limit) for each in group]
         return []
 

@@ -56,7 +56,9 @@ def with_named_sizes(inputs: Inputs, build: Callable[[Inputs], T]) -> T:
         raise _asking_for_numbers(fault, solver.inputs, build, given) from None
     if solver.first_unbounded is None:
         return result
-    wanted = " and ".join(str(each) for each in bounds_of(solver.inputs) if each not in bounds)
+    # Of two that limit a symbol on one side, the later is the tighter.
+    added = {each[:2]: str(each) for each in bounds_of(solver.inputs) if each not in bounds}
+    wanted = " and ".join(added.values())
     shapes = (f"{name}={x.text}" for name, x in open_inputs(solver.inputs).items() if x.bounds)
     flags = " ".join(f"--shape {shlex.quote(each)}" for each in shapes)
     raise solver.first_unbounded.with_note(f"it needs {wanted}; give {flags}")
@@ -176,9 +178,9 @@ def _asking_for_numbers(
         return fault  # Open sizes are not to blame.
     asked = resized(inputs, lambda size: f"<{size}>" if factored(size)[1] in needed else size)
     flags = " ".join(
-        f"--shape {name}={each.text}"
+        f"--shape {name}={replace(each, bounds=()).text}"
         for name, each in open_inputs(asked).items()
-        if each != inputs[name]
+        if each.sizes != open_inputs(inputs)[name].sizes
     )
     which = f"the size{'s' * (len(needed) > 1)} {', '.join(needed)}"
     advice = f"{which} cannot stay open; give {flags}, with a number for each <...>"

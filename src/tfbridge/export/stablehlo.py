@@ -154,9 +154,10 @@ class Exporter:
         main = func.main_of(module)
         if context.options.checks:
             plan = self._with_old_state(main, plan)
-        refuse_assumptions(main)
         if is_traced:
             run_passes(main, "tfbridge-fence-simplifications")
+        else:
+            refuse_assumptions(main)
         return module, plan
 
     def _with_old_state(self, main: Operation, plan: Plan) -> Plan:

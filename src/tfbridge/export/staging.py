@@ -18,16 +18,18 @@ from tfbridge.analysis.list_families import Families
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.forwarding import is_loop_invariant
-from tfbridge.dialects.tfbridge import BUFFER, refuse_assumptions
+from tfbridge.dialects.tfbridge import ASSUMPTION, BUFFER
+from tfbridge.export.assumptions import prove
 from tfbridge.export.open_buffers import (
     Unwritten,
     is_on_buffer,
     run_on_buffer,
+    stand_in,
     unknown_shape,
     with_shape,
 )
 from tfbridge.export.size_conflicts import SizeConflict, symbols_of
-from tfbridge.ir import Block, Operation, Type, Value
+from tfbridge.ir import Block, CompileError, Operation, Type, Value
 from tfbridge.kernels.interpreter import run_op, staged
 from tfbridge.kernels.jax_registry import collecting_checks
 from tfbridge.kernels.symbolic_sizes import has_symbols
@@ -54,13 +56,14 @@ class Stager:
 
     def __init__(self, function: Operation, checks: bool, run: RunOp = run_op) -> None:
         """`run` is for the ops without regions."""
-        refuse_assumptions(function)
         self._function = function
+        self._known = PartialEvaluator()
         self._makes_checks = checks
         self._run_op = run
         self._values: dict[Value, Any] = {}
         self._passed: Any = True
         self._has_checks = False
+        self._is_probing = False
 
     def __call__(self, arguments: Sequence[Any]) -> Outcome:
         body, self._passed = self._function.body, True
@@ -102,14 +105,17 @@ class Stager:
 
     def _shapes_after(self, block: Block, arguments: Sequence[Any] = ()) -> list[Shape | None]:
         """Traces the block, and keeps only its results' shapes: None for an unwritten buffer."""
-        passed, shapes = self._passed, list[Shape | None]()
+        passed, was_probing, shapes = self._passed, self._is_probing, list[Shape | None]()
 
         def probe() -> None:
             for each in self._results(block, arguments):
                 shapes.append(None if isinstance(each, Unwritten) else each.shape)
 
-        jax.eval_shape(probe)
-        self._passed = passed
+        self._is_probing = True
+        try:
+            jax.eval_shape(probe)
+        finally:
+            self._passed, self._is_probing = passed, was_probing
         return shapes
 
     def _state(self, values: Sequence[Any], types: Iterable[Type]) -> State:
@@ -128,6 +134,9 @@ class Stager:
             return self._branch(op, operands[0])
         if op.name == calls.WHILE_REGION:
             return self._loop(op, operands)
+        if ASSUMPTION in op.attributes:
+            prove(op, self._values, self._known)
+            return []
         if op.name == "tf.Assert":
             self._check(operands[0])
             return []
@@ -144,6 +153,8 @@ class Stager:
         if isinstance(selector, np.ndarray) and not has_symbols(selector, type):
             return self._results(blocks[calls.chosen_branch(op, selector)], ())
         shapes = self._shapes_of_branches(op)
+        if self._is_probing:
+            return list(map(stand_in, shapes, op.result_types))
 
         def branch(block: Block, passed: Any) -> State:
             self._passed = passed
@@ -162,11 +173,19 @@ class Stager:
         return list(results)
 
     def _shapes_of_branches(self, op: Operation) -> list[Shape | None]:
-        """One branch may show the shape of a buffer that another leaves unwritten."""
+        """One branch may show the shape of a buffer that another leaves unwritten, or reads."""
         if not self._has_open_buffers:
             return [None] * len(op.results)
-        found = zip(*(self._shapes_after(region.entry) for region in op.regions), strict=True)
-        return [next((each for each in shapes if each is not None), None) for shapes in found]
+        found, faults = [], []
+        for region in op.regions:
+            try:
+                found.append(self._shapes_after(region.entry))
+            except CompileError as fault:
+                faults.append(fault)
+        if not found:
+            raise faults[0]
+        by_result = zip(*found, strict=True)
+        return [next((each for each in shapes if each is not None), None) for shapes in by_result]
 
     def _loop(self, op: Operation, operands: list[Any]) -> list[Any]:
         condition, body = (region.entry for region in op.regions)
@@ -217,7 +236,7 @@ class Stager:
     @cached_property
     def _trip_counts(self) -> dict[Operation, Range]:
         function = self._function
-        return Lengths(function, Families(function), PartialEvaluator(), BUDGET).trip_counts
+        return Lengths(function, Families(function), self._known, BUDGET).trip_counts
 
 
 def _run_alone(op: Operation, operands: list[Any]) -> list[Any]:

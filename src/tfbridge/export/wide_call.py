@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive, jaxpr_as_fun
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
 
 from tfbridge.kernels.tracing import kernel_settings
@@ -54,7 +56,11 @@ def _evaluate(*arguments: Any, code: Any) -> Any:
 
 
 def _lower(context: Any, *arguments: Any, code: Any) -> Any:
+    # Under `jax.export`, the values of symbolic sizes have the caller's width.
+    wide = ir.RankedTensorType.get([], ir.IntegerType.get_signless(64))
+    sizes = [stablehlo.convert(wide, each) for each in context.dim_var_values]
     with kernel_settings():
+        context = context.replace(dim_var_values=sizes)
         return mlir.lower_fun(jaxpr_as_fun(code), multiple_results=True)(context, *arguments)
 
 

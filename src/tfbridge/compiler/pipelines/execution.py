@@ -57,13 +57,15 @@ def specialize(*, platform: str = "cpu", open_sizes: bool = False) -> list[str]:
 
     With `open-sizes` they need not be, since the function is to be traced on symbolic sizes.
     """
+    # XLA folds what is left in the one compilation that follows, not in one for each op.
+    canonicalize = "canonicalize{keep-values jax-kernels=false}"
     return [
         f"tfbridge-set-platform{{platform={platform}}}",
         "tf-shape-inference{strict}",
+        *([canonicalize, "tfbridge-presize-lists"] if open_sizes else []),
         f"tf-tensor-list-ops-decomposition{{strict open-sizes={open_sizes}}}",
         "tfbridge-unroll-dynamic-loops",
-        # XLA folds what is left in the one compilation that follows, not in one for each op.
-        "canonicalize{keep-values jax-kernels=false}",
+        canonicalize,
         "cse",
         "tfbridge-prove-assumptions",
     ]

@@ -15,7 +15,7 @@ def tensor_list_ops_decomposition(
     element shapes and bounds from how each list is used, inferring shapes as it goes, and checks
     every index and length when the program runs. Lists of strings, and those that other ops
     take, stay as they are. With `open-sizes` too, items may have open sizes, and so may the length
-    of a list that keeps it.
+    of a list that no loop lengthens.
     """
     decomposition = ListBuffers(module, strict, open_sizes)
     for function in decomposition.roots():

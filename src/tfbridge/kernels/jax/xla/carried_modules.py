@@ -11,7 +11,7 @@ from jax.extend.mlir.dialects import stablehlo
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.dialects.stablehlo.custom_calls import refuse_microkernel_calls
+from tfbridge.dialects.stablehlo.custom_calls import SHAPE_ASSERTION, refuse_microkernel_calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.types import element_of
 from tfbridge.errors import plural
@@ -119,8 +119,10 @@ def _call_open(
         type = _type(shape, value.type)
         results.append(value if value.type is type else b.hlo("convert", [value], type))
     for op in main.walk("stablehlo.custom_call"):
-        if op.attributes["call_target_name"] == "shape_assertion":
-            if checks_shapes and op.parent is main.body:
+        if op.attributes["call_target_name"] == SHAPE_ASSERTION:
+            if checks_shapes and op.parent is not main.body:
+                raise NotSupported("asserts a shape inside a loop or branch, so needs fixed sizes")
+            if checks_shapes:
                 measured.append(op.operands[0])
                 expected.append(True)
             op.erase()

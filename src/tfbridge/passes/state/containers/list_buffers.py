@@ -11,9 +11,10 @@ import numpy as np
 
 from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import lists
+from tfbridge.dialects.tf import calls, lists
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import assume, require
+from tfbridge.dialects.tfbridge import RESIZE_BUFFER
 from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i64
 from tfbridge.passes.state.containers import buffers
 from tfbridge.passes.state.containers.buffers import sizes
@@ -70,7 +71,7 @@ class ListBuffers(Decomposition):
         return self._buffer_types[family] if family else [_declared_type(op)]
 
     def empty(self, b: Builder, op: Operation, count: Value | None = None) -> list[Value]:
-        """`count` is the length of a list that keeps it, whose capacity may be open."""
+        """`count` is the list's length, which is also its capacity if that is open."""
         types = self.buffer_types(op)
         stated = lists.declared_shape(op) if len(types) == 1 else None
         return [buffers.unwritten(b, type, count, stated) for type in types]
@@ -117,6 +118,8 @@ class ListBuffers(Decomposition):
         if (family := self.family(op)) is None:
             raise op.error("may grow its list, which a buffer cannot", _USE_STRICT)
         _check_room(family, new)
+        if sizes(rows[0].type)[0] is None:
+            return [new.b.value(RESIZE_BUFFER, [each, new.value], each.type) for each in rows]
         return [_cleared(each, old) for each in rows] if family.shrinks else rows
 
     def check_index(self, verb: str, index: Term, length: Term) -> None:
@@ -179,17 +182,18 @@ def _inferred_types(family: Family, open_sizes: bool) -> list[Type]:
     else:
         rows = [family.item]
     if where is not None and math.isinf(family.capacity):
-        if open_sizes and not any(map(_changes_length, family.ops)):
+        if open_sizes and all(map(_keeps_length_known, family.ops)):
             return [buffers.buffer_type(None, row) for row in rows]
         raise where.error("makes a list whose length has no bound at compile time", _CANNOT_GROW)
     # Even a list that is always empty gets a row, for the code that is never reached to address.
     return [buffers.buffer_type(max(int(family.capacity), 1), row) for row in rows]
 
 
-def _changes_length(op: Operation) -> bool:
-    """A scatter does not count, since it is assumed not to."""
-    changers = lists.PUSH, lists.POP, lists.RESIZE, lists.APPEND
-    return op.name in changers or lists.may_grow_on_write(op)
+def _keeps_length_known(op: Operation) -> bool:
+    """Whether the length is still a formula in open sizes. A scatter is assumed to keep it."""
+    if op.name == lists.RESIZE or lists.may_grow_on_write(op):
+        return not op.enclosing(calls.WHILE_REGION)
+    return op.name not in (lists.PUSH, lists.POP, lists.APPEND)
 
 
 def _length(b: Builder, count: int) -> Term:
@@ -291,7 +295,7 @@ def _scatter(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
             last = _reduced(b, "Max", indices)
             assume(b, (last < _scalar(length)).value, "grows a list by writing element", last.value)
         self.check_indices("writes", indices, length)
-        rows = self.grown(op, rows, old, length)
+        rows = rows if capacity is None else self.grown(op, rows, old, length)
     rows = [buffers.scatter(b, rows[0], indices, named["tensor"])]
     return [self.close(rows, length) if is_new else self.updated(op, rows, length)]
 

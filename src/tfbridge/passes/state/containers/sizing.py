@@ -34,6 +34,7 @@ _ONLY_PUSHED = (
 
 def size_lists(function: Operation) -> tuple[Families, Known]:
     """Sets the item type and the capacity of each family, as far as they can be known."""
+    is_first = True
     while True:
         apply_patterns(function, canonicalizer)
         families, known = Families(function), PartialEvaluator()
@@ -44,6 +45,9 @@ def size_lists(function: Operation) -> tuple[Families, Known]:
             _set_capacity(family, lengths, known)
             changed |= _state_results(family, lengths, known)
             changed |= _state_only_item(family, known)
+        # A read that became a gather has yet to show its shape to what is written.
+        changed |= is_first and any(not f.item or f.item.shape is None for f in families.all)
+        is_first = False
         if not changed:
             return families, known
         func.refresh_type(function)
