@@ -71,7 +71,8 @@ class Case:
         np.savez(inputs, *self.recorded(call, "inputs").values())
         command = [sys.executable, "-c", WITH_JAX_ALONE, program, inputs, outputs]
         subprocess.run(command, cwd=EXAMPLE, check=True)
-        return self.outcome(call, list(np.load(outputs).values()))
+        results = list(np.load(outputs).values())  # New values of variables come last.
+        return self.outcome(call, results[: len(self.signature.outputs)])
 
 
 def gradients(case):

@@ -130,7 +130,7 @@ def scattered(extra):
     return g
 
 
-def test_a_scatter_is_proved_to_stay_inside_an_open_length(exported):
+def test_a_scatter_is_proved_to_stay_inside_an_open_length(exported, x64):
     x = data(3, 2)
     np.testing.assert_array_equal(exported(scattered(0), x="n,m")(x=x), x.ravel())
     with pytest.raises(tfbridge.Unsupported, match="nothing proves"):
