@@ -40,3 +40,12 @@ def test_an_identity_stays_where_its_type_is_needed():
     }
     func.func private @same(tensor<*xf32>) -> tensor<*xf32>"""
     assert "tf.Identity" in opt(text, "tfbridge-forward-identities")
+
+
+def test_a_cast_stays_where_a_condition_must_be_a_scalar():
+    text = """func.func @main(%p: tensor<*xi1>) {
+      %0 = "tf.Cast"(%p) : (tensor<*xi1>) -> tensor<i1>
+      "tf.IfRegion"(%0) ({ "tf.Yield"() : () -> () }, { "tf.Yield"() : () -> () }) {is_stateless = true} : (tensor<i1>) -> ()
+      return
+    }"""
+    assert "tf.Cast" in opt(text, "tfbridge-forward-identities")

@@ -1,8 +1,10 @@
 """Copy propagation."""
 
+from functools import partial
+
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import traits
-from tfbridge.ir import Operation, function_pass, is_public
+from tfbridge.dialects.tf import calls, traits
+from tfbridge.ir import Operation, Value, function_pass, is_public
 
 _COPIES = (*traits.IDENTITY, "tf.PlaceholderWithDefault")
 # An IdentityN is how a custom gradient is attached.
@@ -29,12 +31,20 @@ def forward_identities(function: Operation, *, keep_gradient_marks: bool = False
 def _bypass(op: Operation) -> None:
     """It stays for the users that need exactly its result's type."""
     for result, operand in zip(op.results, op.operands, strict=True):
-        result.replace_uses(operand, None if result.type is operand.type else _takes_any_shape)
+        result.replace_uses(
+            operand, None if result.type is operand.type else partial(_takes_any_shape, result)
+        )
     if not op.is_used:
         op.erase()
 
 
-def _takes_any_shape(user: Operation) -> bool:
-    if user.name == func.RETURN and (function := user.parent_op) is not None:
-        return is_public(function) and len(function.regions[0].blocks) == 1
+def _takes_any_shape(value: Value, user: Operation) -> bool:
+    holder = user.parent_op
+    ends_condition = (
+        holder is not None and holder.name == calls.WHILE_REGION and user is holder.body.last
+    )
+    if ends_condition or user.name == calls.IF_REGION:
+        return user.operands[0] is not value
+    if user.name == func.RETURN and holder is not None:
+        return is_public(holder) and len(holder.regions[0].blocks) == 1
     return user.spec.dialect in ("tf", "tf_device")
