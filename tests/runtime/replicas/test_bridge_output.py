@@ -192,6 +192,24 @@ def test_a_replica_that_no_host_answers_does_not_hold_the_others_for_ever(tmp_pa
     assert [each.item() for each in model.variables.values()] == [0]
 
 
+def test_a_fault_on_the_host_ends_a_program_that_loops_for_ever(tmp_path):
+    g = Replicated()
+    x = g.placeholder("x", np.int32, ())
+    test, body = (g.function(name, value=np.int32) for name in ("test", "body"))
+    test.returns(test.op("Less", "value", test.constant(1)))
+    body.returns(body.op("Neg", "value"))
+    with g.computation():
+        y = g.op("While", [g.own([x])], cond=test, body=body)
+    y = g.op("TPUReplicatedOutput", y, num_replicas=1)
+    g.load(tmp_path, {"x": x}, {"y": y, "z": g.op("FloorDiv", g.constant(6), x)})
+    signature = tfbridge.load(after(FORMS[1], tmp_path), tier="general").signatures[
+        "serving_default"
+    ]
+    assert signature(2) == {"y": 2, "z": 3}
+    with pytest.raises(tfbridge.InvalidInput, match="FloorDiv"):
+        signature(0)
+
+
 def test_a_host_computation_in_a_plain_function_runs_its_host_func(tmp_path, each_tier):
     inner = r"""func.func @host_func(%a: tensor<*xi32>) -> tensor<*xi32> {
       %b = \"tf.Neg\"(%a) : (tensor<*xi32>) -> tensor<*xi32>

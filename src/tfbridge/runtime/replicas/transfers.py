@@ -12,6 +12,7 @@ import numpy as np
 
 from tfbridge.dialects.stablehlo.custom_calls import KEY, RECEIVED, RECV_KEY, SEND_KEY
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.errors import Unsupported
 from tfbridge.executor import Rendezvous
 from tfbridge.executor.programs import ELSEWHERE, Channel
 from tfbridge.ir import Array, Operation
@@ -42,7 +43,9 @@ class Transfers:
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
         """For one run."""
-        rendezvous, addresses = self._hosts = current_hosts.get()
+        if (hosts := current_hosts.get(None)) is None:
+            raise Unsupported("a program that calls its host can be run only by a TPUExecute")
+        rendezvous, addresses = self._hosts = hosts
         for replica, address in enumerate(addresses):
             for key in self._keys if replica not in self._local else ():
                 rendezvous.put(Channel(address, key, to_host=True), ELSEWHERE)
