@@ -1,4 +1,4 @@
-"""For each op that lowers without the fallback, its arguments with open sizes.
+"""For the ops that lower without the fallback, and a few more, their arguments with open sizes.
 
 A fed operand is written as its sizes and a dtype, as in `"a,3:i"`. A letter is an open size, which
 each entry of `SIZES` settles; `x` is 1 in the first, so that it broadcasts there and only there.
@@ -122,7 +122,9 @@ case("SoftmaxCrossEntropyWithLogits", "a,b:f", "a,b:p")
 case("SparseSoftmaxCrossEntropyWithLogits", "a,b:f", "a:n")
 case("FakeQuantWithMinMaxArgs", "a,b:f")
 case("FakeQuantWithMinMaxVars", "a,b:f", np.float32(-1), np.float32(2))
-case("ResizeNearestNeighbor", "a,3,2,c:f", [5, 4])
+for centres in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+    new_size = Fed(lambda h, c, **_: [h + 1, 3 * c])
+    case("ResizeBilinear ResizeNearestNeighbor", "a,b,w,2:f", new_size, **centres)
 for training in (False, True):
     case("FusedBatchNormV2 FusedBatchNormV3", "a,b,h,c:f", *["c:p"] * 4, is_training=training)
 case("FusedBatchNormGrad FusedBatchNormGradV2", *["a,b,h,c:f"] * 2, *["c:p"] * 3, is_training=False)

@@ -10,7 +10,7 @@ from support.refining import run_refined
 
 import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
-from tfbridge.dialects.tf.traits import UNIFORM_WHEN_EMPTY
+from tfbridge.dialects.tf.traits import LOWERS_WITHOUT_FALLBACK, UNIFORM_WHEN_EMPTY
 from tfbridge.formats import protos
 from tfbridge.formats.importing import Entry, Feed, import_graph_def
 
@@ -62,7 +62,8 @@ def test_lowered_op_matches_tensorflow_at_two_sizes(op_type, operands, attribute
     module = import_graph_def(
         protos.GraphDef.FromString(graph.as_graph_def().SerializeToString()), entry
     )
-    ir.run_pipeline(module, PIPELINE)
+    is_listed = f"tf.{op_type}" in LOWERS_WITHOUT_FALLBACK
+    ir.run_pipeline(module, f"{PIPELINE}{{use-tf2xla-fallback={not is_listed}}}")
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.compat.v1.Session(graph=graph, config=config) as session:

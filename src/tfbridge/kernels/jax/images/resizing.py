@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from tfbridge.dialects.tf import Const
 from tfbridge.ir import Array
@@ -20,13 +21,40 @@ from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax_registry import kernel
 
 
+def _is_open(axis: Axis) -> bool:
+    return jax.export.is_symbolic_dim(axis.old) or jax.export.is_symbolic_dim(axis.new)
+
+
+def _open_positions(axis: Axis, shift: float) -> jax.Array:
+    """`Axis.positions`, worked out as the program runs."""
+    old, new = (jnp.asarray(size).astype(jnp.float64) for size in (axis.old, axis.new))
+    ends = axis.align_corners & (new > 1)
+    scale = ((old - ends) / (new - ends)).astype(
+        jnp.float32
+    )  # XLA's own quotient may be off a bit.
+    steps = jnp.arange(axis.new, dtype=jnp.float32)
+    return (steps + 0.5) * scale - shift if axis.half_pixel_centers else steps * scale
+
+
+def _take(x: jax.Array, axis: Axis, pixels: jax.Array) -> jax.Array:
+    return jnp.take(x, jnp.maximum(pixels, 0).astype(jnp.int32), axis.number, mode="clip")
+
+
 def _nearest(x: jax.Array, axis: Axis) -> Tensor:
-    return take_pixels(x, axis, axis.nearest())
+    if not _is_open(axis):
+        return take_pixels(x, axis, axis.nearest())
+    positions = _open_positions(axis, 0)
+    return _take(x, axis, lax.round(positions) if axis.align_corners else jnp.floor(positions))
 
 
 def _linear(x: jax.Array, axis: Axis) -> Tensor:
     if axis.old == axis.new:
         return x
+    if _is_open(axis):
+        places = _open_positions(axis, 0.5)
+        below, above = (_take(x, axis, each(places)) for each in (jnp.floor, jnp.ceil))
+        share = (places - jnp.floor(places))[(..., *[None] * (3 - axis.number))]
+        return below + (above - below) * share
     positions = axis.positions()
     low, high = take_pixels(x, axis, np.floor(positions)), take_pixels(x, axis, np.ceil(positions))
     return low + (high - low) * axis.along(positions - np.floor(positions))
