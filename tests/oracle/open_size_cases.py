@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.xla import xla_data_pb2 as xla
 
 SIZES = (
     {"a": 2, "b": 3, "c": 4, "h": 6, "w": 4, "x": 1},
@@ -151,3 +153,50 @@ case("AvgPoolGrad", sized_4d, "a,3,3,2:f", ksize=[1, 2, 2, 1], **plane)
 case("AvgPool3DGrad", sized_5d, "a,2,2,2,2:f", ksize=[1, 2, 2, 2, 1], **volume)
 case("MaxPoolGrad", "a,4,4,2:f", *["a,3,3,2:f"] * 2, ksize=[1, 2, 2, 1], **plane)
 case("MaxPool3DGrad", "a,3,3,3,2:f", *["a,2,2,2,2:f"] * 2, ksize=[1, 2, 2, 2, 1], **volume)
+
+
+def of_two_floats(function):
+    return tf.function(function).get_concrete_function(*[tf.TensorSpec((), tf.float32)] * 2)
+
+
+def numbers(kind, **fields):
+    return {"dimension_numbers": getattr(xla, kind)(**fields).SerializeToString()}
+
+
+added, zero = of_two_floats(lambda x, y: x + y), np.float32(0)
+rows = numbers(
+    "DotDimensionNumbers", lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[1]
+)
+case("XlaDot", "a,b:f", "c,b:f", **rows, precision_config="")
+case("XlaDotV2", "a,b:f", "c,b:f", **rows, precision_config="", preferred_element_type=np.float32)
+case("XlaEinsum", "a,b:f", "b,c:f", equation="ij,jk->ki")
+case("XlaSharding XlaSort", "a,b:f")
+case("XlaOptimizationBarrier", ["a,b:f"])
+case("XlaReducePrecision", "a:f", exponent_bits=5, mantissa_bits=3)
+case("XlaDynamicSlice", "a,h:f", "2:n", [1, 3])
+case("XlaDynamicUpdateSlice", "a,h:f", "x,b:f", "2:n")
+case("XlaVariadicReduceV2", ["a,b:f"], [zero], dimensions_to_reduce=[1], reducer=added)
+case("XlaVariadicSort", ["a,5:f"], 1, comparator=of_two_floats(lambda x, y: x > y), is_stable=True)
+case("XlaReduceWindow", "a,6:f", zero, [1, 2], *[[1, 1]] * 3, [[0, 0]] * 2, computation=added)
+case(
+    "XlaSelectAndScatter",
+    *("a,4:f", [1, 2], [1, 2], [[0, 0]] * 2, "a,2:f", zero),
+    select=of_two_floats(lambda x, y: x >= y),
+    scatter=added,
+)
+gathered = {"offset_dims": [1], "collapsed_slice_dims": [0], "start_index_map": [0]}
+case(
+    "XlaGather",
+    *("a,3:f", "b,1:n", [1, 3]),
+    **numbers("GatherDimensionNumbers", **gathered, index_vector_dim=1),
+    indices_are_sorted=False,
+)
+spatial = {f"{each}_spatial_dimensions": [2] for each in ("input", "kernel", "output")}
+features = {f"{each}_feature_dimension": 1 for each in ("input", "kernel_input", "output")}
+case(
+    "XlaConvV2",
+    *("a,2,5:f", "3,2,2:f", [1], [[0, 1]], [1], [1], 1),
+    **numbers("ConvolutionDimensionNumbers", **spatial, **features),
+    precision_config="",
+    preferred_element_type=np.float32,
+)

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from oracle.open_size_cases import CASES, EMPTY, SIZES, Fed
 from support.refining import run_refined
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 
 import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge import ir
@@ -48,11 +49,13 @@ def staged(operand, feeds):
 
 @pytest.mark.parametrize(("op_type", "operands", "attributes"), CASES, ids=[c[0] for c in CASES])
 def test_lowered_op_matches_tensorflow_at_two_sizes(op_type, operands, attributes):
-    function, feeds, rng = getattr(tf.raw_ops, op_type), [], np.random.default_rng(1)
+    is_for_xla, feeds, rng = op_type.startswith("Xla"), [], np.random.default_rng(1)
+    function = getattr(gen_xla_ops if is_for_xla else tf.raw_ops, op_type)
     with tf.Graph().as_default() as graph:
         given = [staged(each, feeds) for each in operands]
         named = zip(inspect.signature(function).parameters, given, strict=False)
-        results = tf.nest.flatten(function(**dict(named), **attributes))
+        with tf.xla.experimental.jit_scope(is_for_xla):  # These have no CPU kernel.
+            results = tf.nest.flatten(function(**dict(named), **attributes))
     # The later results of a batch norm are scratch space.
     results = results[: 3 if op_type.startswith("FusedBatchNorm") else None]
     entry = Entry(
@@ -63,7 +66,9 @@ def test_lowered_op_matches_tensorflow_at_two_sizes(op_type, operands, attribute
         protos.GraphDef.FromString(graph.as_graph_def().SerializeToString()), entry
     )
     is_listed = f"tf.{op_type}" in LOWERS_WITHOUT_FALLBACK
-    ir.run_pipeline(module, f"{PIPELINE}{{use-tf2xla-fallback={not is_listed}}}")
+    ir.run_pipeline(
+        module, f"{PIPELINE}{{use-tf2xla-fallback={not is_listed}}}, tf-shape-inference"
+    )
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.compat.v1.Session(graph=graph, config=config) as session:
