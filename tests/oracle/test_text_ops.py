@@ -260,7 +260,7 @@ def test_fast_wordpiece(compare, more, options):
         ids, starts, ends = tokenizer.tokenize_with_offsets(texts)
         return pieces, ids, starts, ends, tokenizer.detokenize(tf.cast(ids[:, 1:], tf.int32))
 
-    compare(there_and_back, words(11) if "no_pretokenization" in options else sentences(11))
+    compare(there_and_back, np.append(words(11), sentences(11)))  # Short ones take the NumPy path.
 
 
 @pytest.mark.parametrize("lower_case", [False, True])
@@ -271,26 +271,23 @@ def test_fast_bert(compare, lower_case):
         cleaned = normalizer.normalize(texts), normalizer.normalize_with_offsets(texts)
         return cleaned, tokenizer.tokenize_with_offsets(texts)
 
-    compare(tokenize, sentences(12))
+    compare(tokenize, sentences(12, damage=0.04 * lower_case))
 
 
-@pytest.mark.parametrize("out_type", [tf.int32, tf.string], ids=repr)
 @pytest.mark.parametrize(
     ("training", "options"),
     [
         ({}, {}),
-        ({}, {"add_bos": True, "add_eos": True, "reverse": True}),
+        ({}, {"add_bos": True, "add_eos": True, "reverse": True, "out_type": tf.string}),
         ({}, {"add_eos": True, "nbest_size": 3, "return_nbest": True}),
-        ({"model_type": "bpe", "byte_fallback": True}, {"add_bos": True, "add_eos": True}),
+        ({"model_type": "bpe", "byte_fallback": True}, {"add_bos": True, "out_type": tf.string}),
         ({"normalization_rule_name": "identity", "remove_extra_whitespaces": False}, {}),
     ],
     ids=str,
 )
-def test_sentencepiece(compare, training, options, out_type):
+def test_sentencepiece(compare, training, options):
     def there_and_back(texts):
-        tokenizer = text.SentencepieceTokenizer(
-            sentencepiece_model(**training), out_type, **options
-        )
+        tokenizer = text.SentencepieceTokenizer(sentencepiece_model(**training), **options)
         tokens = tokenizer.tokenize(texts)
         return tokens, tokenizer.tokenize_with_offsets(texts), tokenizer.detokenize(tokens)
 

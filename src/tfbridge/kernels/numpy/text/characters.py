@@ -4,6 +4,7 @@ The properties come from `characters.json`, which `scripts/make_unicode_table.py
 own `unicodedata` would make results depend on the version of Python.
 """
 
+import contextlib
 import json
 import re
 import sys
@@ -78,25 +79,34 @@ class CharacterTable:
         return ~found
 
 
+def _characters(texts: Sequence[bytes], data: bytes, splits: Array) -> tuple[Array, Array]:
+    """The code points of strings that `data` joins, and the offsets round them."""
+    if data.isascii():
+        return np.frombuffer(data, np.uint8).astype(np.intp), np.arange(len(data) + 1)
+    is_first = np.frombuffer(data + b"\0", np.uint8) & 0xC0 != 0x80
+    if is_first[splits].all():  # No character lies across two strings.
+        with contextlib.suppress(UnicodeDecodeError):
+            return _points(data.decode()), is_first.nonzero()[0]
+    points = _points("".join(map(decoded, texts)))
+    widths = _FIRST_OF_EACH_WIDTH.searchsorted(points, "right")
+    widths[(points >= STRAY_BYTES.start) & (points < STRAY_BYTES.stop)] = 1
+    return points, rows.splits_of(widths)
+
+
+def _points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.intp)
+
+
 class Batch:
     """Strings end to end, as bytes and as characters. A stray byte counts as a character."""
 
     def __init__(self, texts: Sequence[bytes]) -> None:
         self.data = b"".join(texts)
         self.byte_splits = rows.splits_of(rows.lengths_of(texts))
-        if self.data.isascii():
-            self.points = np.frombuffer(self.data, np.uint8).astype(np.intp)
-            self.splits, self.offsets = self.byte_splits, np.arange(len(self.data) + 1)
-            return
-        strings = list(map(decoded, texts))
-        wide = "".join(strings).encode("utf-32-le", "surrogatepass")
-        self.points = np.frombuffer(wide, "<u4").astype(np.intp)
-        self.splits = rows.splits_of(rows.lengths_of(strings))
+        self.points, self.offsets = _characters(texts, self.data, self.byte_splits)
+        """`offsets` are where in `data` each character starts, and last where `data` ends."""
+        self.splits = self.offsets.searchsorted(self.byte_splits)
         """The numbers of the characters round each string."""
-        widths = _FIRST_OF_EACH_WIDTH.searchsorted(self.points, "right")
-        widths[(self.points >= STRAY_BYTES.start) & (self.points < STRAY_BYTES.stop)] = 1
-        self.offsets = rows.splits_of(widths)
-        """Where in `data` each character starts, and last where `data` ends."""
 
     def slices(self, starts: Array, ends: Array) -> list[bytes]:
         data = self.data

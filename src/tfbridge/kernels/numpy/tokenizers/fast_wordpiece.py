@@ -1,185 +1,110 @@
-"""WordPiece in linear time, on a trie with failure links, and the way back to text.
+"""WordPiece on a trie, and the way back to text.
 
-Where the trie cannot take the next character, the node says which pieces are settled and from which
-node to go on. A model may also split text into words, at white space and round punctuation.
+The model's automaton takes about a microsecond a byte in Python. On ordinary text it gives each
+word's longest matches, and NumPy finds those for a whole batch at once. The automaton has the
+other strings: those with the suffix mark, stray bytes, or white space that is in a piece.
 """
-
-from collections.abc import Sequence
-from functools import cache, lru_cache
-from itertools import accumulate
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import items
-from tfbridge.kernels.numpy.text.characters import CHARACTER, characters_with, decoded
+from tfbridge.kernels.numpy.text.characters import (
+    STRAY_BYTES,
+    Batch,
+    CharacterTable,
+    characters_with,
+)
 from tfbridge.kernels.numpy.tokenizers.flat_models import (
     ROOT,
     FlatTable,
-    Trie,
     model_reader,
     reading_model,
 )
-from tfbridge.kernels.numpy.tokenizers.pieces import cut_each
+from tfbridge.kernels.numpy.tokenizers.wordpiece_model import (
+    SUFFIX_FLAG,
+    WordpieceModel,
+    stands_alone,
+)
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel, object_array
 
-(
-    _TRIE, _FAILURES, _POPS, _SUFFIX_ROOT, _MOST_BYTES, _SUFFIX_MARK, _UNKNOWN, _UNKNOWN_ID,
-    _MARK_PIECES, _AFTER_PUNCTUATION, _SPLITS_WORDS, _CAN_DETOKENIZE, _VOCABULARY, _IS_SUFFIX,
-) = range(14)  # fmt: skip
-_NO_NODE = 0xFFFFFFFF
-_SUFFIX_FLAG = 1 << 30
-"""A piece's value holds this, then its id, then in the low byte its length less one."""
-_CHINESE = (
-    *((0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF)),
-    *((0x20000, 0x2A6DF), (0x2A700, 0x2CEAF), (0x2F800, 0x2FA1F)),
-)
-_WORDS_KEPT, _LONGEST_KEPT = 1 << 15, 32
-
-Fields = list[bytes | int]
-"""The text, id, start and end of each piece, end to end."""
-
-
-@cache
-def _separators() -> tuple[frozenset[bytes], frozenset[bytes]]:
-    """White space, and punctuation, which in ASCII takes in the symbols."""
-    symbols = (chr(point) for point in range(33, 127) if not chr(point).isalnum())
-    spaces, marks = characters_with("white space"), characters_with("punctuation").union(symbols)
-    return frozenset(map(str.encode, spaces)), frozenset(map(str.encode, marks))
-
-
-def _stands_alone(character: bytes) -> bool:
-    if character in _separators()[1]:
-        return True
-    point = ord(decoded(character)[0]) if len(character) > 2 else 0
-    return bool(point) and any(first <= point <= last for first, last in _CHINESE)
-
-
-def _word_end(characters: list[bytes], index: int) -> int:
-    spaces, later = _separators()[0], range(index, len(characters))
-    ends = (n for n in later if characters[n] in spaces or _stands_alone(characters[n]))
-    return next(ends, len(characters))
+_LETTER, _ALONE, _SPACE, _DOUBTFUL = range(4)
+_LONGEST_WORD = 256
+"""Longest match takes quadratic time, and the automaton linear."""
 
 
 class _Tokenizer:
-    """A model, read."""
+    """Cuts batches of strings by one model."""
 
     def __init__(self, table: FlatTable) -> None:
-        self._trie = Trie(table.vector(_TRIE, "<u4"))
-        failures = table.vector(_FAILURES, np.dtype(("<u4", 2)))
-        self._links, self._pop_spans = (each.astype(np.uint32).data for each in failures.T)
-        self._pops = items(table.vector(_POPS, "<i4"))
-        self._suffix_root = table.number(_SUFFIX_ROOT, "<u4")
-        self._after_punctuation = table.number(_AFTER_PUNCTUATION, "<u4")
-        self._most_bytes = table.number(_MOST_BYTES, "<i4")
-        self._mark, self._unknown = table.string(_SUFFIX_MARK), table.string(_UNKNOWN)
-        self._unknown_id = table.number(_UNKNOWN_ID, "<i4")
-        self._mark_pieces = items(table.vector(_MARK_PIECES, "<i4"))
-        self._splits_words = bool(table.number(_SPLITS_WORDS, np.uint8))
-        self._stops_at_spaces = self._splits_words and not self._trie.has_byte(ord(" "))
-        self._cut_anew = self._cut_text if self._splits_words else self._cut_word
-        self._cut_common = lru_cache(_WORDS_KEPT)(self._cut_anew)
+        self._model = WordpieceModel(table)
+        self._kinds = CharacterTable(self._kind)
 
-    def _fail(self, node: int, values: list[int], size: int) -> int | None:
-        """Adds the pieces that are settled, of a word of at most `size` bytes."""
-        if (value := self._trie.values[node]) >= 0:
-            values.append(value)
-        elif self._links[node] == _NO_NODE:
-            return None
-        else:
-            first, more = divmod(self._pop_spans[node], 256)
-            values += [self._pops[first], *self._pops[first + 1 : first + more + 1]]
-        expect(len(values) <= size, "has a damaged model")
-        return int(self._links[node])
+    def _kind(self, point: int) -> int:
+        model = self._model
+        if not point or point in STRAY_BYTES:
+            return _DOUBTFUL
+        if model.mark[:1] in (character := chr(point).encode()):
+            return _DOUBTFUL
+        if not model.splits_words:
+            return _LETTER
+        if chr(point) in characters_with("white space"):
+            return _DOUBTFUL if all(map(model.trie.has_byte, character)) else _SPACE
+        if not stands_alone(character):
+            return _LETTER
+        is_known = model.trie.walk(ROOT, character) is not None
+        return _ALONE if is_known and len(character) <= model.most_bytes else _DOUBTFUL
 
-    def _step(self, node: int, unit: bytes, values: list[int], size: int) -> tuple[int, bool]:
-        """The node reached, and whether that took the unit."""
-        while (child := self._trie.walk(node, unit)) is None:
-            if (link := self._fail(node, values, size)) is None:
-                return node, False
-            node = link
-        return child, True
+    def _words(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """The starts and ends of the words of ordinary strings, and the numbers of the others."""
+        kinds = self._kinds[batch.points]
+        is_edge = np.append(kinds == _ALONE, True)
+        is_edge[rows.run_starts(kinds)] = is_edge[batch.splits] = True
+        edges = is_edge.nonzero()[0]
+        kinds, starts, ends = kinds[edges[:-1]], batch.offsets[edges[:-1]], batch.offsets[edges[1:]]
+        is_doubtful = (kinds == _DOUBTFUL) | (ends - starts > _LONGEST_WORD)
+        is_hard = np.diff(starts[is_doubtful].searchsorted(batch.byte_splits)) > 0
+        is_word = (kinds != _SPACE) & ~is_hard.repeat(np.diff(edges.searchsorted(batch.splits)))
+        return starts[is_word], ends[is_word], is_hard.nonzero()[0]
 
-    def _unknown_word(self, start: int, end: int) -> Fields:
-        return [self._unknown, self._unknown_id, start, end]
-
-    def _finish(self, text: bytes, start: int, end: int, node: int, values: list[int]) -> Fields:
-        """The pieces of a word that has been read to its end."""
-        if node == self._suffix_root and not values:  # The word is the suffix mark itself.
-            values = self._mark_pieces
-            if [value % _SUFFIX_FLAG >> 8 for value in values] == [self._unknown_id]:
-                return self._unknown_word(start, end)
-        elif node != ROOT:
-            while node not in (self._suffix_root, self._after_punctuation):
-                if (link := self._fail(node, values, end - start)) is None:
-                    return self._unknown_word(start, end)
-                node = link
-        fields: Fields = []
-        at = start
-        for value in values:
-            number, length = divmod(value % _SUFFIX_FLAG, 256)
-            length += 1 + (len(self._mark) if at == start and value & _SUFFIX_FLAG else 0)
-            piece = self._unknown if number == self._unknown_id else text[at : at + length]
-            fields += piece if at == start else self._mark + piece, number, at, at + length
-            at += length
-        return fields
-
-    def _cut_word(self, word: bytes) -> Fields:
-        if not word or len(word) > self._most_bytes:
-            return self._unknown_word(0, len(word)) if word else []
-        node, size = ROOT, len(word)
-        values: list[int] = []
-        for at in range(size):
-            node, is_taken = self._step(node, word[at : at + 1], values, size)
-            if not is_taken:
-                return self._unknown_word(0, size)
-        return self._finish(word, 0, size, node, values)
-
-    def _cut_text(self, text: bytes) -> Fields:
-        characters: list[bytes] = CHARACTER.findall(text)
-        offsets, spaces = [0, *accumulate(map(len, characters))], _separators()[0]
-        count, index, skipped_punctuation = len(characters), 0, False
-        fields: Fields = []
-        while index < count:
-            start, node = offsets[index], ROOT
-            values: list[int] = []
-            while index < count and offsets[index + 1] - start <= self._most_bytes:
-                node, is_taken = self._step(node, characters[index], values, len(text))
-                if not is_taken:
-                    break
-                index += 1
-            end, stop = offsets[index], characters[index] if index < count else b" "
-            is_word_end = stop in spaces or _stands_alone(stop)
-            if end > start and (is_word_end or _stands_alone(characters[index - 1])):
-                fields += self._finish(text, start, end, node, values)
-                index, skipped_punctuation = index + (stop in spaces), False
-            elif is_word_end or (end == start and skipped_punctuation):
-                fields += [] if stop in spaces else self._unknown_word(start, offsets[index + 1])
-                index, skipped_punctuation = index + 1, _stands_alone(stop)
-            else:
-                index, skipped_punctuation = _word_end(characters, index), False
-                fields += self._unknown_word(start, offsets[index])
-                index += index < count and characters[index] in spaces
-        return fields
-
-    def _cut(self, text: bytes) -> Sequence[bytes | int]:
-        return self._cut_common(text) if len(text) <= _LONGEST_KEPT else self._cut_anew(text)
+    def _pieces(self, batch: Batch, starts: Array, ends: Array) -> list[Array]:
+        """The texts, ids, starts and ends of the pieces of those words, in any order."""
+        model, data = self._model, np.frombuffer(batch.data, np.uint8)
+        is_unknown = ends - starts > model.most_bytes
+        words = (~is_unknown).nonzero()[0]
+        at, root, rounds = starts[words], ROOT, [np.zeros((4, 0), np.int64)]
+        while len(words):
+            values = model.trie.longest_matches(root, data, at, ends[words])
+            is_unknown[words[values < 0]] = True
+            after = at + (values & 0xFF) + 1
+            rounds.append(np.array([words, (values & SUFFIX_FLAG - 1) >> 8, at, after]))
+            goes_on = (values >= 0) & (after < ends[words])
+            words, at, root = words[goes_on], after[goes_on], model.suffix_root
+        found, unknown = np.hstack(rounds), is_unknown.nonzero()[0]
+        wholes = [unknown, np.full_like(unknown, model.unknown_id), starts[unknown], ends[unknown]]
+        words, ids, at, after = np.hstack([found[:, ~is_unknown[found[0]]], wholes])
+        texts = object_array(batch.slices(at, after))
+        texts[ids == model.unknown_id] = model.unknown
+        is_suffix = at > starts[words]
+        texts[is_suffix] = object_array([model.mark]) + texts[is_suffix]
+        return [texts, ids, at, after]
 
     def __call__(self, texts: Array) -> tuple[Array, ...]:
-        """Text is first split at spaces, since the stretches between them recur."""
-        strings = items(texts)
-        words = b" ".join(strings).split(b" ") if self._stops_at_spaces and strings else strings
+        batch = Batch(strings := items(texts))
         with reading_model():
-            counts, columns = cut_each(words, self._cut, object, np.int64, np.int64, np.int64)
-        pieces, ids, starts, ends = columns
-        word_starts = rows.splits_of(rows.lengths_of(words) + 1)
-        text_starts = rows.splits_of(rows.lengths_of(strings) + 1)
-        splits = rows.splits_of(counts)[word_starts.searchsorted(text_starts)]
-        origins = word_starts[:-1].repeat(counts) - text_starts[:-1].repeat(np.diff(splits))
-        return pieces, ids, splits, starts + origins, ends + origins
+            *words, hard = self._words(batch)
+            cut = [self._model.cut(strings[number]) for number in items(hard)]
+            others = rows.flattened(cut).reshape(-1, 4).T
+            others[2:] += batch.byte_splits[hard].repeat(rows.lengths_of(cut) // 4)
+            pairs = zip(self._pieces(batch, *words), others, strict=True)
+            columns = [np.append(ours, theirs.astype(ours.dtype)) for ours, theirs in pairs]
+            order = columns[2].argsort(kind="stable")
+            pieces, ids, starts, ends = (each[order] for each in columns)
+            splits = starts.searchsorted(batch.byte_splits)
+            origins = batch.byte_splits[:-1].repeat(np.diff(splits))
+            return pieces, ids, splits, starts - origins, ends - origins
 
 
 @numpy_kernel("FastWordpieceTokenizeWithOffsets")
@@ -188,20 +113,9 @@ def tokenize(known: Known) -> Runner:
     return lambda texts, model: read(model)(texts)
 
 
-def _spellings(table: FlatTable) -> tuple[Array, Array]:
-    """Of each piece: at the start of a text, and further on."""
-    if not table.number(_CAN_DETOKENIZE, np.uint8):
-        raise Invalid("needs a model that was made with support_detokenization=True")
-    mark, flags = table.string(_SUFFIX_MARK), items(table.vector(_IS_SUFFIX, np.uint8))
-    pieces = [(table.string_at(_VOCABULARY, n), flag) for n, flag in enumerate(flags)]
-    first = [mark + piece if is_suffix else piece for piece, is_suffix in pieces]
-    later = [piece if is_suffix else b" " + piece for piece, is_suffix in pieces]
-    return object_array(first), object_array(later)
-
-
 @numpy_kernel("TFText>FastWordpieceDetokenize")
 def detokenize(known: Known) -> Runner:
-    read = model_reader(_spellings, known[2])
+    read = model_reader(lambda table: WordpieceModel(table).spellings(), known[2])
 
     def run(ids: Array, splits: Array, model: Array) -> Array:
         (first, later), ids = read(model), ids.ravel()

@@ -93,6 +93,20 @@ class Trie:
                 return None
         return node
 
+    def longest_matches(self, root: int, data: Array, at: Array, ends: Array) -> Array:
+        """For stretches of `data`, none empty: the value of the longest key in each, or -1."""
+        bases, labels, values = map(np.asarray, (self._bases, self._labels, self.values))
+        found, lanes, nodes = np.full(len(at), -1), np.arange(len(at)), np.full(len(at), root)
+        while len(lanes):
+            byte = data.take(at)
+            nodes = bases.take(nodes) ^ byte
+            is_edge, value = labels.take(nodes) == byte, values.take(nodes)
+            keys = (is_edge & (value >= 0)).nonzero()[0]
+            found[lanes.take(keys)] = value.take(keys)
+            going = (is_edge & ((at := at + 1) < ends)).nonzero()[0]
+            lanes, nodes, at, ends = (each.take(going) for each in (lanes, nodes, at, ends))
+        return found
+
     def has_byte(self, byte: int) -> bool:
         """Whether any key holds it."""
         return bool((np.asarray(self._labels)[self._inner_bases ^ byte] == byte).any())

@@ -1,6 +1,6 @@
 """WordPiece on a lookup table: a word is cut into the longest pieces that the table has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import expect_one_of, items
 from tfbridge.kernels.numpy.state.tables import table_of
 from tfbridge.kernels.numpy.text.characters import CHARACTER
-from tfbridge.kernels.numpy.tokenizers.pieces import cut_each
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 _ABSENT = -1
+
+Fields = Sequence[bytes | int]
+"""The text, start and end of each piece of a word, end to end."""
 
 
 def _bounds(word: bytes) -> Sequence[int]:
@@ -20,6 +22,17 @@ def _bounds(word: bytes) -> Sequence[int]:
     if word.isascii():
         return range(len(word) + 1)
     return [0, *[each.end() for each in CHARACTER.finditer(word)]]
+
+
+def _cut_each(words: list[bytes], cut: Callable[[bytes], Fields]) -> tuple[Array, ...]:
+    """The pieces' texts, starts and ends, and how many each word has. A word is cut only once."""
+    distinct = dict.fromkeys(words)
+    numbers = dict(zip(distinct, range(len(distinct)), strict=True))
+    which = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
+    found = list(map(cut, distinct))
+    counts, (texts, *spans) = rows.lengths_of(found) // 3, rows.flattened(found).reshape(-1, 3).T
+    places = rows.ranges(rows.splits_of(counts)[which], counts[which])
+    return texts[places], *[each.astype(np.int64)[places] for each in spans], counts[which]
 
 
 @numpy_kernel("WordpieceTokenizeWithOffsets")
@@ -42,8 +55,7 @@ def tokenize(
     id_of, suffix, unknown = table.entries.get, to_bytes(suffix_indicator), to_bytes(unknown_token)
     longest = max_chars_per_token if max_chars_per_token > 0 else max_bytes_per_word
 
-    def cut(word: bytes) -> Sequence[bytes | int]:
-        """The text, start and end of each piece."""
+    def cut(word: bytes) -> Fields:
         if (size := len(word)) > max_bytes_per_word:
             # The end offset is TensorFlow Text's.
             return (unknown, 0, len(unknown)) if use_unknown_token else (word, 0, size)
@@ -63,5 +75,5 @@ def tokenize(
             first, mark = last, suffix
         return fields
 
-    counts, (pieces, starts, ends) = cut_each(items(words), cut, object, np.int64, np.int64)
+    pieces, starts, ends, counts = _cut_each(items(words), cut)
     return pieces, counts if partition == "row_lengths" else rows.splits_of(counts), starts, ends
