@@ -92,6 +92,20 @@ def test_errors_name_the_library_and_the_form_of_kernel(tmp_path, each_tier):
         tfbridge.load(g.write(tmp_path / "g.pb")).prune("x", "y")([1.0])
 
 
+def test_a_jax_kernel_whose_shape_depends_on_data(tmp_path, each_tier):
+    tfbridge.kernel("Positives")(lambda x: x[x > 0])
+    with pytest.raises(tfbridge.Unsupported, match="with host=True"):
+        call(module(tmp_path, "Positives", "?xf32", "?xf32"), [1.0, -2.0])
+
+
+def test_a_host_kernel_is_not_traced(tmp_path):
+    tfbridge.kernel("Sin", host=True)(lambda x: x + 1)
+    signature = tfbridge.load(module(tmp_path, "Sin", "2xf32", "2xf32")).signatures["main"]
+    function, params = signature.as_jax()
+    with pytest.raises(tfbridge.Unsupported, match="Sin"):
+        function(params, np.zeros(2, np.float32))
+
+
 def test_libraries():
     assert library_of("tf.RougeL") == library_of("TFText>Newer") == "TensorFlow Text"
     assert library_of("AddV2") is library_of("Mine") is None

@@ -166,6 +166,15 @@ def test_regex_split(compare, delimiter, keep):
     compare(lambda x: text.regex_split_with_offsets(x, delimiter, keep), sentences(4))
 
 
+def test_replacing_sets_of_characters(compare):
+    cases = (r"\p{Cc}|\p{Cf}", " "), (r"\p{Mn}", ""), (r"[^a-z]|é", "__"), (r"\p{Han}", "<>")
+
+    def replace(texts):
+        return [tf.strings.regex_replace(texts, *case, n) for case in cases for n in (False, True)]
+
+    compare(replace, np.append(words(4), sentences(4)))
+
+
 def test_regex_split_on_the_first_group(compare):
     split = regex_split_ops.gen_regex_split_ops.regex_split_with_offsets
     compare(lambda x: [split(x, "a(.)b?", "."), split(x, "a", "a")], sentences(5))

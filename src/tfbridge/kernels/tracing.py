@@ -235,11 +235,24 @@ def polymorphic_module(function: Callable[..., Any], specs: Sequence[Any]) -> Op
     return module
 
 
+_NEEDS_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+
+
 @contextlib.contextmanager
 def kernel_faults() -> Iterator[None]:
     """JAX and NumPy check the shapes and types that a kernel does not check itself."""
     try:
         yield
+    except _NEEDS_VALUES as error:
+        raise NotSupported(
+            "has a JAX kernel that needs its operands' values; "
+            "annotate such an operand with tfbridge.Const, or register the kernel with host=True"
+        ) from error
     except (*NUMPY_FAULTS, NotImplementedError, MemoryError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).strip().partition("\n")[0]
         kind = Invalid if isinstance(error, NUMPY_FAULTS) else NotSupported

@@ -41,6 +41,11 @@ class _Tokenizer:
     def __init__(self, table: FlatTable) -> None:
         self._model = WordpieceModel(table)
         self._kinds = CharacterTable(self._kind)
+        # A piece's text is learnt where it is first seen.
+        values = np.asarray(self._model.trie.values)
+        count = 1 + int(((values[values >= 0] & SUFFIX_FLAG - 1) >> 8).max(initial=0))
+        self._spellings = np.full(count, self._model.unknown, object)
+        self._is_spelled = np.arange(count) == self._model.unknown_id
 
     def _kind(self, point: int) -> int:
         model = self._model
@@ -85,11 +90,12 @@ class _Tokenizer:
         found, unknown = np.hstack(rounds), is_unknown.nonzero()[0]
         wholes = [unknown, np.full_like(unknown, model.unknown_id), starts[unknown], ends[unknown]]
         words, ids, at, after = np.hstack([found[:, ~is_unknown[found[0]]], wholes])
-        texts = object_array(batch.slices(at, after))
-        texts[ids == model.unknown_id] = model.unknown
-        is_suffix = at > starts[words]
-        texts[is_suffix] = object_array([model.mark]) + texts[is_suffix]
-        return [texts, ids, at, after]
+        if len(new := (~self._is_spelled[ids]).nonzero()[0]):
+            marks = [model.mark * is_suffix for is_suffix in items(at[new] > starts[words[new]])]
+            texts = map(bytes.__add__, marks, batch.slices(at[new], after[new]))
+            self._spellings[ids[new]] = object_array(list(texts))
+            self._is_spelled[ids[new]] = True
+        return [self._spellings[ids], ids, at, after]
 
     def __call__(self, texts: Array) -> tuple[Array, ...]:
         batch = Batch(strings := items(texts))
