@@ -13,6 +13,7 @@ from tfbridge.errors import Error, InvalidInput, did_you_mean, printable
 COMMANDS = {
     "inspect": "show a model's signatures, variables and ops",
     "run": "run a model on arrays from files",
+    "serve": "serve models to TensorFlow Serving's clients",
     "compile": "export a model as StableHLO",
     "bench": "time a model, and show where the time goes",
     "export": "write a model back as a SavedModel or a frozen GraphDef",

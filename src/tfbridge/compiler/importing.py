@@ -37,6 +37,18 @@ def import_function(
     return module
 
 
+def import_for_any_shapes(
+    source: Graph, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+) -> Operation:
+    """Without the shapes that its placeholders declare, which a TensorFlow session ignores."""
+    module = import_function(source, feeds, fetches, targets)
+    main = func.main_of(module)
+    for argument in main.body.arguments:
+        argument.type = argument.type.with_shape(None)
+    func.refresh_type(main)
+    return module
+
+
 def identity_of(source: Source) -> tuple[str, list[str]]:
     """All that its imported functions depend on: the graph, and where the assets lie."""
     return source.digest, list(map(str, source.assets.values()))

@@ -4,6 +4,7 @@ They live in a pool of their own, so a program may import TensorFlow as well.
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +21,7 @@ Message: TypeAlias = Any
 """The classes are made at run time, where no type checker sees their fields."""
 
 _PACKAGE = "tensorflow"
+_WELL_KNOWN = ("Any", "BoolValue", "Int64Value", "StringValue")
 _Field = descriptor_pb2.FieldDescriptorProto
 _FIELD = re.compile(r"(\d+):(\w+):(?:(\w+)>)?(\w+)(\*?)(?:\|(\w+))?")
 _LONGEST_COMPLAINT = 200
@@ -35,7 +37,7 @@ def _set_type(field: Message, name: str) -> None:
     if name.islower():
         field.type = getattr(_Field, f"TYPE_{name.upper()}")
     else:
-        field.type_name = ".google.protobuf.Any" if name == "Any" else f".{_PACKAGE}.{name}"
+        field.type_name = f".google.protobuf.{name}" if name in _WELL_KNOWN else name
 
 
 def _add_field(message: Message, text: str) -> None:
@@ -57,20 +59,16 @@ def _add_field(message: Message, text: str) -> None:
         field.oneof_index = 0
 
 
-def _records() -> list[list[str]]:
-    text = re.sub(r"#.*", "", Path(__file__).with_name("schema.txt").read_text("utf-8"))
-    data_types = [f"{n}:{name} {n + 100}:{name}_REF" for n, name in DATA_TYPE_NAMES.items()]
-    text += f"enum DataType 0:DT_INVALID {' '.join(data_types)}"
-    return [line.split() for line in text.replace("\n ", " ").splitlines() if line]
+def _records(text: str) -> list[list[str]]:
+    lines = re.sub(r"#.*", "", text).replace("\n ", " ").splitlines()
+    return [line.split() for line in lines if line]
 
 
-@cache
-def _pool() -> Any:
+def _file(package: str, schema: str, dependencies: Sequence[str]) -> bytes:
     file = descriptor_pb2.FileDescriptorProto(
-        name="tfbridge.proto", package=_PACKAGE, syntax="proto3"
+        name=f"{package}.proto", package=package, syntax="proto3", dependency=dependencies
     )
-    file.dependency.append(any_pb2.DESCRIPTOR.name)
-    for name, *fields in _records():
+    for name, *fields in _records(schema):
         if name == "enum":
             enum = file.enum_type.add(name=fields[0])
             for number, label in (each.split(":") for each in fields[1:]):
@@ -79,10 +77,27 @@ def _pool() -> Any:
             message = file.message_type.add(name=name)
             for field in fields:
                 _add_field(message, field)
+    return file.SerializeToString()
+
+
+@cache
+def _pool() -> Any:
+    schema = Path(__file__).with_name("schema.txt").read_text("utf-8")
+    data_types = [f"{n}:{name} {n + 100}:{name}_REF" for n, name in DATA_TYPE_NAMES.items()]
+    schema += f"enum DataType 0:DT_INVALID {' '.join(data_types)}"
     pool: Any = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(any_pb2.DESCRIPTOR.serialized_pb)
-    pool.AddSerializedFile(file.SerializeToString())
+    pool.AddSerializedFile(_file(_PACKAGE, schema, [any_pb2.DESCRIPTOR.name]))
     return pool
+
+
+def add_package(name: str, schema: Path) -> None:
+    """Its messages may hold those here and protobuf's wrappers, and are called `name.Message`."""
+    from google.protobuf import wrappers_pb2
+
+    dependencies = [f"{_PACKAGE}.proto", any_pb2.DESCRIPTOR.name, wrappers_pb2.DESCRIPTOR.name]
+    _pool().AddSerializedFile(wrappers_pb2.DESCRIPTOR.serialized_pb)
+    _pool().AddSerializedFile(_file(f"{_PACKAGE}.{name}", schema.read_text("utf-8"), dependencies))
 
 
 @cache

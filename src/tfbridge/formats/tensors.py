@@ -9,7 +9,7 @@ from tfbridge.dialects.tf import types
 from tfbridge.errors import Error, Unsupported, plural
 from tfbridge.formats import protos
 from tfbridge.formats.protos import Message
-from tfbridge.formats.varints import read_varints
+from tfbridge.formats.varints import read_varints, varints
 from tfbridge.ir import Array, FloatType, Shape, TensorType, Type
 
 MAX_RANK = 32
@@ -31,6 +31,7 @@ _FIELDS = {
     "uint64": ("uint64_val", "uint64"),
     "bool": ("bool_val", "bool"),
 }
+_FIXED_WIDTH_TAGS = {"float_val": bytes([5 << 3 | 2]), "double_val": bytes([6 << 3 | 2])}
 
 
 def read_shape(proto: Message) -> Shape:
@@ -124,20 +125,33 @@ def from_array(array: Array, element: Type | None = None) -> Message:
     write_shape(proto.tensor_shape, array.shape)
     is_splat = array.size > 0 and (array.size == 1 or not any(array.strides))
     values = np.asarray(array.flat[:1]) if is_splat else array
-    if element is types.string:
-        proto.string_val.extend(map(as_bytes, values.flat))
-        return proto
-    values = np.ascontiguousarray(values, element.dtype).reshape(-1)
-    field, listed_as = _FIELDS.get(values.dtype.name, ("int_val", None))
-    if is_splat and not any(values.tobytes()):
-        return proto  # No values at all mean zeros.
-    if _is_small_float(element):
-        proto.float8_val = values.tobytes()
-    elif is_splat or field == "half_val":
-        getattr(proto, field).extend((values.view(listed_as) if listed_as else values).tolist())
-    else:
-        proto.tensor_content = values.tobytes()
+    if element is not types.string:
+        values = np.ascontiguousarray(values, element.dtype)
+        if is_splat and not any(values.tobytes()):
+            return proto  # No values at all mean zeros.
+        is_half = _FIELDS.get(values.dtype.name, ("",))[0] == "half_val"
+        if not (is_splat or is_half or _is_small_float(element)):
+            proto.tensor_content = values.tobytes()
+            return proto
+    list_values(proto, values, element)
     return proto
+
+
+def list_values(proto: Message, array: Array, element: Type) -> None:
+    """Writes every value to the field for its type, such as `float_val`."""
+    if element is types.string:
+        proto.string_val.extend(map(as_bytes, array.flat))
+    elif _is_small_float(element):
+        proto.float8_val = array.tobytes()
+    else:
+        values = np.ascontiguousarray(array).reshape(-1)
+        field, listed_as = _FIELDS.get(values.dtype.name, ("int_val", None))
+        values = values.view(listed_as) if listed_as else values
+        if field in _FIXED_WIDTH_TAGS:  # Their packed form is their bytes: no Python floats.
+            header = _FIXED_WIDTH_TAGS[field] + varints(values.nbytes)
+            proto.MergeFromString(header + values.tobytes())
+        else:
+            getattr(proto, field).extend(values.tolist())
 
 
 def as_bytes(item: Any) -> bytes:

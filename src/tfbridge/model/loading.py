@@ -11,7 +11,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfbridge.compiler.importing import identity_of, import_function, import_signature, tensor_info
+from tfbridge.compiler.importing import (
+    identity_of,
+    import_for_any_shapes,
+    import_function,
+    import_signature,
+    tensor_info,
+)
 from tfbridge.compiler.opening import open_source
 from tfbridge.compiler.options import Options
 from tfbridge.errors import Error, InvalidInput, Unsupported, first_few, plural
@@ -139,6 +145,10 @@ class Model:
             raise InvalidInput(f"the model was saved with no __call__; {choices(self.source)}")
         return root(*positional, **keywords)
 
+    def check_started(self) -> None:
+        """Raises the failure of the restore op or the init op, which otherwise waits for a call."""
+        self._failures.check(self._failures.of_resources)
+
     def save(self, path: PathLike) -> None:
         """Writes a SavedModel with the variables and tables as they are now, or nothing."""
         from tfbridge.model.saving import save  # It loads the compiler.
@@ -263,15 +273,24 @@ class Model:
         return Signature("(graph)", stored, self._new_function(identity, module.clone), recipe)
 
     def function_between(
-        self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str],
+        *,
+        any_shapes: bool = False,
     ) -> Function:
-        key = tuple(feeds), tuple(fetches), tuple(targets)
+        ends = tuple(feeds), tuple(fetches), tuple(targets)
+        key, importer = (
+            (*ends, any_shapes),
+            import_for_any_shapes if any_shapes else import_function,
+        )
         if key not in self._functions:
             source = self.source
             function = self._new_function(
                 (identity_of(source), key),
-                partial(import_function, source, *key),
-                lambda: partial(import_function, source.graph_only(), *key),
+                partial(importer, source, *ends),
+                lambda: partial(importer, source.graph_only(), *ends),
             )
             self._functions.setdefault(key, function)
         return self._functions[key]

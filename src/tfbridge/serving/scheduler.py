@@ -1,0 +1,151 @@
+"""The bounded queue between requests and the threads that run models.
+
+All its state belongs to the event loop, and so needs no lock. A worker is given only complete
+inputs and never touches a connection, so no client can hold one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from tfbridge.ir import Array
+from tfbridge.serving.config import Batching, Limits
+from tfbridge.serving.endpoints import Endpoint, Outputs
+from tfbridge.serving.merging import merge_key, rows_of, run_together
+from tfbridge.serving.methods import Call
+from tfbridge.serving.status import Code, Refusal
+
+
+@dataclass(eq=False)
+class _Job:
+    """A call, and the request that waits for it."""
+
+    call: Call
+    rows: int
+    bytes: int
+    result: asyncio.Future[Outputs]
+
+
+@dataclass(eq=False)
+class _Batch:
+    """Jobs that will run as one. It is ripe once it is full or has waited long enough."""
+
+    endpoint: Endpoint
+    key: Hashable | None
+    jobs: list[_Job] = field(default_factory=list)
+    rows: int = 0
+    is_ripe: bool = True
+    timer: asyncio.TimerHandle | None = None
+
+
+class Scheduler:
+    """Runs calls in the order of their arrival. Those that wait together may be merged."""
+
+    def __init__(self, workers: int, limits: Limits, batching: Batching | None) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._workers, self._limits, self._batching = workers, limits, batching
+        self._pool = ThreadPoolExecutor(workers, "tfbridge-serving")
+        self._waiting: dict[_Batch, None] = {}
+        self._open: dict[Hashable, _Batch] = {}
+        self.queued = self.running = self._queued_bytes = 0
+
+    async def run(self, call: Call) -> Outputs:
+        """If it is cancelled while it waits, the call never runs."""
+        size = sum(map(_bytes_held, call.arrays))
+        is_too_much = self.queued and self._queued_bytes + size > self._limits.queued_bytes
+        if self.queued >= self._limits.queued_requests or is_too_much:
+            raise _full()
+        job = _Job(call, rows_of(call) if self._batching else 0, size, self._loop.create_future())
+        batch = self._batch_for(job)
+        batch.jobs.append(job)
+        batch.rows += job.rows
+        self._count([job], 1)
+        self._dispatch()
+        try:
+            return await job.result
+        finally:
+            if batch in self._waiting:
+                self._withdraw(job, batch)
+
+    def _batch_for(self, job: _Job) -> _Batch:
+        batching, endpoint = self._batching, job.call.endpoint
+        if batching is None or not job.rows:
+            self._waiting[batch := _Batch(endpoint, None)] = None
+            return batch
+        key = merge_key(job.call)
+        last = self._open.get(key)
+        if last is not None and last.rows + job.rows <= batching.max_rows:
+            batch = last
+        else:
+            if last is not None:
+                self._ripen(last)
+            if sum(each.endpoint is endpoint for each in self._waiting) >= batching.max_batches:
+                raise _full()
+            batch = self._open[key] = _Batch(endpoint, key, is_ripe=not batching.timeout_seconds)
+            self._waiting[batch] = None
+            if not batch.is_ripe:
+                batch.timer = self._loop.call_later(batching.timeout_seconds, self._ripen, batch)
+        batch.is_ripe |= batch.rows + job.rows >= batching.max_rows
+        return batch
+
+    def _ripen(self, batch: _Batch) -> None:
+        batch.is_ripe = True
+        self._dispatch()
+
+    def _withdraw(self, job: _Job, batch: _Batch) -> None:
+        batch.jobs.remove(job)
+        batch.rows -= job.rows
+        self._count([job], -1)
+        if not batch.jobs:
+            self._remove(batch)
+
+    def _remove(self, batch: _Batch) -> None:
+        del self._waiting[batch]
+        if self._open.get(batch.key) is batch:
+            del self._open[batch.key]
+        if batch.timer:
+            batch.timer.cancel()
+        self._count(batch.jobs, -1)
+
+    def _count(self, jobs: Sequence[_Job], sign: int) -> None:
+        self.queued += sign * len(jobs)
+        self._queued_bytes += sign * sum(job.bytes for job in jobs)
+
+    def _dispatch(self) -> None:
+        while self.running < self._workers:
+            if (batch := next((each for each in self._waiting if each.is_ripe), None)) is None:
+                return
+            self._remove(batch)
+            self.running += 1
+            self._pool.submit(self._work, batch.jobs)
+
+    def _work(self, jobs: Sequence[_Job]) -> None:
+        """The only method that runs in a worker."""
+        sizes = self._batching.allowed_sizes if self._batching else ()
+        results = run_together([job.call for job in jobs], sizes)
+        self._loop.call_soon_threadsafe(self._finish, jobs, results)
+
+    def _finish(self, jobs: Sequence[_Job], results: Sequence[Outputs | Exception]) -> None:
+        self.running -= 1
+        for job, result in zip(jobs, results, strict=True):
+            if job.result.cancelled():
+                continue
+            if isinstance(result, Exception):
+                job.result.set_exception(result)
+            else:
+                job.result.set_result(result)
+        self._dispatch()
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False)
+
+
+def _bytes_held(array: Array) -> int:
+    return array.nbytes + (sum(map(len, array.flat)) if array.dtype == object else 0)
+
+
+def _full() -> Refusal:
+    return Refusal(Code.RESOURCE_EXHAUSTED, "the queue is full; try again later")
