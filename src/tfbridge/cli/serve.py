@@ -41,6 +41,13 @@ _WITHOUT_EFFECT = frozenset(
         "xla_gpu_compilation_enabled",
     ]
 )
+_SWITCHES = {
+    "enable_batching": (False, "merge requests; you vouch that the model keeps rows apart"),
+    "enable_model_warmup": (True, "replay a version's warm-up requests (default: true)"),
+    "enable_signature_method_name_check": (False, "hold requests to a signature's method_name"),
+    "allow_version_labels_for_unavailable_models": (False, "a label may precede its version"),
+    "allow_config_reload": (False, "let gRPC clients change the models, and so load any path"),
+}
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -57,14 +64,17 @@ def main(arguments: Sequence[str]) -> int:
         if missing.name not in _EXTRA:
             raise
         raise Error("serving needs more packages: pip install 'tfbridge[serve]'") from None
-    asyncio.run(_serve(settings))
+    asyncio.run(_serve(settings, options.load_only))
     return 0
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, only_loads: bool) -> None:
     from tfbridge.serving.server import Server
 
     server, stop = Server(settings), asyncio.Event()
+    if only_loads:
+        await server.manager.start(settings.models)
+        return
     async with server.running():
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -87,15 +97,6 @@ def _honoured(arguments: Sequence[str]) -> list[str]:
         else:
             kept.append(f"{flag}=true" if argument.removeprefix("--") in _SWITCHES else argument)
     return kept
-
-
-_SWITCHES = {
-    "enable_batching": (False, "merge requests; you vouch that the model keeps rows apart"),
-    "enable_model_warmup": (True, "replay a version's warm-up requests (default: true)"),
-    "enable_signature_method_name_check": (False, "hold requests to a signature's method_name"),
-    "allow_version_labels_for_unavailable_models": (False, "a label may precede its version"),
-    "allow_config_reload": (False, "let gRPC clients change the models, and so load any path"),
-}
 
 
 def _boolean(text: str) -> bool:
@@ -142,6 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     micros = loading.retry_seconds * 1e6
     add("--load_retry_interval_micros", type=int, default=micros, metavar="N", help="between them")
     add("--saved_model_tags", "--tags", metavar="TAGS", help="which graph (default: serve)")
+    add("--load_only", action="store_true", help="load, warm up and exit, to fill the cache")
     add("--allow-path", action="append", default=[], metavar="PATH", help="models may read it")
 
     add = parser.add_argument_group("listening").add_argument

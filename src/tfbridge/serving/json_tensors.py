@@ -20,7 +20,7 @@ def parse_json(data: bytes, name: str) -> Any:
         if members.keys() != {"b64"}:
             return members
         try:
-            text = members["b64"].replace("-", "+").replace("_", "/")
+            text = "".join(members["b64"].split()).replace("-", "+").replace("_", "/")
             return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
         except (ValueError, AttributeError):
             raise InvalidInput(f'{name} has a "b64" that is not base64') from None

@@ -119,8 +119,9 @@ class Scheduler:
             if (batch := next((each for each in self._waiting if each.is_ripe), None)) is None:
                 return
             self._remove(batch)
-            self.running += 1
-            self._pool.submit(self._work, batch.jobs)
+            if jobs := [job for job in batch.jobs if not job.result.cancelled()]:
+                self.running += 1
+                self._pool.submit(self._work, jobs)
 
     def _work(self, jobs: Sequence[_Job]) -> None:
         """The only method that runs in a worker."""
