@@ -16,12 +16,13 @@ from tfbridge import forks
 from tfbridge.analysis.constant_arguments import may_be_sizes
 from tfbridge.compiler.plans import Compilability, Declined
 from tfbridge.dialects.status import Failure
-from tfbridge.ir import Array
+from tfbridge.ir import Array, Shape
 from tfbridge.runtime import background
 from tfbridge.runtime.compiled import CompiledFunction
 from tfbridge.runtime.context import Context
 from tfbridge.runtime.definition import Artifacts, Definition
 from tfbridge.runtime.general import GeneralFunction, microkernel_clock
+from tfbridge.runtime.independence import Independence, independence
 from tfbridge.runtime.lru import LruTable
 from tfbridge.runtime.partitioned import PartitionedFunction
 from tfbridge.runtime.routing import History, Route, Scope, Strategy, choose_route
@@ -116,6 +117,10 @@ class Function:
         if self._adapts:  # So that no other shape has to wait either.
             self.prepare_general()
         self._choose(arrays, History.HOT).runner.prepare()
+
+    def independence(self, shapes: Sequence[Shape]) -> Independence:
+        """Whether batches may be cut and joined. `shapes` start with None where there are rows."""
+        return independence(self._artifacts, shapes)
 
     def prepare_general(self) -> None:
         if not self.general.obstacle():

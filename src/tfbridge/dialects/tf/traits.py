@@ -69,10 +69,17 @@ RESHAPE = family("ExpandDims Reshape Squeeze")
 """Gives the elements of its first operand in the same order, under another shape."""
 LINEAR_LAYER = family("Conv2D Conv3D DepthwiseConv2dNative MatMul")
 """Linear in its first operand, with weights in its second for each channel of the result."""
-ROW_WISE = (REDUCTION | RESHAPE | LINEAR_LAYER) | family("""
-    ArgMax ArgMin AvgPool BatchMatMulV2 BiasAdd LogSoftmax MaxPool ResizeBilinear Softmax TopKV2
+MAPS_ELEMENTS = family("""
+    AsString CheckNumerics EnsureShape FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars OnesLike
+    RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace StringLength StringLower
+    StringStrip StringToHashBucket* StringToNumber StringUpper ZerosLike
 """)
-"""Keeps the rows of its first operand apart, provided that its result still starts with them."""
+"""Elementwise on its first operand. Any others are settings."""
+PER_EXAMPLE = family("""
+    AvgPool AvgPool3D Conv2D Conv3D DepthToSpace DepthwiseConv2dNative LRN MaxPool MaxPool3D
+    ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor SpaceToDepth
+""")
+"""Works on each image of the batch that is its first operand."""
 
 IDENTITY = family("DeepCopy Identity IdentityN PreventGradient Snapshot StopGradient")
 """Each result is the operand of the same number."""
@@ -163,6 +170,8 @@ REFERENCE_VARIABLE = family("TemporaryVariable Variable VariableV2")
 """Makes a variable of TensorFlow 1, whose result is a reference to it."""
 TABLE = family("*HashTable* InitializeTable* LookupTable*")
 """Makes or uses a lookup table."""
+ONLY_READS = family("HashTableV2 LookupTableFindV2 LookupTableSizeV2 ReadVariableOp VarHandleOp")
+"""Names or reads a variable or a table, and changes none."""
 ANONYMOUS_TABLE = family("Anonymous*HashTable*")
 """Makes a new table each time that it runs."""
 OUTSIDE_EFFECTS = {
