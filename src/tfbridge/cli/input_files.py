@@ -46,9 +46,15 @@ class GivenCall(NamedTuple):
     is_by_row: bool = False
 
 
+def only_file(options: argparse.Namespace) -> str | None:
+    """That of a single `--input` with no name."""
+    given: list[str] = options.input
+    return given[0] if len(given) == 1 and "=" not in given[0] else None
+
+
 def given_call(model: Model, options: argparse.Namespace) -> GivenCall:
     read = cache(read_input)  # A pipe gives its contents only once.
-    only = options.input[0] if len(options.input) == 1 and "=" not in options.input[0] else None
+    only = only_file(options)
     if only is not None and (request := _read_request(only, read)):
         options.signature = options.signature or request.signature
         function = chosen_function(model, options)
@@ -56,7 +62,7 @@ def given_call(model: Model, options: argparse.Namespace) -> GivenCall:
     function = chosen_function(model, options)
     paths = named_values(options.input, list(function.inputs), "--input")
     values = {
-        key: _read_value(path, key, function.inputs[key], read) for key, path in paths.items()
+        key: read_value(path, key, function.inputs[key], read) for key, path in paths.items()
     }
     return GivenCall(function, values)
 
@@ -71,7 +77,7 @@ def _read_request(path: str, read: Read) -> Request | None:
     return Request(_shown(path), value) if isinstance(value, dict) else None
 
 
-def _read_value(path: str, name: str, type: TensorType, read: Read) -> Any:
+def read_value(path: str, name: str, type: TensorType, read: Read) -> Any:
     """An array, a vector of records, what a JSON file holds, or the file as one string."""
     if is_array_file(path):
         return read_array(path, name)

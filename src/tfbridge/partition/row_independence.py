@@ -46,7 +46,9 @@ def prove_rows_independent(module: Operation, shapes: Sequence[Shape]) -> RowPro
                 return RowProof("its inputs have a fixed number of rows")
             shape, proof.roles[argument] = (_ROWS, *shape[1:]), _Rows(0)
         types[argument] = argument.type.with_shape(shape)
-    Propagation(module, strict=True).run(types, _SWEEPS)
+    propagation = Propagation(module, strict=True)
+    if not propagation.run(types, _SWEEPS) or propagation.faults:
+        return RowProof("its shapes do not fit every number of rows")
     try:
         proof.block(main.body)
     except _Unproved as stop:
@@ -296,7 +298,10 @@ def _elementwise(site: _Site) -> _Role:
 
 @_rule(traits.MAPS_ELEMENTS)
 def _mapped(site: _Site) -> _Role:
-    return _Rows(site.only(0))
+    axis = site.only(0)
+    if site.op.name == "tf.EnsureShape" and (shape := tf.attribute(site.op, "shape").shape):
+        site.require(shape[axis : axis + 1] == (None,))
+    return _Rows(axis)
 
 
 @_rule("LookupTableFindV2")

@@ -32,7 +32,7 @@ def prove_independence(definition: Definition, shapes: Sequence[Shape]) -> Artif
         return Artifact(["it is written for several devices", 0])
     if isinstance(flattened := definition.flatten(), Declined):
         return Artifact([flattened.reason, 0])
-    if flattened.interface.written:
+    if any(each.kind == "state" for each in flattened.interface.arguments):
         return Artifact(["it writes variables", 0])
     announce("checking that rows are independent")
     return Artifact(list(prove_rows_independent(flattened.module.clone(), shapes)))
