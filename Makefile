@@ -3,13 +3,14 @@
 PYTHON ?= python3
 VENV := .venv
 TF_VENV := .venv-tf
+BEAM_VENV := .venv-beam
 BIN := $(VENV)/bin
 EXAMPLE := examples/shapes
 PYTEST_FLAGS ?= -q -n auto
 
 export JAX_PLATFORMS ?= cpu
 
-.PHONY: demo test test-tf test-package lint docs op-table example-model setup
+.PHONY: demo test test-tf test-beam test-package lint docs op-table example-model setup
 
 setup: $(VENV)/.ready
 
@@ -26,8 +27,16 @@ test: setup
 test-tf: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/pytest $(PYTEST_FLAGS) tests/oracle
 
+test-beam: $(BEAM_VENV)/.ready
+	$(BEAM_VENV)/bin/pytest -q tests/beam/test_handler.py
+
 test-package: setup
 	UV=$(abspath $(BIN)/uv) scripts/check_package.sh
+
+$(BEAM_VENV)/.ready: pyproject.toml | setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable '.[beam]' pytest
+	touch $@
 
 lint: setup
 	$(BIN)/ruff check .

@@ -61,9 +61,7 @@ def given_call(model: Model, options: argparse.Namespace) -> GivenCall:
         return GivenCall(function, request.values(list(function.inputs)), request.is_by_row)
     function = chosen_function(model, options)
     paths = named_values(options.input, list(function.inputs), "--input")
-    values = {
-        key: read_value(path, key, function.inputs[key], read) for key, path in paths.items()
-    }
+    values = {key: read_value(path, key, function.inputs[key], read) for key, path in paths.items()}
     return GivenCall(function, values)
 
 

@@ -34,7 +34,7 @@ def tune_for_executor(module: Operation, unsettled: Sequence[str], vector_bits: 
     if obstacle := executor_obstacle(module):
         return obstacle
     variables = []
-    if _can_be_tuned(module):
+    if can_be_tuned(module):
         names = ",".join(map(escaped, unsettled))
         run_passes(module, f"tfbridge-simplify-general{{unsettled={names}}}")
         weights = (each[WEIGHT] for each in func.argument_attributes(main)[inputs:])
@@ -57,7 +57,7 @@ def tune_for_executor(module: Operation, unsettled: Sequence[str], vector_bits: 
     return Tuned(module, plan, constants, variables)
 
 
-def _can_be_tuned(module: Operation) -> bool:
+def can_be_tuned(module: Operation) -> bool:
     """Folding would take constants out of the frames of TF1 loops, and move reads across writes."""
     has_references = any(tf.is_reference(each) for op in module.walk() for each in op.result_types)
     return not has_references and not any(module.walk(tf_executor.GRAPH))

@@ -120,7 +120,7 @@ class Function:
 
     def independence(self, shapes: Sequence[Shape]) -> Independence:
         """Whether batches may be cut and joined. `shapes` start with None where there are rows."""
-        return independence(self._artifacts, shapes)
+        return independence(self._artifacts, shapes, self.general.unsettled())
 
     def prepare_general(self) -> None:
         if not self.general.obstacle():

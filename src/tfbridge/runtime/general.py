@@ -86,14 +86,17 @@ class GeneralFunction:
             self._checked_at = version
             return self._planned
 
+    def unsettled(self) -> list[str]:
+        """The variables whose declared shapes cannot be relied on."""
+        return sorted(filter(self._is_unsettled, self._store.source.variables))
+
     def _is_unsettled(self, name: str) -> bool:
         """Whether a variable has no value, or one of another shape than it was declared with."""
         declared, held = self._store.source.variables.get(name), self._store.type(name)
         return declared is None or held is None or held.shape != declared.type.shape
 
     def _load(self) -> GeneralProgram | str:
-        artifacts = self._artifacts
-        unsettled = sorted(filter(self._is_unsettled, self._store.source.variables))
+        artifacts, unsettled = self._artifacts, self.unsettled()
         bits = 0 if artifacts.uses_user_kernels else microkernels.vector_bits()
         artifact = artifacts.get(plan_general, unsettled, bits)
         obstacle, plan, variables = artifact.manifest

@@ -77,16 +77,25 @@ class Request:
 
 def response(outputs: Mapping[str, Array], by_row: bool) -> str:
     """`predictions` for a request by row, if every output has the same rows; else `outputs`."""
-    columns = {name: _plain(array, name.endswith("_bytes")) for name, array in outputs.items()}
     leading = {array.shape[:1] for array in outputs.values()}
-    by_row = by_row and len(leading) == 1 and leading != {()}
-    body: Any = columns
+    if by_row and len(leading) == 1 and leading != {()}:
+        return json_text({"predictions": instances(outputs)}) + "\n"
+    columns = {name: _plain(array, name.endswith("_bytes")) for name, array in outputs.items()}
+    body = next(iter(columns.values())) if len(columns) == 1 else columns
+    return json_text({"outputs": body}) + "\n"
+
+
+def instances(outputs: Mapping[str, Array]) -> list[Any]:
+    """The items of `predictions`, for outputs that all have the same rows."""
+    columns = [_plain(array, name.endswith("_bytes")) for name, array in outputs.items()]
     if len(columns) == 1:
-        (body,) = columns.values()
-    elif by_row:
-        body = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    text = json.dumps({"predictions" if by_row else "outputs": body})
-    return text.replace("\x7f", "\\u007f") + "\n"
+        return list(columns[0])
+    return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def json_text(value: Any) -> str:
+    """Printable ASCII."""
+    return json.dumps(value).replace("\x7f", "\\u007f")
 
 
 def _plain(array: Array, is_binary: bool) -> Any:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import sys
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -108,7 +109,7 @@ class Job:
 
     def _narrowed(self, rows: Rows, error: Error) -> tuple[Rows, Error]:
         """Halves the rows while a half fails alone. The run is lost, and its state with it."""
-        if any((type.shape or (None,))[0] for type in map(self.function.inputs.get, rows.columns) if type):
+        if any((self.function.inputs[name].shape or (None,))[0] for name in rows.columns):
             return rows, error  # The model takes no other number of rows.
         while (middle := len(rows) // 2) > 0:
             for half in (rows[:middle], rows[middle:]):
@@ -139,7 +140,7 @@ def plan(model: Model, options: argparse.Namespace) -> Job | GivenCall:
         return _job_on_files(chosen_function(model, options), options)
     if options.batch_size:
         return _job_on_call(given_call(model, options), str(only), options.batch_size)
-    if sum(Path(each).stat().st_size for each in patterns if _is_streamed(each)) > _SMALL_BYTES:
+    if sum(map(_size, filter(_is_streamed, patterns))) > _SMALL_BYTES:
         function = chosen_function(model, options)
         if _are_rows(function, named_values(options.input, list(function.inputs), "--input")):
             return _job_on_files(function, options)
@@ -148,6 +149,13 @@ def plan(model: Model, options: argparse.Namespace) -> Job | GivenCall:
 
 def _is_streamed(path: str) -> bool:
     return is_array_file(path) or readers.is_record_file(path)
+
+
+def _size(path: str) -> int:
+    if is_array_file(path) and zipfile.is_zipfile(path):
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    return Path(path).stat().st_size
 
 
 def _are_rows(function: Signature, paths: Mapping[str, str]) -> bool:

@@ -60,7 +60,9 @@ def _scratch(folder: Path | None) -> IO[str]:
     try:
         return tempfile.TemporaryFile("w+", encoding="ascii", dir=folder)
     except OSError as error:
-        raise Error(f"cannot write in {folder or tempfile.gettempdir()}: {error.strerror}") from None
+        raise Error(
+            f"cannot write in {folder or tempfile.gettempdir()}: {error.strerror}"
+        ) from None
 
 
 @contextlib.contextmanager
