@@ -35,7 +35,7 @@ test-package: setup
 
 $(BEAM_VENV)/.ready: pyproject.toml | setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --editable '.[beam]' pytest
+	$(BIN)/uv pip install --quiet --python $(@D) --editable '.[beam]' hypothesis pytest
 	touch $@
 
 lint: setup
