@@ -102,6 +102,15 @@ def test_a_large_file_is_batched_unasked(command, calls, tmp_path, save):
     np.testing.assert_array_equal(np.load("y.npy"), answer(LARGE))
 
 
+@pytest.mark.parametrize(("flags", "is_promoted"), [([], False), (["--tier", "auto"], True)])
+def test_batches_change_tiers_only_if_asked(command, monkeypatch, flags, is_promoted):
+    submitted = []
+    monkeypatch.setattr("tfbridge.runtime.tiering.Ledger.after_general", lambda *_: True)
+    monkeypatch.setattr("tfbridge.runtime.background.submit", submitted.append)
+    assert command("run", "model", "--input", "x.npy", "--batch-size", 5, *flags).status == 0
+    assert bool(submitted) == is_promoted
+
+
 def test_rows_that_mix_stay_one_call(command, calls):
     other = saved({"x": (np.float32, (None, 2))}, lambda g, x: {"y": g.op("Max", x, g.constant(0))})
     np.save("large.npy", LARGE)

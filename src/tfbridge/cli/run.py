@@ -37,6 +37,8 @@ def main(arguments: Sequence[str]) -> int:
         obstacle = work.obstacle() if isinstance(work, Job) else ""
     if isinstance(work, Job):
         if not obstacle:
+            # Compiling midway would add XLA's memory, and change the rounding at a random row.
+            work.function.function.promotes = options.tier == "auto"
             _write_batches(work, path, suffix)
             return 0
         if len(work.table.peek(_MANY_ROWS) or ()) == _MANY_ROWS:

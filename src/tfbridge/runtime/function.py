@@ -66,6 +66,8 @@ class Function:
     ) -> None:
         self.context = context
         self.import_module = definition.import_module
+        self.promotes = True
+        """Whether new shapes that become hot get compiled in the background."""
         self._store = context.store
         self._scope = scope
         self._may_split = scope is Scope.WHOLE and context.options.host_fallback
@@ -153,7 +155,8 @@ class Function:
             choice = self._choice(arrays, history)
             if self._key(arrays) == key:
                 break
-        if choice.route.strategy is Strategy.GENERAL and history is History.COLD and self._adapts:
+        is_timed = history is History.COLD and self._adapts and self.promotes
+        if choice.route.strategy is Strategy.GENERAL and is_timed:
             choice = choice._replace(ledger=Ledger(self.general.size))
         elif choice.route.strategy is Strategy.COMPILED:
             choice = choice._replace(ledger=ledger)
