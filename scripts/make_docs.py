@@ -10,6 +10,7 @@ from pathlib import Path
 import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.op_defs import op_names
+from tfbridge.executor import op_planner
 from tfbridge.ir.passes import all_passes
 from tfbridge.kernels.jax_registry import built_in_kernels
 from tfbridge.kernels.numpy_registry import numpy_kernels
@@ -46,7 +47,7 @@ def ops_page():
         listing(
             "In NumPy",
             "These run in the general tier and on the [host](host.md), without JAX.",
-            known & set(numpy_kernels()),
+            known & {*numpy_kernels(), *traits.DATASET.intersection(op_planner.names())},
         ),
     ]
     return "\n".join(sections)

@@ -28,7 +28,7 @@ def compilability(flattened: Flattened | Declined) -> Compilability:
 def _obstacle(main: Operation) -> str:
     for op, reason in host_ops(main).items():
         is_foreign = library_of(op.name) or not op_def(op.name)  # No pass rewrites such an op.
-        if is_final(op, reason) or forbidden_reason(op.name) or is_foreign:
+        if is_final(op, reason) or forbidden_reason(op) or is_foreign:
             return f"'{op.name}' {reason}"
     if any(each.dtype == object for each in main.body.terminator.operand_types):
         return "an output holds strings"

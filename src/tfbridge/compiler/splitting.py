@@ -40,7 +40,7 @@ def split(module: Operation, open_control_flow: bool) -> Operation:
 def strictly_host_ops(module: Operation) -> dict[Operation, str]:
     """Of a split module: the ops that compiling it whole would not get rid of either."""
     return {
-        op: forbidden_reason(op.name) or reason
+        op: forbidden_reason(op) or reason
         for function in func.functions(module)
         for op, reason in host_ops(function).items()
         if op.spec.dialect == "tf" and op.name not in _PROMOTED

@@ -18,6 +18,8 @@ from tfbridge.ir import (
 
 CHECK = "tfbridge.check"
 """Its operand is `PASSED`, or else a number within `DETAIL_LIMIT` for the `{}` of its `message`."""
+CALLS_STATEFUL = "tfbridge.calls_stateful"
+"""On a step of an iterator: the functions of its dataset may use any state."""
 ASSUMPTION = "tfbridge.assumption"
 """On a check or a `tf.Assert`: the compiler's own, not a test of the input. It is never dropped.
 

@@ -4,7 +4,7 @@ An op that it runs by itself, and not by a kernel, registers with `op_planner`. 
 for another also registers with `waits`, and meets it at `current_task().rendezvous`.
 """
 
-from tfbridge.executor import control_flow, dataflow, devices, tpu  # noqa: F401
+from tfbridge.executor import control_flow, dataflow, datasets, devices, tpu  # noqa: F401
 from tfbridge.executor.planner import (
     Executor,
     Instrument,

@@ -15,8 +15,9 @@ import numpy as np
 
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
+from tfbridge.dialects.tf.datasets import is_memory_cache
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import HANDLE, is_handle
@@ -114,6 +115,8 @@ class Executor:
 
 def can_execute(op: Operation) -> bool:
     """Whether the executor has a way to run ops of this type."""
+    if op.name in traits.DATASET_CACHE:
+        return is_memory_cache(op)
     is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
     return is_frame or op_planner.get(op.name) is not None or can_run(op)
 

@@ -4,7 +4,7 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import EffectKind, Operation, effects_of
 
-_CALL_LOCAL_STATE = ("stack", "tensor array")
+_CALL_LOCAL_STATE = ("stack", "tensor array", "iterator", "memory cache", "seed generator")
 
 
 def writes_state(module: Operation) -> bool:

@@ -2,6 +2,7 @@
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.datasets import is_memory_cache
 from tfbridge.dialects.tf.libraries import library_of
 from tfbridge.errors import plural
 from tfbridge.executor import can_execute
@@ -9,9 +10,11 @@ from tfbridge.ir import Operation, error_at
 from tfbridge.partition.host_ops import NO_LOWERING, describe_ops, host_reason
 
 
-def forbidden_reason(name: str) -> str | None:
+def forbidden_reason(op: Operation) -> str | None:
     """Such an op has no kernel. This says that it never will."""
-    reasons = (reason for reason, ops in traits.OUTSIDE_EFFECTS.items() if name in ops)
+    if is_memory_cache(op):
+        return None
+    reasons = (reason for reason, ops in traits.OUTSIDE_EFFECTS.items() if op.name in ops)
     return next((f"{reason}, which a model may not do" for reason in reasons), None)
 
 
@@ -23,7 +26,7 @@ def unsupported_ops(module: Operation) -> dict[Operation, str]:
             continue
         lacks = "no kernel" if host_reason(op) == NO_LOWERING else "no host kernel"
         source = f"comes from {library}, and " if (library := library_of(op.name)) else ""
-        found[op] = forbidden_reason(op.name) or f"{source}has {lacks}"
+        found[op] = forbidden_reason(op) or f"{source}has {lacks}"
     return found
 
 
@@ -49,6 +52,6 @@ def refuse_unsupported(module: Operation) -> None:
     refuse_unfed(module)
     if found := unsupported_ops(module):
         notes = describe_ops(found.items())
-        if allowed := [op for op in found if not forbidden_reason(op.name)]:
+        if allowed := [op for op in found if not forbidden_reason(op)]:
             notes.append(_advice(allowed))
         raise error_at(next(iter(found)).location, f"cannot run {plural(len(found), 'op')}", *notes)

@@ -17,6 +17,7 @@ def structure() -> list[str]:
         "tfbridge-forward-identities",
         "tfbridge-choose-device-branches",
         "tfbridge-seed-random-ops",
+        "tfbridge-order-iterators",
         "tf-device-decompose-resource-ops{strict}",
         "tfbridge-simplify-embedding-lookup",
         "symbol-dce",

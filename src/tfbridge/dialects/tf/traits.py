@@ -174,6 +174,12 @@ ONLY_READS = family("HashTableV2 LookupTableFindV2 LookupTableSizeV2 ReadVariabl
 """Names or reads a variable or a table, and changes none."""
 ANONYMOUS_TABLE = family("Anonymous*HashTable*")
 """Makes a new table each time that it runs."""
+DATASET = family("*Dataset*")
+"""Makes or uses a `tf.data` dataset."""
+DATASET_CACHE = family("CacheDataset*")
+"""Keeps a dataset's elements in the file that its second operand names, or else in memory."""
+ITERATOR_STEP = family("IteratorGetNext*")
+"""Runs a dataset as far as its next element."""
 OUTSIDE_EFFECTS = {
     "writes files": family("""
         WriteFile Save SaveV2 SaveSlices MergeV2Checkpoints SaveDataset* Snapshot?* DistributedSave

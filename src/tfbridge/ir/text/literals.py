@@ -29,6 +29,9 @@ def typed_scalar(literal: Scalar, type: Type) -> Any:
             return _float(literal.text, type)
         if isinstance(type, (IntegerType, IndexType)):
             return _integer(literal.text, type)
+        if (dtype := type.dtype).kind in "iu":  # A dialect's own, such as a quantized integer.
+            stored = IntegerType(8 * dtype.itemsize, "ui" if dtype.kind == "u" else "si")
+            return _integer(literal.text, stored)
     elif isinstance(literal, bool):
         if isinstance(type, IntegerType) and type.width == 1:
             return literal

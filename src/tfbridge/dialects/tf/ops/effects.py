@@ -7,6 +7,7 @@ from functools import cache
 from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.types import is_resource
+from tfbridge.dialects.tfbridge import CALLS_STATEFUL
 from tfbridge.ir import Effect, EffectKind, Operation, Value, effect_rule, lookup_symbol
 from tfbridge.ir.effects import effects_inside
 from tfbridge.ir.symbols import references_in
@@ -217,7 +218,9 @@ def _rules(name: str) -> tuple[Rule, ...] | None:
 @effect_rule("tf.*")
 def _from_table(op: Operation) -> list[Effect] | None:
     rules = _rules(op.name)
-    return None if rules is None else [effect for rule in rules for effect in rule(op)]
+    if rules is None or CALLS_STATEFUL in op.attributes:
+        return None
+    return [effect for rule in rules for effect in rule(op)]
 
 
 @effect_rule("tf.If", "tf.While", "tf.Case")

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.common.arithmetic import quotient, rounded
+from tfbridge.kernels.common.arithmetic import quotient, rounded, unfused
 from tfbridge.kernels.common.expectations import (
     Tensor,
 )
@@ -75,4 +75,5 @@ def dequantize(
         return (levels * step).astype(dtype)
     if mode == "MIN_FIRST":
         low = xp.where(low == high, low, rounded(quotient(low, step)) * step)
+        return (unfused(low - first * step) + unfused(levels * step)).astype(dtype)
     return ((levels - first) * step + low).astype(dtype)

@@ -28,7 +28,7 @@ from tfbridge.kernels.numpy.operands import allocatable, skipping
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 
-def _pool(combine: np.ufunc, start: Any, x: Array, window: Sequence[Slide]) -> Array:
+def pool(combine: np.ufunc, start: Any, x: Array, window: Sequence[Slide]) -> Array:
     """Along one axis after another, so that a window costs the sum of its sides."""
     for axis, slide in enumerate(window):
         if slide.taps > 1 or slide.stride > 1 or any(slide.padding):
@@ -44,7 +44,7 @@ def _pool(combine: np.ufunc, start: Any, x: Array, window: Sequence[Slide]) -> A
 def average_pool(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Any:
     """Padding does not count towards the average."""
     window = pool_window(x.shape, ksize, strides, padding, data_format)
-    sums = _pool(np.add, 0, widened(x), window)
+    sums = pool(np.add, 0, widened(x), window)
     return sums / pooled_counts(window).astype(sums.dtype)
 
 
@@ -74,7 +74,7 @@ def max_pool(
 ) -> Array:
     """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
     window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
-    pooled = _pool(np.fmax, floor := finite_range(x.dtype)[0], wide := widened(x), window)
+    pooled = pool(np.fmax, floor := finite_range(x.dtype)[0], wide := widened(x), window)
     return np.fmax(wide, floor) if pooled is wide else pooled
 
 
@@ -101,7 +101,7 @@ def max_pool_grad(
     expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, pooled.shape, "a gradient")
     x, gradient = widened(x), widened(gradient)
-    best = _pool(np.fmax, full_range(x.dtype)[0], x, window)
+    best = pool(np.fmax, full_range(x.dtype)[0], x, window)
     result, is_open = np.zeros(x.shape, gradient.dtype), np.ones(pooled.shape, bool)
     is_first = is_open.copy() if (x != x).any() else None
     is_finite = np.isfinite(gradient).all()  # Then a product does for a selection, which is slow.
@@ -165,4 +165,4 @@ def local_response_norm(
         *[Slide(size, 1) for size in x.shape[:3]],
         Slide(x.shape[3], 2 * radius + 1, 1, 1, None),
     ]
-    return wide * (bias + alpha * _pool(np.add, 0, wide * wide, window)) ** -beta
+    return wide * (bias + alpha * pool(np.add, 0, wide * wide, window)) ** -beta
