@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def sequences(folder):
     ]
 
 
-def answers_a_second(new_client, requests, options):
+def report_rate(name, new_client, cpu_seconds, requests, options):
     list(map(new_client(), requests))  # One untimed round, so that every length has been seen.
 
     def client(number):
@@ -76,19 +77,25 @@ def answers_a_second(new_client, requests, options):
             answers += 1
         return answers
 
-    start = time.perf_counter()
+    start, used = time.perf_counter(), cpu_seconds()
     with ThreadPoolExecutor(options.clients) as pool:
         total = sum(pool.map(client, range(options.clients)))
-    return total / (time.perf_counter() - start)
+    rate, cost = total / (time.perf_counter() - start), (cpu_seconds() - used) / total * 1e3
+    print(f"{name:<23}{rate:.1f} answers a second, each of {cost:.1f} ms of CPU time", flush=True)
 
 
 def throughput(options):
+    import psutil
     import serving_clients as clients
 
     requests = [clients.predict_request(each) for each in sequences(options.folder)]
-    with clients.server(options.folder / "model", *options.flag) as (_, port, _):
-        rate = answers_a_second(lambda: clients.grpc_predict(port), requests, options)
-    print(f"tfbridge over gRPC     {rate:.1f} answers a second", flush=True)
+    with clients.server(options.folder / "model", *options.flag) as (process, port, _):
+
+        def cpu_seconds():
+            return sum(psutil.Process(process.pid).cpu_times()[:2]) + time.process_time()
+
+        new_client = partial(clients.grpc_predict, port)
+        report_rate("tfbridge over gRPC", new_client, cpu_seconds, requests, options)
     if options.peers:
         same = [f"--clients={options.clients}", f"--seconds={options.seconds}"]
         subprocess.run([options.peers, __file__, "tensorflow", options.folder, *same], check=True)
@@ -103,8 +110,8 @@ def tensorflow(options):
         outputs = loaded.signatures["serving_default"](**tf.nest.map_structure(tf.constant, arrays))
         return tf.nest.map_structure(np.asarray, outputs)
 
-    rate = answers_a_second(lambda: call, sequences(options.folder), options)
-    print(f"TensorFlow in process  {rate:.1f} answers a second")
+    requests = sequences(options.folder)
+    report_rate("TensorFlow in process", lambda: call, time.process_time, requests, options)
 
 
 def main():
