@@ -6,11 +6,11 @@ import socket
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from support.serving import code_of, predict_request, publish, scaling, serving
+from support.serving import code_of, eventually, predict_request, publish, scaling, serving
 
 from tfbridge.formats import protos, tensors
 from tfbridge.serving import messages
-from tfbridge.serving.config import Limits
+from tfbridge.serving.config import Batching, Limits
 
 DTYPES = ["float16", "float32", "float64", "int8", "int64", "uint32", "bool", "complex64", "object"]
 ONE = np.float32([[1]])
@@ -207,3 +207,27 @@ def test_stalled_clients_hold_no_worker(client):
     assert client.rest("m:predict", {"inputs": [[1]]}) == (200, {"outputs": [[2]]})
     for each in stalled:
         each.close()
+
+
+def test_a_call_that_waits_too_long_is_refused(tmp_path):
+    publish(scaling(2), tmp_path, 1)
+    limits = Limits(rest_seconds=0.01, grpc_seconds=0.01)
+    with serving(tmp_path, batching=Batching(timeout_seconds=9999), limits=limits) as client:
+        assert client.rest("m:predict", {"inputs": [[1]]})[0] == 504
+        assert code_of(client.predict, x=ONE) == "DEADLINE_EXCEEDED"
+
+
+def test_a_full_queue_refuses_until_its_caller_vanishes(tmp_path):
+    publish(scaling(2), tmp_path, 1)
+    settings = {"batching": Batching(2, 9999), "limits": Limits(queued_requests=1, rest_seconds=0)}
+    body = b'{"inputs": [[1]]}'
+    head = b"POST /v1/models/m:predict HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(
+        body
+    )
+    with serving(tmp_path, metrics_path="/metrics", **settings) as client:
+        with socket.create_connection(("127.0.0.1", client.rest_port)) as waiting:
+            waiting.sendall(head + body)
+            eventually(lambda: b"queued_requests 1" in client.http("/metrics")[1])
+            assert client.rest("m:predict", body)[0] == 429
+            assert code_of(client.predict, x=ONE) == "RESOURCE_EXHAUSTED"
+        eventually(lambda: client.rest("m:predict", {"inputs": [[1], [2]]})[0] == 200)

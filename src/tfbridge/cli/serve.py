@@ -33,7 +33,6 @@ _WITHOUT_EFFECT = frozenset(
         "grpc_max_threads",
         "num_load_threads",
         "num_unload_threads",
-        "num_request_iterations_for_warmup",
         "per_process_gpu_memory_fraction",
         "rest_api_num_threads",
         "use_saved_model",
@@ -140,6 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     number("--model_config_file_poll_wait_seconds", 0, 0, "how often it is read again; 0 is never")
     number("--file_system_poll_wait_seconds", loading.poll_seconds, -1, "likewise for versions")
     number("--max_num_load_retries", loading.retries, -1, "of a version whose files stay the same")
+    number("--num_request_iterations_for_warmup", 1, 0, "how often warm-up requests are replayed")
     micros = loading.retry_seconds * 1e6
     add("--load_retry_interval_micros", type=int, default=micros, metavar="N", help="between them")
     add("--saved_model_tags", "--tags", metavar="TAGS", help="which graph (default: serve)")
@@ -243,7 +243,7 @@ def _loading(options: argparse.Namespace) -> Loading:
         retries=options.max_num_load_retries,
         retry_seconds=options.load_retry_interval_micros / 1e6,
         tags=options.saved_model_tags,
-        replays_warm_up=options.enable_model_warmup,
+        warm_up_rounds=options.num_request_iterations_for_warmup * options.enable_model_warmup,
         checks_method_names=options.enable_signature_method_name_check,
         allows_unavailable_labels=options.allow_version_labels_for_unavailable_models,
         device=options.device,

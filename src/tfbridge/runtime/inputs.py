@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 from numbers import Number
 from typing import Any
 
@@ -162,6 +163,7 @@ def _strings(array: Array) -> Array:
     return np.array(items, object).reshape(array.shape)
 
 
+@cache  # NumPy works out a name each time, which costs more than a small model.
 def number_kind(dtype: np.dtype[Any]) -> str:
     return next((kind for kind in ("int", "float", "complex", "bool") if kind in dtype.name), "")
 

@@ -50,7 +50,7 @@ class Loading:
     retries: int = 5
     retry_seconds: float = 60
     tags: str | None = None
-    replays_warm_up: bool = True
+    warm_up_rounds: int = 1
     checks_method_names: bool = False
     allows_unavailable_labels: bool = False
     device: str = "cpu"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from tfbridge.serving.versions import Version
 PREDICTION_SERVICE = "tensorflow.serving.PredictionService"
 MODEL_SERVICE = "tensorflow.serving.ModelService"
 
+_DRAIN_CHECK_SECONDS = 0.5
 _INFERENCES: dict[str, tuple[str, methods.Method]] = {
     "Predict": ("PredictRequest", methods.predict),
     "Classify": ("ClassificationRequest", methods.classify),
@@ -27,58 +29,76 @@ _INFERENCES: dict[str, tuple[str, methods.Method]] = {
 }
 
 
-def new_server(service: Service) -> grpc.aio.Server:
-    options = [
-        ("grpc.so_reuseport", 0),  # Or a second server would silently take half the calls.
-        ("grpc.max_receive_message_length", service.limits.request_bytes),
-        ("grpc.max_send_message_length", -1),
-        ("grpc.keepalive_time_ms", 60_000),
-    ]
-    inferences = {name: _handler(partial(_infer, service, name)) for name in _INFERENCES}
-    services = {
-        PREDICTION_SERVICE: inferences
-        | {"GetModelMetadata": _plain("GetModelMetadataRequest", service.metadata)},
-        MODEL_SERVICE: {
-            "GetModelStatus": _plain("GetModelStatusRequest", service.status),
-            "HandleReloadConfigRequest": _plain("ReloadConfigRequest", service.reload),
-        },
-    }
-    handlers = [grpc.method_handlers_generic_handler(*each) for each in services.items()]
-    return grpc.aio.server(handlers=handlers, options=options)
+class GrpcServer:
+    """Messages are received and sent on the event loop, so a slow client holds no thread."""
 
+    def __init__(self, service: Service) -> None:
+        self._calls = 0
+        answers = {
+            PREDICTION_SERVICE: {
+                **{name: partial(_infer, service, name) for name in _INFERENCES},
+                "GetModelMetadata": partial(_plain, "GetModelMetadataRequest", service.metadata),
+            },
+            MODEL_SERVICE: {
+                "GetModelStatus": partial(_plain, "GetModelStatusRequest", service.status),
+                "HandleReloadConfigRequest": partial(_plain, "ReloadConfigRequest", service.reload),
+            },
+        }
+        handlers = [
+            grpc.method_handlers_generic_handler(
+                name, {m: self._handler(f) for m, f in each.items()}
+            )
+            for name, each in answers.items()
+        ]
+        options = [
+            ("grpc.so_reuseport", 0),  # Or a second server would silently take half the calls.
+            ("grpc.max_receive_message_length", service.limits.request_bytes),
+            ("grpc.max_send_message_length", -1),
+            ("grpc.keepalive_time_ms", 60_000),
+        ]
+        self.server = grpc.aio.server(handlers=handlers, options=options)
 
-def listen(server: grpc.aio.Server, address: str, tls: Message | None) -> None:
-    try:
-        if tls is None:
-            server.add_insecure_port(address)
-            return
-        pairs = [(tls.server_key.encode(), tls.server_cert.encode())]
-        authority = tls.custom_ca.encode() or None
-        credentials = grpc.ssl_server_credentials(pairs, authority, tls.client_verify)
-        server.add_secure_port(address, credentials)
-    except RuntimeError:
-        keys = "" if tls is None else ", and that the key and certificate are a pair in PEM"
-        raise Error(f"cannot listen on {address}; check that it is free{keys}") from None
-
-
-def _handler(answer: Callable[[bytes], Awaitable[bytes]]) -> Any:
-    async def handle(data: bytes, context: Any) -> bytes:
+    async def listen(self, address: str, tls: Message | None) -> None:
         try:
-            return await answer(data)
-        except Exception as fault:
-            status = status_of(fault)
-        context.set_code(grpc.StatusCode[status.code.name])
-        context.set_details(status.message)
-        return b""
+            if tls is None:
+                self.server.add_insecure_port(address)
+            else:
+                pairs = [(tls.server_key.encode(), tls.server_cert.encode())]
+                authority = tls.custom_ca.encode() or None
+                credentials = grpc.ssl_server_credentials(pairs, authority, tls.client_verify)
+                self.server.add_secure_port(address, credentials)
+        except RuntimeError:
+            keys = "" if tls is None else ", and that the key and certificate are a pair in PEM"
+            raise Error(f"cannot listen on {address}; check that it is free{keys}") from None
+        await self.server.start()
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+    async def stop(self, seconds: float) -> None:
+        """It waits for calls. gRPC alone would also wait for each idle client to say goodbye."""
+        stopping = asyncio.create_task(self.server.stop(seconds))
+        while not (await asyncio.wait([stopping], timeout=_DRAIN_CHECK_SECONDS))[0]:
+            if not self._calls:
+                await self.server.stop(0)
+
+    def _handler(self, answer: Callable[[bytes], Awaitable[bytes]]) -> Any:
+        async def handle(data: bytes, context: Any) -> bytes:
+            self._calls += 1
+            context.add_done_callback(self._end_call)
+            try:
+                return await answer(data)
+            except Exception as fault:
+                status = status_of(fault)
+            context.set_code(grpc.StatusCode[status.code.name])
+            context.set_details(status.message)
+            return b""
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+    def _end_call(self, context: object) -> None:
+        self._calls -= 1
 
 
-def _plain(kind: str, method: Callable[[Message], Awaitable[Message]]) -> Any:
-    async def answer(data: bytes) -> bytes:
-        return _serialized(await method(_parsed(kind, data)))
-
-    return _handler(answer)
+async def _plain(kind: str, method: Callable[[Message], Awaitable[Message]], data: bytes) -> bytes:
+    return _serialized(await method(_parsed(kind, data)))
 
 
 async def _infer(service: Service, api: str, data: bytes) -> bytes:

@@ -30,9 +30,11 @@ def predict(version: Version, body: bytes, limits: Limits) -> Work[bytes]:
     if request.is_by_row and members["instances"] == []:
         raise InvalidInput('"instances" is empty')
     values = request.values(list(endpoint.types))
-    for name, type in endpoint.types.items():
-        if name in values and not type.dtype.hasobject:
-            _expect_no_strings(values[name], name)
+    for name, value in values.items():
+        composite = endpoint.stored.composite_inputs.get(name)
+        type = endpoint.types.get(composite.parts[0] if composite else name)
+        if type is not None and not type.dtype.hasobject:
+            _expect_no_strings(value, name)
 
     def reply(outputs: Outputs) -> bytes:
         leading = {array.shape[:1] for array in outputs.values()}

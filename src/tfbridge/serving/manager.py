@@ -218,7 +218,7 @@ class Manager:
     def _load(self, config: ModelConfig, number: int, path: Path) -> Version | Status:
         try:
             version = Version(config, number, path, self._loading)
-            if self._loading.replays_warm_up:
+            for _ in range(self._loading.warm_up_rounds):
                 replay_warm_up(version, self._limits)
         except Exception as fault:
             return status_of(fault)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import generate_latest
@@ -21,26 +22,28 @@ class Metrics:
     def __init__(self, queue_length: Callable[[], int]) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._count = Counter(
+        count = Counter(
             ":tensorflow:serving:request_count",
             "Inference requests.",
             ["model_name", "status"],
             registry=registry,
         )
-        self._latency = Histogram(
+        latency = Histogram(
             ":tensorflow:serving:request_latency",
             "Microseconds to answer an inference request.",
             ["model_name", "API", "entrypoint"],
             registry=registry,
             buckets=_MICROSECONDS,
         )
+        self._counter = cache(count.labels)
+        self._histogram = cache(latency.labels)
         queued = Gauge("tfbridge_queued_requests", "Calls awaiting a worker.", registry=registry)
         queued.set_function(queue_length)
 
     def record(self, model: str, api: str, entrypoint: str, code: Code, seconds: float) -> None:
-        self._count.labels(model, code.name).inc()
+        self._counter(model, code.name).inc()
         if code is Code.OK:
-            self._latency.labels(model, api, entrypoint).observe(seconds * 1e6)
+            self._histogram(model, api, entrypoint).observe(seconds * 1e6)
 
     def text(self) -> bytes:
         return _SUFFIXED.sub(rb"\1", generate_latest(self._registry))

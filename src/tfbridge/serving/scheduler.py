@@ -7,7 +7,8 @@ inputs and never touches a connection, so no client can hold one.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Sequence
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -52,12 +53,25 @@ class Scheduler:
         self._open: dict[Hashable, _Batch] = {}
         self.queued = self.running = self._queued_bytes = 0
 
-    async def run(self, call: Call) -> Outputs:
-        """If it is cancelled while it waits, the call never runs."""
-        size = sum(map(_bytes_held, call.arrays))
+    def _expect_room(self, size: int) -> None:
         is_too_much = self.queued and self._queued_bytes + size > self._limits.queued_bytes
         if self.queued >= self._limits.queued_requests or is_too_much:
             raise _full()
+
+    @contextlib.contextmanager
+    def place(self, size: int) -> Iterator[None]:
+        """For a request that is being decoded, so that a full queue refuses before that work."""
+        self._expect_room(size)
+        self.queued, self._queued_bytes = self.queued + 1, self._queued_bytes + size
+        try:
+            yield
+        finally:
+            self.queued, self._queued_bytes = self.queued - 1, self._queued_bytes - size
+
+    async def run(self, call: Call) -> Outputs:
+        """If it is cancelled while it waits, the call never runs."""
+        size = sum(map(_bytes_held, call.arrays))
+        self._expect_room(size)
         job = _Job(call, rows_of(call) if self._batching else 0, size, self._loop.create_future())
         batch = self._batch_for(job)
         batch.jobs.append(job)

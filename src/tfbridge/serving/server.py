@@ -64,8 +64,8 @@ class Server:
     async def running(self) -> AsyncIterator[None]:
         """It listens once the models have loaded. On leaving, it finishes the calls in flight."""
         settings = self._settings
-        grpc_server = grpc_api.new_server(self._service)
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, grpc_server)
+        grpc_server = grpc_api.GrpcServer(self._service)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, grpc_server.server)
         rest = rest_api.new_runner(self._service, settings.metrics_path)
         await rest.setup()
         pollers: list[asyncio.Task[None]] = []
@@ -74,8 +74,7 @@ class Server:
             await self._report_health()
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
             if settings.grpc_port:
-                grpc_api.listen(grpc_server, f"{host}:{settings.grpc_port}", settings.tls)
-                await grpc_server.start()
+                await grpc_server.listen(f"{host}:{settings.grpc_port}", settings.tls)
                 log.info("gRPC is on %s:%d", host, settings.grpc_port)
             if settings.rest_port:
                 await self._listen_for_rest(rest, f"{host}:{settings.rest_port}")

@@ -51,7 +51,8 @@ class Service:
         try:
             with self.manager.using(request.spec) as version:
                 async with asyncio.timeout(seconds):
-                    work = await _converted(request.size, request.plan, version)
+                    with self._scheduler.place(request.size):
+                        work = await _converted(request.size, request.plan, version)
                     outputs = [await self._scheduler.run(call) for call in work.calls]
                     size = sum(array.nbytes for each in outputs for array in each.values())
                     return await _converted(size, work.reply, *outputs)
