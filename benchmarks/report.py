@@ -1,7 +1,8 @@
 """Turns the figures of several runs of speed.py into a table and a chart. It needs matplotlib.
 
-python benchmarks/report.py RUN.json... [--chart FILE.svg]
+python benchmarks/report.py RUN.json... [--chart FILE.svg | --traffic]
 
+With `--traffic` the runs are of the zoo's traffic.py.
 Each ratio is taken within one run; the median over the runs is shown.
 """
 
@@ -17,7 +18,14 @@ RATIOS = [
     ("Latency / OpenVINO", "steady_ms", "tfbridge", ("openvino",)),
     ("First answer / TensorFlow", "first_s", "tfbridge", ("tf",)),
     ("The same, cached", "first_s", "tfbridge-cached", ("tf",)),
+    ("First answer / OpenVINO", "first_s", "tfbridge", ("openvino",)),
+    ("The same, cached", "first_s", "tfbridge-cached", ("openvino",)),
     ("Memory / TensorFlow, cached", "peak_mb", "tfbridge-cached", ("tf",)),
+]
+TRAFFIC_RATIOS = [
+    ("Total / TensorFlow", "total_s", "tfbridge", ("tf",)),
+    ("Total / OpenVINO", "total_s", "tfbridge", ("openvino",)),
+    ("p99 / TensorFlow", "p99_ms", "tfbridge", ("tf",)),
 ]
 
 
@@ -29,16 +37,16 @@ def ratio(runs, model, figure, engine, peers):
     return median(found) if found else None
 
 
-def table(runs):
-    columns = [{model: ratio(runs, model, *spec) for model in runs[0]} for _, *spec in RATIOS]
-    rows = [["Model", "Latency, ms", *(heading for heading, *_ in RATIOS)], ["---"] * 7]
+def table(runs, ratios, heading, figure, averaged):
+    columns = [{model: ratio(runs, model, *spec) for model in runs[0]} for _, *spec in ratios]
+    rows = [["Model", heading, *(name for name, *_ in ratios)], ["---"] * (2 + len(ratios))]
     for model in runs[0]:
-        latency = median(run[model]["tfbridge"]["steady_ms"] for run in runs)
+        ours = median(run[model]["tfbridge"][figure] for run in runs)
         cells = [f"{column[model]:.2f}" if column[model] else "" for column in columns]
-        rows.append([f"`{model}`", f"{latency:.3g}", *cells])
-    if all(column.get(model) for column in columns for model in LARGE):
-        means = [geometric_mean(column[model] for model in LARGE) for column in columns]
-        rows.append(["Geometric mean, six large models", "", *(f"{mean:.2f}" for mean in means)])
+        rows.append([f"`{model}`", f"{ours:.3g}", *cells])
+    if all(column.get(model) for column in columns for model in averaged):
+        means = [geometric_mean(column[model] for model in averaged) for column in columns]
+        rows.append([f"Geometric mean of {len(averaged)}", "", *(f"{mean:.2f}" for mean in means)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -64,8 +72,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--chart", type=Path)
+    parser.add_argument("--traffic", action="store_true")
     options = parser.parse_args()
     loaded = [json.loads(path.read_text()) for path in options.runs]
-    print(table(loaded))
+    if options.traffic:
+        print(table(loaded, TRAFFIC_RATIOS, "Total, s", "total_s", list(loaded[0])))
+    else:
+        print(table(loaded, RATIOS, "Latency, ms", "steady_ms", LARGE))
     if options.chart:
         draw(loaded, options.chart)
