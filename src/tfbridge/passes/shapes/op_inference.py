@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfbridge.dialects import tf
+from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import infer_types
@@ -71,7 +71,7 @@ class OpInference:
             shape = op.result.type.shape
             counted = op.result.type.with_shape(shape and (length, *shape[1:]))
             return self._types.refine_all(op.results, [counted])
-        if self._jax_kernels and op.name != lists.PLACEHOLDER:  # That takes another branch's shape.
+        if self._jax_kernels and not _takes_shape_of_other_branch(op):
             traced = types_from_kernel(op, self.values)
             if fault := self._types.refine_all(op.results, traced or ()):
                 return fault
@@ -139,3 +139,8 @@ def _is_worth_more(op: Operation) -> bool:
     """Not for a by-product that nothing uses, such as the scratch space of a batch norm."""
     vague = [result for result in op.results if not result.type.is_static]
     return bool(vague) and (len(vague) == len(op.results) or any(each.use_count for each in vague))
+
+
+def _takes_shape_of_other_branch(op: Operation) -> bool:
+    parent = op.parent_op
+    return op.name == lists.PLACEHOLDER and parent is not None and parent.name != func.FUNC
