@@ -1,10 +1,12 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts deaf to it.
 
 settings.register_profile(
     "seeded",
