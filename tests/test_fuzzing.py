@@ -46,7 +46,7 @@ def prepared(tmp_path, op_type, value):
 
 
 def test_arithmetic_on_strings(tmp_path):
-    with pytest.raises(tfbridge.Error, match="Mod. is not supported on strings"):
+    with pytest.raises(tfbridge.Error, match="Mod' is not supported on strings"):
         prepared(tmp_path, "Mod", "a")()
 
 

@@ -67,8 +67,10 @@ def test_sigterm_finishes_the_calls_in_flight(tmp_path):
             eventually(lambda: queued in client.http("/metrics")[1] or calls[0].done())
             process.send_signal(signal.SIGTERM)
         assert [each.result() for each in calls] == [(200, {"outputs": [[2]]}), {"y": [[4]]}]
+    except BaseException:
+        process.kill()
+        raise
     finally:
-        process.terminate()
         status, _, messages = processes.finish(process)
     assert (status, "Traceback" in messages) == (0, False)
     assert f"on 127.0.0.1:{client.grpc_port}" in messages

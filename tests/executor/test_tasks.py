@@ -1,6 +1,7 @@
 """Regions, replicas and islands that wait for one another."""
 
-import threading
+import sys
+import traceback
 
 import numpy as np
 import pytest
@@ -41,19 +42,24 @@ def take(value, key):
     return f'{value} = "test.take"() {{key = "{key}"}} : () -> <f32>'
 
 
+def tasks_under_way():
+    """Workers outlive a call, but its tasks must not."""
+    frames = (f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top))
+    return [each for each in frames if each.f_globals["__name__"] == Executor.__module__]
+
+
 def run(body, pipeline=""):
     text = f"""func.func @main(%x: <f32>, %y: <f32>) -> (<f32>, <f32>) {{
       {body}
       return %r#0, %r#1 : <f32>, <f32>
     }}"""
     main = func.main_of(transformed(expand(text), pipeline))
-    before = threading.active_count()
     try:
         results = Executor(HostContext(Confinement("."))).run(
             main, [np.array(2, "f"), np.array(3, "f")]
         )
     finally:
-        assert threading.active_count() <= before
+        assert not tasks_under_way()
     return [each.item() for each in results]
 
 

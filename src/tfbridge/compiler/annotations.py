@@ -1,10 +1,10 @@
 """What a module's annotations for devices call for."""
 
+from tfbridge.analysis.tpu.dataflow import COMPILE
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation
 from tfbridge.passes.replicas.assume_tpus import computations
 from tfbridge.passes.replicas.marks import CORES, FUNCTION_REPLICAS, HOST_CALL, REPLICAS, SHARDING
-from tfbridge.passes.tpu.dataflow import COMPILE
 
 
 def is_for_tpus(module: Operation) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.arguments import definition_of
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
-from tfbridge.dialects.tf.variables import HANDLE
+from tfbridge.dialects.tf.variables import HANDLE, SHARED_COUNTER
 from tfbridge.executor.planner import Executor, Planner, Reader, Routine, op_planner
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.numpy.data.batching import batched, dataset_of
@@ -31,7 +31,6 @@ from tfbridge.kernels.numpy.data.dataset import (
 )
 from tfbridge.kernels.numpy.data.iterators import as_declared, consuming, random_counters
 from tfbridge.kernels.numpy.operands import scalar
-from tfbridge.passes.state.seed_random_ops import SHARED_COUNTER
 
 F = TypeVar("F", bound=Callable[..., Any])
 

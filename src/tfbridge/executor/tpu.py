@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 
 from tfbridge.analysis.side_effects import PARALLEL_IDS
+from tfbridge.analysis.tpu import dataflow as ops
+from tfbridge.analysis.tpu.host_transfers import DEVICE_ORDINAL, key_position
+from tfbridge.analysis.tpu.markers import core_alias
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
@@ -22,9 +25,6 @@ from tfbridge.ir import Array, Operation, Type, Value, from_bytes
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.cells import Cell
 from tfbridge.kernels.context import shared_name
-from tfbridge.passes.tpu import dataflow as ops
-from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL, key_position
-from tfbridge.passes.tpu.topology import core_alias
 
 
 @waits(*traits.WAITING)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+from tfbridge.analysis.tpu.dataflow import COMPILE
 from tfbridge.compiler.bridging import hosted
 from tfbridge.compiler.general import executor_obstacle
 from tfbridge.compiler.importing import import_signature
@@ -25,7 +26,6 @@ from tfbridge.model.entry_points import find_trace
 from tfbridge.partition.host_ops import HOST_REASON
 from tfbridge.partition.refusals import unsupported_ops
 from tfbridge.passes.replicas.tpu_program import TpuProgram
-from tfbridge.passes.tpu.dataflow import COMPILE
 from tfbridge.runtime.definition import Definition
 from tfbridge.runtime.routing import History, Scope, Strategy, choose_route
 

@@ -18,10 +18,9 @@ def test_a_body_that_returns_too_little(wrapper, flag):
     assert_rejected(text, "has 1 result, but returns 0", flag)
 
 
-def test_a_cluster_whose_function_does_not_fit():
-    text = """func.func private @g()
-    func.func @f() {
+def test_a_cluster_whose_function_is_missing():
+    text = """func.func @f() {
       "tf_device.cluster_func"() {func = @g} : () -> ()
       return
     }"""
-    assert_rejected(text, "needs a function with a body", "tfbridge-dissolve-computations")
+    assert_rejected(text, "no function has that name", "tfbridge-dissolve-device-ops")

@@ -7,6 +7,9 @@ from tfbridge.ir import Builder, Operation, TensorType, Type, Value, to_bytes
 
 READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
 HANDLE, LOCAL, IS_INITIALIZED = "tf.VarHandleOp", "tf.MlirLocalVarOp", "tf.VarIsInitializedOp"
+SHARED_COUNTER = "tfbridge/random"
+"""The variable that unseeded ops draw from. The runtime starts it from entropy, and each
+`tfbridge/random/...` at zero."""
 RESOURCE_NAME = "tf.resource_name"
 
 

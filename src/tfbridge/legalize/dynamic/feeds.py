@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
 
+from tfbridge.analysis.tpu.markers import SHARDING
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.formats import protos
@@ -12,7 +13,6 @@ from tfbridge.ir import Attribute, Operation, Value, from_bytes, to_bytes
 from tfbridge.ir.types import OpaqueType
 from tfbridge.legalize.dynamic import dynamic_lowering
 from tfbridge.legalize.structure import most_precise, stored_type
-from tfbridge.passes.tpu.markers import SHARDING
 
 _TOKEN = OpaqueType("!stablehlo.token")
 _INFEED, _OUTFEED = "stablehlo.infeed", "stablehlo.outfeed"

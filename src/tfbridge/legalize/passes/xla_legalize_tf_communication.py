@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import count
 
+from tfbridge.analysis.tpu import host_transfers as transfers
+from tfbridge.analysis.tpu.markers import SHARDING, required
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.formats import protos
@@ -26,8 +28,6 @@ from tfbridge.ir import (
     symbol_name,
 )
 from tfbridge.ir.types import OpaqueType
-from tfbridge.passes.tpu import host_transfers as transfers
-from tfbridge.passes.tpu.markers import SHARDING, required
 
 _TRANSFERS = (transfers.HOST_COMPUTE, transfers.SEND_TO_HOST, transfers.RECEIVE_FROM_HOST)
 _CONTROL_FLOW = {f"{d}.{name}" for d in ("mhlo", "stablehlo") for name in ("if", "case", "while")}

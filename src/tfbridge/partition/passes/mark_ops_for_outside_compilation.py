@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from tfbridge.analysis.producers import inputs_of
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION, SOFT_PLACEMENT
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import is_variant
 from tfbridge.dialects.tf.variables import is_string
 from tfbridge.ir import Operation, Value, module_pass
 from tfbridge.partition.host_ops import ASSERT, NO_LOWERING, host_ops, is_final, xla_obstacle
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION, SOFT_PLACEMENT
 from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
 
 _REWRITTEN = {

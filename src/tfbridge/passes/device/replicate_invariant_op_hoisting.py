@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from tfbridge.analysis.tpu.host_transfers import DEVICE_ORDINAL
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
 
 
 @function_pass("tf-replicate-invariant-op-hoisting")

@@ -1,13 +1,13 @@
 """Unrolling of replicas into the executor dialect, on the way to export."""
 
+from tfbridge.analysis.tpu.host_transfers import DEVICE_ORDINAL
+from tfbridge.analysis.tpu.markers import core_alias
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.devices import device_of, parse_device
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, Value, function_pass, i64
 from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
 from tfbridge.passes.tpu.embedding.ops import ENQUEUES
-from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
-from tfbridge.passes.tpu.topology import core_alias
 
 REPLICA_ID = "_xla_replica_id"
 

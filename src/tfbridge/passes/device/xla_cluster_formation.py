@@ -1,11 +1,11 @@
 """Clustering for the bridge without replicas, which `jit_compile` asks for."""
 
+from tfbridge.analysis.tpu.markers import COMPILE_DEVICE_TYPE, SOFT_PLACEMENT
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION, NO_INLINE
 from tfbridge.ir import Builder, Operation, module_pass, symbol_name
 from tfbridge.passes.device.outlining import FUNCTION_NAME
-from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, SOFT_PLACEMENT
 
 _PARTITIONED_CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
 _ENTRY_MARKS = (ENTRY_FUNCTION, "tf_saved_model.initializer_type")

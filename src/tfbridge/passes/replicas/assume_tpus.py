@@ -1,12 +1,12 @@
 """A made-up TPU system, for the bridge to place a graph on where there is none."""
 
+from tfbridge.analysis.tpu import markers
+from tfbridge.analysis.tpu.dataflow import METADATA
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import DEVICES
 from tfbridge.dialects.tf.names import VERSIONS
 from tfbridge.formats import protos
 from tfbridge.ir import Operation, from_bytes, module_pass
-from tfbridge.passes.tpu import markers
-from tfbridge.passes.tpu.dataflow import METADATA
 
 _HOST = "/job:localhost/replica:0/task:0/device:"
 _MOST_CORES = 1 << 16

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tfbridge.analysis.producers import inputs_of
+from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE, EXECUTE_AND_UPDATE, source_of
+from tfbridge.analysis.tpu.host_transfers import channel_keys, key_position
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls, traits
@@ -23,8 +25,6 @@ from tfbridge.ir import (
 from tfbridge.ir.dominance import is_available
 from tfbridge.passes.replicas.marks import HOST_CALL, SENT
 from tfbridge.passes.replicas.tpu_program import TEXT, TpuProgram
-from tfbridge.passes.tpu.dataflow import COMPILE, EXECUTE, EXECUTE_AND_UPDATE, source_of
-from tfbridge.passes.tpu.host_transfers import channel_keys, key_position
 
 _TOKEN = TensorType((), i32)
 # A larger tensor of a known shape decides no other shape by its values.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfbridge.analysis.tpu.dataflow import REPLICATED_INPUT, REPLICATED_OUTPUT
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import ASSIGN, READ, assign
@@ -9,7 +10,6 @@ from tfbridge.dialects.tf_device import Replicate
 from tfbridge.dialects.tf_device.structure import inline_wrapper
 from tfbridge.ir import Builder, Operation, Value, module_pass
 from tfbridge.passes.replicas import marks
-from tfbridge.passes.tpu.dataflow import REPLICATED_INPUT, REPLICATED_OUTPUT
 
 
 @module_pass("tfbridge-dissolve-computations")

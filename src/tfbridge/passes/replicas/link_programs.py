@@ -3,16 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfbridge.dialects import func, tf, tf_device
-from tfbridge.dialects.tf import calls, traits
-from tfbridge.dialects.tf.variables import ASSIGN, READ, assign, is_string
-from tfbridge.dialects.tf_device.structure import inline_wrapper
-from tfbridge.errors import plural
-from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, i64, module_pass
-from tfbridge.ir.dominance import is_available
-from tfbridge.passes.replicas.marks import CORES, REPLICAS
-from tfbridge.passes.replicas.tpu_program import TpuProgram
-from tfbridge.passes.tpu.dataflow import (
+from tfbridge.analysis.tpu.dataflow import (
     ASSERT_COMPILED,
     COMPILE,
     COPY_WITH_LAYOUT,
@@ -22,6 +13,15 @@ from tfbridge.passes.tpu.dataflow import (
     RESHARD,
     updated_variables,
 )
+from tfbridge.dialects import func, tf, tf_device
+from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf.variables import ASSIGN, READ, assign, is_string
+from tfbridge.dialects.tf_device.structure import inline_wrapper
+from tfbridge.errors import plural
+from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, i64, module_pass
+from tfbridge.ir.dominance import is_available
+from tfbridge.passes.replicas.marks import CORES, REPLICAS
+from tfbridge.passes.replicas.tpu_program import TpuProgram
 
 _NEEDS_HOST = "is outside compilation, which needs host fallback and cannot be exported"
 _ON_DEVICES = (tf_device.CLUSTER, READ, ASSIGN)

@@ -1,10 +1,9 @@
 """A stream of random numbers for each replica."""
 
 from tfbridge.dialects import tf, tf_device
-from tfbridge.dialects.tf.variables import HANDLE, READ, assign
+from tfbridge.dialects.tf.variables import HANDLE, READ, SHARED_COUNTER, assign
 from tfbridge.ir import Builder, Operation, TensorType, function_pass, i32, i64
 from tfbridge.passes.replicas.marks import REPLICA_ID
-from tfbridge.passes.state.seed_random_ops import SHARED_COUNTER
 
 # Sets the replicas' streams far apart, and apart from those of nearby seeds.
 _STREAM_SPACING = 1 << 40

@@ -1,9 +1,9 @@
 """Normalization of shardings, so that lowering meets them in one form."""
 
+from tfbridge.analysis.tpu.markers import XLA_SHARDING, XLA_SHARDING_V2
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Attribute, Builder, Operation, Value, function_pass
 from tfbridge.passes.replicas.marks import SHARDING
-from tfbridge.passes.tpu.markers import XLA_SHARDING, XLA_SHARDING_V2
 
 
 @function_pass("tfbridge-spell-shardings")

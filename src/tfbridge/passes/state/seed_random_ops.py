@@ -8,13 +8,9 @@ import numpy as np
 
 from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
 from tfbridge.dialects.tf.types import element_of
-from tfbridge.dialects.tf.variables import READ, assign, named_variable, read
+from tfbridge.dialects.tf.variables import READ, SHARED_COUNTER, assign, named_variable, read
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
 from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX, STRIDE
-
-SHARED_COUNTER = "tfbridge/random"
-"""The variable that unseeded ops draw from. The runtime starts it from entropy, and each
-`tfbridge/random/...` at zero."""
 
 _COUNTER_TYPE = TensorType((2,), i64)
 _U64 = element_of(np.uint64)

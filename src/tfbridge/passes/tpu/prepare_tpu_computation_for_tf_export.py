@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from tfbridge.analysis.tpu import host_transfers as transfers
+from tfbridge.analysis.tpu.markers import SHARDING, XLA_SHARDING, required
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.attributes import ShapeAttr
@@ -17,8 +19,6 @@ from tfbridge.ir import (
     module_pass,
     parse_module,
 )
-from tfbridge.passes.tpu import host_transfers as transfers
-from tfbridge.passes.tpu.markers import SHARDING, XLA_SHARDING, required
 
 _GRAPH_HOST_COMPUTE = "tf.XlaHostCompute"
 _TRANSFERS = (_GRAPH_HOST_COMPUTE, transfers.SEND_TO_HOST, transfers.RECEIVE_FROM_HOST)

@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 
 from google.protobuf.message import DecodeError
 
+from tfbridge.analysis.tpu.markers import (
+    CORES_PER_REPLICA,
+    DEVICE_ASSIGNMENT,
+    REPLICATED_CORE,
+    TOPOLOGY,
+    required,
+)
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import DeviceName, module_devices, parse_device
 from tfbridge.errors import plural
 from tfbridge.formats import protos
 from tfbridge.ir import Operation, symbol_table, to_bytes
-from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, DEVICE_ASSIGNMENT, TOPOLOGY, required
 
-REPLICATED_CORE = "TPU_REPLICATED_CORE"
 _MESH_RANK = 4
 
 Position = tuple[int, ...]
 """Of a core in the mesh: x, y, z, and its number on the chip."""
-
-
-def core_alias(core: int) -> str:
-    """What launches inside a replicate call the TPU of a logical core."""
-    return f"{REPLICATED_CORE}_{core}"
 
 
 def host_alias(core: int) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from tfbridge.analysis.tpu.dataflow import COMPILE
 from tfbridge.compiler.bridging import Binding, Role, hosted, program_module
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func
@@ -14,7 +15,6 @@ from tfbridge.executor import Executor, current_task
 from tfbridge.executor.programs import Execution, Programs
 from tfbridge.ir import Array, Operation
 from tfbridge.passes.replicas.tpu_program import TpuProgram
-from tfbridge.passes.tpu.dataflow import COMPILE
 from tfbridge.runtime.cells import StoredCell
 from tfbridge.runtime.definition import Artifact, Artifacts, Definition
 from tfbridge.runtime.module_image import ModuleImage

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.replacing import derive
@@ -11,7 +12,6 @@ from tfbridge.ir import Builder, Hook, Operation, Value, i64
 from tfbridge.passes.state.variables.optimizers import OPTIMIZERS
 from tfbridge.passes.state.variables.slots import Slot, for_each_row
 from tfbridge.passes.state.variables.terms import Term
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
 _rule = Hook[Callable[[Builder, Operation, bool], Sequence[Value] | None]]()
 """Gives what replaces the results, or None to leave the op. The flag asks for checks."""

@@ -1,12 +1,12 @@
 """Uniformity analysis for a cluster's arguments, recorded for XLA."""
 
+from tfbridge.analysis.tpu.dataflow import IDENTITIES
+from tfbridge.analysis.tpu.markers import MIRRORED_VARIABLES, SAME_ACROSS_REPLICAS
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, module_pass
 from tfbridge.ir.dominance import is_inside
-from tfbridge.passes.tpu.dataflow import IDENTITIES
-from tfbridge.passes.tpu.markers import MIRRORED_VARIABLES, SAME_ACROSS_REPLICAS
 
 
 @module_pass("tf-annotate-parameter-replication")

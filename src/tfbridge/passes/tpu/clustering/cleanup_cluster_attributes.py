@@ -1,9 +1,9 @@
 """Clean-up after cluster formation, and again after inlining."""
 
+from tfbridge.analysis.tpu.markers import COMPILE_DEVICE_TYPE, REPLICATION_INFO
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Operation, module_pass
-from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, REPLICATION_INFO
 from tfbridge.passes.tpu.topology import logical_core
 
 

@@ -1,14 +1,14 @@
 """Conversion between the legacy marks of a computation and the bridge's, both ways."""
 
-from tfbridge.dialects.tf.devices import device_of, parse_device
-from tfbridge.ir import Operation, function_pass
-from tfbridge.passes.tpu.markers import (
+from tfbridge.analysis.tpu.markers import (
     COMPILE_DEVICE_TYPE,
     LEGACY_REPLICATE,
     MUST_COMPILE,
     REPLICATION_INFO,
     check_markers,
 )
+from tfbridge.dialects.tf.devices import device_of, parse_device
+from tfbridge.ir import Operation, function_pass
 
 
 @function_pass("tf-canonicalize-compile-and-replicate-attributes")

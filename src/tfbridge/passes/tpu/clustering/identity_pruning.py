@@ -1,9 +1,9 @@
 """Copy propagation within clusters."""
 
+from tfbridge.analysis.tpu.dataflow import IDENTITIES
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, module_pass
-from tfbridge.passes.tpu.dataflow import IDENTITIES
 
 
 @module_pass("tf-tpu-identity-pruning")

@@ -1,8 +1,8 @@
 """Normalization of partitioning ops, so that the rest of the bridge meets one version."""
 
+from tfbridge.analysis.tpu.dataflow import PARTITIONED_INPUT, PARTITIONED_OUTPUT
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, function_pass
-from tfbridge.passes.tpu.dataflow import PARTITIONED_INPUT, PARTITIONED_OUTPUT
 
 _SUCCESSORS = {
     "tf.TPUPartitionedInput": PARTITIONED_INPUT,

@@ -1,15 +1,15 @@
 """Preparation of inputs that are both replicated and sharded, before cluster formation."""
 
-from tfbridge.dialects import tf
-from tfbridge.ir import Block, Builder, Operation, Value, function_pass
-from tfbridge.passes.tpu.dataflow import (
+from tfbridge.analysis.tpu.dataflow import (
     METADATA,
     PARTITIONED_INPUT,
     REPLICATED_INPUT,
     is_packed,
     shards_of,
 )
-from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING
+from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING
+from tfbridge.dialects import tf
+from tfbridge.ir import Block, Builder, Operation, Value, function_pass
 
 
 @function_pass("tf-tpu-reorder-replicate-partitioned-inputs")

@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfbridge.dialects import tf_device
-from tfbridge.dialects.tf_device import Replicate
-from tfbridge.errors import plural
-from tfbridge.ir import Builder, Operation, Value
-from tfbridge.passes.tpu.dataflow import (
+from tfbridge.analysis.tpu.dataflow import (
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
     REPLICATED_INPUT,
@@ -14,7 +10,11 @@ from tfbridge.passes.tpu.dataflow import (
     is_packed,
     only_user,
 )
-from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, MIRRORED_VARIABLES
+from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, MIRRORED_VARIABLES
+from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf_device import Replicate
+from tfbridge.errors import plural
+from tfbridge.ir import Builder, Operation, Value
 
 
 def replicate_cluster(cluster: Operation, replicas: int) -> None:

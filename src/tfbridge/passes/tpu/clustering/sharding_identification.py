@@ -4,6 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tfbridge.analysis.tpu import markers
+from tfbridge.analysis.tpu.dataflow import (
+    PARTITIONED_INPUT,
+    PARTITIONED_OUTPUT,
+    only_assignment,
+    only_user,
+    outer_result,
+)
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
@@ -12,14 +20,6 @@ from tfbridge.dialects.tf.variables import READ
 from tfbridge.formats import shardings
 from tfbridge.formats.shardings import Kind, read_sharding
 from tfbridge.ir import Attribute, Operation, Type, Value, module_pass
-from tfbridge.passes.tpu import markers
-from tfbridge.passes.tpu.dataflow import (
-    PARTITIONED_INPUT,
-    PARTITIONED_OUTPUT,
-    only_assignment,
-    only_user,
-    outer_result,
-)
 from tfbridge.passes.tpu.topology import logical_core
 
 _ANNOTATION = "tf.XlaSharding"

@@ -5,17 +5,17 @@ from functools import cmp_to_key
 
 from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
-from tfbridge.dialects import func, tf_device
-from tfbridge.ir import Block, Builder, Operation, module_pass
-from tfbridge.passes.tpu.clustering.cleanup_cluster_attributes import drop_placement
-from tfbridge.passes.tpu.clustering.replication import drop_replication_ops, replicate_cluster
-from tfbridge.passes.tpu.dataflow import METADATA
-from tfbridge.passes.tpu.markers import (
+from tfbridge.analysis.tpu.dataflow import METADATA
+from tfbridge.analysis.tpu.markers import (
     COMPILE_DEVICE_TYPE,
     REPLICATION_INFO,
     check_markers,
     required,
 )
+from tfbridge.dialects import func, tf_device
+from tfbridge.ir import Block, Builder, Operation, module_pass
+from tfbridge.passes.tpu.clustering.cleanup_cluster_attributes import drop_placement
+from tfbridge.passes.tpu.clustering.replication import drop_replication_ops, replicate_cluster
 
 _Computations = dict[Block, dict[str, Operation]]
 """For each block, the metadata op of each computation in it."""

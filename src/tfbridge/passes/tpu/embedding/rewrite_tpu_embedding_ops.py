@@ -1,9 +1,9 @@
 """Lowering of the TPU embedding ops that run inside a program."""
 
+from tfbridge.analysis.tpu.markers import required
 from tfbridge.dialects.tf.types import VariantType
 from tfbridge.ir import Builder, DenseArray, Operation, Region, TensorType, function_pass, i32
 from tfbridge.passes.tpu.embedding.ops import RECEIVE_ACTIVATIONS, SEND_GRADIENTS
-from tfbridge.passes.tpu.markers import required
 
 _SIZES = "operandSegmentSizes"
 

@@ -1,9 +1,9 @@
 """Inference of whether each TPU embedding layer is being trained."""
 
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects.tf.types import string
 from tfbridge.ir import Builder, DenseElements, Operation, TensorType, function_pass
 from tfbridge.passes.tpu.embedding.ops import ENQUEUES, RECEIVE_ACTIVATIONS, SEND_GRADIENTS
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
 _LAYER = "_tpu_embedding_layer"
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from google.protobuf.message import DecodeError
 
+from tfbridge.analysis.tpu import markers
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.types import enum_from_type
@@ -14,7 +15,6 @@ from tfbridge.formats.protos import Message
 from tfbridge.formats.shardings import Kind, read_sharding, sharding_message
 from tfbridge.formats.tensors import write_shape
 from tfbridge.ir import Operation, from_bytes, to_bytes
-from tfbridge.passes.tpu import markers
 from tfbridge.passes.tpu.topology import Assignment
 
 _STEP_MARKER, _OPTIONS = "step_marker_location", "tpu_compile_options_proto"

@@ -1,8 +1,8 @@
 """Replication of compile ops, for jobs with several hosts."""
 
+from tfbridge.analysis.tpu.dataflow import ASSERT_COMPILED, COMPILE
 from tfbridge.dialects.tf.devices import DeviceName, device_of, parse_device
 from tfbridge.ir import Builder, Operation, module_pass
-from tfbridge.passes.tpu.dataflow import ASSERT_COMPILED, COMPILE
 from tfbridge.passes.tpu.topology import host_of
 
 

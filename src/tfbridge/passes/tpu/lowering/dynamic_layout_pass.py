@@ -1,12 +1,12 @@
 """An optimization of the copies that feed a TPU program."""
 
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
+from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE, launch_of, only_user
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of, device_of_value, parse_device
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, TensorType, Value, i64, module_pass
 from tfbridge.ir.dominance import is_available, is_inside
-from tfbridge.passes.tpu.dataflow import COMPILE, EXECUTE, launch_of, only_user
 from tfbridge.passes.tpu.lowering.compile_metadata import editing_metadata, metadata_argument
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from tfbridge.analysis.tpu.dataflow import PARTITIONED_INPUT, PARTITIONED_OUTPUT, shards_of
+from tfbridge.analysis.tpu.markers import INPUT_SHARDINGS, OUTPUT_SHARDINGS
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calls import stored_attributes
 from tfbridge.formats.shardings import Kind, Sharding, read_sharding
 from tfbridge.ir import Attribute, Builder, Dim, IntAttr, Operation, Type, Value, i32, i64
-from tfbridge.passes.tpu.dataflow import PARTITIONED_INPUT, PARTITIONED_OUTPUT, shards_of
-from tfbridge.passes.tpu.markers import INPUT_SHARDINGS, OUTPUT_SHARDINGS
 
 _WEIGHT_DISTRIBUTION = "_ici_weight_distribution_mlir_bridge_marker"
 

@@ -3,6 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tfbridge.analysis.tpu import markers
+from tfbridge.analysis.tpu.dataflow import (
+    ASSERT_COMPILED,
+    COMPILE,
+    EXECUTE,
+    PARTITIONED_INPUT,
+    PARTITIONED_OUTPUT,
+)
+from tfbridge.analysis.tpu.host_transfers import PROGRAM_KEY, PROGRAM_KEY_TYPE
+from tfbridge.analysis.tpu.markers import core_alias
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of, module_devices
@@ -10,19 +20,10 @@ from tfbridge.dialects.tf_device import Replicate
 from tfbridge.formats import protos
 from tfbridge.ir import Builder, Operation, Region, TensorType, Value, from_bytes, i64, module_pass
 from tfbridge.ir.dominance import is_available
-from tfbridge.passes.tpu import markers
-from tfbridge.passes.tpu.dataflow import (
-    ASSERT_COMPILED,
-    COMPILE,
-    EXECUTE,
-    PARTITIONED_INPUT,
-    PARTITIONED_OUTPUT,
-)
-from tfbridge.passes.tpu.host_transfers import PROGRAM_KEY, PROGRAM_KEY_TYPE
 from tfbridge.passes.tpu.lowering.compile_metadata import build_metadata
 from tfbridge.passes.tpu.lowering.programs import program_text
 from tfbridge.passes.tpu.lowering.shards import Shards
-from tfbridge.passes.tpu.topology import Assignment, assign_devices, core_alias, host_alias
+from tfbridge.passes.tpu.topology import Assignment, assign_devices, host_alias
 
 _STATUS = TensorType((), tf.string)
 _RESULT_PLACEHOLDER = "tf.TPUCompilationResult"

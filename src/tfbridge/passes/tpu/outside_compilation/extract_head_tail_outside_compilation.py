@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tfbridge.analysis.producers import inputs_of, producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_string
 from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.topology import host_device
 

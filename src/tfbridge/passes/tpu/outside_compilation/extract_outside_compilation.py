@@ -1,10 +1,10 @@
 """The general step of outside compilation. `transfers.py` does it for one cluster."""
 
+from tfbridge.analysis.tpu.host_transfers import DEVICE_ORDINAL
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.tpu.host_transfers import DEVICE_ORDINAL
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.outside_compilation.transfers import Extraction, can_travel

@@ -1,9 +1,9 @@
 """Growth of the host's share of a cluster, before it is extracted."""
 
 from tfbridge.analysis.producers import producers_beside
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, function_pass
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 
 _CHEAP = ("tf.Cast", "tf.Identity")

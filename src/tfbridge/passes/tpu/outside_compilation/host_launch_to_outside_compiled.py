@@ -2,11 +2,11 @@
 
 from functools import cache
 
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of, module_devices
 from tfbridge.dialects.tf_device.structure import inline_wrapper
 from tfbridge.ir import Operation, module_pass
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.marks import ops_run_by_clusters
 from tfbridge.passes.tpu.topology import host_device
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING, required
 from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.ir import Attribute, Builder, Operation, Type, Value
-from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING, required
 
 MAPPED = "_xla_map_outside_compilation"
 _TO_SHARD, _TO_FULL = "tf.XlaSpmdFullToShardShape", "tf.XlaSpmdShardToFullShape"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 
 
 def is_marked(op: Operation) -> bool:

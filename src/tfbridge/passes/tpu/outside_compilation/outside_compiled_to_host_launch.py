@@ -2,9 +2,9 @@
 
 from functools import cache
 
+from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, module_pass
-from tfbridge.passes.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked, ops_run_by_clusters
 from tfbridge.passes.tpu.topology import host_device
 

@@ -6,6 +6,16 @@ group, and the device is given a copy of the group, and all of its inputs, to in
 
 from collections.abc import Collection, Iterable, Sequence
 
+from tfbridge.analysis.tpu.host_transfers import (
+    DEVICE_ORDINAL,
+    HOST_COMPUTE,
+    PROGRAM_KEY,
+    PROGRAM_KEY_TYPE,
+    RECEIVE_AT_HOST,
+    SEND_FROM_HOST,
+    SEND_TO_HOST,
+)
+from tfbridge.analysis.tpu.markers import COMPILE_DEVICE_TYPE, OUTSIDE_COMPILATION
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import calls
@@ -23,16 +33,6 @@ from tfbridge.ir import (
     i64,
     to_text,
 )
-from tfbridge.passes.tpu.host_transfers import (
-    DEVICE_ORDINAL,
-    HOST_COMPUTE,
-    PROGRAM_KEY,
-    PROGRAM_KEY_TYPE,
-    RECEIVE_AT_HOST,
-    SEND_FROM_HOST,
-    SEND_TO_HOST,
-)
-from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE, OUTSIDE_COMPILATION
 from tfbridge.passes.tpu.outside_compilation.mapping import MAPPED, MappedValues, is_mapped
 from tfbridge.passes.tpu.outside_compilation.marks import is_for_host, is_marked
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tfbridge.analysis.callees import functions_reached
 from tfbridge.analysis.producers import producers_beside
+from tfbridge.analysis.tpu import dataflow, markers
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, module_pass
 from tfbridge.ir.ordering import topological_order
 from tfbridge.passes.executor.islands import merge_islands
-from tfbridge.passes.tpu import dataflow, markers
 from tfbridge.passes.tpu.v1.names import SKIP_OUTLINING
 
 _IDENTITY = "tf.Identity"

@@ -1,11 +1,11 @@
 """The V1 bridge's second step, which gives the ordinary bridge a module of its own."""
 
 from tfbridge.analysis.callees import functions_reached
+from tfbridge.analysis.tpu.markers import COMPILE_DEVICE_TYPE
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Block, Builder, Operation, Region, SymbolRef, module_pass
 from tfbridge.passes.outlining import region_as_function
-from tfbridge.passes.tpu.markers import COMPILE_DEVICE_TYPE
 from tfbridge.passes.tpu.v1.names import OUTLINED_MODULE, SKIP_OUTLINING
 
 

@@ -1,11 +1,11 @@
 """Placement of the accesses to variables that span devices."""
 
+from tfbridge.analysis.tpu.dataflow import EXECUTE, EXECUTE_AND_UPDATE, launch_of, parent_named
+from tfbridge.analysis.tpu.markers import core_alias
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Operation, Value, function_pass
-from tfbridge.passes.tpu.dataflow import EXECUTE, EXECUTE_AND_UPDATE, launch_of, parent_named
-from tfbridge.passes.tpu.topology import core_alias
 
 
 @function_pass("tf-tpu-colocate-composite-resource-ops")

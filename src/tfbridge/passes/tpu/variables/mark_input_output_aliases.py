@@ -1,11 +1,11 @@
 """Buffer donation for the variables that a cluster updates."""
 
+from tfbridge.analysis.tpu.dataflow import only_assignment, outer_result
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, module_pass
-from tfbridge.passes.tpu.dataflow import only_assignment, outer_result
 
 
 @module_pass("tf-device-mark-input-output-aliases")

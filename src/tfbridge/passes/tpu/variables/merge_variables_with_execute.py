@@ -4,11 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, ResourceAliasAnalysis, handles
-from tfbridge.dialects import tf, tf_device
-from tfbridge.dialects.tf.devices import device_of, device_of_value
-from tfbridge.dialects.tf.variables import READ
-from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.passes.tpu.dataflow import (
+from tfbridge.analysis.tpu.dataflow import (
     EXECUTE,
     EXECUTE_AND_UPDATE,
     drop_parallel_results,
@@ -17,6 +13,10 @@ from tfbridge.passes.tpu.dataflow import (
     outer_result,
     parent_named,
 )
+from tfbridge.dialects import tf, tf_device
+from tfbridge.dialects.tf.devices import device_of, device_of_value
+from tfbridge.dialects.tf.variables import READ
+from tfbridge.ir import Builder, Operation, Value, module_pass
 
 _Accesses = dict[Operation, int]
 """Reads with the operand that each gives, or assignments with the result that each takes."""

@@ -1,9 +1,9 @@
 """Store sinking into parallel regions, which brings a write next to its `TPUExecute`."""
 
+from tfbridge.analysis.tpu.dataflow import drop_parallel_results, only_assignment
 from tfbridge.dialects import tf_device
 from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.ir.dominance import is_available
-from tfbridge.passes.tpu.dataflow import drop_parallel_results, only_assignment
 
 
 @function_pass("tf-tpu-parallel-execute-sink-resource-write")

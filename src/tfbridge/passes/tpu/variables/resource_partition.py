@@ -1,12 +1,6 @@
 """Lowering of accesses to sharded variables."""
 
-from tfbridge.dialects import tf, tf_device
-from tfbridge.dialects.tf.calls import stored_attributes
-from tfbridge.dialects.tf.devices import device_of_value
-from tfbridge.dialects.tf.variables import ASSIGN, READ, held_by
-from tfbridge.formats.shardings import REPLICATED, read_sharding
-from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.tpu.dataflow import (
+from tfbridge.analysis.tpu.dataflow import (
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
     is_packed,
@@ -14,7 +8,13 @@ from tfbridge.passes.tpu.dataflow import (
     parent_named,
     shards_of,
 )
-from tfbridge.passes.tpu.markers import CORES_PER_REPLICA, USE_SPMD, XLA_SHARDING, XLA_SHARDING_V2
+from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, USE_SPMD, XLA_SHARDING, XLA_SHARDING_V2
+from tfbridge.dialects import tf, tf_device
+from tfbridge.dialects.tf.calls import stored_attributes
+from tfbridge.dialects.tf.devices import device_of_value
+from tfbridge.dialects.tf.variables import ASSIGN, READ, held_by
+from tfbridge.formats.shardings import REPLICATED, read_sharding
+from tfbridge.ir import Builder, Operation, Value, function_pass
 
 _LAYOUT = ("partition_dims", XLA_SHARDING, XLA_SHARDING_V2)
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from tfbridge.analysis.tpu.dataflow import only_assignment
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.variables import ASSIGN, READ
 from tfbridge.ir import Builder, Operation, Value, module_pass
 from tfbridge.ir.dominance import is_available
-from tfbridge.passes.tpu.dataflow import only_assignment
 
 
 @module_pass("tf-tpu-resource-read-for-write")

@@ -3,16 +3,15 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE_AND_UPDATE, IDENTITIES, launch_of
+from tfbridge.analysis.tpu.markers import MIRRORED_VARIABLES, core_alias
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, TensorType, Value, module_pass
 from tfbridge.ir.dominance import is_inside
-from tfbridge.passes.tpu.dataflow import COMPILE, EXECUTE_AND_UPDATE, IDENTITIES, launch_of
 from tfbridge.passes.tpu.lowering.compile_metadata import editing_metadata, metadata_argument
-from tfbridge.passes.tpu.markers import MIRRORED_VARIABLES
-from tfbridge.passes.tpu.topology import core_alias
 
 _STATE = TensorType((), tf.ResourceType((TensorType((2,), tf.string),)))
 """A variable with the key of the program whose format a device's variables are in."""

@@ -1,11 +1,11 @@
 """The ops round a TPU computation, and following values through them."""
 
+from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA
 from tfbridge.dialects import tf_device, tf_executor
 from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.errors import plural
 from tfbridge.ir import Block, Operation, Value
-from tfbridge.passes.tpu.markers import CORES_PER_REPLICA
 
 IDENTITIES = ("tf.Identity", "tf.IdentityN")
 METADATA = "tf.TPUReplicateMetadata"

@@ -17,6 +17,7 @@ XLA_SHARDING, XLA_SHARDING_V2 = "_XlaSharding", "_XlaShardingV2"
 
 # On a cluster
 CORES_PER_REPLICA = "num_cores_per_replica"
+REPLICATED_CORE = "TPU_REPLICATED_CORE"
 TOPOLOGY, DEVICE_ASSIGNMENT = "topology", "device_assignment"
 SOFT_PLACEMENT = "allow_soft_placement"
 USE_SPMD = "use_spmd_for_xla_partitioning"
@@ -50,3 +51,8 @@ def check_markers(op: Operation) -> None:
     device_type = op.attributes.get(COMPILE_DEVICE_TYPE, "")
     if device_type not in _DEVICE_TYPES:
         raise op.error(f"has {device_type!r} as its {COMPILE_DEVICE_TYPE}, not CPU, GPU or TPU")
+
+
+def core_alias(core: int) -> str:
+    """What launches inside a replicate call the TPU of a logical core."""
+    return f"{REPLICATED_CORE}_{core}"
