@@ -1,10 +1,13 @@
 """Getting a kernel's machine code into this process."""
 
 import contextlib
+import ctypes
+import mmap
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 
+from tfbridge.microkernels.elf import Image, NotLinkable
 from tfbridge.microkernels.interface import HANDLER, INSTRUCTION_SETS
 from tfbridge.microkernels.objects import ARRAY_DATA, TUPLE_ITEMS
 
@@ -63,6 +66,36 @@ def _code(symbol: str, vector_bits: int, object_file: ObjectFile) -> bytes:
 
 
 def link(files: Sequence[bytes], symbol: str) -> int:
+    """Threads may be in the code while Python shuts down, so it is never unloaded."""
+    try:
+        image = Image(files)
+    except NotLinkable:  # As a later LLVM might write them.
+        return _link_with_llvm(files, symbol)
+    return _map(image) + image.offsets[symbol]
+
+
+def _map(image: Image) -> int:
+    """No page is ever both writable and executable. Linux syncs the instruction cache with it."""
+    process, word = ctypes.CDLL(None, use_errno=True), ctypes.c_long
+
+    def external(name: str) -> int:
+        return ctypes.cast(process[name], ctypes.c_void_p).value or 0
+
+    def succeeded(result: int) -> int:
+        if result == -1:
+            raise OSError(ctypes.get_errno(), "cannot map a microkernel's code")
+        return result
+
+    process.mmap.restype = word
+    flags, writable = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, mmap.PROT_READ | mmap.PROT_WRITE
+    base = succeeded(process.mmap(None, word(image.size), writable, flags, -1, word(0)))
+    ctypes.memmove(base, bytes(image.at(base, external)), image.size)
+    code = word(base + image.code_start), word(image.size - image.code_start)
+    succeeded(process.mprotect(*code, mmap.PROT_READ | mmap.PROT_EXEC))
+    return base
+
+
+def _link_with_llvm(files: Sequence[bytes], symbol: str) -> int:
     from llvmlite import binding
 
     binding.initialize_native_target()
@@ -72,7 +105,6 @@ def link(files: Sequence[bytes], symbol: str) -> int:
         builder.add_object_img(each)
     library = builder.add_current_process().export_symbol(symbol).link(linker, symbol)
     address: int = library[symbol]
-    # Threads may be in the code while Python shuts down, so it is never unloaded.
     library.detach()
     linker.detach()
     return address
