@@ -5,6 +5,8 @@ from tfbridge.dialects.tf import has_trait, traits
 from tfbridge.dialects.tf.evaluation import can_evaluate
 from tfbridge.ir import Operation, Value
 
+PREPARE = "prepare"
+"""The function that works out the derived weights."""
 WEIGHT = "tfbridge.weight"
 """Marks an argument that the function only reads, and that seldom changes. It holds its name."""
 CONSTANT = "tfbridge/constant/"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tfbridge.analysis.weights import CONSTANT, DERIVED, WEIGHT
 from tfbridge.compiler.annotations import is_for_tpus
-from tfbridge.compiler.plans import Argument, Plan
+from tfbridge.compiler.plans import Argument
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
 from tfbridge.dialects import func, tf, tf_executor
@@ -13,14 +13,13 @@ from tfbridge.executor import can_execute
 from tfbridge.ir import Array, Operation
 from tfbridge.legalize.passes.lift_constants import lifted_constants
 from tfbridge.passes.specialize.lift_weights import escaped
-from tfbridge.passes.specialize.serialize_preparation import PREPARATION
 
 
 class Tuned(NamedTuple):
-    """A module whose `@main` takes the inputs, and then the plan's arguments."""
+    """A module whose `@main` takes the inputs and then `arguments`. It may have a `@prepare`."""
 
     module: Operation
-    plan: Plan
+    arguments: list[Argument]
     constants: dict[str, Array]
     variables: list[str]
     """Those that have become weights, and so must keep their shapes."""
@@ -41,7 +40,6 @@ def tune_for_executor(module: Operation, unsettled: Sequence[str], vector_bits: 
         variables = [name for name in weights if not name.startswith(CONSTANT)]
         tuning = [
             f"tfbridge-tune-general{{vector-bits={vector_bits}}}",
-            "tfbridge-serialize-preparation",
             f"tfbridge-erase-unused-arguments{{keep={inputs}}}",
         ]
         run_passes(module, ", ".join(tuning))
@@ -49,12 +47,9 @@ def tune_for_executor(module: Operation, unsettled: Sequence[str], vector_bits: 
         Argument("derived", each[DERIVED]) if DERIVED in each else Argument("weight", each[WEIGHT])
         for each in func.argument_attributes(main)[inputs:]
     ]
-    plan, constants = (
-        Plan(arguments, (), module.attributes.get(PREPARATION, "")),
-        lifted_constants(module),
-    )
+    constants = lifted_constants(module)
     run_passes(module, "tfbridge-strip-marks")
-    return Tuned(module, plan, constants, variables)
+    return Tuned(module, arguments, constants, variables)
 
 
 def can_be_tuned(module: Operation) -> bool:

@@ -36,6 +36,9 @@ class _Unit:
     def __repr__(self) -> str:
         return "unit"
 
+    def __reduce__(self) -> str:
+        return "UNIT"
+
 
 UNIT = _Unit()
 
@@ -50,6 +53,9 @@ class IntAttr(int):
         self.type = type
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IntAttr, (int(self), self.type)
+
 
 class FloatAttr(float):
     """A `float` that also has an MLIR type."""
@@ -61,6 +67,9 @@ class FloatAttr(float):
         self.type = type
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FloatAttr, (float(self), self.type)
+
 
 class DenseArray(tuple[Any, ...]):
     """`array<i64: 1, 2>`: a tuple that also has an element type."""
@@ -71,6 +80,9 @@ class DenseArray(tuple[Any, ...]):
         self = super().__new__(cls, values)
         self.element = element
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseArray, (tuple(self), self.element)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +137,11 @@ class DenseElements:
         else:
             array = np.asarray(values, type.dtype)
         self.type: Type = type
-        self.array: Array = np.broadcast_to(array, type.dims)
+        if array.shape == type.dims:  # Broadcasting would take most of the time.
+            self.array: Array = array.view()
+            self.array.flags.writeable = False
+        else:
+            self.array = np.broadcast_to(array, type.dims)
         self._hash: int | None = None
 
     @property

@@ -47,6 +47,9 @@ class Location:
 class UnknownLoc(Location):
     """The location of an op whose origin is not known."""
 
+    def __reduce__(self) -> str:
+        return "UNKNOWN"
+
 
 UNKNOWN = UnknownLoc()
 

@@ -9,7 +9,8 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from tfbridge.compiler.plans import Plan
+from tfbridge.analysis.weights import PREPARE
+from tfbridge.compiler.plans import Argument
 from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_shape, spell_type
@@ -17,7 +18,7 @@ from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import InvalidInput
 from tfbridge.executor import Executor, Instrument, Registers, Step, writes_state
 from tfbridge.forks import Mutex
-from tfbridge.ir import Array, Operation
+from tfbridge.ir import Array, Operation, lookup_symbol
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.microkernels.runners import Machine, runner_for
 from tfbridge.runtime import microkernels
@@ -50,8 +51,8 @@ def plan_general(definition: Definition, unsettled: Sequence[str], vector_bits: 
     tuned = tune_for_executor(imported, unsettled, vector_bits)
     if isinstance(tuned, str):
         return Artifact([tuned, None, None])
-    module, plan, constants, variables = tuned
-    return Artifact(["", plan, variables], ModuleImage.of(module).blobs, constants)
+    module, arguments, constants, variables = tuned
+    return Artifact(["", arguments, variables], ModuleImage.of(module).blobs, constants)
 
 
 class GeneralFunction:
@@ -99,19 +100,19 @@ class GeneralFunction:
         artifacts, unsettled = self._artifacts, self.unsettled()
         bits = 0 if artifacts.uses_user_kernels else microkernels.vector_bits()
         artifact = artifacts.get(plan_general, unsettled, bits)
-        obstacle, plan, variables = artifact.manifest
+        obstacle, arguments, variables = artifact.manifest
         if obstacle:
             return str(obstacle)
         announce("planning the general tier")
         main = func.main_of(ModuleImage(artifact.blobs).load())
         self._weights, self.size = variables, sum(1 for _ in main.walk())
-        return GeneralProgram(main, Plan.from_json(plan), artifacts.context)
+        return GeneralProgram(main, [Argument(*each) for each in arguments], artifacts.context)
 
 
 class GeneralProgram:
     """The executor on a tuned function, whose arguments are the inputs and then weights."""
 
-    def __init__(self, main: Operation, plan: Plan, context: Context) -> None:
+    def __init__(self, main: Operation, arguments: Sequence[Argument], context: Context) -> None:
         assert main.parent_op is not None
         self.writes = writes_state(main.parent_op)
         self._main = main
@@ -119,10 +120,8 @@ class GeneralProgram:
         microkernel = partial(runner_for, machine=machine)
         self._executor_with = partial(Executor, context.host, microkernel=microkernel)
         self._executor = self._executor_with(instrument=_clocked)
-        places = [None] * len(plan.arguments)
-        self._resident = Resident(
-            context.weights, plan.arguments, Preparation(plan.preparation), places
-        )
+        preparation = Preparation(lookup_symbol(main.parent_op, PREPARE) or "")
+        self._resident = Resident(context.weights, arguments, preparation, [None] * len(arguments))
         is_bounded = context.threads < usable_cores()
         self._limit = (
             partial(blas_limited_to, context.threads) if is_bounded else contextlib.nullcontext

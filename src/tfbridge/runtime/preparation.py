@@ -17,13 +17,14 @@ _LARGEST_SHARED = 1 << 17
 class Preparation:
     """A `@prepare` function, run by NumPy one result at a time so that little is held at once."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, function: Operation | str) -> None:
+        """Text is parsed only if a result has to be computed."""
+        self._given = function
         self._steps = cache(self._find_steps)
 
     @cached_property
     def _function(self) -> Operation:
-        return Parser(self.text).operation()
+        return Parser(self._given).operation() if isinstance(self._given, str) else self._given
 
     @cached_property
     def _results(self) -> dict[str, Value]:

@@ -1,7 +1,7 @@
 """The hand-over of the work on weights from the compiler to the runtime."""
 
+from tfbridge.analysis.weights import PREPARE
 from tfbridge.ir import Operation, lookup_symbol, module_pass, to_text
-from tfbridge.passes.specialize.split_preparation import PREPARE
 
 PREPARATION = "tfbridge.preparation"
 

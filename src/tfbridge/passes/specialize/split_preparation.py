@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
-from tfbridge.analysis.weights import DERIVED, WEIGHT, FixedValues
+from tfbridge.analysis.weights import DERIVED, PREPARE, WEIGHT, FixedValues
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import MAIN
@@ -17,7 +17,6 @@ from tfbridge.ir import (
     spell_attribute,
 )
 
-PREPARE = "prepare"
 # Enough elements to fill up the last panel of any packed weights.
 _MOST_PADDING = 1 << 22
 
