@@ -10,6 +10,7 @@ def raise_to_tf() -> list[str]:
     `load` starts with it for MLIR text, which can then run in either tier.
     """
     return [
+        "tf-executor-tpu-v1-island-inlining",
         "symbol-dce",
         "tfbridge-carry-open-stablehlo",
         "tfbridge-raise-control-flow",

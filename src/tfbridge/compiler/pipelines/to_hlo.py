@@ -11,6 +11,8 @@ def tf_to_hlo(*, platform: str = "cpu") -> list[str]:
     constant; the others become arguments and results. Assertions and checks of values are dropped.
     """
     return [
+        "tfbridge-raise-control-flow",
+        "tfbridge-dissolve-device-ops",
         "tfbridge-inline-graph",
         "symbol-dce",
         "tf-drop-while-shape-invariant",

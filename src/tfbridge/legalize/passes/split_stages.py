@@ -5,6 +5,7 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tf.calls import WHILE_REGION
 from tfbridge.ir import Operation, Value, erase_dead_ops, module_pass
 from tfbridge.legalize.services import constant_operands
+from tfbridge.passes.signatures import check_not_exported, check_one_block
 
 
 def deciding_results(main: Operation) -> list[Value]:
@@ -20,7 +21,7 @@ def return_deciding_results(module: Operation) -> None:
 
     It then updates no variable, so the marks of its arguments and results go.
     """
-    main = func.main_of(module)
+    main = _free_main(module)
     main.body.terminator.set_operands(deciding_results(main))
     func.set_argument_attributes(main, ())
     func.set_result_attributes(main, ())
@@ -31,6 +32,13 @@ def return_deciding_results(module: Operation) -> None:
 @module_pass("tfbridge-feed-deciding-results")
 def feed_deciding_results(module: Operation) -> None:
     """Makes `@main` take what `tfbridge-return-deciding-results` returns, as its last arguments."""
-    main = func.main_of(module)
+    main = _free_main(module)
     for result in deciding_results(main):
         result.replace_uses(func.add_argument(main, result.type))
+
+
+def _free_main(module: Operation) -> Operation:
+    main = func.main_of(module)
+    check_one_block(main)
+    check_not_exported(main)
+    return main

@@ -7,9 +7,10 @@ from urllib.parse import quote
 from tfbridge.analysis.weights import WEIGHT
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.names import ANONYMOUS
-from tfbridge.dialects.tf.variables import HANDLE, LOCAL, READ, fold_containers, handle_type
+from tfbridge.dialects.tf.variables import HANDLE, READ, fold_containers
 from tfbridge.ir import Operation, module_pass
 from tfbridge.passes.state.variables.handles import forward_handles
+from tfbridge.passes.state.variables.open_shapes import forget_variable_shapes
 
 
 def escaped(name: str) -> str:
@@ -41,11 +42,7 @@ def lift_weights(module: Operation, *, unsettled: Sequence[str] = ()) -> None:
                 for read in op.users:
                     read.replace([weight])
                 op.erase()
-    for op in module.walk(HANDLE, LOCAL, READ):
-        if op.name == READ:
-            op.result.type = op.result.type.with_shape(None)
-        elif held := tf.subtype(op.result.type):
-            op.result.type = handle_type(held.with_shape(None))
+    forget_variable_shapes(module)
     func.set_argument_attributes(main, marks)
     func.refresh_type(main)
 

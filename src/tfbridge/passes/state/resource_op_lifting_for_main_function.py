@@ -3,7 +3,7 @@
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.ir import Operation, module_pass, symbol_name
-from tfbridge.passes.state.promote_var_handles_to_args import check_one_block
+from tfbridge.passes.signatures import check_one_block
 from tfbridge.passes.state.variables.lifting import Lifter
 
 

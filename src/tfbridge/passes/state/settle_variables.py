@@ -1,6 +1,6 @@
 """Normalization of variables, which prepares them for promotion to arguments."""
 
-from tfbridge.dialects import func, tf
+from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ANONYMOUS
 from tfbridge.dialects.tf.variables import (
@@ -11,7 +11,6 @@ from tfbridge.dialects.tf.variables import (
     READ,
     assign,
     fold_containers,
-    handle_type,
     local_variable,
     named_variable,
     read,
@@ -19,6 +18,7 @@ from tfbridge.dialects.tf.variables import (
 )
 from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.state.variables.handles import forward_handles
+from tfbridge.passes.state.variables.open_shapes import forget_variable_shapes
 
 INITIALIZED = "tfbridge/initialized/"
 """Followed by a variable's name: a variable, kept by the runtime, that says if that has a value."""
@@ -35,13 +35,9 @@ def settle_variables(function: Operation) -> None:
     forward_handles(function)
     _validate_shapes(function)
     for op in function.walk(HANDLE, LOCAL):
-        if held := tf.subtype(op.result.type):
-            op.result.type = handle_type(held.with_shape(None))
         if any(user.name == IS_INITIALIZED for user in op.users):
             _track_initialization(op)
-    for op in function.walk(READ):
-        op.result.type = op.result.type.with_shape(None)
-    func.refresh_type(function)
+    forget_variable_shapes(function)
 
 
 def _share_handles(function: Operation) -> None:

@@ -3,6 +3,7 @@
 from tfbridge.analysis.callees import functions_reached
 from tfbridge.analysis.tpu.markers import COMPILE_DEVICE_TYPE
 from tfbridge.dialects import func, tf_executor
+from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.building import partitioned_call
 from tfbridge.ir import Block, Builder, Operation, Region, SymbolRef, module_pass
 from tfbridge.passes.outlining import region_as_function
@@ -27,11 +28,14 @@ def tpu_v1_island_outlining(module: Operation) -> None:
     # What an outlined island calls is compiled with it, so its own islands stay as they are.
     callees = functions_reached(islands)
     outermost = [island for island in islands if island.enclosing(func.FUNC) not in callees]
-    for number, island in enumerate(outermost):
-        nested.body.append(_outline(island, f"{OUTLINED_MODULE}_func{number}"))
+    outlined = [_outline(each, f"{OUTLINED_MODULE}_func{n}") for n, each in enumerate(outermost)]
+    for function in outlined:
+        nested.body.append(function)
     still_used = functions_reached([op for op in func.functions(module) if op not in callees])
     for function in callees:
         nested.body.append(function.clone() if function in still_used else function)
+    for function in outlined:
+        calls.mark_if_stateful(function)
 
 
 def _outline(island: Operation, name: str) -> Operation:
