@@ -122,10 +122,48 @@ def test_the_error_names_the_op_and_the_one_size(compiled):
         return g.op("Split", g.constant(1), x, num_split=2, name="halves")[0]
 
     err, path = compiled(build, x=(None, None))
-    assert "halves" in err and "the size n1 cannot stay open; give --shape x=b,<n1>" in err
+    assert "halves" in err and "multiples of 2; give --shape 'x=b,2*n1'" in err
     assert not path.exists()
     compiled(build, "--shape", "b,2*k", x=(None, None))
     assert run(path, [F([[1, 2, 3, 4]])])[0].tolist() == [[1, 2]]
+
+
+def down_and_up(g, x):
+    """A U-Net in small, which shrinks its height by 4 and its width by 3."""
+    low = x
+    for window in ([1, 2, 1, 1], [1, 2, 3, 1]):
+        low = g.op("MaxPool", low, ksize=window, strides=window, padding="VALID")
+    return g.op("AddV2", x, g.op("Tile", low, g.constant([1, 4, 3, 1])))
+
+
+@pytest.mark.parametrize(
+    ("given", "suggested"),
+    [("?,?,?,1", "b,4*n1,3*n2,1"), ("1,2*h,w<=31,1", "1,4*h,3*w<=30,1"), ("1,h,6,1", "1,4*h,6,1")],
+)
+def test_the_error_suggests_multiples_that_do(compiled, given, suggested):
+    shape = (None, None, None, 1)
+    err, path = compiled(down_and_up, f"--shape=x={given}", x=shape)
+    assert f"give --shape 'x={suggested}'" in err
+    compiled(down_and_up, f"--shape=x={suggested}", x=shape)
+    assert (run(path, [np.ones((1, 8, 6, 1), F)])[0] == 2).all()
+
+
+def test_sizes_that_became_multiples_can_still_be_tied(compiled):
+    def build(g, x, y):
+        halves = (g.op("Split", g.constant(0), each, num_split=2)[0] for each in (x, y))
+        return g.op("AddV2", *halves)
+
+    assert "--shape 'x=2*b' --shape 'y=2*b'" in compiled(build, x=(None,), y=(None,))[0]
+
+
+def test_one_op_ties_two_pairs_of_sizes_and_not_all_four(compiled):
+    def pairs(g, w, x, y, z):
+        def outer(u, v):
+            return g.op("Einsum", [u, v], equation="i,j->ij")
+
+        return g.op("AddV2", outer(w, x), outer(y, z))
+
+    assert "w=b x=n1 y=b z=n1\n" in compiled(pairs, **dict.fromkeys("wxyz", (None,)))[0]
 
 
 def test_a_squeeze_that_depends_on_an_open_size_is_refused(compiled):

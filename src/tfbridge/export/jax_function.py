@@ -163,6 +163,11 @@ def _with_advice(conflict: SizeConflict) -> Error:
     if bounds := [str(each) for each in conflict.needed_bounds({})]:
         advice = f"give jax.export.symbolic_shape the constraints {bounds}"
         return conflict.with_note(f"it needs {' and '.join(bounds)}; {advice}")
+    if factors := conflict.needed_factors({}):
+        sizes = " and ".join(
+            f"{factor}*{symbol} for {symbol}" for symbol, factor in factors.items()
+        )
+        return conflict.with_note(f"it needs multiples; give jax.export.symbolic_shape {sizes}")
     return conflict.with_note(f"give a number in place of {' or '.join(conflict.symbols)}")
 
 

@@ -111,6 +111,17 @@ def factored(size: str) -> tuple[int, str]:
     return int(factor) if factor.isdecimal() else 1, symbol
 
 
+def multiple(factor: int, symbol: str) -> str:
+    return symbol if factor == 1 else f"{factor}*{symbol}"
+
+
+def substituted_size(size: str, sizes: Mapping[str, str]) -> str:
+    """`sizes` gives for some symbols the size that takes their place."""
+    factor, symbol = factored(size)
+    further, other = factored(sizes.get(symbol, symbol))
+    return multiple(factor * further, other)
+
+
 def open_inputs(inputs: Inputs) -> dict[str, Sized]:
     return {
         name: each

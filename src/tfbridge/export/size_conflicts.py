@@ -1,11 +1,11 @@
 """An op that cannot work on the open sizes it is given, and the search for what would let it.
 
-Only that op is traced again, with some sizes tied or bounded, so a guess costs milliseconds.
+Only that op is traced again, with some sizes tied, bounded or made multiples, so
+a guess costs milliseconds.
 """
 
 from __future__ import annotations
 
-import bisect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,11 +18,13 @@ from jax.errors import InconclusiveDimensionOperation
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.export.open_buffers import Unwritten
-from tfbridge.export.open_sizes import Bound, limits
+from tfbridge.export.open_sizes import Bound, limits, multiple, substituted_size
 from tfbridge.ir.diagnostics import Diagnostic, UnsupportedOp
 from tfbridge.kernels.jax_registry import collecting_checks
 from tfbridge.kernels.symbol_names import substituted, symbols_in
+from tfbridge.kernels.symbolic_sizes import size_with
 from tfbridge.kernels.tracing import kernel_faults, kernel_settings
+from tfbridge.legalize.dynamic.size_search import least_factors, threshold
 
 _LARGEST_BOUND = 1 << 24
 
@@ -64,18 +66,44 @@ class SizeConflict(UnsupportedOp):
         for group, relation in itertools.product(groups, (">=", "<=")):
             lows, highs = zip(*(limits(each, known) for each in group), strict=True)
             allowed = range(max(2, *lows), min(each or _LARGEST_BOUND for each in highs) + 1)
-            tightest_first = allowed if relation == "<=" else allowed[::-1]
-            fails = partial(self._fails_within, ties, known, group, relation)
-            if allowed and not fails(tightest_first[0]):
-                limit = tightest_first[bisect.bisect_left(tightest_first, True, key=fails) - 1]
+            if (limit := self._loosest_limit(ties, known, group, relation, allowed)) is not None:
                 for symbol in group if len(group) > 1 else ():
                     fewer = [each for each in group if each != symbol]
-                    if not self._fails_within(ties, known, fewer, relation, limit):
+                    if self._holds_within(ties, known, fewer, relation, limit):
                         group = fewer
                 return [Bound(each, relation, limit) for each in group]
         return []
 
-    def _fails_within(
+    def needed_factors(
+        self, ties: Mapping[str, str], known: Sequence[Bound] = ()
+    ) -> dict[str, int]:
+        """The least numbers of which symbols must be multiples, if that resolves it."""
+
+        def holds(factors: Mapping[str, int], bounds: Sequence[Bound]) -> bool:
+            scaled = {symbol: multiple(factor, symbol) for symbol, factor in factors.items()}
+            tied = {symbol: substituted_size(size, scaled) for symbol, size in ties.items()}
+            return self.is_resolved_by(scaled | tied, bounds)
+
+        symbols = [each for each in self.symbols if each not in ties]
+        lower = [each for each in known if each.relation == ">="]  # The trials exceed the others.
+        factors = least_factors(symbols, partial(holds, bounds=lower))
+        return factors if holds(factors, known) else {}
+
+    def _loosest_limit(
+        self,
+        ties: Mapping[str, str],
+        known: Sequence[Bound],
+        symbols: Sequence[str],
+        relation: str,
+        allowed: range,
+    ) -> int | None:
+        holds = partial(self._holds_within, ties, known, symbols, relation)
+        if relation == ">=":
+            return threshold(allowed, holds) if allowed and holds(allowed[-1]) else None
+        limit = threshold(allowed, lambda each: not holds(each)) - 1
+        return limit if limit in allowed else None
+
+    def _holds_within(
         self,
         ties: Mapping[str, str],
         known: Sequence[Bound],
@@ -84,7 +112,7 @@ class SizeConflict(UnsupportedOp):
         limit: int,
     ) -> bool:
         bounds = (Bound(each, relation, limit) for each in symbols)
-        return not self.is_resolved_by(ties, [*known, *bounds])
+        return self.is_resolved_by(ties, [*known, *bounds])
 
 
 def symbols_of(values: Sequence[Any]) -> list[str]:
@@ -106,10 +134,11 @@ def _abstract(value: Any) -> Any:
 
 
 def _respelled(value: Any, ties: Mapping[str, str], scope: jax.export.SymbolicScope) -> Any:
+    def value_of(symbol: str) -> Any:
+        return jax.export.symbolic_shape(ties.get(symbol, symbol), scope=scope)[0]
+
     def respell(size: Any) -> Any:
-        if not jax.export.is_symbolic_dim(size):
-            return size
-        return jax.export.symbolic_shape(substituted(str(size), ties), scope=scope)[0]
+        return size_with(size, value_of) if jax.export.is_symbolic_dim(size) else size
 
     if not isinstance(value, np.ndarray):
         kind = Unwritten if isinstance(value, Unwritten) else jax.ShapeDtypeStruct

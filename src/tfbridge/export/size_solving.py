@@ -1,8 +1,8 @@
 """Naming the open sizes of an export, and finding those that must be tied, bounded or fixed.
 
 Each size starts with a name of its own. Whenever the trace stops at an op, the fewest sizes are
-tied that let this op go on. A bound or a number narrows what the export accepts, so it is only
-suggested.
+tied that let this op go on. A bound, a factor or a number narrows what the export accepts, so it is
+only suggested.
 """
 
 from __future__ import annotations
@@ -18,16 +18,21 @@ from tfbridge.export.open_sizes import (
     BATCH,
     Bound,
     Inputs,
+    Sized,
     bounded,
     bounds_of,
     factored,
     limits,
+    multiple,
     open_inputs,
     resized,
+    substituted_size,
     symbols_of_inputs,
 )
 from tfbridge.export.size_conflicts import SizeConflict
 from tfbridge.ir import CompileError
+from tfbridge.kernels.symbol_names import symbols_in
+from tfbridge.legalize.dynamic.size_search import parted
 
 T = TypeVar("T")
 Ties = dict[str, str]
@@ -54,14 +59,23 @@ def with_named_sizes(inputs: Inputs, build: Callable[[Inputs], T]) -> T:
         if not open_inputs(inputs):
             raise
         raise _asking_for_numbers(fault, solver.inputs, build, given) from None
-    if solver.first_unbounded is None:
+    if (conflict := solver.first_unbounded or solver.first_indivisible) is None:
         return result
     # Of two that limit a symbol on one side, the later is the tighter.
-    added = {each[:2]: str(each) for each in bounds_of(solver.inputs) if each not in bounds}
-    wanted = " and ".join(added.values())
-    shapes = (f"{name}={x.text}" for name, x in open_inputs(solver.inputs).items() if x.bounds)
+    added = {each[:2]: str(each) for each in solver.bounds() if each not in bounds}
+    wanted, narrowed = list(added.values()), open_inputs(solver.inputs)
+    factors = {name: _factors(each) for name, each in narrowed.items()}
+    if solver.first_indivisible:
+        conflict = conflict if added else solver.first_indivisible
+        needed = sorted(set().union(*factors.values()))
+        wanted.append(f"sizes that are multiples of {' or '.join(map(str, needed))}")
+    shapes = (f"{name}={x.text}" for name, x in narrowed.items() if x.bounds or factors[name])
     flags = " ".join(f"--shape {shlex.quote(each)}" for each in shapes)
-    raise solver.first_unbounded.with_note(f"it needs {wanted}; give {flags}")
+    raise conflict.with_note(f"it needs {' and '.join(wanted)}; give {flags}")
+
+
+def _factors(sized: Sized) -> set[int]:
+    return {factored(size)[0] for size in sized.sizes if isinstance(size, str)} - {1}
 
 
 class _Solver(Generic[T]):
@@ -73,6 +87,11 @@ class _Solver(Generic[T]):
         self.inputs: Inputs = {}
         """Those of the last build."""
         self.first_unbounded: SizeConflict | None = None
+        self.first_indivisible: SizeConflict | None = None
+
+    def bounds(self) -> list[Bound]:
+        """Those of the last build, less any that a factor has made needless."""
+        return [each for each in bounds_of(self.inputs) if each[1:] != (">=", 1)]
 
     def solve(self, inputs: Inputs) -> T:
         while True:
@@ -80,64 +99,84 @@ class _Solver(Generic[T]):
             try:
                 return self._build(inputs)
             except SizeConflict as conflict:
-                ties, bounds = self._remedy(conflict)
+                ties, bounds, factors = self._remedy(conflict)
                 known = bounds_of(inputs)
-                if not ties and set(bounds) <= set(known):
+                if not ties and not factors and set(bounds) <= set(known):
                     raise
                 if bounds:
                     self.first_unbounded = self.first_unbounded or conflict
-                inputs = self.renamed(_substituted(bounded(inputs, [*known, *bounds]), ties))
+                if factors:
+                    self.first_indivisible = self.first_indivisible or conflict
+                inputs = _substituted(bounded(inputs, [*known, *bounds]), ties)
+                multiples = {symbol: multiple(each, symbol) for symbol, each in factors.items()}
+                inputs = self.renamed(_substituted(inputs, multiples))
 
     def renamed(self, inputs: Inputs) -> Inputs:
         """The sizes that we name are `b`, for the first batch, and then `n1`, `n2` and so on."""
         ours = [each for each in symbols_of_inputs(inputs) if each not in self._given]
-        batches = [each.sizes[0] for each in open_inputs(inputs).values() if each.sizes[0] in ours]
+        firsts = (factored(str(each.sizes[0]))[1] for each in open_inputs(inputs).values())
+        batches = [each for each in firsts if each in ours]
         batch = batches[0] if batches and BATCH not in self._given else None
         fresh = (f"n{n}" for n in itertools.count(1) if f"n{n}" not in self._given)
         return _substituted(inputs, {s: BATCH if s == batch else next(fresh) for s in ours})
 
-    def _remedy(self, conflict: SizeConflict) -> tuple[Ties, list[Bound]]:
+    def _remedy(self, conflict: SizeConflict) -> tuple[Ties, list[Bound], dict[str, int]]:
         known, axes = bounds_of(self.inputs), dict[str, int]()
         for each in open_inputs(self.inputs).values():
             for axis, size in enumerate(each.sizes):
                 if isinstance(size, str) and factored(size)[1] in conflict.symbols:
                     axes.setdefault(size, axis)
-        sizes = sorted(axes, key=self._is_ours)
+        sizes = sorted(axes, key=lambda size: (self._is_ours(size), -factored(size)[0]))
         by_axis = [[size for size in sizes if axes[size] == axis] for axis in set(axes.values())]
         if conflict.is_resolved_by({}, known):
-            return {}, []  # The fault does not show in the op alone.
+            return {}, [], {}  # The fault does not show in the op alone.
         if conflict.is_resolved_by(self._ties(by_axis), known):
-            return self._loosened(by_axis, conflict, known), []
+            return self._fewest_ties(by_axis, conflict, known), [], {}
         for ties in itertools.islice(self._guesses(sizes), _MOST_GUESSES):
             if conflict.is_resolved_by(ties, known):
-                return ties, []
-        for groups in ([], by_axis) if self._ties(by_axis) else ([],):
+                return ties, [], {}
+        choices = ([], by_axis) if self._ties(by_axis) else ([],)
+        for groups in choices:
             if bounds := conflict.needed_bounds(self._ties(groups), known):
-                return self._loosened(groups, conflict, [*known, *bounds]), bounds
-        return {}, []
+                return self._fewest_ties(groups, conflict, [*known, *bounds]), bounds, {}
+        for ties in map(self._ties, choices):
+            if factors := conflict.needed_factors(ties, known):
+                return ties, [], factors
+        return {}, [], {}
 
     def _is_ours(self, size: str) -> bool:
         return factored(size)[1] not in self._given
 
     def _ties(self, groups: Iterable[Sequence[str]]) -> Ties:
-        return {size: group[0] for group in groups for size in group[1:] if self._is_ours(size)}
+        """Each size of ours becomes the first of its group, if that is a multiple of its factor."""
+        ties = {}
+        for group in groups:
+            for size in filter(self._is_ours, group[1:]):
+                (whole, first), (factor, symbol) = factored(group[0]), factored(size)
+                if whole % factor == 0 and symbol != first:
+                    ties[symbol] = multiple(whole // factor, first)
+        return ties
 
-    def _loosened(
+    def _fewest_ties(
         self, groups: list[list[str]], conflict: SizeConflict, bounds: Sequence[Bound]
     ) -> Ties:
-        """Each size leaves its group if it can."""
-        for size in [size for group in groups for size in group]:
-            fewer = [[each for each in group if each != size] for group in groups]
-            if conflict.is_resolved_by(self._ties(fewer), bounds):
-                groups = fewer
-        return self._ties(groups)
+        settled, pending = list[list[str]](), list(groups)
+
+        def holds(parts: list[list[str]], rest: list[str]) -> bool:
+            return conflict.is_resolved_by(self._ties([*settled, *pending, *parts, rest]), bounds)
+
+        while pending:
+            parts, rest = parted(pending.pop(), holds)
+            settled += [*parts, rest]
+        return self._ties(settled)
 
     def _guesses(self, sizes: Sequence[str]) -> Iterator[Ties]:
         """Ties across axes, as in a matrix product. The fewest come first."""
-        pairs = [(b, a) for a, b in itertools.combinations(sizes, 2) if self._is_ours(b)]
+        pairs = [(a, b) for a, b in itertools.combinations(sizes, 2) if self._is_ours(b)]
         for count in range(1, min(len(sizes), 4)):
             for chosen in itertools.combinations(pairs, count):
-                if len(ties := dict(chosen)) == count and ties.keys().isdisjoint(ties.values()):
+                ties = self._ties(chosen)
+                if len(ties) == count and ties.keys().isdisjoint(symbols_in(ties.values())):
                     yield ties
 
 
@@ -147,7 +186,7 @@ def _substituted(inputs: Inputs, ties: Mapping[str, str]) -> Inputs:
         factor, symbol = factored(ties.get(old, old))
         share = limit // factor if relation == "<=" else -(-limit // factor)
         bounds.append(Bound(symbol, relation, share))
-    return bounded(resized(inputs, lambda size: ties.get(size, size)), bounds)
+    return bounded(resized(inputs, lambda size: substituted_size(size, ties)), bounds)
 
 
 def _asking_for_numbers(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +17,7 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid, as_results
 from tfbridge.ir import Array, Block, Builder, Operation, TensorType, Type
 from tfbridge.kernels.numpy_registry import find_numpy_kernel
+from tfbridge.kernels.symbol_names import substituted, symbols_in
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -39,6 +42,34 @@ _MAY_HOLD_SYMBOLS = {
     **dict.fromkeys(traits.family("Prod Sum"), slice(1)),
     "tf.SelectV2": slice(1, None),
 }
+_OPERATORS: dict[object, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "max": jax.core.max_dim,
+    "min": jax.core.min_dim,
+}
+
+
+def size_with(size: Any, value_of: Callable[[str], Any]) -> Any:
+    """The size with other values for its symbols. JAX's own parser would not divide them out."""
+
+    def worked_out(node: ast.expr) -> Any:
+        if isinstance(node, ast.BinOp):
+            return _OPERATORS[type(node.op)](worked_out(node.left), worked_out(node.right))
+        if isinstance(node, ast.UnaryOp):
+            return _OPERATORS[type(node.op)](worked_out(node.operand))
+        if isinstance(node, ast.Call):
+            return _OPERATORS[ast.unparse(node.func)](*map(worked_out, node.args))
+        return value_of(node.id[1:]) if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+    escaped = {name: f"_{name}" for name in symbols_in([size])}  # One may be a keyword of Python.
+    text = substituted(str(size), escaped).replace("^", "**")
+    return worked_out(ast.parse(text, mode="eval").body)
 
 
 def has_symbols(array: Array, type: Type) -> bool:

@@ -7,10 +7,8 @@ and the kernel must accept them as enough.
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,11 +17,11 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Known, infer_types
 from tfbridge.ir import Array, Block, Builder, Dim, Operation, Shape, Type, Value
+from tfbridge.legalize.dynamic.size_search import parted, threshold
 
 # A prime, and above any bound that an attribute is likely to set.
 _LARGE = 1_000_003
 _LARGEST_STEP = 128
-_MOST_TRIALS = 256
 _AMPLE = 1 << 14
 
 
@@ -131,8 +129,7 @@ def _alone(trial: _Trial, slot: Slot, least: int, fixed: set[int], broadcasts: b
         return trial.accepts({slot: size})
 
     if accepts(_LARGE):
-        least = least if accepts(least) else bisect_left(range(_LARGE), True, least, key=accepts)
-        return SizeClass([slot], least, 1)
+        return SizeClass([slot], threshold(range(least, _LARGE), accepts), 1)
     accepted = list(filter(accepts, sorted(fixed.union(range(1, 2 * _LARGEST_STEP + 1)))))
     if not accepted:
         return SizeClass([slot], least, 1)  # The kernel will say what is wrong.
@@ -204,22 +201,12 @@ def _are_needed(found: list[SizeClass], before: list[SizeClass], accepts: _Judge
 
 
 def _parted(classes: list[SizeClass], accepts: _Judge, size: int = 0) -> list[SizeClass]:
-    """Small groups get a size of their own first. The rest share one, which is `size` unless 0."""
-    parted, left = list[SizeClass](), list(classes)
+    """Those that cannot have a size of their own share one, which is `size` unless that is 0."""
 
-    def with_rest(others: list[SizeClass]) -> list[SizeClass]:
-        return [*parted, *([_joined(others, size)] if others else [])]
+    def joined(groups: list[list[SizeClass]], rest: list[SizeClass]) -> list[SizeClass]:
+        return [*map(_joined, groups), *([_joined(rest, size)] if rest else [])]
 
-    groups = (each for count in range(1, len(classes) + 1) for each in combinations(left, count))
-    whole = (group for group in groups if all(each in left for each in group))
-    for group in islice(whole, _MOST_TRIALS):
-        if not size and 2 * len(group) > len(left):
-            break
-        others = [each for each in left if each not in group]
-        if accepts([_joined(group), *with_rest(others)]):
-            parted.append(_joined(group))
-            left[:] = others
-    return with_rest(left)
+    return joined(*parted(classes, lambda *parts: accepts(joined(*parts)), may_all_leave=size > 0))
 
 
 def _with_least_bounds(classes: list[SizeClass], accepts: _Judge) -> list[SizeClass]:
@@ -231,10 +218,7 @@ def _with_least_bounds(classes: list[SizeClass], accepts: _Judge) -> list[SizeCl
             trial = replace(each, least=least + each.step * steps)
             return accepts([trial if other is each else other for other in classes])
 
-        limit = 0
-        while not is_enough(limit):
-            limit = min(2 * limit + 1, _AMPLE)
-        each.least = least + each.step * bisect_left(range(limit), True, limit // 2, key=is_enough)
+        each.least = least + each.step * threshold(range(_AMPLE), is_enough)
     return classes
 
 

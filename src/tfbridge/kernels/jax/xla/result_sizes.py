@@ -14,7 +14,8 @@ import jax
 from jax.errors import InconclusiveDimensionOperation
 
 from tfbridge.dialects.tf.calling import NotSupported
-from tfbridge.kernels.symbol_names import substituted, symbols_in
+from tfbridge.kernels.symbol_names import symbols_in
+from tfbridge.kernels.symbolic_sizes import size_with
 
 Shapes = list[tuple[Any, ...]]
 
@@ -57,8 +58,7 @@ def fitted_shapes(operands: Shapes, refine: Callable[[Shapes], Shapes]) -> Shape
 
 
 def _at(shapes: Shapes, values: Mapping[str, int]) -> Shapes:
-    texts = (",".join(substituted(str(size), values) for size in shape) for shape in shapes)
-    return [tuple(jax.export.symbolic_shape(text)) for text in texts]
+    return [tuple(size_with(size, values.__getitem__) for size in shape) for shape in shapes]
 
 
 def _clamped(value: int, allowed: Sequence[int]) -> int:
