@@ -1,7 +1,6 @@
 """Regions, replicas and islands that wait for one another."""
 
-import sys
-import traceback
+import threading
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from support.mlir import transformed
 
 import tfbridge
 from tfbridge.dialects import func
-from tfbridge.executor import Executor, current_task, op_planner, waits
+from tfbridge.executor import Executor, coroutine_planner, current_task, op_planner, waits
 from tfbridge.files import Confinement
 from tfbridge.kernels.context import HostContext
 
@@ -29,9 +28,13 @@ def _put(planner, op):
     return lambda registers: current_task().rendezvous.put(_key(op), *read(registers)) or ()
 
 
-@op_planner("test.take")
+@coroutine_planner("test.take")
 def _take(planner, op):
-    return lambda registers: [current_task().rendezvous.take(_key(op))]
+    def take(registers):
+        assert threading.current_thread() is threading.main_thread()
+        return [(yield _key(op))]
+
+    return take
 
 
 def put(value, key, to=0):
@@ -42,24 +45,14 @@ def take(value, key):
     return f'{value} = "test.take"() {{key = "{key}"}} : () -> <f32>'
 
 
-def tasks_under_way():
-    """Workers outlive a call, but its tasks must not."""
-    frames = (f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top))
-    return [each for each in frames if each.f_globals["__name__"] == Executor.__module__]
-
-
 def run(body, pipeline=""):
     text = f"""func.func @main(%x: <f32>, %y: <f32>) -> (<f32>, <f32>) {{
       {body}
       return %r#0, %r#1 : <f32>, <f32>
     }}"""
     main = func.main_of(transformed(expand(text), pipeline))
-    try:
-        results = Executor(HostContext(Confinement("."))).run(
-            main, [np.array(2, "f"), np.array(3, "f")]
-        )
-    finally:
-        assert not tasks_under_way()
+    executor = Executor(HostContext(Confinement(".")))
+    results = executor.run(main, [np.array(2, "f"), np.array(3, "f")])
     return [each.item() for each in results]
 
 
@@ -102,6 +95,27 @@ class TestRegions:
         silent = '%b = "tf.Neg"(%y) : (<f32>) -> <f32>'
         with pytest.raises(tfbridge.Error, match="waits for a value that nothing"):
             run(side_by_side(PING, silent), pipeline)
+
+
+@pytest.mark.parametrize("pipeline", ["", "tf-region-control-flow-to-functional"])
+def test_a_task_waits_inside_a_loop_and_a_branch(pipeline):
+    asking = f"""%a = "tf.WhileRegion"(%x) ({{
+      ^bb0(%sum: <f32>):
+        %less = "tf.Less"(%sum, %y) : (<f32>, <f32>) -> <i1>
+        "tf.Yield"(%less) : (<i1>) -> ()
+      }}, {{
+      ^bb0(%sum: <f32>):
+        {put("%sum", "ping")}
+        %less = "tf.Less"(%sum, %y) : (<f32>, <f32>) -> <i1>
+        %next = "tf.IfRegion"(%less) ({{
+          {take("%got", "pong")}
+          "tf.Yield"(%got) : (<f32>) -> ()
+        }}, {{
+          "tf.Yield"(%y) : (<f32>) -> ()
+        }}) {{is_stateless = false}} : (<i1>) -> <f32>
+        "tf.Yield"(%next) : (<f32>) -> ()
+      }}) {{is_stateless = false}} : (<f32>) -> <f32>"""
+    assert run(side_by_side(asking, PONG), pipeline) == [5, 2]
 
 
 def replicated(body):

@@ -1,10 +1,12 @@
 """The executor, which runs IR op by op: the general tier, and the host's part of a program.
 
 An op that it runs by itself, and not by a kernel, registers with `op_planner`. One that may wait
-for another also registers with `waits`, and meets it at `current_task().rendezvous`.
+for another also registers with `waits` and `coroutine_planner`, and yields the key that it waits
+for at `current_task().rendezvous`.
 """
 
 from tfbridge.executor import control_flow, dataflow, datasets, devices, tpu  # noqa: F401
+from tfbridge.executor.coroutines import coroutine_planner
 from tfbridge.executor.planner import (
     Executor,
     Instrument,
@@ -34,6 +36,7 @@ __all__ = [
     "Task",
     "TaskGroup",
     "can_execute",
+    "coroutine_planner",
     "current_task",
     "op_planner",
     "waits",

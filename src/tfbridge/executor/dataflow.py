@@ -10,13 +10,20 @@ from __future__ import annotations
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfbridge.dialects import tf_executor as ops
 from tfbridge.dialects.tf.types import is_reference
+from tfbridge.executor.coroutines import (
+    CoroutinePlanner,
+    Results,
+    WaitingBody,
+    WaitingReader,
+    blocking,
+    coroutine_planner,
+)
 from tfbridge.executor.planner import Body, Planner, Reader, op_planner
 from tfbridge.executor.tasks import TaskGroup
 from tfbridge.ir import Array, Operation, Value
@@ -57,7 +64,16 @@ class _Iteration:
 
 @op_planner(ops.GRAPH)
 def _graph(planner: Planner, op: Operation) -> Reader:
-    return _Graph(op, planner).run
+    if planner.executor.may_wait(op):
+        return blocking(planner, op)
+    graph = _Graph(op, planner)
+    return lambda registers: _Run(graph, registers).finish()
+
+
+@coroutine_planner(ops.GRAPH)
+def _waiting_graph(planner: CoroutinePlanner, op: Operation) -> WaitingReader:
+    graph = _Graph(op, planner)
+    return lambda registers: _Run(graph, registers).finish_with_tasks()
 
 
 class _Graph:
@@ -67,10 +83,13 @@ class _Graph:
         slot = planner.slot
         self.fetch = graph.body.terminator
         nodes = [node for node in graph.body.without_terminator if node.name != ops.SOURCE]
-        self.islands: dict[Operation, Body] = {
-            node: planner.body(node.body, node.results) for node in nodes if node.name == ops.ISLAND
-        }
-        self.waiting = set(filter(planner.executor.may_wait, self.islands))
+        self.islands: dict[Operation, Body] = {}
+        self.waiting: dict[Operation, WaitingBody] = {}
+        for node in (node for node in nodes if node.name == ops.ISLAND):
+            if isinstance(planner, CoroutinePlanner) and planner.executor.may_wait(node):
+                self.waiting[node] = planner.waiting_body(node.body, node.results)
+            else:
+                self.islands[node] = planner.body(node.body, node.results)
         self.enters = Counter(n.attributes["frame_name"] for n in nodes if n.name == ops.ENTER)
         self.edges: dict[Operation, list[Value]] = {}
         self.users: dict[Value, list[Operation]] = defaultdict(list)
@@ -82,19 +101,13 @@ class _Graph:
             for each in self.edges[node]:
                 self.users[each].append(node)
 
-    def run(self, registers: list[Any]) -> list[Array]:
-        if not self.waiting:
-            return _Run(self, registers, None).finish()
-        with TaskGroup() as tasks:
-            return _Run(self, registers, tasks).finish()
-
 
 class _Run:
     """The state of one run of a dataflow graph."""
 
-    def __init__(self, graph: _Graph, registers: list[Any], tasks: TaskGroup | None) -> None:
+    def __init__(self, graph: _Graph, registers: list[Any]) -> None:
         self._graph = graph
-        self._tasks = tasks
+        self._tasks: TaskGroup
         self._registers = registers
         self._root = _Iteration(_Frame(None, 0))
         self._ready: deque[tuple[Operation, _Iteration]] = deque()
@@ -103,9 +116,22 @@ class _Run:
             self._consider(node, self._root)
 
     def finish(self) -> list[Array]:
-        while self._ready or self._join_an_island() or self._close_a_frame():
+        while self._ready or self._close_a_frame():
             if self._ready:
                 self._fire(*self._ready.popleft())
+        return self._fetched()
+
+    def finish_with_tasks(self) -> Results:
+        self._tasks = TaskGroup()
+        while self._ready or self._tasks.pending or self._close_a_frame():
+            if self._ready:
+                self._fire(*self._ready.popleft())
+            elif self._tasks.pending:
+                (node, at), results = yield from self._tasks.next_finished()
+                self._send_all(node, [*results, _DONE], at)
+        return self._fetched()
+
+    def _fetched(self) -> list[Array]:
         results = []
         for value in ops.data_inputs(self._graph.fetch):
             if (token := self._token(value, self._root)) is None:
@@ -114,13 +140,6 @@ class _Run:
                 raise node.error("is fetched, but lies on a path that was not taken")
             results.append(token)
         return results
-
-    def _join_an_island(self) -> bool:
-        if not (self._tasks and self._tasks.pending):
-            return False
-        (node, at), results = self._tasks.next_finished()
-        self._send_all(node, [*results, _DONE], at)
-        return True
 
     def _token(self, value: Value, at: _Iteration) -> Token:
         if value.block is self._graph.fetch.block:
@@ -163,8 +182,8 @@ class _Run:
             if is_live:
                 self._iterate(node, at)
             return
-        if is_live and self._tasks and node in self._graph.waiting:
-            island = partial(self._graph.islands[node], self._inputs(node, at).copy(), ())
+        if is_live and node in self._graph.waiting:
+            island = self._graph.waiting[node](self._inputs(node, at).copy(), ())
             self._tasks.start((node, at), island)
             return
         if node.name == ops.MERGE:

@@ -14,14 +14,13 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.devices import DeviceName, parse_device
 from tfbridge.errors import Unsupported, plural
-from tfbridge.executor.tasks import Rendezvous, current_task
+from tfbridge.executor.tasks import DEVICES, Coroutine, Rendezvous, current_task
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.cells import Cell
 
 ELSEWHERE = object()
 """Sent to the host of a replica that another process runs."""
 
-_DEVICES = "the turn to use the devices"
 _parsed = lru_cache(maxsize=1024)(parse_device)
 
 
@@ -113,22 +112,23 @@ class Programs:
             raise Invalid("has a key that no compile op of this function gave")
         return program, int(key[1])
 
-    def execute(self, key: Array, execution: Execution) -> Sequence[Array]:
+    def execute(self, key: Array, execution: Execution) -> Coroutine[Sequence[Array]]:
         """Waits for the other replicas and cores."""
         (program, core), rendezvous = self.find(key), current_task().rendezvous
-        ticket, runnable = (program.name, threading.get_ident()), program.runnable
+        ticket, runnable = object(), program.runnable
         with self._lock:
             if rendezvous not in self._waiting:
                 self._waiting[rendezvous] = defaultdict(list)
-                rendezvous.put(_DEVICES, None)
             arrivals = self._waiting[rendezvous][program.name]
             arrivals.append(_Arrival(core, execution, ticket))
             if is_last := len(arrivals) == runnable.replicas * runnable.cores:
                 del self._waiting[rendezvous][program.name]
         if is_last:
-            _run(program, _in_rows(arrivals, runnable), rendezvous)
+            rows = _in_rows(arrivals, runnable)
+            yield DEVICES
+            _run(program, rows, rendezvous)
         try:
-            results: Sequence[Array] = rendezvous.take(ticket)
+            results: Sequence[Array] = yield ticket
         except Invalid:
             if len(arrivals) == runnable.replicas * runnable.cores:
                 raise
@@ -157,9 +157,6 @@ def _run(program: Program, rows: Sequence[Sequence[_Arrival]], rendezvous: Rende
         program.address(each.task, number if each.id is None else each.id)
         for number, each in enumerate(devices)
     ]
-    # Two programs that met in different orders on two devices would wait for ever.
-    rendezvous.take(_DEVICES)
     results = program.runnable.run([[each.execution for each in row] for row in rows], addresses)
-    rendezvous.put(_DEVICES, None)
     for arrival, own in zip((each for row in rows for each in row), results, strict=True):
         rendezvous.put(arrival.ticket, own)

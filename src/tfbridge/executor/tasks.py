@@ -1,7 +1,8 @@
-"""The threads of one call, and where they meet.
+"""The tasks of one call, and where they meet.
 
-All waiting goes through the call's rendezvous. It therefore knows when a task has failed, or when
-every task waits, and then ends each wait with an exception.
+A task is a coroutine, since waking a thread costs more than a small program does. One runs at a
+time: on the calling thread, or while that is inside XLA, on whichever thread the program calls back
+from. All waiting goes through the call's rendezvous, which therefore knows when none can go on.
 """
 
 from __future__ import annotations
@@ -10,22 +11,29 @@ import contextlib
 import contextvars
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Hashable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf_device import Replicate
-from tfbridge.executor.workers import workers
 
+T = TypeVar("T")
+
+Coroutine = Generator[Hashable, Any, T]
+"""It yields a key to wait for the next value that is put under it."""
+
+DEVICES = "the turn to use the devices"
+"""A key that is given when no other task can go on, and never while a program runs."""
 PATIENCE = 20.0
 """Less than XLA waits at a collective before it ends the process."""
+
+_NO_SENDER = "waits for a value that nothing is left to send"
 
 _current: contextvars.ContextVar[Task] = contextvars.ContextVar("task")
 
 
 class Cancelled(Exception):
-    """Ends a task because another has failed. The call raises that failure, and never this."""
+    """Ends a wait because the call has failed. The call raises that failure, and never this."""
 
 
 class Replica(NamedTuple):
@@ -35,105 +43,131 @@ class Replica(NamedTuple):
     replicate: Replicate
 
 
+class _Started(NamedTuple):
+    """A task under way. Its result goes to its group, with its key."""
+
+    coroutine: Coroutine[Any]
+    context: contextvars.Context
+    group: TaskGroup
+    key: Hashable
+
+
 class Rendezvous:
-    """Queues by key. Any thread may use them."""
+    """Queues by key, and the tasks that wait at them."""
 
     def __init__(self) -> None:
         self.failure: BaseException | None = None
-        self._lock = threading.Lock()
         self._queues: dict[Hashable, deque[Any]] = {}
-        self._threads = 1
-        self._unseen = 0
-        """How many threads of a program may be held up by another, inside XLA."""
-        self._waits: dict[threading.Condition, Hashable] = {}
-        self._on_failure: list[Callable[[], None]] = []
+        self._waiting: dict[Hashable, deque[_Started]] = {}
+        self._ready: deque[tuple[_Started, Any]] = deque()
+        self._lock = threading.RLock()
+        """Held by the thread of a program that runs tasks."""
+        self._changed: threading.Condition | None = None
+        self._threads = self._exchanges = 0
+        self._blocked: list[Hashable] = []
+        """What threads of the program wait for."""
 
     def put(self, key: Hashable, value: Any) -> None:
-        with self._lock:
+        if key in self._waiting:
+            self._ready.append((_pop(self._waiting, key), value))
+        else:
             self._queues.setdefault(key, deque()).append(value)
-            for waiter, awaited in self._waits.items():
-                if awaited == key:
-                    waiter.notify()
 
-    def take(self, key: Hashable) -> Any:
-        """Waits for a value. Raises `Invalid` if none can come, as every thread waits."""
-        with self._lock:
-            if key not in self._queues:
-                self._wait_for(key)
+    def start(self, task: _Started) -> None:
+        self._ready.append((task, None))
+
+    def wait(self, group: TaskGroup) -> Any:
+        """Runs tasks until one of `group` has ended, for a caller that is no coroutine."""
+        while True:
+            self._run_ready()
             if self.failure is not None:
-                raise Cancelled
-            value = self._queues[key].popleft()
-            if not self._queues[key]:
-                del self._queues[key]
-            return value
+                self._waiting.clear()
+                raise self.failure
+            if group in self._queues:
+                return _pop(self._queues, group)
+            if DEVICES in self._waiting and not self._threads:
+                self.put(DEVICES, None)
+            else:  # A task that waits for no other can say what is missing.
+                key = min(self._waiting, key=lambda each: isinstance(each, TaskGroup))
+                task = _pop(self._waiting, key)
+                self._resume(task, task.coroutine.throw, Invalid(_NO_SENDER))
 
-    def _wait_for(self, key: Hashable) -> None:
-        waiter, stalled = threading.Condition(self._lock), 0
-        self._waits[waiter] = key
+    def _run_ready(self) -> None:
+        while self._ready and self.failure is None:
+            task, value = self._ready.popleft()
+            self._resume(task, task.coroutine.send, value)
+
+    def _resume(self, task: _Started, how: Callable[[Any], Hashable], value: Any) -> None:
         try:
-            while self.failure is None and key not in self._queues:
-                if self._is_deadlocked(stalled):
-                    if not isinstance(key, TaskGroup):  # Its tasks can say what is missing.
-                        raise Invalid("waits for a value that nothing is left to send")
-                    self._wake(lambda awaited: not isinstance(awaited, TaskGroup))
-                woken = waiter.wait(PATIENCE if self._unseen else None)
-                stalled = 0 if woken else self._unseen
-        finally:
-            del self._waits[waiter]
-
-    def _is_deadlocked(self, stalled: int = 0) -> bool:
-        all_wait = len(self._waits) + stalled >= self._threads
-        return all_wait and self._queues.keys().isdisjoint(self._waits.values())
-
-    def _wake(self, chosen: Callable[[Hashable], bool] = lambda awaited: True) -> None:
-        for waiter, awaited in self._waits.items():
-            if chosen(awaited):
-                waiter.notify()
+            key = task.context.run(how, value)
+        except StopIteration as end:
+            self.put(task.group, (task.key, end.value))
+        except BaseException as failure:
+            self.fail(failure)
+        else:
+            if key in self._queues:
+                self._ready.append((task, _pop(self._queues, key)))
+            else:
+                self._waiting.setdefault(key, deque()).append(task)
 
     def fail(self, failure: BaseException) -> None:
-        """Cancels every wait, now and later. The first failure is the call's."""
+        """No task goes on after it. The first failure is the call's."""
+        self.failure = self.failure or failure
         with self._lock:
-            self.failure = self.failure or failure
-            self._wake()
-            for stop in self._on_failure:
-                stop()
+            if self._changed:
+                self._changed.notify_all()
 
     @contextlib.contextmanager
-    def stopping(self, stop: Callable[[], None]) -> Iterator[None]:
-        """While a task does what only `stop` can cancel."""
+    def called_back_by(self, threads: int) -> Iterator[None]:
+        """While a task runs a program, of which so many threads may `exchange`."""
+        self._threads = threads
+        try:
+            yield
+        finally:
+            self._threads = 0
+
+    def exchange(self, key: Hashable, value: Any, awaited: Hashable) -> Any:
+        """For a thread of a program: puts, runs the tasks that can go on, and takes.
+
+        A key of None skips its step.
+        """
         with self._lock:
+            if key is not None:
+                self.put(key, value)
+            self._run_ready()
+            self._exchanges += 1
+            if self._changed:
+                self._changed.notify_all()
+            if awaited is not None and awaited not in self._queues:
+                self._block(awaited)
             if self.failure is not None:
                 raise Cancelled
-            self._on_failure.append(stop)
+            return None if awaited is None else _pop(self._queues, awaited)
+
+    def _block(self, key: Hashable) -> None:
+        """Only another thread of the program can help. XLA may hold that one up for this one."""
+        self._changed = self._changed or threading.Condition(self._lock)
+        self._blocked.append(key)
         try:
-            yield
+            while self.failure is None and key not in self._queues:
+                all_wait, exchanges = len(self._blocked) >= self._threads, self._exchanges
+                if all_wait and self._queues.keys().isdisjoint(self._blocked):
+                    raise Invalid(_NO_SENDER)
+                if not self._changed.wait(PATIENCE) and exchanges == self._exchanges:
+                    raise Invalid(_NO_SENDER)
         finally:
-            with self._lock:
-                self._on_failure.remove(stop)
+            self._blocked.remove(key)
 
-    def count_threads(self, more: int) -> None:
-        with self._lock:
-            self._threads += more
-            if self._is_deadlocked():
-                self._wake()
 
-    @contextlib.contextmanager
-    def standing_for(self, threads: int) -> Iterator[None]:
-        """While a task runs a program whose `threads` threads may each wait here.
-
-        If only some do, with everybody else, the rest count as stuck after `PATIENCE` seconds.
-        """
-        self._unseen = threads - 1
-        self.count_threads(threads - 1)
-        try:
-            yield
-        finally:
-            self._unseen = 0
-            self.count_threads(1 - threads)
+def _pop(queues: dict[Hashable, deque[T]], key: Hashable) -> T:
+    first = (queue := queues[key]).popleft()
+    if not queue:
+        del queues[key]
+    return first
 
 
 class Task:
-    """What one thread of a call knows of itself. It is current within `with`."""
+    """What a call, or one task of it, knows of itself. A call's is current within `with`."""
 
     __slots__ = ("_rendezvous", "_token", "replica")
 
@@ -155,67 +189,39 @@ class Task:
 
 
 def current_task() -> Task:
-    """Only within `Executor.run`. A callback on another thread must be handed its task."""
+    """Only within `Executor.run`."""
     return _current.get()
 
 
-def on_cancellation(stop: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
-    """Has `stop` called if the call that this thread works for fails on another."""
-    task = _current.get(None)
-    return task.rendezvous.stopping(stop) if task else contextlib.nullcontext()
-
-
 class TaskGroup:
-    """Threads that the current task starts. `with` ends only when they all have."""
+    """Tasks that the current one starts, and then waits for."""
 
     def __init__(self) -> None:
         self._parent = current_task()
-        self._rendezvous = self._parent.rendezvous
-        self._running: dict[Hashable, threading.Lock] = {}
-        """Each is held until its task has ended."""
+        self.pending = 0
 
-    @property
-    def pending(self) -> int:
-        return len(self._running)
+    def start(self, key: Hashable, work: Coroutine[Any], replica: Replica | None = None) -> None:
+        rendezvous, context = self._parent.rendezvous, contextvars.copy_context()
+        context.run(_current.set, Task(replica or self._parent.replica, rendezvous))
+        rendezvous.start(_Started(work, context, self, key))
+        self.pending += 1
 
-    def start(self, key: Hashable, work: Callable[[], Any], replica: Replica | None = None) -> None:
-        task = Task(replica or self._parent.replica, self._rendezvous)
-        context = contextvars.copy_context()
-        (running := threading.Lock()).acquire()
-        self._rendezvous.count_threads(1)
-        workers.start(partial(context.run, self._run, key, work, task, running))
-        self._running[key] = running
-
-    def _run(
-        self, key: Hashable, work: Callable[[], Any], task: Task, running: threading.Lock
-    ) -> None:
-        try:
-            with task:
-                self._rendezvous.put(self, (key, work()))
-        except BaseException as failure:
-            self._rendezvous.fail(failure)
-        finally:
-            self._rendezvous.count_threads(-1)
-            running.release()
-
-    def next_finished(self) -> tuple[Any, Any]:
+    def next_finished(self) -> Coroutine[tuple[Any, Any]]:
         """The key and the result of a task, once there is one."""
-        key, result = self._rendezvous.take(self)
-        del self._running[key]
+        key, result = yield self
+        self.pending -= 1
         return key, result
 
-    def in_order(self) -> list[Any]:
+    def in_order(self) -> Coroutine[list[Any]]:
         """The results of all tasks, by their keys."""
-        results = dict(self.next_finished() for _ in range(self.pending))
+        results = {}
+        while self.pending:
+            key, results[key] = yield from self.next_finished()
         return [results[key] for key in sorted(results)]
 
-    def __enter__(self) -> TaskGroup:
-        return self
 
-    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
-        if failure is not None:
-            self._rendezvous.fail(failure)
-        for running in self._running.values():
-            running.acquire()
-        if isinstance(failure, Cancelled) and self._rendezvous.failure is not None:
-            raise self._rendezvous.failure from None
+def run_to_end(work: Coroutine[T]) -> T:
+    """With the tasks that it starts."""
+    (group := TaskGroup()).start(None, work)
+    result: T = current_task().rendezvous.wait(group)[1]
+    return result

@@ -5,8 +5,9 @@ The executions of all replicas and cores of a program meet, and the last to arri
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
+from operator import call
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.variables import HANDLE, READ
+from tfbridge.executor.coroutines import Results, WaitingReader, blocking, coroutine_planner
 from tfbridge.executor.planner import Planner, Reader, Registers, op_planner, waits
 from tfbridge.executor.programs import ELSEWHERE, Channel, Execution, ServedElsewhere, device_of
 from tfbridge.executor.tasks import current_task
@@ -25,6 +27,8 @@ from tfbridge.ir import Array, Operation, Type, Value, from_bytes
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.cells import Cell
 from tfbridge.kernels.context import shared_name
+
+op_planner(*traits.WAITING)(blocking)
 
 
 @waits(*traits.WAITING)
@@ -51,16 +55,17 @@ def _assert_compiled(planner: Planner, op: Operation) -> Reader:
     return check
 
 
-@op_planner(ops.EXECUTE, ops.EXECUTE_AND_UPDATE)
-def _execute(planner: Planner, op: Operation) -> Reader:
+@coroutine_planner(ops.EXECUTE, ops.EXECUTE_AND_UPDATE)
+def _execute(planner: Planner, op: Operation) -> WaitingReader:
     read, programs = planner.reader(op.operands), planner.executor.programs
     reads, updates = ops.updated_variables(op) if op.name == ops.EXECUTE_AND_UPDATE else ((), {})
     origins = {n: cell for n, each in enumerate(op.operands) if (cell := _origin(planner, each))}
     device, stated = _placement(op), _stated_replica(op)
     kept = [n for n in range(len(op.results) + len(updates)) if n not in updates]
+    checks = list(map(_checker, op.result_types))
     unused: dict[int | None, frozenset[int]] = {}
 
-    def execute(registers: Registers) -> Sequence[Array]:
+    def execute(registers: Registers) -> Results:
         *operands, key = read(registers)
         cells = {number: _cell(operands[number]) for number in reads}
         for number, cell in cells.items():
@@ -70,14 +75,14 @@ def _execute(planner: Planner, op: Operation) -> Reader:
         if own not in unused:
             unused[own] = frozenset(kept[r.index] for r in op.results if not _is_used(r, own))
         execution = Execution(own, device_of(device), operands, origins | cells, unused[own])
-        results = programs.execute(key, execution)
-        if len(results) != len(op.results) + len(updates):
+        results = yield from programs.execute(key, execution)
+        if len(results) != len(checks) + len(updates):
             raise Invalid(f"does not fit its program, which gives it {len(results)} results")
         for position, source in updates.items():
             cells[source].write(results[position])
-        for position, type in zip(kept, op.result_types, strict=True):
+        for position, check in zip(kept, checks, strict=True):
             if position not in execution.unused:
-                _check(results[position], type)
+                check(results[position])
         return [results[position] for position in kept]
 
     return execute
@@ -124,36 +129,45 @@ def _stated_replica(op: Operation) -> int | None:
     return next((int(n) for group, _, n in branches if group[:1] == "r" and n.isdecimal()), None)
 
 
-def _check(value: Array, type: Type) -> Array:
-    if value.dtype != type.dtype or not shapes_compatible(value.shape, type.shape):
-        raise Invalid(f"expects {type}, but the device gives {value.dtype}{list(value.shape)}")
-    return value
+def _checker(type: Type) -> Callable[[Array], Array]:
+    dtype, fits = type.dtype, lru_cache(maxsize=64)(partial(shapes_compatible, type.shape))
+
+    def check(value: Array) -> Array:
+        if value.dtype != dtype or not fits(value.shape):
+            raise Invalid(f"expects {type}, but the device gives {value.dtype}{list(value.shape)}")
+        return value
+
+    return check
 
 
 def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Registers], Channel]:
     read = planner.reader(op.operands[key_position(op) :])
     programs, device = planner.executor.programs, _placement(op)
+    key, stated = op.attributes["key"], op.attributes.get("device_ordinal")
+    found: dict[Hashable, Channel] = {}
 
     def channel(registers: Registers) -> Channel:
-        program, *given = read(registers)
-        ordinal = int(given[0].item() if given else op.attributes["device_ordinal"])
-        address = programs.find(program)[0].address(device_of(device).task, ordinal)
-        return Channel(address, op.attributes["key"], to_host)
+        program_key, *given = read(registers)
+        ordinal = given[0].item() if given else stated
+        if (seen := (*program_key.flat, ordinal, current_task().replica)) not in found:
+            address = programs.find(program_key)[0].address(device_of(device).task, int(ordinal))
+            found[seen] = Channel(address, key, to_host)
+        return found[seen]
 
     return channel
 
 
-@op_planner(*traits.HOST_RECEIVE)
-def _receive(planner: Planner, op: Operation) -> Reader:
-    channel = _channel(planner, op, to_host=True)
+@coroutine_planner(*traits.HOST_RECEIVE)
+def _receive(planner: Planner, op: Operation) -> WaitingReader:
+    channel, checks = _channel(planner, op, to_host=True), list(map(_checker, op.result_types))
 
-    def receive(registers: Registers) -> Sequence[Array]:
-        message: Any = current_task().rendezvous.take(channel(registers)) if op.results else ()
+    def receive(registers: Registers) -> Results:
+        message = (yield channel(registers)) if checks else ()
         if message is ELSEWHERE:
             raise ServedElsewhere("a result of outside compilation stays in another process")
-        if len(message) != len(op.results):
-            raise Invalid(f"has {len(op.results)} results, but the device sends {len(message)}")
-        return list(map(_check, message, op.result_types))
+        if len(message) != len(checks):
+            raise Invalid(f"has {len(checks)} results, but the device sends {len(message)}")
+        return list(map(call, checks, message))
 
     return receive
 

@@ -14,7 +14,6 @@ from tfbridge.compiler.plans import Plan
 from tfbridge.dialects.status import Failure, decode_status
 from tfbridge.dialects.tfbridge import ASSUMPTION, INTERRUPT_TYPE
 from tfbridge.errors import Error, InvalidInput
-from tfbridge.executor.tasks import on_cancellation
 from tfbridge.ir import Array
 from tfbridge.runtime.preparation import Preparation
 from tfbridge.runtime.weights import Resident, Weights, aligned_empty
@@ -81,8 +80,7 @@ class Program:
         flags[:] = 0
         arguments = [*arguments, self._last_place.put(flags)]
         if threading.current_thread() is not threading.main_thread():
-            with on_cancellation(lambda: flags.fill(1)):
-                return list(jax.block_until_ready(self._dispatch(arguments)))
+            return list(jax.block_until_ready(self._dispatch(arguments)))
         with ThreadPoolExecutor(1) as pool:
             try:
                 return list(

@@ -10,7 +10,7 @@ import tfbridge
 from tfbridge import mlir
 from tfbridge.cli import main
 from tfbridge.dialects import tf
-from tfbridge.executor import Planner, tasks
+from tfbridge.executor import Planner, coroutine_planner, tasks
 
 HOST = {"_xla_outside_compilation": "0"}
 RESOURCE = tf.ResourceType(())
@@ -27,7 +27,16 @@ def ran(monkeypatch):
     def noting(self, op, compute):
         return storing(self, op, lambda registers: names.append(op.name) or compute(registers))
 
+    def noting_coroutine(plan):
+        def planned(planner, op):
+            start = plan(planner, op)
+            return lambda registers: names.append(op.name) or start(registers)
+
+        return plan and planned
+
+    find = coroutine_planner.get
     monkeypatch.setattr(Planner, "_storing", noting)
+    monkeypatch.setattr(coroutine_planner, "get", lambda name: noting_coroutine(find(name)))
     return lambda: Counter(name[3:] for name in names if name.startswith("tf."))
 
 

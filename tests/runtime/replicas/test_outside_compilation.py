@@ -9,6 +9,7 @@ import tfbridge
 from tfbridge.cli import main
 from tfbridge.dialects import tf
 from tfbridge.executor.programs import Programs
+from tfbridge.runtime.replicas.transfers import Transfers
 
 HOST = {"_xla_outside_compilation": "0"}
 
@@ -165,6 +166,27 @@ def test_ctrl_c_ends_a_loop_that_would_not(tmp_path, monkeypatch, replicas):
     with pytest.raises(KeyboardInterrupt):
         signature([0, 0])
     assert signature([5, 6])["y"].ravel().tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("turns", [0, 1 << 30])
+def test_ctrl_c_during_a_call_of_the_host_stays_a_keyboard_interrupt(tmp_path, monkeypatch, turns):
+    def step(body, value):
+        return body.op("Neg", with_digit(body, body.op("Neg", value), ""))
+
+    def compute(g, x):
+        return loop(g, g, turns, x, step, np.int32) if turns else step(g, x)
+
+    answer, once = Transfers._answer, threading.Lock()
+
+    def interrupted(*arguments):
+        if once.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return answer(*arguments)
+
+    monkeypatch.setattr(Transfers, "_answer", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        load(tmp_path, compute)[1]([1])
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.parametrize("compute", [with_digit, amid_device_ops])

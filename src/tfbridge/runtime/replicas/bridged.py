@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tfbridge.runtime.replicas.transfers import Hosts, current_hosts
 Compiled = Callable[[Sequence[Array]], list[Array]]
 
 _UNUSED = np.zeros(0)
+_name_of = cache(attrgetter("name"))  # NumPy spells a dtype's anew each time, in Python.
 
 
 def plan_bridged(definition: Definition) -> Artifact:
@@ -81,8 +83,9 @@ class _Program:
         def binding(execution: Execution, number: int) -> Binding:
             value, cell = execution.operands[number], execution.origins.get(number)
             if isinstance(cell, StoredCell) and cell.peek() is value:
-                return Binding(cell.name, value.dtype.name)
-            return Binding(inputs.setdefault(id(value), (len(inputs), value))[0], value.dtype.name)
+                return Binding(cell.name, _name_of(value.dtype))
+            place, _ = inputs.setdefault(id(value), (len(inputs), value))
+            return Binding(place, _name_of(value.dtype))
 
         roles = tuple(
             Role(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -40,6 +42,8 @@ class Spread:
         self.is_local = all(each.process_index == jax.process_index(kind) for each in self.devices)
         self.can_be_stored = jax.process_count(kind) == 1
         self.transfers: Transfers | None = None
+        self.may_miss_signals = False
+        """XLA keeps the thread that starts a lone device's program, and may call back on others."""
         axes = self._mesh.axes
         self._grid = jax.sharding.Mesh(np.reshape(self.devices, list(axes.values())), list(axes))
         self._whole = NamedSharding(self._grid, PartitionSpec())
@@ -54,6 +58,7 @@ class Spread:
             local = [n for n, each in enumerate(self.devices[::cores]) if each.process_index == me]
             self.transfers = Transfers(calls, cores, local)
             callbacks = self.transfers.callbacks
+            self.may_miss_signals = len(self.devices) == 1 and any(module.walk("stablehlo.while"))
 
         def main(*arguments: jax.Array) -> Any:
             # Only inside a program may the shares of a batch be unequal.
@@ -95,16 +100,19 @@ class _SpreadProgram(Program):
         self._places = list(map(xla.Place, executable.input_shardings[0]))
         super().__init__(executable, plan, updates, context.weights, self._places)
         self.writes = True  # So it runs alone.
-        self._is_local = spread.is_local
+        self._is_local, self._may_miss_signals = spread.is_local, spread.may_miss_signals
         self._connected = spread.transfers.connected if spread.transfers else contextlib.nullcontext
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
         with self._connected():
+            if self._may_miss_signals and threading.current_thread() is threading.main_thread():
+                with ThreadPoolExecutor(1) as pool:
+                    return pool.submit(self._finished, inputs).result()
             return self._finished(inputs)
 
     def _finished(self, inputs: Sequence[Any]) -> list[Any]:
         if self._is_local:
-            return list(jax.block_until_ready(super().execute(inputs)))
+            return [each.block_until_ready() for each in super().execute(inputs)]
         placed = [place.put(each) for each, place in zip(inputs, self._places, strict=False)]
         try:
             return list(jax.block_until_ready(super().execute(placed)))

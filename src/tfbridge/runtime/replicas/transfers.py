@@ -1,9 +1,11 @@
-"""The device's side of outside compilation: callbacks that send to the host and wait for it."""
+"""The device's side of outside compilation: callbacks that send to the host and run it."""
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import contextvars
+import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +27,18 @@ class Hosts(NamedTuple):
     addresses: Sequence[Hashable]
 
 
+class _Transfer(NamedTuple):
+    """What a host call's attributes say."""
+
+    call: Operation
+    send_key: str
+    receive_key: str
+    received: list[tuple[np.dtype, tuple[int, ...]]]
+
+
 current_hosts = contextvars.ContextVar[Hosts]("hosts")
+
+_GOES_ON, _HAS_FAILED = (np.array([each], np.int32).view(np.uint8) for each in (0, 1))
 
 
 class Transfers:
@@ -34,7 +47,7 @@ class Transfers:
     def __init__(self, calls: Sequence[Operation], cores: int, local: Collection[int]) -> None:
         """`local` has the replicas whose first cores belong to this process."""
         self.callbacks: dict[str, Callable[..., list[Array]]] = {
-            call.attributes[KEY]: partial(self._answer, call) for call in calls
+            call.attributes[KEY]: partial(self._answer, _transfer(call)) for call in calls
         }
         self._keys = [call.attributes[SEND_KEY] for call in calls]
         self._cores, self._local = cores, local
@@ -49,43 +62,75 @@ class Transfers:
         for replica, address in enumerate(addresses):
             for key in self._keys if replica not in self._local else ():
                 rendezvous.put(Channel(address, key, to_host=True), ELSEWHERE)
-        with rendezvous.standing_for(max(len(self._local), 1)):
+        with rendezvous.called_back_by(max(len(self._local), 1)), _failing_on_signals(rendezvous):
             yield
 
-    def _answer(self, call: Operation, device: Array, token: Array, *sent: Array) -> list[Array]:
+    def _answer(
+        self, transfer: _Transfer, device: Array, token: Array, *sent: Array
+    ) -> list[Array]:
         """An exception cannot pass through a program, where other replicas would wait for ever.
 
         The token says that there was one, and ends the program as a failed check does.
         """
-        replica, core = divmod(int(device), self._cores)
+        (replica, core), call = divmod(int(device), self._cores), transfer.call
         has_failed = bool(token)
         if not core and not has_failed:
             try:
-                received = self._exchange(call, self._hosts.addresses[replica], sent)
-                return [_as_bytes(each) for each in (np.zeros((), np.int32), *received)]
-            except Exception as fault:
+                received = self._exchange(transfer, self._hosts.addresses[replica], sent)
+                return [_GOES_ON, *map(_as_bytes, received)]
+            except BaseException as fault:
                 has_failed = True
                 self._hosts.rendezvous.fail(fault.at(call) if isinstance(fault, Invalid) else fault)
         zeros = (np.zeros(type.size, np.uint8) for type in call.result_types[1:])
-        return [_as_bytes(np.array(has_failed, np.int32)), *zeros]
+        return [_HAS_FAILED if has_failed else _GOES_ON, *zeros]
 
     def _exchange(
-        self, call: Operation, address: Hashable, sent: Sequence[Array]
+        self, transfer: _Transfer, address: Hashable, sent: Sequence[Array]
     ) -> Sequence[Array]:
-        rendezvous, types = self._hosts.rendezvous, call.attributes[RECEIVED]
-        if rendezvous.failure is not None:
-            raise rendezvous.failure
-        if sent:
-            copies = [np.array(each) for each in sent]
-            rendezvous.put(Channel(address, call.attributes[SEND_KEY], to_host=True), copies)
+        _, send_key, key, types = transfer
+        received: Sequence[Array] = self._hosts.rendezvous.exchange(
+            Channel(address, send_key, True) if sent else None,
+            list(map(np.array, sent)),
+            Channel(address, key, False) if types else None,
+        )
         if not types:
             return ()
-        key = call.attributes[RECV_KEY]
-        received: Sequence[Array] = rendezvous.take(Channel(address, key, to_host=False))
-        if [(x.dtype, x.shape) for x in received] != [(t.dtype, t.shape) for t in types]:
+        if [(x.dtype, x.shape) for x in received] != types:
             given = ", ".join(f"{each.dtype}{list(each.shape)}" for each in received)
-            raise Invalid(f"expects {', '.join(map(str, types))} as '{key}', but gets {given}")
+            wanted = ", ".join(map(str, transfer.call.attributes[RECEIVED]))
+            raise Invalid(f"expects {wanted} as '{key}', but gets {given}")
         return received
+
+
+def _transfer(call: Operation) -> _Transfer:
+    received = [(type.dtype, type.shape) for type in call.attributes[RECEIVED]]
+    return _Transfer(call, call.attributes[SEND_KEY], call.attributes[RECV_KEY], received)
+
+
+@contextlib.contextmanager
+def _failing_on_signals(rendezvous: Rendezvous) -> Iterator[None]:
+    """XLA would turn Ctrl-C in a callback into an error of its own. A second one is let through."""
+    # The wrappers in `signal` would take as long as a small program does.
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (_signal.SIGINT, _signal.SIGTERM) if is_main else ()
+    handlers = {n: each for n in numbers if callable(each := _signal.getsignal(n))}
+
+    def handle(number: int, frame: object) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as interruption:
+            if rendezvous.failure is not None:
+                raise
+            rendezvous.fail(interruption)
+
+    try:
+        for number in handlers:
+            _signal.signal(number, handle)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if _signal.getsignal(number) is handle:
+                _signal.signal(number, handler)
 
 
 def _as_bytes(array: Array) -> Array:
