@@ -22,6 +22,7 @@ from pathlib import Path
 import numpy as np
 
 SEQUENCES = 64
+SETTLING_SECONDS = 2  # For what the first calls start in the background.
 
 
 def median_ms(call, count):
@@ -47,7 +48,10 @@ def latency(options):
     body = json.dumps({"inputs": {name: array.tolist() for name, array in inputs.items()}}).encode()
     with clients.server(model, *options.flag) as (_, grpc_port, rest_port):
         over_grpc, over_rest = clients.grpc_predict(grpc_port), clients.rest_predict(rest_port)
-        assert over_rest(body)[0] == 200
+        settled = time.monotonic() + SETTLING_SECONDS
+        while time.monotonic() < settled:
+            assert over_rest(body)[0] == 200
+            time.sleep(0.01)
         for name, call in (("gRPC", lambda: over_grpc(request)), ("REST", lambda: over_rest(body))):
             taken = median_ms(call, options.calls)
             print(f"{name:<12}{taken:.3f} ms, which adds {taken - alone:.3f} ms")

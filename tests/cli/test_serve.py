@@ -1,3 +1,4 @@
+import itertools
 import logging
 import signal
 import socket
@@ -50,7 +51,7 @@ def test_sigterm_finishes_the_calls_in_flight(tmp_path):
     """The call waits for its batch to fill, so it is surely in flight."""
     (tmp_path / "b").write_text("batch_timeout_micros { value: 2000000 }")
     (tmp_path / "p").write_text("prometheus_config { enable: true path: '/metrics' }")
-    client = Client(*free_ports())
+    client, tries = Client(*free_ports()), itertools.count()
     process = processes.start(
         *("serve", scaling(2).save(tmp_path / "m"), f"--port={client.grpc_port}"),
         *(f"--rest_api_port={client.rest_port}", f"--monitoring_config_file={tmp_path / 'p'}"),
@@ -59,10 +60,12 @@ def test_sigterm_finishes_the_calls_in_flight(tmp_path):
     try:
         eventually(lambda: is_listening(client.rest_port) or process.poll() is not None)
         with ThreadPoolExecutor() as pool:
-            calls = [
-                pool.submit(client.rest, "m:predict", {"inputs": [[1]]}),
-                pool.submit(client.predict, x=np.float32([[2]])),
-            ]
+            calls = [pool.submit(client.rest, "m:predict", {"inputs": [[1]]})]
+            while b"tfbridge_queued_requests 1" not in client.http("/metrics")[1]:
+                if calls[0].done():  # It ran at once, as the proof of independence was not made.
+                    assert calls[0].result()[0] == 200 and next(tries) < 100_000
+                    calls = [pool.submit(client.rest, "m:predict", {"inputs": [[1]]})]
+            calls.append(pool.submit(client.predict, x=np.float32([[2]])))
             queued = b"tfbridge_queued_requests 2"
             eventually(lambda: queued in client.http("/metrics")[1] or calls[0].done())
             process.send_signal(signal.SIGTERM)

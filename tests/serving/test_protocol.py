@@ -9,6 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from support.serving import code_of, eventually, predict_request, publish, scaling, serving
 
 from tfbridge.formats import protos, tensors
+from tfbridge.runtime import background
 from tfbridge.serving import messages
 from tfbridge.serving.config import Batching, Limits
 
@@ -209,10 +210,17 @@ def test_stalled_clients_hold_no_worker(client):
         each.close()
 
 
+def prove_independence(client):
+    """Until then, no call waits for company."""
+    client.rest("m:predict", {"inputs": [[1]]})
+    background.wait()
+
+
 def test_a_call_that_waits_too_long_is_refused(tmp_path):
     publish(scaling(2), tmp_path, 1)
     limits = Limits(rest_seconds=0.01, grpc_seconds=0.01)
     with serving(tmp_path, batching=Batching(timeout_seconds=9999), limits=limits) as client:
+        prove_independence(client)
         assert client.rest("m:predict", {"inputs": [[1]]})[0] == 504
         assert code_of(client.predict, x=ONE) == "DEADLINE_EXCEEDED"
 
@@ -225,6 +233,7 @@ def test_a_full_queue_refuses_until_its_caller_vanishes(tmp_path):
         body
     )
     with serving(tmp_path, metrics_path="/metrics", **settings) as client:
+        prove_independence(client)
         with socket.create_connection(("127.0.0.1", client.rest_port)) as waiting:
             waiting.sendall(head + body)
             eventually(lambda: b"queued_requests 1" in client.http("/metrics")[1])

@@ -1,12 +1,15 @@
 """The queue, and the merging of calls."""
 
 import asyncio
+import threading
 
 import numpy as np
 import pytest
 from support.graph_defs import Graph
 
 import tfbridge
+from tfbridge.runtime import background
+from tfbridge.serving import scheduler as scheduling
 from tfbridge.serving.config import Batching, Limits
 from tfbridge.serving.endpoints import Endpoint
 from tfbridge.serving.methods import Call
@@ -19,6 +22,7 @@ class Recorded(Endpoint):
 
     def __call__(self, arrays):
         self.runs.append(len(arrays[0]))
+        self.thread = threading.current_thread()
         return super().__call__(arrays)
 
 
@@ -32,6 +36,7 @@ def endpoint(tmp_path):
     outputs = {
         "lookup": looked_up,
         "mixes": g.op("Cumsum", i, g.constant(0)),
+        "clips": g.op("Minimum", i, g.op("Min", g.op("AddV2", i, g.constant(5)), g.constant(0))),
         "reduces": g.op("Sum", i, g.constant(0)),
         "writes": g.op("Identity", i, after=[add]),
     }
@@ -39,9 +44,12 @@ def endpoint(tmp_path):
         g.signature({"i": i}, {"y": tensor}, name)
     model = tfbridge.load(g.save(tmp_path), tier="general")
 
-    def made(name):
+    def made(name, proved=([0], [[0]])):
         found = Recorded(model, name, model.signatures[name].stored)
         found.runs = []
+        for each in proved:
+            found.keeps_rows_apart([np.int32(each)])
+            background.wait()
         return found
 
     return made
@@ -64,7 +72,7 @@ def answers(endpoint, inputs, batching=Batching(), limits=Limits(), cancelled=()
 
 
 def test_waiting_calls_of_one_shape_are_merged(endpoint):
-    (lookup := endpoint("lookup")).merges_to_check = 0
+    lookup = endpoint("lookup")
     got = answers(lookup, [[0], [1, 2], [[3]], [3], [1, 1]], Batching(3, allowed_sizes=(4,)))
     assert got == [[0], [10, 20], [[30]], [30], [10, 10]]
     assert lookup.runs == [1, 4, 1, 2]
@@ -88,9 +96,52 @@ def test_calls_that_write_are_never_merged(endpoint):
 
 
 @pytest.mark.parametrize(("name", "want"), [("mixes", [[1], [2], [3]]), ("reduces", [1, 2, 3])])
-def test_a_signature_that_mixes_rows_is_found_out(endpoint, name, want):
+def test_a_signature_that_mixes_rows_is_never_merged(endpoint, name, want):
     assert answers(found := endpoint(name), [[1], [2], [3]]) == want
-    assert not found.may_merge
+    assert found.runs == [1, 1, 1]
+
+
+def test_nor_is_one_that_mixes_them_only_for_some_values(endpoint):
+    clips = endpoint("clips")
+    for _ in range(8):
+        assert answers(clips, [[1], [2], [3]]) == [[1], [2], [3]]
+    assert answers(clips, [[1], [2], [30]]) == [[1], [2], [30]]
+
+
+def test_calls_run_alone_and_do_not_wait_until_the_proof_is_made(endpoint, monkeypatch):
+    lookup, proofs = endpoint("lookup", proved=()), []
+    monkeypatch.setattr(background, "submit", proofs.append)
+    assert answers(lookup, [[1], [2], [3]], Batching(timeout_seconds=9999)) == [[10], [20], [30]]
+    (prove,) = proofs
+    prove()
+    assert answers(lookup, [[1], [2], [3]]) == [[10], [20], [30]]
+    assert lookup.runs == [1, 1, 1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "has_writer", "limit", "then", "skips"),
+    [
+        ("lookup", False, 9999, [2], True),
+        ("lookup", False, 9999, [2, 2], False),
+        ("lookup", False, 0, [2], False),
+        ("lookup", True, 9999, [2], False),
+        ("mixes", False, 9999, [2], False),
+    ],
+)
+def test_only_a_call_that_is_sure_to_be_quick_skips_the_workers(
+    endpoint, monkeypatch, name, has_writer, limit, then, skips
+):
+    (found := endpoint(name)).may_wait_for_writer = has_writer
+    monkeypatch.setattr(scheduling, "_QUICK_SECONDS", limit)
+
+    async def run():
+        scheduler = Scheduler(1, Limits(), None)
+        await scheduler.run(Call(found, [np.int32([1])]))
+        return scheduler.run_if_quick([Call(found, [np.int32(then)])])
+
+    outputs = asyncio.run(run())
+    assert (found.thread is threading.current_thread()) == skips
+    assert outputs == ([{"y": [20]}] if skips else None)
 
 
 @pytest.mark.parametrize(

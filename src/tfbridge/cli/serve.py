@@ -41,7 +41,7 @@ _WITHOUT_EFFECT = frozenset(
     ]
 )
 _SWITCHES = {
-    "enable_batching": (False, "merge requests; you vouch that the model keeps rows apart"),
+    "enable_batching": (False, "merge requests, where rows are proved independent"),
     "enable_model_warmup": (True, "replay a version's warm-up requests (default: true)"),
     "enable_signature_method_name_check": (False, "hold requests to a signature's method_name"),
     "allow_version_labels_for_unavailable_models": (False, "a label may precede its version"),

@@ -1,6 +1,7 @@
 """TensorProto and TensorShapeProto, to and from arrays and types."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -53,12 +54,12 @@ def read_type(dtype: int, shape: Message) -> TensorType:
 
 def static_type(dtype: int, shape: Message) -> TensorType:
     """The type of a tensor whose values are stored."""
-    type = types.without_ref(read_type(dtype, shape))
+    type = TensorType(read_shape(shape), types.without_ref(types.type_from_enum(dtype)))
     if not type.is_static:
         raise Error(f"a stored tensor needs a full shape, not {type}")
     if len(type.dims) > MAX_RANK or math.prod(filter(None, type.dims)) > MAX_ELEMENTS:
         raise Unsupported(f"a stored tensor is limited to {MAX_RANK} dimensions and 2^48 elements")
-    return TensorType(type.shape, type.element)
+    return type
 
 
 def is_array_element(element: Type) -> bool:
@@ -68,7 +69,11 @@ def is_array_element(element: Type) -> bool:
 
 def to_array(proto: Message) -> Array:
     """Read-only. Strings are `bytes` objects, and a repeated value is a broadcast view."""
-    type = static_type(proto.dtype, proto.tensor_shape)
+    return values_of(proto, static_type(proto.dtype, proto.tensor_shape))
+
+
+def values_of(proto: Message, type: TensorType) -> Array:
+    """As `to_array`, for a caller that has the `static_type` already."""
     if not is_array_element(type.element):
         raise Unsupported(f"a constant of {type.element} cannot be read as an array")
     if content := proto.tensor_content:
@@ -76,7 +81,8 @@ def to_array(proto: Message) -> Array:
     else:
         values = _listed_values(proto, type.element)[: type.size]
     if len(values) == type.size:
-        return np.broadcast_to(values.reshape(type.dims), type.dims)
+        (whole := values.reshape(type.dims)).flags.writeable = False
+        return whole
     if len(values) == 0:
         values = types.zero_array(type.dtype).reshape(1)
     if len(values) == 1:
@@ -103,15 +109,20 @@ def _listed_values(proto: Message, element: Type) -> Array:
         return np.fromiter(proto.string_val, object)
     if _is_small_float(element):
         return np.frombuffer(proto.float8_val, dtype)
-    if dtype.name not in _FIELDS:
+    field, listed_as = _field_for(dtype)
+    if listed_as is None:
         return np.fromiter(proto.int_val, np.int32).astype(dtype)
-    field, listed_as = _FIELDS[dtype.name]
     if field == "half_val":
         return np.fromiter(proto.half_val, np.int32).astype(listed_as).view(dtype)
     values = np.fromiter(getattr(proto, field), listed_as)
     if dtype.kind == "c" and len(values) % 2:
         raise Error("a complex constant needs an even number of parts")
     return values.view(dtype)
+
+
+@cache  # NumPy works out a name each time.
+def _field_for(dtype: np.dtype[Any]) -> tuple[str, str | None]:
+    return _FIELDS.get(dtype.name, ("int_val", None))
 
 
 def _is_small_float(element: Type) -> bool:
@@ -145,7 +156,7 @@ def list_values(proto: Message, array: Array, element: Type) -> None:
         proto.float8_val = array.tobytes()
     else:
         values = np.ascontiguousarray(array).reshape(-1)
-        field, listed_as = _FIELDS.get(values.dtype.name, ("int_val", None))
+        field, listed_as = _field_for(values.dtype)
         values = values.view(listed_as) if listed_as else values
         if field in _FIXED_WIDTH_TAGS:  # Their packed form is their bytes: no Python floats.
             header = _FIXED_WIDTH_TAGS[field] + varints(values.nbytes)

@@ -18,12 +18,12 @@ from tfbridge.ir.types import shapes_compatible
 from tfbridge.model import Model
 from tfbridge.model.signatures import PrunedFunction
 from tfbridge.runtime.inputs import as_tensor, completed
+from tfbridge.serving.row_proofs import RowProofs
 from tfbridge.serving.status import Code, Refusal
 
 Outputs = dict[str, Array]
 
 _MOST_OUTPUT_FILTERS = 32
-_MERGES_CHECKED = 4
 
 
 class Endpoint:
@@ -49,8 +49,10 @@ class Endpoint:
             if function.general.obstacle()
             else function.general.program().writes
         )
-        self.may_merge = not (self.writes or stored.composite_inputs or stored.composite_outputs)
-        self.merges_to_check = _MERGES_CHECKED
+        self.may_wait_for_writer = True
+        """Until its version knows that no signature writes."""
+        is_plain = not (self.writes or stored.composite_inputs or stored.composite_outputs)
+        self._proofs = RowProofs(name, function) if is_plain else None
 
     def _function(self, any_shapes: bool) -> PrunedFunction:
         function = self._model.function_between(*endpoints(self.stored), any_shapes=any_shapes)
@@ -75,6 +77,13 @@ class Endpoint:
                 raise InvalidInput(f"{misfit}, which the model cannot take: {error}") from None
             raise
         return dict(zip(self.stored.outputs, results, strict=True))
+
+    def keeps_rows_apart(self, arrays: Sequence[Array]) -> bool:
+        """Whether it has been proved that each of their rows has an answer of its own."""
+        leading = {array.shape[:1] for array in arrays}
+        if self._proofs is None or len(leading) != 1 or leading <= {(), (0,)}:
+            return False
+        return not self.misfit(arrays) and self._proofs.holds_for(arrays)
 
     def misfit(self, arrays: Sequence[Array]) -> str:
         """How an array differs from the shape that the graph declares; empty if none does."""

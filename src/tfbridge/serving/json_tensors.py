@@ -11,6 +11,7 @@ import numpy as np
 from tfbridge.errors import InvalidInput, Unsupported
 from tfbridge.formats.sources import input_called
 from tfbridge.ir import Array
+from tfbridge.runtime.inputs import number_kind
 
 
 def parse_json(data: bytes, name: str) -> Any:
@@ -104,7 +105,7 @@ def _plain(array: Array, is_binary: bool) -> Any:
         return np.fromiter(texts, object, array.size).reshape(array.shape).tolist()
     if array.dtype.kind == "c":
         return _plain(np.stack([array.real, array.imag], axis=-1), is_binary)
-    if "float" in array.dtype.name and array.dtype != np.float64:
+    if number_kind(array.dtype) == "float" and array.dtype != np.float64:
         # The shortest digits that give the same float32: 0.1, and not 0.10000000149011612.
         return array.astype(np.float32).astype(str).astype(np.float64).tolist()
     return array.tolist()

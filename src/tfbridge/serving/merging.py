@@ -1,25 +1,19 @@
-"""Running the calls of several requests as one."""
+"""Running the calls of several requests as one, where rows are proved independent."""
 
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from tfbridge.ir import Array
-from tfbridge.runtime.inputs import number_kind
 from tfbridge.serving.endpoints import Outputs
 from tfbridge.serving.methods import Call
 from tfbridge.serving.status import log
 
-# A batch of another size may add in another order. This is relative to the largest value.
-_TOLERANCE = 1e-3
-
 
 def rows_of(call: Call) -> int:
-    """Zero if the call must run alone."""
+    """Zero if its inputs have no rows in common."""
     leading = {array.shape[:1] for array in call.arrays}
-    if not call.endpoint.may_merge or len(leading) != 1 or leading == {()}:
-        return 0
-    return len(call.arrays[0])
+    return len(call.arrays[0]) if len(leading) == 1 and leading != {()} else 0
 
 
 def merge_key(call: Call) -> Hashable:
@@ -43,39 +37,20 @@ def run_together(calls: Sequence[Call], allowed_sizes: Sequence[int]) -> list[Ou
 
 
 def _run_merged(calls: Sequence[Call], allowed_sizes: Sequence[int]) -> list[Outputs] | None:
-    """None if the signature turns out not to keep its rows apart."""
+    """None if the proof no longer holds, as when a variable has changed its shape."""
     endpoint = calls[0].endpoint
-    if not endpoint.may_merge:
-        return None
     ends = np.cumsum([len(call.arrays[0]) for call in calls]).tolist()
     size = next((each for each in allowed_sizes if each >= ends[-1]), ends[-1])
     columns = zip(*(call.arrays for call in calls), strict=True)
-    outputs = endpoint([_joined(column, size - ends[-1]) for column in columns])
-    if all(array.shape[:1] == (size,) for array in outputs.values()):
-        parts = [
-            {name: array[start:end] for name, array in outputs.items()}
-            for start, end in zip([0, *ends], ends, strict=False)
-        ]
-        if endpoint.merges_to_check <= 0:
-            return parts
-        alone = [call.run() for call in calls]
-        if all(_agree(a[k], b[k]) for a, b in zip(parts, alone, strict=True) for k in outputs):
-            endpoint.merges_to_check -= 1
-            return parts
-    endpoint.may_merge = False
-    log.warning("the signature '%s' mixes its rows, so its requests now run alone", endpoint.name)
-    return None
+    outputs = endpoint(arrays := [_joined(column, size - ends[-1]) for column in columns])
+    if not endpoint.keeps_rows_apart(arrays):
+        return None
+    return [
+        {name: array[start:end] for name, array in outputs.items()}
+        for start, end in zip([0, *ends], ends, strict=False)
+    ]
 
 
 def _joined(arrays: Sequence[Array], padding: int) -> Array:
     """The last row is repeated, so that no check can fail that would not have."""
     return np.concatenate([*arrays, arrays[-1][-1:].repeat(padding, axis=0)])
-
-
-def _agree(merged: Array, alone: Array) -> bool:
-    if merged.shape != alone.shape or number_kind(alone.dtype) not in ("float", "complex"):
-        return bool(np.array_equal(merged, alone))
-    wide = np.complex128 if alone.dtype.kind == "c" else np.float64
-    merged, alone = merged.astype(wide), alone.astype(wide)
-    scale = np.abs(alone[np.isfinite(alone)]).max(initial=0)
-    return bool(np.allclose(merged, alone, rtol=0, atol=_TOLERANCE * scale, equal_nan=True))

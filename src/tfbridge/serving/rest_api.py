@@ -93,7 +93,7 @@ async def _infer(service: Service, request: web.Request, spec: Message, action: 
         raise web.HTTPRequestEntityTooLarge(limits.request_bytes, request.content_length or 0)
     seconds = limits.rest_seconds or None
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(None if request.content.is_eof() else seconds):
             body = await request.read()
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise InvalidInput("the request's body is cut short or wrongly encoded") from None

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import time
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -18,6 +20,10 @@ from tfbridge.serving.endpoints import Endpoint, Outputs
 from tfbridge.serving.merging import merge_key, rows_of, run_together
 from tfbridge.serving.methods import Call
 from tfbridge.serving.status import Code, Refusal
+
+# A call this quick takes less than waking a worker, and then the event loop, would add to it.
+_QUICK_SECONDS = 0.3e-3
+_MOST_QUICK_SHAPES = 64
 
 
 @dataclass(eq=False)
@@ -51,6 +57,8 @@ class Scheduler:
         self._pool = ThreadPoolExecutor(workers, "tfbridge-serving")
         self._waiting: dict[_Batch, None] = {}
         self._open: dict[Hashable, _Batch] = {}
+        self._quick = weakref.WeakKeyDictionary[Endpoint, set[Hashable]]()
+        """The shapes whose last call was quick."""
         self.queued = self.running = self._queued_bytes = 0
 
     def _expect_room(self, size: int) -> None:
@@ -84,6 +92,35 @@ class Scheduler:
             if batch in self._waiting:
                 self._withdraw(job, batch)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.running or self.queued)
+
+    def run_if_quick(self, calls: Sequence[Call]) -> list[Outputs] | None:
+        """Runs an only call on the event loop, if it cannot hold that up.
+
+        Where rows of numbers are proved independent, no value decides a size or the turns of a
+        loop. So a call takes about as long as the last with its shapes.
+        """
+        if len(calls) != 1 or (self._batching and self._batching.timeout_seconds):
+            return None
+        endpoint, shapes = (call := calls[0]).endpoint, _shapes(calls[0])
+        is_quick = shapes in self._quick.get(endpoint, ()) and not endpoint.may_wait_for_writer
+        if not (is_quick and endpoint.keeps_rows_apart(call.arrays)):
+            return None
+        start = time.perf_counter()
+        outputs = call.run()
+        if time.perf_counter() - start > _QUICK_SECONDS:
+            self._quick[endpoint].discard(shapes)
+        return [outputs]
+
+    def _note_time(self, call: Call, seconds: float) -> None:
+        known = self._quick.setdefault(call.endpoint, set())
+        if seconds > _QUICK_SECONDS or any(each.dtype.hasobject for each in call.arrays):
+            known.discard(_shapes(call))
+        elif len(known) < _MOST_QUICK_SHAPES:
+            known.add(_shapes(call))
+
     def _batch_for(self, job: _Job) -> _Batch:
         batching, endpoint = self._batching, job.call.endpoint
         if batching is None or not job.rows:
@@ -91,14 +128,19 @@ class Scheduler:
             return batch
         key = merge_key(job.call)
         last = self._open.get(key)
-        if last is not None and last.rows + job.rows <= batching.max_rows:
+        # A proof is asked for only once it would be of use.
+        has_use = last is not None or batching.timeout_seconds > 0
+        may_merge = has_use and endpoint.keeps_rows_apart(job.call.arrays)
+        if may_merge and last is not None and last.rows + job.rows <= batching.max_rows:
             batch = last
         else:
             if last is not None:
                 self._ripen(last)
-            if sum(each.endpoint is endpoint for each in self._waiting) >= batching.max_batches:
+            rows = sum(each.rows for each in self._waiting if each.endpoint is endpoint)
+            if rows >= batching.max_batches * batching.max_rows:
                 raise _full()
-            batch = self._open[key] = _Batch(endpoint, key, is_ripe=not batching.timeout_seconds)
+            waits = may_merge and batching.timeout_seconds
+            batch = self._open[key] = _Batch(endpoint, key, is_ripe=not waits)
             self._waiting[batch] = None
             if not batch.is_ripe:
                 batch.timer = self._loop.call_later(batching.timeout_seconds, self._ripen, batch)
@@ -140,11 +182,16 @@ class Scheduler:
     def _work(self, jobs: Sequence[_Job]) -> None:
         """The only method that runs in a worker."""
         sizes = self._batching.allowed_sizes if self._batching else ()
+        start = time.perf_counter()
         results = run_together([job.call for job in jobs], sizes)
-        self._loop.call_soon_threadsafe(self._finish, jobs, results)
+        self._loop.call_soon_threadsafe(self._finish, jobs, results, time.perf_counter() - start)
 
-    def _finish(self, jobs: Sequence[_Job], results: Sequence[Outputs | Exception]) -> None:
+    def _finish(
+        self, jobs: Sequence[_Job], results: Sequence[Outputs | Exception], seconds: float
+    ) -> None:
         self.running -= 1
+        if len(jobs) == 1 and not isinstance(results[0], Exception):
+            self._note_time(jobs[0].call, seconds)
         for job, result in zip(jobs, results, strict=True):
             if job.result.cancelled():
                 continue
@@ -156,6 +203,10 @@ class Scheduler:
 
     def close(self) -> None:
         self._pool.shutdown(wait=False)
+
+
+def _shapes(call: Call) -> Hashable:
+    return tuple([array.shape for array in call.arrays])
 
 
 def _bytes_held(array: Array) -> int:

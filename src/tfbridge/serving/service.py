@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tfbridge.errors import InvalidInput
 from tfbridge.formats.protos import Message
 from tfbridge.serving import messages
 from tfbridge.serving.config import Limits, models_of
+from tfbridge.serving.endpoints import Outputs
 from tfbridge.serving.manager import Manager
 from tfbridge.serving.methods import Work
 from tfbridge.serving.metrics import Metrics
@@ -50,12 +51,7 @@ class Service:
         start, code = time.perf_counter(), Code.OK
         try:
             with self.manager.using(request.spec) as version:
-                async with asyncio.timeout(seconds):
-                    with self._scheduler.place(request.size):
-                        work = await _converted(request.size, request.plan, version)
-                    outputs = [await self._scheduler.run(call) for call in work.calls]
-                    size = sum(array.nbytes for each in outputs for array in each.values())
-                    return await _converted(size, work.reply, *outputs)
+                return await self._answer(request, version, seconds)
         except BaseException as fault:
             code = code_of(fault) if isinstance(fault, Exception) else Code.CANCELLED
             raise
@@ -63,6 +59,20 @@ class Service:
             model = request.spec.name if request.spec.name in self.manager else ""
             taken = time.perf_counter() - start
             self.metrics.record(model, request.api, request.entrypoint, code, taken)
+
+    async def _answer(self, request: Inference, version: Version, seconds: float | None) -> bytes:
+        work = outputs = None
+        if request.size <= _SMALL_BYTES and self._scheduler.is_idle:
+            work = request.plan(version)
+            outputs = self._scheduler.run_if_quick(work.calls)
+            if outputs is not None and _size(outputs) <= _SMALL_BYTES:
+                return work.reply(*outputs)
+        async with asyncio.timeout(seconds):
+            if work is None:
+                with self._scheduler.place(request.size):
+                    work = await _converted(request.size, request.plan, version)
+            outputs = outputs or [await self._scheduler.run(call) for call in work.calls]
+            return await _converted(_size(outputs), work.reply, *outputs)
 
     async def status(self, request: Message) -> Message:
         response = messages.GetModelStatusResponse()
@@ -95,6 +105,10 @@ def named(spec: Message) -> Message:
     if not spec.name:
         raise InvalidInput("the request's model_spec names no model")
     return spec
+
+
+def _size(outputs: Sequence[Outputs]) -> int:
+    return sum([array.nbytes for each in outputs for array in each.values()])
 
 
 async def _converted(size: int, convert: Callable[..., _Result], *arguments: Any) -> _Result:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats import tensors
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Array, TensorType
+
+_enum_of = cache(types.enum_from_type)
 
 
 def expect_within(size: int, limit: int) -> None:
@@ -32,7 +35,7 @@ def read_inputs(
                 raise InvalidInput(f"its dtype must be {wanted.element}, not {type.element}")
             total += _expanded_bytes(proto, type)
             expect_within(total, limit)
-            arrays[name] = np.asarray(tensors.to_array(proto), order="C")
+            arrays[name] = np.asarray(tensors.values_of(proto, type), order="C")
         except Error as error:
             raise InvalidInput(f"in the input '{name}', {error}") from None
     return arrays
@@ -41,6 +44,8 @@ def read_inputs(
 def _expanded_bytes(proto: Message, type: TensorType) -> int:
     """A size of zero counts as one: results may keep the other sizes without it."""
     count = math.prod(filter(None, type.dims))
+    if not proto.string_val:
+        return count * type.dtype.itemsize
     repeats = max(count - len(proto.string_val), 0)
     return count * type.dtype.itemsize + repeats * sum(map(len, proto.string_val[-1:]))
 
@@ -51,6 +56,6 @@ def write_output(proto: Message, array: Array, declared: TensorType) -> None:
         raise Unsupported("an output is a handle or a variant, which a reply cannot hold")
     is_as_declared = declared.dtype == array.dtype  # Only the declaration tells quantized types.
     element = declared.element if is_as_declared else types.element_of(array.dtype)
-    proto.dtype = types.enum_from_type(element)
+    proto.dtype = _enum_of(element)
     tensors.write_shape(proto.tensor_shape, array.shape)
     tensors.list_values(proto, array, element)

@@ -47,6 +47,9 @@ class Version:
                 log.warning("%s cannot run the signature '%s': %s", self, name, reason)
         if DEFAULT_SIGNATURE in self._unsupported or not self._endpoints:
             self.endpoint(DEFAULT_SIGNATURE if self._endpoints else next(iter(self._unsupported)))
+        has_writer = any(each.writes for each in self._endpoints.values())
+        for endpoint in self._endpoints.values():
+            endpoint.may_wait_for_writer = has_writer
         self.signature_defs = self._describe()
 
     def __str__(self) -> str:
