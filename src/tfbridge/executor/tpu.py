@@ -143,7 +143,7 @@ def _checker(type: Type) -> Callable[[Array], Array]:
 def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Registers], Channel]:
     read = planner.reader(op.operands[key_position(op) :])
     programs, device = planner.executor.programs, _placement(op)
-    key, stated = op.attributes["key"], op.attributes.get("device_ordinal")
+    key, stated = op.attributes["key"], op.attributes.get("device_ordinal", 0)
     found: dict[Hashable, Channel] = {}
 
     def channel(registers: Registers) -> Channel:

@@ -1,6 +1,5 @@
 """TensorFlow Serving's messages, built from `schema.txt`: `messages.PredictRequest()`."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ _PACKAGE = "serving"
 protos.add_package(_PACKAGE, Path(__file__).with_name("schema.txt"))
 
 
-@cache
 def __getattr__(name: str) -> Any:
     return getattr(protos, f"{_PACKAGE}.{name}")
 
