@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tfbridge.errors import Error, InvalidInput, Unsupported
+from tfbridge.gc_pause import paused_gc
 
 if TYPE_CHECKING:
     from tfbridge.dialects.tf.calling import Const
@@ -46,4 +47,5 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with paused_gc():
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -5,7 +5,6 @@ import errno
 import io
 import mmap
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -95,7 +94,7 @@ def _replacing_all(paths: Sequence[Path], durable: bool) -> Iterator[list[Path]]
         if path.exists() and not path.is_file() and not path.is_dir():
             return path  # A device or pipe, such as /dev/stdout, cannot be replaced.
         target = path.resolve()
-        drafts[target] = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.partial"
+        drafts[target] = target.parent / f".{target.name[:100]}.{os.urandom(4).hex()}.partial"
         _unfinished.add(drafts[target])
         return drafts[target]
 

@@ -13,8 +13,8 @@ from tfbridge.cli.terminal import read_input, say
 from tfbridge.compiler.dumps import reproducer_pipeline
 from tfbridge.errors import Error, InvalidInput, did_you_mean
 from tfbridge.formats.stablehlo_files import as_text
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Operation
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.pass_manager import (
     Instrument,
     Nested,

@@ -20,8 +20,8 @@ from tfbridge.formats.recognition import refuse_foreign
 from tfbridge.formats.saved_model import import_object_graph, import_signatures
 from tfbridge.formats.stored_model import StoredModel, open_model
 from tfbridge.formats.tfg import export_tfg, import_tfg
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Attribute, Operation, Shape, TensorType, Type, run_pipeline, verify
-from tfbridge.ir.gc_pause import paused_gc
 
 TRANSLATIONS = {
     "graphdef-to-mlir": Flag("Import a GraphDef, text or binary, as a tf_executor module."),

@@ -18,8 +18,8 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
 from tfbridge.dialects.tfbridge import INTERRUPT
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array, Attribute, DenseElements, Operation, TensorType, spell_attribute
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.passes.checks_to_status import CHECKS
 from tfbridge.legalize.passes.lift_constants import lifted_constants

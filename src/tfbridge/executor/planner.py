@@ -25,6 +25,7 @@ from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import Error
 from tfbridge.executor.programs import Programs
 from tfbridge.executor.tasks import Task
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array, Block, Operation, TensorType, Value
 from tfbridge.ir.registry import Hook
 from tfbridge.kernels.cells import dereferenced
@@ -93,7 +94,7 @@ class Executor:
 
     def plan(self, function: Operation) -> Routine:
         if (routine := self._routines.get(function)) is None:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), paused_gc():
                 routine = self._routines[function] = Planner(self).routine(function)
         return routine
 

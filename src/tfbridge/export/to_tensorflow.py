@@ -22,6 +22,7 @@ from tfbridge.formats.protos import Message
 from tfbridge.formats.saved_model.writer import SavedModelWriter, serialized
 from tfbridge.formats.sources import Source, endpoints, without_index
 from tfbridge.formats.stored_model import StoredSignature, TensorInfo
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import (
     Array,
     Builder,
@@ -31,7 +32,6 @@ from tfbridge.ir import (
     replace_symbol_uses,
     symbol_name,
 )
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.kernels.context import shared_name
 from tfbridge.kernels.user_registry import custom_op_results
 from tfbridge.legalize.raising.reading import is_hlo

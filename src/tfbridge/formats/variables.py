@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,8 +24,8 @@ from tfbridge.formats.resources import VARIABLE_OPS, name_of
 from tfbridge.formats.restore_graph import Resource, Restored, Saved, follow_restore
 from tfbridge.formats.signature_defs import read_variable_defs
 from tfbridge.formats.snapshot import Snapshot
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array, FloatType, TensorType
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.types import shapes_compatible
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -181,6 +182,9 @@ class VariableStore:
         return found
 
     def _type(self, node: Message) -> TensorType:
+        if node.op == "VarHandleOp" and _declares_type(node):
+            with contextlib.suppress(Error):  # The importer says where the fault is.
+                return _declared_type(node)
         type = self._session.tensor_type(node.name)
         held = types.subtype(type) if node.op == "VarHandleOp" else None
         return held.with_shape(held.shape) if held else type
@@ -294,6 +298,11 @@ class VariableStore:
                 raise Error(f"a variable does not fit its place '{spec}' in '{key}'")
             whole[region] = array
         return record_of(whole, element)
+
+
+def _declares_type(node: Message) -> bool:
+    fields = {"dtype": "type", "shape": "shape"}.items()
+    return all(name in node.attr and node.attr[name].HasField(field) for name, field in fields)
 
 
 def _declared_type(node: Message) -> TensorType:

@@ -1,10 +1,30 @@
 """Importing the modules of a package for what they register."""
 
 import importlib
-import pkgutil
+import importlib.util
+import os
+from collections.abc import Iterator
+from functools import cache
+
+
+@cache
+def submodules(package: str) -> dict[str, str]:
+    """The file of each public module in it, at any depth, in the order of their names."""
+    spec = importlib.util.find_spec(package)
+    assert spec is not None and spec.submodule_search_locations
+    return dict(_modules_in(spec.submodule_search_locations[0], package))
+
+
+def _modules_in(folder: str, package: str) -> Iterator[tuple[str, str]]:
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda each: each.name)
+    for each in (each for each in entries if not each.name.startswith(("_", "."))):
+        if each.is_dir():
+            yield from _modules_in(each.path, f"{package}.{each.name}")
+        elif each.name.endswith(".py"):
+            yield f"{package}.{each.name.removesuffix('.py')}", each.path
 
 
 def import_submodules(package: str) -> None:
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        load = import_submodules if module.ispkg else importlib.import_module
-        load(f"{package}.{module.name}")
+    for module in submodules(package):
+        importlib.import_module(module)

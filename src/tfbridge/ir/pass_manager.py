@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfbridge.errors import InvalidInput
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir.core import Operation
 from tfbridge.ir.diagnostics import for_each
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.passes import Pass, get_pass
 from tfbridge.ir.verification import verify
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from tfbridge.errors import Error, InvalidInput, did_you_mean
+from tfbridge.ir.loading import submodules
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["module", "function", "operation", "pipeline"]
@@ -137,16 +135,7 @@ def register_pass_package(package: str) -> None:
 
 
 def _modules() -> Iterator[str]:
-    return (module for package in reversed(_packages) for module in _modules_of(package))
-
-
-@cache
-def _modules_of(package: str) -> list[str]:
-    spec = importlib.util.find_spec(package)
-    assert spec is not None and spec.origin is not None
-    root = Path(spec.origin).parent
-    paths = sorted(root.rglob("[!_]*.py"))
-    return [".".join([package, *path.relative_to(root).with_suffix("").parts]) for path in paths]
+    return (module for package in reversed(_packages) for module in submodules(package))
 
 
 def _load_plugins() -> None:
@@ -167,8 +156,10 @@ def all_passes() -> list[Pass]:
 
 
 def find_pass(flag: str) -> Pass | None:
+    spelled = f"_{flag}".replace("-", "_")
+
     def is_unlikely(module: str) -> bool:
-        return not f"_{flag}".replace("-", "_").endswith("_" + module.rpartition(".")[2])
+        return not spelled.endswith("_" + module.rpartition(".")[2])
 
     for module in () if flag in _passes else sorted(_modules(), key=is_unlikely):
         importlib.import_module(module)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import is_reference
-from tfbridge.ir import Array, Operation
-from tfbridge.ir.loading import import_submodules
+from tfbridge.ir import Array, Operation, to_bytes
+from tfbridge.ir.loading import import_submodules, submodules
 from tfbridge.kernels.user_registry import user_kernels
 
 if TYPE_CHECKING:  # It loads protobuf, which folding has no need of.
@@ -26,11 +28,7 @@ Runner = Callable[..., Any]
 Known = Sequence[Array | None]
 """An array for each operand that is a constant, and None for the others."""
 
-# The commonest come first, so that a plain network never loads the others.
-_FAMILIES = (
-    *("numpy.elementwise", "numpy.arrays", "numpy.reducing", "numpy.matrices", "numpy.networks"),
-    *("common.formulas", "numpy.state", "numpy.images", "numpy.random", "numpy"),
-)
+_PACKAGES = ("tfbridge.kernels.numpy", "tfbridge.kernels.common.formulas")
 _LEADING = ("context", "op", "known")
 _kernels: dict[str, NumpyKernel] = {}
 
@@ -44,7 +42,7 @@ class NumpyKernel(OpFunction):
         ignores: Collection[str],
         when: Callable[[Operation], bool] | None,
     ) -> None:
-        names = list(inspect.signature(function).parameters)[: len(_LEADING)]
+        names = _first_parameters(function)
         self._wanted = [name for name in names if name in _LEADING]
         self._when = when
         self.needs_context = "context" in self._wanted
@@ -61,6 +59,13 @@ class NumpyKernel(OpFunction):
             planned: Runner = bound()
             return planned
         return casting_results(op, _regrouping_operands(op, self, bound))
+
+
+def _first_parameters(function: Callable[..., Any]) -> Sequence[str]:
+    if inspect.isfunction(function) and not hasattr(function, "__wrapped__"):  # Far quicker.
+        code = function.__code__
+        return code.co_varnames[: min(code.co_argcount, len(_LEADING))]
+    return list(inspect.signature(function).parameters)[: len(_LEADING)]
 
 
 def _regrouping_operands(op: Operation, form: OpFunction, function: Runner) -> Runner:
@@ -118,26 +123,30 @@ def numpy_kernel(
 
 
 def numpy_kernels() -> dict[str, NumpyKernel]:
-    for family in _FAMILIES:
-        _load_family(family)
+    for package in _PACKAGES:
+        import_submodules(package)
     return _kernels
 
 
 @cache
 def numpy_kernel_named(name: str) -> NumpyKernel | None:
-    """Loads families of kernels until one has it."""
+    """Loads modules of kernels until one has it, those first that quote the op's type."""
     if not name.startswith("tf."):
         return None
-    for family in _FAMILIES:
-        if name in _kernels:
-            break
-        _load_family(family)
+    if name not in _kernels:
+        quoted, sources = to_bytes(f'"{name.removeprefix("tf.")}"'), _sources()
+        for module in sorted(sources, key=lambda each: quoted not in sources[each]):
+            importlib.import_module(module)
+            if name in _kernels:
+                break
     return _kernels.get(name)
 
 
 @cache
-def _load_family(family: str) -> None:
-    import_submodules(f"tfbridge.kernels.{family}")
+def _sources() -> dict[str, bytes]:
+    """Reading them all takes a thirtieth of the time that importing them does."""
+    files = (each for package in _PACKAGES for each in submodules(package).items())
+    return {module: Path(path).read_bytes() for module, path in files}
 
 
 def find_numpy_kernel(op: Operation) -> NumpyKernel | None:

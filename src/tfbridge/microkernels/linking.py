@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import importlib
 import mmap
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 from tfbridge.microkernels.elf import Image, NotLinkable
 from tfbridge.microkernels.interface import HANDLER, INSTRUCTION_SETS
@@ -48,9 +50,17 @@ def preload(symbols: Iterable[str], vector_bits: int, object_file: ObjectFile) -
                 address_of(symbol, vector_bits, object_file)
 
     if wanted:
+        with contextlib.suppress(Exception):
+            _code(wanted[0], vector_bits, lambda key, _: object_file(key, _import_llvm))
         # No daemon, as LLVM must not be at work while the process exits.
         with contextlib.suppress(RuntimeError):  # There may be no thread to be had.
             threading.Thread(target=load, name="tfbridge-llvm", daemon=False).start()
+
+
+def _import_llvm() -> NoReturn:
+    """Stands in for a build. Another thread would wait for the GIL at each file that it opens."""
+    importlib.import_module("tfbridge.microkernels.code.compiling")
+    raise LookupError
 
 
 def _code(symbol: str, vector_bits: int, object_file: ObjectFile) -> bytes:

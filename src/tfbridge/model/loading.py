@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -35,7 +34,6 @@ from tfbridge.model.entry_points import (
     find_trace,
     saved_functions,
 )
-from tfbridge.model.objects import Reviver
 from tfbridge.model.signatures import PrunedFunction, Recipe, Signature, Signatures
 from tfbridge.runtime.context import Context
 from tfbridge.runtime.definition import Definition, ImportModule
@@ -160,6 +158,8 @@ class Model:
 
     @cached_property
     def _objects(self) -> Mapping[int, Any]:
+        from tfbridge.model.objects import Reviver
+
         def recipe(number: int) -> Recipe:
             return Model._object, (self, number)
 
@@ -306,7 +306,7 @@ class Model:
             return Function(self.context, define(identity, import_module, portable))
         # A program from the cache would get round the check, so none may be found there.
         return Function(
-            self.context, define(secrets.token_hex(), lambda: failures.checked(import_module()))
+            self.context, define(os.urandom(32).hex(), lambda: failures.checked(import_module()))
         )
 
 

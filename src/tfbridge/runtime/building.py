@@ -13,8 +13,8 @@ from tfbridge.compiler.progress import announce
 from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.custom_calls import microkernel_calls
 from tfbridge.errors import Error
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import CompileError, DenseElements, Parser, TensorType
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.runtime import microkernels, xla
 from tfbridge.runtime.context import Context
 from tfbridge.runtime.definition import Artifact, Artifacts, Definition

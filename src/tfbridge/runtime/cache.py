@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import google_crc32c
-import platformdirs
 
 from tfbridge import files
 from tfbridge.compiler.dumps import dump_folder
@@ -57,8 +56,12 @@ def source_digest() -> str:
         inner[:] = sorted(set(inner) - {"__pycache__"})
         for name in sorted(names):
             if name.endswith((".py", ".tsv", ".txt")):
-                with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
-                    state.update(file.readall())
+                file = os.open(f"{folder}/{name}", os.O_RDONLY)  # Twice as fast as `open`.
+                try:
+                    while data := os.read(file, 1 << 16):
+                        state.update(data)
+                finally:
+                    os.close(file)
     return state.hexdigest()
 
 
@@ -77,7 +80,7 @@ class DiskCache:
 
     def __init__(self) -> None:
         folder = os.environ.get("TFBRIDGE_CACHE_DIR")
-        self.folder = Path(folder) if folder else platformdirs.user_cache_path("tfbridge")
+        self.folder = Path(folder) if folder else _default_folder()
         # What root builds in a folder that it names, as in an image, is for others to use.
         self._is_shared = bool(folder) and hasattr(os, "getuid") and os.getuid() == _ROOT
         limit = os.environ.get("TFBRIDGE_CACHE_MB", str(DEFAULT_LIMIT_MB))
@@ -145,6 +148,12 @@ class DiskCache:
             if excess > 0:
                 Path(path).unlink(missing_ok=True)
                 excess -= size
+
+
+def _default_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("tfbridge")
 
 
 def _seed(key: str, header_length: int) -> int:

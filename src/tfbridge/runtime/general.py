@@ -18,6 +18,7 @@ from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.errors import InvalidInput
 from tfbridge.executor import Executor, Instrument, Registers, Step, writes_state
 from tfbridge.forks import Mutex
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array, Operation, lookup_symbol
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.microkernels.runners import Machine, runner_for
@@ -83,7 +84,8 @@ class GeneralFunction:
             if version != self._checked_at and any(map(self._is_unsettled, self._weights)):
                 self._planned = None
             if self._planned is None:
-                self._planned = self._load()
+                with paused_gc():
+                    self._planned = self._load()
             self._checked_at = version
             return self._planned
 
@@ -121,7 +123,8 @@ class GeneralProgram:
         self._executor_with = partial(Executor, context.host, microkernel=microkernel)
         self._executor = self._executor_with(instrument=_clocked)
         preparation = Preparation(lookup_symbol(main.parent_op, PREPARE) or "")
-        self._resident = Resident(context.weights, arguments, preparation, [None] * len(arguments))
+        places = [None] * len(arguments)
+        self._resident = Resident(context.weights, arguments, preparation, places, context.threads)
         is_bounded = context.threads < usable_cores()
         self._limit = (
             partial(blas_limited_to, context.threads) if is_bounded else contextlib.nullcontext

@@ -19,7 +19,7 @@ _FLAGS = {
     512: {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
     256: {"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
 }
-_MANY_PRODUCTS = 16
+_MANY_PRODUCTS, _MANY_CONVOLUTIONS = 16, 4
 _SWITCH = "TFBRIDGE_MICROKERNELS"
 _lock = threading.Lock()
 _log = logging.getLogger("tfbridge")
@@ -37,8 +37,11 @@ def vector_bits() -> int:
 
 def expect(module: Operation, bits: int) -> None:
     """Starts on the usual kernels if a graph is all but sure to need them, while its passes run."""
-    if bits and sum(1 for _ in module.walk(*traits.PRODUCT)) >= _MANY_PRODUCTS:
+    products = [op.name for op in module.walk(*traits.PRODUCT)] if bits else []
+    if len(products) >= _MANY_PRODUCTS:
         preload([LAUNCH, "layer", "fusion"], bits, object_file)
+    elif products.count("tf.Conv2D") >= _MANY_CONVOLUTIONS:
+        preload([LAUNCH, "layer"], bits, object_file)
 
 
 def register() -> bool:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Block, DenseElements, Location, Operation, Region, Type, Value
-from tfbridge.ir.gc_pause import paused_gc
 
 _LARGEST_INLINE = 4096
 

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from tfbridge.analysis.weights import DERIVED, WEIGHT
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
-from tfbridge.ir import Array, Operation, Parser, Value
+from tfbridge.ir import Array, Operation, Parser, Type, Value
 
 _LARGEST_SHARED = 1 << 17
 
@@ -46,6 +46,9 @@ class Preparation:
     @cached_property
     def _positions(self) -> dict[Operation, int]:
         return {op: position for position, op in enumerate(self._function.body)}
+
+    def type(self, key: str) -> Type:
+        return self._results[key].type
 
     def inputs(self, key: str) -> list[str]:
         return list(self._steps(key)[0].values())

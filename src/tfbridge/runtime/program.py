@@ -15,8 +15,9 @@ from tfbridge.dialects.status import Failure, decode_status
 from tfbridge.dialects.tfbridge import ASSUMPTION, INTERRUPT_TYPE
 from tfbridge.errors import Error, InvalidInput
 from tfbridge.ir import Array
+from tfbridge.runtime.host_memory import aligned_empty
 from tfbridge.runtime.preparation import Preparation
-from tfbridge.runtime.weights import Resident, Weights, aligned_empty
+from tfbridge.runtime.weights import Resident, Weights
 from tfbridge.runtime.xla import Executable, Place
 
 

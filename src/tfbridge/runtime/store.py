@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import os
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ class Store:
         if name.startswith(INITIALIZED):
             return np.array(self.type(name.removeprefix(INITIALIZED)) is not None)
         if name.startswith(RANDOM) and name not in self._written:
-            entropy = secrets.token_bytes(16) if name == RANDOM else bytes(16)
+            entropy = os.urandom(16) if name == RANDOM else bytes(16)
             self._written.setdefault(name, np.frombuffer(entropy, np.int64))
         if (value := self._written.get(name)) is not None:
             return np.asarray(value)
@@ -86,9 +86,9 @@ class Store:
         with self.lock:
             return {name: np.array(value) for name, value in self._written.items()}
 
-    def release(self, name: str) -> None:
+    def release(self, *names: str) -> None:
         """Lets go of the checkpoint's pages, once a copy has been made of them."""
-        if stored := self.source.variables.get(name):
+        for stored in filter(None, map(self.source.variables.get, names)):
             stored.release()
 
     def write(self, name: str, value: Any) -> None:

@@ -24,8 +24,8 @@ from tfbridge.kernels.xla_options import compiler_options
 from tfbridge.microkernels.interface import TARGET
 from tfbridge.runtime import microkernels
 from tfbridge.runtime.cache import processor_features
+from tfbridge.runtime.host_memory import aligned_copy
 from tfbridge.runtime.threads import xla_pool_of
-from tfbridge.runtime.weights import aligned_copy
 
 Device = Any
 Executable = Callable[..., Sequence[jax.Array]]

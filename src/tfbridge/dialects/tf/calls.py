@@ -9,6 +9,7 @@ from tfbridge.ir import (
     Array,
     Attribute,
     Builder,
+    DenseElements,
     Operation,
     SymbolRef,
     TensorType,
@@ -92,8 +93,13 @@ def passed_operands(op: Operation) -> Sequence[Value]:
     return op.operands[:-1] if op.name == "tf.TPUPartitionedCall" else op.operands
 
 
+_NO_SYMBOLS = frozenset({bool, int, float, str, DenseElements})
+
+
 def called_functions(op: Operation) -> list[Operation]:
     """Every function that the attributes of any op refer to, once each."""
+    if _NO_SYMBOLS.issuperset(map(type, op.attributes.values())):
+        return []
     found = (find_function(op, reference) for reference in references_in(op.attributes))
     return list({function: None for function in found if function is not None})
 

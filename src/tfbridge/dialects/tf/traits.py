@@ -7,25 +7,33 @@ table, and `has_trait` reads those.
 
 import fnmatch
 import re
+from collections.abc import Iterable
 
 from tfbridge.dialects.tf.op_defs import op_names
 
 _KNOWN = frozenset(op_names())
+_WILDCARD = re.compile(r"[*?]|\[.*?]")
 
 
-def _matching(pattern: str) -> list[str]:
-    # A plain search rules most names out, and keeps this off `opt`'s start-up time.
-    part = max(re.split(r"[*?]|\[.*?]", pattern), key=len)
-    return fnmatch.filter([name for name in _KNOWN if part in name], pattern)
+def matching(names: Iterable[str], pattern: str) -> list[str]:
+    """For a shell pattern. Compiling them all would show in the start-up time, so few are."""
+    part = max(_WILDCARD.split(pattern), key=len)
+    if not (near := [name for name in names if part in name]) or pattern == f"*{part}*":
+        return near
+    if pattern == f"{part}*":
+        return [name for name in near if name.startswith(part)]
+    if pattern == f"*{part}":
+        return [name for name in near if name.endswith(part)]
+    return fnmatch.filter(near, pattern)
 
 
 def family(words: str) -> frozenset[str]:
     """The ops that `words` name. Each is a name or a shell pattern, and must match some op."""
     found: list[str] = []
     for word in words.split():
-        if not (matches := [word] if word in _KNOWN else _matching(word)):
+        if not (named := [word] if word in _KNOWN else matching(_KNOWN, word)):
             raise LookupError(f"the op table has no op {word}")
-        found += matches
+        found += named
     return frozenset(f"tf.{name}" for name in found)
 
 

@@ -1,15 +1,14 @@
 """CRC32C, masked as LevelDB and TensorFlow store it."""
 
 import google_crc32c
-
-_CHUNK = 1 << 18  # The library takes only `bytes`, so copy what fits the processor's cache.
+import numpy as np
 
 
 def checksum(*parts: bytes | memoryview) -> int:
     crc = 0
     for part in parts:
-        for start in range(0, len(part), _CHUNK):
-            crc = google_crc32c.extend(crc, bytes(part[start : start + _CHUNK]))
+        # The library refuses a memoryview, but reads an array in place.
+        crc = google_crc32c.extend(crc, np.frombuffer(part, np.uint8))
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 

@@ -107,7 +107,7 @@ class Checkpoint:
     def release(self, key: str, slice_spec: str = "") -> None:
         """Gives the tensor's pages back to the system. Arrays stay valid, and page in again."""
         entry = self._entry(key)
-        parts = self._parts(key, entry, self._region(key, entry, slice_spec))
+        parts = entry.slices and self._parts(key, entry, self._region(key, entry, slice_spec))
         for part in [part for _, part in parts] or [entry]:
             shard = self._shards.get(part.shard_id)
             if isinstance(shard, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):

@@ -33,11 +33,13 @@ class CustomGradients:
         self, library: Message, objects: Message, read: Callable[[Node], Reading | None]
     ) -> None:
         self._library, self._objects, self._read = library, objects, read
-        self._names = {
-            each.registered_op_type: each.gradient_func for each in library.registered_gradients
-        }
         self._table = cache(lambda name: NodeTable(self._functions[name].node_def))
         self._overrides = cache(lambda name: set(map(_override, self._functions[name].node_def)))
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        registered = self._library.registered_gradients
+        return {each.registered_op_type: each.gradient_func for each in registered}
 
     @cached_property
     def _functions(self) -> dict[str, Message]:

@@ -14,8 +14,8 @@ from tfbridge.formats.importing.options import CustomOp, ImportOptions
 from tfbridge.formats.importing.topology import Edge, NodeTable, parse_edge
 from tfbridge.formats.op_signatures import Signatures
 from tfbridge.formats.protos import Message
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Operation, TensorType, Type, lookup_symbol
-from tfbridge.ir.gc_pause import paused_gc
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 

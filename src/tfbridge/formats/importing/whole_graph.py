@@ -13,8 +13,8 @@ from tfbridge.formats.importing.options import ImportOptions
 from tfbridge.formats.importing.session import Session, distinct_feeds
 from tfbridge.formats.importing.topology import Edge, Node, parse_edge
 from tfbridge.formats.protos import Message
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Operation, Shape, TensorType, Type
-from tfbridge.ir.gc_pause import paused_gc
 
 _LEGACY_INPUT = "LegacyFedInput"
 

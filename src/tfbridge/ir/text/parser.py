@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfbridge.errors import plural
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir.attributes import Attribute
 from tfbridge.ir.core import Block, Operation, Region, Value
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.locations import UNKNOWN, FileLoc, Location
 from tfbridge.ir.pass_manager import MODULE
 from tfbridge.ir.registry import Hook, find_dialect, op_spec

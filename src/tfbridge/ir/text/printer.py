@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir.attributes import Attribute
 from tfbridge.ir.core import Block, Operation, Region, Value
-from tfbridge.ir.gc_pause import paused_gc
 from tfbridge.ir.locations import Location
 from tfbridge.ir.registry import Hook
 from tfbridge.ir.text.naming import Names

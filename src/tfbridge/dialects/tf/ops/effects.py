@@ -1,11 +1,11 @@
 """What `tf` ops do to state. An op that is neither pure nor listed here may do anything."""
 
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from functools import cache
 
 from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.traits import matching
 from tfbridge.dialects.tf.types import is_resource
 from tfbridge.dialects.tfbridge import CALLS_STATEFUL
 from tfbridge.ir import Effect, EffectKind, Operation, Value, effect_rule, lookup_symbol
@@ -210,7 +210,7 @@ _TABLE: dict[str, tuple[Rule, ...]] = {
 def _rules(name: str) -> tuple[Rule, ...] | None:
     if (definition := op_def(name)) is not None:
         for patterns, rules in _TABLE.items():
-            if any(fnmatchcase(definition.name, pattern) for pattern in patterns.split()):
+            if any(matching([definition.name], pattern) for pattern in patterns.split()):
                 return rules
     return None
 
