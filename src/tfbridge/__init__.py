@@ -47,5 +47,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with paused_gc():
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with paused_gc(lasting=True):
+        home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+    globals()[name] = getattr(home, name)
+    return globals()[name]

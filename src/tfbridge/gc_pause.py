@@ -1,4 +1,4 @@
-"""Pausing Python's garbage collector while a large graph is built."""
+"""Pausing Python's garbage collector while many objects are made."""
 
 import gc
 from collections.abc import Iterator
@@ -6,12 +6,18 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def paused_gc() -> Iterator[None]:
-    """IR is one big live cycle: collecting while it grows finds little, at a growing cost."""
+def paused_gc(*, lasting: bool = False) -> Iterator[None]:
+    """IR is one big live cycle: collecting while it grows finds little, at a growing cost.
+
+    What is `lasting`, as modules are, goes straight to the oldest generation.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if was_enabled:
+            if lasting and not gc.get_freeze_count():  # What the user has frozen must stay so.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

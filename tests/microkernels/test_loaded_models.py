@@ -36,7 +36,7 @@ def test_a_warm_start_compiles_nothing(tmp_path, monkeypatch):
     path = dense_model(tmp_path / "model", normal(400, 400))
     compilers = {"tfbridge.microkernels.code", "tfbridge.passes.cpu"}
     assert compilers <= modules_after_a_call(path, 400)
-    assert (compilers | {"jax", "llvmlite"}) & modules_after_a_call(path, 400) == {"llvmlite"}
+    assert not (compilers | {"jax", "llvmlite.binding"}) & modules_after_a_call(path, 400)
 
 
 def test_a_small_model_never_loads_llvm(tmp_path):

@@ -164,3 +164,12 @@ def test_a_copy_of_a_model_reads_its_own_assets(tmp_path):
         g.initializer(g.op("InitializeTableFromTextFileV2", table, path, key_index=-2, value_index=-1))  # fmt: skip
         found = g.op("LookupTableFindV2", table, g.constant("a"), g.constant(-1, np.int64))
         assert tfbridge.load(g.save(tmp_path / folder)).prune([], [found])() == [folder == "second"]
+
+
+def test_importing_leaves_the_garbage_collector_as_it_was(child):
+    child(linear_model(), """
+import gc
+gc.freeze()
+answer(serving())
+assert gc.isenabled() and gc.get_freeze_count() > 10_000
+""")  # fmt: skip

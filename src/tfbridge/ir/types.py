@@ -49,7 +49,8 @@ class _Interned(type):
 class Type(metaclass=_Interned):
     """The base of all types.
 
-    Subclass as a dataclass with `frozen=True, eq=False, repr=False`, and define `spell`.
+    A subclass defines `spell`. With fields, it is a dataclass with `frozen=True, eq=False,
+    repr=False`.
     """
 
     def spell(self) -> str:
@@ -185,7 +186,6 @@ class ComplexType(Type):
         return np.dtype(np.complex128 if self.part is f64 else np.complex64)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class IndexType(Type):
     """`index`: the integer for sizes and positions."""
 
@@ -197,7 +197,6 @@ class IndexType(Type):
         return np.dtype(np.int64)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class NoneType(Type):
     """`none`: the type with no values."""
 
@@ -256,7 +255,6 @@ class ShapedType(Type):
         return "x".join([*sizes, self._element.text]) + encoding
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TensorType(ShapedType):
     """`TensorType((2, None), f32)` is `tensor<2x?xf32>`."""
 
@@ -264,7 +262,6 @@ class TensorType(ShapedType):
         return f"tensor<{self._parameters()}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class VectorType(ShapedType):
     """`vector<4xf32>` and the like."""
 
@@ -272,7 +269,6 @@ class VectorType(ShapedType):
         return f"vector<{self._parameters()}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class MemRefType(ShapedType):
     """`memref<4xf32>` and the like: a buffer in memory."""
 

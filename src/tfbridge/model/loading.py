@@ -26,6 +26,7 @@ from tfbridge.formats.objects.graph import ROOT
 from tfbridge.formats.objects.traces import StoredTrace
 from tfbridge.formats.sources import Source, endpoints
 from tfbridge.formats.stored_model import StoredSignature
+from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array
 from tfbridge.model.entry_points import (
     NAMES_SHOWN,
@@ -35,6 +36,7 @@ from tfbridge.model.entry_points import (
     saved_functions,
 )
 from tfbridge.model.signatures import PrunedFunction, Recipe, Signature, Signatures
+from tfbridge.runtime.cache import source_digest
 from tfbridge.runtime.context import Context
 from tfbridge.runtime.definition import Definition, ImportModule
 from tfbridge.runtime.function import Function
@@ -81,7 +83,9 @@ def load(
     for _ in range(_ATTEMPTS):
         source = open_source(path, tags, allowed)
         source.take_snapshot()
-        model = Model(source, options)  # The files are being copied meanwhile.
+        with paused_gc():
+            model = Model(source, options)  # The files are being copied meanwhile.
+        source_digest()  # The first call needs it, and this thread would only wait.
         if source.confinement.finish():
             return model
     raise Error(f"the files of {path} keep changing; load it once they have been written")

@@ -38,10 +38,8 @@ def vector_bits() -> int:
 def expect(module: Operation, bits: int) -> None:
     """Starts on the usual kernels if a graph is all but sure to need them, while its passes run."""
     products = [op.name for op in module.walk(*traits.PRODUCT)] if bits else []
-    if len(products) >= _MANY_PRODUCTS:
+    if len(products) >= _MANY_PRODUCTS or products.count("tf.Conv2D") >= _MANY_CONVOLUTIONS:
         preload([LAUNCH, "layer", "fusion"], bits, object_file)
-    elif products.count("tf.Conv2D") >= _MANY_CONVOLUTIONS:
-        preload([LAUNCH, "layer"], bits, object_file)
 
 
 def register() -> bool:
