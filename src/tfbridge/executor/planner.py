@@ -73,12 +73,13 @@ class Executor:
         self._routines: dict[Operation, Routine] = {}
         self._waiting: dict[Operation, bool] = {}
 
+    @np.errstate(all="ignore")
     def run(
         self, function: Operation, inputs: Sequence[Array], weights: Sequence[Array] = ()
     ) -> list[Array]:
         """The results are the caller's own."""
         try:
-            with np.errstate(all="ignore"), Task():
+            with Task():
                 results = self.plan(function)([*inputs, *weights])
         except RecursionError:
             raise function.error(
@@ -86,7 +87,8 @@ class Executor:
             ) from None
         owned: list[Array] = []
         for each in results:
-            owned.append(each if _is_fresh(each, (*inputs, *owned)) else np.array(each, order="C"))
+            is_own = each.nbytes >= _LARGE_BYTES and _is_fresh(each, (*inputs, *owned))
+            owned.append(each if is_own else np.array(each, order="C"))
         return owned
 
     def call(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
@@ -124,7 +126,7 @@ def can_execute(op: Operation) -> bool:
 
 def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
     """Constants, weights and the values of variables are all read-only."""
-    if result.nbytes < _LARGE_BYTES or result.dtype == object:
+    if result.dtype == object:
         return False
     is_plain = result.flags.writeable and result.flags.c_contiguous
     return is_plain and not any(np.may_share_memory(result, each) for each in others)

@@ -39,8 +39,11 @@ class PrunedFunction:
             raise InvalidInput(
                 f"the function takes {wanted}, one for each feed, but got {len(values)}"
             )
-        arrays = list(values)
-        for number, value in enumerate(values):
+        return self.run(list(values))
+
+    def run(self, arrays: list[Any]) -> list[Array]:
+        """It takes the list over, which has a value for each feed."""
+        for number, value in enumerate(arrays):
             # Most calls are like the last, and need no second look.
             if (
                 type(value) is not np.ndarray
@@ -72,22 +75,27 @@ class Signature:
         self.stored = stored
         self.function = function
         self._recipe = recipe
+        self._output_names = list(stored.outputs)
         types = [(f"the input '{key}'", each.type) for key, each in stored.inputs.items()]
         self.in_order = PrunedFunction(self.function, types)
 
     def __call__(self, /, *positional: Any, **arrays: Any) -> dict[str, Any]:
         """An only input may also be given without its name."""
-        outputs = self.flat(*positional, **arrays)
+        outputs = self._run(positional, arrays)
         composites = self.stored.composite_outputs
         return _Outputs.of(outputs, composites) if composites else outputs
 
     def flat(self, /, *positional: Any, **arrays: Any) -> dict[str, Array]:
         """As a call, but a ragged or sparse output comes as its arrays, under their flat names."""
-        inputs = self.stored.inputs
-        if positional or arrays.keys() != inputs.keys():
+        return self._run(positional, arrays)
+
+    def _run(self, positional: tuple[Any, ...], arrays: dict[str, Any]) -> dict[str, Array]:
+        if positional or arrays.keys() != self.inputs.keys():
             arrays = completed(self.name, self.stored, positional, arrays)
-        outputs = self.in_order(*[arrays[name] for name in inputs])
-        return dict(zip(self.stored.outputs, outputs, strict=True))
+        outputs = self.in_order.run([*map(arrays.__getitem__, self.inputs)])
+        if len(names := self._output_names) == 1:  # A zip would show in a small model's time.
+            return {names[0]: outputs[0]}
+        return dict(zip(names, outputs, strict=True))
 
     def warm_up(self, /, **shapes: tuple[int, ...] | Array) -> None:
         """Compiles for inputs of these shapes and loads the weights, but changes no variable.

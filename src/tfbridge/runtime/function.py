@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -32,6 +33,7 @@ from tfbridge.runtime.tiering import Ledger
 _PROGRAMS_KEPT = 128
 _SHAPES_KEPT = 1024
 _LARGEST_STATIC = 4096
+_shape_of = attrgetter("shape")
 _UNLOCKED = contextlib.nullcontext()
 
 
@@ -134,7 +136,7 @@ class Function:
         return options.tier == "auto" and not options.xla_alone
 
     def _key(self, arrays: Sequence[Array]) -> Hashable:
-        key = self._store.layout_version, *[array.shape for array in arrays]
+        key = self._store.layout_version, *map(_shape_of, arrays)
         if not (self._static_inputs or self._static_variables):
             return key
         given = (arrays[number] for number in self._static_inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import threading
 import time
@@ -125,10 +124,7 @@ class GeneralProgram:
         preparation = Preparation(lookup_symbol(main.parent_op, PREPARE) or "")
         places = [None] * len(arguments)
         self._resident = Resident(context.weights, arguments, preparation, places, context.threads)
-        is_bounded = context.threads < usable_cores()
-        self._limit = (
-            partial(blas_limited_to, context.threads) if is_bounded else contextlib.nullcontext
-        )
+        self._limit = context.threads if context.threads < usable_cores() else None
 
     def check_shapes(self, arrays: Sequence[Array]) -> None:
         """The passes have relied on the shapes that the graph declares."""
@@ -145,7 +141,9 @@ class GeneralProgram:
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         self._executor.plan(self._main)  # First, so that LLVM works while weights are packed.
-        with self._limit():
+        if self._limit is None:
+            return self._executor.run(self._main, arrays, self._resident.current())
+        with blas_limited_to(self._limit):
             return self._executor.run(self._main, arrays, self._resident.current())
 
     def instrumented(self, instrument: Instrument) -> GeneralProgram:

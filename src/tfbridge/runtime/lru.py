@@ -16,11 +16,12 @@ class LruTable(Generic[V]):
         self._entries = OrderedDict[Hashable, V]()
 
     def get(self, key: Hashable) -> V | None:
-        try:
-            self._entries.move_to_end(key)
-        except KeyError:
-            return None
-        return self._entries.get(key)
+        if (value := self._entries.get(key)) is not None:
+            try:  # noqa: SIM105  It is on the path of every call, and `suppress` is slow.
+                self._entries.move_to_end(key)
+            except KeyError:
+                pass
+        return value
 
     def put(self, key: Hashable, value: V) -> None:
         self._entries[key] = value
