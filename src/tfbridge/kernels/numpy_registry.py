@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -130,16 +130,22 @@ def numpy_kernels() -> dict[str, NumpyKernel]:
 
 @cache
 def numpy_kernel_named(name: str) -> NumpyKernel | None:
-    """Loads modules of kernels until one has it, those first that quote the op's type."""
+    """Loads modules of kernels until one has it, the likeliest first."""
     if not name.startswith("tf."):
         return None
     if name not in _kernels:
-        quoted, sources = to_bytes(f'"{name.removeprefix("tf.")}"'), _sources()
-        for module in sorted(sources, key=lambda each: quoted not in sources[each]):
+        for module in _likely_homes(to_bytes(name.removeprefix("tf."))):
             importlib.import_module(module)
             if name in _kernels:
                 break
     return _kernels.get(name)
+
+
+def _likely_homes(op_type: bytes) -> Iterator[str]:
+    """The modules that quote it, alone or in a list of words; those that mention it; and all."""
+    for form in (b'"%s"', b'"%s ', b' %s"', b"%s"):
+        yield from (module for module, text in _sources().items() if form % op_type in text)
+    yield from _sources()
 
 
 @cache

@@ -112,9 +112,9 @@ def reached_ops(scopes: Iterable[Operation], seen: set[Operation]) -> Iterator[O
     pending = list(scopes)
     while pending:
         for op in pending.pop().walk():
-            reached = [each for each in called_functions(op) if each not in seen]
-            seen.update(reached)
-            pending += reached
+            if op.attributes and (called := called_functions(op)):
+                pending += [each for each in called if each not in seen]
+                seen.update(called)
             yield op
 
 
