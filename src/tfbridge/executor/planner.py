@@ -70,6 +70,8 @@ class Executor:
         self.instrument = instrument
         self.microkernel = microkernel
         self.programs = programs or Programs()
+        self.has_only_kernels = True
+        """So far. Kernels need no `Task`."""
         self._routines: dict[Operation, Routine] = {}
         self._waiting: dict[Operation, bool] = {}
 
@@ -79,8 +81,12 @@ class Executor:
     ) -> list[Array]:
         """The results are the caller's own."""
         try:
-            with Task():
-                results = self.plan(function)([*inputs, *weights])
+            routine = self._routines.get(function) or self.plan(function)
+            if self.has_only_kernels:
+                results = routine([*inputs, *weights])
+            else:
+                with Task():
+                    results = routine([*inputs, *weights])
         except RecursionError:
             raise function.error(
                 "calls functions too deeply; does a recursion never end?"
@@ -217,6 +223,7 @@ class Planner:
             self._initial[self.slot(op.result)] = value.view()
             return None
         if plan := op_planner.get(op.name):
+            self.executor.has_only_kernels = False
             return self._storing(op, plan(self, op))
         step = self._kernel_step(op)
         is_known = all(self._initial[self.slot(each)] is not None for each in op.operands)

@@ -12,10 +12,13 @@ from tfbridge.kernels.numpy.elementwise.mapping import elementwise, mapping
 from tfbridge.kernels.numpy.reducing.axes import greatest, total
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
 
+# Converting Python's numbers takes half the time of a small array.
+_HALF_LINES = {np.dtype(t): (np.array(0, t), np.array(np.inf, t)) for t in (np.float32, np.float64)}
+
 
 def _positive(x: Array) -> Any:
     """Against a scalar, NumPy clips three times as fast as it takes a maximum."""
-    return x.clip(0, np.inf)
+    return x.clip(*_HALF_LINES.get(x.dtype, (0, np.inf)))
 
 
 def _negative_expm1(x: Array) -> Any:
@@ -38,7 +41,8 @@ def leaky_relu(op: Operation, known: Known, *, alpha: float) -> Runner:
 
 
 def _centred(logits: Array) -> Any:
-    expect_least_rank(logits, 1, "logits")
+    if not logits.ndim:
+        expect_least_rank(logits, 1, "logits")
     logits = widened(logits)
     return logits - greatest(logits, (-1,), logits.dtype, True)
 
