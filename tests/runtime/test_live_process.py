@@ -38,6 +38,12 @@ def test_a_cold_start_needs_no_jax_and_a_warm_one_no_pass(child):
     child(linear_model(), code.format(heavy))
 
 
+def test_a_plain_network_loads_few_families_of_kernels(child):
+    rare = "('images', 'text', 'tokenizers', 'sparse', 'parsing', 'random', 'quantization')"
+    code = f"answer(serving()); assert not [m for m in {rare} if 'tfbridge.kernels.numpy.' + m in sys.modules]"
+    child(linear_model(), code, TFBRIDGE_CACHE_MB="0")
+
+
 def test_a_forked_worker_answers_or_says_why_it_cannot(child):
     child(linear_model(), """
 adaptive, pinned = serving(), serving(tier="compiled")

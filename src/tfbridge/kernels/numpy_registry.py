@@ -14,7 +14,7 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation, to_bytes
-from tfbridge.ir.loading import import_submodules, submodules
+from tfbridge.ir.loading import submodules
 from tfbridge.kernels.user_registry import user_kernels
 
 if TYPE_CHECKING:  # It loads protobuf, which folding has no need of.
@@ -28,7 +28,11 @@ Runner = Callable[..., Any]
 Known = Sequence[Array | None]
 """An array for each operand that is a constant, and None for the others."""
 
-_PACKAGES = ("tfbridge.kernels.numpy", "tfbridge.kernels.common.formulas")
+# The commonest come first, so that a plain network never loads the others.
+_FAMILIES = (
+    *("numpy.elementwise", "numpy.matrices", "numpy.arrays", "numpy.reducing", "numpy.networks"),
+    *("common.formulas", "numpy.state", "numpy.images", "numpy.random", "numpy"),
+)
 _LEADING = ("context", "op", "known")
 _kernels: dict[str, NumpyKernel] = {}
 
@@ -123,8 +127,8 @@ def numpy_kernel(
 
 
 def numpy_kernels() -> dict[str, NumpyKernel]:
-    for package in _PACKAGES:
-        import_submodules(package)
+    for module in _modules():
+        importlib.import_module(module)
     return _kernels
 
 
@@ -151,8 +155,12 @@ def _likely_homes(op_type: bytes) -> Iterator[str]:
 @cache
 def _sources() -> dict[str, bytes]:
     """Reading them all takes a thirtieth of the time that importing them does."""
-    files = (each for package in _PACKAGES for each in submodules(package).items())
-    return {module: Path(path).read_bytes() for module, path in files}
+    return {module: Path(path).read_bytes() for module, path in _modules().items()}
+
+
+def _modules() -> dict[str, str]:
+    families = (submodules(f"tfbridge.kernels.{each}") for each in _FAMILIES)
+    return {module: path for each in families for module, path in each.items()}
 
 
 def find_numpy_kernel(op: Operation) -> NumpyKernel | None:
