@@ -1,7 +1,8 @@
 """Calling a plain Python function for an op. Lowerings and kernels share this form.
 
 Operands are positional, with a list for each list. Attributes are keywords, under TensorFlow's
-names: types come as NumPy dtypes, shapes as tuples, and tensors as arrays.
+names: types come as NumPy dtypes, shapes as tuples, and tensors as arrays. Attributes that go
+together may be taken as a group, by `**name: Unpack[SomeTypedDict]`.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, Unpack, get_args, get_origin
 
 from tfbridge.dialects.tf.arguments import attribute, group
 from tfbridge.dialects.tf.attributes import ShapeAttr
@@ -95,8 +96,16 @@ class OpFunction:
         return list(inspect.signature(self.function).parameters.values())[self._leading :]
 
     @cached_property
-    def _keywords(self) -> dict[str, inspect.Parameter]:
-        return {each.name: each for each in self._parameters if each.kind is each.KEYWORD_ONLY}
+    def _keywords(self) -> dict[str, bool]:
+        """The attributes that it takes, and whether it needs each."""
+        keywords = {}
+        for each in self._parameters:
+            if each.kind is each.KEYWORD_ONLY:
+                keywords[each.name] = each.default is each.empty
+            elif get_origin(each.annotation) is Unpack:
+                (fields,) = get_args(each.annotation)
+                keywords |= {key: key in fields.__required_keys__ for key in fields.__annotations__}
+        return keywords
 
     @cached_property
     def _constant_parameters(self) -> list[int]:
@@ -113,7 +122,7 @@ class OpFunction:
 
     def constant_operands(self, op: Operation) -> list[int]:
         """The numbers of the operands that it takes as `Const`."""
-        if not self._constant_parameters:
+        if not (self._constant_parameters or self._also_constant):
             return []
         grouped = self.grouped(op, range(len(op.operands)))
         entries = [grouped[number] for number in self._constant_parameters if number < len(grouped)]
@@ -139,8 +148,8 @@ class OpFunction:
         declared = definition.attrs if (definition := op_def(op.name)) else {}
         return {
             name: plain(attribute(op, name))
-            for name, each in self._keywords.items()
-            if name in declared or name in op.attributes or each.default is each.empty
+            for name, is_needed in self._keywords.items()
+            if name in declared or name in op.attributes or is_needed
         }
 
 

@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.errors import plural
 from tfbridge.ir import Dim
 
-MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+class Masks(TypedDict):
+    """The attributes of a StridedSlice. Each has a bit for each entry of the bounds."""
+
+    begin_mask: int
+    end_mask: int
+    ellipsis_mask: int
+    new_axis_mask: int
+    shrink_axis_mask: int
+
+
+MASKS = tuple(Masks.__annotations__)
 
 _WHOLE = slice(None, None, 1)
 

@@ -1,13 +1,14 @@
 """The checks and geometry of the ops that slice, gather and scatter."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.ops.array.gathering import index_depth
-from tfbridge.dialects.tf.slicing import MASKS, resolve_strided_slice
+from tfbridge.dialects.tf.slicing import MASKS, Masks, resolve_strided_slice
 from tfbridge.kernels.common.expectations import (
     Tensor,
     common_shape,
@@ -19,6 +20,8 @@ from tfbridge.kernels.common.expectations import (
 from tfbridge.kernels.common.operands import Ints, integers
 from tfbridge.kernels.common.registry import check
 
+_in_order = itemgetter(*MASKS)
+
 Subscript = tuple[Any, ...]
 """What goes between Python's brackets."""
 
@@ -28,9 +31,9 @@ def slice_overrun(axis: int, whole: int, length: int) -> str:
     return f"cannot take {length} elements from index {{}} of axis {axis}, whose size is {whole}"
 
 
-def subscript(masks: Ints, begins: Ints, ends: Ints, strides: Ints) -> Subscript:
+def subscript(masks: Masks, begins: Ints, ends: Ints, strides: Ints) -> Subscript:
     """Of a StridedSlice. It leaves to NumPy the faults that NumPy finds."""
-    no_begin, no_end, ellipsis, new_axis, shrinks = masks
+    no_begin, no_end, ellipsis, new_axis, shrinks = _in_order(masks)
     entries: list[Any] = []
     bit = 1
     for begin, end, stride in zip(begins, ends, strides, strict=True):
@@ -48,12 +51,12 @@ def subscript(masks: Ints, begins: Ints, ends: Ints, strides: Ints) -> Subscript
     return tuple(entries)
 
 
-def checked_subscript(shape: Ints, bounds: Sequence[Tensor], masks: Ints) -> Subscript:
+def checked_subscript(shape: Ints, bounds: Sequence[Tensor], masks: Masks) -> Subscript:
     lists = [integers(np.asarray(each), "begin, end and strides") for each in bounds]
     dims, begins, ends, strides = (
         [n if isinstance(n, int) else None for n in each] for each in (shape, *lists)
     )
-    resolve_strided_slice(dims, begins, ends, strides, **dict(zip(MASKS, masks, strict=True)))
+    resolve_strided_slice(dims, begins, ends, strides, **masks)
     return subscript(masks, *lists)
 
 

@@ -1,8 +1,8 @@
 """The checks and geometry of convolutions and pools."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict, Unpack
 
 import numpy as np
 
@@ -17,6 +17,25 @@ TIE_3D = 1e-5
 """How near to a maximum an element must be to share its gradient, in three dimensions."""
 
 
+class Sliding(TypedDict):
+    """The attributes that move a convolution's filter."""
+
+    strides: Ints
+    padding: str
+    dilations: NotRequired[Ints]
+    explicit_paddings: NotRequired[Ints]
+
+
+class Pooling(TypedDict):
+    """The attributes of a pool."""
+
+    ksize: Ints
+    strides: Ints
+    padding: str
+    data_format: str
+    explicit_paddings: NotRequired[Ints]
+
+
 class Convolution(NamedTuple):
     """How a filter moves over an input."""
 
@@ -29,27 +48,12 @@ class Convolution(NamedTuple):
 
 
 def convolution(
-    shape: Ints,
-    filter_shape: Ints,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints = (),
-    explicit_paddings: Ints = (),
+    shape: Ints, filter_shape: Ints, data_format: str, **sliding: Unpack[Sliding]
 ) -> Convolution:
     """A filter with fewer input channels than the input splits them into groups."""
     layout = Layout.of(data_format, len(data_format))
     check_rank(tuple(filter_shape), "a filter", layout.rank)
-    window = slides(
-        layout,
-        shape,
-        filter_shape[:-2],
-        strides=strides,
-        padding=padding,
-        dilations=dilations,
-        explicit_paddings=explicit_paddings,
-    )
+    window = slides(layout, shape, filter_shape[:-2], **sliding)
     groups = feature_groups(shape[layout.feature], filter_shape)
     if 0 in filter_shape[:-2]:
         raise Invalid(f"has an empty filter, of shape {list(filter_shape)}")
@@ -111,6 +115,17 @@ def pool_window(
         Slide(size, taps, stride, 1, given)
         for size, taps, stride, given in zip(shape, ksize, strides, paddings, strict=True)
     ]
+
+
+def with_window_operands(pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The V2 of a pool's kernel, whose last two operands are `ksize` and `strides`."""
+
+    def apply(*operands: Tensor, padding: str, data_format: str) -> Tensor:
+        taps, steps = sizes_in(operands[-2], 4, "ksize"), sizes_in(operands[-1], 4, "strides")
+        tensors = operands[:-2]
+        return pool(*tensors, ksize=taps, strides=steps, padding=padding, data_format=data_format)
+
+    return apply
 
 
 def pooled_shape(window: Sequence[Slide]) -> tuple[int, ...]:

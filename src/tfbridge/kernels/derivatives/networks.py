@@ -1,12 +1,13 @@
 """Derivatives of layers and losses."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.kernels.common.operands import Ints
+from tfbridge.kernels.common.windows import Pooling
 from tfbridge.kernels.derivatives.registry import (
     Gradients,
     kernel_of,
@@ -67,14 +68,10 @@ def _register_3d_pool(op_type: str, gradient_op: str) -> None:
         results: Arrays,
         x: jax.Array,
         *rest: jax.Array,
-        ksize: Ints,
-        strides: Ints,
-        padding: str,
-        data_format: str,
+        **pooling: Unpack[Pooling],
     ) -> Gradients:
-        window = {"ksize": ksize, "strides": strides, "padding": padding}
         pooled = rest[0] if rest else results[0]
-        pulled = kernel_of(gradient_op)(x, pooled, *gradients, data_format=data_format, **window)
+        pulled = kernel_of(gradient_op)(x, pooled, *gradients, **pooling)
         return (None, None, pulled) if rest else (pulled,)
 
 

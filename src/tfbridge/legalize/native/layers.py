@@ -1,13 +1,14 @@
 """Biases, activations, pooling and batch normalization."""
 
-from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder, Window
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.windows import Layout, Slide, slides
+from tfbridge.dialects.tf.windows import Layout, Slide
 from tfbridge.ir import Value
+from tfbridge.kernels.common.windows import Pooling, pool_window, pooled_counts
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import require, widened
 from tfbridge.legalize.native.reductions import lowest
@@ -68,46 +69,20 @@ def batch_norm(
     return [y, mean, variance, mean, variance, b.scalar(0, scale.type.element)]
 
 
-def _pooling(
-    x: Value,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    explicit_paddings: Sequence[int] = (),
-) -> tuple[Layout, list[Slide], Window]:
+def _pooling(x: Value, **pooling: Unpack[Pooling]) -> tuple[list[Slide], Window]:
     require("f", x)
-    layout = Layout.of(data_format, 4)
-    if len(ksize) != 4 or ksize[layout.batch] != 1 or ksize[layout.feature] != 1:
+    moves, layout = pool_window(x.type.dims, **pooling), Layout.of(pooling["data_format"], 4)
+    if any(moves[axis].taps * moves[axis].stride != 1 for axis in (layout.batch, layout.feature)):
         raise Declined("has a native lowering for windows over height and width only")
-    taps = layout.steps(ksize, "ksize")
-    moves = slides(
-        layout,
-        x.type.dims,
-        taps,
-        strides=strides,
-        padding=padding,
-        explicit_paddings=explicit_paddings,
-    )
-    if not all(each.output and max(each.padding) < each.taps for each in moves):
+    if not all(each.output and max(each.padding) < each.taps for each in layout.pick(moves)):
         raise Declined("has no native lowering for windows that hold nothing")
-    edges = layout.arrange((0, 0), [each.padding for each in moves], (0, 0))
-    return layout, moves, Window(ksize, strides, edges)
+    return moves, Window(pooling["ksize"], pooling["strides"], [each.padding for each in moves])
 
 
 @lowering("MaxPool")
-def max_pool(
-    b: HloBuilder,
-    x: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int],
-    data_format: str,
-) -> Value:
+def max_pool(b: HloBuilder, x: Value, **pooling: Unpack[Pooling]) -> Value:
     """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
-    _, _, window = _pooling(x, ksize, strides, padding, data_format, explicit_paddings)
+    _, window = _pooling(x, **pooling)
     floor = b.constant(np.nextafter(*np.array([-np.inf, 0], x.type.dtype)), x.type)
     return b.reduce_window(
         "maximum", b.select(b.compare("GT", x, floor), x, floor), lowest(x), window
@@ -115,19 +90,10 @@ def max_pool(
 
 
 @lowering("AvgPool")
-def average_pool(
-    b: HloBuilder,
-    x: Value,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-) -> Value:
+def average_pool(b: HloBuilder, x: Value, **pooling: Unpack[Pooling]) -> Value:
     """Padding does not count towards the average."""
-    layout, moves, window = _pooling(x, ksize, strides, padding, data_format)
+    moves, window = _pooling(x, **pooling)
     total = b.reduce_window("add", widened(b, x), 0, window)
-    rows, columns = (move.elements_covered for move in moves)
-    counts = np.outer(rows, columns).reshape(layout.arrange(1, [len(rows), len(columns)], 1))
+    counts = pooled_counts(moves)
     divisor = b.constant(counts, total.type.with_shape(counts.shape))
     return b.convert(b.divide(total, divisor), x.type.element)

@@ -1,6 +1,6 @@
 """Matrix products and convolutions."""
 
-from collections.abc import Sequence
+from typing import Unpack
 
 from tfbridge.dialects.stablehlo.builder import (
     FULL_PRECISION,
@@ -12,8 +12,8 @@ from tfbridge.dialects.stablehlo.builder import (
 )
 from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.windows import Layout, feature_groups, slides
 from tfbridge.ir import OpaqueAttribute, Value
+from tfbridge.kernels.common.windows import Sliding, convolution, grouped_filter_shape
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import require
 
@@ -51,28 +51,13 @@ def batch_matmul(b: HloBuilder, x: Value, y: Value, *, adj_x: bool, adj_y: bool)
 
 @lowering("Conv2D")
 def conv_2d(
-    b: HloBuilder,
-    x: Value,
-    filters: Value,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int],
-    data_format: str,
-    dilations: Sequence[int],
+    b: HloBuilder, x: Value, filters: Value, *, data_format: str, **sliding: Unpack[Sliding]
 ) -> Value:
     _require_images(x, filters)
-    layout, shape, (*taps, _, outputs) = Layout.of(data_format, 4), x.type.dims, filters.type.dims
-    moves = slides(
-        layout,
-        shape,
-        taps,
-        strides=strides,
-        padding=padding,
-        dilations=dilations,
-        explicit_paddings=explicit_paddings,
+    layout, moves, groups, shape = convolution(
+        x.type.dims, filters.type.dims, data_format, **sliding
     )
-    type = x.type.with_shape(layout.arrange(shape[0], [each.output for each in moves], outputs))
+    type = x.type.with_shape(shape)
     if not type.size:
         return b.constant(0, type)
     image = ", ".join(layout.arrange("b", "01", "f"))
@@ -84,7 +69,7 @@ def conv_2d(
         window_strides=ints(each.stride for each in moves),
         padding=pairs([each.padding for each in moves]),
         rhs_dilation=ints(each.dilation for each in moves),
-        feature_group_count=feature_groups(shape[layout.feature], filters.type.dims),
+        feature_group_count=groups,
         batch_group_count=1,
         precision_config=FULL_PRECISION,
     )
@@ -100,28 +85,9 @@ def _require_images(x: Value, filters: Value) -> None:
 
 @lowering("DepthwiseConv2dNative")
 def depthwise_conv_2d(
-    b: HloBuilder,
-    x: Value,
-    filters: Value,
-    *,
-    strides: Sequence[int],
-    padding: str,
-    explicit_paddings: Sequence[int],
-    data_format: str,
-    dilations: Sequence[int],
+    b: HloBuilder, x: Value, filters: Value, *, data_format: str, **sliding: Unpack[Sliding]
 ) -> Value:
     """A convolution with one group for each channel."""
     _require_images(x, filters)
-    height, width, channels, multiplier = filters.type.dims
-    if (given := x.type.dims[Layout.of(data_format, 4).feature]) != channels:
-        raise Invalid(f"has {given} input channels, but a filter for {channels}")
-    return conv_2d(
-        b,
-        x,
-        b.reshape(filters, (height, width, 1, channels * multiplier)),
-        strides=strides,
-        padding=padding,
-        explicit_paddings=explicit_paddings,
-        data_format=data_format,
-        dilations=dilations,
-    )
+    grouped = b.reshape(filters, grouped_filter_shape(x.type.dims, filters.type.dims, data_format))
+    return conv_2d(b, x, grouped, data_format=data_format, **sliding)

@@ -1,11 +1,12 @@
 """Taking parts of tensors."""
 
 import itertools
+from typing import Unpack
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder, ints, struct
 from tfbridge.dialects.tf.calling import Const, Invalid
-from tfbridge.dialects.tf.slicing import resolve_strided_slice
+from tfbridge.dialects.tf.slicing import Masks, resolve_strided_slice
 from tfbridge.ir import Value, i64
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import one_axis, require, vector
@@ -13,32 +14,13 @@ from tfbridge.legalize.native.operands import one_axis, require, vector
 
 @lowering("StridedSlice")
 def strided_slice(
-    b: HloBuilder,
-    x: Value,
-    begin: Value,
-    end: Value,
-    strides: Const,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    b: HloBuilder, x: Value, begin: Value, end: Value, strides: Const, **masks: Unpack[Masks]
 ) -> Value:
     starts, stops = map(tf.constant_array, (begin, end))
     if starts is None or stops is None:
         raise Declined("has no native lowering for bounds that are not constant")
-    resolved = resolve_strided_slice(
-        x.type.dims,
-        vector(starts, "begin"),
-        vector(stops, "end"),
-        vector(strides, "strides"),
-        begin_mask=begin_mask,
-        end_mask=end_mask,
-        ellipsis_mask=ellipsis_mask,
-        new_axis_mask=new_axis_mask,
-        shrink_axis_mask=shrink_axis_mask,
-    )
+    bounds = vector(starts, "begin"), vector(stops, "end"), vector(strides, "strides")
+    resolved = resolve_strided_slice(x.type.dims, *bounds, **masks)
     ranges = [each for each in resolved.ranges if each is not None]
     taken = b.slice(x, [each if each.step > 0 else each[::-1] for each in ranges])
     if backwards := [axis for axis, each in enumerate(ranges) if each.step < 0]:

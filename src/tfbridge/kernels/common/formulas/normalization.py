@@ -1,6 +1,7 @@
 """Work on each channel: biases and batch normalization."""
 
 import math
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -13,10 +14,7 @@ from tfbridge.kernels.common.expectations import (
     expect_rank_in,
     expect_shape,
 )
-from tfbridge.kernels.common.operands import (
-    on_numbers,
-    widened,
-)
+from tfbridge.kernels.common.operands import on_numbers, widened
 from tfbridge.kernels.common.registry import common_kernel, namespace
 
 
@@ -107,29 +105,19 @@ def batch_norm(
     return normalize(x, scale, offset, *used, epsilon, data_format), *running, *used
 
 
+class BatchNorm(TypedDict):
+    """The attributes of a batch normalization."""
+
+    epsilon: float
+    exponential_avg_factor: float
+    data_format: str
+    is_training: bool
+
+
 @common_kernel("FusedBatchNormV3")
-def batch_norm_v3(
-    x: Tensor,
-    scale: Tensor,
-    offset: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
-) -> tuple[Tensor, ...]:
+def batch_norm_v3(x: Tensor, *vectors: Tensor, **settings: Unpack[BatchNorm]) -> tuple[Tensor, ...]:
     """The extra result is cuDNN's workspace."""
-    results = batch_norm(
-        *(x, scale, offset, mean, variance),
-        epsilon=epsilon,
-        exponential_avg_factor=exponential_avg_factor,
-        data_format=data_format,
-        is_training=is_training,
-    )
-    xp = namespace(x)
-    return *results, xp.zeros((), scale.dtype)
+    return *batch_norm(x, *vectors, **settings), namespace(x).zeros((), vectors[0].dtype)
 
 
 @common_kernel("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from types import EllipsisType
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import lax
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Const
-from tfbridge.dialects.tf.slicing import MASKS, missing_index
+from tfbridge.dialects.tf.slicing import MASKS, Masks, missing_index
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.expectations import expect, expect_shape, shown
 from tfbridge.kernels.common.indexing import check_written, checked_subscript, slice_overrun
@@ -79,7 +80,7 @@ def _bounds_unless_only_indices_vary(op: Operation) -> list[int]:
 
 
 def _indexed(
-    shape: Sequence[int], begin: jax.Array, strides: Array, masks: Sequence[int]
+    shape: Sequence[int], begin: jax.Array, strides: Array, masks: Masks
 ) -> tuple[_Entry, ...]:
     """The subscript for a `begin` that is known only as the program runs. It has no ends."""
     expect_shape(begin, strides.shape, "begin")
@@ -98,7 +99,7 @@ def _indexed(
 
 
 def _subscript(
-    shape: Sequence[int], bounds: tuple[_Bounds, _Bounds, Array], masks: Sequence[int]
+    shape: Sequence[int], bounds: tuple[_Bounds, _Bounds, Array], masks: Masks
 ) -> tuple[_Entry, ...]:
     """The op as what goes between Python's brackets, where sizes may also be symbols."""
     if isinstance(bounds[0], jax.Array):
@@ -108,18 +109,8 @@ def _subscript(
 
 @kernel("StridedSlice", also_constant=_bounds_unless_only_indices_vary)
 def strided_slice(
-    x: jax.Array,
-    begin: _Bounds,
-    end: _Bounds,
-    strides: Const,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    x: jax.Array, begin: _Bounds, end: _Bounds, strides: Const, **masks: Unpack[Masks]
 ) -> jax.Array:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     return x[_subscript(x.shape, (begin, end, strides), masks)]
 
 
@@ -162,14 +153,8 @@ def strided_slice_grad(
     end: _Bounds,
     strides: Const,
     dy: jax.Array,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    **masks: Unpack[Masks],
 ) -> jax.Array:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     zeros = jnp.zeros(sizes(shape), dy.dtype)
     subscript = _subscript(zeros.shape, (begin, end, strides), masks)
     if isinstance(begin, jax.Array) and np.all(strides == 1):
@@ -185,14 +170,8 @@ def tensor_strided_slice_update(
     end: _Bounds,
     strides: Const,
     value: jax.Array,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    **masks: Unpack[Masks],
 ) -> jax.Array:
-    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     subscript = _subscript(x.shape, (begin, end, strides), masks)
     check_written(value, jax.eval_shape(lambda: x[subscript]).shape)
     return x.at[subscript].set(value)

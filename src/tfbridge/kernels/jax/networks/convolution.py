@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,9 @@ from jax import lax
 
 from tfbridge.dialects.tf import Const
 from tfbridge.dialects.tf.windows import Layout, Slide
-from tfbridge.kernels.common.operands import Ints, sizes_in, widened
+from tfbridge.kernels.common.operands import sizes_in, widened
 from tfbridge.kernels.common.windows import (
+    Sliding,
     batched_format,
     convolution,
     grouped_filter_shape,
@@ -25,23 +27,9 @@ Convolve = Callable[..., jax.Array]
 
 @kernel("Conv2D", "Conv3D")
 def convolve(
-    x: jax.Array,
-    filters: jax.Array,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints = (),
-    explicit_paddings: Ints = (),
+    x: jax.Array, filters: jax.Array, *, data_format: str, **sliding: Unpack[Sliding]
 ) -> jax.Array:
-    layout, window, groups, shape = convolution(
-        *(x.shape, filters.shape),
-        strides=strides,
-        padding=padding,
-        data_format=data_format,
-        dilations=dilations,
-        explicit_paddings=explicit_paddings,
-    )
+    layout, window, groups, shape = convolution(x.shape, filters.shape, data_format, **sliding)
     rank = layout.rank
     if x.size == 0 or 0 in shape:
         return jnp.zeros(shape, x.dtype)
@@ -79,47 +67,22 @@ def convolve_batches(
     x: jax.Array,
     filters: jax.Array,
     *,
-    strides: Ints,
-    padding: str,
     data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints,
     batch_dims: int,
     groups: int,
+    **sliding: Unpack[Sliding],
 ) -> jax.Array:
     letters = batched_format(x, filters, data_format, batch_dims, groups)
-    y = convolve(
-        lax.collapse(x, 0, batch_dims),
-        filters,
-        strides=strides,
-        padding=padding,
-        data_format=letters,
-        dilations=dilations,
-        explicit_paddings=explicit_paddings,
-    )
+    y = convolve(lax.collapse(x, 0, batch_dims), filters, data_format=letters, **sliding)
     return y.reshape(x.shape[:batch_dims] + y.shape[1:])
 
 
 @kernel("DepthwiseConv2dNative")
 def convolve_depthwise(
-    x: jax.Array,
-    filters: jax.Array,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    explicit_paddings: Ints = (),
+    x: jax.Array, filters: jax.Array, *, data_format: str, **sliding: Unpack[Sliding]
 ) -> jax.Array:
-    return convolve(
-        x,
-        filters.reshape(grouped_filter_shape(x.shape, filters.shape, data_format)),
-        strides=strides,
-        padding=padding,
-        data_format=data_format,
-        dilations=dilations,
-        explicit_paddings=explicit_paddings,
-    )
+    grouped = filters.reshape(grouped_filter_shape(x.shape, filters.shape, data_format))
+    return convolve(x, grouped, data_format=data_format, **sliding)
 
 
 def _register_gradients(op_type: str, forward: Convolve) -> None:
@@ -131,22 +94,11 @@ def _register_gradients(op_type: str, forward: Convolve) -> None:
         filters: jax.Array,
         gradient: jax.Array,
         *,
-        strides: Ints,
-        padding: str,
         data_format: str,
-        dilations: Ints,
-        explicit_paddings: Ints = (),
+        **sliding: Unpack[Sliding],
     ) -> jax.Array:
         shape = input_shape(sizes, filters, gradient, data_format)
-        linear = partial(
-            forward,
-            filters=filters,
-            strides=strides,
-            padding=padding,
-            data_format=data_format,
-            dilations=dilations,
-            explicit_paddings=explicit_paddings,
-        )
+        linear = partial(forward, filters=filters, data_format=data_format, **sliding)
         return pull_back(linear, shape, gradient)
 
     @kernel(op_type.format("Filter"))
@@ -155,21 +107,10 @@ def _register_gradients(op_type: str, forward: Convolve) -> None:
         sizes: Const,
         gradient: jax.Array,
         *,
-        strides: Ints,
-        padding: str,
         data_format: str,
-        dilations: Ints,
-        explicit_paddings: Ints = (),
+        **sliding: Unpack[Sliding],
     ) -> jax.Array:
-        linear = partial(
-            forward,
-            widened(x),
-            strides=strides,
-            padding=padding,
-            data_format=data_format,
-            dilations=dilations,
-            explicit_paddings=explicit_paddings,
-        )
+        linear = partial(forward, widened(x), data_format=data_format, **sliding)
         return pull_back(linear, sizes_in(sizes, len(data_format), "the filter's sizes"), gradient)
 
 
@@ -187,21 +128,12 @@ def _register_gradient_like(op_type: str, operand: int) -> None:
         filters: jax.Array,
         gradient: jax.Array,
         *,
-        strides: Ints,
-        padding: str,
-        dilations: Ints,
         data_format: str = "NDHWC",
-        explicit_paddings: Ints = (),
+        **sliding: Unpack[Sliding],
     ) -> jax.Array:
         def linear(varied: jax.Array) -> jax.Array:
-            return convolve(
-                *((widened(x), varied) if operand else (varied, filters)),
-                strides=strides,
-                padding=padding,
-                data_format=data_format,
-                dilations=dilations,
-                explicit_paddings=explicit_paddings,
-            )
+            operands = (widened(x), varied) if operand else (varied, filters)
+            return convolve(*operands, data_format=data_format, **sliding)
 
         return pull_back(linear, (x, filters)[operand].shape, gradient)
 

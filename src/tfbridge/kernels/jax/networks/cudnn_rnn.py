@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NotRequired, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -51,6 +52,15 @@ _CELLS: dict[str, tuple[int, Cell]] = {
 }
 
 
+class _Kind(TypedDict):
+    """The attributes that say what kind of network it is."""
+
+    rnn_mode: str
+    input_mode: str
+    direction: str
+    num_proj: NotRequired[int]
+
+
 @dataclass(frozen=True)
 class _Network:
     """The sizes and the kind of a recurrent network, which lay out its weights."""
@@ -58,10 +68,10 @@ class _Network:
     layers: int
     units: int
     inputs: int
-    mode: str
+    rnn_mode: str
     input_mode: str
     direction: str
-    projection: int
+    num_proj: int = 0
 
     def __post_init__(self) -> None:
         may_skip = self.input_mode == "auto_select" and self.inputs == self.units
@@ -76,17 +86,17 @@ class _Network:
 
     @property
     def gates(self) -> int:
-        return _CELLS[self.mode][0]
+        return _CELLS[self.rnn_mode][0]
 
     @property
     def shapes(self) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
         """Of the matrices, and of the biases."""
-        outputs = self.projection or self.units
+        outputs = self.num_proj or self.units
         matrices: list[tuple[int, ...]] = []
         for layer, _ in itertools.product(range(self.layers), range(self.directions)):
             inputs = outputs * self.directions if layer else self.inputs
             matrices += [(self.units, inputs)] * self.gates + [(self.units, outputs)] * self.gates
-            matrices += [(outputs, self.units)] if self.projection else []
+            matrices += [(outputs, self.units)] if self.num_proj else []
         return matrices, [(self.units,)] * (2 * self.gates * self.layers * self.directions)
 
     @property
@@ -113,7 +123,7 @@ class _Network:
                     jnp.concatenate(list(itertools.islice(source, self.gates)))
                     for source in (matrices, matrices, biases, biases)
                 ]
-                weights += [next(matrices)] if self.projection else []
+                weights += [next(matrices)] if self.num_proj else []
                 start = h[len(states)], c[len(states)]
                 state, ys = self._pass(xs, start, weights, is_live, reverse=direction == 1)
                 states.append(state)
@@ -134,7 +144,7 @@ class _Network:
 
         def step(state: Pair, now: Pair) -> tuple[Pair, jax.Array]:
             from_x, live = now
-            h, c = _CELLS[self.mode][1](from_x, product(state[0], on_h.T) + h_bias, *state)
+            h, c = _CELLS[self.rnn_mode][1](from_x, product(state[0], on_h.T) + h_bias, *state)
             h = product(h, projection[0].T) if projection else h
             kept = jnp.where(live, h, state[0]), jnp.where(live, c, state[1])
             return kept, jnp.where(live, h, 0)
@@ -146,11 +156,8 @@ class _Network:
 class _Call:
     """The attributes that the forward ops and their gradients share."""
 
-    mode: str
-    input_mode: str
-    direction: str
+    kind: _Kind
     dropout: float
-    projection: int
     time_major: bool
     lengths: jax.Array | None
 
@@ -165,18 +172,16 @@ class _Call:
         return x if self.time_major else x.swapaxes(0, 1)
 
     def __call__(self, xs: jax.Array, h: jax.Array, c: jax.Array, params: jax.Array) -> Arrays:
-        dtype, is_lstm = xs.dtype, self.mode == "lstm"
+        dtype, is_lstm = xs.dtype, self.kind["rnn_mode"] == "lstm"
         c = c if is_lstm else h
         expect_rank(h, 3, "a hidden state")
         expect_rank(c, 3, "a cell state")
         xs, h, c = (self._swap(widened(each)) for each in (xs, h, c))
         (steps, batch, inputs), units = xs.shape, c.shape[2]
-        layers = h.shape[0] // (2 if self.direction == "bidirectional" else 1)
-        network = _Network(
-            layers, units, inputs, self.mode, self.input_mode, self.direction, self.projection
-        )
+        layers = h.shape[0] // (2 if self.kind["direction"] == "bidirectional" else 1)
+        network = _Network(layers, units, inputs, **self.kind)
         stacked = layers * network.directions, batch
-        expect_shape(h, (*stacked, self.projection or units), "a hidden state")
+        expect_shape(h, (*stacked, network.num_proj or units), "a hidden state")
         expect_shape(c, (*stacked, units), "a cell state")
         if self.dropout and layers > 1:
             raise NotSupported("is not supported in training with dropout between its layers")
@@ -196,38 +201,29 @@ def _register(version: str) -> None:
         params: jax.Array,
         lengths: jax.Array | None = None,
         *,
-        rnn_mode: str,
-        input_mode: str,
-        direction: str,
         dropout: float,
         is_training: bool,
-        num_proj: int = 0,
         time_major: bool = True,
+        **kind: Unpack[_Kind],
     ) -> Arrays:
         """The workspaces are empty, since the gradient runs the network again."""
         dropout = dropout if is_training else 0
-        call = _Call(rnn_mode, input_mode, direction, dropout, num_proj, time_major, lengths)
+        call = _Call(kind, dropout, time_major, lengths)
         call.check_lengths(xs)
         workspaces = jnp.zeros(0, xs.dtype), jnp.zeros(0, jnp.int8)
         return *call(xs, h, c, params), *workspaces[: 2 if version else 1]
 
     @kernel(f"CudnnRNNBackprop{version}", ignores=_SEEDS)
     def backward(
-        *operands: jax.Array,
-        rnn_mode: str,
-        input_mode: str,
-        direction: str,
-        dropout: float,
-        num_proj: int = 0,
-        time_major: bool = True,
+        *operands: jax.Array, dropout: float, time_major: bool = True, **kind: Unpack[_Kind]
     ) -> Arrays:
         """The operands are the forward op's, its three results, their gradients, and workspaces."""
         lengths = operands[4] if version == "V3" else None
-        call = _Call(rnn_mode, input_mode, direction, dropout, num_proj, time_major, lengths)
+        call = _Call(kind, dropout, time_major, lengths)
         call.check_lengths(operands[0])
         results, pull = jax.vjp(call, *operands[:4])
         d_ys, d_h, d_c = operands[7 if lengths is None else 8 :][:3]
-        return tuple(pull((d_ys, d_h, d_c if rnn_mode == "lstm" else results[2])))
+        return tuple(pull((d_ys, d_h, d_c if kind["rnn_mode"] == "lstm" else results[2])))
 
 
 for _version in ("", "V2", "V3"):
@@ -236,34 +232,16 @@ for _version in ("", "V2", "V3"):
 
 @kernel("CudnnRNNParamsSize", ignores=[*_SEEDS, "dropout", "T"])
 def params_size(
-    layers: Const,
-    units: Const,
-    inputs: Const,
-    *,
-    rnn_mode: str,
-    input_mode: str,
-    direction: str,
-    num_proj: int,
-    S: DTypeLike,
+    layers: Const, units: Const, inputs: Const, *, S: DTypeLike, **kind: Unpack[_Kind]
 ) -> jax.Array:
-    sizes = layers.item(), units.item(), inputs.item()
-    return jnp.asarray(_Network(*sizes, rnn_mode, input_mode, direction, num_proj).size, S)
+    return jnp.asarray(_Network(layers.item(), units.item(), inputs.item(), **kind).size, S)
 
 
 @kernel("CudnnRNNParamsToCanonical", "CudnnRNNParamsToCanonicalV2", ignores=[*_SEEDS, "dropout"])
 def params_to_canonical(
-    layers: Const,
-    units: Const,
-    inputs: Const,
-    params: jax.Array,
-    *,
-    rnn_mode: str,
-    input_mode: str,
-    direction: str,
-    num_proj: int = 0,
+    layers: Const, units: Const, inputs: Const, params: jax.Array, **kind: Unpack[_Kind]
 ) -> tuple[list[jax.Array], list[jax.Array]]:
-    sizes = layers.item(), units.item(), inputs.item()
-    return _Network(*sizes, rnn_mode, input_mode, direction, num_proj).unpack(params)
+    return _Network(layers.item(), units.item(), inputs.item(), **kind).unpack(params)
 
 
 @kernel("CudnnRNNCanonicalToParams", "CudnnRNNCanonicalToParamsV2", ignores=[*_SEEDS, "dropout"])
@@ -273,14 +251,9 @@ def canonical_to_params(
     inputs: Const,
     matrices: Sequence[jax.Array],
     biases: Sequence[jax.Array],
-    *,
-    rnn_mode: str,
-    input_mode: str,
-    direction: str,
-    num_proj: int = 0,
+    **kind: Unpack[_Kind],
 ) -> jax.Array:
-    sizes = layers.item(), units.item(), inputs.item()
-    shapes = _Network(*sizes, rnn_mode, input_mode, direction, num_proj).shapes
+    shapes = _Network(layers.item(), units.item(), inputs.item(), **kind).shapes
     for arrays, wanted in zip((matrices, biases), shapes, strict=True):
         if [each.size for each in arrays] != list(map(math.prod, wanted)):
             raise Invalid(f"needs the shapes {wanted}, not {[each.shape for each in arrays]}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,14 @@ from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.calling import Const, NotSupported
 from tfbridge.kernels.common.expectations import expect_rank, expect_shape
 from tfbridge.kernels.common.formulas.arrays import mirror_pad
-from tfbridge.kernels.common.formulas.normalization import batch_norm_v3, bias_add, normalize
+from tfbridge.kernels.common.formulas.normalization import (
+    BatchNorm,
+    batch_norm_v3,
+    bias_add,
+    normalize,
+)
 from tfbridge.kernels.common.operands import Ints
+from tfbridge.kernels.common.windows import Sliding
 from tfbridge.kernels.jax.images.resizing import resize_bilinear
 from tfbridge.kernels.jax.matrices.products import matmul
 from tfbridge.kernels.jax.networks import activations
@@ -73,30 +80,19 @@ def _register_convolution(op_type: str, forward: Callable[..., jax.Array]) -> No
         arguments: Sequence[jax.Array],
         host_arguments: Sequence[jax.Array] = (),
         *,
-        strides: Ints,
-        padding: str,
         data_format: str,
-        dilations: Ints,
         fused_ops: Sequence[str],
         epsilon: float,
         leakyrelu_alpha: float,
-        explicit_paddings: Ints = (),
         filter_format: str = "HWIO",
+        **sliding: Unpack[Sliding],
     ) -> jax.Array:
         if host_arguments or filter_format not in ("HWIO", "OIHW"):
             raise NotSupported("is not supported in cuDNN's scaled or vectorized forms")
         if filter_format == "OIHW":
             expect_rank(filters, 4, "a filter")
             filters = filters.transpose(2, 3, 1, 0)
-        y = forward(
-            x,
-            filters,
-            strides=strides,
-            padding=padding,
-            data_format=data_format,
-            dilations=dilations,
-            explicit_paddings=explicit_paddings,
-        )
+        y = forward(x, filters, data_format=data_format, **sliding)
         return _finish(y, fused_ops, arguments, epsilon, leakyrelu_alpha, data_format)
 
 
@@ -122,29 +118,11 @@ def fused_matmul(
 
 
 @kernel("_FusedBatchNormEx")
-def fused_batch_norm(
-    x: jax.Array,
-    scale: jax.Array,
-    offset: jax.Array,
-    mean: jax.Array,
-    variance: jax.Array,
-    side_inputs: Sequence[jax.Array],
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    activation_mode: str,
-    data_format: str,
-    is_training: bool,
-) -> Arrays:
-    y, *statistics = batch_norm_v3(
-        *(x, scale, offset, mean, variance),
-        epsilon=epsilon,
-        exponential_avg_factor=exponential_avg_factor,
-        data_format=data_format,
-        is_training=is_training,
-    )
-    for side_input in side_inputs:
-        expect_shape(side_input, x.shape, "a side input")
+def fused_batch_norm(*operands: Any, activation_mode: str, **settings: Unpack[BatchNorm]) -> Arrays:
+    """The operands are a batch normalization's, and then a list of side inputs."""
+    y, *statistics = batch_norm_v3(*operands[:-1], **settings)
+    for side_input in operands[-1]:
+        expect_shape(side_input, y.shape, "a side input")
         y = y + side_input
     return _activate(y, activation_mode), *statistics
 

@@ -1,7 +1,9 @@
 """Average and max pooling, and their gradients."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,17 @@ from jax.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const
 from tfbridge.dialects.tf.windows import Slide
+from tfbridge.ir import Operation
 from tfbridge.kernels.common.expectations import expect_shape
 from tfbridge.kernels.common.operands import Ints, sizes_in, widened
-from tfbridge.kernels.common.windows import TIE_3D, pool_window, pooled_counts, pooled_shape
+from tfbridge.kernels.common.windows import (
+    TIE_3D,
+    Pooling,
+    pool_window,
+    pooled_counts,
+    pooled_shape,
+    with_window_operands,
+)
 from tfbridge.kernels.jax.gradients import pull_back
 from tfbridge.kernels.jax.networks.windows import lowest, windows_of
 from tfbridge.kernels.jax.operands import is_float
@@ -25,11 +35,9 @@ def _geometry(window: Sequence[Slide]) -> tuple[list[int], list[int], list[tuple
 
 
 @kernel("AvgPool", "AvgPool3D")
-def average_pool(
-    x: jax.Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str
-) -> jax.Array:
+def average_pool(x: jax.Array, **pooling: Unpack[Pooling]) -> jax.Array:
     """Padding does not count towards the average."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    window = pool_window(x.shape, **pooling)
     if 0 in (shape := pooled_shape(window)):
         return jnp.zeros(shape, x.dtype)
     sums: jax.Array = lax.reduce_window(widened(x), 0.0, lax.add, *_geometry(window))
@@ -42,29 +50,15 @@ def average_pool(
 
 
 @kernel("AvgPoolGrad", "AvgPool3DGrad")
-def average_pool_grad(
-    sizes: Const, gradient: jax.Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str
-) -> jax.Array:
-    def pool(x: jax.Array) -> jax.Array:
-        return average_pool(
-            x, ksize=ksize, strides=strides, padding=padding, data_format=data_format
-        )
-
-    return pull_back(pool, sizes_in(sizes, len(data_format), "the input's shape"), gradient)
+def average_pool_grad(sizes: Const, gradient: jax.Array, **pooling: Unpack[Pooling]) -> jax.Array:
+    shape = sizes_in(sizes, len(pooling["data_format"]), "the input's shape")
+    return pull_back(partial(average_pool, **pooling), shape, gradient)
 
 
 @kernel("MaxPool", "MaxPool3D")
-def max_pool(
-    x: jax.Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    explicit_paddings: Ints = (),
-) -> jax.Array:
+def max_pool(x: jax.Array, **pooling: Unpack[Pooling]) -> jax.Array:
     """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    window = pool_window(x.shape, **pooling)
     if 0 in (shape := pooled_shape(window)):
         return jnp.zeros(shape, x.dtype)
     floor = lowest(x)
@@ -74,14 +68,6 @@ def max_pool(
         x, np.array(identity, x.dtype), lax.max, *_geometry(window)
     )
     return pooled
-
-
-@kernel("MaxPoolV2")
-def max_pool_v2(
-    x: jax.Array, ksize: Const, strides: Const, *, padding: str, data_format: str
-) -> jax.Array:
-    taps, steps = sizes_in(ksize, 4, "ksize"), sizes_in(strides, 4, "strides")
-    return max_pool(x, ksize=taps, strides=steps, padding=padding, data_format=data_format)
 
 
 def _places(x: jax.Array, window: Sequence[Slide]) -> jax.Array:
@@ -113,34 +99,19 @@ def _read_at(x: jax.Array, places: jax.Array) -> jax.Array:
 
 @kernel("MaxPoolGrad")
 def max_pool_grad(
-    x: jax.Array,
-    pooled: jax.Array,
-    gradient: jax.Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    explicit_paddings: Ints = (),
+    x: jax.Array, pooled: jax.Array, gradient: jax.Array, **pooling: Unpack[Pooling]
 ) -> jax.Array:
-    window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    window = pool_window(x.shape, **pooling)
     expect_shape(pooled, pooled_shape(window), "the pool's output")
     return _add_at(x, _winners(x, window), gradient)
 
 
 @kernel("MaxPool3DGrad")
 def max_pool_3d_grad(
-    x: jax.Array,
-    pooled: jax.Array,
-    gradient: jax.Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
+    x: jax.Array, pooled: jax.Array, gradient: jax.Array, **pooling: Unpack[Pooling]
 ) -> jax.Array:
     """Unlike in two dimensions, every element that ties for the maximum gets the gradient."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    window = pool_window(x.shape, **pooling)
     expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, pooled.shape, "a gradient")
     ties = jnp.abs(widened(windows_of(x, window, 0)) - pooled) < TIE_3D
@@ -149,43 +120,23 @@ def max_pool_3d_grad(
 
 @kernel("MaxPoolGradGrad", "MaxPool3DGradGrad")
 def max_pool_grad_grad(
-    x: jax.Array,
-    pooled: jax.Array,
-    gradient: jax.Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
+    x: jax.Array, pooled: jax.Array, gradient: jax.Array, **pooling: Unpack[Pooling]
 ) -> jax.Array:
     """Reads at the first element of each window that equals the pool's output, or gives 0."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    window = pool_window(x.shape, **pooling)
     expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, x.shape, "a gradient")
     matches = jnp.where(windows_of(x, window, 0) == pooled, _places(x, window), x.size)
     return _read_at(gradient, jnp.min(matches, axis=0))
 
 
-def _register_with_window_operands(op_type: str, gradient_of: Callable[..., jax.Array]) -> None:
-    @kernel(op_type)
-    def gradient(
-        x: jax.Array,
-        pooled: jax.Array,
-        backprop: jax.Array,
-        ksize: Const,
-        strides: Const,
-        *,
-        padding: str,
-        data_format: str,
-    ) -> jax.Array:
-        taps, steps = sizes_in(ksize, 4, "ksize"), sizes_in(strides, 4, "strides")
-        return gradient_of(
-            x, pooled, backprop, ksize=taps, strides=steps, padding=padding, data_format=data_format
-        )
+def _last_two(op: Operation) -> list[int]:
+    return list(range(len(op.operands))[-2:])
 
 
-_register_with_window_operands("MaxPoolGradV2", max_pool_grad)
-_register_with_window_operands("MaxPoolGradGradV2", max_pool_grad_grad)
+kernel("MaxPoolV2", also_constant=_last_two)(with_window_operands(max_pool))
+kernel("MaxPoolGradV2", also_constant=_last_two)(with_window_operands(max_pool_grad))
+kernel("MaxPoolGradGradV2", also_constant=_last_two)(with_window_operands(max_pool_grad_grad))
 
 
 def _image_starts(x: jax.Array, include_batch_in_index: bool) -> jax.Array:

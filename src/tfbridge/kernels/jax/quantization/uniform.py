@@ -1,7 +1,8 @@
 """Integers that stand for `scale * (value - zero_point)`, by tensor or along an axis."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from operator import itemgetter
+from typing import NamedTuple, Self, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,20 @@ from tfbridge.kernels.jax_registry import check, kernel
 def _limits(*prefixes: str) -> list[str]:
     """The attributes that bound an operand's values. Only a result is clamped to its own."""
     return [f"{prefix}quantization_{end}_val" for prefix in prefixes for end in ("min", "max")]
+
+
+class _Ranges(TypedDict, total=False):
+    """How the operands and the result of a binary op are quantized. A hybrid op has only one."""
+
+    lhs_quantization_axis: int
+    rhs_quantization_axis: int
+    output_quantization_axis: int
+    output_quantization_min_val: int
+    output_quantization_max_val: int
+
+
+_axes_of = itemgetter(*[f"{each}_quantization_axis" for each in ("lhs", "rhs", "output")])
+_result_limits = itemgetter(*_limits("output_"))
 
 
 class _Affine(NamedTuple):
@@ -111,23 +126,14 @@ def clip(
 
 @kernel("UniformQuantizedAdd", ignores=_limits("lhs_", "rhs_"))
 def add(
-    lhs: jax.Array,
-    rhs: jax.Array,
-    *parameters: jax.Array,
-    lhs_quantization_axis: int,
-    rhs_quantization_axis: int,
-    output_quantization_axis: int,
-    output_quantization_min_val: int,
-    output_quantization_max_val: int,
+    lhs: jax.Array, rhs: jax.Array, *parameters: jax.Array, **ranges: Unpack[_Ranges]
 ) -> jax.Array:
     """Each term is rounded to the result's scale before the sum."""
     like = jnp.broadcast_to(lhs, common_shape(lhs.shape, rhs.shape))
-    axes = lhs_quantization_axis, rhs_quantization_axis, output_quantization_axis
-    left, right, target = _affines([lhs, rhs, like], parameters, axes)
-    limits = output_quantization_min_val, output_quantization_max_val
+    left, right, target = _affines([lhs, rhs, like], parameters, _axes_of(ranges))
     first = target.rescaled(left.centred(lhs), left.scale)
     second = target.rescaled(right.centred(rhs), right.scale)
-    return jnp.clip(first + second + target.zero, *limits).astype(lhs.dtype)
+    return jnp.clip(first + second + target.zero, *_result_limits(ranges)).astype(lhs.dtype)
 
 
 class _Product(NamedTuple):
@@ -166,20 +172,15 @@ class _Product(NamedTuple):
         return sums, along_axis(parameters[0], sums, channels, "scales")
 
     def quantized(
-        self,
-        lhs: jax.Array,
-        rhs: jax.Array,
-        parameters: Sequence[jax.Array],
-        axes: Ints,
-        limits: Ints,
+        self, lhs: jax.Array, rhs: jax.Array, parameters: Sequence[jax.Array], ranges: _Ranges
     ) -> jax.Array:
-        if axes[0] != -1:
+        if (axes := _axes_of(ranges))[0] != -1:
             raise Invalid("needs one scale for the whole of its left operand")
         (left,) = _affines([lhs], parameters[:2], [-1])
         sums, scale = self._with_weights(left.centred(lhs), rhs, parameters[2:4], axes[1])
         (target,) = _affines([sums], parameters[4:], axes[2:])
         combined = left.scale.astype(jnp.float64) * scale
-        return target.requantized(sums, combined, *limits).astype(jnp.int32)
+        return target.requantized(sums, combined, *_result_limits(ranges)).astype(jnp.int32)
 
     def hybrid(
         self, lhs: jax.Array, rhs: jax.Array, parameters: Sequence[jax.Array], axis: int
@@ -199,18 +200,9 @@ class _Product(NamedTuple):
 
 @kernel("UniformQuantizedDot", ignores=_limits("lhs_", "rhs_"))
 def dot(
-    lhs: jax.Array,
-    rhs: jax.Array,
-    *parameters: jax.Array,
-    lhs_quantization_axis: int,
-    rhs_quantization_axis: int,
-    output_quantization_axis: int,
-    output_quantization_min_val: int,
-    output_quantization_max_val: int,
+    lhs: jax.Array, rhs: jax.Array, *parameters: jax.Array, **ranges: Unpack[_Ranges]
 ) -> jax.Array:
-    axes = lhs_quantization_axis, rhs_quantization_axis, output_quantization_axis
-    limits = output_quantization_min_val, output_quantization_max_val
-    return _Product().quantized(lhs, rhs, parameters, axes, limits)
+    return _Product().quantized(lhs, rhs, parameters, ranges)
 
 
 @kernel("UniformQuantizedDotHybrid", ignores=_limits("rhs_"))
@@ -237,11 +229,7 @@ def convolution(
     batch_group_count: int,
     feature_group_count: int,
     dimension_numbers: str,
-    rhs_quantization_axis: int,
-    lhs_quantization_axis: int = -1,
-    output_quantization_axis: int = -1,
-    output_quantization_min_val: int = 0,
-    output_quantization_max_val: int = 0,
+    **ranges: Unpack[_Ranges],
 ) -> jax.Array:
     """With no dimension numbers, channels come before the spatial axes."""
     expect_rank(rhs, lhs.ndim, "a filter")
@@ -270,7 +258,5 @@ def convolution(
         dimensions, window, lhs_dilation or ones, feature_group_count, batch_group_count
     )
     if lhs.dtype == jnp.float32:
-        return product.hybrid(lhs, rhs, parameters, rhs_quantization_axis)
-    axes = lhs_quantization_axis, rhs_quantization_axis, output_quantization_axis
-    limits = output_quantization_min_val, output_quantization_max_val
-    return product.quantized(lhs, rhs, parameters, axes, limits)
+        return product.hybrid(lhs, rhs, parameters, ranges["rhs_quantization_axis"])
+    return product.quantized(lhs, rhs, parameters, ranges)

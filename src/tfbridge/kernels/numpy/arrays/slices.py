@@ -1,14 +1,13 @@
 """Taking slices, and writing to them."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from tfbridge.dialects import tf
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS
-from tfbridge.dialects.tf.slicing import MASKS
-from tfbridge.ir import Array, Operation
+from tfbridge.dialects.tf.slicing import Masks
+from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect, expect_shape, shown
 from tfbridge.kernels.common.indexing import (
     Subscript,
@@ -42,10 +41,10 @@ def _as_view(entries: Subscript) -> Subscript:
     return entries if ... in entries else (*entries, ...)
 
 
-def _slicer(op: Operation, known: Known) -> Runner:
+@numpy_kernel("StridedSlice")
+def slicer(known: Known, **masks: Unpack[Masks]) -> Runner:
     """Takes a tensor, begin, end and strides, and gives the view that they select."""
-    masks = [int(tf.attribute(op, name)) for name in MASKS]
-    expect(not masks[2] & (masks[2] - 1), "has more than one ellipsis")
+    expect(not masks["ellipsis_mask"] & (masks["ellipsis_mask"] - 1), "has more than one ellipsis")
 
     def varying(x: Array, begin: Array, end: Array, strides: Array) -> Array:
         try:
@@ -69,12 +68,9 @@ def _slicer(op: Operation, known: Known) -> Runner:
     return constant
 
 
-numpy_kernel("StridedSlice", ignores=MASKS)(_slicer)
-
-
-@numpy_kernel("TensorStridedSliceUpdate", ignores=MASKS)
-def update_slice(op: Operation, known: Known) -> Runner:
-    view = _slicer(op, known)
+@numpy_kernel("TensorStridedSliceUpdate")
+def update_slice(known: Known, **masks: Unpack[Masks]) -> Runner:
+    view = slicer(known, **masks)
 
     def run(x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
         part = view(updated := x.copy(), begin, end, strides)
@@ -85,9 +81,9 @@ def update_slice(op: Operation, known: Known) -> Runner:
     return run
 
 
-@numpy_kernel("StridedSliceGrad", ignores=MASKS)
-def strided_slice_grad(op: Operation, known: Known) -> Runner:
-    view = _slicer(op, known)
+@numpy_kernel("StridedSliceGrad")
+def strided_slice_grad(known: Known, **masks: Unpack[Masks]) -> Runner:
+    view = slicer(known, **masks)
 
     def run(shape: Array, begin: Array, end: Array, strides: Array, dy: Array) -> Array:
         part = view(result := zeros(sizes(shape), dy.dtype), begin, end, strides)

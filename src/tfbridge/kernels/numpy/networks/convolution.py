@@ -13,17 +13,11 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import plain
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.common.expectations import (
-    expect_shape,
-)
-from tfbridge.kernels.common.operands import (
-    Ints,
-    on_numbers,
-    sizes_in,
-    widened,
-)
+from tfbridge.kernels.common.expectations import expect_shape
+from tfbridge.kernels.common.operands import Ints, on_numbers, sizes_in, widened
 from tfbridge.kernels.common.windows import (
     Convolution,
+    Sliding,
     batched_format,
     convolution,
     grouped_filter_shape,
@@ -38,7 +32,7 @@ _GATHERED_ELEMENTS = 1 << 18
 """Windows are copied in blocks of about this size, which stay in the cache."""
 _LEAST_ROWS = 512
 """But each product has enough rows to repay reading the weights."""
-_ATTRIBUTES = ("strides", "padding", "data_format", "dilations", "explicit_paddings")
+_ATTRIBUTES = ("data_format", *Sliding.__annotations__)
 
 
 def _blocks(shape: Ints, most: int) -> Iterator[tuple[slice, ...]]:

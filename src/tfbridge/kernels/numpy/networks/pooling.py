@@ -1,27 +1,22 @@
 """Average and max pooling, their gradients, and local response normalization."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import expect_shape
-from tfbridge.kernels.common.operands import (
-    Ints,
-    finite_range,
-    full_range,
-    on_numbers,
-    sizes_in,
-    widened,
-)
+from tfbridge.kernels.common.operands import finite_range, full_range, on_numbers, sizes_in, widened
 from tfbridge.kernels.common.windows import (
     TIE_3D,
+    Pooling,
     channel_radius,
     pool_window,
     pooled_counts,
     pooled_shape,
+    with_window_operands,
 )
 from tfbridge.kernels.numpy.networks.windows import reaches, taps_of
 from tfbridge.kernels.numpy.operands import allocatable, skipping
@@ -41,19 +36,17 @@ def pool(combine: np.ufunc, start: Any, x: Array, window: Sequence[Slide]) -> Ar
 
 
 @numpy_kernel("AvgPool", "AvgPool3D", when=on_numbers)
-def average_pool(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Any:
+def average_pool(x: Array, **pooling: Unpack[Pooling]) -> Any:
     """Padding does not count towards the average."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    window = pool_window(x.shape, **pooling)
     sums = pool(np.add, 0, widened(x), window)
     return sums / pooled_counts(window).astype(sums.dtype)
 
 
 @numpy_kernel("AvgPoolGrad", "AvgPool3DGrad", when=on_numbers)
-def average_pool_grad(
-    sizes: Array, gradient: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str
-) -> Array:
-    shape = allocatable(sizes_in(sizes, len(data_format), "the input's shape"), gradient.dtype)
-    window = pool_window(shape, ksize, strides, padding, data_format)
+def average_pool_grad(sizes: Array, gradient: Array, **pooling: Unpack[Pooling]) -> Array:
+    shape = sizes_in(sizes, len(pooling["data_format"]), "the input's shape")
+    window = pool_window(allocatable(shape, gradient.dtype), **pooling)
     expect_shape(gradient, pooled_shape(window), "a gradient")
     shares = (wide := widened(gradient)) / pooled_counts(window).astype(wide.dtype)
     result = np.zeros(shape, wide.dtype)
@@ -63,41 +56,17 @@ def average_pool_grad(
 
 
 @numpy_kernel("MaxPool", "MaxPool3D", when=on_numbers)
-def max_pool(
-    x: Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    explicit_paddings: Ints = (),
-) -> Array:
+def max_pool(x: Array, **pooling: Unpack[Pooling]) -> Array:
     """As on TensorFlow's CPU, it passes over NaN and never goes below the least finite value."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    window = pool_window(x.shape, **pooling)
     pooled = pool(np.fmax, floor := finite_range(x.dtype)[0], wide := widened(x), window)
     return np.fmax(wide, floor) if pooled is wide else pooled
 
 
-@numpy_kernel("MaxPoolV2", when=on_numbers)
-def max_pool_v2(x: Array, ksize: Array, strides: Array, *, padding: str, data_format: str) -> Array:
-    taps, steps = sizes_in(ksize, 4, "ksize"), sizes_in(strides, 4, "strides")
-    return max_pool(x, ksize=taps, strides=steps, padding=padding, data_format=data_format)
-
-
 @numpy_kernel("MaxPoolGrad", when=on_numbers)
-def max_pool_grad(
-    x: Array,
-    pooled: Array,
-    gradient: Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    explicit_paddings: Ints = (),
-) -> Array:
+def max_pool_grad(x: Array, pooled: Array, gradient: Array, **pooling: Unpack[Pooling]) -> Array:
     """It goes to each window's first maximum. NaN wins only if it comes first."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    window = pool_window(x.shape, **pooling)
     expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, pooled.shape, "a gradient")
     x, gradient = widened(x), widened(gradient)
@@ -117,36 +86,14 @@ def max_pool_grad(
     return result
 
 
-@numpy_kernel("MaxPoolGradV2", when=on_numbers)
-def max_pool_grad_v2(
-    x: Array,
-    pooled: Array,
-    gradient: Array,
-    ksize: Array,
-    strides: Array,
-    *,
-    padding: str,
-    data_format: str,
-) -> Array:
-    taps, steps = sizes_in(ksize, 4, "ksize"), sizes_in(strides, 4, "strides")
-    return max_pool_grad(
-        x, pooled, gradient, ksize=taps, strides=steps, padding=padding, data_format=data_format
-    )
+numpy_kernel("MaxPoolV2", when=on_numbers)(with_window_operands(max_pool))
+numpy_kernel("MaxPoolGradV2", when=on_numbers)(with_window_operands(max_pool_grad))
 
 
 @numpy_kernel("MaxPool3DGrad", when=on_numbers)
-def max_pool_3d_grad(
-    x: Array,
-    pooled: Array,
-    gradient: Array,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-) -> Array:
+def max_pool_3d_grad(x: Array, pooled: Array, gradient: Array, **pooling: Unpack[Pooling]) -> Array:
     """Unlike in two dimensions, every element that ties for the maximum gets the gradient."""
-    window = pool_window(x.shape, ksize, strides, padding, data_format)
+    window = pool_window(x.shape, **pooling)
     expect_shape(pooled, pooled_shape(window), "the pool's output")
     expect_shape(gradient, pooled.shape, "a gradient")
     x, pooled, gradient = widened(x), widened(pooled), widened(gradient)

@@ -53,9 +53,7 @@ def matmul(a: Array, b: Array, *ends: Array, transpose_a: bool, transpose_b: boo
 def conv2d(x: Array, filters: Array, *ends: Array, strides: Ints, padding: str) -> Quantized:
     """Unlike Conv2D, it centres windows that leave some of the input out."""
     of_x, of_filters = Range.of(*ends[:2]), Range.of(*ends[2:])
-    moves = convolution(
-        x.shape, filters.shape, strides=strides, padding=padding, data_format="NHWC"
-    )
+    moves = convolution(x.shape, filters.shape, "NHWC", strides=strides, padding=padding)
     expect(moves.groups == 1, f"has {x.shape[3]} channels, but a filter for {filters.shape[2]}")
     paddings = []
     for each in moves.window:
