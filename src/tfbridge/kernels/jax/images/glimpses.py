@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from tfbridge.dialects.tf import Const
 from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import sizes_in
-from tfbridge.kernels.jax.random import philox
+from tfbridge.kernels.jax.random.philox import JaxPhilox
 from tfbridge.kernels.jax_registry import kernel
 
 
@@ -14,15 +14,15 @@ def _noise(images: jax.Array, shape: tuple[int, ...], kind: str) -> jax.Array:
     """Uniform in the range of each image, or normal like each channel. It never varies."""
     if kind == "zero":
         return jnp.zeros(shape, images.dtype)
-    generator = philox.seeded(jnp.zeros(2, int))
+    generator = JaxPhilox.from_seed(jnp.zeros(2, int))
     low, high, mean, deviation = (
         statistic(images, (1, 2), keepdims=True)
         for statistic in (jnp.min, jnp.max, jnp.mean, jnp.std)
     )
     if kind == "uniform":
         low, high = low.min(3, keepdims=True), high.max(3, keepdims=True)
-        return low + (high - low) * philox.uniform(generator, shape, images.dtype)
-    return jnp.clip(mean + deviation * philox.normal(generator, shape, images.dtype), low, high)
+        return low + (high - low) * generator.uniform(shape, images.dtype)
+    return jnp.clip(mean + deviation * generator.normal(shape, images.dtype), low, high)
 
 
 def _glimpses(

@@ -6,6 +6,7 @@ holds two numbers, of which the second is used first.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -13,13 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tfbridge.dialects.tf.calling import Const
-from tfbridge.kernels.common.operands import DType, finite_range, is_float_type
+from tfbridge.kernels.common.operands import DType, Ints, finite_range, is_float_type
+from tfbridge.kernels.common.philox import Philox, normal_in, uniform_in
 from tfbridge.kernels.common.sampling import STRIDE
+from tfbridge.kernels.common.stateless import register_sampler
 from tfbridge.kernels.jax.operands import Pair, broadcast
-from tfbridge.kernels.jax.random import philox
-from tfbridge.kernels.jax.random.philox import Philox
-from tfbridge.kernels.jax.random.stateless import from_seed, from_state, sample_grid
+from tfbridge.kernels.jax.random.philox import JaxPhilox
+from tfbridge.kernels.jax.random.stateless import sample_grid
 from tfbridge.kernels.jax_registry import check, kernel
 
 State = TypeVar("State")
@@ -57,12 +58,12 @@ def _first_accepted(
 
 
 def _uniform_pair(generator: Philox, offsets: jax.Array) -> Pair:
-    pair = philox.uniform_in(generator.blocks(offsets), _FLOAT64)
+    pair = uniform_in(generator.blocks(offsets), _FLOAT64)
     return pair[..., 1], pair[..., 0]
 
 
 def _normal_pair(generator: Philox, offsets: jax.Array) -> Pair:
-    pair = philox.normal_in(generator.blocks(offsets), _FLOAT64)
+    pair = normal_in(generator.blocks(offsets), _FLOAT64)
     return pair[..., 1], pair[..., 0]
 
 
@@ -116,23 +117,11 @@ def _reparameterized(primals: Pair, tangents: Pair) -> Pair:
     return samples, tangents[0] * jnp.where(samples == 0, 0, lax.random_gamma_grad(*primals))
 
 
-def _gamma(generator: Philox, shape: Const, alpha: jax.Array) -> jax.Array:
-    dims, grid = sample_grid(shape, alpha)
+def _gamma(generator: Philox, dims: Ints, dtype: DType, alpha: jax.Array) -> jax.Array:
+    grid = sample_grid(dims, alpha)
     wide = jnp.broadcast_to(alpha.ravel().astype(_FLOAT64), grid)
     samples = _marsaglia_tsang(generator, _positions(*grid) * STRIDE, lax.stop_gradient(wide))
-    return _as_function_of(wide, samples).reshape(dims).astype(alpha.dtype)
-
-
-@kernel("StatelessRandomGammaV2")
-def gamma(shape: Const, seed: jax.Array, alpha: jax.Array) -> jax.Array:
-    return _gamma(from_seed(seed), shape, alpha)
-
-
-@kernel("StatelessRandomGammaV3")
-def gamma_v3(
-    shape: Const, key: jax.Array, counter: jax.Array, alg: jax.Array, alpha: jax.Array
-) -> jax.Array:
-    return _gamma(from_state(key, counter, alg), shape, alpha)
+    return _as_function_of(wide, samples).reshape(dims).astype(dtype)
 
 
 def _transformed_poisson(rate: jax.Array, u: jax.Array, v: jax.Array) -> Pair:
@@ -147,8 +136,8 @@ def _transformed_poisson(rate: jax.Array, u: jax.Array, v: jax.Array) -> Pair:
     return k, is_in_squeeze | (~is_outside & is_under)
 
 
-def _poisson(generator: Philox, shape: Const, rate: jax.Array, dtype: DType) -> jax.Array:
-    dims, grid = sample_grid(shape, rate)
+def _poisson(generator: Philox, dims: Ints, dtype: DType, rate: jax.Array) -> jax.Array:
+    grid = sample_grid(dims, rate)
     rate = jnp.broadcast_to(lax.stop_gradient(rate).ravel().astype(_FLOAT64), grid)
     is_small, floor = rate < _LARGE_MEAN, lax.exp(-rate)
 
@@ -169,24 +158,6 @@ def _poisson(generator: Philox, shape: Const, rate: jax.Array, dtype: DType) -> 
     values, _ = _first_accepted(attempt, start, rate != np.inf)
     endless = np.inf if is_float_type(dtype) else 0
     return jnp.where(rate == np.inf, endless, values).reshape(dims).astype(dtype)
-
-
-@kernel("StatelessRandomPoisson")
-def poisson(shape: Const, seed: jax.Array, rate: jax.Array, *, dtype: DType) -> jax.Array:
-    return _poisson(from_seed(seed), shape, rate, dtype)
-
-
-@kernel("_StatelessRandomPoissonV2")
-def poisson_v2(
-    shape: Const,
-    key: jax.Array,
-    counter: jax.Array,
-    alg: jax.Array,
-    rate: jax.Array,
-    *,
-    dtype: DType,
-) -> jax.Array:
-    return _poisson(from_state(key, counter, alg), shape, rate, dtype)
 
 
 def _stirling_error(k: jax.Array) -> jax.Array:
@@ -218,11 +189,11 @@ def _transformed_binomial(n: jax.Array, p: jax.Array, u: jax.Array, v: jax.Array
 
 
 def _binomial(
-    generator: Philox, shape: Const, counts: jax.Array, chances: jax.Array, dtype: DType
+    generator: Philox, dims: Ints, dtype: DType, counts: jax.Array, chances: jax.Array
 ) -> Pair:
     """The samples, and how many blocks a generator skips for them."""
     counts, chances = map(lax.stop_gradient, broadcast(counts, chances))
-    dims, grid = sample_grid(shape, counts)
+    grid = sample_grid(dims, counts)
     counts, chances = (jnp.broadcast_to(each.ravel(), grid) for each in (counts, chances))
     counts_failures = chances > 0.5
     rarer = jnp.where(counts_failures, 1 - chances, chances)
@@ -251,22 +222,7 @@ def _binomial(
     return jnp.where(n <= 0, 0, values).reshape(dims).astype(dtype), blocks
 
 
-@kernel("StatelessRandomBinomial")
-def binomial(
-    shape: Const, seed: jax.Array, counts: jax.Array, chances: jax.Array, *, dtype: DType
-) -> jax.Array:
-    return _binomial(from_seed(seed), shape, counts, chances, dtype)[0]
-
-
-@kernel("_StatelessRandomBinomialV2")
-def binomial_v2(
-    shape: Const,
-    key: jax.Array,
-    counter: jax.Array,
-    alg: jax.Array,
-    counts: jax.Array,
-    chances: jax.Array,
-    *,
-    dtype: DType,
-) -> Pair:
-    return _binomial(from_state(key, counter, alg), shape, counts, chances, dtype)
+_register = partial(register_sampler, kernel, JaxPhilox)
+_register(_gamma, "StatelessRandomGammaV2", "StatelessRandomGammaV3")
+_register(_poisson, "StatelessRandomPoisson", "_StatelessRandomPoissonV2")
+_register(_binomial, "StatelessRandomBinomial", "_StatelessRandomBinomialV2")

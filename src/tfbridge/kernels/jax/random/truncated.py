@@ -15,11 +15,10 @@ from jax import lax
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.kernels.common.expectations import expect, expect_shape_in
 from tfbridge.kernels.common.operands import sizes
-from tfbridge.kernels.common.sampling import width
+from tfbridge.kernels.common.philox import Philox, normal_in, uniform_in, width
 from tfbridge.kernels.jax.operands import Arrays, Pair, broadcast
-from tfbridge.kernels.jax.random import philox
-from tfbridge.kernels.jax.random.philox import Philox
-from tfbridge.kernels.jax.random.stateless import from_seed, from_state, sample_grid
+from tfbridge.kernels.jax.random.philox import JaxPhilox
+from tfbridge.kernels.jax.random.stateless import sample_grid
 from tfbridge.kernels.jax_registry import check, kernel
 
 _WIDE = 1.3  # Bounds that reach so many deviations from the mean accept most normal values.
@@ -32,19 +31,19 @@ _RESERVED_BLOCKS = 500  # For each value of the stateful op.
 
 
 def _from_normal(blocks: jax.Array, low: jax.Array, high: jax.Array) -> Pair:
-    z = philox.normal_in(blocks, low.dtype).astype(low.dtype)
+    z = normal_in(blocks, low.dtype).astype(low.dtype)
     return z, (z >= low) & (z <= high)
 
 
 def _from_uniform(blocks: jax.Array, low: jax.Array, high: jax.Array) -> Pair:
-    u = philox.uniform_in(blocks, low.dtype)
+    u = uniform_in(blocks, low.dtype)
     z = jnp.roll(u, 1, 0) * (high - low) + low
     is_second = jnp.arange(u.shape[0])[:, None] % 2 == 1
     return z, is_second & (u <= lax.exp((jnp.maximum(low, 0) ** 2 - z * z) / 2))
 
 
 def _from_exponential(blocks: jax.Array, low: jax.Array, high: jax.Array) -> Pair:
-    u, rate = philox.uniform_in(blocks, low.dtype), (low + lax.sqrt(low * low + 4)) / 2
+    u, rate = uniform_in(blocks, low.dtype), (low + lax.sqrt(low * low + 4)) / 2
     z = -lax.log(jnp.roll(u, 1, 1)) / rate + low
     distance = jnp.where(low < rate, rate - z, low - rate)
     is_second = jnp.arange(u.shape[1]) % 2 == 1
@@ -127,19 +126,14 @@ def _reparameterized(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Pai
 
 
 @kernel("StatelessParameterizedTruncatedNormal")
-def parameterized_truncated_normal(
-    shape: Const,
-    seed: jax.Array,
-    means: jax.Array,
-    stddevs: jax.Array,
-    lows: jax.Array,
-    highs: jax.Array,
-) -> jax.Array:
-    """The parameters run along the last axes."""
-    parameters = broadcast(means, stddevs, lows, highs)
-    dims, (samples, _) = sample_grid(shape, parameters[0])
+def parameterized_truncated_normal(shape: Const, seed: jax.Array, *given: jax.Array) -> jax.Array:
+    """The means, deviations and bounds run along the last axes."""
+    parameters = broadcast(*given)
+    samples, _ = sample_grid(dims := sizes(shape), parameters[0])
     columns = tuple(each.ravel()[:, None] for each in parameters)
-    return _as_function_of(columns, _draw(from_seed(seed), samples, *columns)).T.reshape(dims)
+    return _as_function_of(columns, _draw(JaxPhilox.from_seed(seed), samples, *columns)).T.reshape(
+        dims
+    )
 
 
 @kernel("_StatelessBatchedTruncatedNormal")
@@ -162,6 +156,6 @@ def batched_truncated_normal(
     if means.size == stddevs.size == 1 and lows.ndim == highs.ndim == 0:
         rows, samples = -(-size // _BATCH), _BATCH
     columns = (jnp.broadcast_to(each, (rows,))[:, None] for each in parameters)
-    values = _draw(from_state(key, counter, alg), samples, *columns)
+    values = _draw(JaxPhilox.from_state(key, counter, alg), samples, *columns)
     blocks = jnp.asarray(rows * (samples + 3) * _RESERVED_BLOCKS, jnp.int64)
     return values.ravel()[:size].reshape(dims), blocks

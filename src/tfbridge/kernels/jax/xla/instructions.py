@@ -14,7 +14,7 @@ from tfbridge.kernels.common.operands import DType, axis_in, integer, sizes, siz
 from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX, THREEFRY
 from tfbridge.kernels.jax.matrices.products import einsum
 from tfbridge.kernels.jax.operands import Pair
-from tfbridge.kernels.jax.random import philox
+from tfbridge.kernels.jax.random.philox import JaxPhilox
 from tfbridge.kernels.jax.xla.dimensions import (
     convolution_dimensions,
     decoded,
@@ -190,7 +190,7 @@ def random_bits(algorithm: Const, state: jax.Array, shape: Const, *, dtype: DTyp
     if chosen != THREEFRY and state.shape == (3,):
         # JAX has no way to give XLA a state of this length.
         key, low, high = state
-        bits = philox.bits(philox.Philox(key, low, high), sizes(shape), unsigned).astype(unsigned)
+        bits = JaxPhilox(key, low, high).bits(sizes(shape), unsigned).astype(unsigned)
         advanced = low + -(-bits.size * max(dtype.itemsize, 4) // 16)
         state = jnp.stack([key, advanced, high + (advanced < low)])
     else:

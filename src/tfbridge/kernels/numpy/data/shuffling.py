@@ -19,14 +19,14 @@ from tfbridge.kernels.numpy.data.dataset import (
 )
 from tfbridge.kernels.numpy.data.selecting import repeated
 from tfbridge.kernels.numpy.operands import scalar
-from tfbridge.kernels.numpy.random.philox import Philox
+from tfbridge.kernels.numpy.random.philox import NumpyPhilox
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel
 
 _BLOCKS = 64
 
 
 def _words(seed: int, seed2: int) -> Iterator[int]:
-    generator = Philox(np.uint64(seed % 2**64), np.uint64(0), np.uint64(seed2 % 2**64))
+    generator = NumpyPhilox(np.uint64(seed % 2**64), np.uint64(0), np.uint64(seed2 % 2**64))
     for start in count(0, _BLOCKS):
         yield from generator.blocks(np.arange(start, start + _BLOCKS)).ravel().tolist()
 

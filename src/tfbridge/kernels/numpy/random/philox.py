@@ -1,31 +1,33 @@
-"""The Philox 4x32-10 generator (Salmon et al., 2011), and TensorFlow's distributions on it."""
+"""The rounds of Philox, and the rejection of a truncated normal, in NumPy."""
 
 import math
-from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tfbridge.ir import Array
-from tfbridge.kernels.common import sampling
-from tfbridge.kernels.common.operands import DType
-from tfbridge.kernels.common.sampling import width
+from tfbridge.kernels.common.operands import DType, Ints
+from tfbridge.kernels.common.philox import (
+    KEY_STEPS,
+    MULTIPLIERS,
+    ROUNDS,
+    TRUNCATION,
+    Philox,
+    first_values,
+    normal_in,
+    width,
+)
+from tfbridge.kernels.common.sampling import STRIDE
 
 _LOW_HALF, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
-_CROSSED_MULTIPLIERS = np.array(sampling.MULTIPLIERS[::-1], np.uint64)[:, None]
-_KEY_SCHEDULE = np.outer(np.arange(sampling.ROUNDS), sampling.KEY_STEPS).astype(np.uint64)
+_CROSSED_MULTIPLIERS = np.array(MULTIPLIERS[::-1], np.uint64)[:, None]
+_KEY_SCHEDULE = np.outer(np.arange(ROUNDS), KEY_STEPS).astype(np.uint64)
 _CHUNK = 1 << 13  # So many blocks stay in the cache through all the rounds.
 
 
-class Philox(NamedTuple):
-    """All three are uint64 scalars; `low` and `high` make up the counter."""
-
-    key: np.uint64
-    low: np.uint64
-    high: np.uint64
+class NumpyPhilox(Philox):
+    """A generator whose state and results are NumPy arrays."""
 
     def blocks(self, offsets: Array) -> Array:
-        """A row of four words for each offset from the counter."""
         blocks = np.empty((len(offsets), 4), np.uint32)
         halves = np.array([self.key & _LOW_HALF, self.key >> _HALF])
         keys = ((_KEY_SCHEDULE + halves) & _LOW_HALF)[..., None]
@@ -43,71 +45,21 @@ class Philox(NamedTuple):
             chunk[0::2], chunk[1::2] = even, odd
         return blocks
 
-    def first_blocks(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        """Enough for values of that shape and type."""
-        return self.blocks(np.arange(-(-math.prod(shape) * width(dtype) // 4)))
-
-
-def _joined(low: Array, high: Array) -> Array:
-    joined: Array = low.astype(np.uint64) | high.astype(np.uint64) << _HALF
-    return joined
-
-
-def _first(values: Array, shape: tuple[int, ...]) -> Array:
-    return values.ravel()[: math.prod(shape)].reshape(shape)
-
-
-def seeded(seed: Array) -> Philox:
-    """Scrambles two integers, so that seeds close together give unrelated streams."""
-    low, high = seed.astype(np.int64).view(np.uint64)
-    (words,) = Philox(np.uint64(sampling.SEEDING_KEY), low, high).blocks(np.arange(1))
-    key, high = _joined(words[0::2], words[1::2])
-    return Philox(key, np.uint64(0), high)
-
-
-def bits(generator: Philox, shape: tuple[int, ...], dtype: DType) -> Array:
-    """Unsigned integers of 32 bits, or of 64 for a type that wide."""
-    words = generator.first_blocks(shape, dtype).ravel()
-    return _first(words if width(dtype) == 1 else _joined(words[0::2], words[1::2]), shape)
-
-
-def _uniform_in(blocks: Array, dtype: DType) -> Array:
-    """The low bits become the mantissa of a number in [1, 2). A double's high word comes first."""
-    unsigned, one = np.dtype(f"uint{8 * dtype.itemsize}"), np.ones((), dtype)
-    raw = blocks if width(dtype) == 1 else _joined(blocks[:, 1::2], blocks[:, 0::2])
-    mantissa = raw.astype(unsigned, copy=False) & ((1 << ml_dtypes.finfo(dtype).nmant) - 1)
-    return np.asarray((mantissa | one.view(unsigned)).view(dtype) - one)
-
-
-def uniform(generator: Philox, shape: tuple[int, ...], dtype: DType) -> Array:
-    return _first(_uniform_in(generator.first_blocks(shape, dtype), dtype), shape)
-
-
-def _normal_in(blocks: Array, dtype: DType) -> Array:
-    """Four float32 values from each block, or two float64 ones, by the Box-Muller transform."""
-    values = _uniform_in(blocks, np.dtype(f"float{32 * width(dtype)}"))
-    pairs = values.reshape(-1, 2)
-    radius = np.sqrt(-2 * np.log(np.maximum(pairs[:, 0], sampling.LEAST_UNIFORM)))
-    angle = 2 * np.pi * pairs[:, 1]
-    return np.stack([radius * np.sin(angle), radius * np.cos(angle)], -1).reshape(values.shape)
-
-
-def normal(generator: Philox, shape: tuple[int, ...], dtype: DType) -> Array:
-    return _first(_normal_in(generator.first_blocks(shape, dtype), dtype), shape)
-
-
-def truncated_normal(generator: Philox, shape: tuple[int, ...], dtype: DType) -> Array:
-    """Each group of values draws from its own stretch of the stream until enough are accepted."""
-    group = 4 // width(dtype)
-    values = np.empty((-(-math.prod(shape) // group), group), dtype)
-    pending, filled = np.arange(len(values)), np.zeros(len(values), int)
-    offsets = pending * (group * sampling.STRIDE // 4)
-    while pending.size:
-        candidates = _normal_in(generator.blocks(offsets), dtype)
-        accepted = np.abs(candidates) < sampling.TRUNCATION
-        totals = filled[:, None] + np.cumsum(accepted, 1)
-        lands = np.nonzero(accepted & (totals <= group))
-        values[pending[lands[0]], totals[lands] - 1] = candidates[lands]
-        is_short = totals[:, -1] < group
-        pending, filled, offsets = pending[is_short], totals[is_short, -1], offsets[is_short] + 1
-    return _first(values, shape)
+    def truncated_normal(self, shape: Ints, dtype: DType) -> Array:
+        group = 4 // width(dtype)
+        values = np.empty((-(-math.prod(shape) // group), group), dtype)
+        pending, filled = np.arange(len(values)), np.zeros(len(values), int)
+        offsets = pending * (group * STRIDE // 4)
+        while pending.size:
+            candidates = normal_in(self.blocks(offsets), dtype)
+            accepted = np.abs(candidates) < TRUNCATION
+            totals = filled[:, None] + np.cumsum(accepted, 1)
+            lands = np.nonzero(accepted & (totals <= group))
+            values[pending[lands[0]], totals[lands] - 1] = candidates[lands]
+            is_short = totals[:, -1] < group
+            pending, filled, offsets = (
+                pending[is_short],
+                totals[is_short, -1],
+                offsets[is_short] + 1,
+            )
+        return first_values(values, shape)
