@@ -111,8 +111,8 @@ def growth(folder):
 
 
 @contextlib.contextmanager
-def child(python, zoo, task):
-    command = [python, __file__, zoo, "--task", task]
+def child(python, zoo, task, script=__file__):
+    command = [python, script, zoo, "--task", task]
     with tempfile.TemporaryDirectory() as cache:
         settings = {"TFBRIDGE_CACHE_DIR": cache, "JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -8,17 +8,13 @@ capitalized, punctuated or not in the vocabulary, and a fifth of the sentences a
 """
 
 import argparse
-import contextlib
 import json
-import os
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from host_models import load, take_turn
+from host_models import child, load, take_turn
 
 MODELS = "bert_tokenizer", "fast_bert_tokenizer", "sentencepiece_tokenizer"
 BATCH, CALLS_A_TURN, WARM_UP_TURNS = 256, 4, 2
@@ -58,21 +54,11 @@ def serve_turns(engine, zoo):
         print(json.dumps(times), flush=True)
 
 
-@contextlib.contextmanager
-def child(python, zoo, engine):
-    command = [python, __file__, zoo, "--engine", engine]
-    with tempfile.TemporaryDirectory() as cache:
-        settings = {"TFBRIDGE_CACHE_DIR": cache, "JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true"}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=os.environ | settings, **pipes) as process:
-            yield process
-
-
 def report(options):
     print(f"{'Median, ms':34}{'tfbridge':>12}{'TensorFlow':>12}{'ratio':>12}")
     with (
-        child(sys.executable, options.zoo, "tfbridge") as ours,
-        child(options.tensorflow, options.zoo, "tensorflow") as theirs,
+        child(sys.executable, options.zoo, "tfbridge", __file__) as ours,
+        child(options.tensorflow, options.zoo, "tensorflow", __file__) as theirs,
     ):
         for name in MODELS:
             turns = [
@@ -91,10 +77,10 @@ def main():
         "--tensorflow", metavar="PYTHON", default=sys.executable, help="has TensorFlow Text"
     )
     parser.add_argument("--turns", type=int, default=20, help="for each engine and model")
-    parser.add_argument("--engine", help=argparse.SUPPRESS)
+    parser.add_argument("--task", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.engine:
-        serve_turns(options.engine, options.zoo)
+    if options.task:
+        serve_turns(options.task, options.zoo)
     else:
         report(options)
 

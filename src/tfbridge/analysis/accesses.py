@@ -17,8 +17,6 @@ from tfbridge.dialects.tf.forwarding import WRAPPERS
 from tfbridge.dialects.tf.ops.effects import UNORDERED
 from tfbridge.ir import Effect, EffectKind, Operation, Value, effects_of, is_loop, region_edges
 
-"""These have the effects of the ops inside them, and no others."""
-
 
 class NamedResource(NamedTuple):
     """A resource that has no handle, such as the channel of a send."""

@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 from tfbridge.analysis.intervals import comparisons_in, without_offset
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.inference import Known
-from tfbridge.ir import Operation, Value
+from tfbridge.ir import Operation, Value, region_selector, while_blocks
 
 Term: TypeAlias = Value | tuple[Value, int] | None
 """A scalar, the size of a tensor on an axis, or zero."""
@@ -29,7 +29,7 @@ class Difference(NamedTuple):
 def sufficient_differences(assertion: Operation, known: Known) -> Iterator[Difference]:
     """Claims of which any one implies the assertion's condition, wherever that is tested."""
     condition = assertion.operands[0]
-    if not condition.defined_by("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual"):
+    if not condition.defined_by(*traits.COMPARISON - traits.EQUALITY):
         return
     (needed,) = _differences(condition, known)
     yield needed
@@ -53,9 +53,14 @@ def _below_limit(value: Term, known: Known) -> Iterator[Difference]:
 def _guards(op: Operation) -> Iterator[Value]:
     """The conditions that are true wherever `op` runs."""
     while (parent := op.parent_op) is not None:
-        if parent.name == calls.WHILE_REGION and op.parent is parent.regions[1].entry:
-            yield parent.body.terminator.operands[0]
-        elif parent.name == calls.IF_REGION and op.parent is parent.regions[0].entry:
+        loop, select = while_blocks(parent), region_selector.get(parent.name)
+        if loop and op.parent is loop[1]:
+            yield loop[0].terminator.operands[0]
+        elif (
+            select
+            and parent.operands[0].type.dtype == bool
+            and op.block.parent is select(parent, 1)
+        ):
             yield parent.operands[0]
         op = parent
 
@@ -81,9 +86,9 @@ def _term(value: Value, known: Known) -> tuple[Term, int]:
 
 def _origin(value: Value) -> Value:
     """What a loop was given, if it only hands that on; else the body's name for what it carries."""
-    while value.op is None and (loop := value.block.parent_op) and loop.name == calls.WHILE_REGION:
+    while value.op is None and (op := value.block.parent_op) and (loop := while_blocks(op)):
         if (source := invariant_source(value)) is None:
-            return loop.regions[1].entry.arguments[value.index]
+            return loop[1].arguments[value.index]
         value = source
     return value
 

@@ -38,6 +38,10 @@ class Range(NamedTuple):
 ANY, ZERO, MAYBE = Range(-math.inf, math.inf), Range(0, 0), Range(0, 1)
 
 
+def added(a: Range, b: Range) -> Range:
+    return Range(a.low + b.low, a.high + b.high)
+
+
 def maximum(a: Range, b: Range) -> Range:
     return Range(max(a.low, b.low), max(a.high, b.high))
 
@@ -81,7 +85,7 @@ def _select(condition: Range, a: Range, b: Range) -> Range:
 
 
 ARITHMETIC: dict[str, Callable[..., Range]] = {
-    **dict.fromkeys(("tf.Add", "tf.AddV2"), lambda a, b: Range(a.low + b.low, a.high + b.high)),
+    **dict.fromkeys(traits.ADDITION, added),
     **dict.fromkeys(("tf.Select", "tf.SelectV2"), _select),
     **dict.fromkeys(("tf.Minimum", "tf.LogicalAnd"), minimum),
     **dict.fromkeys(("tf.Maximum", "tf.LogicalOr"), maximum),

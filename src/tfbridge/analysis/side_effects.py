@@ -46,9 +46,9 @@ class SideEffectAnalysis:
         """The ops, or those that `where` accepts, that run directly before it; in program order."""
         return list(filter(where, self._predecessors.get(op, ())))
 
-    def successors(self, op: Operation, where: Filter | None = None) -> list[Operation]:
-        """The ops, or those that `where` accepts, that run directly after it; in program order."""
-        return list(filter(where, self._successors.get(op, ())))
+    def successors(self, op: Operation) -> list[Operation]:
+        """The ops that run directly after it, in program order."""
+        return list(self._successors.get(op, ()))
 
     def sinks(self, function: Operation) -> list[Operation]:
         """The ops of its entry block that have effects and no successor."""

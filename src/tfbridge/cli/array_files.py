@@ -51,6 +51,9 @@ class StoredArray(NamedTuple):
 def read_array(path: str, name: str) -> Array:
     """A `.npy` file; or from a `.npz` file the array called `name`, or its only one."""
     with _opened(path, name) as file:
+        if _header(file)[2].hasobject:
+            raise InvalidInput(f"{path} holds Python objects; save it as numbers or strings")
+        file.seek(0)
         return np.asarray(np.lib.format.read_array(file, allow_pickle=False))
 
 
@@ -116,10 +119,6 @@ def _opened(path: str, name: str) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror or error}") from None
     except _DAMAGE as error:
-        if "pickle" in str(error):
-            raise InvalidInput(
-                f"{path} holds Python objects; save it as numbers or strings"
-            ) from None
         raise InvalidInput(f"{path} is damaged or cut short: {error}") from None
 
 

@@ -6,13 +6,13 @@ import math
 import re
 from dataclasses import dataclass
 
+from tfbridge.dialects.arith import parse_cast, print_cast
 from tfbridge.ir import (
     Dialect,
     FloatType,
     IntegerType,
     Operation,
     Parser,
-    Printer,
     Type,
     f64,
     op_parser,
@@ -197,19 +197,8 @@ def _parse_calibrated(p: Parser) -> Type:
     return CalibratedType(expressed, low, high)
 
 
-@op_parser(QUANTIZE, DEQUANTIZE, STORAGE_CAST)
-def _parse_cast(p: Parser, name: str) -> Operation:
-    use, attributes = p.use(), p.optional_dictionary()
-    p.expect(":")
-    operand = p.resolve(use, p.type())
-    p.expect_keyword("to")
-    return Operation(name, [operand], [p.type()], attributes)
-
-
-@op_printer(QUANTIZE, DEQUANTIZE, STORAGE_CAST)
-def _print_cast(p: Printer, op: Operation) -> None:
-    (operand,) = op.operands
-    p.write(f" {p.name(operand)}{p.dictionary(op.attributes)} : {operand.type} to {op.result.type}")
+op_parser(QUANTIZE, DEQUANTIZE, STORAGE_CAST)(parse_cast)
+op_printer(QUANTIZE, DEQUANTIZE, STORAGE_CAST)(print_cast)
 
 
 @verifier(QUANTIZE, DEQUANTIZE, STORAGE_CAST)

@@ -29,7 +29,7 @@ from tfbridge.export.open_buffers import (
     with_shape,
 )
 from tfbridge.export.size_conflicts import SizeConflict, symbols_of
-from tfbridge.ir import Block, CompileError, Operation, Type, Value
+from tfbridge.ir import Block, CompileError, Operation, Type, Value, region_selector, while_blocks
 from tfbridge.kernels.interpreter import run_op, staged
 from tfbridge.kernels.jax_registry import collecting_checks
 from tfbridge.kernels.symbolic_sizes import has_symbols
@@ -130,10 +130,10 @@ class Stager:
             self._passed = jnp.all(holds) & self._passed
 
     def _run(self, op: Operation, operands: list[Any]) -> list[Any]:
-        if op.name in (calls.IF_REGION, calls.CASE_REGION):
+        if region_selector.get(op.name):
             return self._branch(op, operands[0])
-        if op.name == calls.WHILE_REGION:
-            return self._loop(op, operands)
+        if loop := while_blocks(op):
+            return self._loop(op, *loop, operands)
         if ASSUMPTION in op.attributes:
             prove(op, self._values, self._known)
             return []
@@ -164,7 +164,7 @@ class Stager:
             return state
 
         branches = [partial(branch, block, self._passed) for block in blocks]
-        if op.name == calls.IF_REGION:
+        if type.dtype == bool:
             *results, self._passed = lax.cond(_truth(staged(selector, type)), *branches)
         else:
             index = staged(selector, type).reshape(())
@@ -187,8 +187,7 @@ class Stager:
         by_result = zip(*found, strict=True)
         return [next((each for each in shapes if each is not None), None) for shapes in by_result]
 
-    def _loop(self, op: Operation, operands: list[Any]) -> list[Any]:
-        condition, body = (region.entry for region in op.regions)
+    def _loop(self, op: Operation, condition: Block, body: Block, operands: list[Any]) -> list[Any]:
         if list(condition.terminator.operands[1:]) not in ([], list(condition.arguments)):
             raise NotSupported("has a condition that changes the values it passes on")
         ends = body.terminator.operands

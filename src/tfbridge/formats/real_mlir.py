@@ -29,9 +29,9 @@ def real_context() -> Iterator[Any]:
         raise Error(f"the StableHLO is not valid: {str(error)[:_LONGEST_COMPLAINT]}") from None
 
 
-def to_real(module: Operation, *, locations: bool = False) -> RealModule:
+def to_real(module: Operation) -> RealModule:
     """Call this inside `real_context`. Parsing verifies the module."""
-    return mlir_ir.Module.parse(to_text(module, generic=True, debug_info=locations))
+    return mlir_ir.Module.parse(to_text(module, generic=True))
 
 
 def from_real(module: RealModule, *, locations: bool = False) -> Operation:

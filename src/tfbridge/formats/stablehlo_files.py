@@ -1,15 +1,13 @@
 """Reading StableHLO as people have it. Only what our own parser cannot read loads jaxlib."""
 
 import contextlib
-import re
 
 from tfbridge.errors import Error, Unsupported
 from tfbridge.files import decode_text
-from tfbridge.ir import CompileError, Operation, parse_module
+from tfbridge.ir import Operation, parse_module
+from tfbridge.ir.diagnostics import UnknownSyntax
 
 _BYTECODE_MAGIC = b"ML\xefR"
-
-_LACKS_SYNTAX = re.compile(r"no custom syntax is known for '(stablehlo|sdy)\.")
 
 
 def parse_any_form(
@@ -20,8 +18,8 @@ def parse_any_form(
         return parse_module(
             text, filename, first_line=first_line, allow_unregistered=allow_unregistered
         )
-    except CompileError as error:
-        if _LACKS_SYNTAX.search(str(error)):
+    except UnknownSyntax:
+        if "stablehlo." in text or "sdy." in text:
             from jax.extend.mlir import ir as mlir_ir
 
             from tfbridge.formats import real_mlir

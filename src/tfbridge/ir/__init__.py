@@ -39,6 +39,7 @@ from tfbridge.ir.region_flow import (
     region_edges,
     region_selector,
     region_successors,
+    while_blocks,
 )
 from tfbridge.ir.registry import Dialect, Hook, MultiHook, OpSpec
 from tfbridge.ir.rewriter import (
@@ -213,4 +214,5 @@ __all__ = [
     "unique_symbol_name",
     "verifier",
     "verify",
+    "while_blocks",
 ]

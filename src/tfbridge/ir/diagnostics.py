@@ -58,6 +58,10 @@ class UnsupportedOp(CompileError, Unsupported):
     """An op that cannot be compiled or run, whatever the values of the call."""
 
 
+class UnknownSyntax(UnsupportedOp):
+    """An op is written in a custom form for which there is no parser."""
+
+
 class InvalidOperands(CompileError, InvalidInput):
     """An op that rejects the values or the shapes that a call gives it."""
 

@@ -37,6 +37,15 @@ def is_loop(op: Operation) -> bool:
     return any(edge.source is not None and edge.target is not None for edge in edges_of(op))
 
 
+def while_blocks(op: Operation) -> tuple[Block, Block] | None:
+    """The condition and the body of a loop that tests first, and hands on what it has tested."""
+    match edges_of(op):
+        case [(None, Region() as test, *_), (source, Region() as body, handed_on, _), *_]:
+            if source is test and list(handed_on) == list(test.entry.arguments):
+                return test.entry, body.entry
+    return None
+
+
 def region_sources(
     value: Value, origin: Callable[[Block, Value], Value] = lambda block, value: value
 ) -> list[Value]:

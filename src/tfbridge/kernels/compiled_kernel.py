@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tfbridge.dialects.tf.calling import Invalid, NotSupported, OpFunction
+from tfbridge.dialects.tf.calling import NotSupported, OpFunction
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.forks import lost_xla_error, xla_is_lost
 from tfbridge.ir import Array, DenseElements, Operation, TensorType
-from tfbridge.kernels.jax_registry import collecting_checks
+from tfbridge.kernels.jax_registry import Check, collecting_checks
 from tfbridge.kernels.user_registry import user_kernels
 from tfbridge.kernels.xla_options import compiler_options
 
@@ -45,8 +45,7 @@ class CompiledKernel:
         with kernel_settings(), kernel_faults():
             results, outcomes = jax.device_get(program(*operands))
         for message, (holds, detail) in zip(messages, outcomes, strict=True):
-            if not holds.all():
-                raise Invalid(message.replace("{}", str(detail[holds == 0].min())))
+            Check(holds, message, detail).enforce()
         return list(results)
 
     def _stage(
@@ -65,7 +64,7 @@ class CompiledKernel:
             with collecting_checks() as checks:
                 results = call_kernel(self._op, self._kernel, operands)
             messages[:] = [check.message for check in checks]
-            return results, [jax.numpy.broadcast_arrays(c.holds, c.detail) for c in checks]
+            return results, [(check.holds, check.detail) for check in checks]
 
         return jax.jit(
             function, compiler_options={**compiler_options(None, jax.default_backend())}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid, NotSupported, OpFunction
+from tfbridge.dialects.tf.calling import NotSupported, OpFunction
 from tfbridge.dialects.tf.dimensions import spell
 from tfbridge.dialects.tf.types import string
 from tfbridge.errors import plural
@@ -23,9 +23,7 @@ class HostKernel:
         with collecting_checks() as checks:
             returned = self._kernel.function(*arguments, **self._keywords)
         for check in checks:
-            holds, detail = np.broadcast_arrays(check.holds, check.detail)
-            if not holds.all():
-                raise Invalid(check.message.replace("{}", str(detail[holds == 0].min())))
+            check.enforce()
         types = self._op.result_types
         results = _listed(returned, len(types))
         if len(results) != len(types):

@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from tfbridge.dialects.tf.calling import OpFunction
+import numpy as np
+
+from tfbridge.dialects.tf.calling import Invalid, OpFunction
 from tfbridge.ir import Capability, Operation
 from tfbridge.ir.loading import import_submodules
 from tfbridge.kernels.user_registry import user_kernels
-
-if TYPE_CHECKING:
-    from jax.typing import ArrayLike
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,15 +59,21 @@ def find_kernel(name: str) -> OpFunction | None:
 class Check(NamedTuple):
     """A condition that a kernel needs to hold at run time."""
 
-    holds: ArrayLike
+    holds: Any
     message: str
-    detail: ArrayLike
+    detail: Any
+
+    def enforce(self) -> None:
+        """For one whose values are known: raises `Invalid` unless it holds."""
+        holds, detail = np.broadcast_arrays(self.holds, self.detail)
+        if not holds.all():
+            raise Invalid(self.message.replace("{}", str(detail[holds == 0].min())))
 
 
 _CHECKS = Capability[list[Check] | None]("checks", None)
 
 
-def check(holds: ArrayLike, message: str, detail: ArrayLike = 0) -> None:
+def check(holds: Any, message: str, detail: Any = 0) -> None:
     """Makes the call fail unless every element of `holds` is true.
 
     `message` continues "'tf.Op' ...". A `{}` in it shows the integer `detail`, which broadcasts

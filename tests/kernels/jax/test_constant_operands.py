@@ -26,3 +26,11 @@ def test_a_slice_to_the_end_specialises_on_its_begin(tmp_path):
         tmp_path, g, begin, g.op("Slice", g.constant([4, 5, 6]), begin, g.constant([-1]))
     )
     assert [tail(np.int32([1])), tail(np.int32([2]))] == [[5, 6], [6]]
+
+
+def test_a_pool_specialises_on_the_window_that_it_is_fed(tmp_path):
+    g = Graph()
+    ksize, image = g.placeholder("ksize", np.int32), np.float32([3, 1, 2]).reshape(1, 1, 3, 1)
+    pooled = g.op("MaxPoolV2", g.constant(image), ksize, g.constant([1] * 4), padding="VALID")
+    pool = compiled(tmp_path, g, ksize, pooled)
+    assert [np.ravel(pool(np.int32([1, 1, n, 1]))).tolist() for n in (2, 3)] == [[3, 2], [3]]

@@ -252,3 +252,38 @@ def test_strict_changes_no_value(options, tmp_path):
     x, y = signature.inputs
     results = [each.tolist() for each in signature(**{x: [1, 2], y: [10, 20]}).values()]
     assert results == [[10, 20], [1, 2], [[11, 22], [0, 0]], [1, 2, 10, 20], 2]
+
+
+SPLIT_AND_SCATTER = """
+!i = tensor<i32>
+!r = tensor<!tf_type.resource>
+!flow = tensor<f32>
+!rows = tensor<2x1xf32>
+func.func @main(%x: tensor<2xf32>) -> (!rows, !rows) {
+  %two = "tf.Const"() {value = dense<2> : !i} : () -> !i
+  %all = "tf.Const"() {value = dense<[0, 1]> : tensor<2xi32>} : () -> tensor<2xi32>
+  %twice = "tf.Const"() {value = dense<1> : tensor<2xi32>} : () -> tensor<2xi32>
+  %lengths = "tf.Const"() {value = dense<1> : tensor<2xi64>} : () -> tensor<2xi64>
+  %a, %f0 = "tf.TensorArrayV3"(%two) {dtype = f32} : (!i) -> (!r, !flow)
+  %f1 = "tf.TensorArraySplitV3"(%a, %x, %lengths, %f0)
+    : (!r, tensor<2xf32>, tensor<2xi64>, !flow) -> !flow
+  %rows = "tf.TensorArrayGatherV3"(%a, %all, %f1) : (!r, tensor<2xi32>, !flow) -> !rows
+  %g, %f2 = "tf.TensorArrayGradV3"(%a, %f1) {source = "s"} : (!r, !flow) -> (!r, !flow)
+  %f3 = "tf.TensorArrayScatterV3"(%g, %twice, %rows, %f2)
+    : (!r, tensor<2xi32>, !rows, !flow) -> !flow
+  %f4 = "tf.TensorArraySplitV3"(%g, %x, %lengths, %f3)
+    : (!r, tensor<2xf32>, tensor<2xi64>, !flow) -> !flow
+  %sums = "tf.TensorArrayGatherV3"(%g, %all, %f4) : (!r, tensor<2xi32>, !flow) -> !rows
+  return %rows, %sums : !rows, !rows
+}"""
+
+
+@pytest.mark.parametrize("options", ["", "{strict}"])
+def test_a_split_or_a_scatter_adds_only_to_a_gradient(options, tmp_path):
+    module = mlir.parse(SPLIT_AND_SCATTER)
+    mlir.run_pipeline(module, f"tf-tensor-array-ops-decomposition{options}")
+    (path := tmp_path / "model.mlir").write_text(mlir.to_text(module))
+    signature = load(path, host_fallback=False).signatures["serving_default"]
+    assert np.signbit(next(iter(signature(np.float32([-0.0, 1])).values()))[0, 0])
+    rows, sums = signature(np.float32([1, 10])).values()
+    assert (rows.tolist(), sums.tolist()) == ([[1], [10]], [[1], [21]])

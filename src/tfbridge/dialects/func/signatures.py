@@ -89,17 +89,14 @@ def _store(function: Operation, key: str, dictionaries: tuple[Attributes, ...]) 
 
 
 def add_argument(
-    function: Operation,
-    type: Type,
-    attributes: Attributes | None = None,
-    location: Location = UNKNOWN,
+    function: Operation, type: Type, attributes: Attributes | None = None
 ) -> BlockArgument:
     set_argument_attributes(function, [*argument_attributes(function), attributes or {}])
     signature = function_type(function)
     function.attributes["function_type"] = FunctionType(
         (*signature.inputs, type), signature.results
     )
-    return function.body.add_argument(type, location)
+    return function.body.add_argument(type)
 
 
 def add_result(function: Operation, value: Value, attributes: Attributes | None = None) -> None:

@@ -29,6 +29,7 @@ CALLS = {
     "tf.TPUPartitionedCall": "f",
 }
 """The ops that run one function once, each with the attribute that names it."""
+PARTITIONED_CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
 PLAIN_CALLS = tuple(name for name in CALLS if name != "tf.TPUPartitionedCall")
 """Those that their callee's body can stand for. A TPUPartitionedCall also picks a core."""
 IFS = ("tf.If", "tf.StatelessIf", "tf.XlaIf")

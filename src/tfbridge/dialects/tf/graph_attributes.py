@@ -4,8 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
-from tfbridge.ir import Attribute, DialectAttribute, Parser, attribute_parser, spell_attribute
+from tfbridge.ir import (
+    Attribute,
+    DialectAttribute,
+    IntAttr,
+    Parser,
+    attribute_parser,
+    i32,
+    spell_attribute,
+)
 from tfbridge.ir.attributes import TypedAttribute
 
 _HEX = re.compile(r'"0x((?:[0-9A-Fa-f]{2})*+)"')
@@ -49,6 +58,15 @@ class VersionAttr(DialectAttribute):
         bad = f", bad_consumers = {list(self.bad_consumers)}" if self.bad_consumers else ""
         fields = f"producer = {self.producer}, min_consumer = {self.min_consumer}{bad}"
         return f"#tf_type.version<{fields}>"
+
+
+def versions_attribute(versions: Any) -> dict[str, Attribute]:
+    """A module's `tf.versions`, from a VersionDef or a `VersionAttr`."""
+    return {
+        "producer": IntAttr(versions.producer, i32),
+        "min_consumer": IntAttr(versions.min_consumer, i32),
+        "bad_consumers": tuple(IntAttr(each, i32) for each in versions.bad_consumers),
+    }
 
 
 @dataclass(frozen=True)

@@ -176,8 +176,6 @@ CONTAINER = family("EmptyTensorList TensorList* TensorArray* Stack*")
 """Makes or uses a list, a TensorArray or a stack. Passes turn these into plain tensor ops."""
 REFERENCE_VARIABLE = family("TemporaryVariable Variable VariableV2")
 """Makes a variable of TensorFlow 1, whose result is a reference to it."""
-TABLE = family("*HashTable* InitializeTable* LookupTable*")
-"""Makes or uses a lookup table."""
 ONLY_READS = family("HashTableV2 LookupTableFindV2 LookupTableSizeV2 ReadVariableOp VarHandleOp")
 """Names or reads a variable or a table, and changes none."""
 ANONYMOUS_TABLE = family("Anonymous*HashTable*")

@@ -36,13 +36,13 @@ def wrap(b: Builder, op: Operation, controls: Iterable[Value] = ()) -> Operation
     return island
 
 
-def enclose(b: Builder, ops: Sequence[Operation], controls: Iterable[Value] = ()) -> Operation:
+def enclose(b: Builder, ops: Sequence[Operation]) -> Operation:
     """As `wrap`, for ops in order. Of several, the island yields the results used elsewhere."""
     if len(ops) == 1:
-        return wrap(b, ops[0], controls)
+        return wrap(b, ops[0], ())
     inside = {each for op in ops for each in (op, *op.walk())}
     outputs = [value for op in ops for value in op.results if not inside.issuperset(value.users)]
-    island = build_island(b, ops, outputs, controls)
+    island = build_island(b, ops, outputs, ())
     inside.add(island.body.terminator)
     for value, output in zip(outputs, island.results, strict=False):
         value.replace_uses(output, lambda user: user not in inside)

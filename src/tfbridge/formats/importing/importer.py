@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from tfbridge.dialects import func
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf import FuncAttr, types
+from tfbridge.dialects.tf.graph_attributes import versions_attribute
 from tfbridge.dialects.tf.libraries import library_of
 from tfbridge.dialects.tf.names import MAIN, VERSIONS
 from tfbridge.errors import Error, Unsupported, did_you_mean
@@ -29,7 +30,6 @@ from tfbridge.formats.protos import Message
 from tfbridge.ir import (
     UNIT,
     Attribute,
-    IntAttr,
     NameLoc,
     Operation,
     SymbolRef,
@@ -38,7 +38,6 @@ from tfbridge.ir import (
     Value,
     attribute_key,
     error_at,
-    i32,
 )
 
 MAX_INSTANCES = 10_000
@@ -59,7 +58,7 @@ class Importer:
         """`objects` is the object graph, which only TensorFlow 2's SavedModels fill."""
         self.options = options
         self.module = new_module()
-        self.module.attributes[VERSIONS] = _versions(graph.versions)
+        self.module.attributes[VERSIONS] = versions_attribute(graph.versions)
         self._reader = NodeReader(signatures, graph.versions.producer, options)
         self._maker = OpMaker(options, self.function)
         self._library = signatures.functions
@@ -292,11 +291,3 @@ def _listed(first: Edge, count: int) -> Iterable[Edge]:
     """A whole list of outputs is named as its first."""
     node, port = first
     return [first] if count == 1 else [(node, f"{port[:-1]}{index}") for index in range(count)]
-
-
-def _versions(versions: Message) -> Attributes:
-    return {
-        "producer": IntAttr(versions.producer, i32),
-        "min_consumer": IntAttr(versions.min_consumer, i32),
-        "bad_consumers": tuple(IntAttr(each, i32) for each in versions.bad_consumers),
-    }

@@ -11,6 +11,7 @@ from tfbridge.errors import plural
 from tfbridge.gc_pause import paused_gc
 from tfbridge.ir.attributes import Attribute
 from tfbridge.ir.core import Block, Operation, Region, Value
+from tfbridge.ir.diagnostics import UnknownSyntax, error_at
 from tfbridge.ir.locations import UNKNOWN, FileLoc, Location
 from tfbridge.ir.pass_manager import MODULE
 from tfbridge.ir.registry import Hook, find_dialect, op_spec
@@ -229,7 +230,8 @@ class Parser(AttributeParser):
         self._holder, self.op_start = op_spec(name), start
         if (parse := op_parser.get(name)) is None:
             note = f'write it in the generic form, "{name}"(operands) : (types) -> (types)'
-            raise self.error(f"no custom syntax is known for '{name}'", note, at=start)
+            message = f"no custom syntax is known for '{name}'"
+            raise error_at(self.location(start), message, note, kind=UnknownSyntax)
         op = parse(self, name)
         self._holder = outer
         if op.location is UNKNOWN:

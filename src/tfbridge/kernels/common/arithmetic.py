@@ -1,8 +1,11 @@
 """Divisions, roundings and sums that come out as TensorFlow's do, in NumPy and in JAX."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.registry import namespace
 
@@ -37,6 +40,16 @@ def rounded(x: Tensor) -> Tensor:
     xp = namespace(x)
     whole = xp.trunc(x)
     return xp.where(xp.abs(x - whole) >= 0.5, whole + xp.sign(x), whole)
+
+
+def truncated_quotient(a: Array, b: Any) -> Any:
+    """Of NumPy's integers, rounded towards zero as C divides."""
+    return (a - np.fmod(a, b)) // b
+
+
+def shift_count(y: Tensor) -> Tensor:
+    """A shift by less than nothing, or by a whole word, is taken for the nearest that is not."""
+    return y.clip(0, 8 * y.dtype.itemsize - 1)
 
 
 def summed(x: Tensor, axes: tuple[int, ...]) -> Tensor:

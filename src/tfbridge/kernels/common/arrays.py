@@ -49,12 +49,6 @@ def split_sizes(shape: Ints, axis: int, count: int, stated: Ints | None = None) 
     return static(tuple(part_sizes(stated, shape[axis])))
 
 
-def check_sequence_axes(x: Tensor, lengths: Tensor, seq_dim: int, batch_dim: int) -> None:
-    are_axes = seq_dim != batch_dim and 0 <= seq_dim < x.ndim and 0 <= batch_dim < x.ndim
-    expect(are_axes, f"needs two distinct axes below {x.ndim}, not {seq_dim} and {batch_dim}")
-    expect_shape(lengths, (x.shape[batch_dim],), "seq_lengths")
-
-
 def margins(paddings: Array, rank: int, name: str = "paddings") -> list[tuple[int, int]]:
     """How much comes before and after, on each axis."""
     expect_shape(paddings, (rank, 2), name)

@@ -15,6 +15,7 @@ from tfbridge.kernels.common.expectations import (
     expect_shape_in,
     shown,
 )
+from tfbridge.kernels.common.registry import check
 
 DType: TypeAlias = np.dtype[Any]
 Ints: TypeAlias = Sequence[int]
@@ -81,11 +82,6 @@ def searched_axis(x: Tensor, dimension: Array) -> int:
     return axis
 
 
-def out_of_range(noun: str, bound: int) -> str:
-    """The message for an index that is not below `bound`, with `{}` in its place."""
-    return f"got the {noun} {{}}, which is outside [0, {bound})"
-
-
 @cache
 def is_float_type(dtype: DType) -> bool:
     """NumPy gives the floats of `ml_dtypes` no kind of their own."""
@@ -127,10 +123,12 @@ def widened(x: T) -> T:
     return wide
 
 
-def expect_within(indices: Array, bound: int, noun: str = "index") -> None:
+def expect_within(indices: Tensor, bound: int, noun: str = "index") -> None:
     # On the small arrays that are usual, `argmin` takes a fifth of the time of `min`.
-    if indices.size and (
-        indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= bound
+    if isinstance(indices, np.ndarray) and (
+        not indices.size
+        or 0 <= indices.item(indices.argmin()) <= indices.item(indices.argmax()) < bound
     ):
-        outside = indices[(indices < 0) | (indices >= bound)]
-        raise Invalid(out_of_range(noun, bound).format(outside.min()))
+        return
+    wide = indices.astype(np.int64)  # The bound may not fit the type of the indices.
+    check((wide >= 0) & (wide < bound), f"got the {noun} {{}}, which is outside [0, {bound})", wide)

@@ -1,13 +1,21 @@
-"""The checks of matrix and tensor products."""
+"""The ops that multiply matrices, for either library, and the checks of all products."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tfbridge.dialects.tf import Invalid
-from tfbridge.kernels.common.expectations import Tensor, common_shape
-from tfbridge.kernels.common.operands import Ints
+from tfbridge.dialects.tf.einsum import Label, axis_labels
+from tfbridge.kernels.common.expectations import (
+    Tensor,
+    common_shape,
+    expect_least_rank,
+    expect_rank,
+)
+from tfbridge.kernels.common.operands import DType, Ints
+from tfbridge.kernels.common.registry import Register
 
-_SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+Multiply = Callable[[Tensor, Tensor], Tensor]
+"""A library's product of batches of matrices."""
 
 
 def check_factors(a: Tensor, b: Tensor) -> None:
@@ -16,42 +24,45 @@ def check_factors(a: Tensor, b: Tensor) -> None:
     common_shape(a.shape[:-2], b.shape[:-2])
 
 
-def check_same_batch(x: Tensor, y: Tensor) -> None:
-    if x.shape[:-2] != y.shape[:-2]:
-        raise Invalid(f"does not broadcast, and has operands {list(x.shape)} and {list(y.shape)}")
+def matmul(
+    multiply: Multiply, a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool
+) -> Tensor:
+    if a.ndim != 2 or b.ndim != 2:
+        expect_rank(a, 2, "a left operand")
+        expect_rank(b, 2, "a right operand")
+    return multiply(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
-def _split(term: str) -> tuple[str, str, str]:
-    if (match := _SUBSCRIPTS.fullmatch(term)) is None:
-        raise Invalid(f"cannot read the subscripts {term!r}")
-    return match[1], match[2] or "", match[3]
+def register_matrix_products(kernel: Register, multiply: Multiply) -> None:
+    def batched(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
+        expect_least_rank(x, 2, "a left operand")
+        expect_least_rank(y, 2, "a right operand")
+        return multiply(_adjoint(x) if adj_x else x, _adjoint(y) if adj_y else y)
+
+    def v1(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
+        if x.shape[:-2] != y.shape[:-2]:
+            raise Invalid(
+                f"does not broadcast, and has operands {list(x.shape)} and {list(y.shape)}"
+            )
+        return batched(x, y, adj_x=adj_x, adj_y=adj_y)
+
+    def v3(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool, Tout: DType) -> Tensor:
+        x, y = x.astype(Tout, copy=False), y.astype(Tout, copy=False)
+        return batched(x, y, adj_x=adj_x, adj_y=adj_y)
+
+    kernel("MatMul")(partial(matmul, multiply))
+    kernel("BatchMatMul")(v1)
+    kernel("BatchMatMulV2")(batched)
+    kernel("BatchMatMulV3")(v3)
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
 def einsum_labels(equation: str, shapes: Sequence[Ints]) -> tuple[list[list[int]], list[int]]:
-    """A small number for each axis of each operand, and of the result.
-
-    Unlike NumPy's, it broadcasts only under `...`, and a repeated output label is a diagonal.
-    """
-    left, arrow, output = equation.replace(" ", "").partition("->")
-    if not arrow or len(terms := left.split(",")) != len(shapes):
-        raise Invalid(f"has {len(shapes)} operands, which do not fit the equation {equation!r}")
-    batch: tuple[int, ...] = ()
-    sizes: dict[str, int] = {}
-    spelled: list[list[str | int]] = []
-    for term, shape in zip(terms, shapes, strict=True):
-        before, ellipsis, after = _split(term)
-        start, end = len(before), len(shape) - len(after)
-        if end < start or (end > start and not ellipsis):
-            raise Invalid(f"has the subscripts {term!r} for an operand of rank {len(shape)}")
-        batch = common_shape(batch, shape[start:end])
-        for label, size in zip(before + after, (*shape[:start], *shape[end:]), strict=True):
-            if sizes.setdefault(label, size) != size:
-                raise Invalid(f"has both {sizes[label]} and {size} as the size of {label!r}")
-        spelled.append([*before, *range(start - end, 0), *after])
-    before, ellipsis, after = _split(output)
-    if not sizes.keys() >= set(before + after) or (batch and not ellipsis):
-        raise Invalid(f"has an output in {equation!r} that does not follow from the inputs")
-    spelled.append([*before, *range(-len(batch), 0), *after])
-    numbers: dict[str | int, int] = {}
-    *labels, result = ([numbers.setdefault(each, len(numbers)) for each in t] for t in spelled)
+    """A small number for each axis of each operand, and of the result."""
+    numbers: dict[Label, int] = {}
+    terms = axis_labels(equation, list(map(tuple, shapes)))
+    *labels, result = ([numbers.setdefault(each, len(numbers)) for each in t] for t in terms)
     return labels, result

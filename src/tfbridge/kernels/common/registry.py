@@ -5,13 +5,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfbridge.dialects.tf import Invalid
 from tfbridge.ir import Operation
 from tfbridge.kernels import jax_registry
 from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
+Register = Callable[[str], Callable[[Any], Any]]
+"""One library's decorator for kernels, given an op type."""
 
 _NUMPY = (np.ndarray, np.generic, int, float)
 
@@ -35,5 +36,4 @@ def check(holds: Tensor, message: str, detail: Tensor = 0) -> None:
     if not isinstance(holds, _NUMPY):
         jax_registry.check(holds, message, detail)
     elif np.count_nonzero(holds) != np.size(holds):
-        holds, detail = np.broadcast_arrays(holds, detail)
-        raise Invalid(message.replace("{}", str(detail[~holds].min())))
+        jax_registry.Check(holds, message, detail).enforce()

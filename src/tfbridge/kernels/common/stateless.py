@@ -12,11 +12,8 @@ from tfbridge.dialects.tf.calling import Const, as_results
 from tfbridge.kernels.common.expectations import Tensor, expect, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import DType, Ints, count, sizes
 from tfbridge.kernels.common.philox import Philox
-from tfbridge.kernels.common.registry import check, namespace
+from tfbridge.kernels.common.registry import Register, check, namespace
 from tfbridge.kernels.common.sampling import PHILOX
-
-Register = Callable[[str], Callable[[Any], Any]]
-"""A library's decorator for kernels."""
 
 
 def register_sampler(

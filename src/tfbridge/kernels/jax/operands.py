@@ -7,11 +7,7 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 
-from tfbridge.kernels.common.expectations import (
-    common_shape,
-)
-from tfbridge.kernels.common.operands import out_of_range
-from tfbridge.kernels.jax_registry import check
+from tfbridge.kernels.common.expectations import common_shape
 
 Arrays: TypeAlias = tuple[jax.Array, ...]
 Pair: TypeAlias = tuple[jax.Array, jax.Array]
@@ -21,11 +17,6 @@ Triple: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
 def broadcast(*values: jax.Array) -> list[jax.Array]:
     shape = common_shape(*[value.shape for value in values])
     return [jnp.broadcast_to(value, shape) for value in values]
-
-
-def check_range(indices: jax.Array, bound: int, noun: str = "index") -> None:
-    wide = indices.astype(jnp.int64)  # The bound may not fit the type of the indices.
-    check((wide >= 0) & (wide < bound), out_of_range(noun, bound), wide)
 
 
 def is_integer(x: jax.Array) -> bool:

@@ -6,8 +6,8 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, Value
+from tfbridge.kernels.common.operands import axis_in
 from tfbridge.legalize.dynamic import dynamic_lowering, sizes
-from tfbridge.legalize.native.operands import one_axis
 from tfbridge.legalize.structure import most_precise, stored_type
 
 
@@ -36,4 +36,4 @@ def _set_size(b: HloBuilder, op: Operation) -> Sequence[Value]:
     x, axis, size = map(most_precise, op.operands)
     if (known := tf.constant_array(axis)) is None:
         raise Declined("needs the value of operand 1 at compile time")
-    return [_cut(b, x, one_axis(known, len(sizes.dims_of(x))), sizes.entries_of(b, size)[0])]
+    return [_cut(b, x, axis_in(known, len(sizes.dims_of(x))), sizes.entries_of(b, size)[0])]

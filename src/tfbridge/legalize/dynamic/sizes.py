@@ -78,12 +78,10 @@ def broadcast_size(b: HloBuilder, sizes: Sequence[Size]) -> Size:
     return reduce(lambda x, y: b.select(b.compare("EQ", x, 1), y, x), values)
 
 
-def broadcast_to(
-    b: HloBuilder, x: Value, shape: Sequence[Size], axes: Iterable[int] | None = None
-) -> Value:
-    """`axes` say where each dimension goes; by default they align at the end."""
+def broadcast_to(b: HloBuilder, x: Value, shape: Sequence[Size]) -> Value:
+    """The dimensions align at the end."""
     type = type_with(x.type, shape)
-    axes = list(range(len(shape) - len(dims_of(x)), len(shape)) if axes is None else axes)
+    axes = range(len(shape) - len(dims_of(x)), len(shape))
     if type.is_static and x.type.is_static:
         return b.broadcast(x, type.dims, axes)
     operands = [x, as_vector(b, shape)]

@@ -7,8 +7,9 @@ import numpy as np
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.ir import Array, DenseElements, Shape, TensorType, Value, i32, ui32
+from tfbridge.kernels.common.operands import axis_in
 from tfbridge.legalize.native import lowering
-from tfbridge.legalize.native.operands import one_axis, widened
+from tfbridge.legalize.native.operands import widened
 
 GROUPS, PAIRS = "replica_groups", "source_target_pairs"
 EVERYBODY = np.zeros((0, 0), np.int64)
@@ -60,7 +61,7 @@ def _cut(x: Value, axis: int, count: int) -> list[int]:
 
 @lowering("XlaReduceScatter")
 def reduce_scatter(b: HloBuilder, x: Value, groups: Const, axis: Const, *, reduce_op: str) -> Value:
-    at = one_axis(axis, len(x.type.dims))
+    at = axis_in(axis, len(x.type.dims))
     shape, how = tuple(_cut(x, at, _matrix(groups).array.shape[1])), _COMBINERS[reduce_op]
     part = _combining(b, "reduce_scatter", widened(b, x), shape, how, groups, scatter_dimension=at)
     return _finished(b, part, x, reduce_op, groups)
@@ -76,7 +77,7 @@ def all_to_all(
     split_dimension: int,
     split_count: int,
 ) -> Value:
-    cut, grown = (one_axis(each, len(x.type.dims)) for each in (split_dimension, concat_dimension))
+    cut, grown = (axis_in(each, len(x.type.dims)) for each in (split_dimension, concat_dimension))
     shape = _cut(x, cut, split_count)
     shape[grown] *= split_count
     return b.hlo(

@@ -1,9 +1,7 @@
 """What native lowerings ask of their operands."""
 
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
-from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import axis_in
-from tfbridge.ir import Array, FloatType, IntegerType, Value, f32, i1
+from tfbridge.ir import FloatType, IntegerType, Value, f32, i1
 
 
 def kind_of(x: Value) -> str:
@@ -23,18 +21,3 @@ def require(kinds: str, *operands: Value) -> None:
 def widened(b: HloBuilder, x: Value) -> Value:
     """Sums of float16 and bfloat16 are taken in float32."""
     return b.convert(x, f32) if kind_of(x) == "f" and x.type.dtype.itemsize < 4 else x
-
-
-def one_axis(axis: Array | int, rank: int) -> int:
-    if not isinstance(axis, int):
-        if axis.size != 1:
-            raise Invalid(f"needs one axis, not {axis.size}")
-        axis = int(axis.item())
-    return axis_in(axis, rank, "the axis")
-
-
-def vector(values: Array, name: str) -> list[int]:
-    if values.ndim > 1:
-        raise Invalid(f"needs a vector for {name}, not the shape {list(values.shape)}")
-    listed: list[int] = values.reshape(-1).tolist()
-    return listed

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.dialects.tf.calling import Const, Invalid
-from tfbridge.ir import Array, Value
+from tfbridge.dialects.tf.calling import Const
+from tfbridge.ir import Value
+from tfbridge.kernels.common.operands import axis_in, distinct_axes
 from tfbridge.legalize.native import lowering
-from tfbridge.legalize.native.operands import kind_of, one_axis, require, widened
+from tfbridge.legalize.native.operands import kind_of, require, widened
 
 
 def lowest(x: Value) -> Any:
@@ -32,13 +33,6 @@ _REDUCTIONS: list[tuple[str, str, Callable[[Value], Any], str]] = [
 ]
 
 
-def _axes(axes: Array, x: Value) -> list[int]:
-    listed = [one_axis(axis, len(x.type.dims)) for axis in axes.reshape(-1).tolist()]
-    if len(set(listed)) < len(listed):
-        raise Invalid(f"names an axis twice in {axes.tolist()}")
-    return listed
-
-
 def _like(b: HloBuilder, reduced: Value, x: Value, axes: Sequence[int], keep_dims: bool) -> Value:
     if keep_dims:
         reduced = b.reshape(reduced, (1 if at in axes else s for at, s in enumerate(x.type.dims)))
@@ -48,7 +42,7 @@ def _like(b: HloBuilder, reduced: Value, x: Value, axes: Sequence[int], keep_dim
 def _reduction(mnemonic: str, identity: Callable[[Value], Any], kinds: str) -> Callable[..., Value]:
     def lower(b: HloBuilder, x: Value, axes: Const, *, keep_dims: bool) -> Value:
         require(kinds, x)
-        along = _axes(axes, x)
+        along = distinct_axes(axes, len(x.type.dims))
         return _like(b, b.reduce(mnemonic, widened(b, x), identity(x), along), x, along, keep_dims)
 
     return lower
@@ -61,13 +55,13 @@ for _op_type, _mnemonic, _identity, _kinds in _REDUCTIONS:
 @lowering("Mean")
 def mean(b: HloBuilder, x: Value, axes: Const, *, keep_dims: bool) -> Value:
     require("f", x)
-    along = _axes(axes, x)
+    along = distinct_axes(axes, len(x.type.dims))
     count = math.prod(x.type.dims[axis] for axis in along)
     return _like(b, b.divide(b.reduce("add", widened(b, x), 0, along), count), x, along, keep_dims)
 
 
 def _over_last_axis(b: HloBuilder, mnemonic: str, x: Value, identity: float) -> Value:
-    last = one_axis(-1, len(x.type.dims))
+    last = axis_in(-1, len(x.type.dims))
     return _like(b, b.reduce(mnemonic, x, identity, [last]), x, [last], keep_dims=True)
 
 

@@ -8,9 +8,12 @@ import numpy as np
 
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.calling import Const, Invalid
-from tfbridge.ir import Array, TensorType, Value, numeric_type
+from tfbridge.dialects.tf.dimensions import static
+from tfbridge.dialects.tf.ops.array.reshaping import reshaped, squeezed
+from tfbridge.ir import TensorType, Value, numeric_type
+from tfbridge.kernels.common.expectations import expect_shape
+from tfbridge.kernels.common.operands import axis_in, distinct_axes, integers, sizes
 from tfbridge.legalize.native import lowering
-from tfbridge.legalize.native.operands import one_axis, vector
 
 
 @lowering("Identity", "Snapshot", "StopGradient", any_shape=True)
@@ -35,27 +38,14 @@ def shape_of(b: HloBuilder, x: Value, *, out_type: np.dtype[Any]) -> Value:
     return b.constant(x.type.dims, TensorType((len(x.type.dims),), numeric_type(out_type)))
 
 
-def _sizes(shape: Array) -> list[int]:
-    if min(sizes := vector(shape, "the shape"), default=0) < 0:
-        raise Invalid(f"has a negative size in the shape {sizes}")
-    return sizes
-
-
 @lowering("Reshape")
 def reshape(b: HloBuilder, x: Value, shape: Const) -> Value:
-    sizes = vector(shape, "the shape")
-    if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
-        raise Invalid(f"cannot make sense of the shape {sizes}")
-    if -1 in sizes:
-        # Where both shapes hold a zero, the other sizes decide.
-        before = [size for size in x.type.dims if size or 0 not in sizes]
-        sizes[sizes.index(-1)] = math.prod(before) // math.prod(s for s in sizes if s > 0)
-    return b.reshape(x, sizes)
+    return b.reshape(x, reshaped(x.type.dims, integers(shape, "shape")))
 
 
 @lowering("ExpandDims")
 def expand_dims(b: HloBuilder, x: Value, axis: Const) -> Value:
-    return _with_new_axis(b, x, one_axis(axis, len(x.type.dims) + 1))
+    return _with_new_axis(b, x, axis_in(axis, len(x.type.dims) + 1))
 
 
 def _with_new_axis(b: HloBuilder, x: Value, axis: int) -> Value:
@@ -64,25 +54,18 @@ def _with_new_axis(b: HloBuilder, x: Value, axis: int) -> Value:
 
 @lowering("Squeeze")
 def squeeze(b: HloBuilder, x: Value, *, squeeze_dims: Sequence[int]) -> Value:
-    sizes = x.type.dims
-    axes = {one_axis(axis, len(sizes)) for axis in squeeze_dims}
-    if any(sizes[axis] != 1 for axis in axes):
-        raise Invalid(f"cannot drop the axes {sorted(axes)} of the shape {list(sizes)}")
-    return b.reshape(x, (s for at, s in enumerate(sizes) if (at not in axes if axes else s != 1)))
+    return b.reshape(x, static(squeezed(x.type.dims, squeeze_dims)))
 
 
 @lowering("Transpose")
 def transpose(b: HloBuilder, x: Value, permutation: Const) -> Value:
-    rank = len(x.type.dims)
-    order = [one_axis(axis, rank) for axis in vector(permutation, "the permutation")]
-    if sorted(order) != list(range(rank)):
-        raise Invalid(f"needs a permutation of {rank} axes, not {order}")
-    return b.transpose(x, order)
+    expect_shape(permutation, (rank := len(x.type.dims),), "perm")
+    return b.transpose(x, distinct_axes(permutation, rank))
 
 
 @lowering("Fill")
 def fill(b: HloBuilder, shape: Const, value: Value) -> Value:
-    return b.broadcast(b.reshape(value, ()), _sizes(shape))
+    return b.broadcast(b.reshape(value, ()), sizes(shape))
 
 
 @lowering("ZerosLike")
@@ -92,12 +75,12 @@ def zeros_like(b: HloBuilder, x: Value) -> Value:
 
 @lowering("BroadcastTo")
 def broadcast_to(b: HloBuilder, x: Value, shape: Const) -> Value:
-    return b.broadcast(x, _sizes(shape))
+    return b.broadcast(x, sizes(shape))
 
 
 @lowering("Tile")
 def tile(b: HloBuilder, x: Value, multiples: Const) -> Value:
-    if len(counts := _sizes(multiples)) != len(x.type.dims):
+    if len(counts := sizes(multiples, "multiples")) != len(x.type.dims):
         raise Invalid(f"needs {len(x.type.dims)} multiples, not {len(counts)}")
     pairs = list(zip(counts, x.type.dims, strict=True))
     spread = b.broadcast(x, [size for pair in pairs for size in pair], range(1, 2 * len(pairs), 2))
@@ -106,12 +89,12 @@ def tile(b: HloBuilder, x: Value, multiples: Const) -> Value:
 
 @lowering("ConcatV2")
 def concat(b: HloBuilder, parts: list[Value], axis: Const) -> Value:
-    return b.concatenate(parts, one_axis(axis, len(parts[0].type.dims)))
+    return b.concatenate(parts, axis_in(axis, len(parts[0].type.dims)))
 
 
 @lowering("Pack")
 def pack(b: HloBuilder, parts: list[Value], *, axis: int) -> Value:
-    axis = one_axis(axis, len(parts[0].type.dims) + 1)
+    axis = axis_in(axis, len(parts[0].type.dims) + 1)
     return b.concatenate([_with_new_axis(b, part, axis) for part in parts], axis)
 
 

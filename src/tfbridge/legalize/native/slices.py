@@ -8,8 +8,10 @@ from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder, ints, stru
 from tfbridge.dialects.tf.calling import Const, Invalid
 from tfbridge.dialects.tf.slicing import Masks, resolve_strided_slice
 from tfbridge.ir import Value, i64
+from tfbridge.kernels.common.arrays import split_sizes
+from tfbridge.kernels.common.operands import Ints, axis_in, integers
 from tfbridge.legalize.native import lowering
-from tfbridge.legalize.native.operands import one_axis, require, vector
+from tfbridge.legalize.native.operands import require
 
 
 @lowering("StridedSlice")
@@ -19,7 +21,7 @@ def strided_slice(
     starts, stops = map(tf.constant_array, (begin, end))
     if starts is None or stops is None:
         raise Declined("has no native lowering for bounds that are not constant")
-    bounds = vector(starts, "begin"), vector(stops, "end"), vector(strides, "strides")
+    bounds = integers(starts, "begin"), integers(stops, "end"), integers(strides, "strides")
     resolved = resolve_strided_slice(x.type.dims, *bounds, **masks)
     ranges = [each for each in resolved.ranges if each is not None]
     taken = b.slice(x, [each if each.step > 0 else each[::-1] for each in ranges])
@@ -32,7 +34,7 @@ def strided_slice(
 def slice_(b: HloBuilder, x: Value, begin: Value, size: Const) -> Value:
     if (starts := tf.constant_ints(begin)) is None:
         raise Declined("has no native lowering for a start that is not constant")
-    shape, sizes = x.type.dims, vector(size, "the size")
+    shape, sizes = x.type.dims, integers(size, "the size")
     ranges = [
         range(start, whole if count == -1 else start + count)
         for start, count, whole in zip(starts, sizes, shape, strict=False)
@@ -43,31 +45,26 @@ def slice_(b: HloBuilder, x: Value, begin: Value, size: Const) -> Value:
     return b.slice(x, ranges)
 
 
-def _cut(b: HloBuilder, x: Value, axis: int, sizes: list[int]) -> list[Value]:
-    if sum(sizes) != (whole := x.type.dims[axis]) or min(sizes, default=0) < 0:
-        raise Invalid(f"cannot cut a dimension of {whole} into parts of {sizes}")
-    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [b.slice_along(x, axis, range(start, stop)) for start, stop in bounds]
+def _cut(b: HloBuilder, x: Value, axis: int, count: int, stated: Ints | None = None) -> list[Value]:
+    ends = itertools.accumulate(split_sizes(x.type.dims, axis, count, stated), initial=0)
+    return [b.slice_along(x, axis, range(*bounds)) for bounds in itertools.pairwise(ends)]
 
 
 @lowering("Split")
 def split(b: HloBuilder, axis: Const, x: Value, *, num_split: int) -> list[Value]:
-    along = one_axis(axis, len(x.type.dims))
-    return _cut(b, x, along, [x.type.dims[along] // num_split] * num_split)
+    return _cut(b, x, axis_in(axis, len(x.type.dims)), num_split)
 
 
 @lowering("SplitV")
 def split_unevenly(b: HloBuilder, x: Value, sizes: Const, axis: Const) -> list[Value]:
-    along, listed = one_axis(axis, len(x.type.dims)), vector(sizes, "the sizes")
-    if -1 in listed:
-        listed[listed.index(-1)] = x.type.dims[along] - sum(listed) - 1
-    return _cut(b, x, along, listed)
+    stated = integers(sizes, "size_splits")
+    return _cut(b, x, axis_in(axis, len(x.type.dims)), len(stated), stated)
 
 
 @lowering("Unpack")
 def unpack(b: HloBuilder, x: Value, *, num: int, axis: int) -> list[Value]:
-    axis = one_axis(axis, len(shape := x.type.dims))
-    parts = _cut(b, x, axis, [1] * num)
+    axis = axis_in(axis, len(shape := x.type.dims))
+    parts = _cut(b, x, axis, num, [1] * num)
     return [b.reshape(part, shape[:axis] + shape[axis + 1 :]) for part in parts]
 
 
@@ -77,7 +74,7 @@ def gather(b: HloBuilder, x: Value, indices: Value, axis: Const, *, batch_dims: 
     if batch_dims or not x.type.size:
         raise Declined("has no native lowering for batch dimensions or an empty operand")
     shape, rank = x.type.dims, len(indices.type.dims)
-    along, wide = one_axis(axis, len(shape)), b.convert(indices, i64)
+    along, wide = axis_in(axis, len(shape)), b.convert(indices, i64)
     b.check(
         b.binary("and", b.compare("GE", wide, 0), b.compare("LT", wide, shape[along])),
         f"'tf.GatherV2' has the index {{}}, which is outside [0, {shape[along]})",

@@ -9,11 +9,11 @@ from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.reading import (
     convolution_orders,
     integers,
-    inverse,
     padding_of,
     same_padding,
     sizes,
 )
+from tfbridge.passes.optimize.layout.formats import inverse
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from tfbridge.ir import Operation, Value, i32, i64
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
-from tfbridge.legalize.raising.reading import combiner, field, integers, inverse, others, sizes
+from tfbridge.legalize.raising.reading import combiner, field, integers, others, sizes
+from tfbridge.passes.optimize.layout.formats import inverse
 
 _SCATTERS = {"add": "Add", "subtract": "Sub", "maximum": "Max", "minimum": "Min"}
 

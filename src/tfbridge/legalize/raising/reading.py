@@ -83,10 +83,6 @@ def others(rank: int, *axes: Sequence[int]) -> list[int]:
     return [axis for axis in range(rank) if not any(axis in each for each in axes)]
 
 
-def inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
-
-
 def constant_of(value: Value) -> Array | None:
     stored = value.op.attributes.get("value") if value.op and value.op.spec.constant else None
     return stored.array if isinstance(stored, DenseElements) else None

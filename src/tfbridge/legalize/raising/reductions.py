@@ -8,7 +8,6 @@ from tfbridge.legalize.raising.matching import Tree, match
 from tfbridge.legalize.raising.reading import (
     combiner,
     integers,
-    inverse,
     is_filled,
     is_iota,
     keyword,
@@ -17,6 +16,7 @@ from tfbridge.legalize.raising.reading import (
     producer,
     sizes,
 )
+from tfbridge.passes.optimize.layout.formats import inverse
 
 _NUMERIC = {"add": "Sum", "multiply": "Prod", "maximum": "Max", "minimum": "Min"}
 _LOGICAL = dict.fromkeys(("or", "add", "maximum"), "Any")

@@ -4,7 +4,8 @@ import numpy as np
 
 from tfbridge.ir import Operation, Value, i32, i64
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
-from tfbridge.legalize.raising.reading import integers, inverse, others, sizes
+from tfbridge.legalize.raising.reading import integers, others, sizes
+from tfbridge.passes.optimize.layout.formats import inverse
 
 
 @rule("reshape")

@@ -1,10 +1,9 @@
 """Copy elimination that keeps the copies between devices."""
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.ir import Attribute, Operation, Value, function_pass
-
-_TPU_PROGRAMS = ("tf.TPUExecute", "tf.TPUExecuteAndUpdateVariables")
 
 
 @function_pass("tf-tensor-device-copy")
@@ -29,7 +28,7 @@ def _can_stand_for(x: Value, y: Value) -> bool:
 def _is_copied(x: Value, op: Operation, arguments: dict[Value, Attribute]) -> bool:
     """`arguments` has the device of each of the function's arguments, or None."""
     target = op.attributes.get("device")
-    if (isinstance(target, str) and "TPU" in target) or x.defined_by(*_TPU_PROGRAMS):
+    if (isinstance(target, str) and "TPU" in target) or x.defined_by(*traits.TPU_EXECUTE):
         return False  # Transfers to and from a TPU have ops of their own.
     if x.op is not None:
         source = x.op.attributes.get("device")

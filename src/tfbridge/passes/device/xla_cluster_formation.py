@@ -7,7 +7,6 @@ from tfbridge.dialects.tf.names import ENTRY_FUNCTION, NO_INLINE
 from tfbridge.ir import Builder, Operation, module_pass, symbol_name
 from tfbridge.passes.device.outlining import FUNCTION_NAME
 
-_PARTITIONED_CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
 _ENTRY_MARKS = (ENTRY_FUNCTION, "tf_saved_model.initializer_type")
 
 
@@ -24,7 +23,7 @@ def xla_cluster_formation(module: Operation) -> None:
         for op in pending.pop().walk():
             if op.enclosing(tf_device.CLUSTER):
                 continue
-            if op.name in _PARTITIONED_CALLS:
+            if op.name in calls.PARTITIONED_CALLS:
                 callee = calls.function_of(op, "f")
                 if COMPILE_DEVICE_TYPE in op.attributes:
                     _enclose(op, symbol_name(callee))

@@ -26,7 +26,6 @@ from tfbridge.ir.registry import find_dialect
 
 # Forty functions that each call the next twice would make a trillion.
 MAX_INLINED_OPS = 5_000_000
-_PARTITIONED = ("tf.PartitionedCall", "tf.StatefulPartitionedCall")
 _MULTI_DEVICE = "_lower_as_multi_device_function"
 
 
@@ -202,7 +201,9 @@ def _splice(call: Operation, body: Region, result_types: Sequence[Type]) -> None
 
 def _inherit_device(call: Operation, body: Region) -> None:
     """Where a call may span devices, it supplies what the device names of its ops leave open."""
-    spans_devices = call.name in _PARTITIONED or call.attributes.get(_MULTI_DEVICE) is True
+    spans_devices = (
+        call.name in calls.PARTITIONED_CALLS or call.attributes.get(_MULTI_DEVICE) is True
+    )
     device = call.attributes.get("device")
     if not spans_devices or not isinstance(device, str) or (outer := parse_device(device)) is None:
         return

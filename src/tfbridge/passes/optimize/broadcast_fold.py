@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set
 
 _patterns = pattern_set()
@@ -18,7 +19,7 @@ def _fixed_axes(op: Operation) -> int | None:
     """How many of the last axes take no part in broadcasting; None if it does not broadcast."""
     if op.name == "tf.BatchMatMulV2":
         return 2
-    if op.name in ("tf.Equal", "tf.NotEqual"):
+    if op.name in traits.EQUALITY:
         return 0 if tf.attribute(op, "incompatible_shape_error") else None
     return 0 if tf.has_trait(op.name, "ResultsBroadcastableShape") else None
 

@@ -10,7 +10,18 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_loop_invariant, only_return
 from tfbridge.dialects.tf.ops.xla.host_compute import host_function
 from tfbridge.dialects.tf.types import relax_shape
-from tfbridge.ir import Block, Operation, TensorType, Type, Value, emit, symbol_name, symbol_table
+from tfbridge.ir import (
+    Block,
+    Operation,
+    TensorType,
+    Type,
+    Value,
+    emit,
+    is_loop,
+    symbol_name,
+    symbol_table,
+)
+from tfbridge.ir.region_flow import edges_of
 from tfbridge.passes.shapes import attached_functions
 from tfbridge.passes.shapes.containers import find_containers
 from tfbridge.passes.shapes.op_inference import OpInference
@@ -51,10 +62,8 @@ class Propagation:
             **dict.fromkeys(WRAPPERS, self._wrapper),
             **dict.fromkeys(calls.CALLS, self._call),
             **dict.fromkeys(calls.CONDITIONALS, self._conditional),
-            **dict.fromkeys(calls.CONDITIONAL_REGIONS, self._conditional_region),
             **dict.fromkeys(calls.WHILES, self._loop),
             **dict.fromkeys(attached_functions.ATTACHING_OPS, self._attaching_op),
-            calls.WHILE_REGION: self._loop_region,
             "tf._XlaHostComputeMlir": self._embedded_host_function,
             "tf_executor.NextIteration.Sink": self._back_edge,
         }
@@ -103,6 +112,10 @@ class Propagation:
         for op in block:
             if handler := self._handlers.get(op.name):
                 yield handler(op)
+                continue
+            # Other dialects want equal types along their edges, so theirs stay as they are.
+            if op.regions and op.spec.dialect == "tf" and edges_of(op):
+                yield self._loop_region(op) if is_loop(op) else self._conditional_region(op)
                 continue
             if op.regions and not op.spec.symbol_table:
                 yield self._guard(self._block(b) for r in op.regions for b in r.blocks)

@@ -33,7 +33,6 @@ def tensor_array_ops_decomposition(module: Operation, *, strict: bool = False) -
 
     `strict` is for compiling, after inlining and before shapes are known. It stops halfway, at a
     variable that holds a tensor list, which may grow and keeps TensorFlow's checks of indices.
-    Without it, a scatter or a split adds to the buffer, as in `tf-opt`, so -0.0 becomes 0.0.
     """
     _Arrays(module, strict).run_on_roots()
 
@@ -148,39 +147,19 @@ def _gather(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule("tf.TensorArrayScatterV3")
 def _scatter(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     (array, indices, items, flow), parts = op.operands, arrays.parts_of(op)
-    if not arrays.strict:
-        assign(b, array, _with_rows_added(b, op, arrays.contents(b, op)))
-        return [flow]
-    if not parts.grows:
+    if arrays.strict and not parts.grows:
         last = Term(b, tf.build(b, "Max", indices, tf.constant(b, 0)))
         fits = last < arrays.length(b, op)
         require(b, fits.value, "writes element", last.value, "of a TensorArray that ends before it")
     if parts.accumulates:
         # As a dense sum, so that a repeated index counts again.
         sums = tf.build(b, "UnsortedSegmentSum", items, indices, arrays.length(b, op).value)
-        dense = b.value(lists.FROM_TENSOR, [sums, shape_operand(b)], held_by(array))
+        (dense,) = arrays.list_op(b, lists.FROM_TENSOR, [sums, shape_operand(b)], held_by(array))
         arrays.update(b, op, "tf.AddN", dense)
     else:
         marks = {} if parts.grows else {lists.NEVER_GROWS: True}
         arrays.update(b, op, lists.SCATTER_INTO, items, indices, **marks)
     return [flow]
-
-
-def _with_rows_added(b: Builder, scatter: Operation, buffer: Value) -> Value:
-    (_, indices, items, _), (capacity, *item_dims) = scatter.operands, buffer.type.dims
-    if tf.constant_ints(indices) == list(range(capacity)):
-        return buffers.add(b, buffer, items)
-    if not indices.type.is_static:
-        raise scatter.error("needs a known number of indices", "run tf-shape-inference first")
-    row_type = buffer.type.with_shape((1, *item_dims))
-    row_size = buffers.vector(b, *row_type.dims)
-    for position in range(indices.type.size):
-        index = buffers.rows(b, indices, buffers.vector(b, position), 1)
-        old = buffers.rows(b, buffer, buffers.corner(b, buffer, index), 1)
-        start = buffers.vector(b, position, *[0] * len(item_dims))
-        new = b.value("tf.Slice", [items, start, row_size], row_type)
-        buffer = buffers.set_row(b, buffer, index, buffers.add(b, old, new))
-    return buffer
 
 
 @_rule("tf.TensorArrayConcatV3")
@@ -193,16 +172,11 @@ def _concat(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
 @_rule("tf.TensorArraySplitV3")
 def _split(arrays: _Arrays, b: Builder, op: Operation) -> Sequence[Value]:
     (array, whole, lengths, flow), parts = op.operands, arrays.parts_of(op)
-    if not arrays.strict:
-        if len(set(tf.constant_ints(lengths) or ())) > 1:
-            raise op.error("makes pieces of different lengths, which a buffer cannot hold")
-        pieces = tf.reshape(b, whole, held_by(array).dims)
-        assign(b, array, buffers.add(b, arrays.contents(b, op), pieces))
-        return [flow]
-    count = Term(b, tf.build(b, "Size", lengths))
-    fits = count.apply("GreaterEqual" if parts.grows else "Equal", arrays.length(b, op))
-    require(b, fits.value, "makes", count.value, "pieces for a TensorArray of another size")
-    pieces = b.value(lists.SPLIT, [whole, shape_operand(b), lengths], held_by(array))
+    if arrays.strict:
+        count = Term(b, tf.build(b, "Size", lengths))
+        fits = count.apply("GreaterEqual" if parts.grows else "Equal", arrays.length(b, op))
+        require(b, fits.value, "makes", count.value, "pieces for a TensorArray of another size")
+    (pieces,) = arrays.list_op(b, lists.SPLIT, [whole, shape_operand(b), lengths], held_by(array))
     if parts.accumulates:
         arrays.update(b, op, "tf.AddN", pieces)
     else:

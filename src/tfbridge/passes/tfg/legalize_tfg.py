@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 
 from tfbridge.dialects import func, tf, tf_executor, tfg
 from tfbridge.dialects.func.signatures import Attributes
+from tfbridge.dialects.tf.graph_attributes import versions_attribute
 from tfbridge.dialects.tf.names import MAIN, VERSIONS
 from tfbridge.errors import Error
 from tfbridge.formats.importing.node_ops import EXECUTOR_OPS, full_device_name
@@ -11,11 +12,9 @@ from tfbridge.ir import (
     Attribute,
     Block,
     Builder,
-    IntAttr,
     Operation,
     SymbolRef,
     Value,
-    i32,
     module_pass,
     symbol_name,
     unique_symbol_name,
@@ -35,7 +34,7 @@ def legalize_tfg(module: Operation) -> None:
         _check_supported(holder)
     for holder in holders:
         if holder.name == tfg.GRAPH:
-            module.attributes[VERSIONS] = _versions(holder)
+            module.attributes[VERSIONS] = versions_attribute(holder.attributes["version"])
             name = unique_symbol_name(module, MAIN)
             function = func.new_function(name, (), location=holder.location)
         else:
@@ -55,15 +54,6 @@ def _check_supported(holder: Operation) -> None:
         is_node = node.spec.dialect == "tfg" and len(tfg.controls(node.results)) == 1
         if not is_node and node.name != tfg.RETURN:
             raise node.error("is not a tfg node with one control as its last result")
-
-
-def _versions(graph: Operation) -> Attributes:
-    version = graph.attributes["version"]
-    return {
-        "producer": IntAttr(version.producer, i32),
-        "min_consumer": IntAttr(version.min_consumer, i32),
-        "bad_consumers": tuple(IntAttr(each, i32) for each in version.bad_consumers),
-    }
 
 
 def _function_like(holder: Operation) -> Operation:

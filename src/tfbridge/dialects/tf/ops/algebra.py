@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.evaluation import constant_array
 from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
@@ -36,7 +37,6 @@ from tfbridge.ir import (
 
 # The right operand that changes nothing.
 _NEUTRAL = {"tf.AddV2": 0, "tf.Sub": 0, "tf.Mul": 1, "tf.Div": 1, "tf.RealDiv": 1, "tf.Pow": 1}
-_EQUALITIES = ("tf.Equal", "tf.NotEqual")
 _OPPOSITES = {
     "tf.Equal": "tf.NotEqual",
     "tf.NotEqual": "tf.Equal",
@@ -239,7 +239,7 @@ def _relu_of_minimum(op: Operation, b: Rewriter) -> Rewrite:
 @canonicalizer("tf.LogicalNot")
 def _negate_exact_comparison(op: Operation, b: Rewriter) -> Rewrite:
     test = op.operands[0].defined_by(*_OPPOSITES)
-    if test and test.name not in _EQUALITIES and not _is_integer(test.operands[0]):
+    if test and test.name not in traits.EQUALITY and not _is_integer(test.operands[0]):
         return b.decline("NaN fails both comparisons")
     return _negate_comparison(op, b)
 
@@ -249,18 +249,18 @@ def _negate_comparison(op: Operation, b: Rewriter) -> Rewrite:
     if (test := op.operands[0].defined_by(*_OPPOSITES)) is None:
         return None
     attributes = {}
-    if test.name in _EQUALITIES:
+    if test.name in traits.EQUALITY:
         attributes["incompatible_shape_error"] = attribute(test, "incompatible_shape_error")
     return in_place_of(op, b, _OPPOSITES[test.name], test.operands, **attributes)
 
 
-@verifier(*_EQUALITIES)
+@verifier(*traits.EQUALITY)
 def _verify_equality(op: Operation) -> None:
     if attribute(op, "incompatible_shape_error"):
         verify_broadcast(op)
 
 
-@canonicalizer(*_EQUALITIES)
+@canonicalizer(*traits.EQUALITY)
 def _require_broadcast(op: Operation, b: Rewriter) -> Rewrite:
     """Shapes that do not broadcast give a scalar, so any other result shows that they do."""
     rank = op.result.type.rank

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.traits import matching
@@ -228,7 +229,7 @@ def _functional_control_flow(op: Operation) -> Sequence[Effect] | None:
     return () if op.attributes.get("is_stateless") is True and not _handles(op.operands) else None
 
 
-@effect_rule("tf.IfRegion", "tf.WhileRegion", "tf.CaseRegion")
+@effect_rule(*REGION_CONTROL_FLOW)
 def _region_control_flow(op: Operation) -> Sequence[Effect] | None:
     return effects_inside(op) if op.attributes.get("is_stateless") is True else None
 

@@ -10,13 +10,11 @@ from tfbridge.dialects.tf.dimensions import (
     checks,
     merged_size,
 )
+from tfbridge.dialects.tf.einsum import einsum_shape
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.replacing import in_place_of
-from tfbridge.errors import plural
-from tfbridge.ir import ComplexType, Dim, Operation, Rewrite, Rewriter, Shape, canonicalizer
+from tfbridge.ir import ComplexType, Operation, Rewrite, Rewriter, Shape, canonicalizer
 from tfbridge.ir.types import shapes_compatible
-
-_ELLIPSIS = "..."
 
 
 def _oriented(matrix: Dims, transposed: bool) -> Dims:
@@ -90,32 +88,4 @@ def _verify_einsum(op: Operation) -> None:
 
 @shape_rule("tf.Einsum")
 def _einsum_shape(op: Operation, known: Known) -> Shape:
-    equation: str = attribute(op, "equation").replace(" ", "")
-    inputs, arrow, output = equation.partition("->")
-    terms = inputs.split(",")
-    if not arrow or len(terms) != len(op.operands):
-        raise Invalid(f"has {plural(len(op.operands), 'operand')} for the equation {equation!r}")
-    sizes: dict[str, Dim] = {}
-    labelled = zip(terms, op.operand_types, strict=True)
-    batch = broadcast(*[_bind_labels(term, type.shape, sizes) for term, type in labelled])
-    before, ellipsis, after = output.partition(_ELLIPSIS)
-    if not sizes.keys() >= set(before + after):
-        raise Invalid(f"has output labels in {equation!r} that no input has")
-    if batch and not ellipsis:
-        raise Invalid(f"has no place in the output of {equation!r} for what '...' stands for")
-    if ellipsis and batch is None:
-        return None
-    return (*map(sizes.get, before), *(batch or ()), *map(sizes.get, after))
-
-
-def _bind_labels(term: str, shape: Shape, sizes: dict[str, Dim]) -> Shape:
-    """Notes the size of each label, and returns the dimensions that an ellipsis stands for."""
-    before, ellipsis, after = term.partition(_ELLIPSIS)
-    labels = before + after
-    dims = (None,) * len(labels) if shape is None else shape
-    if len(dims) < len(labels) or (len(dims) > len(labels) and not ellipsis):
-        raise Invalid(f"labels an operand of {plural(len(dims), 'dimension')} with {term!r}")
-    end = len(dims) - len(after)
-    for label, size in zip(labels, dims[: len(before)] + dims[end:], strict=True):
-        sizes[label] = merged_size(sizes.get(label), size, f"the dimensions labelled {label!r}")
-    return None if ellipsis and shape is None else dims[len(before) : end]
+    return einsum_shape(attribute(op, "equation"), [type.shape for type in op.operand_types])

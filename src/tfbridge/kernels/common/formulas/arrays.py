@@ -11,11 +11,12 @@ from tfbridge.ir import Array, Shape
 from tfbridge.kernels.common.arrays import margins, mirrored
 from tfbridge.kernels.common.expectations import (
     Tensor,
+    expect,
     expect_rank,
     expect_rank_in,
     expect_shape,
 )
-from tfbridge.kernels.common.operands import DType, distinct_axes, sizes
+from tfbridge.kernels.common.operands import DType, distinct_axes, expect_within, sizes
 from tfbridge.kernels.common.registry import check, common_kernel, namespace
 
 
@@ -27,6 +28,14 @@ def identity_n(values: Sequence[Tensor]) -> list[Tensor]:
 @common_kernel("EnsureShape")
 def ensure_shape(x: Tensor, *, shape: Shape) -> Tensor:
     merged(x.shape, shape, "an input")
+    return x
+
+
+@common_kernel("CheckNumerics", "CheckNumericsV2")
+def check_numerics(x: Tensor, *, message: str) -> Tensor:
+    label = str(message).translate(str.maketrans("{}", "()"))  # Braces would ask for a detail.
+    check(~namespace(x).isnan(x), f"found a NaN: {label}")
+    check(~namespace(x).isinf(x), f"found an infinity: {label}")
     return x
 
 
@@ -48,6 +57,18 @@ def reverse(x: Tensor, dims: Const) -> Tensor:
     return reverse_v2(x, np.flatnonzero(dims))
 
 
+@common_kernel("ReverseSequence")
+def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int) -> Tensor:
+    are_axes = seq_dim != batch_dim and 0 <= seq_dim < x.ndim and 0 <= batch_dim < x.ndim
+    expect(are_axes, f"needs two distinct axes below {x.ndim}, not {seq_dim} and {batch_dim}")
+    expect_shape(lengths, (x.shape[batch_dim],), "seq_lengths")
+    expect_within(lengths, x.shape[seq_dim] + 1, "length")
+    xp, axes = namespace(x), (batch_dim, seq_dim)
+    rows, steps, ends = xp.arange(lengths.size), xp.arange(x.shape[seq_dim]), lengths[:, None]
+    sources = xp.where(steps < ends, ends - 1 - steps, steps)
+    return xp.moveaxis(xp.moveaxis(x, axes, (0, 1))[rows[:, None], sources], (0, 1), axes)
+
+
 @common_kernel("MirrorPad")
 def mirror_pad(x: Tensor, paddings: Const, *, mode: str) -> Tensor:
     for axis, margin in enumerate(margins(paddings, x.ndim)):
@@ -55,6 +76,15 @@ def mirror_pad(x: Tensor, paddings: Const, *, mode: str) -> Tensor:
         head, tail = (xp.flip(x[(slice(None),) * axis + (each,)], axis) for each in parts)
         x = xp.concatenate([head, x, tail], axis) if any(margin) else x
     return x
+
+
+@common_kernel("InvertPermutation")
+def invert_permutation(x: Tensor) -> Tensor:
+    expect_rank(x, 1, "a permutation")
+    expect_within(x, x.size)
+    ordered = x[inverse := x.argsort()]
+    check(ordered[1:] != ordered[:-1], "got the index {} more than once", ordered[1:])
+    return inverse.astype(x.dtype)
 
 
 @common_kernel("UnravelIndex")

@@ -8,8 +8,7 @@ from tfbridge.dialects.tf.calling import Const
 from tfbridge.dialects.tf.ops.array.gathering import gathered
 from tfbridge.kernels.common.expectations import expect_least_rank
 from tfbridge.kernels.common.indexing import gathered_shape, ignores_bad_indices
-from tfbridge.kernels.common.operands import axis_in
-from tfbridge.kernels.jax.operands import check_range
+from tfbridge.kernels.common.operands import axis_in, expect_within
 from tfbridge.kernels.jax_registry import kernel
 
 
@@ -17,7 +16,7 @@ def take(params: jax.Array, indices: jax.Array, axis: int = 0, batch_dims: int =
     shape = (*params.shape[:axis], *indices.shape[batch_dims:], *params.shape[axis + 1 :])
     if 0 in shape:
         return jnp.zeros(shape, params.dtype)
-    check_range(indices, params.shape[axis])
+    expect_within(indices, params.shape[axis])
     if params.size == 0:
         return jnp.zeros(shape, params.dtype)
 
@@ -45,7 +44,7 @@ def gather_v2(params: jax.Array, indices: jax.Array, axis: Const, *, batch_dims:
 def check_index_rows(indices: jax.Array, shape: tuple[int, ...], policy: str = "") -> None:
     if not ignores_bad_indices(policy):
         for axis in range(indices.shape[-1]):
-            check_range(indices[..., axis], shape[axis])
+            expect_within(indices[..., axis], shape[axis])
 
 
 @kernel("GatherNd")

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,12 +26,17 @@ _Scatter = Callable[..., jax.Array]
 
 
 def _scatter(
-    combine: _Scatter, x: jax.Array, indices: jax.Array, updates: jax.Array, policy: str = ""
+    combine: _Scatter,
+    x: jax.Array,
+    indices: jax.Array,
+    updates: jax.Array,
+    *,
+    bad_indices_policy: str = "",
 ) -> jax.Array:
     if (rows := scatter_indices(x, indices, updates)) is None:
         return x
     indices, depth = rows, rows.shape[-1]
-    check_index_rows(indices, x.shape, policy)
+    check_index_rows(indices, x.shape, bad_indices_policy)
     if depth == 0:
         first = jnp.zeros((*indices.shape[:-1], 1), indices.dtype)
         return _scatter(combine, x[None], first, updates)[0]
@@ -39,47 +46,25 @@ def _scatter(
     return combine(x, indices, updates, numbers, mode="drop")
 
 
-@kernel("TensorScatterUpdate")
-def scatter_update(
-    x: jax.Array, indices: jax.Array, updates: jax.Array, *, bad_indices_policy: str
-) -> jax.Array:
-    return _scatter(lax.scatter, x, indices, updates, bad_indices_policy)
+def _add(x: jax.Array, *rest: Any, mode: str) -> jax.Array:
+    return (lax.scatter_max if x.dtype == bool else lax.scatter_add)(x, *rest, mode=mode)
 
 
-@kernel("TensorScatterAdd", "ScatterNdNonAliasingAdd")
-def scatter_add(
-    x: jax.Array, indices: jax.Array, updates: jax.Array, *, bad_indices_policy: str
-) -> jax.Array:
-    combine = lax.scatter_max if x.dtype == bool else lax.scatter_add
-    return _scatter(combine, x, indices, updates, bad_indices_policy)
-
-
-@kernel("TensorScatterSub")
-def scatter_sub(
-    x: jax.Array, indices: jax.Array, updates: jax.Array, *, bad_indices_policy: str
-) -> jax.Array:
-    return _scatter(lax.scatter_sub, x, indices, updates, bad_indices_policy)
-
-
-def _without_nan(updates: jax.Array, end: int) -> jax.Array:
+def _ignoring_nan(combine: _Scatter, end: int) -> _Scatter:
     """An update of NaN never wins a comparison."""
-    if not is_float(updates):
-        return updates
-    return jnp.where(jnp.isnan(updates), full_range(updates.dtype)[end], updates)
+
+    def scatter(x: jax.Array, indices: jax.Array, new: jax.Array, *rest: Any, mode: str) -> Any:
+        new = jnp.where(jnp.isnan(new), full_range(new.dtype)[end], new) if is_float(new) else new
+        return combine(x, indices, new, *rest, mode=mode)
+
+    return scatter
 
 
-@kernel("TensorScatterMax")
-def scatter_max(
-    x: jax.Array, indices: jax.Array, updates: jax.Array, *, bad_indices_policy: str
-) -> jax.Array:
-    return _scatter(lax.scatter_max, x, indices, _without_nan(updates, 0), bad_indices_policy)
-
-
-@kernel("TensorScatterMin")
-def scatter_min(
-    x: jax.Array, indices: jax.Array, updates: jax.Array, *, bad_indices_policy: str
-) -> jax.Array:
-    return _scatter(lax.scatter_min, x, indices, _without_nan(updates, 1), bad_indices_policy)
+kernel("TensorScatterUpdate")(partial(_scatter, lax.scatter))
+kernel("TensorScatterAdd", "ScatterNdNonAliasingAdd")(partial(_scatter, _add))
+kernel("TensorScatterSub")(partial(_scatter, lax.scatter_sub))
+kernel("TensorScatterMax")(partial(_scatter, _ignoring_nan(lax.scatter_max, 0)))
+kernel("TensorScatterMin")(partial(_scatter, _ignoring_nan(lax.scatter_min, 1)))
 
 
 @kernel("ScatterNd")
@@ -87,7 +72,7 @@ def scatter_nd(
     indices: jax.Array, updates: jax.Array, shape: Const, *, bad_indices_policy: str
 ) -> jax.Array:
     zeros = jnp.zeros(sizes(shape), updates.dtype)
-    return scatter_add(zeros, indices, updates, bad_indices_policy=bad_indices_policy)
+    return _scatter(_add, zeros, indices, updates, bad_indices_policy=bad_indices_policy)
 
 
 @kernel("SparseToDense")

@@ -8,16 +8,9 @@ import jax.numpy as jnp
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.dialects.tf.ops.array.reshaping import reshaped, squeezed
 from tfbridge.kernels.common.arrays import broadcast_target, concatenation_offsets
-from tfbridge.kernels.common.expectations import (
-    common_shape,
-    expect,
-    expect_rank,
-    expect_shape,
-    shown,
-)
+from tfbridge.kernels.common.expectations import common_shape, expect, expect_shape, shown
 from tfbridge.kernels.common.operands import DType, axis_in, distinct_axes, integers, sizes
-from tfbridge.kernels.jax.operands import check_range
-from tfbridge.kernels.jax_registry import check, kernel
+from tfbridge.kernels.jax_registry import kernel
 
 
 @kernel("Shape")
@@ -66,16 +59,6 @@ def transpose(x: jax.Array, perm: Const) -> jax.Array:
 @kernel("ConjugateTranspose")
 def conjugate_transpose(x: jax.Array, perm: Const) -> jax.Array:
     return transpose(x, perm).conj()
-
-
-@kernel("InvertPermutation")
-def invert_permutation(x: jax.Array) -> jax.Array:
-    expect_rank(x, 1, "a permutation")
-    check_range(x, x.size)
-    positions = jnp.arange(x.size, dtype=x.dtype)
-    inverse = jnp.zeros_like(x).at[x].set(positions)
-    check(inverse[x] == positions, "got the index {} more than once", x)
-    return inverse
 
 
 @kernel("BroadcastTo")

@@ -9,7 +9,7 @@ from jax import lax
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.ops.selection import selected_shape
-from tfbridge.kernels.common.arithmetic import quotient
+from tfbridge.kernels.common.arithmetic import quotient, shift_count
 from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape_in
 from tfbridge.kernels.common.operands import widened
 from tfbridge.kernels.jax.operands import broadcast, is_float, is_integer
@@ -82,10 +82,6 @@ def _div_no_nan(x: jax.Array, y: jax.Array) -> jax.Array:
     return _zero_where(is_zero, lax.div, x, y)
 
 
-def _shift_count(y: jax.Array) -> jax.Array:
-    return jnp.clip(y, 0, 8 * y.dtype.itemsize - 1)
-
-
 _FUNCTIONS: dict[str, Binary] = {
     "Add": jnp.add,
     "AddV2": jnp.add,
@@ -99,7 +95,7 @@ _FUNCTIONS: dict[str, Binary] = {
     "FloorMod": _floor_mod,
     "Greater": lax.gt,
     "GreaterEqual": lax.ge,
-    "LeftShift": lambda x, y: x << _shift_count(y),
+    "LeftShift": lambda x, y: x << shift_count(y),
     "Less": lax.lt,
     "LessEqual": lax.le,
     "LogicalAnd": lax.bitwise_and,
@@ -113,7 +109,7 @@ _FUNCTIONS: dict[str, Binary] = {
     "Pow": _pow,
     "RealDiv": lambda x, y: lax.div(x, _divisor(y)),
     "RiscAdd": jnp.add,
-    "RightShift": lambda x, y: x >> _shift_count(y),
+    "RightShift": lambda x, y: x >> shift_count(y),
     "SquaredDifference": lambda x, y: (x - y) * (x - y).conj(),
     "Sub": lax.sub,
     "TruncateDiv": _truncate_div,

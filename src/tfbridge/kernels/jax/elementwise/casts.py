@@ -1,5 +1,8 @@
 """Changing the element type, to and from complex numbers too."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -57,26 +60,12 @@ def complex_from_parts(real: jax.Array, imag: jax.Array, *, Tout: DType) -> jax.
     return lax.complex(*broadcast(real, imag)).astype(Tout)
 
 
-@kernel("Real")
-def real(x: jax.Array, *, Tout: DType) -> jax.Array:
-    return x.real.astype(Tout)
+def _part(take: Callable[[jax.Array], jax.Array], x: jax.Array, *, Tout: DType) -> jax.Array:
+    return take(x).astype(Tout)
 
 
-@kernel("Imag")
-def imag(x: jax.Array, *, Tout: DType) -> jax.Array:
-    return x.imag.astype(Tout)
-
-
-@kernel("ComplexAbs")
-def complex_abs(x: jax.Array, *, Tout: DType) -> jax.Array:
-    return jnp.abs(x).astype(Tout)
-
-
-@kernel("Angle")
-def angle(x: jax.Array, *, Tout: DType) -> jax.Array:
-    return lax.atan2(x.imag, x.real).astype(Tout)
-
-
-@kernel("Conj")
-def conj(x: jax.Array) -> jax.Array:
-    return x.conj()
+kernel("Angle")(partial(_part, lambda x: lax.atan2(x.imag, x.real)))
+kernel("ComplexAbs")(partial(_part, jnp.abs))
+kernel("Imag")(partial(_part, jnp.imag))
+kernel("Real")(partial(_part, jnp.real))
+kernel("Conj")(lambda x: x.conj())

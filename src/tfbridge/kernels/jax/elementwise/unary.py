@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.kernels.common.operands import widened
-from tfbridge.kernels.jax_registry import check, kernel
+from tfbridge.kernels.jax_registry import kernel
 
 Unary = Callable[[jax.Array], jax.Array]
 
@@ -75,11 +75,3 @@ for _name, _function in _PREDICATES.items():
 @kernel("PopulationCount")
 def population_count(x: jax.Array) -> jax.Array:
     return lax.population_count(x).astype(jnp.uint8)
-
-
-@kernel("CheckNumerics", "CheckNumericsV2")
-def check_numerics(x: jax.Array, *, message: str) -> jax.Array:
-    label = str(message).translate(str.maketrans("{}", "()"))  # Braces would ask for a detail.
-    check(~jnp.isnan(x), f"found a NaN: {label}")
-    check(~jnp.isinf(x), f"found an infinity: {label}")
-    return x

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.dialects.tf import Const
-from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import Tensor, expect, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import sizes_in
 from tfbridge.kernels.jax.random.philox import JaxPhilox
 from tfbridge.kernels.jax_registry import kernel
 
 
-def _noise(images: jax.Array, shape: tuple[int, ...], kind: str) -> jax.Array:
+def _noise(images: jax.Array, shape: tuple[int, ...], kind: str) -> Tensor:
     """Uniform in the range of each image, or normal like each channel. It never varies."""
     if kind == "zero":
         return jnp.zeros(shape, images.dtype)

@@ -1,19 +1,16 @@
 """Matrix and tensor products."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import DTypeLike
 
-from tfbridge.kernels.common.expectations import (
-    expect_least_rank,
-    expect_rank,
-)
+from tfbridge.kernels.common import products
 from tfbridge.kernels.common.operands import widened
-from tfbridge.kernels.common.products import check_factors, check_same_batch, einsum_labels
-from tfbridge.kernels.jax.precision import HIGHEST, adjoint_of, product
+from tfbridge.kernels.common.products import check_factors, einsum_labels, register_matrix_products
+from tfbridge.kernels.jax.precision import HIGHEST, product
 from tfbridge.kernels.jax_registry import kernel
 
 
@@ -22,11 +19,8 @@ def _multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     return product(widened(a), widened(b)).astype(a.dtype)
 
 
-@kernel("MatMul")
-def matmul(a: jax.Array, b: jax.Array, *, transpose_a: bool, transpose_b: bool) -> jax.Array:
-    expect_rank(a, 2, "a left operand")
-    expect_rank(b, 2, "a right operand")
-    return _multiply(a.T if transpose_a else a, b.T if transpose_b else b)
+register_matrix_products(kernel, _multiply)
+matmul: Callable[..., jax.Array] = partial(products.matmul, _multiply)
 
 
 @kernel("RiscDot")
@@ -39,26 +33,6 @@ def risc_dot(
 @kernel("SparseMatMul", ignores=["a_is_sparse", "b_is_sparse"])
 def sparse_matmul(a: jax.Array, b: jax.Array, *, transpose_a: bool, transpose_b: bool) -> jax.Array:
     return matmul(widened(a), widened(b), transpose_a=transpose_a, transpose_b=transpose_b)
-
-
-@kernel("BatchMatMulV2")
-def batch_matmul(x: jax.Array, y: jax.Array, *, adj_x: bool, adj_y: bool) -> jax.Array:
-    expect_least_rank(x, 2, "a left operand")
-    expect_least_rank(y, 2, "a right operand")
-    return _multiply(adjoint_of(x) if adj_x else x, adjoint_of(y) if adj_y else y)
-
-
-@kernel("BatchMatMul")
-def batch_matmul_v1(x: jax.Array, y: jax.Array, *, adj_x: bool, adj_y: bool) -> jax.Array:
-    check_same_batch(x, y)
-    return batch_matmul(x, y, adj_x=adj_x, adj_y=adj_y)
-
-
-@kernel("BatchMatMulV3")
-def batch_matmul_v3(
-    x: jax.Array, y: jax.Array, *, adj_x: bool, adj_y: bool, Tout: DTypeLike
-) -> jax.Array:
-    return batch_matmul(x.astype(Tout), y.astype(Tout), adj_x=adj_x, adj_y=adj_y)
 
 
 @kernel("Einsum")

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
-from tfbridge.kernels.jax.operands import check_range
+from tfbridge.kernels.common.operands import expect_within
 from tfbridge.kernels.jax_registry import check, kernel
 
 _NEVER = -1e30  # The logarithm of 0, but with a gradient.
@@ -86,8 +86,8 @@ def _register(op_type: str, blank_is_first: bool) -> None:
         expect_shape(indices, (len(values), 2), "label indices")
         expect_shape(lengths, (batch,), "sequence lengths")
         rows, blank = indices[:, 0], 0 if blank_is_first else classes - 1
-        check_range(lengths, steps + 1, "sequence length")
-        check_range(rows, batch, "example")
+        expect_within(lengths, steps + 1, "sequence length")
+        expect_within(rows, batch, "example")
         is_label = _kept_labels(rows, values, classes, blank, preprocess_collapse_repeated)
         labels, counts = _dense_labels(rows, values, is_label, batch, min(len(values), steps))
         given = jnp.zeros(batch, int).at[rows].add(1)

@@ -1,5 +1,7 @@
 """Ops that look at each element of a window: patch extraction and grayscale dilation."""
 
+from typing import TypedDict, Unpack
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -27,12 +29,18 @@ def extract_patches(
     return lax.collapse(jnp.moveaxis(patches, 0, -2), images.ndim - 1)
 
 
-def _sums(
-    x: jax.Array, filters: jax.Array, strides: Ints, rates: Ints, padding: str
-) -> tuple[jax.Array, list[Slide]]:
+class _Moves(TypedDict):
+    """The attributes that move the filter of a dilation."""
+
+    strides: Ints
+    rates: Ints
+    padding: str
+
+
+def _sums(x: jax.Array, filters: jax.Array, moves: _Moves) -> tuple[jax.Array, list[Slide]]:
     """Input plus filter at each tap. Padding and NaN count as the least finite value."""
     expect_rank(filters, 3, "a filter")
-    window = _window(x.shape, filters.shape[:2], strides, rates, padding)
+    window = _window(x.shape, filters.shape[:2], **moves)
     expect_shape(filters, (*filters.shape[:2], x.shape[-1]), "a filter")
     sums = windows_of(x, window, 0) + lax.collapse(filters, 0, 2)[:, None, None, None]
     inside = windows_of(jnp.ones(x.shape, bool), window, False)
@@ -40,10 +48,8 @@ def _sums(
 
 
 @kernel("Dilation2D")
-def dilation(
-    x: jax.Array, filters: jax.Array, *, strides: Ints, rates: Ints, padding: str
-) -> jax.Array:
-    return jnp.max(_sums(x, filters, strides, rates, padding)[0], axis=0)
+def dilation(x: jax.Array, filters: jax.Array, **moves: Unpack[_Moves]) -> jax.Array:
+    return jnp.max(_sums(x, filters, moves)[0], axis=0)
 
 
 def _routed(sums: jax.Array, gradient: jax.Array) -> jax.Array:
@@ -55,27 +61,15 @@ def _routed(sums: jax.Array, gradient: jax.Array) -> jax.Array:
 
 @kernel("Dilation2DBackpropInput")
 def dilation_input_grad(
-    x: jax.Array,
-    filters: jax.Array,
-    gradient: jax.Array,
-    *,
-    strides: Ints,
-    rates: Ints,
-    padding: str,
+    x: jax.Array, filters: jax.Array, gradient: jax.Array, **moves: Unpack[_Moves]
 ) -> jax.Array:
-    sums, window = _sums(x, filters, strides, rates, padding)
+    sums, window = _sums(x, filters, moves)
     return pull_back(lambda each: windows_of(each, window, 0), x.shape, _routed(sums, gradient))
 
 
 @kernel("Dilation2DBackpropFilter")
 def dilation_filter_grad(
-    x: jax.Array,
-    filters: jax.Array,
-    gradient: jax.Array,
-    *,
-    strides: Ints,
-    rates: Ints,
-    padding: str,
+    x: jax.Array, filters: jax.Array, gradient: jax.Array, **moves: Unpack[_Moves]
 ) -> jax.Array:
-    routed = _routed(_sums(x, filters, strides, rates, padding)[0], gradient)
+    routed = _routed(_sums(x, filters, moves)[0], gradient)
     return jnp.sum(routed, axis=(1, 2, 3)).reshape(filters.shape).astype(x.dtype)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.operands import DType, Ints
 from tfbridge.kernels.common.philox import (
     KEY_STEPS,
@@ -48,7 +49,7 @@ class JaxPhilox(Philox):
         state = *_halves(low), *_halves(self.high + (low < self.low)), *_halves(self.key)
         return jnp.stack(lax.fori_loop(0, ROUNDS, _round, state)[:4], -1)
 
-    def truncated_normal(self, shape: Ints, dtype: DType) -> jax.Array:
+    def truncated_normal(self, shape: Ints, dtype: DType) -> Tensor:
         size, group = math.prod(shape), 4 // width(dtype)
         starts = jnp.arange(-(-size // group)) * (group * STRIDE // 4)
 

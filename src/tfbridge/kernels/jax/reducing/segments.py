@@ -18,9 +18,16 @@ from tfbridge.kernels.common.expectations import (
     expect_shape,
 )
 from tfbridge.kernels.common.indexing import check_sorted_ids, check_unsorted_ids
-from tfbridge.kernels.common.operands import DType, count, finite_range, full_range, widened
+from tfbridge.kernels.common.operands import (
+    DType,
+    count,
+    expect_within,
+    finite_range,
+    full_range,
+    widened,
+)
 from tfbridge.kernels.jax.arrays.gathering import take
-from tfbridge.kernels.jax.operands import check_range, is_integer
+from tfbridge.kernels.jax.operands import is_integer
 from tfbridge.kernels.jax_registry import check, kernel
 
 _SCATTERS: dict[str, Callable[..., jax.Array]] = {
@@ -56,7 +63,7 @@ def _reduce_sorted(kind: str, data: jax.Array, ids: jax.Array, segments: int) ->
     """An empty segment is 1 for Prod, and otherwise 0. SqrtN is the sum over the size's root."""
     expect_least_rank(data, 1, "data")
     expect_rank(ids, 1, "segment_ids")
-    check_range(ids, segments, "segment id")
+    expect_within(ids, segments, "segment id")
     check_sorted_ids(ids)
     combine = kind if kind in _SCATTERS else "Sum"
     result = _reduce(combine, data, ids, segments, _start(combine, data.dtype, full_range))
@@ -112,7 +119,7 @@ def _register_sparse(kind: str) -> None:
         expect_least_rank(dy, 1, "grad")
         expect_rank(ids, 1, "segment_ids")
         length = count(rows, "output_dim0")
-        check_range(indices, length)
+        expect_within(indices, length)
         shares = widened(dy)
         if kind != "Sum":
             shares = _averaged(kind, shares, _sizes(dy, ids, dy.shape[0]))

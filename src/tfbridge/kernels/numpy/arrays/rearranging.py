@@ -1,11 +1,10 @@
-"""Repeating, reversing and rolling."""
+"""Repeating and rolling."""
 
 import numpy as np
 
 from tfbridge.ir import Array
-from tfbridge.kernels.common.arrays import check_sequence_axes
 from tfbridge.kernels.common.expectations import expect_least_rank, expect_shape
-from tfbridge.kernels.common.operands import axis_in, expect_within, integers, sizes
+from tfbridge.kernels.common.operands import axis_in, integers, sizes
 from tfbridge.kernels.numpy.operands import repeated
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
@@ -19,16 +18,6 @@ def tile(x: Array, multiples: Array) -> Array:
         return repeated(x, shape)
     spread = x.reshape([n for _, size in pairs for n in (1, size)])
     return repeated(spread, [n for pair in pairs for n in pair]).reshape(shape)
-
-
-@numpy_kernel("ReverseSequence")
-def reverse_sequence(x: Array, lengths: Array, *, seq_dim: int, batch_dim: int) -> Array:
-    check_sequence_axes(x, lengths, seq_dim, batch_dim)
-    moved = np.moveaxis(x, (batch_dim, seq_dim), (0, 1))
-    expect_within(lengths, moved.shape[1] + 1, "length")
-    steps, ends = np.arange(moved.shape[1]), lengths[:, None]
-    sources = np.where(steps < ends, ends - 1 - steps, steps)
-    return np.moveaxis(moved[np.arange(len(moved))[:, None], sources], (0, 1), (batch_dim, seq_dim))
 
 
 @numpy_kernel("Roll")

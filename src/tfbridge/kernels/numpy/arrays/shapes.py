@@ -4,18 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS
 from tfbridge.dialects.tf.dimensions import static
 from tfbridge.dialects.tf.ops.array.reshaping import reshaped, squeezed
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.arrays import broadcast_target, concatenation_offsets
-from tfbridge.kernels.common.expectations import common_shape, expect, expect_rank, expect_shape
+from tfbridge.kernels.common.expectations import common_shape, expect, expect_shape
 from tfbridge.kernels.common.operands import (
     Ints,
     axis_in,
     distinct_axes,
-    expect_within,
     integer,
     integers,
     on_numbers,
@@ -112,15 +110,6 @@ def transpose(known: Known) -> Runner:
             raise
 
     return run
-
-
-@numpy_kernel("InvertPermutation")
-def invert_permutation(x: Array) -> Array:
-    expect_rank(x, 1, "a permutation")
-    expect_within(x, x.size)
-    if (repeats := np.flatnonzero(np.bincount(x) > 1)).size:
-        raise Invalid(f"got the index {repeats[0]} more than once")
-    return np.argsort(x)
 
 
 @numpy_kernel("BroadcastTo")

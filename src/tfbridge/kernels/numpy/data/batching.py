@@ -57,16 +57,10 @@ def batched(
     return new_dataset(op, lambda: batches(iter(source)), cardinality, rows)
 
 
-@numpy_kernel("BatchDataset", "BatchDatasetV2", ignores=HINTS)
-def batch(op: Operation, handle: Array, size: Array, drop_remainder: Array | None = None) -> Array:
-    return batched(op, dataset_in(handle), size, drop_remainder)
-
-
-@numpy_kernel("ParallelBatchDataset", ignores=HINTS)
-def parallel_batch(
-    op: Operation, handle: Array, size: Array, threads: Array, drop_remainder: Array
-) -> Array:
-    return batched(op, dataset_in(handle), size, drop_remainder)
+@numpy_kernel("BatchDataset", "BatchDatasetV2", "ParallelBatchDataset", ignores=HINTS)
+def batch(op: Operation, handle: Array, size: Array, *settings: Array) -> Array:
+    """The last of any `settings` is `drop_remainder`; a number of threads may come before it."""
+    return batched(op, dataset_in(handle), size, settings[-1] if settings else None)
 
 
 @numpy_kernel("PaddedBatchDataset", "PaddedBatchDatasetV2", ignores=HINTS)

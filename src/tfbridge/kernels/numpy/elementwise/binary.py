@@ -9,6 +9,7 @@ import numpy as np
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.ops.selection import selected_shape
 from tfbridge.ir import Array, Operation
+from tfbridge.kernels.common.arithmetic import shift_count, truncated_quotient
 from tfbridge.kernels.common.expectations import expect_one_shape, expect_shape_in
 from tfbridge.kernels.common.operands import on_numbers, widened
 from tfbridge.kernels.numpy.elementwise.casts import complex_of
@@ -33,7 +34,7 @@ def _dividing(formula: Formula) -> Formula:
     return divide
 
 
-truncating_divide = _dividing(lambda x, y: (x - np.fmod(x, y)) // y)
+truncating_divide = _dividing(truncated_quotient)
 
 
 def _floor_mod(x: Array, y: Array) -> Any:
@@ -53,10 +54,6 @@ def _squared_difference(x: Array, y: Array) -> Any:
     return difference
 
 
-def _shift_count(y: Array) -> Any:
-    return np.clip(y, 0, 8 * y.dtype.itemsize - 1)
-
-
 _FORMULAS: dict[str, Formula] = {
     "Atan2": np.arctan2,
     "BitwiseAnd": np.bitwise_and,
@@ -64,7 +61,7 @@ _FORMULAS: dict[str, Formula] = {
     "BitwiseXor": np.bitwise_xor,
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
-    "LeftShift": lambda x, y: x << _shift_count(y),
+    "LeftShift": lambda x, y: x << shift_count(y),
     "Less": np.less,
     "LessEqual": np.less_equal,
     "LogicalAnd": np.logical_and,
@@ -73,7 +70,7 @@ _FORMULAS: dict[str, Formula] = {
     "Minimum": np.minimum,
     "Mul": np.multiply,
     "MulNoNan": lambda x, y: np.where(y == 0, 0, x * y),
-    "RightShift": lambda x, y: x >> _shift_count(y),
+    "RightShift": lambda x, y: x >> shift_count(y),
     "SquaredDifference": _squared_difference,
     "Sub": np.subtract,
     "Xdivy": lambda x, y: np.where(x == 0, 0, x / y),

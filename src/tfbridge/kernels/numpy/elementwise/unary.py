@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from tfbridge.ir import Array
-from tfbridge.kernels.common.expectations import expect
 from tfbridge.kernels.numpy.elementwise.binary import truncating_divide
 from tfbridge.kernels.numpy.elementwise.mapping import Formula, elementwise
-from tfbridge.kernels.numpy_registry import numpy_kernel
 
 
 def _sigmoid(x: Array) -> Any:
@@ -60,10 +58,3 @@ elementwise(
 )
 elementwise("Rint Round", np.rint, on_integers=np.asarray)
 elementwise("Rsqrt", lambda x: 1 / np.sqrt(x))
-
-
-@numpy_kernel("CheckNumerics", "CheckNumericsV2")
-def check_numerics(x: Array, *, message: str) -> Array:
-    expect(not np.isnan(x).any(), f"found a NaN: {message}")
-    expect(not np.isinf(x).any(), f"found an infinity: {message}")
-    return x

@@ -1,24 +1,15 @@
 """Matrix and tensor products, through BLAS."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.ir import Array, Operation
-from tfbridge.kernels.common.expectations import (
-    expect_least_rank,
-    expect_rank,
-)
-from tfbridge.kernels.common.operands import (
-    DType,
-    Ints,
-    on_numbers,
-    widened,
-)
-from tfbridge.kernels.common.products import check_factors, check_same_batch, einsum_labels
+from tfbridge.kernels.common.operands import Ints, on_numbers, widened
+from tfbridge.kernels.common.products import check_factors, einsum_labels, register_matrix_products
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
 
 
@@ -41,30 +32,7 @@ def multiply(a: Array, b: Array) -> Array:
     return product
 
 
-@numpy_kernel("MatMul", when=on_numbers)
-def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
-    if a.ndim != 2 or b.ndim != 2:
-        expect_rank(a, 2, "a left operand")
-        expect_rank(b, 2, "a right operand")
-    return multiply(a.T if transpose_a else a, b.T if transpose_b else b)
-
-
-@numpy_kernel("BatchMatMulV2", when=on_numbers)
-def batch_matmul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
-    expect_least_rank(x, 2, "a left operand")
-    expect_least_rank(y, 2, "a right operand")
-    return multiply(widened(x).mT.conj() if adj_x else x, widened(y).mT.conj() if adj_y else y)
-
-
-@numpy_kernel("BatchMatMul", when=on_numbers)
-def batch_matmul_v1(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
-    check_same_batch(x, y)
-    return batch_matmul(x, y, adj_x=adj_x, adj_y=adj_y)
-
-
-@numpy_kernel("BatchMatMulV3", when=on_numbers)
-def batch_matmul_v3(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: DType) -> Array:
-    return batch_matmul(np.asarray(x, Tout), np.asarray(y, Tout), adj_x=adj_x, adj_y=adj_y)
+register_matrix_products(partial(numpy_kernel, when=on_numbers), multiply)
 
 
 def _arranger(labels: list[int], wanted: list[int]) -> Runner:

@@ -1,10 +1,9 @@
 """Activations, pools, resizing and normalization of quantized tensors."""
 
-from typing import Any
-
 import numpy as np
 
 from tfbridge.ir import Array, Operation
+from tfbridge.kernels.common.arithmetic import truncated_quotient
 from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import Ints, integers
 from tfbridge.kernels.common.resampling import Axis, resized_axes
@@ -16,11 +15,6 @@ from tfbridge.kernels.numpy_registry import numpy_kernel
 _BYTES = typed("quint8 quint8")
 _KEEPS_TYPE = typed("quint8 quint8", "qint32 qint32")
 _BATCH_NORM_RANGE = Range(np.float32(-(1 << 20)), np.float32(1 << 20))
-
-
-def _divided(a: Array, b: Any) -> Any:
-    """Towards zero, as C divides."""
-    return (a - np.fmod(a, b)) // b
 
 
 @numpy_kernel("QuantizedRelu", "QuantizedRelu6", when=_KEEPS_TYPE)
@@ -75,9 +69,9 @@ def resize_bilinear(
     left, right, across = _neighbours(images.astype(np.float32).astype(np.int64), width)
     rows = left * one + (right - left) * (across * one).astype(np.int64)
     top, bottom, down = _neighbours(rows, height)
-    blended = top + _divided(bottom - top, one) * (down * one).astype(np.int64)
+    blended = top + truncated_quotient(bottom - top, one) * (down * one).astype(np.int64)
     is_same = blended.shape == images.shape
-    return images if is_same else _divided(blended + one // 2, one), *bounds
+    return images if is_same else truncated_quotient(blended + one // 2, one), *bounds
 
 
 @numpy_kernel("QuantizedBatchNormWithGlobalNormalization", when=typed("quint8 qint32"))
@@ -97,7 +91,7 @@ def batch_norm(
         _BATCH_NORM_RANGE.level(each, np.int32)
         for each in (Range.of(*others[:2]).value(x), scale, -mean * scale + beta, 1)
     )
-    return _divided(wide * factor, one) + offset, *_BATCH_NORM_RANGE
+    return truncated_quotient(wide * factor, one) + offset, *_BATCH_NORM_RANGE
 
 
 @numpy_kernel("QuantizedInstanceNorm", when=_BYTES)

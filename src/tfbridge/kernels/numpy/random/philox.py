@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tfbridge.ir import Array
+from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.operands import DType, Ints
 from tfbridge.kernels.common.philox import (
     KEY_STEPS,
@@ -45,7 +46,7 @@ class NumpyPhilox(Philox):
             chunk[0::2], chunk[1::2] = even, odd
         return blocks
 
-    def truncated_normal(self, shape: Ints, dtype: DType) -> Array:
+    def truncated_normal(self, shape: Ints, dtype: DType) -> Tensor:
         group = 4 // width(dtype)
         values = np.empty((-(-math.prod(shape) // group), group), dtype)
         pending, filled = np.arange(len(values)), np.zeros(len(values), int)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfbridge.dialects.tf.dimensions import check_least_rank, check_rank
 from tfbridge.ir import Array
+from tfbridge.kernels.common.arithmetic import truncated_quotient
 from tfbridge.kernels.common.expectations import expect_shape
 from tfbridge.kernels.common.indexing import check_sorted_ids, check_unsorted_ids
 from tfbridge.kernels.common.operands import DType, expect_within, finite_range, widened
@@ -32,7 +33,7 @@ _DIVISORS: dict[str, Divisor | None] = {"Sum": None, "Mean": np.asarray, "SqrtN"
 def divided(a: Array, b: Array) -> Array:
     """Integers round towards zero."""
     b = b.astype(a.dtype)
-    return np.asarray((a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b)
+    return np.asarray(truncated_quotient(a, b) if a.dtype.kind in "iu" else a / b)
 
 
 def _identity(combine: np.ufunc, dtype: DType) -> Any:

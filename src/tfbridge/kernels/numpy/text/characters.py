@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from tfbridge.ir import Array
+from tfbridge.ir import Array, from_bytes
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import items
 
 STRAY_BYTES = range(0xDC80, 0xDD00)
-"""The code points that `decoded` gives for bytes that are not UTF-8."""
+"""The code points that `from_bytes` gives for bytes that are not UTF-8."""
 
 CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]"
@@ -55,14 +55,6 @@ def any_of(characters: Iterable[str]) -> str:
     return "[" + "".join(f"\\U{first:08x}-\\U{last:08x}" for first, last in runs) + "]"
 
 
-def decoded(text: bytes) -> str:
-    return text.decode("utf-8", "surrogateescape")
-
-
-def encoded(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
-
-
 class CharacterTable:
     """A function from code points to numbers of 31 bits, which is asked once about each."""
 
@@ -87,7 +79,7 @@ def _characters(texts: Sequence[bytes], data: bytes, splits: Array) -> tuple[Arr
     if is_first[splits].all():  # No character lies across two strings.
         with contextlib.suppress(UnicodeDecodeError):
             return _points(data.decode()), is_first.nonzero()[0]
-    points = _points("".join(map(decoded, texts)))
+    points = _points("".join(map(from_bytes, texts)))
     widths = _FIRST_OF_EACH_WIDTH.searchsorted(points, "right")
     widths[(points >= STRAY_BYTES.start) & (points < STRAY_BYTES.stop)] = 1
     return points, rows.splits_of(widths)

@@ -8,17 +8,11 @@ from functools import cache, cached_property
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.ir import Array
+from tfbridge.ir import Array, from_bytes, to_bytes
 from tfbridge.kernels.common.expectations import expect
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import expect_one_of, items, mapped
-from tfbridge.kernels.numpy.text.characters import (
-    any_of,
-    characters_with,
-    decoded,
-    encoded,
-    properties,
-)
+from tfbridge.kernels.numpy.text.characters import any_of, characters_with, properties
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 _FOLDED = "NFKC_Casefold"
@@ -75,7 +69,7 @@ class NormalForm:
     def __call__(self, text: bytes) -> bytes:
         if text.isascii():
             return text.lower() if self._name == _FOLDED else text
-        return encoded(self._normalized(decoded(text)))
+        return to_bytes(self._normalized(from_bytes(text)))
 
     def _normalized(self, text: str) -> str:
         text = self._marks.sub(self._sorted, text.translate(self._mapping))
@@ -115,14 +109,14 @@ class NormalForm:
 
     def sources(self, text: bytes) -> Array:
         """The offset in `text` for each in its normal form. One within an edit goes to its end."""
-        whole, position, old = decoded(text), 0, 0
+        whole, position, old = from_bytes(text), 0, 0
         found: list[int] = []
         for segment in self._segments.finditer(whole):
             if (normal := self._normalized(segment[0])) != segment[0]:
-                start = old + len(encoded(whole[position : segment.start()]))
+                start = old + len(to_bytes(whole[position : segment.start()]))
                 found += range(old, start + 1)
-                position, old = segment.end(), start + len(encoded(segment[0]))
-                found += [old] * (len(encoded(normal)) - 1)
+                position, old = segment.end(), start + len(to_bytes(segment[0]))
+                found += [old] * (len(to_bytes(normal)) - 1)
         return np.array([*found, *range(old, len(text) + 1)], np.int64)
 
 

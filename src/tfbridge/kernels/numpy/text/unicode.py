@@ -4,7 +4,9 @@ import codecs
 import sys
 from collections.abc import Iterator
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -119,31 +121,29 @@ def _encode(points: Array, splits: Array, encoding: str) -> Array:
     return object_array([row.encode(encoding) for row in rows.cut(text, splits)])
 
 
+class _Decoding(TypedDict):
+    """The attributes that say how to read text, and what to do about bytes that are none."""
+
+    input_encoding: str
+    errors: str
+    replacement_char: int
+    replace_control_characters: bool
+
+
+_repairs = itemgetter("errors", "replacement_char", "replace_control_characters")
+
+
 @numpy_kernel("UnicodeDecode")
-def decode(
-    texts: Array,
-    *,
-    input_encoding: str,
-    errors: str,
-    replacement_char: int,
-    replace_control_characters: bool,
-) -> tuple[Array, Array]:
-    decoded = _decode(texts, _codec(input_encoding))
-    points, splits, _ = _repaired(*decoded, errors, replacement_char, replace_control_characters)
+def decode(texts: Array, **decoding: Unpack[_Decoding]) -> tuple[Array, Array]:
+    decoded = _decode(texts, _codec(decoding["input_encoding"]))
+    points, splits, _ = _repaired(*decoded, *_repairs(decoding))
     return splits, points
 
 
 @numpy_kernel("UnicodeDecodeWithOffsets")
-def decode_with_offsets(
-    texts: Array,
-    *,
-    input_encoding: str,
-    errors: str,
-    replacement_char: int,
-    replace_control_characters: bool,
-) -> tuple[Array, Array, Array]:
-    decoded = _decode(texts, codec := _codec(input_encoding))
-    points, splits, kept = _repaired(*decoded, errors, replacement_char, replace_control_characters)
+def decode_with_offsets(texts: Array, **decoding: Unpack[_Decoding]) -> tuple[Array, Array, Array]:
+    decoded = _decode(texts, codec := _codec(decoding["input_encoding"]))
+    points, splits, kept = _repaired(*decoded, *_repairs(decoding))
     return splits, points, _byte_starts(texts, codec, *decoded)[kept]
 
 
@@ -157,19 +157,11 @@ def encode(
 
 
 @numpy_kernel("UnicodeTranscode")
-def transcode(
-    texts: Array,
-    *,
-    input_encoding: str,
-    output_encoding: str,
-    errors: str,
-    replacement_char: int,
-    replace_control_characters: bool,
-) -> Array:
-    decoded = _decode(texts, _codec(input_encoding))
-    if errors == "strict" and replace_control_characters:
+def transcode(texts: Array, *, output_encoding: str, **decoding: Unpack[_Decoding]) -> Array:
+    decoded = _decode(texts, _codec(decoding["input_encoding"]))
+    if decoding["errors"] == "strict" and decoding["replace_control_characters"]:
         expect((decoded[0] > _LAST_CONTROL).all(), "found a control character")
-    points, splits, _ = _repaired(*decoded, errors, replacement_char, replace_control_characters)
+    points, splits, _ = _repaired(*decoded, *_repairs(decoding))
     return _encode(points, splits, output_encoding).reshape(texts.shape)
 
 

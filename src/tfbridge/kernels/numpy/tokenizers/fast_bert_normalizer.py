@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tfbridge.ir import Array
+from tfbridge.ir import Array, to_bytes
 from tfbridge.kernels.numpy import rows
 from tfbridge.kernels.numpy.operands import items
-from tfbridge.kernels.numpy.text.characters import Batch, CharacterTable, encoded
+from tfbridge.kernels.numpy.text.characters import Batch, CharacterTable
 from tfbridge.kernels.numpy.tokenizers.flat_models import (
     ROOT,
     FlatTable,
@@ -31,7 +31,7 @@ class _Normalizer:
     def _value(self, point: int) -> int:
         if not point:
             return max(self._value_for_zero, 0)
-        node = self._trie.walk(ROOT, encoded(chr(point)))
+        node = self._trie.walk(ROOT, to_bytes(chr(point)))
         return 0 if node is None else max(self._trie.values[node], 0)
 
     def __call__(self, texts: Array, get_offsets: bool) -> tuple[Array, Array, Array]:

@@ -11,15 +11,11 @@ from itertools import accumulate
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.ir import Array
+from tfbridge.ir import Array, from_bytes
 from tfbridge.kernels.common.expectations import expect
 from tfbridge.kernels.numpy.operands import items
-from tfbridge.kernels.numpy.text.characters import CHARACTER, characters_with, decoded
-from tfbridge.kernels.numpy.tokenizers.flat_models import (
-    ROOT,
-    FlatTable,
-    Trie,
-)
+from tfbridge.kernels.numpy.text.characters import CHARACTER, characters_with
+from tfbridge.kernels.numpy.tokenizers.flat_models import ROOT, FlatTable, Trie
 from tfbridge.kernels.numpy_registry import object_array
 
 (
@@ -49,7 +45,7 @@ def _separators() -> tuple[frozenset[bytes], frozenset[bytes]]:
 def stands_alone(character: bytes) -> bool:
     if character in _separators()[1]:
         return True
-    point = ord(decoded(character)[0]) if len(character) > 2 else 0
+    point = ord(from_bytes(character)[0]) if len(character) > 2 else 0
     return bool(point) and any(first <= point <= last for first, last in _CHINESE)
 
 

@@ -1,12 +1,12 @@
 """Decomposition of Einsum, so that later passes need only know matrix products."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tfbridge.dialects import arith, tf
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf.dimensions import product
+from tfbridge.dialects.tf.einsum import Label, axis_labels
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import (
     Attribute,
@@ -24,11 +24,8 @@ from tfbridge.ir import (
     pattern_set,
 )
 
-Label = str | int
-"""A letter, or for an axis under `...` its place counted from the end of those: -1, -2, ..."""
 Labels = list[Label]
 
-_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 _patterns = pattern_set()
 
@@ -66,23 +63,12 @@ def _expand(op: Operation, b: Rewriter) -> Rewrite:
 
 def _read_equation(op: Operation) -> list[Labels] | None:
     """The labels of each operand's axes, and then those of the result's."""
-    inputs, arrow, output = tf.attribute(op, "equation").replace(" ", "").partition("->")
-    values, texts = [*op.operands, op.result], [*inputs.split(","), output]
-    if not arrow or len(texts) != len(values):
+    try:
+        terms = axis_labels(tf.attribute(op, "equation"), [t.shape for t in op.operand_types])
+    except tf.Invalid:
         return None
-    terms: list[Labels] = []
-    for text, value in zip(texts, values, strict=True):
-        if (match := _TERM.fullmatch(text)) is None or value.type.rank is None:
-            return None
-        before, ellipsis, after = match.groups()
-        hidden = value.type.rank - len(before + after) if ellipsis else 0
-        labels: Labels = [*before, *range(-hidden, 0), *after]
-        if not len(set(labels)) == len(labels) == value.type.rank:
-            return None
-        terms.append(labels)
-    given = {label for term in terms[:-1] for label in term}
-    unnamed = {label for label in given if isinstance(label, int)}
-    return terms if unnamed <= set(terms[-1]) <= given else None
+    are_distinct = all(len(set(term)) == len(term) for term in terms)
+    return terms if are_distinct and len(terms[-1]) == op.result.type.rank else None
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ A buffer has a known rank. Its sizes are static, except in a function that keeps
 """
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tfbridge import BUFFER, FIT_BUFFER
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value, i32
 
 SIZE = TensorType((1,), i32)
-_SUMS = ("tf.AddV2", "tf.LogicalOr")
+_SUMS = (*traits.ADDITION, "tf.LogicalOr")
 
 
 def vector(b: Builder, *entries: int) -> Value:
@@ -109,7 +110,9 @@ def as_row(b: Builder, buffer: Value, item: Value) -> Value:
     if not (type := buffer.type.with_shape((1, *sizes(buffer.type)[1:]))).is_static:
         return b.value("tf.ExpandDims", [item, tf.constant(b, 0)], type)
     dims = type.dims
-    if (total := item.defined_by(*_SUMS)) and (read := total.operands[1].defined_by("tf.Reshape")):
+    if (total := item.defined_by(*_SUMS)) and (
+        read := total.operands[1].defined_by(*traits.RESHAPE)
+    ):
         step, row = total.operands[0], read.operands[0]
         fits = row.type.shape == dims and step.type.shape == read.result.type.shape == dims[1:]
         if fits and item.use_count <= 1:

@@ -9,14 +9,13 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from tfbridge.analysis.intervals import (
     ANY,
     ARITHMETIC,
     MAYBE,
     ZERO,
     Range,
+    added,
     comparisons_in,
     hull,
     maximum,
@@ -25,11 +24,11 @@ from tfbridge.analysis.intervals import (
 )
 from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls, lists
+from tfbridge.dialects.tf import lists, traits
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tfbridge import ASSUMPTION
-from tfbridge.ir import Block, Operation, Value, i1, i32, i64
+from tfbridge.ir import Block, Operation, Region, Value, i1, i32, i64, region_selector, while_blocks
 
 BUDGET = 500_000
 """How many scalar ops may be run to follow loops, which takes a few seconds."""
@@ -83,12 +82,12 @@ class Lengths:
             self._now[value] = range_
 
     def _matters(self, op: Operation) -> bool:
-        if op.name in calls.REGION_CONTROL_FLOW or ASSUMPTION in op.attributes:
+        if while_blocks(op) or region_selector.get(op.name) or ASSUMPTION in op.attributes:
             return True
         if self._families.of(op):
             return True
-        is_known_op = op.name in (*ARITHMETIC, "tf.Cast", "tf.Reshape") or is_identity(op)
-        values = (*(op.operands[:1] if op.name == "tf.Reshape" else op.operands), *op.results)
+        is_known_op = op.name in (*ARITHMETIC, *traits.RESHAPE, "tf.Cast") or is_identity(op)
+        values = (*(op.operands[:1] if op.name in traits.RESHAPE else op.operands), *op.results)
         if not is_known_op or not all(_is_counter(v) or tf.is_variant(v.type) for v in values):
             return False
         return op.name != "tf.Cast" or op.result.type.element is not i1
@@ -117,10 +116,11 @@ class Lengths:
             return []
         if family := self._families.of(op):
             return self._list_op(op, family, operands)
-        if op.name == calls.WHILE_REGION:
-            return self._loop(op, operands)
+        if select := region_selector.get(op.name):
+            taken = None if operands[0].exact is None else select(op, operands[0].exact)
+            return self._conditional(op, taken)
         if op.regions:
-            return self._conditional(op, operands[0])
+            return self._loop(op, operands)
         return [ARITHMETIC[op.name](*operands)] if op.name in ARITHMETIC else operands
 
     def _list_op(self, op: Operation, family: Family, operands: list[Range]) -> Sequence[Range]:
@@ -152,7 +152,7 @@ class Lengths:
             case lists.SCATTER_INTO:
                 return [maximum(length, self._reach(op.operands[2]))]
             case lists.APPEND:
-                return [ARITHMETIC["tf.AddV2"](*operands)]
+                return [added(*operands)]
             case "tf.AddN":
                 return [functools.reduce(maximum, operands)]
             case lists.SET | lists.LENGTH | "tf.ZerosLike":
@@ -168,14 +168,13 @@ class Lengths:
         """Indices that are not known may not grow a list, which is checked when they are."""
         return Range(*[max(self._known.ints(indices) or (), default=-1) + 1] * 2)
 
-    def _conditional(self, op: Operation, selector: Range) -> list[Range]:
-        blocks = [region.entry for region in op.regions]
-        if selector.exact is None:
-            return _joined(*(self._run(block, ()) for block in blocks))
-        taken = blocks.pop(calls.chosen_branch(op, np.array(selector.exact)))
-        for block in blocks:
-            self._run_unreached(block)
-        return self._run(taken, ())
+    def _conditional(self, op: Operation, taken: Region | None) -> list[Range]:
+        if taken is None:
+            return _joined(*(self._run(region.entry, ()) for region in op.regions))
+        for region in op.regions:
+            if region is not taken:
+                self._run_unreached(region.entry)
+        return self._run(taken.entry, ())
 
     def _loop(self, loop: Operation, state: list[Range]) -> list[Range]:
         condition, body = (region.entry for region in loop.regions)

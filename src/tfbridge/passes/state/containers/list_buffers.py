@@ -12,6 +12,7 @@ import numpy as np
 from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, lists
+from tfbridge.dialects.tf.dimensions import leading_size
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import assume, require
 from tfbridge.dialects.tfbridge import RESIZE_BUFFER
@@ -137,7 +138,7 @@ class ListBuffers(Decomposition):
         """As many as `counted` has; with no checks, the whole buffer."""
         (buffer,), length = self.open(b, op)
         capacity = sizes(buffer.type)[0]
-        if not self.strict or (capacity is None and _row_count(counted) is None):
+        if not self.strict or (capacity is None and leading_size(counted) is None):
             return buffer
         count, length = _static_rows(op, counted), _scalar(length)
         is_right = length.apply("Equal", count)
@@ -155,6 +156,8 @@ class ListBuffers(Decomposition):
 def _declared_type(maker: Operation) -> Type:
     if maker.name == lists.FROM_TENSOR:
         return buffers.static_item(maker, maker.operands[0].type)
+    if maker.name == lists.SPLIT:
+        return _split_type(maker)
     if maker.name not in (lists.EMPTY, lists.RESERVE):
         raise maker.error("does not declare the size of its list", _USE_STRICT)
     shape, count = maker.operands
@@ -163,6 +166,14 @@ def _declared_type(maker: Operation) -> Type:
         item = item.with_shape(Known().as_shape(shape))
     item = buffers.static_item(maker, item)
     return buffers.buffer_type(buffers.constant_capacity(maker, count), item)
+
+
+def _split_type(split: Operation) -> Type:
+    whole, lengths = buffers.static_item(split, split.operands[0].type), split.operands[2]
+    count, stated = _static_rows(split, lengths), set(tf.constant_ints(lengths) or ())
+    if not whole.dims or whole.dims[0] % (count or 1) or len(stated) > 1:
+        raise split.error("makes pieces of different lengths, which a buffer cannot hold")
+    return whole.with_shape((count, whole.dims[0] // (count or 1), *whole.dims[1:]))
 
 
 def _inferred_types(family: Family, open_sizes: bool) -> list[Type]:
@@ -235,12 +246,8 @@ def _may_grow(scatter: Operation, capacity: int | None) -> bool:
     return not (is_sized or rejects_longer or lists.NEVER_GROWS in scatter.attributes)
 
 
-def _row_count(value: Value) -> int | None:
-    return value.type.shape[0] if value.type.shape else None
-
-
 def _static_rows(op: Operation, value: Value) -> int:
-    if (count := _row_count(value)) is None:
+    if (count := leading_size(value)) is None:
         raise op.error(
             "needs the number of elements at compile time, but it depends on the data",
             "create the TensorArray with a fixed size, or give the loop a constant bound",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     CONSTANTS,
+    broadcast,
     carrying,
     check_inferred,
     check_not_negative,
@@ -14,6 +15,7 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     product,
     spell,
+    static,
 )
 from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
@@ -114,16 +116,6 @@ def _fold_splat(op: Operation, b: Rewriter) -> Rewrite:
     return b.value("tf.Const", (), type, value=DenseElements(value.array.flat[0], type))
 
 
-def _broadcast(first: Sequence[int], second: Sequence[int]) -> list[tuple[int, int]]:
-    """The sizes side by side, with 1 before the shorter shape."""
-    rank = max(len(first), len(second))
-    left, right = ([1] * (rank - len(shape)) + list(shape) for shape in (first, second))
-    pairs = list(zip(left, right, strict=True))
-    if any(a != b and 1 not in (a, b) for a, b in pairs):
-        raise Invalid(f"has the shapes {spell(first)} and {spell(second)}, which do not broadcast")
-    return pairs
-
-
 @shape_rule("tf.BroadcastArgs")
 def _broadcast_args_rule(op: Operation, known: Known) -> Shape:
     first, second = map(leading_size, op.operands)
@@ -132,8 +124,9 @@ def _broadcast_args_rule(op: Operation, known: Known) -> Shape:
 
 def summed_axes(first: Sequence[int], second: Sequence[int]) -> list[list[int]]:
     """For each shape, the axes over which its gradient is summed."""
-    pairs = [] if first == second else _broadcast(first, second)
-    return [[axis for axis, pair in enumerate(pairs) if pair[side] == 1] for side in (0, 1)]
+    rank = 0 if first == second else len(static(broadcast(tuple(first), tuple(second))))
+    padded = ([1] * (rank - len(shape)) + list(shape) for shape in (first, second))
+    return [[axis for axis in range(rank) if shape[axis] == 1] for shape in padded]
 
 
 @shape_rule("tf.BroadcastGradientArgs")
