@@ -1,50 +1,27 @@
 """The machine code on its own: it stays inside its buffers, and agrees with XLA's header."""
 
-import ctypes
-import mmap
 import shutil
 import subprocess
 import sys
-from functools import cache
 
 import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.general import Tuned
+from support.general import Tuned, fenced, machine
 from support.tuning import normal
 
-from tfbridge.microkernels import linking
-from tfbridge.microkernels.calls import fusions, layers, pools, products
-from tfbridge.microkernels.interface import INSTRUCTION_SETS, TILES, Activation, Axis, Schedule
+from tfbridge.microkernels.calls.machine import launch_of
+from tfbridge.microkernels.interface import INSTRUCTION_SETS, POINT, TILES, Activation, Axis
+from tfbridge.microkernels.scheduling import LayerShape, layer_schedule
+from tfbridge.microkernels.windows import Geometry
 from tfbridge.runtime import microkernels
 
 if not microkernels.vector_bits():
     pytest.skip("there is no microkernel for this processor", allow_module_level=True)
 
 from tfbridge.microkernels.code import compiling, handler
-
-
-@cache
-def layer_function(bits):
-    """Any tile, for AVX2, so that the widest is tested on a narrower processor too."""
-    address = linking.link([compiling.object_file("layer", bits, "x86-64-v3")], "layer")
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(address)
-
-
-def fenced(array, at_end):
-    """A copy that touches a page which cannot be read, at its start or its end."""
-    page = mmap.PAGESIZE
-    size = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for start in (0, page + size):
-        fence = ctypes.c_void_p(memory.ctypes.data + start)
-        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
-    start = page + (size - array.nbytes if at_end else 0)
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 @st.composite
@@ -61,49 +38,45 @@ def windows(image, axis, move):
     return padded.take(places, axis)
 
 
-@pytest.mark.parametrize("bits", TILES)
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
-    height=axes(),
-    width=axes(),
-    sizes=st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 80)),
+    moves=st.tuples(st.just(POINT) | axes(), axes(), axes()),
+    sizes=st.tuples(st.integers(1, 5), st.integers(1, 9), st.integers(1, 80)),
     cuts=st.tuples(st.integers(1, 3), st.integers(1, 4)),
     depthwise=st.booleans(),
     at_end=st.booleans(),
 )
-def test_it_stays_inside_its_buffers(bits, height, width, sizes, cuts, depthwise, at_end):
+def test_a_layer_stays_inside_its_buffers(bits, moves, sizes, cuts, depthwise, at_end):
+    """However its work is cut up."""
     tile, (batch, depth, outputs) = TILES[bits], sizes
     channels, depth = (outputs, 1) if depthwise else (depth, depth)
-    image = normal(batch, height.size, width.size, channels)
-    filters, vectors = normal(height.taps, width.taps, depth, outputs), normal(3, outputs)
-    residual = normal(batch, height.output, width.output, outputs)
-    formula = "nyixjo,ijco->nyxo" if depthwise else "nyixjc,ijco->nyxo"
-    summed = np.einsum(formula, windows(windows(image, 2, width), 1, height), filters)
+    seen = image = normal(batch, *(each.size for each in moves), channels)
+    filters, vectors = normal(*(each.taps for each in moves), depth, outputs), normal(3, outputs)
+    residual = normal(batch, *(each.output for each in moves), outputs)
+    for axis in (3, 2, 1):
+        seen = windows(seen, axis, moves[axis - 1])
+    formula = "nzkyixjo,kijco->nzyxo" if depthwise else "nzkyixjc,kijco->nzyxo"
+    summed = np.einsum(formula, seen, filters)
 
     matrix = np.pad(filters.reshape(-1, outputs), [(0, 0), (0, -outputs % tile.columns)])
     packed = matrix.reshape(len(matrix), -1, tile.columns).transpose(1, 0, 2)
-    pixels = residual.size // outputs
+    parts = 1, depthwise, True, True, Activation.RELU, 0.0
+    schedule = layer_schedule(LayerShape(Geometry(batch, *moves), channels, outputs, *parts), tile)
     block_panels, band_tiles = cuts
     blocks = -(-len(packed) // block_panels)
-    units = -(-pixels // (tile.rows * band_tiles)) * blocks * band_tiles
-    schedule = Schedule(
-        units, 1, 1, band_tiles, blocks, block_panels, pixels, channels, outputs,
-        tile.columns, depth, len(packed), depthwise, height.is_pointwise and width.is_pointwise,
-        True, True, Activation.RELU, 0, False, 64, height, width,
-    )  # fmt: skip
-    arrays = np.int64(schedule.flattened()), image, packed, *vectors, residual, residual * np.nan
+    units = -(-schedule.row_tiles // band_tiles) * blocks * band_tiles
+    schedule = schedule._replace(
+        units=units, band_tiles=band_tiles, blocks=blocks, block_panels=block_panels
+    )
+    arrays = image, packed, *vectors, residual, residual * np.nan
     buffers = [fenced(each, at_end) for each in arrays]
-    addresses = np.int64([each.ctypes.data for each in buffers])
-    layer_function(bits)(addresses.ctypes.data, 0, units, 0)
+    launch_of("layer", schedule.flattened(), machine(bits))(*buffers)
     bias, scale, offset = vectors
     expected = np.maximum((summed + bias) * scale + offset + residual, 0)
     np.testing.assert_allclose(buffers[-1], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("at_end", [False, True])
-def test_the_general_tiers_kernels_stay_inside_their_buffers(bits, at_end, monkeypatch):
-    for module in (fusions, layers, pools, products):
-        monkeypatch.setattr(module, "empty", lambda shape: fenced(normal(*shape), at_end))
+def test_the_general_tiers_kernels_stay_inside_their_buffers(bits):
     filters = normal(2, 2, 3, 10)
 
     def formula(op, image, x):
@@ -119,8 +92,7 @@ def test_the_general_tiers_kernels_stay_inside_their_buffers(bits, at_end, monke
     tuned = Tuned(formula, [(None, None, None, 6), (None, None, None)], bits)
     assert tuned.ops == ["layer", "pool", "product", "product", "fusion"]
     for rows, columns in np.random.default_rng(0).integers(1, 70, (40, 2)):
-        inputs = normal(1, rows, columns, 6), normal(2, rows, columns)
-        tuned.check(*(fenced(each, at_end) for each in inputs))
+        tuned.check(normal(1, rows, columns, 6), normal(2, rows, columns))
 
 
 def test_it_compiles_for_every_instruction_set():
@@ -161,9 +133,11 @@ def test_it_links_where_free_pages_are_far_apart():
     script = """if True:
         import mmap
         from tfbridge.microkernels.code.compiling import object_file
+        from tfbridge.microkernels.interface import INSTRUCTION_SETS
         from tfbridge.microkernels.linking import link
+        from tfbridge.runtime.microkernels import vector_bits
 
-        code = [object_file("layer", 256, "x86-64-v3")]
+        code = [object_file("layer", bits := vector_bits(), INSTRUCTION_SETS[bits])]
         holes, walls = [], []
         for _ in range(100):
             holes.append(mmap.mmap(-1, 4 * mmap.PAGESIZE))

@@ -8,10 +8,24 @@ from support.tuning import normal
 import tfbridge
 from tfbridge.microkernels.calls import layers
 
+
+def tanh_part(op, y):
+    cubic = op("AddV2", y, op("Mul", 0.044715, op("Pow", y, 3.0)))
+    return op("Tanh", op("Mul", cubic, (2 / np.pi) ** 0.5))
+
+
 ACTIVATIONS = {
     "relu6": lambda op, y: op("Relu6", y),
     "relu": lambda op, y: op("Relu", y),
     "leaky": lambda op, y: op("LeakyRelu", y, alpha=-1.5),
+    "sigmoid": lambda op, y: op("Sigmoid", y),
+    "gelu": lambda op, y: op(
+        "Mul", op("Mul", y, 0.5), op("Erfc", op("Mul", op("Neg", y), 0.5**0.5))
+    ),
+    "erf_gelu": lambda op, y: op(
+        "Mul", y, op("AddV2", 0.5, op("Mul", 0.5, op("Erf", op("RealDiv", y, 2**0.5))))
+    ),
+    "tanh_gelu": lambda op, y: op("Mul", op("Mul", 0.5, y), op("AddV2", tanh_part(op, y), 1.0)),
     "swish": lambda op, y: op("Mul", op("Sigmoid", y), y),
 }
 IMAGES = (None, None, None, 5)
@@ -89,6 +103,96 @@ def test_a_residual_may_broadcast_either_way(bits, activation):
         tuned(normal(2, 13), normal(3, 35))
     with pytest.raises(tfbridge.InvalidInput, match=r"'tf.MatMul' has an input of shape \[2, 12\]"):
         tuned(normal(2, 12), normal(2, 35))
+
+
+@pytest.mark.parametrize("scale", [0.7071, -(0.5**0.5)])
+def test_what_is_not_quite_gelu_keeps_its_own_formula(bits, scale):
+    weights = normal(13, 35)
+
+    def formula(op, x):
+        y = op("MatMul", x, weights)
+        return op("Mul", op("Mul", y, 0.5), op("AddV2", op("Erf", op("Mul", y, scale)), 1.0))
+
+    tuned = Tuned(formula, [(None, 13)], bits)
+    assert tuned.ops == ["layer", "fusion"]
+    tuned.check(normal(4, 13))
+
+
+def test_a_step_of_an_activation_may_be_wanted_too(bits):
+    weights = normal(13, 35)
+
+    def formula(op, x):
+        gate = op("Sigmoid", y := op("MatMul", x, weights))
+        return [op("Mul", y, gate), gate]
+
+    Tuned(formula, [(None, 13)], bits).check(normal(4, 13))
+
+
+@pytest.mark.parametrize("channels", [5, 32, 43])
+def test_squeeze_and_excite(bits, channels):
+    spatial, squeeze, project = (
+        normal(3, 3, channels, 1),
+        normal(1, 1, channels, channels),
+        normal(1, 1, channels, 7),
+    )
+    plain = {"strides": (1,) * 4, "padding": "SAME"}
+
+    def formula(op, x):
+        y = op("Relu6", op("DepthwiseConv2dNative", x, spatial, **plain))
+        gate = op("Sigmoid", op("Conv2D", op("Mean", y, (1, 2), keep_dims=True), squeeze, **plain))
+        return op("Conv2D", op("Mul", gate, y), project, **plain)
+
+    tuned = Tuned(formula, [(None, None, None, channels)], bits)
+    assert tuned.ops == ["layer", "pool", "layer", "layer"]
+    for shape in [(1, 1, 1), (3, 7, 7), (2, 40, 33), (0, 2, 2), (2, 0, 3)]:
+        x = normal(*shape, channels)
+        x[1:2, :1, :1, 0] = np.nan
+        tuned.check(x)
+
+
+def test_a_gate_may_broadcast_either_way(bits):
+    weights = normal(1, 1, 5, 7)
+
+    def formula(op, x, gate):
+        return op("Conv2D", op("Mul", x, gate), weights, strides=(1,) * 4, padding="VALID")
+
+    tuned = Tuned(formula, [IMAGES, (None, 1, 1, 5)], bits)
+    assert tuned.ops == ["layer"]
+    for images, gates in [(3, 3), (3, 1), (1, 3)]:
+        tuned.check(normal(images, 2, 3, 5), normal(gates, 1, 1, 5))
+    with pytest.raises(tfbridge.InvalidInput, match="cannot broadcast"):
+        tuned(normal(2, 2, 3, 5), normal(3, 1, 1, 5))
+
+
+@pytest.mark.parametrize("name", ["MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_pool_counts_the_zeros_put_round_it(bits, name, padding):
+    axes, weights = 3 if name.endswith("3D") else 2, np.eye(19, dtype=np.float32)
+
+    def formula(op, x, other):
+        padded = op("Pad", x, ((0, 0), *[(1, 2)] * axes, (0, 0)))
+        options = {"ksize": (1, *[3] * axes, 1), "strides": (1, *[2] * axes, 1), "padding": padding}
+        return [op("MatMul", other, weights), op(name, padded, **options)]
+
+    tuned = Tuned(formula, [(*[None] * (axes + 1), 19), (None, 19)], bits)
+    assert tuned.ops == [*["Pad"] * (padding == "SAME"), "layer", "pool"]
+    for size in (0, 1, 6, 9):
+        tuned.check(normal(2, *[size] * axes, 19) - 1, weights, atol=1e-6)
+
+
+@pytest.mark.parametrize("pixels", [(1, 1), (5, 7), (130, 101)])
+def test_group_norm_stores_no_deviations(bits, pixels):
+    scale, weights = normal(1, 1, 1, 4, 3), np.eye(3, dtype=np.float32)
+
+    def formula(op, x, other):
+        mean = op("Mean", x, (1, 2, 4), keep_dims=True)
+        variance = op("Mean", op("SquaredDifference", x, mean), (1, 2, 4), keep_dims=True)
+        factor = op("Mul", op("Rsqrt", op("AddV2", variance, 0.01)), scale)
+        return [op("MatMul", other, weights), op("Mul", op("Sub", x, mean), factor)]
+
+    tuned = Tuned(formula, [(None, None, None, 4, 3), (None, 3)], bits)
+    assert not list(tuned.main.walk("tf.SquaredDifference"))
+    tuned.check(normal(2, *pixels, 4, 3) + 3, weights, rtol=1e-4)
 
 
 def test_every_height_of_the_last_tile(bits):

@@ -28,11 +28,12 @@ def test_workers_are_bounded_sleep_and_come_back_after_a_fork():
         import numpy as np
         from tfbridge import ir
         from tfbridge.microkernels.runners import Machine, runner_for
+        from tfbridge.runtime.microkernels import vector_bits
 
         block = ir.Block([ir.TensorType((None, None), ir.f32)] * 2)
         flags = {"source": "tf.MatMul", "transpose_x": False, "transpose_y": False}
         op = ir.Operation("tfbridge.product", block.arguments, block.argument_types[:1], flags)
-        run = runner_for(op, Machine(256, 3, lambda key, build: build()))
+        run = runner_for(op, Machine(vector_bits(), 3, lambda key, build: build()))
         x = np.ones((500, 500), np.float32)
 
         def new_threads():

@@ -1,5 +1,8 @@
 """Tuning a function for the general tier, and running it op by op beside the plain one."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 
@@ -12,23 +15,62 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
-from tfbridge.microkernels.interface import TILES
+from tfbridge.microkernels import linking
+from tfbridge.microkernels.calls import buffers
+from tfbridge.microkernels.interface import INSTRUCTION_SETS
 from tfbridge.microkernels.runners import Machine, runner_for
 from tfbridge.passes.cpu.form_layers import form_layers
+from tfbridge.passes.cpu.form_resamplings import form_resamplings
 from tfbridge.passes.cpu.fuse_elementwise import fuse_elementwise
+from tfbridge.passes.cpu.widen_halves import widen_halves
 from tfbridge.runtime import microkernels
 
-WIDTHS = [bits for bits in TILES if bits <= microkernels.vector_bits()]
+NATIVE = microkernels.vector_bits()
+WIDTHS = [
+    bits
+    for bits, each in INSTRUCTION_SETS.items()
+    if NATIVE and each.triple == INSTRUCTION_SETS[NATIVE].triple
+]
 needs_microkernels = pytest.mark.skipif(not WIDTHS, reason="this processor has no microkernels")
 
 
 def however_small(monkeypatch):
-    for each in (form_layers, fuse_elementwise):
+    for each in (form_layers, form_resamplings, fuse_elementwise, widen_halves):
         monkeypatch.setitem(each.__kwdefaults__, "least_work", 0)
 
 
 def machine(bits, threads=2):
     return Machine(bits, threads, lambda key, build: build())
+
+
+def fenced(array, at_end):
+    """A copy that touches a page which cannot be read, at its start or its end."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for start in (0, page + size):
+        fence = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
+    start = page + (size - array.nbytes if at_end else 0)
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+class Fences:
+    """Gives the kernels memory that is full of NaN, and next to a guard page."""
+
+    def __init__(self, at_end):
+        self.at_end, self.launches = at_end, []
+
+    def empty(self, shape):
+        return fenced(np.full(shape, np.nan, np.float32), self.at_end)
+
+    def status_words(self, count):
+        return fenced(np.zeros(count, np.int64), self.at_end)
+
+    def note_launch(self, launch, arrays):
+        self.launches.append(int(launch.target[0]))
 
 
 class Tuned:
@@ -54,7 +96,7 @@ class Tuned:
         ir.verify(self.module)
         self.main = func.main_of(self.module)
         if prepare := ir.lookup_symbol(self.module, "prepare"):
-            self._weights += self._run(prepare, self._weights)
+            self._weights += map(np.ascontiguousarray, self._run(prepare, self._weights))
 
     @property
     def ops(self):
@@ -74,7 +116,7 @@ class Tuned:
             return list(map(self._value, operand))
         if isinstance(operand, ir.Value):
             return operand
-        if (operand := _array(operand)).dtype != np.float32 or not operand.ndim:
+        if (operand := _array(operand)).dtype.kind in "iub" or not operand.ndim:
             return tf.constant(self._builder, operand)
         self._weights.append(operand)
         return self._builder.block.add_argument(type_of(operand))
@@ -84,7 +126,7 @@ class Tuned:
         for op in function.body.without_terminator:
             operands = [values[each] for each in op.operands]
             if op.spec.constant:
-                results = tf.constant_array(op.result)
+                results = tf.constant_array(op.result).copy()
             elif op.name in MICROKERNEL_OPS:
                 with np.errstate(all="ignore"):
                     results = runner_for(op, self._machine)(*operands)
@@ -98,11 +140,25 @@ class Tuned:
         return self._run(self.main, [*inputs, *self._weights])
 
     def check(self, *inputs, rtol=1e-5, atol=1e-4):
-        """Against the plain kernel of each op."""
+        """Against the plain kernel of each op, with a guard page at each end of every buffer."""
         expected = self.formula(_computed, *inputs)
         expected = expected if isinstance(expected, list) else [expected]
-        for got, want in zip(self(*inputs), expected, strict=True):
-            np.testing.assert_allclose(got, want, rtol, atol, strict=True)
+        for at_end in (False, True):
+            given = [
+                fenced(x, at_end) if x.flags.c_contiguous else x for x in (*inputs, *self._weights)
+            ]
+            buffers.local.recorder = fences = Fences(at_end)
+            try:
+                results = self._run(self.main, given)
+            finally:
+                buffers.local.recorder = None
+            for got, want in zip(results, expected, strict=True):
+                assert got.dtype == want.dtype
+                np.testing.assert_allclose(
+                    np.float64(got), np.float64(want), rtol, atol, strict=True
+                )
+        names = {address: name for (name, _), address in linking._addresses.items()}
+        self.kernels = [names[each].removeprefix("narrow_") for each in fences.launches]
 
 
 def _array(operand):

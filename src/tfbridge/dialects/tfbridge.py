@@ -43,16 +43,35 @@ NAME = "tfbridge.name"
 LAYER = "tfbridge.layer"
 """`activation((convolve(image, weights) + bias) * scale + offset + residual)`, with packed weights.
 
-The scale and offset may be left out, and so may the residual. With no window it is a product along
-the last axis. Like the next two, it names in `source` the op that it stands for.
+Its first three operands are the image, weights and bias, and `extras` names the rest. With no
+window it is a product along the last axis. With `has_means`, a second result is a smaller image
+that has the same mean. All but a fusion name in `source` the op that they stand for.
 """
+LAYER_EXTRAS = ("scale", "offset", "residual", "gate")
+"""A gate multiplies the image first."""
 PRODUCT = "tfbridge.product"
 """A matrix product, whose batch dimensions broadcast."""
 POOL = "tfbridge.pool"
-"""A maximum or mean over each window of NHWC images, or else a mean over a range of `axes`."""
+"""A maximum or mean over each window of images, or else a mean over a range of `axes`.
+
+Over axes, a second operand is first taken from the image, and the mean may be that of the squares.
+"""
 FUSION, YIELD = "tfbridge.fusion", "tfbridge.yield"
 """It holds elementwise ops and reductions along the last axis, which make one pass over memory."""
-MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION)
+ROUND = "tfbridge.round"
+"""In a fusion: float32 values, rounded `to` a narrower type."""
+ATTENTION = "tfbridge.attention"
+"""`f(queries @ keys, ...) @ values`. Its region is `f`, a fusion of the scores and the rest."""
+RESAMPLE = "tfbridge.resample"
+"""Resizes images, repeats their pixels by `factors`, or adds up what a window's taps give."""
+CONCAT = "tfbridge.concat"
+"""Along the last axis. `is_placed` says of each part whether it is made in this op's `room`.
+
+A room is memory for a whole concatenation. A layer, pool, resampling or concatenation may have one:
+the start and stop of its channels, and how many there are. The first such op gives the room as its
+last result, and the others take it as their last operand.
+"""
+MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION, ATTENTION, RESAMPLE, CONCAT)
 
 INTERRUPT = "tfbridge.interrupt"
 """On the argument whose bytes a program's long loops poll. They end if those are not zero."""
@@ -67,11 +86,13 @@ dialect.declare("check", operands=1, results=0, properties="message")
 dialect.declare("buffer", results=1, pure=True)
 dialect.declare("fit_buffer", operands=2, results=1, pure=True)
 dialect.declare("resize_buffer", operands=2, results=1, pure=True)
-dialect.declare("layer", results=1, pure=True)
+for _name in ("layer", "pool", "resample", "concat"):
+    dialect.declare(_name, pure=True)
 dialect.declare("product", operands=2, results=1, pure=True)
-dialect.declare("pool", operands=1, results=1, pure=True)
-dialect.declare("fusion", regions=1, single_block=True, isolated=True, pure=True)
-dialect.declare("yield", results=0, terminator=True, pure=True, parents=(FUSION,))
+for _name in ("fusion", "attention"):
+    dialect.declare(_name, regions=1, single_block=True, isolated=True, pure=True)
+dialect.declare("round", operands=1, results=1, pure=True)
+dialect.declare("yield", results=0, terminator=True, pure=True, parents=(FUSION, ATTENTION))
 
 
 @verifier(CHECK)
@@ -86,14 +107,16 @@ def _verify_buffer(op: Operation) -> None:
         raise op.error("takes a capacity and perhaps a shape, and gives a tensor with rows")
 
 
-@verifier(LAYER, PRODUCT, POOL)
+@verifier(LAYER, PRODUCT, POOL, ATTENTION, RESAMPLE, CONCAT)
 def _verify_microkernel_op(op: Operation) -> None:
-    if any(each.element is not f32 for each in (*op.operand_types, *op.result_types)):
+    if not op.operands or not op.results:
+        raise op.error("needs an operand and a result")
+    if any(each.element is not f32 for each in (op.operands[0].type, *op.result_types)):
         raise op.error("works on float32 alone")
     if not isinstance(op.attributes.get("source"), str):
         raise op.error("needs a string attribute 'source'")
-    if op.name == LAYER and not 3 <= len(op.operands) <= 6:
-        raise op.error(f"takes 3 to 6 operands, but has {len(op.operands)}")
+    if op.name in (LAYER, ATTENTION) and len(op.operands) < 3:
+        raise op.error(f"takes 3 operands or more, but has {len(op.operands)}")
 
 
 @verifier(FUSION)

@@ -9,17 +9,15 @@ from tfbridge.executor import control_flow, dataflow, datasets, devices, tpu  # 
 from tfbridge.executor.coroutines import coroutine_planner
 from tfbridge.executor.planner import (
     Executor,
-    Instrument,
     Planner,
     Reader,
-    Registers,
     Routine,
-    Step,
     can_execute,
     op_planner,
     waits,
 )
 from tfbridge.executor.state import writes_state
+from tfbridge.executor.steps import Instrument, Registers, Step
 from tfbridge.executor.tasks import Cancelled, Rendezvous, Replica, Task, TaskGroup, current_task
 
 __all__ = [

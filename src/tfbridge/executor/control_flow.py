@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
-from tfbridge.executor.planner import Planner, Reader, Registers, are_references, op_planner
+from tfbridge.executor.planner import Planner, Reader, are_references, op_planner
+from tfbridge.executor.steps import Registers
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.cells import dereferenced
 

@@ -11,7 +11,8 @@ from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
-from tfbridge.executor.planner import Planner, Reader, Registers, are_references, waits
+from tfbridge.executor.planner import Planner, Reader, are_references, waits
+from tfbridge.executor.steps import Registers
 from tfbridge.executor.tasks import Coroutine, run_to_end
 from tfbridge.ir import Array, Block, Operation, Value
 from tfbridge.ir.registry import Hook

@@ -11,8 +11,9 @@ from tfbridge.executor.coroutines import (
     blocking,
     coroutine_planner,
 )
-from tfbridge.executor.planner import Planner, Reader, Registers, are_references, op_planner
+from tfbridge.executor.planner import Planner, Reader, are_references, op_planner
 from tfbridge.executor.programs import ServedElsewhere
+from tfbridge.executor.steps import Registers
 from tfbridge.executor.tasks import Replica, Task, TaskGroup, current_task
 from tfbridge.ir import Array, Operation
 

@@ -7,7 +7,7 @@ A call has a list of registers, one for each value. A step is a closure that rea
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -21,9 +21,11 @@ from tfbridge.dialects.tf.datasets import is_memory_cache
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.dialects.tf.variables import HANDLE, is_handle
-from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
+from tfbridge.dialects.tfbridge import LAYER, MICROKERNEL_OPS
 from tfbridge.errors import Error
 from tfbridge.executor.programs import Programs
+from tfbridge.executor.segments import with_segments
+from tfbridge.executor.steps import Instrument, Planned, Registers, Step, run_steps
 from tfbridge.executor.tasks import Task
 from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array, Block, Operation, TensorType, Value
@@ -32,13 +34,9 @@ from tfbridge.kernels.cells import dereferenced
 from tfbridge.kernels.context import HostContext
 from tfbridge.kernels.runners import can_run, runner_for
 
-Registers = list[Any]
-Step = Callable[[Registers], None]
 Reader = Callable[[Registers], Sequence[Array]]
 Body = Callable[[Registers, Sequence[Array]], Sequence[Array]]
 Routine = Callable[[Sequence[Array]], Sequence[Array]]
-Instrument = Callable[[Operation, Step], Step]
-"""Wraps the step of each op that has a kernel, as to time it."""
 
 op_planner = Hook[Callable[["Planner", Operation], Reader]]()
 """For an op that has no kernel, as the executor runs it itself: what computes its results."""
@@ -60,15 +58,18 @@ class Executor:
         instrument: Instrument | None = None,
         microkernel: Callable[[Operation], Callable[..., Any]] | None = None,
         programs: Programs | None = None,
+        weights: Collection[Value] | None = None,
     ) -> None:
         """`cluster` gives what runs an outlined function, if that is not the executor itself.
 
         Only a module that we have tuned gets a `microkernel`, which gives what runs such an op.
+        Runs of those are replayed if it is told the `weights`: the arguments that seldom change.
         """
         self.context = context
         self.cluster = cluster or self.plan
         self.instrument = instrument
         self.microkernel = microkernel
+        self.weights = weights
         self.programs = programs or Programs()
         self.has_only_kernels = True
         """So far. Kernels need no `Task`."""
@@ -168,28 +169,27 @@ class Planner:
         parameters = list(map(self.slot, block.arguments))
         planned = [(op, self._step(op)) for op in block.without_terminator]
         last_uses = self._last_uses(block)
-        steps = [(op, step, last_uses.get(op, ())) for op, step in planned if step]
+        steps = [Planned(op, step, last_uses.get(op, ())) for op, step in planned if step]
+        if (weights := self.executor.weights) is not None:
+            steps = with_segments(
+                steps, self.slot, self._is_constant, weights, self.executor.instrument
+            )
         end = block.terminator
         read = self.reader(end.operands, are_references(receivers))
 
         def run(registers: Registers, arguments: Sequence[Array]) -> Sequence[Array]:
             for slot, argument in zip(parameters, arguments, strict=True):
                 registers[slot] = argument
+            run_steps(steps, registers)
             try:
-                for op, step, finished in steps:  # noqa: B007
-                    step(registers)
-                    for slot in finished:
-                        registers[slot] = None
-                op = end
                 return read(registers)
             except Invalid as fault:
-                raise fault.at(op) from None
-            except NUMPY_FAULTS as fault:
-                raise Invalid(f"cannot work on its operands: {fault}").at(op) from fault
-            except MemoryError:
-                raise op.error("needs more memory than there is") from None
+                raise fault.at(end) from None
 
         return run
+
+    def _is_constant(self, value: Value) -> bool:
+        return self._initial[self.slot(value)] is not None
 
     def _last_uses(self, block: Block) -> dict[Operation, list[int]]:
         """The registers that can be emptied after each op, so that memory is freed early."""
@@ -220,6 +220,8 @@ class Planner:
         if op.spec.constant:
             if (value := tf.constant_array(op.result)) is None:
                 raise op.error("holds a value that the host cannot read")
+            if any(user.name == LAYER for user in op.users):
+                value = np.ascontiguousarray(value)  # A splat has no strides.
             self._initial[self.slot(op.result)] = value.view()
             return None
         if plan := op_planner.get(op.name):

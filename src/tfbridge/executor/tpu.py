@@ -20,8 +20,9 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.variables import HANDLE, READ
 from tfbridge.executor.coroutines import Results, WaitingReader, blocking, coroutine_planner
-from tfbridge.executor.planner import Planner, Reader, Registers, op_planner, waits
+from tfbridge.executor.planner import Planner, Reader, op_planner, waits
 from tfbridge.executor.programs import ELSEWHERE, Channel, Execution, ServedElsewhere, device_of
+from tfbridge.executor.steps import Registers
 from tfbridge.executor.tasks import current_task
 from tfbridge.ir import Array, Operation, Type, Value, from_bytes
 from tfbridge.ir.types import shapes_compatible

@@ -37,6 +37,8 @@ class Opcode(IntEnum):
     SELECT = auto()
     """`y` where `x` is above zero, and else `z`."""
     ABS = auto()
+    ROUND_TO_HALF = auto()
+    ROUND_TO_BFLOAT = auto()
     SQRT = auto()
     EXP = auto()
     LOG = auto()

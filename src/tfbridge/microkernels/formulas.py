@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, partialmethod
 
-from tfbridge.dialects import tf
+from tfbridge.dialects import tf, tfbridge
 from tfbridge.dialects.tf import traits
-from tfbridge.ir import Operation, Value, f32, i1
+from tfbridge.ir import Operation, Value, bf16, f16, f32, i1
 from tfbridge.microkernels.bytecode import Opcode
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -97,11 +97,12 @@ _FORMULAS: dict[str, Formula] = {
     "tf.Square": _square,
     "tf.SquaredDifference": lambda x, y: _square(_node(Opcode.SUBTRACT, x, y)),
 }
+_ROUNDINGS = {f16: Opcode.ROUND_TO_HALF, bf16: Opcode.ROUND_TO_BFLOAT}
 _POWERS: dict[float | None, Formula] = {
     2: lambda x, _: _square(x),
     3: lambda x, _: _square(x) * x,
 }
-OPS = frozenset({*_FORMULAS, *_REDUCTIONS, "tf.LeakyRelu", "tf.Pow"})
+OPS = frozenset({*_FORMULAS, *_REDUCTIONS, "tf.LeakyRelu", "tf.Pow", tfbridge.ROUND})
 """Those that may have a formula."""
 ALONG_ROWS = frozenset({*_REDUCTIONS, *_SOFTMAXES})
 
@@ -136,6 +137,8 @@ def formula_of(op: Operation) -> Formula | None:
         axes = tf.constant_ints(op.operands[1])
         is_of_rows = axes in ([-1], [len(shape) - 1]) and tf.attribute(op, "keep_dims")
         return partial(_node, _REDUCTIONS[op.name]) if is_of_rows else None
+    if op.name == tfbridge.ROUND:
+        return partial(_node, _ROUNDINGS[op.attributes["to"]])
     if op.name == "tf.Pow":
         return _POWERS.get(scalar_of(operands[1]))
     if op.name == "tf.LeakyRelu":

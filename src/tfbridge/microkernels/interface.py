@@ -16,19 +16,38 @@ TARGET = MICROKERNEL_TARGET
 HANDLER, LAUNCH = "tfbridge_layer", "tfbridge_launch"
 """The symbols that XLA and the general tier call."""
 
-INSTRUCTION_SETS = {512: "x86-64-v4", 256: "x86-64-v3"}
-"""LLVM's names, by the bits of a vector."""
+X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+
+
+class InstructionSet(NamedTuple):
+    """By LLVM's names."""
+
+    triple: str
+    processor: str
+
+
+INSTRUCTION_SETS = {
+    512: InstructionSet(X86, "x86-64-v4"),
+    256: InstructionSet(X86, "x86-64-v3"),
+    128: InstructionSet(ARM, "generic"),
+}
+"""By the bits of a vector."""
 
 MOST_BUFFERS = 64
 
 OPERANDS = ("image", "weights", "bias", "scale", "offset", "residual")
-"""All float32. The image is NHWC; the weights are [panel, tap, depth, `Tile.columns`]."""
+"""All float32. The image has its channels last; the weights are [panel, tap, depth, columns]."""
+LAYER_BUFFERS = ("schedule", *OPERANDS, "output")
+EXTRA_BUFFERS = ("gate", "means", "workspace", "status")
+"""They follow, and are not touched unless the schedule asks for them."""
 
 MOST_TAPS = 512
 MOST_PIXELS = (1 << 31) - 16
 """In a batch of padded images. Places in it are worked out in 32 bits."""
 MOST_PADDED_CHANNELS = 1 << 14
 """Padding is read from one run of zeros, which is this long."""
+MOST_GATED_CHANNELS = 1 << 12
+"""A tile's gated pixels are on the stack."""
 
 FLOAT_BYTES, WORD, CACHE_LINE = 4, 8, 64
 """A word is an integer or an address."""
@@ -69,8 +88,8 @@ class Tile(NamedTuple):
     columns: int
 
 
-TILES = {256: Tile(6, 16), 512: Tile(8, 32)}
-"""By the bits of a vector. The sums, two vectors of weights and an input fit the registers."""
+TILES = {128: Tile(6, 16), 256: Tile(6, 16), 512: Tile(8, 32)}
+"""By the bits of a vector. The sums, a row of weights and an input fit the registers."""
 
 
 def panel_columns(tile: Tile, outputs: int, groups: int) -> int:
@@ -81,7 +100,7 @@ def panel_columns(tile: Tile, outputs: int, groups: int) -> int:
 
 
 def tile_for(vector_bits: int, outputs: int) -> Tile:
-    """For a group of so many outputs. It is one vector wide if the second would be idle."""
+    """For a group of so many outputs. It is half as wide if the other half would be idle."""
     rows, columns = TILES[vector_bits]
     return Tile(8, columns // 2) if outputs <= columns // 2 else Tile(rows, columns)
 
@@ -94,10 +113,13 @@ class Activation(IntEnum):
     RELU6 = 2
     LEAKY_RELU = 3
     SWISH = 4
+    SIGMOID = 5
+    GELU = 6
+    TANH_GELU = 7
 
 
 class Axis(NamedTuple):
-    """How the window moves along the height or the width."""
+    """How the window moves along the planes, the height or the width."""
 
     size: int
     output: int
@@ -117,12 +139,19 @@ class Axis(NamedTuple):
         return (self.taps, self.stride, self.padding, self.output) == (1, 1, 0, self.size)
 
 
+POINT = Axis(1, 1, 1, 1, 1, 0)
+"""An axis that the image does not have."""
+AXES = ("planes", "height", "width")
+
+
 class Schedule(NamedTuple):
     """A layer's sizes, and how its work is cut up.
 
     A panel is the weights for one tile's width of channels. A unit of work is one tile's rows
     against one block of panels. Units run down a band of rows before they go on to the next block,
     and through all blocks before the next band, so that both stay in a cache.
+
+    In Winograd's form a tile is two by two pixels, and a unit is a band of them against one panel.
     """
 
     units: int
@@ -131,16 +160,28 @@ class Schedule(NamedTuple):
     band_tiles: int
     blocks: int
     block_panels: int
+    row_tiles: int
     pixels: int
     """Of the output, in the whole batch."""
+    image_pixels: int
+    """Of the output, in one image."""
+    image_tiles: int
+    """If not zero, no tile spans two images, and each leaves its share of their mean in `means`."""
     channels: int
     outputs: int
+    image_step: int
+    output_step: int
+    """The bytes from one pixel to the next."""
     panel_columns: int
     group_channels: int
     group_panels: int
     is_depthwise: int
     is_pointwise: int
     """Whether each pixel of the output reads only the image's pixel of the same number."""
+    joins_taps: int
+    """Whether the taps along the width read one run of memory, where none meets the padding."""
+    has_gate: int
+    """Whether each image's channels are first multiplied by its row of `gate`."""
     has_scale: int
     """Whether the biased sums are multiplied by `scale`, and `offset` is added."""
     has_residual: int
@@ -151,11 +192,35 @@ class Schedule(NamedTuple):
     """Whether it is the image that has to be fetched ahead from memory, and not the weights."""
     prefetch_step: int
     """How many bytes to fetch ahead for each row of a panel that is used."""
+    planes: Axis
     height: Axis
     width: Axis
 
     def flattened(self) -> list[int]:
-        return [*map(int, self[:-2]), *self.height, *self.width]
+        return [*map(int, self[:-3]), *self.planes, *self.height, *self.width]
+
+
+class WinogradLayout(NamedTuple):
+    """It follows a `Schedule`. These are in bytes, but for the chunks' number and channels.
+
+    Each seat's workspace holds transformed pixels for every chunk of channels of every plane, then
+    one chunk's transformed weights, then the sums. Each of these has a part for each of 16 points.
+    The first word of `status` becomes 1 if a sum is not finite. Each seat's word, after it, starts
+    as 0, and then names the band that its workspace holds.
+    """
+
+    chunks: int
+    chunk_channels: int
+    pixels_part: int
+    weights_start: int
+    weights_part: int
+    sums_start: int
+    sums_part: int
+    places_start: int
+    seat_bytes: int
+
+
+WINOGRAD_POINTS = 16
 
 
 SHORT_TILE = 4
@@ -189,10 +254,39 @@ class ProductSchedule(NamedTuple):
     prefetch_step: int
 
 
-class PoolingSchedule(NamedTuple):
-    """Of a maximum or mean over windows. A unit is one line of the output, a tile wide in channels.
+class AttentionSchedule(NamedTuple):
+    """A unit is a band of rows of one matrix of scores, which exist only in the seat's workspace.
 
-    The `Axis` of the height and that of the width follow. Every window holds some pixel.
+    The buffers are `ATTENTION_BUFFERS` and then those of the fusion. The products' units are those
+    of the same bands, and the fusion's blocks divide a band.
+    """
+
+    units: int
+    least_units: int
+    most_threads: int
+    product_kernel: int
+    fusion_kernel: int
+    fusion_buffers: int
+    """How many. The scores are its first input, and its last buffer."""
+    seat_bytes: int
+
+
+ATTENTION_BUFFERS = ("schedule", "scoring", "mixing", "queries", "keys", "values", "output", "work")
+"""The second and third are the schedules of the two products."""
+
+
+class Pooling(IntEnum):
+    """What a pool makes of a window."""
+
+    MAXIMUM = 0
+    MEAN = 1
+    SQUARE_MEAN = 2
+
+
+class PoolingSchedule(NamedTuple):
+    """A unit is one line of the output, a tile wide in channels. Every window holds some pixel.
+
+    An `Axis` for each of `AXES` follows.
     """
 
     units: int
@@ -200,4 +294,39 @@ class PoolingSchedule(NamedTuple):
     most_threads: int
     channels: int
     blocks: int
-    is_maximum: int
+    image_step: int
+    output_step: int
+    pooling: int
+    counts_padding: int
+    """Whether the padding is zeros. If not, it is no part of a window."""
+    has_centre: int
+    """Whether each image's row of `centre` is first taken from its pixels."""
+
+
+class Resampling(IntEnum):
+    """How a pixel of the output comes from those of the image that its tables name."""
+
+    COPY = 0
+    SUM = 1
+    LERP = 2
+
+
+class ResamplingSchedule(NamedTuple):
+    """A unit is one line of the output.
+
+    A table for the lines follows, and then one for the places in a line. Each has a row of `terms`
+    offsets into an image for each, and a pixel is at the sum of two. A sum skips those that are
+    negative. To interpolate, a row is two offsets and the bits of a float32 fraction.
+    """
+
+    units: int
+    least_units: int
+    most_threads: int
+    resampling: int
+    channels: int
+    image_bytes: int
+    output_step: int
+    lines: int
+    line_terms: int
+    places: int
+    place_terms: int

@@ -1,15 +1,19 @@
 """What the executor calls for each op of the `tfbridge` dialect that a microkernel computes."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tfbridge.dialects import tfbridge
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation
+from tfbridge.microkernels.calls.attention import attention_runner
 from tfbridge.microkernels.calls.fusions import fusion_runner
 from tfbridge.microkernels.calls.layers import layer_kernel, layer_runner
 from tfbridge.microkernels.calls.machine import Machine
 from tfbridge.microkernels.calls.pools import pool_runner
 from tfbridge.microkernels.calls.products import product_runner
+from tfbridge.microkernels.calls.resampling import concat_runner, resample_runner
+from tfbridge.microkernels.calls.rooms import in_room
 from tfbridge.microkernels.interface import LAUNCH
 from tfbridge.microkernels.linking import preload
 
@@ -18,10 +22,13 @@ __all__ = ["Machine", "Runner", "runner_for"]
 Runner = Callable[..., Array | Sequence[Array]]
 """Takes an array for each operand. It gives one for each result, in a list if there are several."""
 
-_RUNNERS: dict[str, Callable[[Operation, Machine], Runner]] = {
+_RUNNERS: dict[str, Callable[[Operation, Machine], Callable[..., Any]]] = {
+    tfbridge.ATTENTION: attention_runner,
+    tfbridge.CONCAT: concat_runner,
     tfbridge.LAYER: layer_runner,
     tfbridge.POOL: pool_runner,
     tfbridge.PRODUCT: product_runner,
+    tfbridge.RESAMPLE: resample_runner,
 }
 
 
@@ -31,7 +38,8 @@ def runner_for(op: Operation, machine: Machine) -> Runner:
         preload([LAUNCH, _kernel(op, machine)], machine.vector_bits, machine.object_file)
     if op.name == tfbridge.FUSION:
         return fusion_runner(op, machine)
-    run = _RUNNERS[op.name](op, machine)
+    plain = _RUNNERS[op.name](op, machine)
+    run: Runner = in_room(op, plain) if "room" in op.attributes else plain
 
     def run_as_source(*operands: Array) -> Array | Sequence[Array]:
         try:
@@ -45,4 +53,4 @@ def runner_for(op: Operation, machine: Machine) -> Runner:
 def _kernel(op: Operation, machine: Machine) -> str:
     if op.name == tfbridge.LAYER:
         return layer_kernel(machine.vector_bits, op.operands[1].type.dims[-1])
-    return op.name.removeprefix("tfbridge.")
+    return "resample" if op.name == tfbridge.CONCAT else op.name.removeprefix("tfbridge.")

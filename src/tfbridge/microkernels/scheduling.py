@@ -6,10 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbridge.microkernels.interface import (
+    CACHE_LINE,
     FLOAT_BYTES,
+    MOST_PADDED_CHANNELS,
+    WINOGRAD_POINTS,
+    WORD,
     Activation,
     Schedule,
     Tile,
+    WinogradLayout,
     Work,
     panel_columns,
 )
@@ -24,6 +29,13 @@ _BAND_BYTES = 2 << 20
 _LEAST_BAND_TILES = 16
 # A microsecond or two of multiply-adds: less is not worth waking a thread for.
 _LEAST_SHARE = 100_000
+# Enough tiles to repay transforming the weights, and few enough to stay in the cache.
+_WINOGRAD_BAND = 56
+# One point's part of a chunk of weights stays in the first level of the cache.
+_WINOGRAD_CHUNK = 128
+_MOST_WINOGRAD_DEPTH = 2048
+# In multiply-adds: what transforming a channel takes, of a tile's pixels and sums, and of a filter.
+_PIXELS_COST, _SUMS_COST, _FILTER_COST = 64, 96, 64
 
 
 class LayerShape(NamedTuple):
@@ -40,6 +52,11 @@ class LayerShape(NamedTuple):
     activation: Activation
     slope: float
     streams_image: bool = False
+    image_step: int = 0
+    output_step: int = 0
+    """Zero where the pixels have nothing between them."""
+    has_gate: bool = False
+    has_means: bool = False
 
 
 def shared(units: int, unit_cost: int) -> Work:
@@ -50,17 +67,25 @@ def shared(units: int, unit_cost: int) -> Work:
 
 
 def layer_schedule(layer: LayerShape, tile: Tile) -> Schedule:
-    batch, height, width = layer.geometry
-    pixels = batch * height.output * width.output
+    geometry, width, pixel_bytes = (
+        layer.geometry,
+        layer.geometry.width,
+        layer.channels * FLOAT_BYTES,
+    )
+    pixels, image_step = geometry.batch * geometry.image_pixels, layer.image_step or pixel_bytes
+    image_tiles = ceil(geometry.image_pixels, tile.rows) * layer.has_means
     columns = panel_columns(tile, layer.outputs, layer.groups)
-    row_tiles, panels = ceil(pixels, tile.rows), ceil(layer.outputs, columns)
+    row_tiles = geometry.batch * image_tiles or ceil(pixels, tile.rows)
+    panels = ceil(layer.outputs, columns)
     group_channels = 1 if layer.is_depthwise else layer.channels // layer.groups
-    panel_size = height.taps * width.taps * group_channels * tile.columns
+    panel_size = geometry.taps * group_channels * tile.columns
     block_bytes = min(_BLOCK_BYTES, row_tiles * _BLOCK_BYTES_A_ROW_TILE)
     most_panels = panels if layer.streams_image else ceil(block_bytes, panel_size * FLOAT_BYTES)
     blocks, block_panels = even_parts(panels, most_panels)
     tile_bytes = tile.rows * (layer.channels + layer.outputs) * FLOAT_BYTES
     bands, band_tiles = even_parts(row_tiles, max(_BAND_BYTES // tile_bytes, _LEAST_BAND_TILES))
+    is_one_run = (group_channels, image_step, width.dilation) == (layer.channels, pixel_bytes, 1)
+    fits_zeros = width.taps * layer.channels <= MOST_PADDED_CHANNELS
     if layer.streams_image:
         prefetch_step = ceil(tile.rows * FLOAT_BYTES, panels)
     else:
@@ -70,23 +95,78 @@ def layer_schedule(layer: LayerShape, tile: Tile) -> Schedule:
         band_tiles=band_tiles,
         blocks=blocks,
         block_panels=block_panels,
+        row_tiles=row_tiles,
         pixels=pixels,
+        image_pixels=geometry.image_pixels,
+        image_tiles=image_tiles,
         channels=layer.channels,
         outputs=layer.outputs,
+        image_step=image_step,
+        output_step=layer.output_step or layer.outputs * FLOAT_BYTES,
         panel_columns=columns,
         group_channels=group_channels,
         group_panels=panels // layer.groups,
         is_depthwise=layer.is_depthwise,
-        is_pointwise=height.is_pointwise and width.is_pointwise,
+        is_pointwise=all(each.is_pointwise for each in geometry.axes),
+        joins_taps=is_one_run and fits_zeros and not layer.is_depthwise,
+        has_gate=layer.has_gate,
         has_scale=layer.has_scale,
         has_residual=layer.has_residual,
         activation=layer.activation,
         slope_bits=int(np.float32(layer.slope).view(np.uint32)),
         streams_image=layer.streams_image,
         prefetch_step=prefetch_step,
-        height=height,
+        planes=geometry.planes,
+        height=geometry.height,
         width=width,
     )
+
+
+def winograd_schedule(layer: LayerShape, tile: Tile) -> tuple[Schedule, WinogradLayout] | None:
+    """None unless the layer has that form, and is likely to gain by it."""
+    batch, planes, height, width = geometry = layer.geometry
+    is_dense = layer.groups == 1 and not layer.is_depthwise
+    if not is_dense or any((x.taps, x.stride, x.dilation) != (3, 1, 1) for x in (height, width)):
+        return None
+    tiles = batch * planes.output * ceil(height.output, 2) * ceil(width.output, 2)
+    bands, band_tiles = even_parts(tiles, _WINOGRAD_BAND)
+    panels, depth = ceil(layer.outputs, tile.columns), planes.taps * layer.channels
+    sums = max(band_tiles, tile.rows) * (WINOGRAD_POINTS * depth + _SUMS_COST)
+    unit_cost = (sums + depth * _FILTER_COST) * tile.columns
+    lanes = tile.columns // 2
+    cost = bands * panels * unit_cost + tiles * planes.taps * _PIXELS_COST * lanes * ceil(
+        layer.channels, lanes
+    )
+    plain_cost = batch * geometry.image_pixels * 9 * depth * panels * tile.columns
+    if cost > 0.9 * plain_cost or depth > _MOST_WINOGRAD_DEPTH:
+        return None
+    line_bytes = tile.columns * FLOAT_BYTES
+    schedule = layer_schedule(layer._replace(has_means=False), tile)._replace(
+        **shared(bands * panels, unit_cost)._asdict(),
+        band_tiles=band_tiles,
+        blocks=panels,
+        row_tiles=tiles,
+        prefetch_step=ceil(9 * line_bytes, WINOGRAD_POINTS * ceil(band_tiles, tile.rows)),
+    )
+    return schedule, _winograd_layout(layer, tile, band_tiles)
+
+
+def _winograd_layout(layer: LayerShape, tile: Tile, band_tiles: int) -> WinogradLayout:
+    def part(floats: int) -> int:
+        """An odd number of cache lines, or the sixteen would compete for the same few sets."""
+        return (ceil(floats * FLOAT_BYTES, CACHE_LINE) | 1) * CACHE_LINE
+
+    lanes, rows = tile.columns // 2, band_tiles + tile.rows
+    chunks, vectors = even_parts(ceil(layer.channels, lanes), _WINOGRAD_CHUNK // lanes)
+    channels = vectors * lanes
+    pixels, weights = part(rows * channels), part(channels * tile.columns)
+    sums = part(rows * tile.columns)
+    weights_start = layer.geometry.planes.taps * chunks * WINOGRAD_POINTS * pixels
+    sums_start = weights_start + WINOGRAD_POINTS * weights
+    places = sums_start + WINOGRAD_POINTS * sums
+    size = places + ceil(band_tiles * 4 * WORD, CACHE_LINE) * CACHE_LINE
+    parts = pixels, weights_start, weights, sums_start, sums
+    return WinogradLayout(chunks, channels, *parts, places, size)
 
 
 def even_parts(total: int, largest: int) -> tuple[int, int]:

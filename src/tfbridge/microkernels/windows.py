@@ -9,18 +9,18 @@ from typing import NamedTuple
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Attribute, Operation
-from tfbridge.microkernels.interface import Axis
+from tfbridge.microkernels.interface import AXES, POINT, Axis
 
 
 class Window(NamedTuple):
-    """Its fields are attributes of those ops. Each is for the height, and then the width."""
+    """Its fields are attributes of those ops. Each has the planes, if any, the height and width."""
 
     taps: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     paddings: tuple[int, ...]
     """Before and after. Empty for SAME."""
-    zeros: tuple[int, ...] = (0, 0, 0, 0)
+    zeros: tuple[int, ...] = ()
     """Before and after: what is put round the image first, as by a `tf.Pad`."""
 
     @classmethod
@@ -33,11 +33,11 @@ class Window(NamedTuple):
         return self._asdict()
 
     def slides(self, sizes: Sequence[int]) -> list[Slide]:
-        """Over an image of this height and width, with the zeros round it."""
-        edges, zeros = self.paddings, self.zeros
+        """Over an image of these sizes, with the zeros round it."""
+        edges = self.paddings
         return [
             Slide(
-                size + zeros[2 * n] + zeros[2 * n + 1],
+                size + sum(self.zeros[2 * n : 2 * n + 2]),
                 self.taps[n],
                 self.strides[n],
                 self.dilations[n],
@@ -51,6 +51,7 @@ class Geometry(NamedTuple):
     """How a window goes over one batch of images."""
 
     batch: int
+    planes: Axis
     height: Axis
     width: Axis
 
@@ -59,17 +60,35 @@ class Geometry(NamedTuple):
         """With no window, it is that of a product: each row of `image` is a pixel of one line."""
         if window is None:
             rows = math.prod(image[:-1])
-            return cls(1, Axis(1, 1, 1, 1, 1, 0), Axis(rows, rows, 1, 1, 1, 0))
-        if len(image) != 4:
-            raise Invalid(f"needs an input of rank 4, not {len(image)}")
-        height, width = (
+            return cls(1, POINT, POINT, Axis(rows, rows, 1, 1, 1, 0))
+        if len(image) != (rank := len(window.taps) + 2):
+            raise Invalid(f"needs an input of rank {rank}, not {len(image)}")
+        sizes = image[1:-1]
+        before = window.zeros[::2] or [0] * len(sizes)
+        axes = [
             Axis(size, move.output, move.taps, move.stride, move.dilation, move.padding[0] + zeros)
-            for move, size, zeros in zip(
-                window.slides(image[1:3]), image[1:3], window.zeros[::2], strict=True
-            )
-        )
-        return cls(image[0], height, width)
+            for move, size, zeros in zip(window.slides(sizes), sizes, before, strict=True)
+        ]
+        return cls(image[0], *[POINT] * (len(AXES) - len(axes)), *axes)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.planes, self.height, self.width
+
+    @property
+    def image_pixels(self) -> int:
+        """Of the output."""
+        return self.planes.output * self.height.output * self.width.output
+
+    @property
+    def taps(self) -> int:
+        return self.planes.taps * self.height.taps * self.width.taps
 
     @property
     def reach(self) -> int:
-        return self.batch * self.height.reach * self.width.reach
+        planes = 1 if self.planes == POINT else self.planes.reach
+        return self.batch * planes * self.height.reach * self.width.reach
+
+    def result_shape(self, image: Sequence[int], channels: int) -> tuple[int, ...]:
+        """With a window."""
+        return self.batch, *(each.output for each in self.axes[2 - len(image) :]), channels

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfbridge.executor.planner import Registers, Step
+from tfbridge.executor import Registers, Step
 from tfbridge.ir import Array, Operation
 from tfbridge.runtime.function import Function
 

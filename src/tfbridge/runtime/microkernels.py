@@ -3,6 +3,7 @@
 import logging
 import os
 import platform
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -15,10 +16,11 @@ from tfbridge.microkernels.linking import address_of, preload
 from tfbridge.runtime.cache import DiskCache, Entry, digest, processor_features, source_digest
 
 # By the width of a vector: Linux's flags for the instruction set.
-_FLAGS = {
+_X86_FLAGS = {
     512: {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
     256: {"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
 }
+_NEON_BITS = 128
 _MANY_PRODUCTS, _MANY_CONVOLUTIONS = 16, 4
 _SWITCH = "TFBRIDGE_MICROKERNELS"
 _lock = threading.Lock()
@@ -29,10 +31,12 @@ def vector_bits() -> int:
     """Zero where there is no microkernel for the processor, or the user wants none."""
     if (wanted := os.environ.get(_SWITCH, "1")) not in ("0", "1"):
         raise Error(f"{_SWITCH} must be 0 or 1, not '{wanted}'")
-    if wanted == "0" or platform.machine() != "x86_64":
+    if wanted == "0" or sys.platform != "linux":
         return 0
+    if platform.machine() == "aarch64":  # NEON is a part of that architecture.
+        return _NEON_BITS
     flags = set(processor_features().split())
-    return next((bits for bits, needed in _FLAGS.items() if needed <= flags), 0)
+    return next((bits for bits, needed in _X86_FLAGS.items() if needed <= flags), 0)
 
 
 def expect(module: Operation, bits: int) -> None:

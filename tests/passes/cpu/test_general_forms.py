@@ -1,15 +1,17 @@
 """What `tfbridge-tune-general` makes of graphs with open shapes."""
 
+import numpy as np
 import pytest
 from support import general
 from support.general import Tuned
 from support.tuning import normal
 
 import tfbridge
+from tfbridge import ir
 from tfbridge.dialects.stablehlo.custom_calls import refuse_microkernel_calls
 
 pytestmark = general.needs_microkernels
-BITS = max(general.WIDTHS, default=0)
+BITS = general.NATIVE
 
 
 @pytest.fixture
@@ -81,20 +83,6 @@ def test_einsum_with_weights_is_a_layer(however_small):
     tuned.check(normal(2, 4, 2, 3))
 
 
-@pytest.mark.parametrize(("taps", "stride"), [(2, 2), (3, 2), (5, 3), (3, 1)])
-def test_transposed_convolutions(however_small, taps, stride):
-    filters = normal(taps, taps, 3, 4)
-
-    def formula(op, x):
-        sizes = [size(op, x, 0), *(op("Mul", size(op, x, n), stride) for n in (1, 2)), 3]
-        options = {"strides": (1, stride, stride, 1), "padding": "SAME"}
-        return op("Conv2DBackpropInput", op("Pack", sizes), filters, x, **options)
-
-    tuned = Tuned(formula, [(None, None, None, 4)], BITS)
-    assert tuned.ops.count("layer") == stride**2
-    tuned.check(normal(2, 1, 5, 4))
-
-
 @pytest.mark.parametrize(
     ("depth", "taps", "stride", "padding"),
     [(None, 3, 1, "SAME"), (None, 1, 1, "SAME"), (6, 4, 2, "SAME"), (6, 3, 2, "VALID")],
@@ -106,9 +94,91 @@ def test_convolutions_over_volumes(however_small, depth, taps, stride, padding):
         return op("Conv3D", x, filters, strides=(1, stride, 2, 1, 1), padding=padding)
 
     tuned = Tuned(formula, [(None, depth, None, 7, 4)], BITS)
-    assert "layer" in tuned.ops
+    assert tuned.ops == ["layer"]
     tuned.check(normal(2, depth or 1, 5, 7, 4))
     tuned.check(normal(0, 6, 5, 7, 4))
+
+
+def test_a_bias_and_an_activation_pass_a_reshape(however_small):
+    weights, bias = normal(1, 5, 3, 4), normal(4)
+
+    def formula(op, x):
+        y = op("Conv2D", op("ExpandDims", x, 1), weights, strides=(1,) * 4, padding="SAME")
+        y = op("BiasAdd", op("Squeeze", y, squeeze_dims=(1,)), bias)
+        return op("Mul", y, op("Sigmoid", y))
+
+    tuned = Tuned(formula, [(None, None, 3)], BITS)
+    assert tuned.ops == ["ExpandDims", "layer", "Squeeze"]
+    tuned.check(normal(2, 9, 3))
+
+
+def test_a_bias_stays_behind_a_reshape_that_changes_the_channels(however_small):
+    weights, bias = normal(3, 8), normal(4)
+
+    def formula(op, x):
+        return op("BiasAdd", op("Reshape", op("MatMul", x, weights), (-1, 2, 4)), bias)
+
+    Tuned(formula, [(None, 3)], BITS).check(normal(5, 3))
+
+
+def test_channels_go_last_once_for_a_whole_network(however_small):
+    first, second, upwards, bias = (
+        normal(3, 2, 3, 4),
+        normal(3, 3, 8, 1),
+        normal(2, 2, 5, 8),
+        normal(4),
+    )
+    statistics = [abs(normal(4)) + 1 for _ in range(4)]
+    options = {"data_format": "NCHW", "padding": "SAME", "strides": (1, 1, 2, 1)}
+
+    def formula(op, x):
+        y = op("BiasAdd", op("Conv2D", x, first, **options), bias, data_format="NCHW")
+        y = op("FusedBatchNormV3", y, *statistics, is_training=False, data_format="NCHW")[0]
+        y = op("ConcatV2", [y, op("Mul", op("Relu", y), bias.reshape(4, 1, 1))], 1)
+        y = op("Pad", y, ((0, 0), (0, 0), (1, 0), (0, 2)))
+        y = op(
+            "MaxPool",
+            op("DepthwiseConv2dNative", y, second, **options),
+            ksize=(1, 1, 2, 3),
+            **options,
+        )
+        return [
+            op("Mean", y, (2, 3)),
+            op("Max", y, (1,)),
+            op("Conv2DBackpropInput", (2, 5, 4, 9), upwards, y, **options),
+        ]
+
+    tuned = Tuned(formula, [(2, 3, 11, 7)], BITS)
+    assert (tuned.ops.count("Transpose"), tuned.ops.count("layer")) == (2, 3)
+    tuned.check(normal(2, 3, 11, 7), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("element", "rounding"), [(ir.f16, 2e-3), (ir.bf16, 2e-2)])
+def test_sixteen_bit_layers_are_widened_and_still_round(however_small, element, rounding):
+    filters, bias = (normal(*shape).astype(element.dtype) for shape in [(2, 2, 3, 4), (4,)])
+
+    def formula(op, x):
+        y = op("Conv2D", op("Cast", x, DstT=element), filters, strides=(1,) * 4, padding="SAME")
+        y = op("Relu", op("BiasAdd", y, bias))
+        return [y, op("Cast", op("Tanh", y), DstT=ir.f32)]
+
+    tuned = Tuned(formula, [(None, None, None, 3)], BITS)
+    assert tuned.ops == ["fusion", "layer", "fusion", "Cast"]
+    tuned.check(x := normal(2, 5, 6, 3), rtol=rounding, atol=rounding)
+    widened = tuned(x)[1]
+    np.testing.assert_array_equal(widened.astype(element.dtype).astype(np.float32), widened)
+
+
+@pytest.mark.parametrize("element", [ir.f16, ir.bf16])
+def test_rounding_is_that_of_a_cast(however_small, element):
+    def formula(op, x):
+        return op("Cast", op("Cast", x, DstT=element), DstT=ir.f32)
+
+    tuned = Tuned(formula, [(None,)], BITS)
+    assert tuned.ops == ["fusion"]
+    ties = np.arange(0x33000000, 0x7F800000, 0x1000 * 97, np.uint32).view(np.float32)
+    x = np.concatenate([ties, -ties, normal(99), np.float32([np.nan, np.inf, -np.inf, 3.4e38, 0])])
+    tuned.check(x, rtol=0, atol=0)
 
 
 def test_strides_are_hoisted_under_an_open_batch(however_small):

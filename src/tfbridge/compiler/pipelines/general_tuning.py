@@ -9,21 +9,24 @@ def tune_general(*, vector_bits: int = 0) -> list[str]:
 
     With `vector-bits`, the heavy work goes to our microkernels, which only tfbridge can run.
     """
+    before_folding = ["tf-einsum", "tfbridge-move-channels-last", "tfbridge-widen-halves"]
     microkernel_forms = [
-        "tf-einsum",
-        "tfbridge-flatten-volumes",
         "tfbridge-flatten-products",
         "tfbridge-cancel-layout-changes",
         "tfbridge-simplify-open-shapes",
         "cse",
+        "tfbridge-sink-reshapes",
         "tfbridge-hoist-strides",
-        "tfbridge-split-transposed-convolutions",
+        "tfbridge-form-resamplings",
         "tfbridge-pack-weights",
         f"tfbridge-form-layers{{vector-bits={vector_bits}}}",
-        "tfbridge-fuse-elementwise",
         "tfbridge-form-pools",
+        "tfbridge-fuse-elementwise",
+        "tfbridge-fuse-attention",
+        "tfbridge-place-concatenations",
     ]
     return [
+        *(before_folding if vector_bits else []),
         "tfbridge-fold-batch-norm",
         *(microkernel_forms if vector_bits else []),
         "tfbridge-cancel-layout-changes",

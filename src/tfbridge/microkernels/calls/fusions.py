@@ -13,12 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.ir import Array, Operation, Value
+from tfbridge.ir import Array, Operation, TensorType, Value, f32
 from tfbridge.microkernels.assembler import Program, assemble
 from tfbridge.microkernels.bytecode import MOST_LANES, STACK_BYTES, FusionSchedule
 from tfbridge.microkernels.calls.buffers import FLOAT, empty
 from tfbridge.microkernels.calls.machine import PLANS, Launch, Machine, launch_of
-from tfbridge.microkernels.calls.shapes import Shape, broadcast_shape, broadcast_strides
+from tfbridge.microkernels.calls.shapes import (
+    Shape,
+    broadcast_shape,
+    broadcast_strides,
+    dense_strides,
+)
 from tfbridge.microkernels.formulas import column_ranges, data_operands, scalar_of
 from tfbridge.microkernels.interface import FLOAT_BYTES
 from tfbridge.microkernels.scheduling import ceil, shared
@@ -27,7 +32,10 @@ from tfbridge.microkernels.scheduling import ceil, shared
 _BLOCK_ELEMENTS = 1024
 _OF_EMPTY_ROWS = {"tf.Max": -np.inf, "tf.Mean": np.nan, "tf.Sum": 0.0}
 
-_Layouts = tuple[tuple[Shape, Shape, np.dtype[np.generic]], ...]
+# Rows that are shorter cost more to start than to compute.
+_LEAST_COLUMNS, _MOST_EXPANDED = 64, 1 / 16
+
+Layouts = tuple[tuple[Shape, Shape, np.dtype[np.generic]], ...]
 """The shape, strides and dtype of each input."""
 
 
@@ -39,14 +47,16 @@ class _Plan(NamedTuple):
     """None if there are no elements."""
     register_floats: int = 0
     """For all threads, where the stack is too small."""
+    expansions: Sequence[tuple[int, Shape]] = ()
+    """The inputs that are first repeated to these shapes."""
 
 
-class _Kernel:
+class Kernel:
     """A program on a machine."""
 
     def __init__(self, program: Program, machine: Machine) -> None:
         self.program, self.machine = program, machine
-        self._code = np.frombuffer(program.code, np.uint8)
+        self.code = np.frombuffer(program.code, np.uint8)
 
     def run(
         self, inputs: Sequence[Array], of_empty_rows: float | None = None
@@ -55,28 +65,54 @@ class _Kernel:
         plan = _plan(self, tuple([(x.shape, x.strides, x.dtype) for x in inputs]))
         if plan is None:
             return None
-        shapes, launch, register_floats = plan
+        shapes, launch, register_floats, expansions = plan
         if launch is None:
             if of_empty_rows is None:
                 return None
             return [np.full(shape, of_empty_rows, FLOAT) for shape in shapes]
-        function, target, schedule = launch
+        if expansions:
+            inputs = list(inputs)
+            for number, shape in expansions:
+                inputs[number] = copied(np.broadcast_to(inputs[number], shape), self.machine)
         results = list(map(empty, shapes))
-        registers = empty((register_floats,)) if register_floats else target
-        function((target, schedule, self._code, registers, *inputs, *results))
+        registers = empty((register_floats,)) if register_floats else self.code
+        launch(self.code, registers, *inputs, *results)
         return results
 
 
-_kernel = lru_cache(PLANS)(_Kernel)
+_kernel = lru_cache(PLANS)(Kernel)
+
+
+def kernel_of(op: Operation, machine: Machine) -> Kernel:
+    """For the ops in its region."""
+    body = op.body
+    program = assemble(body.without_terminator, body.arguments, body.terminator.operands)
+    return _kernel(program, machine)
+
+
+@cache
+def _copier(machine: Machine) -> Kernel:
+    value = Value(TensorType((None,), f32))
+    return Kernel(assemble([], [value], [value]), machine)
+
+
+def copied(array: Array, machine: Machine) -> Array:
+    """A dense copy, in float32."""
+    results = _copier(machine).run([array])
+    return results[0] if results else np.array(array, FLOAT, order="C")
+
+
+def dense(array: Array, machine: Machine) -> Array:
+    return array if array.flags.c_contiguous and array.dtype == FLOAT else copied(array, machine)
 
 
 def fusion_runner(op: Operation, machine: Machine) -> Callable[..., Array | list[Array]]:
     body, is_single = op.body, len(op.results) == 1
     ops, outputs = body.without_terminator, body.terminator.operands
-    fused = _kernel(assemble(ops, body.arguments, outputs), machine).run
+    fused = kernel_of(op, machine).run
 
     @cache
-    def alone(op: Operation) -> tuple[_Kernel, list[Value]]:
+    def alone(op: Operation) -> tuple[Kernel, list[Value]]:
         inputs = list({x: None for x in data_operands(op) if scalar_of(x) is None})
         return _kernel(assemble([op], inputs, op.results), machine), inputs
 
@@ -101,7 +137,7 @@ def fusion_runner(op: Operation, machine: Machine) -> Callable[..., Array | list
     return run
 
 
-def _run_alone(kernel: _Kernel, operands: Sequence[Array], name: str) -> list[Array]:
+def _run_alone(kernel: Kernel, operands: Sequence[Array], name: str) -> list[Array]:
     broadcast_shape([each.shape for each in operands])
     if (results := kernel.run(operands, _OF_EMPTY_ROWS.get(name, 0.0))) is None:
         raise Invalid("gets operands that are not of their declared types")
@@ -109,8 +145,28 @@ def _run_alone(kernel: _Kernel, operands: Sequence[Array], name: str) -> list[Ar
 
 
 @lru_cache(PLANS)
-def _plan(kernel: _Kernel, layouts: _Layouts) -> _Plan | None:
+def _plan(kernel: Kernel, layouts: Layouts) -> _Plan | None:
     program = kernel.program
+    if (found := broadcast(program, layouts)) is None:
+        return None
+    whole, strides = found
+    results = [whole if each.is_wide else (*whole[:-1], 1) for each in program.outputs]
+    if 0 in whole:
+        return _Plan(results, None)
+    keeps_rows = bool(program.reduced) or any(view.columns for view in program.views)
+    axes, expansions = _merged(whole, strides, keeps_rows), []
+    if not keeps_rows and axes[0][0] < _LEAST_COLUMNS and len(layouts) > 1:
+        expansions = _expansions(whole, layouts, strides)
+        for number, shape in expansions:
+            strides[number] = broadcast_strides(shape, dense_strides(shape), len(whole))
+        axes = _merged(whole, strides, keeps_rows)
+    schedule, seat_floats = fusion_schedule(program, axes)
+    launch = launch_of("fusion", schedule, kernel.machine)
+    return _Plan(results, launch, launch.seats * seat_floats, expansions)
+
+
+def broadcast(program: Program, layouts: Layouts) -> tuple[Shape, list[list[int]]] | None:
+    """The shape that the program goes over, and each input's strides in it, if there is one."""
     for (_, _, dtype), is_boolean in zip(layouts, program.is_boolean, strict=True):
         if dtype != (np.bool_ if is_boolean else FLOAT):
             return None
@@ -126,14 +182,27 @@ def _plan(kernel: _Kernel, layouts: _Layouts) -> _Plan | None:
         return None
     if not _is_regular(program, shapes, whole):
         return None
-    results = [whole if each.is_wide else (*whole[:-1], 1) for each in program.outputs]
-    if 0 in whole:
-        return _Plan(results, None)
     strides = [[0] * len(whole)] * len(layouts)
     for view, shape in zip(program.views, shapes, strict=True):
         strides[view.input] = broadcast_strides(shape, layouts[view.input][1], len(whole))
-    schedule, register_floats = _schedule(kernel, whole, strides)
-    return _Plan(results, launch_of("fusion", schedule, kernel.machine), register_floats)
+    return whole, strides
+
+
+def _expansions(
+    whole: Shape, layouts: Layouts, strides: list[list[int]]
+) -> list[tuple[int, Shape]]:
+    """Small inputs, repeated along the last few axes so that those merge into long rows."""
+    starts = [n for n in range(len(whole)) if math.prod(whole[n:]) >= _LEAST_COLUMNS]
+    start, found = max(starts, default=0), []
+    wanted = broadcast_strides(whole, dense_strides(whole), len(whole))[start:]
+    for number, (shape, _, dtype) in enumerate(layouts):
+        if strides[number][start:] == wanted or not any(strides[number][start:]):
+            continue
+        expanded = (*((1,) * len(whole) + shape)[-len(whole) :][:start], *whole[start:])
+        if dtype != FLOAT or math.prod(expanded) > math.prod(whole) * _MOST_EXPANDED:
+            return []
+        found.append((number, expanded))
+    return found
 
 
 def _is_regular(program: Program, shapes: Sequence[Shape], whole: Shape) -> bool:
@@ -167,12 +236,18 @@ def _merged(whole: Shape, strides: list[list[int]], keeps_rows: bool) -> list[tu
     return merged + [(1, *[0] * len(strides))] * (2 - len(merged))
 
 
-def _schedule(kernel: _Kernel, whole: Shape, strides: list[list[int]]) -> tuple[list[int], int]:
-    program = kernel.program
-    keeps_rows = bool(program.reduced) or any(view.columns for view in program.views)
-    (columns, rows, *outer), *by_input = zip(*_merged(whole, strides, keeps_rows), strict=True)
-    block_columns = columns if program.reduced else min(columns, _BLOCK_ELEMENTS)
+def fusion_schedule(
+    program: Program, axes: Sequence[Sequence[int]], band_rows: int = 0
+) -> tuple[list[int], int]:
+    """For axes as `_merged` gives them. Blocks divide any band.
+
+    It also gives the floats that a thread needs for registers, if the stack is too small.
+    """
+    (columns, rows, *outer), *by_input = zip(*axes, strict=True)
+    block_columns = columns if program.reduced or band_rows else min(columns, _BLOCK_ELEMENTS)
     block_rows = min(rows, max(_BLOCK_ELEMENTS // block_columns, 1))
+    while band_rows % block_rows:
+        block_rows -= 1
     row_blocks, column_blocks = ceil(rows, block_rows), ceil(columns, block_columns)
     elements = block_rows * block_columns
     work = shared(math.prod(outer) * row_blocks * column_blocks, elements * program.cost)
@@ -180,6 +255,5 @@ def _schedule(kernel: _Kernel, whole: Shape, strides: list[list[int]]) -> tuple[
     seat_bytes = register_bytes * program.registers
     sizes = rows, columns, block_rows, block_columns, row_blocks, column_blocks
     fields = FusionSchedule._make([*work, *sizes, register_bytes, seat_bytes, len(outer)])
-    seats = max(min(work.most_threads, kernel.machine.threads), 1)
-    register_floats = seats * seat_bytes // FLOAT_BYTES if seat_bytes > STACK_BYTES else 0
-    return [*fields, *outer, *(stride for each in by_input for stride in each)], register_floats
+    seat_floats = seat_bytes // FLOAT_BYTES if seat_bytes > STACK_BYTES else 0
+    return [*fields, *outer, *(stride for each in by_input for stride in each)], seat_floats

@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tfbridge.ir import Array
+from tfbridge.microkernels.calls.buffers import local
 from tfbridge.microkernels.interface import CACHE_LINE, LAUNCH, PoolState, Work
 from tfbridge.microkernels.linking import ObjectFile, address_of
 
@@ -32,18 +33,33 @@ class Machine:
 
 
 class Launch(NamedTuple):
-    """`function((target, schedule, *buffers))` runs a kernel on buffers that suit the schedule."""
+    """Called with buffers that suit the schedule, it runs a kernel."""
 
     function: _Launcher
     target: Array
     schedule: Array
+    seats: int
+    """How many threads may take part."""
+
+    def __call__(self, *buffers: Array) -> None:
+        if recorder := local.recorder:
+            recorder.note_launch(self, buffers)
+        self.function((self.target, self.schedule, *buffers))
 
 
-def launch_of(kernel: str, schedule: Sequence[int], machine: Machine) -> Launch:
+def launch_of(kernel: str, schedule: Sequence[int] | Array, machine: Machine) -> Launch:
     short, long, target = entry_points(kernel, machine)
-    units, least_units, _ = schedule[: len(Work._fields)]
+    units, least_units, most_threads = schedule[: len(Work._fields)]
     is_long = units >= least_units * _LEAST_SHARES_WITHOUT_THE_GIL
-    return Launch(long if is_long else short, target, np.array(schedule, np.int64))
+    seats = max(min(most_threads, machine.threads), 1)
+    return Launch(long if is_long else short, target, np.asarray(schedule, np.int64), seats)
+
+
+def replay_of(commands: Sequence[int], like: Launch) -> Launch:
+    """On the pool of another launch. It lets go of the GIL."""
+    launcher = ctypes.cast(cast(Any, like.function), ctypes.CFUNCTYPE(None, ctypes.py_object))
+    target = np.array([0, *like.target[1:]], np.int64)
+    return Launch(cast(_Launcher, launcher), target, np.array([*commands, 0], np.int64), 1)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -10,7 +10,13 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation
 from tfbridge.microkernels.calls.buffers import FLOAT, empty
 from tfbridge.microkernels.calls.machine import PLANS, Launch, Machine, launch_of
-from tfbridge.microkernels.calls.shapes import Shape, broadcast_shape, broadcast_strides
+from tfbridge.microkernels.calls.shapes import (
+    Layout,
+    Shape,
+    broadcast_shape,
+    broadcast_strides,
+    dense_strides,
+)
 from tfbridge.microkernels.interface import (
     CACHE_LINE,
     FLOAT_BYTES,
@@ -27,37 +33,43 @@ _LEAST_BAND_TILES, _MOST_BAND_TILES = 8, 32
 # In multiply-adds: what moving one float takes, in a vector or on its own.
 _VECTOR_COST, _SCALAR_COST = 4, 16
 
-_Layout = tuple[Shape, Shape]
-"""A shape and its strides."""
-
 
 def product_runner(op: Operation, machine: Machine) -> Callable[[Array, Array], Array]:
-    transposed = op.attributes["transpose_x"], op.attributes["transpose_y"]
+    return partial(multiply, machine, (op.attributes["transpose_x"], op.attributes["transpose_y"]))
 
-    def run(x: Array, y: Array) -> Array:
-        x, y = np.asarray(x, FLOAT), np.asarray(y, FLOAT)
-        if x.ndim > 2 and y.ndim == 2 and not transposed[0]:
-            *batch, depth = x.shape
-            return run(x.reshape(math.prod(batch), depth), y).reshape(
-                *batch, y.shape[not transposed[1]]
-            )
-        layouts = (x.shape, x.strides), (y.shape, y.strides)
-        shape, launch, is_swapped = _plan(machine, transposed, *layouts)
-        if launch is None:
-            return np.zeros(shape, FLOAT)
-        function, target, schedule = launch
-        result = empty(shape)
-        function((target, schedule, *((y, x) if is_swapped else (x, y)), result))
-        return result
 
-    return run
+def multiply(machine: Machine, transposed: tuple[bool, bool], x: Array, y: Array) -> Array:
+    x, y = np.asarray(x, FLOAT), np.asarray(y, FLOAT)
+    if x.ndim > 2 and y.ndim == 2 and not transposed[0]:
+        *batch, depth = x.shape
+        flat = multiply(machine, transposed, x.reshape(math.prod(batch), depth), y)
+        return flat.reshape(*batch, flat.shape[1])
+    shape, launch, is_swapped = _plan(
+        machine, transposed, (x.shape, x.strides), (y.shape, y.strides)
+    )
+    if launch is None:
+        return np.zeros(shape, FLOAT)
+    result = empty(shape)
+    launch(*((y, x) if is_swapped else (x, y)), result)
+    return result
 
 
 @lru_cache(PLANS)
 def _plan(
-    machine: Machine, transposed: tuple[bool, bool], x: _Layout, y: _Layout
+    machine: Machine, transposed: tuple[bool, bool], x: Layout, y: Layout
 ) -> tuple[Shape, Launch | None, bool]:
     """The result's shape, and whether it is worked out as the transpose of `y' @ x'`."""
+    x, y, z = matrices(transposed, x, y)
+    if 0 in z[0] or 0 in x[0]:
+        return z[0], None, False
+    other_way = _transposed(y), _transposed(x), _transposed(z)
+    is_swapped = _cost(machine, *other_way) < _cost(machine, x, y, z)
+    schedule = product_schedule(machine, *(other_way if is_swapped else (x, y, z)))
+    return z[0], launch_of("product", schedule, machine), is_swapped
+
+
+def matrices(transposed: tuple[bool, bool], x: Layout, y: Layout) -> tuple[Layout, Layout, Layout]:
+    """The operands as they are multiplied, and a dense result."""
     if min(len(x[0]), len(y[0])) < 2:
         raise Invalid(f"needs matrices, not the shapes {list(x[0])} and {list(y[0])}")
     x, y = (
@@ -67,16 +79,10 @@ def _plan(
     if depth != y_depth:
         raise Invalid(f"cannot multiply matrices of {rows}x{depth} and {y_depth}x{columns}")
     shape = (*broadcast_shape([x[0][:-2], y[0][:-2]]), rows, columns)
-    if 0 in shape or not depth:
-        return shape, None, False
-    z = shape, tuple(math.prod(shape[n + 1 :]) * FLOAT_BYTES for n in range(len(shape)))
-    other_way = _transposed(y), _transposed(x), _transposed(z)
-    is_swapped = _cost(machine, *other_way) < _cost(machine, x, y, z)
-    schedule = _schedule(machine, *(other_way if is_swapped else (x, y, z)))
-    return shape, launch_of("product", schedule, machine), is_swapped
+    return x, y, (shape, dense_strides(shape))
 
 
-def _transposed(layout: _Layout) -> _Layout:
+def _transposed(layout: Layout) -> Layout:
     shape, strides = ((*each[:-2], each[-1], each[-2]) for each in layout)
     return shape, strides
 
@@ -90,7 +96,7 @@ def _bands(machine: Machine, rows: int, depth: int) -> tuple[int, int]:
     return bands, band_tiles * height
 
 
-def _cost(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> int:
+def _cost(machine: Machine, x: Layout, y: Layout, z: Layout) -> int:
     """Of one matrix, in multiply-adds: the sums, copying the panels, and writing the result."""
     tile, (rows, depth), columns = TILES[machine.vector_bits], x[0][-2:], y[0][-1]
     lanes = tile.columns // 2
@@ -102,9 +108,12 @@ def _cost(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> int:
     return sums + (_bands(machine, rows, depth)[0] * depth * copying + rows * writing) * columns
 
 
-def _schedule(machine: Machine, x: _Layout, y: _Layout, z: _Layout) -> list[int]:
+def product_schedule(
+    machine: Machine, x: Layout, y: Layout, z: Layout, band_rows: int = 0
+) -> list[int]:
     (*batch, rows, columns), depth = z[0], x[0][-1]
-    bands, band_rows = _bands(machine, rows, depth)
+    band_rows = band_rows or _bands(machine, rows, depth)[1]
+    bands = ceil(rows, band_rows)
     panels = ceil(columns, TILES[machine.vector_bits].columns)
     work = shared(math.prod(batch) * bands * panels, ceil(_cost(machine, x, y, z), bands * panels))
     sizes = rows, depth, columns, band_rows, bands, panels

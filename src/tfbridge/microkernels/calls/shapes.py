@@ -1,10 +1,29 @@
 """The shapes and strides of operands that broadcast."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.microkernels.interface import FLOAT_BYTES
 
 Shape = tuple[int, ...]
+Layout = tuple[Shape, Shape]
+"""A shape and its strides."""
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[n + 1 :]) * FLOAT_BYTES for n in range(len(shape)))
+
+
+def pixel_step(shape: Shape, strides: Shape) -> int | None:
+    """The bytes from each row of the last axis to the next, if they are even and each is dense."""
+    if not shape or (shape[-1] > 1 and strides[-1] != FLOAT_BYTES):
+        return None
+    axes = [(n, stride) for n, stride in zip(shape[:-1], strides, strict=False) if n > 1]
+    step = axes[-1][1] if axes else shape[-1] * FLOAT_BYTES
+    is_even = all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes))
+    return step if is_even and step >= shape[-1] * FLOAT_BYTES else None
 
 
 def broadcast_shape(shapes: Sequence[Shape]) -> Shape:

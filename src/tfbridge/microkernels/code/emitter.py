@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partialmethod
+from functools import partial, partialmethod
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from llvmlite import ir
 
-from tfbridge.microkernels.interface import CACHE_LINE, WORD
+from tfbridge.microkernels.interface import ARM, CACHE_LINE, FLOAT_BYTES, WORD
 
 Type = Any
 Choice = TypeVar("Choice", bound=int)
@@ -118,7 +119,7 @@ class Emitter:
     """The body of one function, whose parameters are integers."""
 
     def __init__(self, module: Any, name: str, parameters: int, result: Type = VOID) -> None:
-        self.module = module
+        self.module, self.is_for_arm = module, module.triple == ARM
         self.function = ir.Function(module, ir.FunctionType(result, [I64] * parameters), name)
         self.function.attributes.add("nounwind")
         self.parameters = [Term(self, each) for each in self.function.args]
@@ -171,11 +172,18 @@ class Emitter:
         return self.emit("inttoptr", address, POINTER)
 
     def load(self, address: Term, type: Type = I64, mask: Term | None = None) -> Term:
-        """Lanes outside the mask are not read, and give zero."""
+        """The mask is from `first_lanes`. The other lanes are not read, and give zero."""
         if mask is None:
             return self.emit("load", self._pointer(address), align=4, typ=type)
         arguments = self._pointer(address), self.term(4, I32), mask, self.term(0, type)
-        return self.call(f"llvm.masked.load.v{type.count}f32.p0", type, *arguments)
+        masked = partial(self.call, f"llvm.masked.load.v{type.count}f32.p0", type, *arguments)
+        if not self.is_for_arm:
+            return masked()
+        # NEON has no masks, so that a masked load goes lane by lane.
+        result, last = self.variable(0.0, type), I32(type.count - 1)
+        for is_whole in self.either(self.emit("extract_element", mask, last)):
+            result.set(self.load(address, type) if is_whole else masked())
+        return result.get()
 
     def store(self, address: Term, value: Operand) -> None:
         value = value if isinstance(value, Term) else self.term(value)
@@ -185,20 +193,37 @@ class Emitter:
         """Reads consecutive integers."""
         return SimpleNamespace(**{x: self.load(address + n * WORD) for n, x in enumerate(names)})
 
+    def records(self, address: Term, *kinds: Sequence[str]) -> list[SimpleNamespace]:
+        """Reads consecutive runs of `words`."""
+        starts = accumulate(map(len, kinds), initial=0)
+        return [self.words(address + at * WORD, x) for x, at in zip(kinds, starts, strict=False)]
+
     def first_lanes(self, count: Term, lanes: int) -> Term:
         """A mask. The count may be more than there are."""
         return self.term(list(range(lanes)), ir.VectorType(I32, lanes)) < count.at_most(lanes)
 
     def store_first(self, address: Term, vector: Term, count: Term) -> None:
-        """Stores so many lanes, or all. A masked store is slow on some of AMD's processors."""
-        lanes = vector.type.count
+        """Stores so many lanes, or all."""
+        self.store_each([address], [vector], count)
+
+    def store_each(self, addresses: Sequence[Term], vectors: Sequence[Term], count: Term) -> None:
+        """Stores so many lanes of each vector, or all.
+
+        A part goes in pieces that are powers of two, as masked stores are slow on AMD's processors.
+        """
+        lanes = size = vectors[0].type.count
         for is_whole in self.either(count >= lanes):
             if is_whole:
-                self.store(address, vector)
-            else:
-                mask = self.first_lanes(count, lanes)
-                arguments = vector, self._pointer(address), self.term(4, I32), mask
-                self.call(f"llvm.masked.store.v{lanes}f32.p0", VOID, *arguments)
+                for address, vector in zip(addresses, vectors, strict=True):
+                    self.store(address, vector)
+                continue
+            rests = list(map(self.variable, vectors))
+            while size := size // 2:
+                with self.when((count & size) > 0):
+                    stored = (count & -2 * size) * FLOAT_BYTES
+                    for address, rest in zip(addresses, rests, strict=True):
+                        self.store(address + stored, rest.get().lanes(range(size)))
+                        rest.set(rest.get().lanes(range(size, size + lanes)))
 
     def prefetch(self, address: Term) -> None:
         """For reading, into the second level of the cache. Any address is harmless."""

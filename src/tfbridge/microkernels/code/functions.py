@@ -126,6 +126,28 @@ def erf(x: Term) -> Term:
     return (size < 1.0).select(near, far)
 
 
+def gelu(x: Term) -> Term:
+    return x * 0.5 * erfc(x * -math.sqrt(0.5))
+
+
+def tanh_gelu(x: Term) -> Term:
+    """`(1 + tanh(y)) / 2` is the logistic function of `2 * y`."""
+    linear = 2 * math.sqrt(2 / math.pi)
+    return x / logistic_divisor(x * (x * x).times_plus(linear * 0.044715, linear))
+
+
+def round_to_half(x: Term) -> Term:
+    narrow = x.code.emit("fptrunc", x, ir.VectorType(ir.HalfType(), x.type.count))
+    return x.code.emit("fpext", narrow, x.type)
+
+
+def round_to_bfloat(x: Term) -> Term:
+    """A tie goes to the even neighbour."""
+    bits = _bits(x)
+    rounded = (bits + ((bits >> 16) & 1) + 0x7FFF) & -0x10000
+    return x.is_nan().select(x, x.code.emit("bitcast", rounded, x.type))
+
+
 def maximum(x: Term, y: Term) -> Term:
     return y.is_nan().select(y, x.at_least(y))
 

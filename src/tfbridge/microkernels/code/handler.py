@@ -7,9 +7,8 @@ finishes the last unit completes a future, and XLA goes on from there.
 from typing import Any
 
 from tfbridge.microkernels.code.emitter import I32, I64, VOID, Emitter, Operand, Term
-from tfbridge.microkernels.code.layer import BUFFERS
 from tfbridge.microkernels.code.sharing import taking_units
-from tfbridge.microkernels.interface import CACHE_LINE, WORD, Schedule
+from tfbridge.microkernels.interface import CACHE_LINE, EXTRA_BUFFERS, LAYER_BUFFERS, WORD, Schedule
 
 # Byte offsets in the structures of xla/ffi/api/c_api.h, which only ever grow at their ends.
 _FFI_VERSION = (0, 3)
@@ -19,7 +18,7 @@ _EXTENSION_TYPE, _METADATA_TYPE, _EXTENSION_METADATA, _METADATA_VERSION = 8, 1, 
 _BUFFER_DATA = 24
 
 # One call's state. It is on the heap, since a thread may start only after the call has ended.
-_JOB_FIELDS = (*BUFFERS, "api", "future", "threads", "units", "least", "done", "owners")
+_JOB_FIELDS = (*LAYER_BUFFERS, "api", "future", "threads", "units", "least", "done", "owners")
 _JOB = {name: number * WORD for number, name in enumerate(_JOB_FIELDS)}
 # After the fields, each part of the work counts its taken units, on a cache line of its own.
 _COUNTERS = len(_JOB) * WORD + CACHE_LINE
@@ -43,7 +42,7 @@ def emit_handler(module: Any, name: str) -> None:
     with code.when(threads > 1):
         job.set(code.call("calloc", I64, threads * CACHE_LINE + _COUNTERS, 1))
     with code.when(job.get().equals(0)):
-        code.call("layer", VOID, _on_stack(code, *buffers), 0, units, 0)
+        code.call("layer", VOID, _on_stack(code, *buffers, *[0] * len(EXTRA_BUFFERS)), 0, units, 0)
         code.emit("ret", I64(0))
 
     _, promise = _call_api(code, api, "promise", 0)
@@ -86,7 +85,7 @@ def _answer_version_query(code: Emitter, frame: Term) -> None:
 
 def _buffers(code: Emitter, frame: Term) -> list[Term]:
     arguments, results = (code.load(frame + _FRAME[each]) for each in ("arguments", "results"))
-    slots = [*(arguments + n * WORD for n in range(len(BUFFERS) - 1)), results]
+    slots = [*(arguments + n * WORD for n in range(len(LAYER_BUFFERS) - 1)), results]
     return [code.load(code.load(slot) + _BUFFER_DATA) for slot in slots]
 
 

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,6 +31,8 @@ _ELEMENTWISE: dict[Opcode, tuple[int, Callable[..., Term]]] = {
     Opcode.MINIMUM: (2, functions.minimum),
     Opcode.SELECT: (3, lambda x, y, z: (x > 0.0).select(y, z)),
     Opcode.ABS: (1, lambda x: x.intrinsic("fabs")),
+    Opcode.ROUND_TO_HALF: (1, functions.round_to_half),
+    Opcode.ROUND_TO_BFLOAT: (1, functions.round_to_bfloat),
     Opcode.SQRT: (1, lambda x: x.intrinsic("sqrt")),
     Opcode.EXP: (1, functions.exp),
     Opcode.LOG: (1, functions.log),
@@ -41,6 +44,8 @@ _ELEMENTWISE: dict[Opcode, tuple[int, Callable[..., Term]]] = {
 """How many operands each takes, and its value."""
 # A long row is summed in pieces, so that rounding errors grow slowly.
 _PIECE = 1024
+# A reduction keeps so many vectors, or each step would wait for the one before.
+_CHAINS = 4
 
 
 def emit_interpreter(module: Any, name: str, lanes: int) -> None:
@@ -199,17 +204,22 @@ class _Interpreter:
         code, is_maximum = self.code, opcode is Opcode.ROW_MAX
         combine: Callable[[Term, Term], Term] = functions.maximum if is_maximum else operator.add
         identity = code.term(-math.inf if is_maximum else 0.0, self.floats)
-        whole = block.columns & -self.lanes
+        step = _CHAINS * self.lanes
+        whole, by_chains = block.columns & -self.lanes, block.columns & -step
         in_tail = code.first_lanes(block.columns - whole, self.lanes)
         with code.loop(0, block.rows) as row:
             line = source + row * block.columns * FLOAT_BYTES
             tail = code.load(line + whole * FLOAT_BYTES, self.floats)
             total = code.variable(in_tail.select(tail, identity))
-            with code.guarded_loop(0, whole, _PIECE) as first:
-                piece = code.variable(identity)
-                with code.loop(first, (first + _PIECE).at_most(whole), self.lanes) as n:
-                    piece.set(combine(piece.get(), code.load(line + n * FLOAT_BYTES, self.floats)))
-                total.set(combine(total.get(), piece.get()))
+            with code.guarded_loop(0, by_chains, _PIECE) as first:
+                pieces = [code.variable(identity) for _ in range(_CHAINS)]
+                with code.loop(first, (first + _PIECE).at_most(by_chains), step) as n:
+                    for at, piece in enumerate(pieces):
+                        vector = code.load(line + (n + at * self.lanes) * FLOAT_BYTES, self.floats)
+                        piece.set(combine(piece.get(), vector))
+                total.set(reduce(combine, (each.get() for each in (*pieces, total))))
+            with code.guarded_loop(by_chains, whole, self.lanes) as n:
+                total.set(combine(total.get(), code.load(line + n * FLOAT_BYTES, self.floats)))
             scalar = total.get().folded(combine)
             if opcode is Opcode.ROW_MEAN:
                 scalar /= code.emit("sitofp", block.columns, F32)

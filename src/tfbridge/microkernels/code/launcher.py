@@ -12,22 +12,36 @@ from typing import Any
 
 from tfbridge.microkernels.code.emitter import I32, I64, VOID, Emitter, Operand, Term
 from tfbridge.microkernels.code.sharing import taking_units
-from tfbridge.microkernels.interface import CACHE_LINE, MOST_BUFFERS, WORD, PoolState, Work
+from tfbridge.microkernels.interface import (
+    ARM,
+    CACHE_LINE,
+    MOST_BUFFERS,
+    WORD,
+    X86,
+    PoolState,
+    Work,
+)
 from tfbridge.microkernels.objects import ARRAY_DATA, TUPLE_ITEMS, TUPLE_LENGTH
 
 _JOB = ("kernel", "buffers", "threads", "units", "least", "seats")
-_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 128, 129
-# About 0.2 ms, which is several times what waking a thread takes.
-_SPIN_CYCLES = 500_000
+_FUTEX = {X86: 202, ARM: 98}
+_FUTEX_WAIT, _FUTEX_WAKE, _CLOCK_MONOTONIC = 128, 129, 1
+# Several times what waking a thread takes.
+_SPIN_NANOSECONDS = 200_000
 _PAUSES_BETWEEN_YIELDS = 32
-# Of MXCSR. TensorFlow's kernels take subnormal numbers for zeros, and give zeros for them.
-_FLUSH_SUBNORMALS = 0x8040
+# TensorFlow's kernels take subnormal numbers for zeros, and give zeros for them.
+_FLUSH_IN_MXCSR, _FLUSH_IN_FPCR = 0x8040, 1 << 24
+_ARM_YIELD = 1
 
 
 def emit_launcher(module: Any, name: str) -> None:
     """Defines `name(arrays)`, for a tuple of a target and then a kernel's buffers.
 
     A target is the addresses of a kernel and of a pool's state, and a number of threads.
+
+    With no kernel, the first buffer is a tape of commands, up to a zero. A command is a kernel, a
+    count, and for each of so many buffers a base and an offset. The base is the number of one of
+    the buffers given here, or zero for none.
     """
     _emit_take_part(Emitter(module, "take_part", parameters=3))
     _emit_worker(worker := Emitter(module, "worker", parameters=1, result=I64))
@@ -39,8 +53,25 @@ def emit_launcher(module: Any, name: str) -> None:
         code.store(addresses + at, code.load(code.load(arrays + TUPLE_ITEMS + at) + ARRAY_DATA))
     target = code.words(code.load(addresses), ("kernel", "pool", "threads"))
     with _flushing_subnormals(code):
-        code.call("run", VOID, target.kernel, addresses + WORD, target.pool, target.threads)
+        for is_tape in code.either(target.kernel.equals(0)):
+            if is_tape:
+                _replay(code, addresses + WORD, target)
+            else:
+                code.call("run", VOID, target.kernel, addresses + WORD, target.pool, target.threads)
     code.emit("ret_void")
+
+
+def _replay(code: Emitter, bases: Term, target: SimpleNamespace) -> None:
+    cursor, buffers = code.variable(code.load(bases)), code.scratch(MOST_BUFFERS * WORD)
+    code.store(bases, 0)
+    with code.forever() as after:
+        code.leave_if((kernel := code.load(cursor.get())).equals(0), after)
+        with code.loop(0, code.load(cursor.get() + WORD) * WORD, WORD) as at:
+            cursor.set(cursor.get() + 2 * WORD)
+            place = code.words(cursor.get(), ("base", "offset"))
+            code.store(buffers + at, code.load(bases + place.base * WORD) + place.offset)
+        cursor.set(cursor.get() + 2 * WORD)
+        code.call("run", VOID, kernel, buffers, target.pool, target.threads)
 
 
 def _lines(pool: Term) -> SimpleNamespace:
@@ -50,9 +81,15 @@ def _lines(pool: Term) -> SimpleNamespace:
 
 @contextmanager
 def _flushing_subnormals(code: Emitter) -> Iterator[None]:
+    if code.is_for_arm:
+        before = code.call("llvm.aarch64.get.fpcr", I64)
+        code.call("llvm.aarch64.set.fpcr", VOID, before | _FLUSH_IN_FPCR)
+        yield
+        code.call("llvm.aarch64.set.fpcr", VOID, before)
+        return
     saved, flushing = code.allocate(I32), code.allocate(I32)
     code.call("llvm.x86.sse.stmxcsr", VOID, saved)
-    code.emit("store", code.emit("load", saved) | _FLUSH_SUBNORMALS, flushing)
+    code.emit("store", code.emit("load", saved) | _FLUSH_IN_MXCSR, flushing)
     code.call("llvm.x86.sse.ldmxcsr", VOID, flushing)
     yield
     code.call("llvm.x86.sse.ldmxcsr", VOID, saved)
@@ -64,12 +101,21 @@ def _spinning(code: Emitter) -> Iterator[Any]:
     with code.forever() as after:
         with code.loop(0, _PAUSES_BETWEEN_YIELDS):
             yield after
-            code.call("llvm.x86.sse2.pause", VOID)
+            if code.is_for_arm:
+                code.call("llvm.aarch64.hint", VOID, code.term(_ARM_YIELD, I32))
+            else:
+                code.call("llvm.x86.sse2.pause", VOID)
         code.call("sched_yield", I32)
 
 
 def _futex(code: Emitter, address: Term, operation: int, value: Operand) -> None:
-    code.call("syscall", I64, _FUTEX, address, operation, value, 0)
+    code.call("syscall", I64, _FUTEX[code.module.triple], address, operation, value, 0)
+
+
+def _nanoseconds(code: Emitter) -> Term:
+    time = code.scratch(2 * WORD)
+    code.call("clock_gettime", I32, _CLOCK_MONOTONIC, time)
+    return code.load(time) * 10**9 + code.load(time + WORD)
 
 
 def _emit_take_part(code: Emitter) -> None:
@@ -86,11 +132,10 @@ def _emit_worker(code: Emitter) -> None:
     lines = _lines(pool)
     number, seen = code.fetch_add(lines.named, 1) + 1, code.variable(0)
     with _flushing_subnormals(code), code.forever():
-        since = code.call("llvm.readcyclecounter", I64)
+        since = _nanoseconds(code)
         with _spinning(code) as after:
             code.leave_if(code.load_shared(lines.epoch) > seen.get(), after)
-            waited = code.call("llvm.readcyclecounter", I64) - since
-            with code.when(waited.is_index_into(_SPIN_CYCLES).equals(0)):
+            with code.when(_nanoseconds(code) - since > _SPIN_NANOSECONDS):
                 code.fetch_add(lines.sleepers, 1)
                 _futex(code, lines.epoch, _FUTEX_WAIT, seen.get())
                 code.fetch_add(lines.sleepers, -1)

@@ -8,35 +8,59 @@ from tfbridge.dialects.tf.windows import Layout, Slide, output_size
 from tfbridge.ir import Builder, Operation, Type, Value, f32, f64
 from tfbridge.microkernels.windows import Window
 
-_IMAGES = Layout.of("NHWC", 4)
+CHANNELS_LAST = {4: "NHWC", 5: "NDHWC"}
+"""By rank."""
 
 
 def plain_window(op: Operation, groups: int = 1, types: Sequence[Type] = ()) -> Window | None:
-    """For a valid convolution over NHWC images in float32 or float64, whose channels are known.
+    """For a valid convolution in float32 or float64, whose channels are last and known.
 
     `types` are those of the image, filters and result, where the op does not have them so.
     """
     types = types or (*op.operand_types, op.result.type)
-    if not all(t.rank == 4 and 0 not in (t.shape or ()) and t.element in (f32, f64) for t in types):
+    rank = len(data_format := tf.attribute(op, "data_format"))
+    if data_format != CHANNELS_LAST.get(rank) or not types[1].is_static:
         return None
-    if not types[1].is_static or tf.attribute(op, "data_format") != "NHWC":
+    if not all(
+        t.rank == rank and 0 not in (t.shape or ()) and t.element in (f32, f64) for t in types
+    ):
         return None
-    (batch, *sizes, channels), filters = types[0].shape or (), types[1].dims
+    (batch, *sizes, channels), (*taps, depth, outputs) = types[0].shape or (), types[1].dims
+    layout, explicit = Layout.of(data_format, rank), op.attributes.get("explicit_paddings", ())
     try:
-        strides = _IMAGES.steps(tf.attribute(op, "strides"), "strides")
-        dilations = _IMAGES.steps(tf.attribute(op, "dilations") or (1,) * 4, "dilations")
-        edges = _IMAGES.paddings(tf.attribute(op, "padding"), tf.attribute(op, "explicit_paddings"))
-        sizes = list(map(output_size, sizes, filters, strides, dilations, edges))
+        strides = layout.steps(tf.attribute(op, "strides"), "strides")
+        dilations = layout.steps(tf.attribute(op, "dilations") or (1,) * rank, "dilations")
+        edges = layout.paddings(tf.attribute(op, "padding"), explicit)
+        sizes = list(map(output_size, sizes, taps, strides, dilations, edges))
     except tf.Invalid:
         return None
-    outputs = filters[3] * (filters[2] if op.name == "tf.DepthwiseConv2dNative" else 1)
-    if channels != groups * filters[2] or types[2].shape != (batch, *sizes, outputs):
+    outputs *= depth if op.name == "tf.DepthwiseConv2dNative" else 1
+    if channels != groups * depth or types[2].shape != (batch, *sizes, outputs):
         return None
-    return Window(filters[:2], strides, dilations, tuple(int(n) for e in edges for n in e or ()))
+    return Window(tuple(taps), strides, dilations, tuple(int(n) for e in edges for n in e or ()))
+
+
+def unpadded(image: Value) -> tuple[Value, tuple[int, ...]]:
+    """The image before any zeros were put round it, and the `Window.zeros`."""
+    if (pad := image.defined_by("tf.Pad")) is None:
+        return image, ()
+    inner, edges = pad.operands[0], tf.constant_array(pad.operands[1])
+    if (
+        not (shape := inner.type.shape)
+        or 0 in shape
+        or edges is None
+        or edges.shape != (len(shape), 2)
+    ):
+        return image, ()
+    pairs = zip(shape, edges.tolist(), strict=True)
+    is_as_declared = tuple(size and size + sum(each) for size, each in pairs) == image.type.shape
+    if not is_as_declared or edges.min() < 0 or edges[[0, -1]].any():
+        return image, ()
+    return inner, tuple(edges[1:-1].ravel().tolist())
 
 
 def depthwise_window(op: Operation) -> Window | None:
-    """A Conv2D with a group for each of several channels is depthwise too."""
+    """A convolution with a group for each of several channels is depthwise too."""
     if op.name == "tf.DepthwiseConv2dNative":
         return plain_window(op)
     channels, outputs = ((each.shape or (None,))[-1] or 1 for each in op.operand_types)

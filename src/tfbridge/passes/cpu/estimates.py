@@ -3,9 +3,12 @@
 import math
 
 from tfbridge.dialects import tfbridge
-from tfbridge.dialects.tf import calls
-from tfbridge.ir import Operation, Value
+from tfbridge.dialects.tf import calls, traits
+from tfbridge.ir import Operation, Value, bf16, f16, f32
 
+_FLOATS = (f32, f16, bf16)
+LEAST_PRODUCTS = 4_000_000
+"""For fewer multiply-adds in a call, loading the kernels costs more than it gains."""
 USUAL_SIZE = 32
 """What is assumed of an open dimension, and of the turns of a loop."""
 
@@ -20,6 +23,28 @@ def usual_elements(op: Operation) -> int:
     return math.prod(usual_shape(op.results[0])) * math.prod([USUAL_SIZE] * loops)
 
 
+def usual_products(function: Operation) -> int:
+    """The multiply-adds of its float convolutions and products, in one call."""
+    total = 0
+    for op in function.walk(*traits.PRODUCT):
+        if len(op.operands) < 2 or not op.results or op.results[0].type.element not in _FLOATS:
+            continue
+        x, y = (usual_shape(each) or (1,) for each in op.operands[:2])
+        if op.name == "tf.DepthwiseConv2dNative":
+            depth = math.prod(y[:2])
+        elif "strides" in op.attributes:
+            depth = math.prod(y[:-1])
+        else:
+            is_transposed = op.attributes.get("adj_x") or op.attributes.get("transpose_a")
+            depth = x[-2:][0 if is_transposed else -1]
+        total += depth * usual_elements(op)
+    return total
+
+
 def loads_microkernels(function: Operation) -> bool:
     """Whether LLVM is paid for already."""
     return any(function.walk(*tfbridge.MICROKERNEL_OPS))
+
+
+def is_worth_microkernels(function: Operation, least_work: int) -> bool:
+    return loads_microkernels(function) or usual_products(function) >= least_work

@@ -4,9 +4,9 @@ import numpy as np
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf, tfbridge
-from tfbridge.ir import Builder, FloatAttr, Operation, erase_dead_ops, f32, function_pass
-from tfbridge.microkernels.interface import tile_for
-from tfbridge.passes.cpu.estimates import usual_elements, usual_shape
+from tfbridge.ir import Builder, FloatAttr, Operation, Value, erase_dead_ops, f32, function_pass
+from tfbridge.microkernels.interface import MOST_GATED_CHANNELS, tile_for
+from tfbridge.passes.cpu.estimates import LEAST_PRODUCTS, is_worth_microkernels, usual_shape
 from tfbridge.passes.cpu.layers import (
     LINEAR_OPS,
     PRODUCTS,
@@ -20,30 +20,24 @@ from tfbridge.passes.cpu.layers import (
 
 @function_pass("tfbridge-form-layers")
 def form_layers(
-    function: Operation, *, vector_bits: int = 256, least_work: int = 4_000_000
+    function: Operation, *, vector_bits: int = 256, least_work: int = LEAST_PRODUCTS
 ) -> None:
     """Makes float32 convolutions and products `tfbridge.layer` ops, whose shapes may be open.
 
-    It takes in what `tfbridge-fuse-layers` does, and packs the weights alike. A product that has no
-    weights to pack becomes a `tfbridge.product`. A function that is likely to do fewer
-    multiply-adds than `least-work` is left, as loading the kernels would cost more than it gains.
+    It takes in what `tfbridge-fuse-layers` does, and packs the weights alike. A layer also takes
+    the gate of squeeze-and-excite, and does most of its pooling. A product that has no weights to
+    pack becomes a `tfbridge.product`. A function that is likely to do fewer multiply-adds than
+    `least-work` is left, as loading the kernels would cost more than it gains.
     """
     check_vector_bits(vector_bits)
-    fixed = FixedValues(function)
-    layers = {op: _layer(op, fixed) for op in function.walk(*LINEAR_OPS) if op.result not in fixed}
-    work = {op: layer.depth * usual_elements(op) for op, layer in layers.items() if layer}
-    for op in (op for op, layer in layers.items() if not layer and _is_plain_product(op)):
-        work[op] = usual_shape(op.operands[0])[-2 if _transposed(op)[0] else -1] * usual_elements(
-            op
-        )
-    if sum(work.values()) < least_work:
+    if not is_worth_microkernels(function, least_work):
         return
-    for op in work:
-        # Afresh, as an earlier layer may have replaced an operand.
+    fixed = FixedValues(function)
+    for op in [op for op in function.walk(*LINEAR_OPS) if op.result not in fixed]:
         if layer := _layer(op, fixed):
             absorb_epilogue(layer)
             _form_layer(layer, vector_bits, op)
-        else:
+        elif _is_plain_product(op):
             _form_product(op)
     erase_dead_ops(function)
 
@@ -56,25 +50,57 @@ def _layer(op: Operation, fixed: FixedValues) -> Layer | None:
 def _form_layer(layer: Layer, vector_bits: int, linear: Operation) -> None:
     assert layer.result.op is not None
     b = Builder(layer.result.block, layer.result.op, linear.location)
+    image, gate = _ungated(layer)
+    extras = (*(layer.scale_and_offset or (None, None)), layer.residual, gate)
+    named = {name: x for name, x in zip(tfbridge.LAYER_EXTRAS, extras, strict=True) if x}
     operands = [
-        layer.image,
+        image,
         packed_weights(b, layer, tile_for(vector_bits, layer.outputs // layer.groups)),
         layer.bias or tf.constant(b, np.zeros(layer.outputs), f32),
-        *(layer.scale_and_offset or ()),
-        *([layer.residual] if layer.residual else []),
+        *named.values(),
     ]
-    formed = b.value(
-        tfbridge.LAYER,
-        operands,
-        layer.result.type,
-        source=linear.name,
-        groups=layer.groups,
-        is_depthwise=layer.is_depthwise,
-        activation=layer.activation.name.lower(),
-        slope=FloatAttr(layer.slope, f32),
+    type, mean = layer.result.type, _global_mean(layer)
+    attributes = {
+        "source": linear.name,
+        "groups": layer.groups,
+        "is_depthwise": layer.is_depthwise,
+        "activation": layer.activation.name.lower(),
+        "slope": FloatAttr(layer.slope, f32),
+        "extras": tuple(named),
+        "has_means": mean is not None,
         **(layer.window.attributes() if layer.window else {}),
+    }
+    smaller = type.with_shape([(type.shape or ())[0], None, None, layer.outputs])
+    formed = b.create(tfbridge.LAYER, operands, [type, smaller] if mean else [type], attributes)
+    if mean:
+        mean.set_operand(0, formed.results[1])
+    layer.result.op.replace(formed.results[:1])
+
+
+def _ungated(layer: Layer) -> tuple[Value, Value | None]:
+    """The image before it was multiplied by a row for each in the batch, and those rows."""
+    product, window = layer.image.defined_by("tf.Mul"), layer.window
+    if not product or not window or layer.image.use_count > 1:
+        return layer.image, None
+    channels = usual_shape(layer.image)[-1]
+    is_pointwise = {*window.taps, *window.strides} == {1} and not any(
+        window.paddings + window.zeros
     )
-    layer.result.op.replace([formed])
+    if is_pointwise and channels <= MOST_GATED_CHANNELS:
+        for image, gate in (product.operands, product.operands[::-1]):
+            is_row = (gate.type.shape or ())[1:] == (*window.taps, channels)
+            if is_row and image.type is layer.image.type:
+                return image, gate
+    return layer.image, None
+
+
+def _global_mean(layer: Layer) -> Operation | None:
+    """Of the whole of each image that the layer gives."""
+    for user in layer.result.users if layer.result.type.rank == 4 and layer.window else ():
+        axes = tf.constant_ints(user.operands[1]) if user.name == "tf.Mean" else None
+        if axes and sorted(axis + 4 * (axis < 0) for axis in axes) == [1, 2]:
+            return user
+    return None
 
 
 def _is_plain_product(op: Operation) -> bool:

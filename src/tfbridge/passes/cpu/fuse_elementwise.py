@@ -38,7 +38,8 @@ def fuse_elementwise(function: Operation, *, least_work: int = 1_000_000) -> Non
         and op.result not in fixed
         and formulas.formula_of(op)
     ]
-    if not loads_microkernels(function) and sum(map(usual_elements, ops)) < least_work:
+    is_needed = loads_microkernels(function) or any(op.name == tfbridge.ROUND for op in ops)
+    if not is_needed and sum(map(usual_elements, ops)) < least_work:
         return
     groups: dict[Operation | None, _Group] = {}
     for op in ops:
@@ -99,8 +100,11 @@ def _is_used_before(ops: Sequence[Operation], inside: Sequence[Operation], end: 
 
 
 def _is_worth_a_call(ops: Sequence[Operation]) -> bool:
-    is_large = math.prod(usual_shape(ops[0].operands[0])) >= _LEAST_ELEMENTS_ALONE
-    return len(ops) > 1 or is_large or ops[0].name in formulas.ALONG_ROWS
+    """Next to another kernel it always is, as both can then be replayed in one call."""
+    op = ops[0]
+    is_large = math.prod(usual_shape(op.operands[0])) >= _LEAST_ELEMENTS_ALONE
+    is_next = any(x.op and x.op.name in tfbridge.MICROKERNEL_OPS for x in op.operands)
+    return len(ops) > 1 or is_large or is_next or op.name in {*formulas.ALONG_ROWS, tfbridge.ROUND}
 
 
 def _outline(ops: Sequence[Operation]) -> None:

@@ -78,7 +78,7 @@ def _fills_tiles(layer: Layer) -> bool:
         return layer.outputs >= _LEAST_DEPTHWISE_CHANNELS
     if _pixels(layer) == 1:
         return layer.weights.type.size >= _LARGE_WEIGHTS
-    return layer.outputs > 1 or (layer.window is not None and layer.window.taps != (1, 1))
+    return layer.outputs > 1 or (layer.window is not None and set(layer.window.taps) != {1})
 
 
 def _call(layer: Layer, tile: Tile, linear: Operation) -> None:

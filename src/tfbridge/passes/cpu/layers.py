@@ -21,18 +21,14 @@ from tfbridge.microkernels.interface import (
 )
 from tfbridge.microkernels.scheduling import ceil
 from tfbridge.microkernels.windows import Geometry, Window
-from tfbridge.passes.cpu.convolutions import depthwise_window, plain_window
+from tfbridge.passes.cpu.activations import activation_after
+from tfbridge.passes.cpu.convolutions import depthwise_window, plain_window, unpadded
 from tfbridge.passes.cpu.estimates import usual_shape
 
 PRODUCTS = {"tf.MatMul": ("transpose_a", "transpose_b"), "tf.BatchMatMulV2": ("adj_x", "adj_y")}
 """With the attributes that transpose their operands."""
-LINEAR_OPS = (*PRODUCTS, "tf.Conv2D", "tf.DepthwiseConv2dNative")
+LINEAR_OPS = (*PRODUCTS, "tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative")
 _NARROWEST, _LEAST_PANEL_COLUMNS = tile_for(min(TILES), 1), 4
-_ACTIVATIONS = {
-    "tf.Relu": Activation.RELU,
-    "tf.Relu6": Activation.RELU6,
-    "tf.LeakyRelu": Activation.LEAKY_RELU,
-}
 
 
 @dataclass
@@ -118,13 +114,13 @@ def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
     window = per_channel or plain_window(op, groups)
     if not window or filters not in fixed or math.prod(window.taps) > MOST_TAPS:
         return None
-    channels = usual_shape(image)[3]
-    if channels > MOST_PADDED_CHANNELS or (per_channel and usual_shape(op.result)[3] != channels):
+    channels = usual_shape(image)[-1]
+    if channels > MOST_PADDED_CHANNELS or (per_channel and usual_shape(op.result)[-1] != channels):
         return None
-    image, zeros = _unpadded(image)
+    image, zeros = unpadded(image)
     window = window._replace(zeros=zeros)
     # An open size stands for one that the window fits.
-    spans = (1, *(move.span for move in window.slides([0, 0])), 1)
+    spans = (1, *(move.span for move in window.slides([0] * len(window.taps))), 1)
     shape = [size or span for size, span in zip(image.type.shape or (), spans, strict=True)]
     if Geometry.of(window, shape).reach > MOST_PIXELS:
         return None
@@ -132,27 +128,12 @@ def _convolution(op: Operation, fixed: FixedValues) -> Layer | None:
 
 
 def _groups(op: Operation) -> int:
-    """Of a Conv2D whose groups make panels of a useful width. Anything else must have one."""
+    """Of a convolution whose groups make panels of a useful width. Any other must have one."""
     image, filters = map(usual_shape, op.operands)
-    if len(image) != 4 or len(filters) != 4 or (groups := image[3] // filters[2]) < 2:
+    if min(len(image), len(filters)) < 4 or (groups := image[-1] // filters[-2]) < 2:
         return 1
-    columns = panel_columns(_NARROWEST, filters[3], groups)
-    return groups if not filters[3] % groups and columns >= _LEAST_PANEL_COLUMNS else 1
-
-
-def _unpadded(image: Value) -> tuple[Value, tuple[int, ...]]:
-    """The image before any zeros were put round it, and the `Window.zeros`."""
-    as_it_is = image, (0, 0, 0, 0)
-    if image.op is None or image.op.name != "tf.Pad":
-        return as_it_is
-    inner, edges = image.op.operands[0], tf.constant_array(image.op.operands[1])
-    if not _is_buffer(inner) or inner.type.rank != 4 or edges is None or edges.shape != (4, 2):
-        return as_it_is
-    pairs = zip(inner.type.shape or (), edges.tolist(), strict=True)
-    is_as_declared = tuple(size and size + sum(each) for size, each in pairs) == image.type.shape
-    if not is_as_declared or edges.min() < 0 or edges[[0, 3]].any():
-        return as_it_is
-    return inner, tuple(edges[1:3].ravel().tolist())
+    columns = panel_columns(_NARROWEST, filters[-1], groups)
+    return groups if not filters[-1] % groups and columns >= _LEAST_PANEL_COLUMNS else 1
 
 
 def absorb_epilogue(layer: Layer) -> None:
@@ -232,14 +213,5 @@ def _absorb_residual(layer: Layer, user: Operation) -> bool:
 
 
 def _absorb_activation(layer: Layer) -> None:
-    users = sorted(_users(layer.result), key=lambda user: user.name)
-    if any(user.result.type is not layer.result.type for user in users):
-        return
-    if len(users) == 1 and users[0].name in _ACTIVATIONS:
-        layer.activation, layer.result = _ACTIVATIONS[users[0].name], users[0].result
-        if layer.activation is Activation.LEAKY_RELU:
-            layer.slope = float(tf.attribute(users[0], "alpha"))
-    elif [user.name for user in users] == ["tf.Mul", "tf.Sigmoid"]:
-        product, sigmoid = users
-        if _users(sigmoid.result) == [product]:
-            layer.activation, layer.result = Activation.SWISH, product.result
+    if found := activation_after(layer.result):
+        layer.activation, layer.slope, layer.result = found

@@ -87,17 +87,25 @@ def _unflattened(
     return next((each for each in (source, *others) if shapes.shape(each) == wanted), None)
 
 
-def _successor(value: Value, before: Value, shapes: SymbolicShapes) -> Value | None:
-    """A later value of the same shape, if `value` may vanish inside a fusion that gives that."""
+def _successor(
+    value: Value, symbol: int, before: Value, shapes: SymbolicShapes
+) -> tuple[Value, int] | None:
+    """A later value and axis of that size, if `value` may vanish inside a fused op."""
     assert before.op is not None
     users = [each for each in value.users if each.name != "tf.Shape"]
     end = value.block.ancestor_of(before.op)
-    if value.op is None or end is None or any(each.name not in formulas.OPS for each in users):
+    fusible = {*formulas.OPS, *(["tf.BatchMatMulV2"] if value.defined_by("tf.Softmax") else [])}
+    if value.op is None or end is None or any(each.name not in fusible for each in users):
         return None
-    earlier = [each for each in users if each.parent is end.parent and each.is_before(end)]
-    alike = [each for each in earlier if shapes.shape(each.result) == shapes.shape(value)]
-    last = reduce(lambda x, y: y if x.is_before(y) else x, alike) if alike else None
-    return last.result if last else None
+    earlier, size = (
+        [x for x in users if x.parent is end.parent and x.is_before(end)],
+        Size(1, (symbol,)),
+    )
+    alike = [each for each in earlier if size in (shapes.shape(each.result) or ())]
+    if not alike:
+        return None
+    last = reduce(lambda x, y: y if x.is_before(y) else x, alike).result
+    return last, (shapes.shape(last) or ()).index(size)
 
 
 def _spelled(b: Builder, sizes: Sizes, like: Value, shapes: SymbolicShapes) -> Value:
@@ -105,8 +113,8 @@ def _spelled(b: Builder, sizes: Sizes, like: Value, shapes: SymbolicShapes) -> V
 
     def measured(symbol: int) -> Value:
         value, axis = shapes.symbols[symbol]
-        while later := _successor(value, like, shapes):
-            value = later
+        while later := _successor(value, symbol, like, shapes):
+            value, axis = later
         shapes.symbols[symbol] = value, axis
         bounds = (tf.constant(b, [each]) for each in (axis, axis + 1, 1))
         shape = tf.build(b, "Shape", value, out_type=element)

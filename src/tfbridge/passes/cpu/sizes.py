@@ -56,6 +56,8 @@ class SymbolicShapes:
         return self._contents.get(value) if numbers is None else tuple(map(Size, numbers))
 
     def visit(self, op: Operation) -> None:
+        if op.name in ("tf.Split", "tf.SplitV"):
+            self._visit_split(op)
         if len(op.results) != 1 or op.spec.constant or op.spec.dialect != "tf":
             return
         result = op.result
@@ -65,6 +67,13 @@ class SymbolicShapes:
                 self._contents[result] = contents
         elif result.type.rank is not None and not result.type.is_static:
             self._settle(result, self._result_shape(op))
+
+    def _visit_split(self, op: Operation) -> None:
+        whole, axis = op.operands[::-1] if op.name == "tf.Split" else op.operands[::2]
+        if (shape := self.shape(whole)) and (axes := tf.constant_ints(axis)):
+            kept = [None if n == axes[0] % len(shape) else size for n, size in enumerate(shape)]
+            for part in (each for each in op.results if each.type.rank is not None):
+                self._settle(part, kept)
 
     def _settle(self, value: Value, found: Sequence[Size | None] | None) -> None:
         sizes, declared = [], value.type.shape or ()
@@ -81,7 +90,13 @@ class SymbolicShapes:
     def _result_shape(self, op: Operation) -> Sequence[Size | None] | None:
         if op.name == "tf.Reshape":
             sizes = self.contents(op.operands[1])
-            return sizes if sizes is not None and is_shape(sizes) else None
+            if sizes is None or not is_shape(sizes):
+                return None
+            return _inferred(sizes, self.shape(op.operands[0]))
+        if op.name in traits.PER_EXAMPLE and len(op.operands) and op.result.type.rank:
+            image = self.shape(op.operands[0])
+            if image and len(image) == op.result.type.rank:
+                return [image[0], *[None] * (len(image) - 1)]
         if not op.operands or (first := self.shape(op.operands[0])) is None:
             return None
         if op.name in traits.UNARY or op.name in ("tf.BiasAdd", "tf.Softmax"):
@@ -92,25 +107,26 @@ class SymbolicShapes:
             return (
                 [first[axis] for axis in order] if sorted(order) == [*range(len(first))] else None
             )
-        if op.name in traits.REDUCTION and tf.attribute(op, "keep_dims") and first:
+        if op.name in traits.REDUCTION and first:
             if (axes := tf.constant_ints(op.operands[1])) is None:
                 return None
             reduced = {axis % len(first) for axis in axes}
-            return [ONE if axis in reduced else size for axis, size in enumerate(first)]
-        if op.name == "tf.BatchMatMulV2" and op.operands[1].type.rank == 2:
-            return None if op.attributes.get("adj_x") else [*first[:-1], None]
+            if tf.attribute(op, "keep_dims"):
+                return [ONE if axis in reduced else size for axis, size in enumerate(first)]
+            return [size for axis, size in enumerate(first) if axis not in reduced]
+        if op.name == "tf.Pad" and len(edges := tf.constant_ints(op.operands[1]) or ()) == 2 * len(
+            first
+        ):
+            return [None if any(edges[2 * n : 2 * n + 2]) else x for n, x in enumerate(first)]
+        if op.name == "tf.ConcatV2" and first and (axes := tf.constant_ints(op.operands[-1])):
+            return [None if n == axes[0] % len(first) else x for n, x in enumerate(first)]
+        if op.name == "tf.BatchMatMulV2" and (second := self.shape(op.operands[1])):
+            return _multiplied(op, first, second)
         return None
 
     def _broadcast(self, op: Operation) -> list[Size | None] | None:
-        """Of two symbols either may turn out to be 1, so neither is the answer."""
         shapes = [shape for each in op.operands if (shape := self.shape(each)) is not None]
-        if len(shapes) != len(op.operands):
-            return None
-        sizes: list[Size | None] = []
-        for axis in range(-max(map(len, shapes)), 0):
-            met = {each[axis] for each in shapes if len(each) >= -axis} - {ONE} or {ONE}
-            sizes.append(met.pop() if len(met) == 1 else None)
-        return sizes
+        return _broadcast(shapes) if len(shapes) == len(op.operands) else None
 
     def _computed(self, op: Operation) -> Sizes | None:
         if op.name == "tf.Shape":
@@ -128,6 +144,34 @@ class SymbolicShapes:
         if (numbers := _numbers(known[1:])) is None or op.operands[0].type.rank != 1:
             return None
         return _selected(op, known[0], numbers)
+
+
+def _broadcast(shapes: Sequence[Sizes]) -> list[Size | None]:
+    """Of two symbols either may turn out to be 1, so neither is the answer."""
+    sizes: list[Size | None] = []
+    for axis in range(-max(map(len, shapes)), 0):
+        met = {each[axis] for each in shapes if len(each) >= -axis} - {ONE} or {ONE}
+        sizes.append(met.pop() if len(met) == 1 else None)
+    return sizes
+
+
+def _multiplied(op: Operation, x: Sizes, y: Sizes) -> list[Size | None] | None:
+    if min(len(x), len(y)) < 2:
+        return None
+    rows, columns = (
+        x[-2 + bool(op.attributes.get("adj_x"))],
+        y[-1 - bool(op.attributes.get("adj_y"))],
+    )
+    return [*_broadcast([x[:-2], y[:-2]]), rows, columns]
+
+
+def _inferred(sizes: Sizes, before: Sizes | None) -> Sizes:
+    """With its -1 worked out, where the others are numbers. A symbol might stand for zero."""
+    others = product(each for each in sizes if each != INFERRED)
+    if before is None or sizes.count(INFERRED) != 1 or others.symbols or not others.factor:
+        return sizes
+    factor, rest = divmod((whole := product(before)).factor, others.factor)
+    return tuple(Size(factor, whole.symbols) if x == INFERRED and not rest else x for x in sizes)
 
 
 def is_shape(sizes: Sizes) -> bool:
