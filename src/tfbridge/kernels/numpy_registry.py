@@ -154,7 +154,7 @@ def _likely_homes(op_type: bytes) -> Iterator[str]:
 
 @cache
 def _sources() -> dict[str, bytes]:
-    """Reading them all takes a thirtieth of the time that importing them does."""
+    """Reading them all takes far less time than importing them does."""
     return {module: Path(path).read_bytes() for module, path in _modules().items()}
 
 

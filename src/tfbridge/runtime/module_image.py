@@ -1,4 +1,4 @@
-"""A module in a form that can be stored or sent, and that loads ten times as fast as text.
+"""A module in a form that can be stored or sent, and that loads far faster than text.
 
 It is a pickle, so it is only for what is trusted as code is: the cache, and our own processes.
 """
@@ -98,7 +98,8 @@ class _Pickler(pickle.Pickler):
             is_large = array.nbytes > _LARGEST_INLINE
             return _dense, (pickle.PickleBuffer(data) if is_large else bytes(data), item.type)
         if isinstance(item, (Type, Location)) and type(item).__reduce__ is object.__reduce__:
-            return type(item), tuple([getattr(item, name) for name in _parameters(type(item))])
+            kind: Any = type(item)
+            return kind, tuple([getattr(item, name) for name in _parameters(kind)])
         return NotImplemented
 
 

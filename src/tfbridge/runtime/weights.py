@@ -161,7 +161,7 @@ class Weights:
 
 
 @contextlib.contextmanager
-def _helping(jobs: list[Callable[[], object]], threads: int) -> Iterator[None]:
+def _helping(jobs: list[partial[Any]], threads: int) -> Iterator[None]:
     """Other threads do jobs ahead of the block, from the last. Their results are kept for it."""
 
     def work() -> None:

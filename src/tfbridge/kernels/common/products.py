@@ -1,7 +1,6 @@
 """The ops that multiply matrices, for either library, and the checks of all products."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from tfbridge.dialects.tf import Invalid
 from tfbridge.dialects.tf.einsum import Label, axis_labels
@@ -33,7 +32,7 @@ def matmul(
     return multiply(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
-def register_matrix_products(kernel: Register, multiply: Multiply) -> None:
+def register_batched_products(kernel: Register, multiply: Multiply) -> None:
     def batched(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
         expect_least_rank(x, 2, "a left operand")
         expect_least_rank(y, 2, "a right operand")
@@ -50,7 +49,6 @@ def register_matrix_products(kernel: Register, multiply: Multiply) -> None:
         x, y = x.astype(Tout, copy=False), y.astype(Tout, copy=False)
         return batched(x, y, adj_x=adj_x, adj_y=adj_y)
 
-    kernel("MatMul")(partial(matmul, multiply))
     kernel("BatchMatMul")(v1)
     kernel("BatchMatMulV2")(batched)
     kernel("BatchMatMulV3")(v3)

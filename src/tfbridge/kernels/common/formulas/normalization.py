@@ -1,11 +1,13 @@
 """Work on each channel: biases and batch normalization."""
 
 import math
+from functools import partial
 from typing import TypedDict, Unpack
 
 import numpy as np
 
 from tfbridge.dialects.tf.windows import Layout
+from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.arithmetic import summed
 from tfbridge.kernels.common.expectations import (
     Tensor,
@@ -16,6 +18,8 @@ from tfbridge.kernels.common.expectations import (
 )
 from tfbridge.kernels.common.operands import on_numbers, widened
 from tfbridge.kernels.common.registry import common_kernel, namespace
+from tfbridge.kernels.jax_registry import kernel
+from tfbridge.kernels.numpy_registry import Known, Runner, casting_results, numpy_kernel
 
 
 class Channels:
@@ -39,10 +43,24 @@ class Channels:
         return self.sum(x) / namespace(x).asarray(self.population, x.dtype)
 
 
-@common_kernel("BiasAdd", "BiasAddV1", when=on_numbers)
+@kernel("BiasAdd", "BiasAddV1")
 def bias_add(x: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
     is_last = data_format == "NHWC" and x.ndim > 1 and bias.shape == x.shape[-1:]
     return x + (bias if is_last else Channels(x, data_format).spread(bias, "a bias"))
+
+
+@numpy_kernel("BiasAdd", "BiasAddV1", when=on_numbers)
+def plan_bias_add(op: Operation, known: Known, *, data_format: str = "NHWC") -> Runner:
+    general = casting_results(op, partial(bias_add, data_format=data_format))
+
+    def run(x: Array, bias: Array) -> Array:
+        # For one row the shapes are then equal, and NumPy takes half the time.
+        total: Array = (
+            x + bias[None] if bias.shape == x.shape[1:] and x.ndim == 2 else general(x, bias)
+        )
+        return total
+
+    return run if data_format == "NHWC" else general
 
 
 @common_kernel("BiasAddGrad")

@@ -9,7 +9,7 @@ from jax import lax
 
 from tfbridge.kernels.common import products
 from tfbridge.kernels.common.operands import widened
-from tfbridge.kernels.common.products import check_factors, einsum_labels, register_matrix_products
+from tfbridge.kernels.common.products import check_factors, einsum_labels, register_batched_products
 from tfbridge.kernels.jax.precision import HIGHEST, product
 from tfbridge.kernels.jax_registry import kernel
 
@@ -19,8 +19,9 @@ def _multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     return product(widened(a), widened(b)).astype(a.dtype)
 
 
-register_matrix_products(kernel, _multiply)
+register_batched_products(kernel, _multiply)
 matmul: Callable[..., jax.Array] = partial(products.matmul, _multiply)
+kernel("MatMul")(matmul)
 
 
 @kernel("RiscDot")

@@ -9,8 +9,13 @@ import numpy as np
 from tfbridge.dialects import tf
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.operands import Ints, on_numbers, widened
-from tfbridge.kernels.common.products import check_factors, einsum_labels, register_matrix_products
-from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
+from tfbridge.kernels.common.products import (
+    check_factors,
+    einsum_labels,
+    matmul,
+    register_batched_products,
+)
+from tfbridge.kernels.numpy_registry import Known, Runner, casting_results, numpy_kernel
 
 
 def _for_blas(x: Array) -> Array:
@@ -32,7 +37,19 @@ def multiply(a: Array, b: Array) -> Array:
     return product
 
 
-register_matrix_products(partial(numpy_kernel, when=on_numbers), multiply)
+register_batched_products(partial(numpy_kernel, when=on_numbers), multiply)
+
+
+@numpy_kernel("MatMul", when=on_numbers)
+def plan_matmul(op: Operation, known: Known, *, transpose_a: bool, transpose_b: bool) -> Runner:
+    flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+    general = casting_results(op, partial(matmul, multiply, **flags))
+
+    def run(a: Array, b: Array) -> Any:
+        fits = a.ndim == 2 == b.ndim and a.shape[1] == len(b) and a.flags.forc and b.flags.forc
+        return a @ b if fits else general(a, b)
+
+    return general if transpose_a or transpose_b or op.result.type.dtype.itemsize < 4 else run
 
 
 def _arranger(labels: list[int], wanted: list[int]) -> Runner:

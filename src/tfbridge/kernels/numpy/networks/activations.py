@@ -49,6 +49,11 @@ def _centred(logits: Array) -> Any:
 
 @numpy_kernel("Softmax", when=on_numbers)
 def softmax(logits: Array) -> Array:
+    if logits.ndim and logits.size == logits.shape[-1] > 0 and logits.itemsize >= 4:
+        # One row, as in most small calls. Scalars broadcast in half the time.
+        row: Array = np.exp(logits - logits.flat[logits.argmax()])
+        row /= np.add.reduce(row, None)
+        return row
     powers: Array = np.exp(centred := _centred(logits), out=centred)
     powers /= total(powers, (-1,), powers.dtype, True)
     return powers
