@@ -63,7 +63,7 @@ def shared(units: int, unit_cost: int) -> Work:
     """The cost is in multiply-adds, or in what takes as long."""
     least_units = ceil(_LEAST_SHARE, unit_cost)
     # Threads are woken one by one, and `work / n + n` is least at the square root.
-    return Work(units, least_units, math.isqrt(units // least_units))
+    return Work(units, least_units, min(math.isqrt(units * unit_cost // _LEAST_SHARE), units))
 
 
 def layer_schedule(layer: LayerShape, tile: Tile) -> Schedule:

@@ -219,3 +219,45 @@ def test_a_model_may_not_hold_these_ops(however_small):
     tuned = Tuned(lambda op, x: op("Softmax", x), [(None, 8)], BITS)
     with pytest.raises(tfbridge.Error, match="a model may not hold it"):
         refuse_microkernel_calls(tuned.module)
+
+
+@pytest.mark.parametrize("crops_it", [True, False])
+def test_a_dilated_convolution_needs_no_batch_of_phases(however_small, crops_it):
+    filters = normal(1, 3, 4, 5)
+
+    def formula(op, x):
+        extra = op("FloorMod", op("Neg", size(op, x, 1)), 3)
+        edges = op("Reshape", op("Pack", [3, op("AddV2", extra, 3)]), (1, 2))
+        y = op("ExpandDims", op("SpaceToBatchND", x, (3,), edges), -3)
+        y = op("Conv2D", y, filters, strides=(1,) * 4, padding="VALID")
+        crops = op("Reshape", op("Pack", [0, extra] if crops_it else [extra, 0]), (1, 2))
+        return op("BatchToSpaceND", op("Squeeze", y, squeeze_dims=(-3,)), (3,), crops)
+
+    tuned = Tuned(formula, [(None, None, 4)], BITS)
+    assert (tuned.ops == ["ExpandDims", "layer", "Squeeze"]) == crops_it
+    for length in (1, 6, 7, 8):
+        tuned.check(normal(2, length, 4))
+
+
+def test_a_dilated_convolution_of_known_sizes(however_small):
+    filters = normal(3, 2, 4, 1)
+
+    def formula(op, x):
+        y = op("SpaceToBatchND", x, (2, 3), ((2, 3), (1, 3)))
+        y = op("DepthwiseConv2dNative", y, filters, strides=(1,) * 4, padding="VALID")
+        return op("BatchToSpaceND", y, (2, 3), ((0, 1), (1, 1)))
+
+    tuned = Tuned(formula, [(None, 7, 8, 4)], BITS)
+    assert tuned.ops == ["layer"]
+    tuned.check(normal(2, 7, 8, 4))
+
+
+def test_a_bias_for_each_head_joins_its_layer(however_small):
+    weights, bias = normal(5, 2, 3), normal(2, 3)
+
+    def formula(op, x):
+        return op("AddV2", op("Einsum", [x, weights], equation="abc,cde->abde"), bias)
+
+    tuned = Tuned(formula, [(None, None, 5)], BITS)
+    assert not {"fusion", "AddV2"} & set(tuned.ops)
+    tuned.check(normal(2, 4, 5))

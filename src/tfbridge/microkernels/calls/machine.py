@@ -50,7 +50,7 @@ class Launch(NamedTuple):
 def launch_of(kernel: str, schedule: Sequence[int] | Array, machine: Machine) -> Launch:
     short, long, target = entry_points(kernel, machine)
     units, least_units, most_threads = schedule[: len(Work._fields)]
-    is_long = units >= least_units * _LEAST_SHARES_WITHOUT_THE_GIL
+    is_long = least_units == 1 or units >= least_units * _LEAST_SHARES_WITHOUT_THE_GIL
     seats = max(min(most_threads, machine.threads), 1)
     return Launch(long if is_long else short, target, np.asarray(schedule, np.int64), seats)
 

@@ -1,8 +1,10 @@
 """Moving reshapes out from between ops that could be fused."""
 
+import math
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
-from tfbridge.ir import Operation, Value, function_pass
+from tfbridge.ir import Builder, Operation, Value, function_pass
 
 
 @function_pass("tfbridge-sink-reshapes")
@@ -39,8 +41,10 @@ def _can_go_before(op: Operation, reshape: Operation, inside: set[Value]) -> boo
     if not (is_bias or op.name in traits.ELEMENTWISE) or op.result.type is not reshape.result.type:
         return False
     before, after = (each.type.shape or () for each in (reshape.operands[0], reshape.result))
-    keeps_channels = len(before) > 1 and after[-1] is not None and before[-1] == after[-1]
-    others = [(), after[-1:]] if keeps_channels and op.name != "tf.Select" else [()]
+    # The last axis may have been split, as into the heads of attention.
+    tails = [after[n:] for n in range(len(after)) if None not in after[n:]]
+    whole = [each for each in tails if math.prod(each) == before[-1] and len(before) > 1]
+    others = [(), *whole] if op.name != "tf.Select" else [()]
     return all(each in inside or each.type.shape in others for each in op.operands)
 
 
@@ -48,7 +52,11 @@ def _sink(reshape: Operation, chain: list[Operation]) -> None:
     x, last = reshape.operands[0], chain[-1]
     reshape.result.replace_uses(x)
     last.result.replace_uses(reshape.result)
+    inside = {x, *(op.result for op in chain)}
     for op in chain:
+        for number, each in enumerate(op.operands):
+            if each not in inside and (each.type.rank or 0) > 1:
+                op.set_operand(number, tf.reshape(Builder.before(op), each, [each.type.size]))
         op.result.type = x.type
         op.attributes.pop("_output_shapes", None)
     reshape.move_after(last)

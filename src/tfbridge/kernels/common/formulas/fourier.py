@@ -1,7 +1,9 @@
 """Fourier transforms over the last one, two or three axes."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from tfbridge.dialects.tf import Const, Invalid
@@ -48,6 +50,10 @@ def _register(suffix: str, rank: int) -> None:
         xp = namespace(x)
         if (x := _cropped(x, lengths)).size == 0:
             return xp.zeros(x.shape[:-rank] + _spectrum_shape(lengths), Tcomplex)
+        if xp is np:  # Unscaled, NumPy would work in float64, and take nine times as long.
+            spectrum = np.fft.rfftn(x, axes=axes, norm="forward")
+            spectrum *= math.prod(lengths)
+            return spectrum.astype(Tcomplex, copy=False)
         return xp.fft.rfftn(x, axes=axes).astype(Tcomplex)
 
     @common_kernel(f"IRFFT{suffix}")
