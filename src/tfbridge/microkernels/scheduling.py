@@ -31,11 +31,13 @@ _LEAST_BAND_TILES = 16
 _LEAST_SHARE = 100_000
 # Enough tiles to repay transforming the weights, and few enough to stay in the cache.
 _WINOGRAD_BAND = 56
+# With few panels the transformed pixels are seldom read again, and bands are all there is to share.
+_FEW_PANELS, _SHORT_WINOGRAD_BAND = 4, 30
 # One point's part of a chunk of weights stays in the first level of the cache.
-_WINOGRAD_CHUNK = 128
+_WINOGRAD_CHUNK_FLOATS = 4096
 _MOST_WINOGRAD_DEPTH = 2048
 # In multiply-adds: what transforming a channel takes, of a tile's pixels and sums, and of a filter.
-_PIXELS_COST, _SUMS_COST, _FILTER_COST = 64, 96, 64
+_PIXELS_COST, _SUMS_COST, _FILTER_COST = 128, 200, 96
 
 
 class LayerShape(NamedTuple):
@@ -129,8 +131,9 @@ def winograd_schedule(layer: LayerShape, tile: Tile) -> tuple[Schedule, Winograd
     if not is_dense or any((x.taps, x.stride, x.dilation) != (3, 1, 1) for x in (height, width)):
         return None
     tiles = batch * planes.output * ceil(height.output, 2) * ceil(width.output, 2)
-    bands, band_tiles = even_parts(tiles, _WINOGRAD_BAND)
     panels, depth = ceil(layer.outputs, tile.columns), planes.taps * layer.channels
+    most_tiles = _WINOGRAD_BAND if panels > _FEW_PANELS else _SHORT_WINOGRAD_BAND
+    bands, band_tiles = even_parts(tiles, most_tiles)
     sums = max(band_tiles, tile.rows) * (WINOGRAD_POINTS * depth + _SUMS_COST)
     unit_cost = (sums + depth * _FILTER_COST) * tile.columns
     lanes = tile.columns // 2
@@ -157,7 +160,7 @@ def _winograd_layout(layer: LayerShape, tile: Tile, band_tiles: int) -> Winograd
         return (ceil(floats * FLOAT_BYTES, CACHE_LINE) | 1) * CACHE_LINE
 
     lanes, rows = tile.columns // 2, band_tiles + tile.rows
-    chunks, vectors = even_parts(ceil(layer.channels, lanes), _WINOGRAD_CHUNK // lanes)
+    chunks, vectors = even_parts(ceil(layer.channels, lanes), _WINOGRAD_CHUNK_FLOATS // tile.columns // lanes)
     channels = vectors * lanes
     pixels, weights = part(rows * channels), part(channels * tile.columns)
     sums = part(rows * tile.columns)
