@@ -160,7 +160,9 @@ def _winograd_layout(layer: LayerShape, tile: Tile, band_tiles: int) -> Winograd
         return (ceil(floats * FLOAT_BYTES, CACHE_LINE) | 1) * CACHE_LINE
 
     lanes, rows = tile.columns // 2, band_tiles + tile.rows
-    chunks, vectors = even_parts(ceil(layer.channels, lanes), _WINOGRAD_CHUNK_FLOATS // tile.columns // lanes)
+    chunks, vectors = even_parts(
+        ceil(layer.channels, lanes), _WINOGRAD_CHUNK_FLOATS // tile.columns // lanes
+    )
     channels = vectors * lanes
     pixels, weights = part(rows * channels), part(channels * tile.columns)
     sums = part(rows * tile.columns)

@@ -9,7 +9,12 @@ def tune_general(*, vector_bits: int = 0) -> list[str]:
 
     With `vector-bits`, the heavy work goes to our microkernels, which only tfbridge can run.
     """
-    before_folding = ["tf-einsum", "tfbridge-dilate-convolutions", "tfbridge-move-channels-last", "tfbridge-widen-halves"]
+    before_folding = [
+        "tf-einsum",
+        "tfbridge-dilate-convolutions",
+        "tfbridge-move-channels-last",
+        "tfbridge-widen-halves",
+    ]
     microkernel_forms = [
         "tfbridge-flatten-products",
         "tfbridge-cancel-layout-changes",

@@ -46,7 +46,9 @@ def _chain(end: Operation) -> list[Operation] | None:
     steps = {*tf.attribute(convolution, "strides"), *tf.attribute(convolution, "dilations")}
     form = [tf.attribute(convolution, each) for each in ("padding", "data_format")]
     is_plain = form == ["VALID", CHANNELS_LAST.get(len(block) + len(chain) // 2 + 1)]
-    return chain if is_plain and steps == {1} and chain[0].result.type.rank == len(block) + 2 else None
+    return (
+        chain if is_plain and steps == {1} and chain[0].result.type.rank == len(block) + 2 else None
+    )
 
 
 def _net_padding(start: Operation, end: Operation) -> Array | None:
@@ -67,7 +69,9 @@ def _net_padding(start: Operation, end: Operation) -> Array | None:
         for op in ops:
             operands = [values[each] for each in op.operands]
             constant = tf.constant_array(op.result)
-            if not (results := evaluate_with_numpy(op, operands) if constant is None else [constant]):
+            if not (
+                results := evaluate_with_numpy(op, operands) if constant is None else [constant]
+            ):
                 return None
             values[op.result] = results[0]
         edges, crops = (values[each.operands[2]] for each in (start, end))
@@ -79,7 +83,9 @@ def _net_padding(start: Operation, end: Operation) -> Array | None:
 
 def _is_valid(start: Operation, end: Operation) -> bool:
     """With constant amounts, only known sizes show that the blocks divide."""
-    return all(None not in (each.type.shape or (None, None))[1:-1] for each in (start.result, end.result))
+    return all(
+        None not in (each.type.shape or (None, None))[1:-1] for each in (start.result, end.result)
+    )
 
 
 def _linear_part(roots: list[Value]) -> tuple[list[Operation], list[Value]] | None:
@@ -95,7 +101,9 @@ def _linear_part(roots: list[Value]) -> tuple[list[Operation], list[Value]] | No
             continue
         counted = {"tf.Reshape": 1, "tf.StridedSlice": 1, "tf.ConcatV2": -1}.get(op.name)
         settings = op.operands[counted:] if counted else ()
-        if not (op.spec.constant or op.name in _LINEAR) or any(tf.constant_array(x) is None for x in settings):
+        if not (op.spec.constant or op.name in _LINEAR) or any(
+            tf.constant_array(x) is None for x in settings
+        ):
             return None
         if waiting := [x for x in op.operands if x.op not in ops and x not in remainders]:
             pending += waiting
@@ -107,10 +115,17 @@ def _linear_part(roots: list[Value]) -> tuple[list[Operation], list[Value]] | No
 
 def _dilated(chain: list[Operation], edges: Array, end: Operation) -> Value:
     convolution, x = chain[len(chain) // 2], chain[0].operands[0]
-    b, block = Builder(end.block, end, convolution.location), tf.constant_ints(end.operands[1]) or []
+    b, block = (
+        Builder(end.block, end, convolution.location),
+        tf.constant_ints(end.operands[1]) or [],
+    )
     pairs = edges.tolist()
     if len(chain) == 4:
-        x, block, pairs = tf.build(b, "ExpandDims", x, tf.constant(b, 1)), [1, *block], [[0, 0], *pairs]
+        x, block, pairs = (
+            tf.build(b, "ExpandDims", x, tf.constant(b, 1)),
+            [1, *block],
+            [[0, 0], *pairs],
+        )
     x = tf.build(b, "Pad", x, tf.constant(b, [[0, 0], *pairs, [0, 0]]))
     form = {each: tf.attribute(convolution, each) for each in ("padding", "strides", "data_format")}
     y = tf.build(b, convolution.name, x, convolution.operands[1], dilations=(1, *block, 1), **form)
