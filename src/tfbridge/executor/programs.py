@@ -116,6 +116,9 @@ class Programs:
         """Waits for the other replicas and cores."""
         (program, core), rendezvous = self.find(key), current_task().rendezvous
         ticket, runnable = object(), program.runnable
+        if runnable.replicas == runnable.cores == 1:
+            yield DEVICES
+            return runnable.run([[execution]], [program.address(0, 0)])[0]
         with self._lock:
             if rendezvous not in self._waiting:
                 self._waiting[rendezvous] = defaultdict(list)

@@ -11,7 +11,7 @@ import contextlib
 import contextvars
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import Invalid
@@ -100,15 +100,14 @@ class Rendezvous:
     def _resume(self, task: _Started, how: Callable[[Any], Hashable], value: Any) -> None:
         try:
             key = task.context.run(how, value)
+            while key in self._queues and self.failure is None:
+                key = task.context.run(task.coroutine.send, _pop(self._queues, key))
         except StopIteration as end:
             self.put(task.group, (task.key, end.value))
         except BaseException as failure:
             self.fail(failure)
         else:
-            if key in self._queues:
-                self._ready.append((task, _pop(self._queues, key)))
-            else:
-                self._waiting.setdefault(key, deque()).append(task)
+            self._waiting.setdefault(key, deque()).append(task)
 
     def fail(self, failure: BaseException) -> None:
         """No task goes on after it. The first failure is the call's."""
@@ -126,13 +125,10 @@ class Rendezvous:
         finally:
             self._threads = 0
 
-    def exchange(self, key: Hashable, value: Any, awaited: Hashable) -> Any:
-        """For a thread of a program: puts, runs the tasks that can go on, and takes.
-
-        A key of None skips its step.
-        """
+    def exchange(self, messages: Iterable[tuple[Hashable, Any]], awaited: Hashable | None) -> Any:
+        """For a thread of a program: puts, runs the tasks that can go on, and takes."""
         with self._lock:
-            if key is not None:
+            for key, value in messages:
                 self.put(key, value)
             self._run_ready()
             self._exchanges += 1

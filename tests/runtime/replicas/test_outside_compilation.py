@@ -42,6 +42,18 @@ def test_the_host_runs_once_in_each_turn_of_each_replicas_loop(tmp_path, capfd, 
     assert devices == replicas * cores
 
 
+@pytest.mark.parametrize("turns", [0, 3])
+def test_a_turn_of_a_loop_calls_the_host_once(tmp_path, monkeypatch, turns):
+    def step(body, value):
+        return with_digit(body, body.op("Neg", value))
+
+    answer, calls = Transfers._answer, []
+    monkeypatch.setattr(Transfers, "_answer", lambda *given: calls.append(1) or answer(*given))
+    _, signature = load(tmp_path, lambda g, x: loop(g, g, turns, x, step, np.int32))
+    assert signature([2])["y"].tolist() == [[-2111 if turns else 2]]
+    assert len(calls) <= turns + 1
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.complex128, np.bool_, np.int8])
 def test_every_dtype_comes_back_whole(tmp_path, dtype):
     def reverse(g, x):

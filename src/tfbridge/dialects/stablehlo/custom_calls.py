@@ -10,6 +10,8 @@ HOST_TARGET, MICROKERNEL_TARGET = "tfbridge.host_call", "tfbridge.layer"
 KEY = "backend_config"
 SEND_KEY, RECV_KEY, RECEIVED = "tfbridge.send_key", "tfbridge.recv_key", "tfbridge.received"
 """On a call to the host: its two channels, and the types that it gets back."""
+TURN_KEY = "tfbridge.turn_key"
+"""On one that begins a turn of a loop: the channel of the loop's condition."""
 SHAPE_ASSERTION = "shape_assertion"
 """StableHLO's own: a condition on sizes, which is decided when they are refined."""
 

@@ -12,10 +12,11 @@ from tfbridge.dialects.stablehlo.custom_calls import (
     RECEIVED,
     RECV_KEY,
     SEND_KEY,
+    TURN_KEY,
 )
 from tfbridge.ir import ComplexType, Operation, Type, Value, f32, f64, i1, ui8
 from tfbridge.legalize.structure import most_precise, stored_type, structural_lowering
-from tfbridge.passes.replicas.marks import HOST_CALL, SENT
+from tfbridge.passes.replicas.marks import ANNOUNCES, HOST_CALL, SENT
 
 FAULT = "outside compilation failed on a host"
 
@@ -35,6 +36,8 @@ def _host_call(b: HloBuilder, op: Operation) -> Sequence[Value]:
         RECV_KEY: op.attributes["recv_key"],
         RECEIVED: tuple(types[1:]),
     }
+    if ANNOUNCES in op.attributes:
+        attributes[TURN_KEY] = op.attributes[ANNOUNCES]
     return b.create(CUSTOM_CALL, operands, types, attributes).results
 
 

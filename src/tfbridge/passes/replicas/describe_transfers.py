@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE, EXECUTE_AND_UPDATE, source_of
 from tfbridge.analysis.tpu.host_transfers import channel_keys, key_position
@@ -23,7 +25,7 @@ from tfbridge.ir import (
     to_text,
 )
 from tfbridge.ir.dominance import is_available
-from tfbridge.passes.replicas.marks import HOST_CALL, SENT
+from tfbridge.passes.replicas.marks import ANNOUNCES, HOST_CALL, SENT
 from tfbridge.passes.replicas.tpu_program import TEXT, TpuProgram
 
 _TOKEN = TensorType((), i32)
@@ -88,6 +90,8 @@ class _Description:
             call = b.create(HOST_CALL, operands, types, {**attributes, SENT: len(op.operands)})
             assign(b, token, call.results[0])
             op.replace(call.results[1:])
+        for loop in self._entry.walk(calls.WHILE_REGION, post_order=True):
+            _join_condition_with_body(loop, token)
 
     def _host_module(self, op: Operation, send: Operation | None) -> tuple[str, list[Value]]:
         """With the values of the program that it takes after those that `op` sends."""
@@ -134,6 +138,23 @@ def _join_with_previous(op: Operation) -> None:
     op.set_operands(before.operands)
     op.attributes["send_key"] = before.attributes["send_key"]
     before.erase()
+
+
+def _join_condition_with_body(loop: Operation, token: Value) -> None:
+    """The body's first transfer tells the host that the loop goes on, which saves a call a turn."""
+    condition, body = (region.entry for region in loop.regions)
+    sends, first = list(condition.walk(HOST_CALL)), next(body.walk(HOST_CALL), None)
+    if len(sends) != 1 or first is None or first.block is not body:
+        return
+    send, goes_on = sends[0], condition.terminator.operands[0]
+    is_plain = send.block is condition and len(send.results) == 1 and goes_on.type.shape == ()
+    if not is_plain or list(send.operands[1:]) != [goes_on] or goes_on.type.dtype != bool:
+        return
+    first.attributes[ANNOUNCES] = send.attributes["send_key"]
+    b = Builder.after(loop)
+    ended = [read(b, token), tf.constant(b, np.array(False))]
+    assign(b, token, b.create(HOST_CALL, ended, [_TOKEN], dict(send.attributes)).result)
+    send.replace(send.operands[:1])
 
 
 def _tells_a_shape(value: Value) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfbridge.dialects.stablehlo.custom_calls import KEY, RECEIVED, RECV_KEY, SEND_KEY
+from tfbridge.dialects.stablehlo.custom_calls import KEY, RECEIVED, RECV_KEY, SEND_KEY, TURN_KEY
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.errors import Unsupported
 from tfbridge.executor import Rendezvous
@@ -31,6 +31,7 @@ class _Transfer(NamedTuple):
     """What a host call's attributes say."""
 
     call: Operation
+    turn_key: str | None
     send_key: str
     receive_key: str
     received: list[tuple[np.dtype, tuple[int, ...]]]
@@ -87,12 +88,12 @@ class Transfers:
     def _exchange(
         self, transfer: _Transfer, address: Hashable, sent: Sequence[Array]
     ) -> Sequence[Array]:
-        _, send_key, key, types = transfer
-        received: Sequence[Array] = self._hosts.rendezvous.exchange(
-            Channel(address, send_key, True) if sent else None,
-            list(map(np.array, sent)),
-            Channel(address, key, False) if types else None,
-        )
+        _, turn_key, send_key, key, types = transfer
+        messages = [(Channel(address, turn_key, True), [np.array(True)])] if turn_key else []
+        if sent:
+            messages.append((Channel(address, send_key, True), list(map(np.array, sent))))
+        awaited = Channel(address, key, False) if types else None
+        received: Sequence[Array] = self._hosts.rendezvous.exchange(messages, awaited)
         if not types:
             return ()
         if [(x.dtype, x.shape) for x in received] != types:
@@ -103,8 +104,9 @@ class Transfers:
 
 
 def _transfer(call: Operation) -> _Transfer:
+    keys = call.attributes[SEND_KEY], call.attributes[RECV_KEY]
     received = [(type.dtype, type.shape) for type in call.attributes[RECEIVED]]
-    return _Transfer(call, call.attributes[SEND_KEY], call.attributes[RECV_KEY], received)
+    return _Transfer(call, call.attributes.get(TURN_KEY), *keys, received)
 
 
 @contextlib.contextmanager
