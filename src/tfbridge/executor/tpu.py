@@ -5,7 +5,7 @@ The executions of all replicas and cores of a program meet, and the last to arri
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from operator import call
 
@@ -144,16 +144,21 @@ def _checker(type: Type) -> Callable[[Array], Array]:
 def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Registers], Channel]:
     read = planner.reader(op.operands[key_position(op) :])
     programs, device = planner.executor.programs, _placement(op)
+    is_v2 = len(op.operands) > key_position(op) + 1
     key, stated = op.attributes["key"], op.attributes.get("device_ordinal", 0)
-    found: dict[Hashable, Channel] = {}
+    lone: tuple[Array, Channel] | None = None
+    """A program with one replica has one channel, whatever the ordinal."""
 
     def channel(registers: Registers) -> Channel:
-        program_key, *given = read(registers)
-        ordinal = given[0].item() if given else stated
-        if (seen := (*program_key.flat, ordinal, current_task().replica)) not in found:
-            address = programs.find(program_key)[0].address(device_of(device).task, int(ordinal))
-            found[seen] = Channel(address, key, to_host)
-        return found[seen]
+        nonlocal lone
+        operands, known = read(registers), lone
+        if known and known[0] is operands[0]:
+            return known[1]
+        program, ordinal = programs.find(operands[0])[0], operands[1].item() if is_v2 else stated
+        found = Channel(program.address(device_of(device).task, int(ordinal)), key, to_host)
+        if program.runnable.replicas == 1:
+            lone = operands[0], found
+        return found
 
     return channel
 

@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class _Transfer(NamedTuple):
 
 current_hosts = contextvars.ContextVar[Hosts]("hosts")
 
+_channel = lru_cache(maxsize=4096)(Channel)  # Making one takes longer than finding it.
 _GOES_ON, _HAS_FAILED = (np.array([each], np.int32).view(np.uint8) for each in (0, 1))
 
 
@@ -89,10 +90,10 @@ class Transfers:
         self, transfer: _Transfer, address: Hashable, sent: Sequence[Array]
     ) -> Sequence[Array]:
         _, turn_key, send_key, key, types = transfer
-        messages = [(Channel(address, turn_key, True), [np.array(True)])] if turn_key else []
+        messages = [(_channel(address, turn_key, True), [np.array(True)])] if turn_key else []
         if sent:
-            messages.append((Channel(address, send_key, True), list(map(np.array, sent))))
-        awaited = Channel(address, key, False) if types else None
+            messages.append((_channel(address, send_key, True), list(map(np.array, sent))))
+        awaited = _channel(address, key, False) if types else None
         received: Sequence[Array] = self._hosts.rendezvous.exchange(messages, awaited)
         if not types:
             return ()
