@@ -24,6 +24,7 @@ from tfbridge.serving.status import OneLineFormatter
         ("m --rest_api_enable_cors_support", "", "does not support --rest_api_enable_cors_support"),
         ("--model_base_path=gs://bucket/m", "", "has a URL"),
         ("--model_base_path=none --rest_api_num_threads=4", "", "cannot list the versions"),
+        ("--grpc_max_threads 4 --model_base_path=none", "", "cannot list the versions"),
         ("--enable_batching m --batching_parameters_file=f", "pad_variable_length_inputs: true", "pad_variable"),
         ("m --batching_parameters_file=f", "", "needs --enable_batching"),
         ("--model_config_file=f", "model_config_list { config { logging_config {} } }", "logging_config"),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import importlib.util
+import itertools
 import logging
 import os
 import re
@@ -26,20 +28,20 @@ if TYPE_CHECKING:
 _GRPC_PORT, _REST_PORT = 8500, 8501
 _EXTRA = ("aiohttp", "grpc", "grpc_health", "prometheus_client")
 # Flags of tensorflow_model_server that can change neither an answer nor who has access.
-_WITHOUT_EFFECT = frozenset(
-    [
-        "enable_profiler",
-        "flush_filesystem_caches",
-        "grpc_max_threads",
-        "num_load_threads",
-        "num_unload_threads",
-        "per_process_gpu_memory_fraction",
-        "rest_api_num_threads",
-        "use_saved_model",
-        "xla_cpu_compilation_enabled",
-        "xla_gpu_compilation_enabled",
-    ]
-)
+_NUMBERS_WITHOUT_EFFECT = {
+    "grpc_max_threads",
+    "num_load_threads",
+    "num_unload_threads",
+    "per_process_gpu_memory_fraction",
+    "rest_api_num_threads",
+}
+_WITHOUT_EFFECT = _NUMBERS_WITHOUT_EFFECT | {
+    "enable_profiler",
+    "flush_filesystem_caches",
+    "use_saved_model",
+    "xla_cpu_compilation_enabled",
+    "xla_gpu_compilation_enabled",
+}
 _SWITCHES = {
     "enable_batching": (False, "merge requests, where rows are proved independent"),
     "enable_model_warmup": (True, "replay a version's warm-up requests (default: true)"),
@@ -63,18 +65,30 @@ def main(arguments: Sequence[str]) -> int:
         if missing.name not in _EXTRA:
             raise
         raise Error("serving needs more packages: pip install 'tfbridge[serve]'") from None
-    asyncio.run(_serve(settings, options.load_only))
+    signal.set_wakeup_fd(watcher := signal.set_wakeup_fd(-1))
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(_serve(settings, options.load_only, watcher))
     return 0
 
 
-async def _serve(settings: Settings, only_loads: bool) -> None:
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's spares a call about a tenth of a millisecond."""
+    maker = importlib.import_module("uvloop") if importlib.util.find_spec("uvloop") else asyncio
+    loop: asyncio.AbstractEventLoop = maker.new_event_loop()
+    return loop
+
+
+async def _serve(settings: Settings, only_loads: bool, watcher: int) -> None:
     from tfbridge.serving.server import Server
 
+    # Until it serves, signals are for the command's own watcher, which can end a long load.
+    loops_own = signal.set_wakeup_fd(watcher)
     server, stop = Server(settings), asyncio.Event()
     if only_loads:
         await server.manager.start(settings.models)
         return
     async with server.running():
+        signal.set_wakeup_fd(loops_own)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await stop.wait()
@@ -87,7 +101,9 @@ async def _serve(settings: Settings, only_loads: bool) -> None:
 def _honoured(arguments: Sequence[str]) -> list[str]:
     """Without the flags that have no effect. A bare switch must not take MODEL for its value."""
     kept, known = [], _parser().format_help()
-    for argument in arguments:
+    for before, argument in itertools.pairwise(["", *arguments]):
+        if before.removeprefix("--") in _NUMBERS_WITHOUT_EFFECT and before.startswith("--"):
+            continue
         flag = argument.partition("=")[0]
         if flag.removeprefix("--") in _WITHOUT_EFFECT and flag.startswith("--"):
             log.info("%s has no effect here", flag)

@@ -40,6 +40,7 @@ class Endpoint:
         self._declared = [
             tensor_info(model.source, each.tensor).type for each in stored.inputs.values()
         ]
+        self._last_fit: object = None
         self._tuned = self._function(any_shapes=False)
         self._filtered: dict[frozenset[str], Endpoint] = {}
         function = self._tuned.function
@@ -87,10 +88,13 @@ class Endpoint:
 
     def misfit(self, arrays: Sequence[Array]) -> str:
         """How an array differs from the shape that the graph declares; empty if none does."""
+        if (shapes := [array.shape for array in arrays]) == self._last_fit:
+            return ""
         for name, array, type in zip(self.types, arrays, self._declared, strict=True):
             if not shapes_compatible(array.shape, type.shape):
                 given = spell_shape(array.shape)
                 return f"the input '{name}' is declared {spell_type(type)}, but is {given}"
+        self._last_fit = shapes
         return ""
 
     def run_for(self, wanted: Collection[str], arrays: Sequence[Array]) -> Outputs:

@@ -20,6 +20,7 @@ from typing import NamedTuple
 from tfbridge.errors import Error, InvalidInput
 from tfbridge.formats.protos import Message
 from tfbridge.formats.snapshot import stamp_of
+from tfbridge.runtime import background
 from tfbridge.serving.config import Limits, Loading, ModelConfig
 from tfbridge.serving.status import Code, Refusal, Status, log, status_of
 from tfbridge.serving.versions import Version
@@ -237,8 +238,9 @@ class Manager:
         if statuses[version.number].state == "UNLOADING":  # It may have been loaded again.
             statuses[version.number] = VersionStatus("END")
         version.close()
-        # A model is full of cycles. The last request lets go of it once this returns.
-        asyncio.get_running_loop().call_soon(gc.collect)
+        # A model is full of cycles. The last request lets go of it once this returns, and the
+        # compiler once the jobs before this one have ended.
+        asyncio.get_running_loop().call_soon(background.submit, gc.collect)
         log.info("%s is unloaded", version)
 
     def close(self) -> None:

@@ -33,7 +33,7 @@ _IDLE_SECONDS = 75
 
 def new_runner(service: Service, metrics_path: str | None) -> web.AppRunner:
     async def handle(request: web.Request) -> web.Response:
-        if request.path == metrics_path and request.method == "GET":
+        if service.metrics and request.path == metrics_path and request.method == "GET":
             headers = {"Content-Type": metrics.CONTENT_TYPE}
             return web.Response(body=service.metrics.text(), headers=headers)
         try:

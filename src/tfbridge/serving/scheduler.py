@@ -21,8 +21,8 @@ from tfbridge.serving.merging import merge_key, rows_of, run_together
 from tfbridge.serving.methods import Call
 from tfbridge.serving.status import Code, Refusal
 
-# A call this quick takes less than waking a worker, and then the event loop, would add to it.
-_QUICK_SECONDS = 0.3e-3
+# Waking a worker, and then the event loop, would add about half to a call this quick.
+_QUICK_SECONDS = 0.5e-3
 _MOST_QUICK_SHAPES = 64
 
 
@@ -57,8 +57,8 @@ class Scheduler:
         self._pool = ThreadPoolExecutor(workers, "tfbridge-serving")
         self._waiting: dict[_Batch, None] = {}
         self._open: dict[Hashable, _Batch] = {}
-        self._quick = weakref.WeakKeyDictionary[Endpoint, set[Hashable]]()
-        """The shapes whose last call was quick."""
+        self._quick = weakref.WeakKeyDictionary[Endpoint, dict[Hashable, bool]]()
+        """The shapes whose last call was quick, and whether that is known to be the rule."""
         self.queued = self.running = self._queued_bytes = 0
 
     def _expect_room(self, size: int) -> None:
@@ -105,21 +105,23 @@ class Scheduler:
         if len(calls) != 1 or (self._batching and self._batching.timeout_seconds):
             return None
         endpoint, shapes = (call := calls[0]).endpoint, _shapes(calls[0])
-        is_quick = shapes in self._quick.get(endpoint, ()) and not endpoint.may_wait_for_writer
-        if not (is_quick and endpoint.keeps_rows_apart(call.arrays)):
+        if shapes not in (known := self._quick.get(endpoint, {})) or endpoint.may_wait_for_writer:
             return None
+        if not known[shapes] and not endpoint.keeps_rows_apart(call.arrays):
+            return None
+        known[shapes] = True
         start = time.perf_counter()
         outputs = call.run()
-        if time.perf_counter() - start > _QUICK_SECONDS:
-            self._quick[endpoint].discard(shapes)
+        if time.perf_counter() - start > 2 * _QUICK_SECONDS:
+            del known[shapes]
         return [outputs]
 
     def _note_time(self, call: Call, seconds: float) -> None:
-        known = self._quick.setdefault(call.endpoint, set())
+        known = self._quick.setdefault(call.endpoint, {})
         if seconds > _QUICK_SECONDS or any(each.dtype.hasobject for each in call.arrays):
-            known.discard(_shapes(call))
+            known.pop(_shapes(call), None)
         elif len(known) < _MOST_QUICK_SHAPES:
-            known.add(_shapes(call))
+            known.setdefault(_shapes(call), False)
 
     def _batch_for(self, job: _Job) -> _Batch:
         batching, endpoint = self._batching, job.call.endpoint

@@ -17,6 +17,7 @@ from tfbridge.runtime.threads import default_threads
 from tfbridge.serving import grpc_api, rest_api
 from tfbridge.serving.config import Batching, Limits, Loading, ModelConfig, read_models
 from tfbridge.serving.manager import Manager
+from tfbridge.serving.metrics import Metrics
 from tfbridge.serving.scheduler import Scheduler
 from tfbridge.serving.service import Service
 from tfbridge.serving.status import log, status_of
@@ -51,7 +52,10 @@ class Server:
         workers = settings.workers or (batching and batching.threads) or max(default_threads(), 2)
         self._scheduler = Scheduler(workers, limits, batching)
         self.manager = Manager(settings.loading, limits)
-        self._service = Service(self.manager, self._scheduler, limits, settings.allows_reload)
+        metrics = Metrics(lambda: self._scheduler.queued) if settings.metrics_path else None
+        self._service = Service(
+            self.manager, self._scheduler, limits, settings.allows_reload, metrics
+        )
         self._health = health.aio.HealthServicer()
         self._reported: int | None = None
 

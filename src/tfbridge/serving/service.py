@@ -40,10 +40,15 @@ class Service:
     """What gRPC and REST share."""
 
     def __init__(
-        self, manager: Manager, scheduler: Scheduler, limits: Limits, allows_reload: bool
+        self,
+        manager: Manager,
+        scheduler: Scheduler,
+        limits: Limits,
+        allows_reload: bool,
+        metrics: Metrics | None,
     ) -> None:
         self.manager, self.limits = manager, limits
-        self.metrics = Metrics(lambda: scheduler.queued)
+        self.metrics = metrics
         self._scheduler, self._allows_reload = scheduler, allows_reload
 
     async def infer(self, request: Inference, seconds: float | None) -> bytes:
@@ -56,9 +61,10 @@ class Service:
             code = code_of(fault) if isinstance(fault, Exception) else Code.CANCELLED
             raise
         finally:
-            model = request.spec.name if request.spec.name in self.manager else ""
-            taken = time.perf_counter() - start
-            self.metrics.record(model, request.api, request.entrypoint, code, taken)
+            if self.metrics:
+                model = request.spec.name if request.spec.name in self.manager else ""
+                taken = time.perf_counter() - start
+                self.metrics.record(model, request.api, request.entrypoint, code, taken)
 
     async def _answer(self, request: Inference, version: Version, seconds: float | None) -> bytes:
         work = outputs = None

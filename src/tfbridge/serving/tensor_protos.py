@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from tfbridge.dialects.tf import types
 from tfbridge.errors import Error, InvalidInput, Unsupported
 from tfbridge.formats import tensors
-from tfbridge.formats.protos import Message
+from tfbridge.formats.protos import Message, message_class
 from tfbridge.ir import Array, TensorType
 
+_LONGEST_SHAPE_KEPT = 64
 _enum_of = cache(types.enum_from_type)
 
 
@@ -30,7 +31,7 @@ def read_inputs(
             known = ", ".join(declared) or "none"
             raise InvalidInput(f"the signature has no input '{name}'; it takes {known}")
         try:
-            type, wanted = tensors.static_type(proto.dtype, proto.tensor_shape), declared[name]
+            type, wanted = _static_type(proto), declared[name]
             if type.element != wanted.element:
                 raise InvalidInput(f"its dtype must be {wanted.element}, not {type.element}")
             total += _expanded_bytes(proto, type)
@@ -39,6 +40,17 @@ def read_inputs(
         except Error as error:
             raise InvalidInput(f"in the input '{name}', {error}") from None
     return arrays
+
+
+def _static_type(proto: Message) -> TensorType:
+    if len(shape := proto.tensor_shape.SerializeToString()) > _LONGEST_SHAPE_KEPT:
+        return tensors.static_type(proto.dtype, proto.tensor_shape)
+    return _parsed_type(proto.dtype, shape)
+
+
+@lru_cache(maxsize=1024)
+def _parsed_type(dtype: int, shape: bytes) -> TensorType:
+    return tensors.static_type(dtype, message_class("TensorShapeProto").FromString(shape))
 
 
 def _expanded_bytes(proto: Message, type: TensorType) -> int:
