@@ -240,11 +240,15 @@ class Manager:
         version.close()
         # A model is full of cycles. The last request lets go of it once this returns, and the
         # compiler once the jobs before this one have ended.
-        asyncio.get_running_loop().call_soon(background.submit, gc.collect)
+        asyncio.get_running_loop().call_soon(background.submit, _collect)
         log.info("%s is unloaded", version)
 
     def close(self) -> None:
         self._loader.shutdown(wait=False)
+
+
+def _collect() -> None:
+    gc.collect()
 
 
 def _chosen(served: _Served, spec: Message) -> int | None:
