@@ -17,7 +17,7 @@ from tfbridge.dialects.tf.names import (
 )
 from tfbridge.formats import protos
 from tfbridge.formats.importing.node_reading import Reading
-from tfbridge.formats.importing.topology import Node, NodeTable, parse_edge
+from tfbridge.formats.importing.topology import Node, NodeTable, data_inputs, parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.ir import from_bytes
 
@@ -64,7 +64,7 @@ class CustomGradients:
         if captures:
             del tied.input[:]
             controls = [each for each in node.input if each.startswith("^")]
-            tied.input.extend([*_data_inputs(node), *captures, *controls])
+            tied.input.extend([*data_inputs(node), *captures, *controls])
             captured = self._functions[name].signature.input_arg[-len(captures) :]
             tied.attr["T"].list.type.extend(each.type for each in captured)
         is_given = _leaves(saved.output_signature)
@@ -116,7 +116,7 @@ class CustomGradients:
         found: dict[str, list[tuple[Message, list[str]]]] = {}
         for caller in self._library.function:
             for node in caller.node_def:
-                passed = _data_inputs(node)[node.op in _CONDITIONALS :]
+                passed = data_inputs(node)[node.op in _CONDITIONALS :]
                 named = (f for value in node.attr.values() for f in (value.func, *value.list.func))
                 for callee in {node.op, *(each.name for each in named)} & self._functions.keys():
                     found.setdefault(callee, []).append((caller, passed))
@@ -125,10 +125,6 @@ class CustomGradients:
 
 def _override(node: Message) -> str:
     return from_bytes(node.attr[GRADIENT_OVERRIDE].s) if GRADIENT_OVERRIDE in node.attr else ""
-
-
-def _data_inputs(node: Message) -> list[str]:
-    return [each for each in node.input if not each.startswith("^")]
 
 
 def _leaves(structure: Message) -> Iterator[bool]:

@@ -23,6 +23,10 @@ def parse_edge(text: str) -> Edge:
     return node, port if ":" in port else f"{port}:0"
 
 
+def data_inputs(node: Message) -> list[str]:
+    return [edge for edge in node.input if not edge.startswith("^")]
+
+
 @dataclass(slots=True)
 class Node:
     """A NodeDef with its data and control inputs parsed."""

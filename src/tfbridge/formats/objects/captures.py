@@ -9,6 +9,7 @@ from functools import cached_property
 
 from tfbridge.errors import Error, Unsupported
 from tfbridge.formats.importing import Session
+from tfbridge.formats.importing.topology import data_inputs
 from tfbridge.formats.protos import Message
 from tfbridge.formats.resources import CALLS, VARIABLE_OPS, name_of
 from tfbridge.formats.signature_defs import read_assets
@@ -82,9 +83,8 @@ class Captures:
         traces = self._graph.concrete_functions
         for node in self._session.nodes.protos.values():
             if node.op in CALLS and "f" in node.attr and node.attr["f"].func.name in traces:
-                operands = [each for each in node.input if not each.startswith("^")]
                 bound = traces[node.attr["f"].func.name].bound_inputs
-                found.update(zip(reversed(bound), reversed(operands), strict=False))
+                found.update(zip(reversed(bound), reversed(data_inputs(node)), strict=False))
         return found
 
     def _restored_node(self, number: int) -> Message | None:

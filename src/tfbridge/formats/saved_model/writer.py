@@ -12,6 +12,7 @@ from tfbridge.formats import protos, tensors
 from tfbridge.formats.attr_values import write_attribute
 from tfbridge.formats.checkpoint import record_of, write_checkpoint
 from tfbridge.formats.exporting.node_defs import legal_name
+from tfbridge.formats.importing.topology import data_inputs
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
 from tfbridge.formats.resources import VARIABLE_OPS, name_of
@@ -50,7 +51,7 @@ class SavedModelWriter:
         added = []
         for node in [node for node in graph.node if node.name not in assets]:
             is_shared = node.op in VARIABLE_OPS or "shared_name" in node.attr
-            is_maker = "key_dtype" in node.attr or not _data_inputs(node)
+            is_maker = "key_dtype" in node.attr or not data_inputs(node)
             key = (node.op, name_of(node)) if is_shared and is_maker else None
             if key in self._shared:
                 renamed[node.name] = self._shared[key].name
@@ -62,7 +63,7 @@ class SavedModelWriter:
             added.append(copy)
             if key:
                 self._shared[key] = copy
-                copy.input[:] = _data_inputs(node)  # A dense table's empty and deleted keys.
+                copy.input[:] = data_inputs(node)  # A dense table's empty and deleted keys.
         for node in added:
             node.input[:] = [_renamed_edge(edge, renamed) for edge in node.input]
             if "_class" in node.attr:
@@ -191,10 +192,6 @@ class SavedModelWriter:
 
 def _element(node: Message, attribute: str) -> Type:
     return types.without_ref(types.type_from_enum(node.attr[attribute].type))
-
-
-def _data_inputs(node: Message) -> list[str]:
-    return [edge for edge in node.input if not edge.startswith("^")]
 
 
 def _node_name(name: str) -> str:

@@ -26,14 +26,15 @@ def _convert(op: Operation) -> None:
     )
     require(b, ends, "the step of a For does not lead from its start to its limit")
     types = [start.type, *op.result_types]
-    test, turn = Block(types), Block(types)
+    test, iteration = Block(types), Block(types)
     inner = Builder.at_end(test, op.location)
-    goes_on = build(inner, "Greater", remaining(inner, test.arguments[0]), constant(inner, 0, i64))
-    inner.create(calls.YIELD, [calls.cast(inner, goes_on, calls.PREDICATE)])
-    inner = Builder.at_end(turn, op.location)
-    results = calls.build_call(inner, body, turn.arguments).results
-    following = build(inner, "AddV2", turn.arguments[0], delta)
+    distance = remaining(inner, test.arguments[0])
+    predicate = build(inner, "Greater", distance, constant(inner, 0, i64))
+    inner.create(calls.YIELD, [calls.cast(inner, predicate, calls.PREDICATE)])
+    inner = Builder.at_end(iteration, op.location)
+    results = calls.build_call(inner, body, iteration.arguments).results
+    following = build(inner, "AddV2", iteration.arguments[0], delta)
     inner.create(calls.YIELD, calls.cast_all(inner, [following, *results], types))
-    initial, regions = [start, *op.operands[3:]], [Region(test), Region(turn)]
+    initial, regions = [start, *op.operands[3:]], [Region(test), Region(iteration)]
     loop = b.create(calls.WHILE_REGION, initial, types, calls.loop_attributes(op), regions)
     op.replace(loop.results[1:])

@@ -48,25 +48,26 @@ def _convert_loop(op: Operation) -> None:
     sources = [_uncast(each) for each in test.terminator.operands[1:]]
     if all(each.op is None and each.block is test for each in sources):
         initial, places = list(op.operands), [each.index for each in sources]
-        turn = Block(test.argument_types)
-        inner = Builder.at_end(turn, op.location)
-        passed = calls.cast_all(inner, [turn.arguments[n] for n in places], body.argument_types)
+        iteration = Block(test.argument_types)
+        inner = Builder.at_end(iteration, op.location)
+        forwarded = [iteration.arguments[n] for n in places]
+        passed = calls.cast_all(inner, forwarded, body.argument_types)
         inner.create(calls.YIELD, inner.inline_block(body, passed))
         _end_with(test, test.terminator.operands[:1])
-        regions = [op.regions[0].take(), Region(turn)]
+        regions = [op.regions[0].take(), Region(iteration)]
     else:
         # The loop carries the answer and the forwarded values, and tests at the end of each turn.
         initial = b.clone_block(test, calls.cast_all(b, op.operands, test.argument_types))
         types, places = [each.type for each in initial], list(range(1, len(initial)))
-        turn, condition = Block(types), Block(types)
+        iteration, condition = Block(types), Block(types)
         Builder.at_end(condition, op.location).create(calls.YIELD, condition.arguments[:1])
-        inner = Builder.at_end(turn, op.location)
-        passed = calls.cast_all(inner, turn.arguments[1:], body.argument_types)
+        inner = Builder.at_end(iteration, op.location)
+        passed = calls.cast_all(inner, iteration.arguments[1:], body.argument_types)
         yielded = calls.cast_all(inner, inner.inline_block(body, passed), test.argument_types)
         inner.create(calls.YIELD, inner.inline_block(test, yielded))
-        regions = [Region(condition), Region(turn)]
+        regions = [Region(condition), Region(iteration)]
     attributes = calls.loop_attributes(op)
-    loop = b.create(calls.WHILE_REGION, initial, turn.argument_types, attributes, regions)
+    loop = b.create(calls.WHILE_REGION, initial, iteration.argument_types, attributes, regions)
     op.replace(calls.cast_all(b, [loop.results[n] for n in places], op.result_types))
 
 

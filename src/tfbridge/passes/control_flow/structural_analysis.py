@@ -122,16 +122,16 @@ class _Sweep:
         condition, body, location = Block(header.argument_types), Block(), end.location
         inner = Builder.at_end(body, location)
         inner.create(scf.YIELD, self._take(inner, back, header))
-        b, goes_on = Builder.before(end), end.operands[0]
+        b, predicate = Builder.before(end), end.operands[0]
         if not repeats[0]:
-            goes_on = b.value("arith.xori", [goes_on, arith.constant(b, True, i1)], i1)
+            predicate = b.value("arith.xori", [predicate, arith.constant(b, True, i1)], i1)
         leave = cf.branch(b, *out)
         end.erase()
         for op in header.without_terminator:
             condition.append(op)
         for old, new in zip(header.arguments, condition.arguments, strict=True):
             old.replace_uses(new)
-        test = Builder.at_end(condition, location).create(scf.CONDITION, [goes_on])
+        test = Builder.at_end(condition, location).create(scf.CONDITION, [predicate])
         regions = [Region(condition), Region(body)]
         loop = Builder.before(leave).create(scf.WHILE, header.arguments, regions=regions)
         for value in (*condition.arguments, *(each for op in condition for each in op.results)):

@@ -22,14 +22,14 @@ def _rotate(op: Operation) -> None:
     (test, body), location = op.regions, op.location
     first = _copy(test, op.operands, op.block, op)
     types = [each.type for each in tfg.data(first)]
-    condition, turn = (tfg.loop_block(types, location) for _ in range(2))
+    condition, iteration = (tfg.loop_block(types, location) for _ in range(2))
     carried = tfg.data(condition.arguments)
     condition.append(tfg.new_op(tfg.CONDITION, [carried[0], *carried], location=location))
-    following = _copy(test, _copy(body, tfg.data(turn.arguments)[1:], turn), turn)
-    turn.append(tfg.new_op(tfg.YIELD, following, location=location))
+    following = _copy(test, _copy(body, tfg.data(iteration.arguments)[1:], iteration), iteration)
+    iteration.append(tfg.new_op(tfg.YIELD, following, location=location))
     spent = (*tfg.WHILE.preserved, SEGMENTS)
     attributes = {key: value for key, value in op.attributes.items() if key not in spent}
-    regions = [Region(condition), Region(turn)]
+    regions = [Region(condition), Region(iteration)]
     loop = tfg.new_op(op.name, first, types, attributes, regions, location)
     op.replace(op.block.insert(loop, op).results[1:])
 
