@@ -138,7 +138,7 @@ def main():
             watched, start = psutil.Process(process.pid), time.monotonic()
             end = start + options.seconds
             running = [pool.submit(client, seed, ports, end) for seed in range(CLIENTS)]
-            while (due := start + number * options.every) < end:
+            while (due := max(start + number * options.every, time.monotonic())) < end:
                 time.sleep(max(due - time.monotonic(), 0))
                 memory.append(watched.memory_info().rss >> 20)
                 files.append(watched.num_fds())
