@@ -24,8 +24,9 @@ from tfbridge.microkernels.windows import Geometry
 _BLOCK_BYTES = 128 << 10
 # With few rows the weights come no faster than they are used, and short blocks start sooner.
 _BLOCK_BYTES_A_ROW_TILE = 16 << 10
-# Of a band's inputs and outputs, which should fit a core's share of the third level.
-_BAND_BYTES = 2 << 20
+# Of a band's inputs and outputs, which fit the second level. Since each band reads all the weights,
+# it is as large as they are, up to a core's share of the third level.
+_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 256 << 10, 2 << 20
 _LEAST_BAND_TILES = 16
 # A microsecond or two of multiply-adds: less is not worth waking a thread for.
 _LEAST_SHARE = 100_000
@@ -85,7 +86,8 @@ def layer_schedule(layer: LayerShape, tile: Tile) -> Schedule:
     most_panels = panels if layer.streams_image else ceil(block_bytes, panel_size * FLOAT_BYTES)
     blocks, block_panels = even_parts(panels, most_panels)
     tile_bytes = tile.rows * (layer.channels + layer.outputs) * FLOAT_BYTES
-    bands, band_tiles = even_parts(row_tiles, max(_BAND_BYTES // tile_bytes, _LEAST_BAND_TILES))
+    band_bytes = min(max(panels * panel_size * FLOAT_BYTES, _LEAST_BAND_BYTES), _MOST_BAND_BYTES)
+    bands, band_tiles = even_parts(row_tiles, max(band_bytes // tile_bytes, _LEAST_BAND_TILES))
     is_one_run = (group_channels, image_step, width.dilation) == (layer.channels, pixel_bytes, 1)
     fits_zeros = width.taps * layer.channels <= MOST_PADDED_CHANNELS
     if layer.streams_image:

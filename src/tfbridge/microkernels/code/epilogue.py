@@ -48,12 +48,16 @@ class Panel:
         self.code, self.buffers, self.schedule, self.floats = code, buffers, s, like.type
         self.number, column = number, number * s.panel_columns
         self.columns = (s.outputs - column).at_most(s.panel_columns)
-        self.mask = code.first_lanes(self.columns, self.floats.count)
         self.offset = column * FLOAT_BYTES
 
     def load(self, row: Term) -> Term:
         """Its part of a row that has every channel."""
-        return self.code.load(row + self.offset, self.floats, self.mask)
+        code, lanes = self.code, self.floats.count
+        result = code.variable(0.0, self.floats)
+        for is_whole in code.either(self.columns >= lanes):  # Masks would take registers.
+            mask = None if is_whole else code.first_lanes(self.columns, lanes)
+            result.set(code.load(row + self.offset, self.floats, mask))
+        return result.get()
 
     def finish(self, sums: Sequence[Variable], pixels: Sequence[Term]) -> None:
         """The sums have their bias. They are stored in order, so that a later one prevails."""

@@ -183,7 +183,8 @@ class _Layer:
         for is_depthwise in code.either(s.is_depthwise > 0):
             if is_depthwise:
                 for whole in code.either(panel.columns >= self.tile.columns):
-                    self._sum_by_channel(sums, panel.number, None if whole else panel.mask)
+                    mask = None if whole else code.first_lanes(panel.columns, self.tile.columns)
+                    self._sum_by_channel(sums, panel.number, mask)
             else:
                 self._sum_distinct_rows(sums, pixels, panel)
         panel.finish(sums, pixels)

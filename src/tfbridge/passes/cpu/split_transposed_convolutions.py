@@ -8,8 +8,6 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Padding, Slide
 from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.cpu.convolutions import plain_window, slides_over
-from tfbridge.passes.cpu.estimates import USUAL_SIZE
-from tfbridge.passes.cpu.sizes import Size, SymbolicShapes, product
 
 # Each phase is a convolution of its own, so compile time grows with their number.
 _MOST_PHASES = 16
@@ -28,36 +26,21 @@ class _Phase(NamedTuple):
 def split_transposed_convolutions(function: Operation) -> None:
     """Writes a transposed convolution with weights as plain ones, whose results interleave.
 
-    XLA would instead put zeros between the pixels, and multiply by them all. Where shapes are
-    open, the result must be larger by just the stride, which is the same both ways.
+    XLA would instead put zeros between the pixels, and multiply by them all.
     """
-    if not (ops := list(function.walk("tf.Conv2DBackpropInput"))):
-        return
-    fixed, shapes = FixedValues(function), SymbolicShapes(function)
-    found = {op: _slides(op, shapes) for op in ops if op.operands[1] in fixed}
-    for op, moves in found.items():
-        if moves and _is_splittable(moves):
-            _, filters, image = op.operands
+    fixed = FixedValues(function)
+    for op in function.walk("tf.Conv2DBackpropInput"):
+        _, filters, image = op.operands
+        if filters in fixed and (moves := _slides(op)) and _is_splittable(moves):
             op.replace([_interleaved(Builder.before(op), image, filters, moves)])
 
 
-def _slides(op: Operation, shapes: SymbolicShapes) -> list[Slide] | None:
-    """Of the convolution that it is the transpose of. For open shapes, at a size that stands in."""
-    sizes, filters, image = op.operands
-    wanted, given = shapes.contents(sizes) or (), shapes.shape(image) or ()
-    large, small = op.result.type, image.type
-    if not small.is_static:
-        if len(wanted) != 4 or len(given) != 4 or len(strides := tf.attribute(op, "strides")) != 4:
-            return None
-        stride, channels = strides[1], (wanted[3], given[3])
-        grown = given[0], *(product([size, Size(stride)]) for size in given[1:3])
-        if strides[2] != stride or wanted[:3] != grown or any(each.symbols for each in channels):
-            return None
-        large = large.with_shape([1, *[USUAL_SIZE * max(stride, 1)] * 2, max(wanted[3].factor, 0)])
-        small = small.with_shape([1, USUAL_SIZE, USUAL_SIZE, given[3].factor])
-    elif not large.is_static or wanted != tuple(map(Size, large.dims)):
+def _slides(op: Operation) -> list[Slide] | None:
+    """Of the convolution that it is the transpose of."""
+    (sizes, filters, image), large = op.operands, op.result.type
+    if not (large.is_static and image.type.is_static) or tf.constant_ints(sizes) != [*large.dims]:
         return None
-    return slides_over(plain_window(op, types=(large, filters.type, small)), large)
+    return slides_over(plain_window(op, types=(large, filters.type, image.type)), large)
 
 
 def _is_splittable(moves: list[Slide]) -> bool:
@@ -83,11 +66,6 @@ def _interleaved(b: Builder, image: Value, filters: Value, moves: list[Slide]) -
     swapped = tf.transpose(b, filters, [0, 1, 3, 2])
     pairs = itertools.product(*map(_phases, moves))
     phases = [_convolve(b, image, swapped, *pair) for pair in pairs]
-    if not image.type.is_static:
-        if len(phases) == 1:
-            return phases[0]
-        deep = tf.build(b, "ConcatV2", phases, tf.constant(b, 3))
-        return tf.build(b, "DepthToSpace", deep, block_size=moves[0].stride)
     stacked, batch, channels = tf.build(b, "Pack", phases), image.type.dims[0], filters.type.dims[2]
     strides, lengths = [move.stride for move in moves], [_length(move) for move in moves]
     apart = tf.reshape(b, stacked, [*strides, batch, *lengths, channels])
