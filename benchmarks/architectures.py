@@ -88,7 +88,9 @@ def save(folder, model, shape):
     np.savez(folder / "0.outputs.npz", **loaded.signatures["serving_default"](x=x))
     tolerance = 1e-2 if folder.name == "half_precision" else 1e-3
     case = {"model": "model", "calls": [{"signature": "serving_default"}], "tolerance": tolerance}
-    (folder / "case.json").write_text(json.dumps(case))
+    (folder / "case.json").write_text(
+        json.dumps(case | {"group": "other", "host": True, "devices": 1})
+    )
 
 
 if __name__ == "__main__":

@@ -4,12 +4,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from support.general import needs_microkernels
 from support.graph_defs import Graph
 from support.tuning import normal, weight
 
 import tfbridge
 from tfbridge.runtime import general
+from tfbridge.runtime.routing import History, Strategy
+from tfbridge.runtime.tiering import Audit
 
 pytestmark = needs_microkernels
 
@@ -74,3 +77,21 @@ def test_a_loop_body_is_fused(tmp_path, monkeypatch):
             expected = np.tanh(new) / (1 + np.exp(-gate))
         np.testing.assert_allclose(serve(x=given)["y"], expected, atol=1e-5)
     assert [op.name for op in planned] == ["tfbridge.layer", "tfbridge.fusion"]
+
+
+@pytest.mark.parametrize("verdict", [History.HOT, History.NO_GAIN])
+def test_a_program_from_warm_up_must_beat_the_general_tier(tmp_path, monkeypatch, verdict):
+    tiers = []
+
+    def after(audit, seconds, was_compiled):
+        tiers.append(was_compiled)
+        return None if was_compiled else verdict
+
+    monkeypatch.setattr(Audit, "is_due", property(lambda _: len(tiers) > 1))
+    monkeypatch.setattr(Audit, "after", after)
+    serve = tfbridge.load(dense_model(tmp_path, normal(400, 400))).signatures["serving_default"]
+    serve.warm_up(x=(x := normal(4, 400) / 20))
+    answers = [serve(x=x)["y"] for _ in range(5)]
+    np.testing.assert_allclose(answers, [answers[0]] * 5, rtol=1e-4)
+    assert tiers == [True, True, False]
+    assert (serve.function.route([x]).strategy is Strategy.COMPILED) == (verdict is History.HOT)

@@ -225,3 +225,15 @@ def test_a_program_that_is_no_faster_is_given_up():
 def test_options_that_make_no_sense(load, options):
     with pytest.raises(tfbridge.InvalidInput, match=r"tier|threads"):
         load(linear_model(), **options)
+
+
+def test_an_audit_keeps_the_faster_tier():
+    def verdicts(general):
+        audit = tiering.Audit()
+        while not audit.is_due:
+            assert audit.after(0.1, was_compiled=True) is None
+        return [audit.after(each, was_compiled=False) for each in general]
+
+    assert verdicts([0.5, 0.12, 0.09]) == [None, None, History.NO_GAIN]
+    assert verdicts([0.5, 0.3]) == [None, History.HOT]
+    assert verdicts([0.11] * 8) == [None] * 7 + [History.HOT]

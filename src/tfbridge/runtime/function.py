@@ -27,7 +27,7 @@ from tfbridge.runtime.independence import Independence, independence
 from tfbridge.runtime.lru import LruTable
 from tfbridge.runtime.partitioned import PartitionedFunction
 from tfbridge.runtime.routing import History, Route, Scope, Strategy, choose_route
-from tfbridge.runtime.tiering import Ledger
+from tfbridge.runtime.tiering import Audit, Ledger
 
 # Each holds machine code; one that is dropped comes back from the disk cache.
 _PROGRAMS_KEPT = 128
@@ -56,7 +56,7 @@ class _Choice(NamedTuple):
     route: Route
     runner: Runner
     lock: AbstractContextManager[None]
-    ledger: Ledger | None = None
+    ledger: Ledger | Audit | None = None
     """Present while the time that they take may change the route."""
 
 
@@ -118,9 +118,12 @@ class Function:
 
     def warm_up(self, arrays: Sequence[Array]) -> None:
         """Gets the program for these arrays, and its weights, ready. It runs nothing."""
-        if self._adapts:  # So that no other shape has to wait either.
-            self.prepare_general()
-        self._choose(arrays, History.HOT).runner.prepare()
+        audit = None
+        if self._adapts and not self.general.obstacle():
+            (general := self.general.program()).prepare()  # So that no other shape has to wait.
+            if general.uses_microkernels and not general.writes:
+                audit = Audit()
+        self._choose(arrays, History.HOT, audit).runner.prepare()
 
     def independence(self, shapes: Sequence[Shape]) -> Independence:
         """Whether batches may be cut and joined. `shapes` start with None where there are rows."""
@@ -149,7 +152,7 @@ class Function:
         return *key, *values, *map(self._store.written_at, self._static_variables)
 
     def _choose(
-        self, arrays: Sequence[Array], history: History, ledger: Ledger | None = None
+        self, arrays: Sequence[Array], history: History, ledger: Ledger | Audit | None = None
     ) -> _Choice:
         """Routes these shapes, and remembers that. It holds no lock while it compiles."""
         while True:
@@ -228,17 +231,24 @@ class Function:
         return facts
 
     def _timed(
-        self, key: Hashable, choice: _Choice, ledger: Ledger, arrays: Sequence[Array]
+        self, key: Hashable, choice: _Choice, ledger: Ledger | Audit, arrays: Sequence[Array]
     ) -> list[Array] | Failure:
+        runner, verdict = choice.runner, None
+        if isinstance(ledger, Audit) and ledger.is_due:
+            runner = self._runner(Strategy.GENERAL, arrays)
         microkernel_clock.seconds, start = 0.0, time.perf_counter()
-        results = choice.runner(arrays)
+        results = runner(arrays)
         seconds = time.perf_counter() - start
-        if choice.route.strategy is Strategy.GENERAL:
+        if isinstance(ledger, Audit):
+            verdict = ledger.after(seconds, was_compiled=runner is choice.runner)
+        elif choice.route.strategy is Strategy.GENERAL:
             if ledger.after_general(seconds, microkernel_clock.seconds):
                 self._others.put(key, choice._replace(ledger=None))
                 outlines = [_outline(each) for each in arrays]
                 background.submit(partial(_promote, weakref.ref(self), outlines, ledger))
-        elif (verdict := ledger.after_compiled(seconds)) is History.HOT:
+        else:
+            verdict = ledger.after_compiled(seconds)
+        if verdict is History.HOT:
             self._with_programs.put(key, choice._replace(ledger=None))
         elif verdict:
             self._choose(arrays, verdict)

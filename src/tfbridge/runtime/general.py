@@ -116,6 +116,7 @@ class GeneralProgram:
     def __init__(self, main: Operation, arguments: Sequence[Argument], context: Context) -> None:
         assert main.parent_op is not None
         self.writes = writes_state(main.parent_op)
+        self.uses_microkernels = any(main.walk(*MICROKERNEL_OPS))
         self._main = main
         machine = Machine(microkernels.vector_bits(), context.threads, microkernels.object_file)
         microkernel = partial(runner_for, machine=machine)

@@ -7,9 +7,11 @@ from tfbridge.runtime.routing import History
 # What it costs to start the compiler and import JAX, and then for each op of the general tier.
 _FIXED_COST_S = 1.0
 _COST_AN_OP_S = 0.002
-# XLA runs the same microkernels, so it can only save the rest. Less than this is not worth it.
-_LEAST_SHARE = 0.1
+# XLA can only save what is not spent in microkernels, and it loses about this much on their work.
+_LEAST_SHARE = 0.2
 _TRIAL_CALLS = 8
+# A program from `warm_up` serves so long before it is doubted. Far slower rivals get two calls.
+_TRUSTED_S, _HOPELESS = 0.5, 2
 
 
 class Ledger:
@@ -47,3 +49,30 @@ class Ledger:
         if self._fastest[True] < self._fastest[False]:
             return History.HOT
         return History.NO_GAIN if self._trials >= _TRIAL_CALLS else None
+
+
+class Audit:
+    """For a program that `warm_up` has built, whose shapes the general tier has never run."""
+
+    def __init__(self) -> None:
+        self._served = 0.0
+        self._fastest = {False: math.inf, True: math.inf}
+        self._trials = 0
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the next call is the general tier's."""
+        return self._served >= _TRUSTED_S
+
+    def after(self, seconds: float, was_compiled: bool) -> History | None:
+        """The verdict, once there have been enough trials."""
+        self._fastest[was_compiled] = min(self._fastest[was_compiled], seconds)
+        if was_compiled:
+            self._served += seconds
+            return None
+        self._trials += 1
+        general, compiled = self._fastest[False], self._fastest[True]
+        if general < compiled:
+            return History.NO_GAIN
+        is_hopeless = self._trials > 1 and general > _HOPELESS * compiled
+        return History.HOT if is_hopeless or self._trials >= _TRIAL_CALLS else None

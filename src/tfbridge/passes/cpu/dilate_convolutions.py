@@ -27,7 +27,7 @@ def dilate_convolutions(function: Operation) -> None:
 
 def _chain(end: Operation) -> list[Operation] | None:
     """From the SpaceToBatchND on. In one dimension, the convolution has a height of 1 put in."""
-    chain, value = [], end.operands[0]
+    chain, value = list[Operation](), end.operands[0]
     while value.op and value.use_count == 1 and value.type.rank and len(chain) < 4:
         chain.insert(0, value.op)
         if value.op.name == "tf.SpaceToBatchND" or not value.op.operands:

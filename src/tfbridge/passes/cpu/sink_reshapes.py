@@ -42,8 +42,8 @@ def _can_go_before(op: Operation, reshape: Operation, inside: set[Value]) -> boo
         return False
     before, after = (each.type.shape or () for each in (reshape.operands[0], reshape.result))
     # The last axis may have been split, as into the heads of attention.
-    tails = [after[n:] for n in range(len(after)) if None not in after[n:]]
-    whole = [each for each in tails if math.prod(each) == before[-1] and len(before) > 1]
+    tails = [after[n:] for n in range(len(after)) if len(before) > 1 and before[-1]]
+    whole = [each for each in tails if math.prod(size or 0 for size in each) == before[-1]]
     others = [(), *whole] if op.name != "tf.Select" else [()]
     return all(each in inside or each.type.shape in others for each in op.operands)
 
