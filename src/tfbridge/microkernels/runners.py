@@ -16,12 +16,14 @@ from tfbridge.microkernels.calls.resampling import concat_runner, resample_runne
 from tfbridge.microkernels.calls.rooms import in_room
 from tfbridge.microkernels.interface import LAUNCH
 from tfbridge.microkernels.linking import preload
+from tfbridge.microkernels.windows import Window
 
 __all__ = ["Machine", "Runner", "runner_for"]
 
 Runner = Callable[..., Array | Sequence[Array]]
 """Takes an array for each operand. It gives one for each result, in a list if there are several."""
 
+_USUAL_WINOGRAD_DEPTH = 9 * 32
 _RUNNERS: dict[str, Callable[[Operation, Machine], Callable[..., Any]]] = {
     tfbridge.ATTENTION: attention_runner,
     tfbridge.CONCAT: concat_runner,
@@ -35,7 +37,7 @@ _RUNNERS: dict[str, Callable[[Operation, Machine], Callable[..., Any]]] = {
 def runner_for(op: Operation, machine: Machine) -> Runner:
     """An error names the model's own op, as it does in every tier."""
     if machine.threads > 1:  # Meanwhile the caller can pack the weights.
-        preload([LAUNCH, _kernel(op, machine)], machine.vector_bits, machine.object_file)
+        preload([LAUNCH, *_kernels(op, machine)], machine.vector_bits, machine.object_file)
     if op.name == tfbridge.FUSION:
         return fusion_runner(op, machine)
     plain = _RUNNERS[op.name](op, machine)
@@ -50,7 +52,12 @@ def runner_for(op: Operation, machine: Machine) -> Runner:
     return run_as_source
 
 
-def _kernel(op: Operation, machine: Machine) -> str:
-    if op.name == tfbridge.LAYER:
-        return layer_kernel(machine.vector_bits, op.operands[1].type.dims[-1])
-    return "resample" if op.name == tfbridge.CONCAT else op.name.removeprefix("tfbridge.")
+def _kernels(op: Operation, machine: Machine) -> list[str]:
+    """Those that it is likely to want, whatever the shapes."""
+    if op.name != tfbridge.LAYER:
+        return ["resample" if op.name == tfbridge.CONCAT else op.name.removeprefix("tfbridge.")]
+    (*_, depth, columns), window = op.operands[1].type.dims, Window.of(op)
+    is_deep = op.attributes["groups"] == 1 and depth >= _USUAL_WINOGRAD_DEPTH
+    suits = is_deep and window and (window.taps[-2:], window.strides[-2:]) == ((3, 3), (1, 1))
+    kinds = ["winograd", "layer"] if suits else ["layer"]
+    return [layer_kernel(machine.vector_bits, columns, each) for each in kinds]
