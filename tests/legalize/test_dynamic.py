@@ -81,13 +81,43 @@ def test_open_sizes_broadcast_either_way_or_fail(name):
         (one_op("ArgMax", ["?xf32", (0, "i32")], ["i64"]), [(1,)], [(0,)], "1 or more"),
         (one_op("Split", [(0, "i32"), "?xf32"], ["?xf32"] * 2), [(2,)], [(5,)], "multiple of 2"),
         (
+            one_op(
+                "MaxPoolGrad",
+                ["1x?x1x1xf32"] * 3,
+                ["1x?x1x1xf32"],
+                'ksize = [1, 3, 1, 1], strides = [1, 2, 1, 1], padding = "VALID"',
+            ),
+            [(1, 6, 1, 1), (1, 2, 1, 1), (1, 2, 1, 1)],
+            [(1, 7, 1, 1), (1, 2, 1, 1), (1, 2, 1, 1)],
+            "needs size 1 of operand 1",
+        ),
+        (
+            one_op(
+                "Conv2D",
+                ["1x?x1x1xf32", "?x1x1x1xf32"],
+                ["1x?x1x1xf32"],
+                'strides = [1, 1, 1, 1], padding = "VALID"',
+            ),
+            [(1, 4, 1, 1), (3, 1, 1, 1)],
+            [(1, 2, 1, 1), (4, 1, 1, 1)],
+            "too large for a dimension",
+        ),
+        (
             one_op("RFFT", ["?xf32", ([4], "1xi32")], ["3xcomplex<f32>"]),
             [(4,)],
             [(3,)],
             "being 4 or more",
         ),
     ],
-    ids=["tied", "never broadcast", "not empty", "divisible", "long enough"],
+    ids=[
+        "tied",
+        "never broadcast",
+        "not empty",
+        "divisible",
+        "a quotient",
+        "open filter",
+        "long enough",
+    ],
 )
 def test_what_the_lowering_takes_for_granted_is_asserted(text, good, bad, words):
     module = lowered(text)
@@ -138,6 +168,25 @@ def test_what_cannot_be_known_is_refused(text, words):
 def test_static_only_leaves_what_is_dynamic(text, expected):
     assert expected in op_names(transformed(text, PLAIN))
     assert_rejected(text, "cannot lower", "xla-legalize-tf{use-tf2xla-fallback static-only}")
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 64, 1009])
+def test_a_fourier_transform_may_have_an_open_length(length):
+    module = lowered(one_op("FFT", ["2x?xcomplex<f32>"], ["2x?xcomplex<f32>"]))
+    x = (np.random.default_rng(0).normal(size=(2, length, 2)) @ [1, 1j]).astype(np.complex64)
+    np.testing.assert_allclose(run_refined(module, x)[0], np.fft.fft(x), atol=2e-4)
+
+
+@pytest.mark.parametrize("type", ["2x3xf32", "?x3xf32"])
+def test_a_sharding_becomes_the_custom_call_that_xla_reads(type):
+    text = one_op(
+        "XlaSharding", [type], [type], '_XlaSharding = "{replicated}", unspecified_dims = [1]'
+    )
+    [call] = (module := lowered(text)).walk("stablehlo.custom_call")
+    assert call.attributes["call_target_name"] == "Sharding"
+    assert call.attributes["mhlo.sharding"] == "{replicated}"
+    assert call.attributes["backend_config"] == "unspecified_dims=[1]"
+    np.testing.assert_array_equal(run_refined(module, ones(2, 3))[0], ones(2, 3))
 
 
 def test_feeds_keep_their_order():

@@ -13,8 +13,8 @@ import tensorflow as tf
 from tensorflow.compiler.xla import xla_data_pb2 as xla
 
 SIZES = (
-    {"a": 2, "b": 3, "c": 4, "h": 6, "w": 4, "x": 1},
-    {"a": 5, "b": 2, "c": 3, "h": 10, "w": 8, "x": 5},
+    {"a": 2, "b": 3, "c": 4, "h": 6, "w": 4, "x": 1, "r": 2, "s": 3, "u": 5, "v": 2},
+    {"a": 5, "b": 2, "c": 3, "h": 10, "w": 8, "x": 5, "r": 4, "s": 5, "u": 9, "v": 4},
 )
 EMPTY = {"a": 0, "b": 3, "c": 2, "h": 6, "w": 4, "x": 1}
 """For the ops that are lowered with no assertion that their sizes are above 0."""
@@ -77,6 +77,13 @@ case("MatrixDiagPartV3", "a,4,3:f", [-1, 1], np.float32(0))
 case("FFT IFFT", "a,4:c")
 case("RFFT", "a,h:f", [4])
 case("IRFFT", "a,5:c", [8])
+case("FFT IFFT", "a,x:c")
+case("FFT2D IFFT2D", "a,b,h:c")
+case("FFT3D", "b,3,h:c")
+case("RFFT", "a,h:f", Fed(lambda h, b, **_: [h - b]))
+case("IRFFT", "a,h:c", Fed(lambda h, b, **_: [h + b]))
+case("RFFT2D", "a,h,w:f", Fed(lambda b, w, **_: [b, w]))
+case("IRFFT2D", "a,h,w:c", Fed(lambda h, b, **_: [h, b + 2]))
 
 case("BroadcastTo", "x,b:f", Fed(lambda a, b, **_: [2, a, b]))
 case("Reshape", "a,b,c:f", Fed(lambda b, **_: [b, -1]))
@@ -141,6 +148,24 @@ for padding in ROWS:
     case("Conv2DBackpropInput", sized, "3,2,2,3:f", halved, **plane)
     case("Conv2D", "a,b,w,2:f", "1,1,2,3:f", **plane)
     case("AvgPool MaxPool", "a,h,w,c:f", ksize=[1, 3, 2, 1], **plane)
+    case("Conv2D DepthwiseConv2dNative", "a,h,w,2:f", "b,c,2,3:f", **plane)
+    case(
+        "Conv2D", "a,h,w,c:f", "b,2,c,x:f", dilations=[1, 2, 1, 1], strides=[1] * 4, padding=padding
+    )
+    # A window of 3 by 2 takes s or r by v places in an image of h or u by w.
+    for image in ("a,h,w,2", "a,u,w,2"):
+        pooled = "a,s,v," if padding == "SAME" else "a,r,v,"
+        whole = [Fed(lambda word=word, **sizes: sizes[word]) for word in image.split(",")[:3]]
+        image += ":f"
+        case("Conv2DBackpropFilter", image, [3, 2, 2, 3], pooled + "3:f", **plane)
+        case("DepthwiseConv2dNativeBackpropFilter", image, [3, 2, 2, 2], pooled + "4:f", **plane)
+        case(
+            "DepthwiseConv2dNativeBackpropInput", [*whole, 2], "3,2,2,2:f", pooled + "4:f", **plane
+        )
+        case("AvgPoolGrad", [*whole, 2], pooled + "2:f", ksize=[1, 3, 2, 1], **plane)
+        case("MaxPoolGrad", image, *[pooled + "2:f"] * 2, ksize=[1, 3, 2, 1], **plane)
+    case("MaxPoolGradV2", image, *[pooled + "2:f"] * 2, [1, 3, 2, 1], [1, 2, 2, 1], padding=padding)
+    case("MaxPoolGradGrad", image, pooled + "2:f", image, ksize=[1, 3, 2, 1], **plane)
 plane, volume = ({"strides": [1] * rank, "padding": "VALID"} for rank in (4, 5))
 sized_4d, sized_5d = [Fed(lambda a, **_: a), 4, 4, 2], [Fed(lambda a, **_: a), 3, 3, 3, 2]
 case("Conv3D", "a,h,w,3,2:f", "2,2,2,2,3:f", **volume)
@@ -153,6 +178,20 @@ case("AvgPoolGrad", sized_4d, "a,3,3,2:f", ksize=[1, 2, 2, 1], **plane)
 case("AvgPool3DGrad", sized_5d, "a,2,2,2,2:f", ksize=[1, 2, 2, 2, 1], **volume)
 case("MaxPoolGrad", "a,4,4,2:f", *["a,3,3,2:f"] * 2, ksize=[1, 2, 2, 1], **plane)
 case("MaxPool3DGrad", "a,3,3,3,2:f", *["a,2,2,2,2:f"] * 2, ksize=[1, 2, 2, 2, 1], **volume)
+
+
+unknown, plane = Fed(lambda h, w, **_: [1, h, w, 2]), {"strides": [1, 2, 2, 1], "padding": "SAME"}
+case("Conv2DBackpropInput", unknown, "3,2,2,3:f", "1,s,v,3:f", **plane)
+case("AvgPoolGrad", unknown, "1,s,v,2:f", ksize=[1, 3, 2, 1], **plane)
+case("Conv2DBackpropInput", unknown, "1,2,2,3:f", "1,s,v,3:f", **plane)
+volume = {"strides": [1, 2, 2, 1, 1], "padding": "VALID"}
+cube, window = "a,h,w,2,2:f", [1, 3, 2, 1, 1]
+whole = [Fed(lambda word=word, **sizes: sizes[word]) for word in "ahw"]
+case("Conv3D", cube, "b,c,1,2,3:f", **volume)
+case("Conv3DBackpropInputV2", [*whole, 2, 2], "3,2,1,2,3:f", "a,r,v,2,3:f", **volume)
+case("Conv3DBackpropFilterV2", cube, [3, 2, 1, 2, 3], "a,r,v,2,3:f", **volume)
+case("AvgPool3DGrad", [*whole, 2, 2], "a,r,v,2,2:f", ksize=window, **volume)
+case("MaxPool3DGrad", cube, *["a,r,v,2,2:f"] * 2, ksize=window, **volume)
 
 
 def of_two_floats(function):

@@ -39,6 +39,7 @@ from tfbridge.ir import (
 )
 from tfbridge.kernels.interpreter import call_kernel
 from tfbridge.kernels.jax_registry import Check, collecting_checks
+from tfbridge.kernels.symbolic_sizes import size_with
 
 # JAX calls LAPACK and the like for other platforms; for this one it writes plain StableHLO.
 PORTABLE_PLATFORM = "tpu"
@@ -84,10 +85,10 @@ class Symbolic(NamedTuple):
     """Open sizes, in the notation of `jax.export`. A trace takes the symbols' values first."""
 
     symbols: tuple[str, ...]
-    shapes: tuple[str, ...]
-    """One for each operand, such as `s0,2*s1,3`."""
+    shapes: tuple[tuple[str, ...], ...]
+    """One for each operand, of sizes such as `3`, `s0` and `floordiv(2*s1 + 1, 3)`."""
     entries: frozenset[int]
-    """The `Const` operands for which that text gives the elements, and not the shape."""
+    """The `Const` operands for which those give the elements, and not the shape."""
 
 
 _traces: OrderedDict[Hashable, Traced] = OrderedDict()
@@ -159,14 +160,14 @@ def _trace(
     if symbolic is None:
         dynamic = [type for number, type in enumerate(types) if number not in constants]
         return Traced(trace_function(function, dynamic), tuple(messages))
-    scope, specs = jax.export.SymbolicScope(), []
-    for number, (type, text) in enumerate(zip(types, symbolic.shapes, strict=True)):
-        shape = jax.export.symbolic_shape(text, scope=scope)
+    symbols, specs = jax.export.symbolic_shape(",".join(symbolic.symbols)), []
+    by_name = dict(zip(symbolic.symbols, symbols, strict=True))
+    for number, (type, texts) in enumerate(zip(types, symbolic.shapes, strict=True)):
+        shape = tuple(size_with(each, by_name.__getitem__) for each in texts)
         if number in symbolic.entries:
             known[number] = np.array(shape, object).reshape(type.dims)
         elif number not in constants:
             specs.append(jax.ShapeDtypeStruct(shape, type.dtype))
-    symbols = jax.export.symbolic_shape(",".join(symbolic.symbols), scope=scope)
     return Traced(_trace_on_symbols(function, symbols, specs), tuple(messages))
 
 

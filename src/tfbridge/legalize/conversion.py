@@ -38,7 +38,9 @@ from tfbridge.legalize.dynamic.control_flow import lower_with_open_types
 from tfbridge.legalize.dynamic.fourier import REAL_TRANSFORMS, pad_short_signal
 from tfbridge.legalize.dynamic.polymorphic import lower_by_kernel
 from tfbridge.legalize.dynamic.random import make_stateless
+from tfbridge.legalize.dynamic.shardings import lower_sharding
 from tfbridge.legalize.dynamic.size_arithmetic import scalarize_sizes
+from tfbridge.legalize.dynamic.window_gradients import derived_sizes
 from tfbridge.legalize.native import native_lowerings
 from tfbridge.legalize.structure import (
     as_type,
@@ -47,6 +49,7 @@ from tfbridge.legalize.structure import (
     stored_type,
     structural_lowering,
 )
+from tfbridge.passes.replicas.marks import SHARDING
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.state.seed_random_ops import SEEDED
 
@@ -138,6 +141,8 @@ class Conversion:
                 if not self.static_only and op.regions:
                     yield lower_with_open_types
             return
+        if op.name == SHARDING and not self.static_only:
+            yield lower_sharding
         has_kernel_first = op.name in user_kernels() or (
             self.prefer_fallback and op.name not in ALWAYS_NATIVE
         )
@@ -243,6 +248,7 @@ class Conversion:
             if number not in constants and stored_type(value.type).rank is None:
                 raise Declined(f"needs known ranks, but operand {number} is {value.type}")
         operands = Operands([value.type for value in values], constants, entries)
+        operands.quotients = derived_sizes(op, operands, kernel.keywords(op))
         return lower_by_kernel(b, op, kernel, values, operands)
 
     def leftover_error(self, function: Operation) -> CompileError | None:

@@ -32,6 +32,15 @@ class Slot(NamedTuple):
     position: int
 
 
+class Quotient(NamedTuple):
+    """A size that is `(source + offset) // divisor + extra`."""
+
+    source: Slot
+    offset: int = 0
+    divisor: int = 1
+    extra: int = 0
+
+
 @dataclass
 class SizeClass:
     """Slots that share a size, which is `least + step * n` for any `n` from 0 up."""
@@ -58,11 +67,22 @@ class Operands:
     constants: Mapping[int, Array] = field(default_factory=dict)
     entries: Mapping[int, Sequence[Dim]] = field(default_factory=dict)
     """For those that hold sizes, of which some are open: their elements, flattened."""
+    quotients: Mapping[Slot, Quotient] = field(default_factory=dict)
+    """The open sizes that follow from others, and so are in no class."""
 
     def sizes(self, number: int) -> Sequence[Dim]:
         if number in self.constants:
             return ()
         return self.entries.get(number, self.types[number].shape or ())
+
+    def size(self, slot: Slot) -> Dim:
+        return self.sizes(slot.operand)[slot.position]
+
+    def least(self, slot: Slot) -> int:
+        """No tensor is empty, but a size that an operand holds may be 0."""
+        own = (each for each in self.quotients.values() if each.source == slot)
+        needed = [(1 - each.extra) * each.divisor - each.offset for each in own]
+        return max([int(bool(needed) or slot.operand not in self.entries), *needed])
 
     def fixed_sizes(self) -> set[int]:
         sizes = (size for number in range(len(self.types)) for size in self.sizes(number))
@@ -105,14 +125,16 @@ class _Trial(Known):
 
 
 def size_classes(op: Operation, operands: Operands) -> list[SizeClass]:
-    """Every open size is in one class. Two share theirs only if the op needs them to agree."""
+    """Every free size is in one class. Two share theirs only if the op needs them to agree."""
     trial, classes = _Trial(op, operands), list[SizeClass]()
     sizes = [operands.sizes(number) for number in range(len(operands.types))]
     fixed = operands.fixed_sizes()
     may_broadcast = op.name in traits.BROADCASTS_SOME_AXES
     for number, each in enumerate(sizes):
         for slot in (Slot(number, position) for position, size in enumerate(each) if size is None):
-            own = _alone(trial, slot, 0 if number in operands.entries else 1, fixed, may_broadcast)
+            if slot in operands.quotients:
+                continue
+            own = _alone(trial, slot, operands.least(slot), fixed, may_broadcast)
             if (tied := _tied_class(trial, own, classes)) is None:
                 classes.append(own)
                 continue

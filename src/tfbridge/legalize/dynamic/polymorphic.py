@@ -55,6 +55,10 @@ def lower_by_kernel(
         for number, position in each.slots:
             if each.broadcasts or not each.step:
                 wanted[number][position] = size
+    for slot, (source, offset, divisor, extra) in operands.quotients.items():
+        whole = sizes.as_value(b, actual[source.operand][source.position])
+        size = b.add(b.divide(b.add(whole, offset), divisor), extra)
+        _assert_size(b, op, slot, actual[slot.operand][slot.position], size)
     for number, value in enumerate(values):
         if number not in operands.constants and number not in operands.entries:
             is_ready = wanted[number] == actual[number]
@@ -73,8 +77,11 @@ def _trace(
         for number, each in enumerate(classes)
         for slot in each.slots
     }
+    for slot, (source, offset, divisor, extra) in operands.quotients.items():
+        whole = spelled.get(source, operands.size(source))
+        spelled[slot] = f"floordiv({whole} + {offset}, {divisor}) + {extra}"
     shapes = [
-        ",".join(spelled.get(Slot(number, at), str(size)) for at, size in enumerate(known))
+        tuple(spelled.get(Slot(number, at), str(size)) for at, size in enumerate(known))
         for number, known in enumerate(map(operands.sizes, range(len(operands.types))))
     ]
     symbolic = Symbolic(tuple(symbols), tuple(shapes), frozenset(operands.entries))
@@ -87,9 +94,13 @@ def _agreed_size(b: HloBuilder, op: Operation, tied: SizeClass, members: Sequenc
     size = members[0] if tied.step else tied.least
     for slot, member in zip(tied.slots, members, strict=True):
         if member is not size:
-            message = f"'{op.name}' needs {_named(slot)} to be {{0}}, but it is {{1}}"
-            sizes.assert_shapes(b, b.compare("EQ", member, size), message, size, member)
+            _assert_size(b, op, slot, member, size)
     return size
+
+
+def _assert_size(b: HloBuilder, op: Operation, slot: Slot, actual: Size, wanted: Size) -> None:
+    message = f"'{op.name}' needs {_named(slot)} to be {{0}}, but it is {{1}}"
+    sizes.assert_shapes(b, b.compare("EQ", actual, wanted), message, wanted, actual)
 
 
 def _symbol_value(b: HloBuilder, op: Operation, tied: SizeClass, size: Value) -> Value:

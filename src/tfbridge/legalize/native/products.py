@@ -60,12 +60,11 @@ def conv_2d(
     type = x.type.with_shape(shape)
     if not type.size:
         return b.constant(0, type)
-    image = ", ".join(layout.arrange("b", "01", "f"))
     return b.hlo(
         "convolution",
         [x, filters],
         type,
-        dimension_numbers=OpaqueAttribute(f"#stablehlo.conv<[{image}]x[0, 1, i, o]->[{image}]>"),
+        dimension_numbers=dimension_numbers(layout),
         window_strides=ints(each.stride for each in moves),
         padding=pairs([each.padding for each in moves]),
         rhs_dilation=ints(each.dilation for each in moves),
@@ -73,6 +72,12 @@ def conv_2d(
         batch_group_count=1,
         precision_config=FULL_PRECISION,
     )
+
+
+def dimension_numbers(layout: Layout) -> OpaqueAttribute:
+    spatial = [str(number) for number in range(len(layout.spatial))]
+    image = ", ".join(layout.arrange("b", spatial, "f"))
+    return OpaqueAttribute(f"#stablehlo.conv<[{image}]x[{', '.join(spatial)}, i, o]->[{image}]>")
 
 
 def _require_images(x: Value, filters: Value) -> None:

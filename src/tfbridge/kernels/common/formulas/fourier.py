@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,7 +15,7 @@ from tfbridge.kernels.common.expectations import (
 from tfbridge.kernels.common.operands import (
     sizes_in,
 )
-from tfbridge.kernels.common.registry import common_kernel, namespace
+from tfbridge.kernels.common.registry import check, common_kernel, namespace
 
 
 def _spectrum_shape(lengths: Sequence[int]) -> tuple[int, ...]:
@@ -24,9 +25,39 @@ def _spectrum_shape(lengths: Sequence[int]) -> tuple[int, ...]:
 
 def _cropped(x: Tensor, sizes: Sequence[int]) -> Tensor:
     expect_least_rank(x, len(sizes), "an input")
+    if not _are_numbers(sizes):
+        return _cropped_to_open_sizes(x, sizes)
     if any(0 < given < size for given, size in zip(x.shape[-len(sizes) :], sizes, strict=True)):
         raise Invalid(f"needs inner dimensions of {list(sizes)} or more, not {list(x.shape)}")
     return x[(..., *map(slice, sizes))]
+
+
+def _are_numbers(sizes: Sequence[Any]) -> bool:
+    """As opposed to the symbols of `jax.export`."""
+    return all(isinstance(each, int) for each in sizes)
+
+
+def _cropped_to_open_sizes(x: Tensor, sizes: Sequence[Any]) -> Tensor:
+    """Whether the input is long enough may show only as the program runs."""
+    xp, inner = namespace(x), x.shape[-len(sizes) :]
+    if tuple(inner) == tuple(sizes):
+        return x
+    for given, size in zip(inner, sizes, strict=True):
+        check(
+            xp.asarray(given - size) >= 0,
+            "needs an inner dimension of {} or more",
+            xp.asarray(size),
+        )
+    padded = xp.pad(x, [(0, 0)] * (x.ndim - len(sizes)) + [(0, each) for each in sizes])
+    return padded[(..., *map(slice, sizes))]
+
+
+def _library(x: Tensor, lengths: Sequence[Any]) -> Any:
+    if _are_numbers(lengths):
+        return namespace(x).fft
+    from tfbridge.kernels.jax.signals import open_lengths
+
+    return open_lengths
 
 
 def _register(suffix: str, rank: int) -> None:
@@ -35,14 +66,12 @@ def _register(suffix: str, rank: int) -> None:
     @common_kernel(f"FFT{suffix}")
     def forward(x: Tensor) -> Tensor:
         expect_least_rank(x, rank, "an input")
-        xp = namespace(x)
-        return x if x.size == 0 else xp.fft.fftn(x, axes=axes)
+        return x if x.size == 0 else _library(x, x.shape[-rank:]).fftn(x, axes=axes)
 
     @common_kernel(f"IFFT{suffix}")
     def inverse(x: Tensor) -> Tensor:
         expect_least_rank(x, rank, "an input")
-        xp = namespace(x)
-        return x if x.size == 0 else xp.fft.ifftn(x, axes=axes)
+        return x if x.size == 0 else _library(x, x.shape[-rank:]).ifftn(x, axes=axes)
 
     @common_kernel(f"RFFT{suffix}")
     def real_forward(x: Tensor, fft_length: Const, *, Tcomplex: DTypeLike) -> Tensor:
@@ -54,7 +83,7 @@ def _register(suffix: str, rank: int) -> None:
             spectrum = np.fft.rfftn(x, axes=axes, norm="forward")
             spectrum *= math.prod(lengths)
             return spectrum.astype(Tcomplex, copy=False)
-        return xp.fft.rfftn(x, axes=axes).astype(Tcomplex)
+        return _library(x, lengths).rfftn(x, axes=axes).astype(Tcomplex)
 
     @common_kernel(f"IRFFT{suffix}")
     def real_inverse(x: Tensor, fft_length: Const, *, Treal: DTypeLike) -> Tensor:
@@ -62,7 +91,7 @@ def _register(suffix: str, rank: int) -> None:
         xp = namespace(x)
         if (x := _cropped(x, _spectrum_shape(lengths))).size == 0:
             return xp.zeros(x.shape[:-rank] + lengths, Treal)
-        return xp.fft.irfftn(x, lengths, axes).astype(Treal)
+        return _library(x, lengths).irfftn(x, lengths, axes).astype(Treal)
 
 
 _register("", 1)

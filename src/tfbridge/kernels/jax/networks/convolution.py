@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf import Const
-from tfbridge.dialects.tf.windows import Layout, Slide
+from tfbridge.dialects.tf.windows import Layout, Slide, slides
 from tfbridge.kernels.common.operands import sizes_in, widened
 from tfbridge.kernels.common.windows import (
     Sliding,
@@ -85,6 +85,26 @@ def convolve_depthwise(
     return convolve(x, grouped, data_format=data_format, **sliding)
 
 
+def _without_slack(
+    forward: Convolve, x: jax.Array, filters: jax.Array, data_format: str, sliding: Sliding
+) -> jax.Array:
+    """Pads or crops an image of open size to just what the windows cover.
+
+    JAX transposes a convolution only if what is left over after the last stride is a number.
+    """
+    layout = Layout.of(data_format, len(data_format))
+    is_open = any(map(jax.export.is_symbolic_dim, x.shape[1:]))
+    if not is_open or max(sliding["strides"], default=1) == 1:
+        return forward(x, filters, data_format=data_format, **sliding)
+    edges = [
+        (s.padding[0], (s.output - 1) * s.stride + s.span - s.size - s.padding[0], 0)
+        for s in slides(layout, x.shape, filters.shape[:-2], **sliding)
+    ]
+    x = lax.pad(x, jnp.zeros((), x.dtype), layout.arrange((0, 0, 0), edges, (0, 0, 0)))
+    unpadded = {**sliding, "padding": "VALID", "explicit_paddings": ()}
+    return forward(x, filters, data_format=data_format, **unpadded)
+
+
 def _register_gradients(op_type: str, forward: Convolve) -> None:
     """The gradients that are given their result's shape as an operand."""
 
@@ -98,7 +118,9 @@ def _register_gradients(op_type: str, forward: Convolve) -> None:
         **sliding: Unpack[Sliding],
     ) -> jax.Array:
         shape = input_shape(sizes, filters, gradient, data_format)
-        linear = partial(forward, filters=filters, data_format=data_format, **sliding)
+        linear = partial(
+            _without_slack, forward, filters=filters, data_format=data_format, sliding=sliding
+        )
         return pull_back(linear, shape, gradient)
 
     @kernel(op_type.format("Filter"))
@@ -110,7 +132,9 @@ def _register_gradients(op_type: str, forward: Convolve) -> None:
         data_format: str,
         **sliding: Unpack[Sliding],
     ) -> jax.Array:
-        linear = partial(forward, widened(x), data_format=data_format, **sliding)
+        linear = partial(
+            _without_slack, forward, widened(x), data_format=data_format, sliding=sliding
+        )
         return pull_back(linear, sizes_in(sizes, len(data_format), "the filter's sizes"), gradient)
 
 
@@ -132,8 +156,8 @@ def _register_gradient_like(op_type: str, operand: int) -> None:
         **sliding: Unpack[Sliding],
     ) -> jax.Array:
         def linear(varied: jax.Array) -> jax.Array:
-            operands = (widened(x), varied) if operand else (varied, filters)
-            return convolve(*operands, data_format=data_format, **sliding)
+            image, taps = (widened(x), varied) if operand else (varied, filters)
+            return _without_slack(convolve, image, taps, data_format, sliding)
 
         return pull_back(linear, (x, filters)[operand].shape, gradient)
 

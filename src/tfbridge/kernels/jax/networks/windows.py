@@ -23,7 +23,8 @@ def windows_of(x: jax.Array, slides: Sequence[Slide], fill: ArrayLike) -> jax.Ar
     for axis, each in enumerate(slides, start=1):
         if (each.taps, each.stride) != (1, 1):
             places = np.arange(each.taps)[:, None] * each.dilation
-            places = places + np.arange(each.output) * each.stride
+            counted = jnp.arange if jax.export.is_symbolic_dim(each.output) else np.arange
+            places = places + counted(each.output) * each.stride
             x = jnp.moveaxis(jnp.take(x, places, axis, mode="clip"), axis, 1)
             x = lax.collapse(x, 0, 2)
     return x
