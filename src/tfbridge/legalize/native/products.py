@@ -12,6 +12,7 @@ from tfbridge.dialects.stablehlo.builder import (
 )
 from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import OpaqueAttribute, Value
 from tfbridge.kernels.common.windows import Sliding, convolution, grouped_filter_shape
 from tfbridge.legalize.native import lowering
