@@ -166,6 +166,12 @@ def test_one_op_ties_two_pairs_of_sizes_and_not_all_four(compiled):
     assert "w=b x=n1 y=b z=n1\n" in compiled(pairs, **dict.fromkeys("wxyz", (None,)))[0]
 
 
+@pytest.mark.parametrize("flags", [[], ["--shape", "2"]])
+def test_an_op_with_no_kernel_is_not_blamed_on_open_sizes(compiled, flags):
+    err, _ = compiled(lambda g, x: g.op("Expint", x), *flags, x=(None,))
+    assert 'tfbridge.kernel("Expint")' in err and "stay open" not in err
+
+
 def test_a_squeeze_that_depends_on_an_open_size_is_refused(compiled):
     assert (
         "the size b cannot stay open" in compiled(lambda g, x: g.op("Squeeze", x), x=(None, 1))[0]

@@ -4,11 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 from support.graph_defs import Graph
 
 import tfbridge
+from tfbridge.dialects.tf.calling import NotSupported
 from tfbridge.dialects.tf.types import VariantType
 from tfbridge.ir import from_bytes
+from tfbridge.kernels.jax.xla.result_sizes import fitted_shapes
 
 F, I, LIST = np.float32, np.int32, VariantType(())  # noqa: E741
 
@@ -183,13 +186,25 @@ def test_a_carried_module_gives_sums_and_products_of_open_sizes(exported):
         np.testing.assert_array_equal(f(x=x, z=z), -np.append(x, z[1:]))
 
 
+def test_a_carried_module_may_hold_a_window_of_open_size(exported):
+    f, x = exported(carrying(lambda x: lax.cummax(x, 0), "a"), x="n"), data(5)
+    np.testing.assert_array_equal(f(x=x), -np.maximum.accumulate(x))
+
+
+@pytest.mark.parametrize("bound", ["n >= 2000", "n <= 12"])
+def test_no_bound_hides_that_a_carried_module_needs_multiples(bound):
+    [n] = jax.export.symbolic_shape("n", constraints=[bound])
+    with pytest.raises(NotSupported, match="no sum of products"):
+        fitted_shapes([(n,)], lambda shapes: [(shapes[0][0] // 2,)])
+
+
 def test_a_carried_module_asks_for_the_ties_that_it_was_made_with(exported):
     with pytest.raises(tfbridge.Unsupported, match="needs n and m equal"):
         exported(carrying(jnp.add, "a", "a"), x="n", z="m")
 
 
 def test_a_size_that_no_polynomial_gives_is_refused(exported):
-    with pytest.raises(tfbridge.Unsupported, match="no sum of products"):
+    with pytest.raises(tfbridge.Unsupported, match=r"no sum of products(.|\n)*2\*n for n"):
         exported(carrying(lambda x: x[::2], "a"), x="n")
     x = data(6)
     assert exported(carrying(lambda x: x[::2], "a"), x="2*k")(x=x).tolist() == (-x[::2]).tolist()

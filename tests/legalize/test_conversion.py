@@ -81,6 +81,8 @@ def test_all_leftovers_are_in_one_error():
         "a: error: cannot lower 3 ops to StableHLO",
         "  note: tf.Foo (2) has no lowering: a, b",
         "  note: tf.Bar (1) has no lowering: c",
+        '  note: tfbridge.kernel("Foo") registers a JAX kernel of your own; '
+        "with host=True it is in NumPy, and its results may have any shape",
     ]
 
 

@@ -3,9 +3,11 @@
 import jax
 import numpy as np
 import pytest
-from support.mlir import assert_rejected, op_names, opt, transformed
+from support.flow import expand
+from support.mlir import assert_rejected, op_names, opt, parse, transformed
 from support.refining import run_refined
 
+from tfbridge import ir
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.formats.real_mlir import real_context, to_real
@@ -187,6 +189,35 @@ def test_a_sharding_becomes_the_custom_call_that_xla_reads(type):
     assert call.attributes["mhlo.sharding"] == "{replicated}"
     assert call.attributes["backend_config"] == "unspecified_dims=[1]"
     np.testing.assert_array_equal(run_refined(module, ones(2, 3))[0], ones(2, 3))
+
+
+def test_a_product_of_sizes_can_be_refined():
+    text = expand("""func.func @main(%x: <?x?xf32>) -> <?xf32> {
+      %zero = "tf.Const"() {value = dense<0> : <i32>} : () -> <i32>
+      %shape = "tf.Shape"(%x) : (<?x?xf32>) -> <2xi32>
+      %sizes:2 = "tf.Split"(%zero, %shape) : (<i32>, <2xi32>) -> (<1xi32>, <1xi32>)
+      %count = "tf.Mul"(%sizes#0, %sizes#1) : (<1xi32>, <1xi32>) -> <1xi32>
+      %flat = "tf.Reshape"(%x, %count) : (<?x?xf32>, <1xi32>) -> <?xf32>
+      return %flat : <?xf32>
+    }""")
+    assert run_refined(lowered(text, "tf-to-hlo-pipeline"), ones(2, 3))[0].shape == (6,)
+
+
+def test_a_carried_module_keeps_its_open_sizes():
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b,n"), np.float32)
+    carried = jax.export.export(jax.jit(lambda x: x.cumsum(1) @ x.T))(spec).mlir_module_serialized
+    module = parse(
+        one_op(
+            "XlaCallModule",
+            ["?x?xf32"],
+            ["?x?xf32"],
+            'module = "", version = 9, Sout = [#tf_type.shape<?x?>]',
+        )
+    )
+    next(module.walk("tf.XlaCallModule")).attributes["module"] = ir.from_bytes(carried)
+    ir.run_pipeline(module, "tf-to-hlo-pipeline")
+    assert run_refined(module, ones(2, 3))[0].tolist() == [[6, 6], [6, 6]]
+    assert run_refined(module, ones(1, 4))[0].tolist() == [[10]]
 
 
 def test_feeds_keep_their_order():

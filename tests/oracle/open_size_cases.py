@@ -124,6 +124,8 @@ case("DynamicStitch ParallelDynamicStitch", [[2, 0], [1]], ["2,a:f", "1,a:f"])
 case("InvertPermutation", Fed(lambda a, **_: np.roll([0, 1, 2], a)))
 case("SpaceToBatchND", "a,h,b:f", [2], [[1, 1]])
 case("BatchToSpaceND", "w,h,b:f", [2], [[1, 0]])
+case("SpaceToBatchND", "a,b,3,c:f", [2, 3], Fed(lambda b, **_: [[2, b % 2], [1, 2]]))
+case("BatchToSpaceND", "w,h,b:f", [2], Fed(lambda c, x, **_: [[c, x - 1]]))
 
 case("BiasAdd", "a,b,c:f", "c:f")
 case("BiasAddGrad", "a,b,c:f")
@@ -133,7 +135,7 @@ case("FakeQuantWithMinMaxArgs", "a,b:f")
 case("FakeQuantWithMinMaxVars", "a,b:f", np.float32(-1), np.float32(2))
 for centres in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
     new_size = Fed(lambda h, c, **_: [h + 1, 3 * c])
-    case("ResizeBilinear ResizeNearestNeighbor", "a,b,w,2:f", new_size, **centres)
+    case("ResizeBicubic ResizeBilinear ResizeNearestNeighbor", "a,b,w,2:f", new_size, **centres)
 for training in (False, True):
     case("FusedBatchNormV2 FusedBatchNormV3", "a,b,h,c:f", *["c:p"] * 4, is_training=training)
 case("FusedBatchNormGrad FusedBatchNormGradV2", *["a,b,h,c:f"] * 2, *["c:p"] * 3, is_training=False)

@@ -1,11 +1,17 @@
 """The eight-bit ops give TensorFlow's results bit for bit."""
 
+import os
+import subprocess
+import sys
 import zlib
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from oracle.test_ops import Case
+from tensorflow.python.framework import op_def_library
 
 DRAWS = 40
 CASES = {}
@@ -189,3 +195,29 @@ def test_an_op_matches_tensorflow_bit_for_bit(op_type):
                 np.testing.assert_allclose(np.float32(got), np.float32(wanted), **slack)
             else:
                 np.testing.assert_array_equal(got, wanted, f"draw {number}", strict=True)
+
+
+def concatenations_match():
+    """`QuantizedConcatV2` has no function in `raw_ops`, and no kernel but oneDNN's."""
+    rng = np.random.default_rng(0)
+    tf.raw_ops.QuantizedConcatV2 = partial(op_def_library.apply_op, "QuantizedConcatV2")
+    for number in range(DRAWS):
+        dtype, shape = pick(rng, tf.quint8, tf.qint8), sizes(rng, pick(rng, 2, 3, 4, 4), 2, 5)
+        ranges = [ends(rng, 0, 1) for _ in range(3)]
+        ranges = pick(rng, ranges, ranges[:1] * 3)
+        arguments = {
+            "values": [levels(rng, shape, dtype) for _ in ranges],
+            "axis": np.int32(pick(rng, 0, 1, -1)),
+            "input_mins": [r[0] for r in ranges],
+            "input_maxes": [r[1] for r in ranges],
+        }
+        case = Case("QuantizedConcatV2", arguments)
+        for got, wanted in zip(case.in_numpy(False), case.theirs(), strict=True):
+            np.testing.assert_array_equal(got, wanted, f"draw {number}", strict=True)
+
+
+def test_a_concatenation_matches_that_of_onednn():
+    code = "from oracle.test_eight_bits import concatenations_match; concatenations_match()"
+    paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1", "PYTHONPATH": paths}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=300)

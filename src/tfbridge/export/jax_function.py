@@ -160,10 +160,11 @@ def _with_advice(conflict: SizeConflict) -> Error:
     for first, second in itertools.combinations(conflict.symbols, 2):
         if conflict.is_resolved_by({second: first}, ()):
             return conflict.with_note(f"it needs {first} and {second} equal; give them one name")
-    if bounds := [str(each) for each in conflict.needed_bounds({})]:
+    limits, factors = conflict.needed_limits({})
+    if bounds := list(map(str, limits)):
         advice = f"give jax.export.symbolic_shape the constraints {bounds}"
         return conflict.with_note(f"it needs {' and '.join(bounds)}; {advice}")
-    if factors := conflict.needed_factors({}):
+    if factors:
         sizes = " and ".join(
             f"{factor}*{symbol} for {symbol}" for symbol, factor in factors.items()
         )

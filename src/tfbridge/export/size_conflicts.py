@@ -59,7 +59,15 @@ class SizeConflict(UnsupportedOp):
             return False
         return True
 
-    def needed_bounds(self, ties: Mapping[str, str], known: Sequence[Bound] = ()) -> list[Bound]:
+    def needed_limits(
+        self, ties: Mapping[str, str], known: Sequence[Bound] = ()
+    ) -> tuple[list[Bound], dict[str, int]]:
+        """Bounds or else factors. Factors exclude more than a lower bound, less than an upper."""
+        bounds = self._needed_bounds(ties, known)
+        factors = {} if bounds and bounds[0].relation == ">=" else self._needed_factors(ties, known)
+        return [] if factors else bounds, factors
+
+    def _needed_bounds(self, ties: Mapping[str, str], known: Sequence[Bound] = ()) -> list[Bound]:
         """The loosest limit that resolves it, on one symbol or else on several, if there is one."""
         symbols = [each for each in self.symbols if each not in ties]
         groups = [[each] for each in symbols] + [symbols] * (len(symbols) > 1)
@@ -74,7 +82,7 @@ class SizeConflict(UnsupportedOp):
                 return [Bound(each, relation, limit) for each in group]
         return []
 
-    def needed_factors(
+    def _needed_factors(
         self, ties: Mapping[str, str], known: Sequence[Bound] = ()
     ) -> dict[str, int]:
         """The least numbers of which symbols must be multiples, if that resolves it."""

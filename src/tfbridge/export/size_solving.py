@@ -31,6 +31,7 @@ from tfbridge.export.open_sizes import (
 )
 from tfbridge.export.size_conflicts import SizeConflict
 from tfbridge.ir import CompileError
+from tfbridge.kernels.interpreter import MissingKernel
 from tfbridge.kernels.symbol_names import symbols_in
 from tfbridge.legalize.dynamic.size_search import parted
 
@@ -56,7 +57,7 @@ def with_named_sizes(inputs: Inputs, build: Callable[[Inputs], T]) -> T:
     try:
         result = solver.solve(solver.renamed(apart))
     except CompileError as fault:
-        if not open_inputs(inputs):
+        if not open_inputs(inputs) or isinstance(fault, MissingKernel):
             raise
         raise _asking_for_numbers(fault, solver.inputs, build, given) from None
     if (conflict := solver.first_unbounded or solver.first_indivisible) is None:
@@ -135,13 +136,12 @@ class _Solver(Generic[T]):
         for ties in itertools.islice(self._guesses(sizes), _MOST_GUESSES):
             if conflict.is_resolved_by(ties, known):
                 return ties, [], {}
-        choices = ([], by_axis) if self._ties(by_axis) else ([],)
-        for groups in choices:
-            if bounds := conflict.needed_bounds(self._ties(groups), known):
-                return self._fewest_ties(groups, conflict, [*known, *bounds]), bounds, {}
-        for ties in map(self._ties, choices):
-            if factors := conflict.needed_factors(ties, known):
+        for groups in ([], by_axis) if self._ties(by_axis) else ([],):
+            bounds, factors = conflict.needed_limits(ties := self._ties(groups), known)
+            if factors:
                 return ties, [], factors
+            if bounds:
+                return self._fewest_ties(groups, conflict, [*known, *bounds]), bounds, {}
         return {}, [], {}
 
     def _is_ours(self, size: str) -> bool:

@@ -14,9 +14,15 @@ from tfbridge.dialects.tf.calling import Invalid, NotSupported, OpFunction, as_r
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.errors import plural
-from tfbridge.ir import Block, Operation, SymbolRef, Type, Value, lookup_symbol
+from tfbridge.ir import Block, Operation, SymbolRef, Type, Value, error_at, lookup_symbol
+from tfbridge.ir.diagnostics import UnsupportedOp
 from tfbridge.kernels import symbolic_sizes
 from tfbridge.kernels.jax_registry import find_kernel
+from tfbridge.kernels.user_registry import how_to_register
+
+
+class MissingKernel(UnsupportedOp):
+    """An op that JAX cannot run, whatever its sizes."""
 
 
 def call_kernel(op: Operation, kernel: OpFunction, operands: Sequence[Any]) -> list[Any]:
@@ -61,7 +67,8 @@ def run_op(op: Operation, operands: Sequence[Any]) -> list[Any]:
     if (results := _at_compile_time(op, operands)) is not None:
         return results
     if (kernel := find_kernel(op.name)) is None:
-        raise NotSupported("has no kernel")
+        message = f"'{op.name}' has no kernel for XLA"
+        raise error_at(op.location, message, how_to_register(op.name), kind=MissingKernel)
     constant = kernel.constant_operands(op)
     if missing := [number for number in constant if not isinstance(operands[number], np.ndarray)]:
         raise NotSupported(f"needs the value of operand {missing[0]} at compile time")

@@ -64,6 +64,14 @@ def user_host_kernel(name: str) -> UserKernel | None:
     return found if found and found.on_host else None
 
 
+def how_to_register(name: str) -> str:
+    """The advice of an error about a numeric op that has no kernel."""
+    return (
+        f'tfbridge.kernel("{name.removeprefix("tf.")}") registers a JAX kernel of your own; '
+        "with host=True it is in NumPy, and its results may have any shape"
+    )
+
+
 def custom_op_results(op_type: str, attributes: Mapping[str, Attribute]) -> list[Type] | None:
     """The element types that a user's kernel declares for a node of a custom op."""
     if (found := _kernels.get(f"tf.{op_type}")) is None:

@@ -10,7 +10,7 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
-from tfbridge.dialects.tf.types import QuantizedType
+from tfbridge.dialects.tf.types import HandleType, QuantizedType
 from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, FIT_BUFFER
 from tfbridge.errors import first_few, plural
 from tfbridge.ir import (
@@ -19,6 +19,7 @@ from tfbridge.ir import (
     CompileError,
     Dim,
     Operation,
+    TensorType,
     Type,
     Value,
     erase_dead_ops,
@@ -30,7 +31,8 @@ from tfbridge.ir import (
 )
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import find_kernel
-from tfbridge.kernels.user_registry import user_host_kernel, user_kernels
+from tfbridge.kernels.runners import can_run
+from tfbridge.kernels.user_registry import how_to_register, user_host_kernel, user_kernels
 from tfbridge.legalize.dynamic import dynamic_lowerings
 from tfbridge.legalize.dynamic.buffers import allocate_buffers
 from tfbridge.legalize.dynamic.constraints import Operands
@@ -61,6 +63,7 @@ ALWAYS_NATIVE = frozenset(
     f"tf.{name}" for name in ("Abs", "Ceil", "Floor", "Identity", "LogicalNot", "Neg", "Shape")
 )
 _MOST_SIZES = 64
+_NO_LOWERING = "has no lowering"
 
 
 @dataclass
@@ -263,6 +266,8 @@ class Conversion:
             f"{name} ({len(ops)}) {reason}: {_places(ops)}"
             for (name, reason), ops in groups.items()
         ]
+        lacking = [ops[0] for (_, reason), ops in groups.items() if reason == _NO_LOWERING]
+        notes += _advice(lacking)
         count = sum(map(len, groups.values()))
         first = next(iter(groups.values()))[0]
         return error_at(first.location, f"cannot lower {plural(count, 'op')} to StableHLO", *notes)
@@ -272,7 +277,24 @@ class Conversion:
             return self._reasons[op]
         if not self.fallback and (find_kernel(op.name) or op.name in SEEDED):
             return "lowers only with use-tf2xla-fallback"
-        return "has no lowering"
+        return _NO_LOWERING
+
+
+def _advice(ops: Sequence[Operation]) -> list[str]:
+    """What to do about those that have no lowering: a line for each kind."""
+    notes: dict[str, str] = {}
+    for op in ops:
+        types = (*op.operand_types, *op.result_types)
+        elements = [each.element for each in types if isinstance(each, TensorType)]
+        if op.name in traits.TPU:
+            notes["tpu"] = "tfbridge run and tfbridge.load take a graph for TPUs through the bridge"
+        elif op.spec.dialect != "tf" or any(isinstance(each, HandleType) for each in elements):
+            notes["state"] = "tf-to-hlo-pipeline first removes graphs, variables and lists"
+        elif can_run(op):
+            notes["host"] = "tfbridge run and tfbridge.load run on the host what XLA cannot compile"
+        else:
+            notes.setdefault("kernel", how_to_register(op.name))
+    return list(notes.values())
 
 
 def _holds_sizes(op: Operation, number: int) -> bool:

@@ -7,6 +7,7 @@ from tfbridge.dialects.tf.libraries import library_of
 from tfbridge.errors import plural
 from tfbridge.executor import can_execute
 from tfbridge.ir import Operation, error_at
+from tfbridge.kernels.user_registry import how_to_register
 from tfbridge.partition.host_ops import NO_LOWERING, describe_ops, host_reason
 
 
@@ -41,10 +42,7 @@ def _advice(ops: list[Operation]) -> str:
     name = op.name.removeprefix("tf.")
     if host_reason(op) != NO_LOWERING:
         return f'tfbridge.kernel("{name}", host=True) registers a NumPy kernel of your own'
-    return (
-        f'tfbridge.kernel("{name}") registers a JAX kernel of your own; '
-        "with host=True it is in NumPy, and its results may have any shape"
-    )
+    return how_to_register(name)
 
 
 def refuse_unsupported(module: Operation) -> None:

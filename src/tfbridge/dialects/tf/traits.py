@@ -106,7 +106,7 @@ SIZE_OPERANDS = {
     **dict.fromkeys(family("Conv2DBackpropInput Conv3DBackpropInputV2 *NativeBackpropInput"), (0,)),
     **dict.fromkeys(family("StatelessRandomNormalV2 StatelessRandomUniformV2"), (0,)),
     **dict.fromkeys(family("MirrorPad OneHot Pad PadV2 SplitV Tile TopKV2"), (1,)),
-    **dict.fromkeys(family("ResizeBilinear ResizeNearestNeighbor"), (1,)),
+    **dict.fromkeys(family("ResizeBicubic ResizeBilinear ResizeNearestNeighbor"), (1,)),
     **dict.fromkeys(family("RFFT RFFT[23]D IRFFT IRFFT[23]D"), (1,)),
     **dict.fromkeys(family("LinSpace ScatterNd UnsortedSegment[MPS]*"), (2,)),
     **dict.fromkeys(family("Slice StridedSlice"), (1, 2)),

@@ -7,21 +7,32 @@ from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation, Value
 
 _COMBINERS = {"tf.Prod": "Mul", "tf.Sum": "AddV2", "tf.Max": "Maximum", "tf.Min": "Minimum"}
+_BARRIER = "tf.XlaOptimizationBarrier"
 _LONGEST = 64
 
 
 def scalarize_sizes(function: Operation) -> None:
-    """They become ops on single entries, as in the shapes that `tensordot` works out."""
+    """They become ops on single entries, as in the shapes that `tensordot` works out.
+
+    A barrier on sizes alone goes, since refinement stops at it and leaves XLA nothing to simplify.
+    """
     derived: set[Value] = set()
+    free_of_data: set[Value] = set()
     for op in list(function.walk()):
         if op.name in traits.SHAPE_QUERY:
             if not all(type.is_static for type in op.operand_types):
                 derived.update(op.results)
+            free_of_data.update(op.results)
+        elif op.spec.constant:
+            free_of_data.update(op.results)
+        elif op.name == _BARRIER and all(x in derived and x in free_of_data for x in op.operands):
+            op.replace(op.operands)
         elif any(operand in derived for operand in op.operands):
-            results = list(op.results)
+            results, is_free = list(op.results), free_of_data.issuperset(op.operands)
             if op.operands[0] in derived and (spelled := _by_entries(op)) is not None:
                 op.replace(results := [spelled])
             derived.update(each for each in results if _is_short(each))
+            free_of_data.update(results if is_free and not op.regions else ())
 
 
 def _is_short(x: Value) -> bool:

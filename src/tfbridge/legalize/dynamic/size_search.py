@@ -13,8 +13,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _MOST_TRIALS = 256
-# The prime factors of a size that the strides and patches of a network are all likely to divide.
-_AMPLE_FACTORS = {2: 10, 3: 3, 5: 3, 7: 2, 11: 1, 13: 1}
+# The primes and powers of numbers that a network's strides and patches are likely to divide. The
+# smaller come first, since a kernel that tries real sizes would overflow on the last.
+_AMPLE_FACTORS = ({2: 5}, {2: 6, 3: 2, 5: 1, 7: 1}, {2: 10, 3: 3, 5: 3, 7: 2, 11: 1, 13: 1})
 
 
 def parted(
@@ -46,11 +47,13 @@ def threshold(numbers: range, holds: Callable[[int], bool]) -> int:
 
 def least_factors(sizes: Sequence[T], holds: Callable[[Mapping[T, int]], bool]) -> dict[T, int]:
     """What sizes must be multiples of. It is empty if none must, or if that is not enough."""
-    factors = dict.fromkeys(sizes, prod(prime**power for prime, power in _AMPLE_FACTORS.items()))
-    if not holds(factors):
+    for powers in _AMPLE_FACTORS:
+        if holds(factors := dict.fromkeys(sizes, prod(map(pow, powers, powers.values())))):
+            break
+    else:
         return {}
     for size in sizes:
-        for prime, most in _AMPLE_FACTORS.items():
+        for prime, most in powers.items():
             others = factors[size] // prime**most
 
             def is_enough(power: int, size: T = size, prime: int = prime, n: int = others) -> bool:

@@ -37,6 +37,14 @@ def test_a_product_is_narrowed_and_clipped(tmp_path):
     assert floats(g, g.op("QuantizedRelu", *narrowed(g, wide)), tmp_path) == [[5, 0, 155]]
 
 
+@pytest.mark.parametrize(("shape", "expected"), [((1, 1, 1, 2), [-7, 31]), ((1, 2), [0, 31])])
+def test_the_second_concatenation_keeps_a_shared_range_only_for_images(tmp_path, shape, expected):
+    g = Graph()
+    x, low, high = quantized(g, np.reshape([-7, 31], shape))
+    joined = g.op("QuantizedConcatV2", [x, x], g.constant(-1), [low, low], [high, high])
+    np.testing.assert_allclose(np.ravel(floats(g, joined, tmp_path)), expected * 2, atol=1e-4)
+
+
 def test_a_convolution_centres_windows_that_leave_some_input_out(tmp_path):
     g, row = Graph(), np.arange(8).reshape(1, 1, 8, 1)
     wide = binary(g, "QuantizedConv2D", row, [[[[2]]]], strides=[1, 4, 4, 1], padding="SAME")

@@ -14,13 +14,14 @@ from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.registry import common_kernel, namespace
 from tfbridge.kernels.common.resampling import Axis, resized_axes
+from tfbridge.kernels.numpy_registry import numpy_kernel
 
 _CUBIC_STEPS = 1024
 """TensorFlow looks cubic weights up in a table, with this many entries for each pixel."""
 
 
 def take_pixels(x: Tensor, axis: Axis, pixels: Array) -> Tensor:
-    pixels = np.clip(pixels, 0, axis.old - 1).astype(np.int32)
+    pixels = namespace(pixels).clip(pixels, 0, axis.old - 1).astype(np.int32)
     xp = namespace(x)
     return xp.take(x, pixels, axis.number, mode="clip")
 
@@ -54,23 +55,26 @@ def resize_by(
 def _keys_cubic(distance: Array, a: float = -0.5) -> Array:
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+    where = namespace(distance).where
+    weights: Array = where(distance <= 1, near, where(distance < 2, far, 0))
+    return weights
 
 
 def _normalized(weights: Array) -> Array:
     total = weights.sum(axis=1, keepdims=True)
-    normalized: Array = weights / np.where(total == 0, 1, total)
+    normalized: Array = weights / namespace(total).where(total == 0, 1, total)
     return normalized
 
 
-def cubic(x: Tensor, axis: Axis) -> Tensor:
+def cubic(x: Tensor, axis: Axis, positions: Tensor | None = None) -> Tensor:
     """Past the edge, it repeats the last pixel; with half-pixel centres, it leaves those out."""
-    positions, taps = axis.positions()[:, None], np.arange(-1, 3)
-    pixels = np.floor(positions) + taps
-    fraction = np.rint((positions - np.floor(positions)) * _CUBIC_STEPS) / _CUBIC_STEPS
+    positions = (axis.positions() if positions is None else positions)[:, None]
+    xp, taps = namespace(positions), np.arange(-1, 3)
+    pixels = xp.floor(positions) + taps
+    fraction = xp.rint((positions - xp.floor(positions)) * _CUBIC_STEPS) / _CUBIC_STEPS
     if not axis.half_pixel_centers:
-        return _blend(x, axis, pixels, _keys_cubic(np.abs(fraction - taps), a=-0.75))
-    weights = _keys_cubic(np.abs(fraction - taps)) * ((pixels >= 0) & (pixels < axis.old))
+        return _blend(x, axis, pixels, _keys_cubic(abs(fraction - taps), a=-0.75))
+    weights = _keys_cubic(abs(fraction - taps)) * ((pixels >= 0) & (pixels < axis.old))
     return _blend(x, axis, pixels, _normalized(weights))
 
 
@@ -140,7 +144,7 @@ def scale_and_translate(
     return resize_by(resample, images.astype(np.float32), size)
 
 
-@common_kernel("ResizeBicubic")
+@numpy_kernel("ResizeBicubic")
 def resize_bicubic(
     images: Tensor, size: Const, *, align_corners: bool, half_pixel_centers: bool
 ) -> Tensor:

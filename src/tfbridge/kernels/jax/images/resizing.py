@@ -1,4 +1,4 @@
-"""Nearest and bilinear resizing, and the gradients of all resizes."""
+"""Nearest, bilinear and bicubic resizing, and the gradients of all resizes."""
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +60,17 @@ def _linear(x: jax.Array, axis: Axis) -> Tensor:
     return low + (high - low) * axis.along(positions - np.floor(positions))
 
 
+def _cubic(x: jax.Array, axis: Axis) -> Tensor:
+    return cubic(x, axis, _open_positions(axis, 0.5) if _is_open(axis) else None)
+
+
+@kernel("ResizeBicubic")
+def resize_cubic(
+    images: jax.Array, size: Const, *, align_corners: bool, half_pixel_centers: bool
+) -> Tensor:
+    return resize_by(_cubic, images.astype(jnp.float32), size, align_corners, half_pixel_centers)
+
+
 @kernel("ResizeNearestNeighbor")
 def resize_nearest(
     images: jax.Array, size: Const, *, align_corners: bool, half_pixel_centers: bool
@@ -111,7 +122,7 @@ def resize_bilinear(images: jax.Array, size: Array, align_corners: bool) -> Tens
 
 
 _register_gradient("ResizeBilinear", _linear)
-_register_gradient("ResizeBicubic", cubic)
+_register_gradient("ResizeBicubic", _cubic)
 
 
 @kernel("ScaleAndTranslateGrad")

@@ -11,7 +11,11 @@ from jax.extend.mlir.dialects import stablehlo
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.dialects.stablehlo.custom_calls import SHAPE_ASSERTION, refuse_microkernel_calls
+from tfbridge.dialects.stablehlo.custom_calls import (
+    CUSTOM_CALL,
+    SHAPE_ASSERTION,
+    refuse_microkernel_calls,
+)
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.types import element_of
 from tfbridge.errors import plural
@@ -102,8 +106,8 @@ def _call_open(
     module: Operation, operands: list[jax.Array], shapes: Shapes, checks_shapes: bool
 ) -> list[jax.Array]:
     """The module also gives its results' real sizes and its assertions, to be checked."""
-    if len(list(func.functions(module))) > 1:
-        raise NotSupported("has a custom call that needs fixed sizes")
+    if any(op.attributes["call_target_name"] == "ApproxTopK" for op in module.walk(CUSTOM_CALL)):
+        raise NotSupported("has an approximate search, which needs fixed sizes")
     refuse_microkernel_calls(module)
     main = func.main_of(module)
     end = main.body.terminator

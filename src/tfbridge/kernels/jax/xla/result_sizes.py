@@ -13,14 +13,14 @@ from typing import Any
 import jax
 from jax.errors import InconclusiveDimensionOperation
 
-from tfbridge.dialects.tf.calling import NotSupported
+from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.kernels.symbol_names import symbols_in
 from tfbridge.kernels.symbolic_sizes import size_with
 
 Shapes = list[tuple[Any, ...]]
 
 _MOST_SYMBOLS = 6
-_FAR = 1009
+_FAR = 992
 
 
 def fitted_shapes(operands: Shapes, refine: Callable[[Shapes], Shapes]) -> Shapes:
@@ -34,7 +34,7 @@ def fitted_shapes(operands: Shapes, refine: Callable[[Shapes], Shapes]) -> Shape
     allowed = {name: _allowed(symbol) for name, symbol in symbols.items()}
     # They differ, so that the module objects if it needs two of them equal.
     near = {s: _clamped(17 + 6 * n, allowed[s][:-1] or allowed[s]) for n, s in enumerate(symbols)}
-    far = {s: _clamped(_FAR + 102 * n, allowed[s]) for n, s in enumerate(symbols)}
+    far = {s: _clamped(near[s] + _FAR + 96 * n, allowed[s]) for n, s in enumerate(symbols)}
     free = [name for name in symbols if near[name] + 1 in allowed[name]]
     corners = {
         raised: refine(_at(operands, near | {name: near[name] + 1 for name in raised}))
@@ -52,7 +52,20 @@ def fitted_shapes(operands: Shapes, refine: Callable[[Shapes], Shapes]) -> Shape
 
     ranks = enumerate(map(len, corners[()]))
     results = [tuple(interpolated(n, axis) for axis in range(rank)) for n, rank in ranks]
-    if _at(results, far) != refine(_at(operands, far)):
+
+    def fits(values: Mapping[str, int]) -> bool:
+        return _at(results, values) == refine(_at(operands, values))
+
+    def fits_if_accepted(values: Mapping[str, int]) -> bool:
+        """The module may have lower bounds of its own, which it checks as it runs."""
+        try:
+            return fits(values)
+        except Invalid:
+            return True
+
+    # A bound may leave no room above, so a formula is tried below as well.
+    lower = [{s: _clamped(near[s] - step, allowed[s]) for s in symbols} for step in (1, _FAR)]
+    if not (fits(far) and all(map(fits_if_accepted, lower))):
         raise NotSupported("gives a size that is no sum of products of its operands' open sizes")
     return results
 

@@ -54,13 +54,32 @@ def shrink_range(x: Array, low: Array, high: Array) -> Quantized:
 
 @numpy_kernel("QuantizedConcat", when=typed("quint8 quint8", "qint32 qint32"))
 def concat(axis: Array, parts: list[Array], lows: list[Array], highs: list[Array]) -> Quantized:
-    along, dtype = integer(axis, "the axis"), parts[0].dtype
-    expect(0 <= along < parts[0].ndim, f"cannot join rank {parts[0].ndim} along axis {along}")
     ranges = list(map(Range.of, lows, highs))
     new = Range(min(np.float32(0), *[r.low for r in ranges]), max(r.high for r in ranges))
-    new = Range.around_zero(new) if dtype.kind == "i" else new
+    new = Range.around_zero(new) if parts[0].dtype.kind == "i" else new
+    return _joined(parts, ranges, new, integer(axis, "the axis"))
+
+
+@numpy_kernel("QuantizedConcatV2", when=typed("quint8 quint8", "qint8 qint8"))
+def concat_v2(parts: list[Array], axis: Array, lows: list[Array], highs: list[Array]) -> Quantized:
+    """TensorFlow has it only with oneDNN, where an unsigned range starts at zero.
+
+    Images that share a range keep it.
+    """
+    ranges, along = list(map(Range.of, lows, highs)), integer(axis, "the axis")
+    if parts[0].ndim == 4 and len(set(ranges)) == 1:
+        new = ranges[0]
+    elif parts[0].dtype.kind == "i":
+        new = Range.around_zero(*ranges)
+    else:
+        new = Range(np.float32(0), max(each.high for each in ranges))
+    return _joined(parts, ranges, new, along + parts[0].ndim * (along < 0))
+
+
+def _joined(parts: list[Array], ranges: list[Range], new: Range, along: int) -> Quantized:
+    expect(0 <= along < parts[0].ndim, f"cannot join rank {parts[0].ndim} along axis {along}")
     moved = [
-        x if old == new else new.quantize(old.dequantize(x), dtype)
+        x if old == new else new.quantize(old.dequantize(x), x.dtype)
         for x, old in zip(parts, ranges, strict=True)
     ]
     return np.concatenate(moved, along), *new
