@@ -8,10 +8,7 @@ from support import general
 from support.general import Tuned
 from support.tuning import normal
 
-from tfbridge.executor import Executor
-from tfbridge.kernels.context import HostContext
 from tfbridge.microkernels.calls.recording import Tape
-from tfbridge.microkernels.runners import runner_for
 
 pytestmark = general.needs_microkernels
 PLAIN = {"strides": (1,) * 4, "padding": "SAME"}
@@ -27,23 +24,6 @@ def replays(monkeypatch):
     return played
 
 
-class Replayed(Tuned):
-    def __init__(self, formula, types):
-        super().__init__(formula, types, general.NATIVE)
-        self._executor = Executor(
-            HostContext(None),
-            microkernel=lambda op: runner_for(op, self._machine),
-            weights=set(self.main.body.arguments[len(types) :]),
-        )
-
-    def agrees(self, *inputs):
-        """With the steps run one by one, to the bit."""
-        results = self._executor.run(self.main, inputs, self._weights)
-        for got, want in zip(results, self(*inputs), strict=True):
-            np.testing.assert_array_equal(got, want, strict=True)
-        return results
-
-
 def network():
     first, second = normal(3, 3, 32, 32) / 16, normal(64, 5)
 
@@ -53,7 +33,7 @@ def network():
         scores = op("Softmax", op("BatchMatMulV2", rows, second))
         return [op("Transpose", scores, (0, 2, 1)), op("Shape", scores), y]
 
-    return Replayed(formula, [(None, None, None, 32)])
+    return Tuned(formula, [(None, None, None, 32)], general.NATIVE)
 
 
 def test_each_layout_gets_a_tape_and_earlier_results_stay(replays):
@@ -64,7 +44,7 @@ def test_each_layout_gets_a_tape_and_earlier_results_stay(replays):
         lambda: normal(2, 3, 1, 32)[::-1],
     ]
     inputs = [make() for _ in range(6) for make in makers]
-    kept = [model.agrees(x) for x in inputs]
+    kept = [model.check_in_executor(x) for x in inputs]
     assert (len(replays), len(set(map(id, replays)))) == (9, 3)
     for x, results in zip(inputs, kept, strict=True):
         np.testing.assert_array_equal(results[2], model(x)[2])
@@ -74,7 +54,7 @@ def test_a_replay_that_meets_an_infinity_runs_again(replays):
     model, x = network(), normal(1, 12, 14, 32)
     for turn in range(6):
         x[0, 3, 3, 3] = np.inf if turn == 4 else 1
-        model.agrees(x)
+        model.check_in_executor(x)
     assert len(replays) == 3
 
 
@@ -83,7 +63,7 @@ def test_new_weights_get_new_tapes(replays):
     for turn in range(10):
         if turn == 5:
             model._weights = [each * 2 for each in model._weights]
-        model.agrees(x)
+        model.check_in_executor(x)
     assert len(replays) == 4
 
 
@@ -91,9 +71,9 @@ def test_inputs_that_share_memory_are_not_confused(replays):
     def formula(op, x, y):
         return op("Softmax", op("MatMul", op("Sub", op("Exp", x), y), y))
 
-    model, x, y = Replayed(formula, [(None, None)] * 2), normal(4, 4), normal(4, 4) + 1
+    model, x, y = Tuned(formula, [(None, None)] * 2, general.NATIVE), normal(4, 4), normal(4, 4) + 1
     for turn in range(8):
-        model.agrees(x, x if turn < 4 else y)
+        model.check_in_executor(x, x if turn < 4 else y)
 
 
 def test_work_that_numpy_does_splits_a_segment(replays):
@@ -104,9 +84,9 @@ def test_work_that_numpy_does_splits_a_segment(replays):
         y = op("Reshape", op("Transpose", y, (1, 0, 2)), (-1, 6))
         return op("Softmax", op("MatMul", y, weights))
 
-    model = Replayed(formula, [(None, None, 6)])
+    model = Tuned(formula, [(None, None, 6)], general.NATIVE)
     for turn in range(8):
-        model.agrees(normal(2, 3, 6) * turn)
+        model.check_in_executor(normal(2, 3, 6) * turn)
     assert len(set(map(id, replays))) == 2
 
 
@@ -118,14 +98,14 @@ def test_sizes_from_before_a_segment_tell_its_tapes_apart(replays):
         y = op("MatMul", op("ReverseV2", x, (0,)), weights)
         return op("Softmax", op("Mul", y, count))
 
-    model = Replayed(formula, [(None, 6), (None,)])
+    model = Tuned(formula, [(None, 6), (None,)], general.NATIVE)
     for turn in range(12):
-        model.agrees(normal(2, 6), normal(1 + turn % 2))
+        model.check_in_executor(normal(2, 6), normal(1 + turn % 2))
     assert len(set(map(id, replays))) == 2
 
 
 def test_threads_replay_one_tape_at_once(replays):
     model = network()
     with ThreadPoolExecutor(8) as callers:
-        list(callers.map(model.agrees, [normal(1, 12, 14, 32) * n for n in range(64)]))
+        list(callers.map(model.check_in_executor, [normal(1, 12, 14, 32) * n for n in range(64)]))
     assert replays

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,9 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.types import type_of
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
+from tfbridge.executor import Executor
+from tfbridge.files import Confinement
+from tfbridge.kernels.context import HostContext
 from tfbridge.microkernels import linking
 from tfbridge.microkernels.calls import buffers
 from tfbridge.microkernels.interface import INSTRUCTION_SETS
@@ -98,6 +102,15 @@ class Tuned:
         if prepare := ir.lookup_symbol(self.module, "prepare"):
             self._weights += map(np.ascontiguousarray, self._run(prepare, self._weights))
 
+        self._plain, self._replaying = (
+            Executor(
+                HostContext(Confinement(".")),
+                microkernel=partial(runner_for, machine=self._machine),
+                weights=weights,
+            )
+            for weights in (None, set(self.main.body.arguments[len(types) :]))
+        )
+
     @property
     def ops(self):
         """Without constants and dialects."""
@@ -138,6 +151,15 @@ class Tuned:
 
     def __call__(self, *inputs):
         return self._run(self.main, [*inputs, *self._weights])
+
+    def check_in_executor(self, *inputs):
+        """One that records and replays must agree to the bit with one that does not."""
+        results, plain = (
+            x.run(self.main, inputs, self._weights) for x in (self._replaying, self._plain)
+        )
+        for got, want in zip(results, plain, strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+        return results
 
     def check(self, *inputs, rtol=1e-5, atol=1e-4):
         """Against the plain kernel of each op, with a guard page at each end of every buffer."""
