@@ -95,6 +95,17 @@ def test_open_sizes_broadcast_either_way_or_fail(name):
         ),
         (
             one_op(
+                "AvgPoolGrad",
+                [([1, 5, 1, 2], "4xi32"), "?x?x?x?xf32"],
+                ["1x5x1x2xf32"],
+                'ksize = [1, 2, 1, 1], strides = [1, 2, 1, 1], padding = "SAME"',
+            ),
+            [(1, 3, 1, 2)],
+            [(1, 2, 1, 2)],
+            "needs size 3 of operand 1",
+        ),
+        (
+            one_op(
                 "Conv2D",
                 ["1x?x1x1xf32", "?x1x1x1xf32"],
                 ["1x?x1x1xf32"],
@@ -117,6 +128,7 @@ def test_open_sizes_broadcast_either_way_or_fail(name):
         "not empty",
         "divisible",
         "a quotient",
+        "of a constant",
         "open filter",
         "long enough",
     ],

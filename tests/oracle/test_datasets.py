@@ -77,6 +77,13 @@ PIPELINES = {
         .batch(3)
         .map(tf.sparse.to_dense)
     ),
+    "rebatch": lambda x: slices(x).batch(4).rebatch(3),
+    "rebatch_in_turn": lambda x: slices(x[:, None] * x[:2]).batch(5).rebatch([2, 0, 1], True),
+    "rebatch_none_first": lambda x: slices(x).batch(2).rebatch([0, 4]),
+    "sparse_batch": lambda x: ranges(x).sparse_batch(3, [9]).map(tf.sparse.to_dense),
+    "sparse_batch_to": lambda x: (
+        ranges(x).sparse_batch(4, [11]).map(lambda s: s.indices + s.dense_shape)
+    ),
     "buckets": lambda x: ranges(x).bucket_by_sequence_length(tf.size, [3, 6], [2, 3, 2]),
     "reducer": lambda x: slices(x).apply(
         tf.data.experimental.group_by_reducer(lambda n: n % 3, SUMS)

@@ -320,6 +320,17 @@ def test_sentencepiece_without_a_piece_for_the_start(compare):
     compare(tokenize, sentences(15), fails=True)
 
 
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_ngrams(compare, width):
+    def join(x):
+        tokens = text.WhitespaceTokenizer().tokenize(x)
+        forms = tokens, tf.strings.bytes_split(tokens), tokens.to_tensor(), x
+        kind = text.Reduction.STRING_JOIN
+        return [text.ngrams(each, width, -1, kind, "é|") for each in forms]
+
+    compare(join, sentences(19, 100))
+
+
 def test_round_robin_trimming(compare):
     def trim(*batches):
         segments = list(map(text.WhitespaceTokenizer().tokenize, batches))

@@ -105,6 +105,30 @@ def test_a_cache_in_a_file_is_refused(load, tmp_path):
     assert not list(tmp_path.glob("kept*"))
 
 
+def test_batches_are_cut_anew(load):
+    p = Pipeline().batch(3)
+    p.then("RebatchDatasetV2", p.g.constant(I64([1, 4])), p.g.constant(False), shape=(None,))
+    assert p.run(load, p.then("SkipDataset", 1).then("TakeDataset", 1).single()) == [[1, 4, 1, 5]]
+
+
+def test_a_sparse_batch_holds_every_element(load):
+    p = Pipeline().batch(5)
+    described = {"output_types": [tf.VariantType(())], "output_shapes": [(3,)]}
+    sizes = p.g.constant(I64(2)), p.g.constant(I64([-1]))
+    batches = p.g.op("DenseToSparseBatchDataset", p.dataset, *sizes, **described)
+    parts = p.g.op(
+        "DeserializeSparse", p.g.op("DatasetToSingleElement", batches, **described), dtype=I64
+    )
+    indices, values, shape = p.run(load, *parts)
+    assert (indices[4:6], values, shape) == ([[0, 4], [1, 0]], NUMBERS.tolist(), [2, 5])
+
+
+def test_no_kernel_is_recommended_for_a_stage(load):
+    with pytest.raises(tfbridge.Unsupported, match="save the model without it") as caught:
+        Pipeline().then("IgnoreErrorsDataset").elements(load)
+    assert "tfbridge.kernel" not in str(caught.value)
+
+
 def test_a_fault_names_the_stage_that_has_it(load):
     p = Pipeline().batch(3).then("BatchDataset", 3, name="uneven", shape=(None, None))
     with pytest.raises(tfbridge.Error, match=r"uneven.*cannot batch the shapes \[3\] and \[2\]"):

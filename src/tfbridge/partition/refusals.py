@@ -50,6 +50,11 @@ def refuse_unsupported(module: Operation) -> None:
     refuse_unfed(module)
     if found := unsupported_ops(module):
         notes = describe_ops(found.items())
-        if allowed := [op for op in found if not forbidden_reason(op)]:
+        allowed = [op for op in found if not forbidden_reason(op)]
+        if any(op.name in traits.DATASET for op in allowed):
+            notes.append(
+                "a kernel of your own cannot be a stage of a dataset; save the model without it"
+            )
+        if allowed := [op for op in allowed if op.name not in traits.DATASET]:
             notes.append(_advice(allowed))
         raise error_at(next(iter(found)).location, f"cannot run {plural(len(found), 'op')}", *notes)

@@ -75,8 +75,13 @@ class Operands:
             return ()
         return self.entries.get(number, self.types[number].shape or ())
 
+    def numbers(self, number: int) -> Sequence[Dim]:
+        """As `sizes`, but of a constant it gives the elements."""
+        constant = self.constants.get(number)
+        return self.sizes(number) if constant is None else list(constant.ravel().tolist())
+
     def size(self, slot: Slot) -> Dim:
-        return self.sizes(slot.operand)[slot.position]
+        return self.numbers(slot.operand)[slot.position]
 
     def least(self, slot: Slot) -> int:
         """No tensor is empty, but a size that an operand holds may be 0."""
@@ -150,7 +155,7 @@ def _alone(trial: _Trial, slot: Slot, least: int, fixed: set[int], broadcasts: b
     def accepts(size: int) -> bool:
         return trial.accepts({slot: size})
 
-    if accepts(_LARGE):
+    if accepts(_LARGE) and accepts(_LARGE + 1):
         return SizeClass([slot], threshold(range(least, _LARGE), accepts), 1)
     accepted = list(filter(accepts, sorted(fixed.union(range(1, 2 * _LARGEST_STEP + 1)))))
     if not accepted:

@@ -56,7 +56,10 @@ def lower_by_kernel(
             if each.broadcasts or not each.step:
                 wanted[number][position] = size
     for slot, (source, offset, divisor, extra) in operands.quotients.items():
-        whole = sizes.as_value(b, actual[source.operand][source.position])
+        known = operands.size(source)
+        whole = sizes.as_value(
+            b, actual[source.operand][source.position] if known is None else known
+        )
         size = b.add(b.divide(b.add(whole, offset), divisor), extra)
         _assert_size(b, op, slot, actual[slot.operand][slot.position], size)
     for number, value in enumerate(values):

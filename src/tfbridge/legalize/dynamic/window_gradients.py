@@ -3,12 +3,12 @@
 How many places a window takes along a size is a quotient, and trials find no such tie.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
-from tfbridge.ir import Dim, Operation
+from tfbridge.ir import Operation
 from tfbridge.legalize.dynamic.constraints import Operands, Quotient, Slot
 
 
@@ -28,6 +28,7 @@ _FAMILIES = {
     "Conv2DBackpropFilter Conv3DBackpropFilterV2 *NativeBackpropFilter": _Roles((2,), 1),
     "Conv2DBackpropInput Conv3DBackpropInputV2 *NativeBackpropInput": _Roles((2,), 1),
 }
+_DEPTHWISE = traits.family("*NativeBackpropFilter *NativeBackpropInput")
 _ROLES = {name: roles for names, roles in _FAMILIES.items() for name in traits.family(names)}
 
 
@@ -39,7 +40,7 @@ def derived_sizes(
         return {}
     layout = Layout.of(options["data_format"], len(options["data_format"]))
     shaped = (0, *roles.pooled, *roles.like_input)
-    if any(len(operands.sizes(number)) != layout.rank for number in shaped):
+    if any(len(operands.numbers(number)) != layout.rank for number in shaped):
         return {}
     if (window := _window(layout, roles, operands, options)) is None:
         return {}
@@ -56,10 +57,10 @@ def _window(
     """None if its taps are open, or it moves across the batch or the channels."""
     geometry = {key: each for key, each in options.items() if key != "data_format"}
     if roles.filters is not None:
-        taps = _numbers(operands, roles.filters)[:-2]
+        taps = operands.numbers(roles.filters)[:-2]
     else:
         if "ksize" not in options:
-            geometry |= {"ksize": _numbers(operands, 3), "strides": _numbers(operands, 4)}
+            geometry |= {"ksize": operands.numbers(3), "strides": operands.numbers(4)}
         ksize = geometry.pop("ksize")
         for each in (ksize, geometry["strides"]):
             if len(each) != layout.rank or (each[layout.batch], each[layout.feature]) != (1, 1):
@@ -75,17 +76,20 @@ def _equal_sizes(
 ) -> Iterator[tuple[Slot, Slot]]:
     """Each size, and the one that it repeats. A tensor's is more often known than an entry."""
     shared = [layout.batch, *([layout.feature] if roles.filters is None else [])]
-    if 0 not in operands.entries:
+    if 0 in operands.entries:
+        yield from ((Slot(0, axis), Slot(roles.pooled[0], axis)) for axis in shared)
+    else:
         yield from ((Slot(n, axis), Slot(0, axis)) for n in roles.pooled for axis in shared)
-        yield from (
-            (Slot(n, at), Slot(0, at)) for n in roles.like_input for at in range(layout.rank)
-        )
+    yield from ((Slot(n, at), Slot(0, at)) for n in roles.like_input for at in range(layout.rank))
+    if roles.filters is None:
         return
-    yield from ((Slot(0, axis), Slot(roles.pooled[0], axis)) for axis in shared)
-    if roles.filters is not None:
-        channels, declared = Slot(roles.filters, layout.rank - 2), op.result.type.shape
-        if not declared or declared[layout.feature] in (None, operands.size(channels)):
-            yield Slot(0, layout.feature), channels
+    # Channels that nothing states are taken to be one group.
+    channels = Slot(roles.filters, layout.rank - 2)
+    declared = op.result.type.shape if 0 in operands.entries else None
+    if not declared or declared[layout.feature] in (None, operands.size(channels)):
+        yield Slot(0, layout.feature), channels
+    if op.name not in _DEPTHWISE:
+        yield Slot(roles.pooled[0], layout.feature), Slot(roles.filters, layout.rank - 1)
 
 
 def _places(size: Slot, slide: Slide) -> Quotient:
@@ -93,9 +97,3 @@ def _places(size: Slot, slide: Slide) -> Quotient:
     if slide.given_padding is None:
         return Quotient(size, slide.stride - 1, slide.stride)
     return Quotient(size, sum(slide.given_padding) - slide.span, slide.stride, 1)
-
-
-def _numbers(operands: Operands, number: int) -> Sequence[Dim]:
-    """What a constant holds, or else the sizes that the operand has or holds."""
-    constant = operands.constants.get(number)
-    return operands.sizes(number) if constant is None else list(constant.ravel().tolist())

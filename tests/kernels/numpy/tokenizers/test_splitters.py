@@ -15,6 +15,15 @@ def regex_split(texts, delimiter, keep=""):
     return run("RegexSplitWithOffsets", strings(texts), strings(delimiter), strings(keep))
 
 
+def test_ngrams_stay_inside_their_rows():
+    options = {"width": 2, "axis": -1, "string_separator": "-"}
+    tokens, splits = strings(list("abcde")), [np.int64([0, 3, 4, 4, 5])]
+    assert run("TFText>NgramsStringJoin", tokens, splits, **options) == [
+        [b"a-b", b"b-c"],
+        [0, 2, 2, 2, 2],
+    ]
+
+
 def test_regex_split_keeps_some_delimiters_and_stops_at_a_zero_byte():
     texts = ["é,  b", "", b"\xff[x] a\0b", "[x],"]
     assert regex_split(texts, r"(\[x\]|\s+|\p{P})", r"(\[x\]|\p{P})") == [

@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 
 import numpy as np
 
-from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.calling import Invalid, plain
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.expectations import shown
 from tfbridge.kernels.numpy.data.dataset import (
@@ -23,6 +23,7 @@ from tfbridge.kernels.numpy.data.dataset import (
 )
 from tfbridge.kernels.numpy.data.sources import slices_of
 from tfbridge.kernels.numpy.operands import bounded, scalar, vector
+from tfbridge.kernels.numpy.parsing.serializing import as_variant
 from tfbridge.kernels.numpy_registry import boxed, numpy_kernel
 
 Join = Callable[[int, Sequence[Array]], Array]
@@ -63,6 +64,14 @@ def batch(op: Operation, handle: Array, size: Array, *settings: Array) -> Array:
     return batched(op, dataset_in(handle), size, settings[-1] if settings else None)
 
 
+def _enclosing_shape(tensors: Sequence[Array], wanted: Sequence[int]) -> list[int]:
+    for each in tensors:
+        pairs = zip(each.shape, wanted, strict=False)
+        if each.ndim != len(wanted) or any(0 <= most < size for size, most in pairs):
+            raise Invalid(f"cannot pad the shape {shown(each.shape)} to {shown(wanted)}")
+    return list(map(max, zip(wanted, *[each.shape for each in tensors], strict=True)))
+
+
 @numpy_kernel("PaddedBatchDataset", "PaddedBatchDatasetV2", ignores=HINTS)
 def padded_batch(
     op: Operation,
@@ -78,12 +87,7 @@ def padded_batch(
         scalar(each, "a padding value")
 
     def padded(number: int, tensors: Sequence[Array]) -> Array:
-        wanted = shapes[number]
-        for each in tensors:
-            pairs = zip(each.shape, wanted, strict=False)
-            if each.ndim != len(wanted) or any(0 <= most < size for size, most in pairs):
-                raise Invalid(f"cannot pad the shape {shown(each.shape)} to {shown(wanted)}")
-        largest = map(max, zip(wanted, *[each.shape for each in tensors], strict=True))
+        largest = _enclosing_shape(tensors, shapes[number])
         result = np.empty(bounded(len(tensors), *largest), tensors[0].dtype)
         result[...] = padding_values[number]
         for row, each in enumerate(tensors):
@@ -99,6 +103,49 @@ def unbatch(op: Operation, handle: Array) -> Array:
     if (total := source.cardinality) >= 0:
         total = total * source.rows if source.rows else UNKNOWN
     return new_dataset(op, lambda: chain.from_iterable(map(slices_of, source)), total)
+
+
+@numpy_kernel("RebatchDatasetV2", ignores=HINTS)
+def rebatch(op: Operation, handle: Array, batch_sizes: Array, drop_remainder: Array) -> Array:
+    """The sizes are taken in turn, and one of 0 gives an empty batch."""
+    source, drops = dataset_in(handle), scalar(drop_remainder, "drop_remainder")
+    sizes = vector(np.atleast_1d(batch_sizes), "the batch sizes")
+    if min(sizes, default=0) < 0 or not any(sizes):
+        raise Invalid(f"needs batch sizes of 0 or more, and one above 0, not {shown(sizes)}")
+
+    def batches(stream: Stream) -> Stream:
+        rows = chain.from_iterable(map(slices_of, stream))
+        for size in cycle(sizes):
+            elements = list(islice(rows, size))
+            if not size:
+                yield _empty_batch(op)
+            elif len(elements) >= (size if drops else 1):
+                yield [_stacked(*each) for each in enumerate(zip(*elements, strict=True))]
+            if len(elements) < size:
+                return
+
+    return new_dataset(op, lambda: batches(iter(source)))
+
+
+def _empty_batch(op: Operation) -> Element:
+    shapes, dtypes = (plain(op.attributes[name]) for name in ("output_shapes", "output_types"))
+    pairs = zip(shapes, dtypes, strict=True)
+    return [np.empty([0, *(n or 0 for n in (shape or ())[1:])], dtype) for shape, dtype in pairs]
+
+
+@numpy_kernel("DenseToSparseBatchDataset", "ExperimentalDenseToSparseBatchDataset", ignores=HINTS)
+def sparse_batch(op: Operation, handle: Array, size: Array, row_shape: Array) -> Array:
+    """Every element of a tensor is stored, zeros too. A size of -1 is that of the largest."""
+    wanted = vector(row_shape, "the row shape")
+
+    def as_sparse(_: int, tensors: Sequence[Array]) -> Array:
+        shape = len(tensors), *_enclosing_shape(tensors, wanted)
+        places = [np.argwhere(np.ones(each.shape, bool)) for each in tensors]
+        indices = np.concatenate([np.insert(each, 0, n, axis=1) for n, each in enumerate(places)])
+        values = np.concatenate([each.ravel() for each in tensors])
+        return as_variant(indices, values, np.array(shape, np.int64))
+
+    return batched(op, dataset_in(handle), size, None, as_sparse)
 
 
 def dataset_of(op: Operation, elements: Sequence[Element]) -> Array:

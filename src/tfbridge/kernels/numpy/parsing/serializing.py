@@ -69,6 +69,11 @@ def parse_tensor(serialized: Array, *, out_type: DType) -> Array:
     return _parsed(scalar(serialized, "a string"), out_type)
 
 
+def as_variant(*parts: Array) -> Array:
+    """A sparse tensor's indices, values and shape, as an element of a dataset holds them."""
+    return object_array(list(map(_Held, parts)), (3,))
+
+
 def _packed(op: Operation, parts: list[Sparse]) -> Array:
     pack = _Held if types.is_variant(op.result.type) else _serialized
     return object_array([pack(each) for part in parts for each in part.results()], (-1, 3))
