@@ -23,7 +23,7 @@ from tfbridge.microkernels.scheduling import ceil, even_parts, shared
 
 # A band of scores stays in the second level of the cache, and yet repays copying keys and values.
 _BAND_BYTES = 192 << 10
-_LEAST_BAND_TILES = 8
+_LEAST_BAND_TILES, _UNITS_A_THREAD = 8, 4
 
 
 class _Plan(NamedTuple):
@@ -78,7 +78,7 @@ def _plan(
     if not program.outputs[0].is_wide or any(view.columns for view in program.views):
         return None
     *batch, rows, columns = scores[0]
-    band_rows = _band_rows(machine, rows, columns)
+    band_rows = _band_rows(machine, math.prod(batch), rows, columns)
     # In the order of the queries, so that joining the heads again takes no copy.
     by_stride = broadcast_strides(*queries, len(shape))
     stored = [*sorted(range(len(shape) - 1), key=lambda n: -by_stride[n]), len(shape) - 1]
@@ -106,7 +106,8 @@ def _plan(
     return _Plan(launch, [np.array(x, np.int64) for x in schedules], stored_shape, order, *floats)
 
 
-def _band_rows(machine: Machine, rows: int, columns: int) -> int:
+def _band_rows(machine: Machine, matrices: int, rows: int, columns: int) -> int:
     height = TILES[machine.vector_bits].rows
-    most = max(_BAND_BYTES // (height * columns * FLOAT_BYTES), _LEAST_BAND_TILES)
+    fair_share = ceil(matrices * rows, height * machine.threads * _UNITS_A_THREAD)
+    most = max(min(_BAND_BYTES // (height * columns * FLOAT_BYTES), fair_share), _LEAST_BAND_TILES)
     return min(even_parts(ceil(rows, height), most)[1] * height, rows)

@@ -26,6 +26,7 @@ from tfbridge.microkernels.windows import Geometry, Window
 
 # In multiply-adds, for each float: memory sets the pace.
 _READING_COST = 4
+_LEAST_WIDE_BLOCKS = 2
 # A mean over more floats than this goes in two steps, the first of which threads can share.
 _MOST_IN_ONE_STEP = 1 << 17
 
@@ -110,8 +111,10 @@ def _is_constant_along(axes: range, image: Shape, centre: Shape) -> bool:
 def _launch(machine: Machine, geometry: Geometry, channels: int, *fields: int) -> Launch:
     """The fields are the schedule's last."""
     batch, planes, height, width = geometry
-    lanes = TILES[machine.vector_bits].columns
+    kernel, lanes = "pool", TILES[machine.vector_bits].columns
+    if channels >= _LEAST_WIDE_BLOCKS * 2 * lanes:
+        kernel, lanes = "wide_pool", 2 * lanes
     blocks, line_cost = ceil(channels, lanes), width.output * (geometry.taps + 2) * lanes
     work = shared(batch * planes.output * height.output * blocks, line_cost * _READING_COST)
     schedule = PoolingSchedule._make([*work, channels, blocks, *fields])
-    return launch_of("pool", [*schedule, *planes, *height, *width], machine)
+    return launch_of(kernel, [*schedule, *planes, *height, *width], machine)

@@ -27,6 +27,7 @@ _EMITTERS: dict[str, Callable[[Any, str, int], None]] = {
     "resample": lambda module, name, bits: emit_resampling(module, name, TILES[bits].columns),
     "product": lambda module, name, bits: emit_product(module, name, TILES[bits]),
     "pool": lambda module, name, bits: emit_pooling(module, name, TILES[bits].columns),
+    "wide_pool": lambda module, name, bits: emit_pooling(module, name, 2 * TILES[bits].columns),
     "fusion": lambda module, name, bits: emit_interpreter(module, name, TILES[bits].columns // 2),
 }
 
