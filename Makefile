@@ -10,7 +10,7 @@ PYTEST_FLAGS ?= -q -n auto
 
 export JAX_PLATFORMS ?= cpu
 
-.PHONY: demo test test-tf test-beam test-package lint docs op-table example-model setup
+.PHONY: demo test test-tf test-arm test-beam test-package lint docs op-table example-model setup
 
 setup: $(VENV)/.ready
 
@@ -26,6 +26,9 @@ test: setup
 
 test-tf: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/pytest $(PYTEST_FLAGS) tests/oracle
+
+test-arm: setup
+	UV=$(abspath $(BIN)/uv) scripts/test_on_arm.sh -q tests/microkernels tests/passes/cpu/test_general_forms.py
 
 test-beam: $(BEAM_VENV)/.ready
 	$(BEAM_VENV)/bin/pytest -q tests/beam/test_handler.py

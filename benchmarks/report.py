@@ -1,4 +1,4 @@
-"""Turns the figures of several runs of speed.py into a table and a chart. It needs matplotlib.
+"""Turns the figures of runs of speed.py or race.py into tables and a chart. It needs matplotlib.
 
 python benchmarks/report.py RUN.json... [--chart FILE.svg | --traffic]
 
@@ -12,15 +12,25 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 LARGE = ("resnet50", "mobilenet_v2", "efficientnet_b0", "unet", "minilm", "distilgpt2")
+SMALL = ("tiny_mlp", "bigru_tagger")
 # A heading, the figure, our engine, and the peers of which the best counts.
-RATIOS = [
-    ("Latency / TensorFlow", "steady_ms", "tfbridge", ("tf", "tf-xla")),
-    ("Latency / OpenVINO", "steady_ms", "tfbridge", ("openvino",)),
+START_RATIOS = [
     ("First answer / TensorFlow", "first_s", "tfbridge", ("tf",)),
     ("The same, cached", "first_s", "tfbridge-cached", ("tf",)),
     ("First answer / OpenVINO", "first_s", "tfbridge", ("openvino",)),
     ("The same, cached", "first_s", "tfbridge-cached", ("openvino",)),
     ("Memory / TensorFlow, cached", "peak_mb", "tfbridge-cached", ("tf",)),
+]
+PEERS = ("openvino", "onnxruntime", "litert", "tf", "tf-xla")
+STEADY_RATIOS = [
+    (f"/ {name}", "steady_ms", "tfbridge", peers)
+    for name, peers in [
+        ("TensorFlow", ("tf", "tf-xla")),
+        ("OpenVINO", ("openvino",)),
+        ("ONNX Runtime", ("onnxruntime",)),
+        ("LiteRT", ("litert",)),
+        ("the fastest", PEERS),
+    ]
 ]
 TRAFFIC_RATIOS = [
     ("Total / TensorFlow", "total_s", "tfbridge", ("tf",)),
@@ -44,9 +54,9 @@ def table(runs, ratios, heading, figure, averaged):
         ours = median(run[model]["tfbridge"][figure] for run in runs)
         cells = [f"{column[model]:.2f}" if column[model] else "" for column in columns]
         rows.append([f"`{model}`", f"{ours:.3g}", *cells])
-    if all(column.get(model) for column in columns for model in averaged):
-        means = [geometric_mean(column[model] for model in averaged) for column in columns]
-        rows.append([f"Geometric mean of {len(averaged)}", "", *(f"{mean:.2f}" for mean in means)])
+    shares = [[column.get(model) for model in averaged] for column in columns]
+    means = [f"{geometric_mean(each):.2f}" if all(each) else "" for each in shares]
+    rows.append([f"Geometric mean of {len(averaged)}", "", *means])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -55,11 +65,14 @@ def draw(runs, path):
     from matplotlib.figure import Figure
 
     mpl.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tfbridge"})
-    figure = Figure(figsize=(7.5, 3.2), layout="constrained")
-    axes, models = figure.subplots(), [model for model in LARGE if model in runs[0]]
-    for offset, engine in ((-0.2, "tfbridge"), (0.2, "openvino")):
-        heights = [ratio(runs, model, "steady_ms", engine, ("tf", "tf-xla")) for model in models]
-        bars = axes.bar([n + offset for n in range(len(models))], heights, 0.4, label=engine)
+    figure = Figure(figsize=(10.5, 3.4), layout="constrained")
+    axes, models = figure.subplots(), [model for model in runs[0] if model not in SMALL]
+    ours = [ratio(runs, model, "steady_ms", "tfbridge", ("tf", "tf-xla")) for model in models]
+    leads = [ratio(runs, model, "steady_ms", "tfbridge", PEERS[:3]) for model in models]
+    theirs = [share / lead for share, lead in zip(ours, leads, strict=True)]
+    others = "the best of OpenVINO, ONNX Runtime and LiteRT"
+    for offset, label, heights in ((-0.2, "tfbridge", ours), (0.2, others, theirs)):
+        bars = axes.bar([n + offset for n in range(len(models))], heights, 0.4, label=label)
         axes.bar_label(bars, fmt="%.2f")
     axes.axhline(1, color="grey", linestyle="--", label="TensorFlow, the better of plain and XLA")
     axes.set(xticks=range(len(models)), xticklabels=models, ylabel="latency (lower is better)")
@@ -78,6 +91,8 @@ if __name__ == "__main__":
     if options.traffic:
         print(table(loaded, TRAFFIC_RATIOS, "Total, s", "total_s", list(loaded[0])))
     else:
-        print(table(loaded, RATIOS, "Latency, ms", "steady_ms", LARGE))
+        timed = [model for model in loaded[0] if model not in SMALL]
+        print(table(loaded, STEADY_RATIOS, "Latency, ms", "steady_ms", timed), end="\n\n")
+        print(table(loaded, START_RATIOS, "First answer, s", "first_s", LARGE))
     if options.chart:
         draw(loaded, options.chart)
