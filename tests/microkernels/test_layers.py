@@ -41,7 +41,7 @@ def however_small(monkeypatch):
     monkeypatch.setitem(fuse_layers.fuse_layers.__kwdefaults__, "least_work", 0)
     monkeypatch.setattr(scheduling, "_LEAST_SHARE", 1)
     monkeypatch.setattr(scheduling, "_BLOCK_BYTES", 4096)
-    monkeypatch.setattr(scheduling, "_BAND_BYTES", 0)
+    monkeypatch.setattr(scheduling, "_MOST_BAND_BYTES", 0)
     monkeypatch.setattr(scheduling, "_LEAST_BAND_TILES", 3)
     monkeypatch.setattr(fuse_layers, "_fills_tiles", lambda layer: True)
 
