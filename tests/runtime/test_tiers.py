@@ -140,6 +140,16 @@ def test_the_clusters_of_a_host_model_are_compiled_once_hot(load, eager):
     assert cluster.route([np.ones((1, 2), "f")]).strategy is Strategy.COMPILED
 
 
+def test_calls_that_are_quicker_than_xla_can_be_stay_as_they_are(load, eager, compilations, monkeypatch):  # fmt: skip
+    monkeypatch.setattr("tfbridge.runtime.function._XLA_CALL_S", float("inf"))
+    monkeypatch.setattr("tfbridge.runtime.function._QUICK_CALLS", 2)
+    serve, x = serving(load, linear_model()), np.ones((1, 2), "f")
+    for _ in range(5):
+        assert serve(x=x)["y"].tolist() == [[14, 26]]
+    background.wait()
+    assert not compilations and strategy(serve, x) is Strategy.GENERAL
+
+
 def test_warm_up_compiles_at_once(load, compilations):
     serve = serving(load, linear_model())
     serve.warm_up(x=(3, 2))

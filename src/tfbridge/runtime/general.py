@@ -128,6 +128,11 @@ class GeneralProgram:
         self._resident = Resident(context.weights, arguments, preparation, places, context.threads)
         self._limit = context.threads if context.threads < usable_cores() else None
 
+    @property
+    def is_straight(self) -> bool:
+        """Whether it has no control flow, by which some values could take far longer."""
+        return self._executor.has_only_kernels
+
     def check_shapes(self, arrays: Sequence[Array]) -> None:
         """The passes have relied on the shapes that the graph declares."""
         for array, argument in zip(arrays, self._main.body.arguments, strict=False):
