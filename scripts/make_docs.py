@@ -10,7 +10,7 @@ from pathlib import Path
 import tfbridge.compiler.pipelines  # noqa: F401
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.op_defs import op_names
-from tfbridge.executor import op_planner
+from tfbridge.executor import datasets, op_planner  # noqa: F401
 from tfbridge.ir.passes import all_passes
 from tfbridge.kernels.jax_registry import built_in_kernels
 from tfbridge.kernels.numpy_registry import numpy_kernels

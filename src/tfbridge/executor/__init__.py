@@ -5,7 +5,7 @@ for another also registers with `waits` and `coroutine_planner`, and yields the 
 for at `current_task().rendezvous`.
 """
 
-from tfbridge.executor import control_flow, dataflow, datasets, devices, tpu  # noqa: F401
+from tfbridge.executor import control_flow, dataflow, devices, tpu  # noqa: F401
 from tfbridge.executor.coroutines import coroutine_planner
 from tfbridge.executor.planner import (
     Executor,

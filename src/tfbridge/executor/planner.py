@@ -8,6 +8,7 @@ A call has a list of registers, one for each value. A step is a closure that rea
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from importlib import import_module
 from operator import itemgetter
 from typing import Any
 
@@ -123,12 +124,18 @@ class Executor:
         return False
 
 
+def _own_planner(op: Operation) -> Callable[[Planner, Operation], Reader] | None:
+    if op.name in traits.DATASET:  # Few models have any, and their kernels are slow to load.
+        import_module("tfbridge.executor.datasets")
+    return op_planner.get(op.name)
+
+
 def can_execute(op: Operation) -> bool:
     """Whether the executor has a way to run ops of this type."""
     if op.name in traits.DATASET_CACHE:
         return is_memory_cache(op)
     is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
-    return is_frame or op_planner.get(op.name) is not None or can_run(op)
+    return is_frame or _own_planner(op) is not None or can_run(op)
 
 
 def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
@@ -224,7 +231,7 @@ class Planner:
                 value = np.ascontiguousarray(value)  # A splat has no strides.
             self._initial[self.slot(op.result)] = value.view()
             return None
-        if plan := op_planner.get(op.name):
+        if plan := _own_planner(op):
             self.executor.has_only_kernels = False
             return self._storing(op, plan(self, op))
         step = self._kernel_step(op)
