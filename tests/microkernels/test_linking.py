@@ -53,11 +53,11 @@ define void @start() {
 }"""
 
 
-def compiled(*sources, triple=None, **options):
+def compiled(*sources, triple=None):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(triple or binding.get_process_triple())
-    machine = target.create_target_machine(**{"reloc": "static", "codemodel": "large"} | options)
+    machine = target.create_target_machine(reloc="static", codemodel="large")
     return [machine.emit_object(binding.parse_assembly(each)) for each in sources]
 
 
@@ -71,8 +71,9 @@ def test_it_links_without_llvm(monkeypatch):
     assert answers(compiled(CALLER, CALLEE)) == [130, 126]
 
 
-def test_llvm_links_what_it_does_not_know():
-    files = compiled(CALLER, CALLEE, reloc="pic", codemodel="small")
+def test_llvm_links_what_it_does_not_know(monkeypatch):
+    monkeypatch.setattr("tfbridge.microkernels.elf._KNOWN", {})
+    files = compiled(CALLER, CALLEE)
     with pytest.raises(NotLinkable):
         Image(files)
     assert answers(files) == [130, 126]
