@@ -55,9 +55,9 @@ def _cropped_to_open_sizes(x: Tensor, sizes: Sequence[Any]) -> Tensor:
 def _library(x: Tensor, lengths: Sequence[Any]) -> Any:
     if _are_numbers(lengths):
         return namespace(x).fft
-    from tfbridge.kernels.jax.signals import open_lengths
+    from tfbridge.kernels.common import open_fourier  # It imports JAX.
 
-    return open_lengths
+    return open_fourier
 
 
 def _register(suffix: str, rank: int) -> None:
