@@ -3,7 +3,7 @@
 #     docker build --build-arg MODEL=path/in/this/folder --tag my-model .
 FROM python:3.12-slim
 
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml hatch_build.py README.md LICENSE /source/
 COPY src /source/src
 RUN pip install --no-cache-dir '/source[serve]' && rm -r /source \
     && useradd --create-home tfbridge

@@ -24,6 +24,10 @@ assert str(package).startswith(sys.prefix), package
 assert sys.argv[2] == f"tfbridge {metadata.version('tfbridge')}", sys.argv[2]
 for name in ("py.typed", "kernels/numpy/text/unicode_scripts.txt"):  # The example reads the rest.
     assert (package / name).is_file(), name
+if sys.platform == "linux":
+    from tfbridge.microkernels import prebuilt
+
+    assert (prebuilt.FOLDER / prebuilt.file_name("layer", 256)).is_file()
 (output,) = np.load("outputs.npz").values()
 np.testing.assert_allclose(output, np.load(sys.argv[1]), atol=1e-5)
 print(f"ok: {sys.argv[2]}, Python {sys.version.split()[0]}, jax {metadata.version('jax')}")

@@ -97,7 +97,7 @@ def test_the_general_tiers_kernels_stay_inside_their_buffers(bits):
 
 def test_it_compiles_for_every_instruction_set():
     for bits, processor in INSTRUCTION_SETS.items():
-        for symbol in compiling._EMITTERS:
+        for symbol in compiling.EMITTERS:
             assert compiling.object_file(symbol, bits, processor).startswith(b"\x7fELF")
 
 

@@ -5,11 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from support.general import needs_microkernels
+from support.general import NATIVE, needs_microkernels
 from support.graph_defs import Graph
 from support.tuning import normal, weight
 
 import tfbridge
+from tfbridge.microkernels import prebuilt
+from tfbridge.microkernels.interface import INSTRUCTION_SETS, LAUNCH
 from tfbridge.runtime import general
 from tfbridge.runtime.routing import History, Strategy
 from tfbridge.runtime.tiering import Audit
@@ -24,9 +26,11 @@ def dense_model(folder, weights):
     return g.save(folder)
 
 
-def modules_after_a_call(path, width):
+def modules_after_a_call(path, width, object_files="nowhere"):
     script = f"""if True:
-        import sys, numpy, tfbridge
+        import pathlib, sys, numpy, tfbridge
+        from tfbridge.microkernels import prebuilt
+        prebuilt.FOLDER = pathlib.Path({str(object_files)!r})
         serve = tfbridge.load({str(path)!r}).signatures["serving_default"]
         assert numpy.allclose(serve(x=numpy.ones((3, {width}), "f"))["y"].sum(1), 1)
         print(*sys.modules)
@@ -40,6 +44,16 @@ def test_a_warm_start_compiles_nothing(tmp_path, monkeypatch):
     compilers = {"tfbridge.microkernels.code", "tfbridge.passes.cpu"}
     assert compilers <= modules_after_a_call(path, 400)
     assert not (compilers | {"jax", "llvmlite.binding"}) & modules_after_a_call(path, 400)
+
+
+def test_a_first_run_takes_the_object_files_of_the_package(tmp_path):
+    from tfbridge.microkernels.code.compiling import object_file
+
+    for symbol in (LAUNCH, "layer", "fusion"):
+        code = object_file(symbol, NATIVE, INSTRUCTION_SETS[NATIVE])
+        (tmp_path / prebuilt.file_name(symbol, NATIVE)).write_bytes(code)
+    path = dense_model(tmp_path / "model", normal(400, 400))
+    assert "llvmlite" not in modules_after_a_call(path, 400, tmp_path)
 
 
 def test_a_small_model_never_loads_llvm(tmp_path):

@@ -8,7 +8,7 @@ from support.tuning import normal
 PLAIN = {"strides": (1,) * 4, "padding": "SAME"}
 
 
-@pytest.mark.parametrize(("channels", "outputs"), [(33, 7), (24, 16), (150, 37), (257, 64)])
+@pytest.mark.parametrize(("channels", "outputs"), [(70, 7), (45, 16), (150, 37), (257, 64)])
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
 def test_odd_sizes_with_the_whole_epilogue(bits, channels, outputs, padding):
     filters, vectors = normal(3, 3, channels, outputs) / 8, normal(3, outputs)

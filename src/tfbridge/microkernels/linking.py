@@ -1,17 +1,14 @@
 """Getting a kernel's machine code into this process."""
 
-import contextlib
 import ctypes
-import importlib
 import mmap
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
 
+from tfbridge.microkernels import prebuilt
 from tfbridge.microkernels.elf import Image, NotLinkable
 from tfbridge.microkernels.interface import HANDLER, INSTRUCTION_SETS
-from tfbridge.microkernels.objects import ARRAY_DATA, TUPLE_ITEMS
 
 ObjectFile = Callable[[str, Callable[[], bytes]], bytes]
 """Gives the bytes that are kept under a key, or else those that it has built."""
@@ -19,7 +16,6 @@ ObjectFile = Callable[[str, Callable[[], bytes]], bytes]
 _CALLEES = {HANDLER: ("layer",)}
 
 _addresses: dict[tuple[str, int], int] = {}
-_expected: set[tuple[str, int]] = set()
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     # A child must not inherit LLVM in the middle of its work.
@@ -39,40 +35,14 @@ def address_of(symbol: str, vector_bits: int, object_file: ObjectFile) -> int:
     return _addresses[symbol, vector_bits]
 
 
-def preload(symbols: Iterable[str], vector_bits: int, object_file: ObjectFile) -> None:
-    """Gets them ready on another thread. LLVM lets go of the GIL, so the caller loses little."""
-    wanted = [each for each in symbols if (each, vector_bits) not in _expected]
-    _expected.update((each, vector_bits) for each in wanted)
-
-    def load() -> None:
-        with contextlib.suppress(Exception):  # The call that needs the code meets the fault again.
-            for symbol in wanted:
-                address_of(symbol, vector_bits, object_file)
-
-    if wanted:
-        with contextlib.suppress(Exception):
-            _code(wanted[0], vector_bits, lambda key, _: object_file(key, _import_llvm))
-        # No daemon, as LLVM must not be at work while the process exits.
-        with contextlib.suppress(RuntimeError):  # There may be no thread to be had.
-            threading.Thread(target=load, name="tfbridge-llvm", daemon=False).start()
-
-
-def _import_llvm() -> NoReturn:
-    """Stands in for a build. Another thread would wait for the GIL at each file that it opens."""
-    importlib.import_module("tfbridge.microkernels.code.compiling")
-    raise LookupError
-
-
 def _code(symbol: str, vector_bits: int, object_file: ObjectFile) -> bytes:
-    import llvmlite
-
     def build() -> bytes:
         from tfbridge.microkernels.code import compiling
 
         return compiling.object_file(symbol, vector_bits, INSTRUCTION_SETS[vector_bits])
 
-    facts = symbol, vector_bits, llvmlite.__version__, ARRAY_DATA, TUPLE_ITEMS
-    return object_file(" ".join(map(str, facts)), build)
+    path = prebuilt.FOLDER / prebuilt.file_name(symbol, vector_bits)
+    return path.read_bytes() if path.exists() else object_file(path.name, build)
 
 
 def link(files: Sequence[bytes], symbol: str) -> int:

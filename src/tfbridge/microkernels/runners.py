@@ -8,22 +8,18 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation
 from tfbridge.microkernels.calls.attention import attention_runner
 from tfbridge.microkernels.calls.fusions import fusion_runner
-from tfbridge.microkernels.calls.layers import layer_kernel, layer_runner
+from tfbridge.microkernels.calls.layers import layer_runner
 from tfbridge.microkernels.calls.machine import Machine
 from tfbridge.microkernels.calls.pools import pool_runner
 from tfbridge.microkernels.calls.products import product_runner
 from tfbridge.microkernels.calls.resampling import concat_runner, resample_runner
 from tfbridge.microkernels.calls.rooms import in_room
-from tfbridge.microkernels.interface import LAUNCH
-from tfbridge.microkernels.linking import preload
-from tfbridge.microkernels.windows import Window
 
 __all__ = ["Machine", "Runner", "runner_for"]
 
 Runner = Callable[..., Array | Sequence[Array]]
 """Takes an array for each operand. It gives one for each result, in a list if there are several."""
 
-_USUAL_WINOGRAD_DEPTH = 9 * 32
 _RUNNERS: dict[str, Callable[[Operation, Machine], Callable[..., Any]]] = {
     tfbridge.ATTENTION: attention_runner,
     tfbridge.CONCAT: concat_runner,
@@ -36,8 +32,6 @@ _RUNNERS: dict[str, Callable[[Operation, Machine], Callable[..., Any]]] = {
 
 def runner_for(op: Operation, machine: Machine) -> Runner:
     """An error names the model's own op, as it does in every tier."""
-    if machine.threads > 1:  # Meanwhile the caller can pack the weights.
-        preload([LAUNCH, *_kernels(op, machine)], machine.vector_bits, machine.object_file)
     if op.name == tfbridge.FUSION:
         return fusion_runner(op, machine)
     plain = _RUNNERS[op.name](op, machine)
@@ -50,14 +44,3 @@ def runner_for(op: Operation, machine: Machine) -> Runner:
             raise fault.at(Operation(op.attributes["source"], location=op.location)) from None
 
     return run_as_source
-
-
-def _kernels(op: Operation, machine: Machine) -> list[str]:
-    """Those that it is likely to want, whatever the shapes."""
-    if op.name != tfbridge.LAYER:
-        return ["resample" if op.name == tfbridge.CONCAT else op.name.removeprefix("tfbridge.")]
-    (*_, depth, columns), window = op.operands[1].type.dims, Window.of(op)
-    is_deep = op.attributes["groups"] == 1 and depth >= _USUAL_WINOGRAD_DEPTH
-    suits = is_deep and window and (window.taps[-2:], window.strides[-2:]) == ((3, 3), (1, 1))
-    kinds = ["winograd", "layer"] if suits else ["layer"]
-    return [layer_kernel(machine.vector_bits, columns, each) for each in kinds]

@@ -46,9 +46,7 @@ def plan_general(definition: Definition, unsettled: Sequence[str], vector_bits: 
     from tfbridge.compiler.general import tune_for_executor
 
     announce("importing the graph")
-    imported = definition.import_module()
-    microkernels.expect(imported, vector_bits)
-    tuned = tune_for_executor(imported, unsettled, vector_bits)
+    tuned = tune_for_executor(definition.import_module(), unsettled, vector_bits)
     if isinstance(tuned, str):
         return Artifact([tuned, None, None])
     module, arguments, constants, variables = tuned
@@ -147,7 +145,6 @@ class GeneralProgram:
         self._resident.current()
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        self._executor.plan(self._main)  # First, so that LLVM works while weights are packed.
         if self._limit is None:
             return self._executor.run(self._main, arrays, self._resident.current())
         with blas_limited_to(self._limit):

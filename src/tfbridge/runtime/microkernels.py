@@ -8,11 +8,9 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
-from tfbridge.dialects.tf import traits
 from tfbridge.errors import Error
-from tfbridge.ir import Operation
-from tfbridge.microkernels.interface import HANDLER, LAUNCH, TARGET
-from tfbridge.microkernels.linking import address_of, preload
+from tfbridge.microkernels.interface import HANDLER, TARGET
+from tfbridge.microkernels.linking import address_of
 from tfbridge.runtime.cache import DiskCache, Entry, digest, processor_features, source_digest
 
 # By the width of a vector: Linux's flags for the instruction set.
@@ -21,7 +19,6 @@ _X86_FLAGS = {
     256: {"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
 }
 _NEON_BITS = 128
-_MANY_PRODUCTS, _MANY_CONVOLUTIONS = 16, 4
 _SWITCH = "TFBRIDGE_MICROKERNELS"
 _lock = threading.Lock()
 _log = logging.getLogger("tfbridge")
@@ -37,13 +34,6 @@ def vector_bits() -> int:
         return _NEON_BITS
     flags = set(processor_features().split())
     return next((bits for bits, needed in _X86_FLAGS.items() if needed <= flags), 0)
-
-
-def expect(module: Operation, bits: int) -> None:
-    """Starts on the usual kernels if a graph is all but sure to need them, while its passes run."""
-    products = [op.name for op in module.walk(*traits.PRODUCT)] if bits else []
-    if len(products) >= _MANY_PRODUCTS or products.count("tf.Conv2D") >= _MANY_CONVOLUTIONS:
-        preload([LAUNCH, "layer", "fusion"], bits, object_file)
 
 
 def register() -> bool:

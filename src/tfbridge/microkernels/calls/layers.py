@@ -72,7 +72,7 @@ def layer_runner(op: Operation, machine: Machine) -> Callable[..., Array | list[
     return _runner(layer)
 
 
-def layer_kernel(vector_bits: int, columns: int, form: str = "layer") -> str:
+def _kernel(vector_bits: int, columns: int, form: str = "layer") -> str:
     """For weights that are packed in panels of so many columns."""
     return form if columns == TILES[vector_bits].columns else f"narrow_{form}"
 
@@ -195,7 +195,7 @@ def _plain(plan: _Plan, output_step: int) -> tuple[Launch, int]:
     """It also gives the tiles of an image, if their means are wanted."""
     sizes, tile = _placed(plan, output_step)
     schedule = layer_schedule(sizes, tile)
-    kernel = layer_kernel(plan.machine.vector_bits, tile.columns)
+    kernel = _kernel(plan.machine.vector_bits, tile.columns)
     return launch_of(kernel, schedule.flattened(), plan.machine), schedule.image_tiles
 
 
@@ -206,6 +206,6 @@ def _winograd(plan: _Plan, output_step: int) -> tuple[Launch, int] | None:
     if (found := winograd_schedule(sizes, tile)) is None:
         return None
     schedule, layout = found
-    kernel = layer_kernel(plan.machine.vector_bits, tile.columns, "winograd")
+    kernel = _kernel(plan.machine.vector_bits, tile.columns, "winograd")
     launch = launch_of(kernel, [*schedule.flattened(), *layout], plan.machine)
     return launch, layout.seat_bytes // FLOAT_BYTES

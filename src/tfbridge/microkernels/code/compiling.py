@@ -16,7 +16,7 @@ from tfbridge.microkernels.code.resampling import emit_resampling
 from tfbridge.microkernels.code.winograd import emit_winograd
 from tfbridge.microkernels.interface import HANDLER, LAUNCH, TILES, InstructionSet, tile_for
 
-_EMITTERS: dict[str, Callable[[Any, str, int], None]] = {
+EMITTERS: dict[str, Callable[[Any, str, int], None]] = {
     LAUNCH: lambda module, name, _: emit_launcher(module, name),
     HANDLER: lambda module, name, _: emit_handler(module, name),
     "layer": lambda module, name, bits: emit_layer(module, name, TILES[bits]),
@@ -36,7 +36,7 @@ def object_file(symbol: str, vector_bits: int, instructions: InstructionSet) -> 
     """It defines one kernel, or a function that calls them."""
     source = ir.Module()
     source.triple, processor = instructions
-    _EMITTERS[symbol](source, symbol, vector_bits)
+    EMITTERS[symbol](source, symbol, vector_bits)
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(source.triple)
