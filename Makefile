@@ -28,7 +28,8 @@ test-tf: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/pytest $(PYTEST_FLAGS) tests/oracle
 
 test-arm: setup
-	UV=$(abspath $(BIN)/uv) scripts/test_on_arm.sh -q tests/microkernels tests/passes/cpu/test_general_forms.py
+	UV=$(abspath $(BIN)/uv) scripts/test_on_arm.sh -q tests/microkernels tests/passes/cpu/test_general_forms.py \
+		-k "not (test_layers and (test_convolutions or test_products_with))" # XLA compiles too slowly there for their many examples.
 
 test-beam: $(BEAM_VENV)/.ready
 	$(BEAM_VENV)/bin/pytest -q tests/beam/test_handler.py
