@@ -5,12 +5,21 @@ import pytest
 from support.general import Tuned
 from support.tuning import normal
 
+from tfbridge.microkernels import scheduling
+
 PLAIN = {"strides": (1,) * 4, "padding": "SAME"}
 
 
-@pytest.mark.parametrize(("channels", "outputs"), [(70, 7), (45, 16), (150, 37), (257, 64)])
+@pytest.fixture
+def free_transforms(monkeypatch):
+    """So that small layers take this form too."""
+    for name in ("_PIXELS_COST", "_SUMS_COST", "_FILTER_COST"):
+        monkeypatch.setattr(scheduling, name, 0)
+
+
+@pytest.mark.parametrize(("channels", "outputs"), [(3, 7), (24, 16), (150, 37), (257, 64)])
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
-def test_odd_sizes_with_the_whole_epilogue(bits, channels, outputs, padding):
+def test_odd_sizes_with_the_whole_epilogue(bits, free_transforms, channels, outputs, padding):
     filters, vectors = normal(3, 3, channels, outputs) / 8, normal(3, outputs)
 
     def formula(op, x, residual):
@@ -27,7 +36,7 @@ def test_odd_sizes_with_the_whole_epilogue(bits, channels, outputs, padding):
 
 
 @pytest.mark.parametrize(("planes", "stride"), [(3, 1), (2, 2)])
-def test_volumes(bits, planes, stride):
+def test_volumes(bits, free_transforms, planes, stride):
     filters = normal(planes, 3, 3, 20, 18) / 8
 
     def formula(op, x):
@@ -39,7 +48,7 @@ def test_volumes(bits, planes, stride):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_what_is_not_finite_goes_to_the_plain_layer(bits, value):
+def test_what_is_not_finite_goes_to_the_plain_layer(bits, free_transforms, value):
     filters = normal(3, 3, 32, 32) / 16
     tuned = Tuned(
         lambda op, x: op("Relu6", op("Conv2D", x, filters, **PLAIN)), [(None, None, None, 32)], bits
@@ -50,7 +59,7 @@ def test_what_is_not_finite_goes_to_the_plain_layer(bits, value):
     assert tuned.kernels == ["winograd", "layer"]
 
 
-def test_a_large_pixel_harms_only_the_windows_that_hold_it(bits):
+def test_a_large_pixel_harms_only_the_windows_that_hold_it(bits, free_transforms):
     filters = normal(3, 3, 32, 32)
     tuned = Tuned(lambda op, x: op("Conv2D", x, filters, **PLAIN), [(None, None, None, 32)], bits)
     x = normal(1, 16, 16, 32)
