@@ -27,9 +27,11 @@ test: setup
 test-tf: $(TF_VENV)/.ready
 	$(TF_VENV)/bin/pytest $(PYTEST_FLAGS) tests/oracle
 
+# Left out: two tests of many XLA programs, which compile too slowly there, and one that forks
+# among threads, which crashes qemu 7.2.
 test-arm: setup
 	UV=$(abspath $(BIN)/uv) scripts/test_on_arm.sh -q tests/microkernels tests/passes/cpu/test_general_forms.py \
-		-k "not (test_layers and (test_convolutions or test_products_with))" # XLA compiles too slowly there for their many examples.
+		-k "not (test_layers and (test_convolutions or test_products_with) or after_a_fork)"
 
 test-beam: $(BEAM_VENV)/.ready
 	$(BEAM_VENV)/bin/pytest -q tests/beam/test_handler.py

@@ -13,6 +13,7 @@ from support.general import Tuned, fenced, machine
 from support.tuning import normal
 
 from tfbridge.microkernels.calls.machine import launch_of
+from tfbridge.microkernels.elf import Image
 from tfbridge.microkernels.interface import INSTRUCTION_SETS, POINT, TILES, Activation, Axis
 from tfbridge.microkernels.scheduling import LayerShape, layer_schedule
 from tfbridge.microkernels.windows import Geometry
@@ -95,10 +96,10 @@ def test_the_general_tiers_kernels_stay_inside_their_buffers(bits):
         tuned.check(normal(1, rows, columns, 6), normal(2, rows, columns))
 
 
-def test_it_compiles_for_every_instruction_set():
+def test_it_compiles_and_links_for_every_instruction_set():
     for bits, processor in INSTRUCTION_SETS.items():
         for symbol in compiling.EMITTERS:
-            assert compiling.object_file(symbol, bits, processor).startswith(b"\x7fELF")
+            assert symbol in Image([compiling.object_file(symbol, bits, processor)]).offsets
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")

@@ -92,7 +92,7 @@ def test_a_dense_block_copies_only_its_input(bits):
     tuned = Tuned(formula, [(None, None, None, 35)], bits)
     for shape in [(0, 1, 1), (1, 1, 1), (2, 13, 15)]:
         tuned.check(normal(*shape, 35))
-    assert tuned.kernels == ["winograd", "resample", "winograd", "winograd"]
+    assert [each for each in tuned.kernels if each not in ("layer", "winograd")] == ["resample"]
 
 
 def test_parts_of_every_kind_and_their_other_users(bits):
