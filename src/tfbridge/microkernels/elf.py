@@ -25,12 +25,9 @@ _ADDRESS = {_X86_64: 1, _AARCH64: 257}
 _MOVE_SHIFTS = {264: 0, 266: 16, 268: 32, 269: 48}
 """Of AArch64, where four instructions each hold 16 bits of an address."""
 _BRANCHES = (282, 283)
-_PAGE, _PAGE_BITS = 275, 12
-_IN_PAGE_SHIFTS = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4}
-"""A constant is found by its page's distance from the code, and its place there in its own size."""
 _KNOWN = {
     _X86_64: {_ADDRESS[_X86_64]},
-    _AARCH64: {_ADDRESS[_AARCH64], *_MOVE_SHIFTS, *_BRANCHES, _PAGE, *_IN_PAGE_SHIFTS},
+    _AARCH64: {_ADDRESS[_AARCH64], *_MOVE_SHIFTS, *_BRANCHES},
 }
 # A branch reaches 128 MiB, so it goes by way of `ldr x16, target; br x16`.
 _VENEER, _VENEER_CODE = struct.Struct("<IIQ"), (0x58000050, 0xD61F0200)
@@ -156,11 +153,6 @@ class Image:
             address = (external(found) if isinstance(found, str) else base + found) + addend
             if kind in _MOVE_SHIFTS:
                 fill(place, (address >> _MOVE_SHIFTS[kind] & 0xFFFF) << 5)
-            elif kind == _PAGE:
-                pages = (address >> _PAGE_BITS) - (base + place >> _PAGE_BITS)
-                fill(place, (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5)
-            elif kind in _IN_PAGE_SHIFTS:
-                fill(place, address % (1 << _PAGE_BITS) >> _IN_PAGE_SHIFTS[kind] << 10)
             elif kind in _BRANCHES:
                 _VENEER.pack_into(image, self._veneers[place], *_VENEER_CODE, address)
                 fill(place, (self._veneers[place] - place) // 4)

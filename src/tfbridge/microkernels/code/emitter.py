@@ -168,6 +168,11 @@ class Emitter:
     def address_of(self, pointer: Any) -> Term:
         return self.emit("ptrtoint", pointer, I64)
 
+    def address_of_function(self, other: Emitter) -> Term:
+        """It becomes private to the module, or on Arm its address would need a table of offsets."""
+        other.function.linkage = "internal"
+        return self.address_of(other.function)
+
     def _pointer(self, address: Term) -> Term:
         return self.emit("inttoptr", address, POINTER)
 

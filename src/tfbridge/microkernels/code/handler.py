@@ -52,7 +52,7 @@ def emit_handler(module: Any, name: str) -> None:
     for number, value in enumerate(state):
         code.store(job.get() + number * WORD, value)
     with code.loop(1, threads):
-        _call_api(code, api, "schedule", context, code.address_of(worker.function), job.get())
+        _call_api(code, api, "schedule", context, code.address_of_function(worker), job.get())
     code.call(worker.function.name, VOID, job.get())
     code.emit("ret", I64(0))
 

@@ -156,7 +156,7 @@ def _emit_run(code: Emitter, worker: Emitter) -> None:
     with code.when(threads > 1), code.when(code.exchange(lines.busy, 1).equals(0)):
         # One that cannot be started is not missed, as the others take its part.
         with code.guarded_loop(code.load(lines.workers), threads - 1) as started:
-            start = code.address_of(worker.function)
+            start = code.address_of_function(worker)
             code.call("pthread_create", I32, code.scratch(WORD), 0, start, pool)
             code.store(lines.workers, started + 1)
         job: list[Operand] = [kernel, buffers, threads, work.units, work.least_units, 1]
