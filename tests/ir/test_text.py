@@ -162,6 +162,7 @@ def test_large_tensors_can_be_left_out():
         ('%x = "t.a"() : () -> i32\n"t.b"(%x) : (f32) -> ()', "2:7: error: %x is used as f32"),
         ('%x = "t.a"() : () -> i32\n%x = "t.a"() : () -> i32', "%x is defined a second time"),
         ('%x:2 = "t.a"() : () -> i32', "has 1 result, not 2"),
+        ("scf.while (%x = %x) : (i1) -> () { scf.condition(%x) } do { scf.yield }", "own region"),
         ('"t.a"() {a = 1, a = 2} : () -> ()', "'a' is given twice"),
         ('"t.a"() {a = 300 : i8} : () -> ()', "300 does not fit in i8"),
         ('"t.a"() {a = 1 : f32} : () -> ()', "write 1.0"),

@@ -193,7 +193,8 @@ def test_a_new_process_runs_the_cached_program(tmp_path, monkeypatch, switch):
     script = """if True:
         import sys, numpy, tfbridge
         y = tfbridge.load(sys.argv[1]).signatures["serving_default"](x=numpy.ones((8, 1024), "f"))
-        print(y["y"].mean(), "llvmlite" in sys.modules, "tfbridge.compiler.driver" in sys.modules)
+        from tfbridge.microkernels.linking import _addresses
+        print(y["y"].mean(), bool(_addresses), "tfbridge.compiler.driver" in sys.modules)
     """
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
     assert printed == ("1024.0 True False\n" if switch == "1" else "1024.0 False True\n")

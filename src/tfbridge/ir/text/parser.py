@@ -151,6 +151,11 @@ class Parser(AttributeParser):
         for number, (stand_in, used_at) in self._values.awaited.pop(name, {}).items():
             stand_in.replace_uses(self.resolve(Use(name, number, used_at), stand_in.type))
 
+    def _was_defined_inside(self, operand: Value) -> bool:
+        """It stands in for a name that was defined before the op that takes it was made."""
+        awaited = (each for uses in self._values.awaited.values() for each, _ in uses.values())
+        return type(operand) is Value and operand.op is None and operand not in awaited
+
     def _check_all_defined(self) -> None:
         for name, uses in self._values.awaited.items():
             raise self.error(f"%{name} is never defined", at=min(at for _, at in uses.values()))
@@ -164,6 +169,8 @@ class Parser(AttributeParser):
             groups = self.separated(lambda: self.expect_pattern(_DEFINITION, "a result name"))
             self.expect("=")
         op = self.generic_operation() if self.peek('"') else self._custom_operation()
+        if op.regions and any(map(self._was_defined_inside, op.operands)):
+            raise self.error(f"'{op.name}' takes a value that only its own region has", at=start)
         op.location = self.optional_location() or op.location
         counts = [int(group[2] or 1) for group in groups]
         if groups and sum(counts) != len(op.results):
