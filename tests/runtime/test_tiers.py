@@ -247,3 +247,16 @@ def test_an_audit_keeps_the_faster_tier():
     assert verdicts([0.5, 0.12, 0.09]) == [None, None, History.NO_GAIN]
     assert verdicts([0.5, 0.3]) == [None, History.HOT]
     assert verdicts([0.11] * 8) == [None] * 7 + [History.HOT]
+
+
+def test_calls_give_way_only_while_the_background_thread_runs_python(load, monkeypatch):
+    serve, pauses = serving(load, linear_model()), []
+    monkeypatch.setattr(background.time, "sleep", pauses.append)
+    started, finish = threading.Event(), threading.Event()
+    background.submit(lambda: (started.set(), finish.wait()))
+    started.wait()
+    serve(x=np.ones((1, 2), "f"))
+    finish.set()
+    background.wait()
+    serve(x=np.ones((1, 2), "f"))
+    assert len(pauses) == 1

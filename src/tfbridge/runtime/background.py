@@ -15,6 +15,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 _IDLE_S = 20
 _EXIT_GRACE_S = 3
-_SHORT_SWITCH_S = 1e-4
+_SHORT_SWITCH_S, _TURN_S = 1e-4, 1e-3
 _START_WORKER = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from tfbridge.runtime.worker import serve; serve()"
@@ -52,6 +53,7 @@ class _Background:
             self._worker.returncode = 0  # It is the parent's to wait for.
             _close_pipes(self._worker)
         self.thread = self._worker = None
+        self.runs_python = False
         self.jobs = queue.Queue[Callable[[], None]]()
         self._lock = threading.Lock()
 
@@ -76,6 +78,7 @@ class _Background:
                         return
 
     def _do(self, job: Callable[[], None]) -> None:
+        self.runs_python = True
         try:
             job()
         except Error as error:
@@ -85,10 +88,11 @@ class _Background:
             if not self._is_stopping:
                 _log.exception("internal error in the compiler, please report it")
         finally:
+            self.runs_python = False
             self.jobs.task_done()
 
     def in_worker(self, build: Callable[[], T]) -> T:
-        request = pickle.dumps(build)
+        request, self.runs_python = pickle.dumps(build), False
         try:
             worker = self._started_worker()
             assert worker.stdin is not None and worker.stdout is not None
@@ -98,6 +102,7 @@ class _Background:
             with self._lock:
                 self._end_worker()
             raise Error(f"the compiler's process, {sys.executable}, failed: {loss}") from None
+        self.runs_python = True
         if fault is not None:
             raise fault
         built: T = result
@@ -151,6 +156,12 @@ def _close_pipes(worker: Any) -> None:
 _background = _Background()
 submit = _background.submit
 in_worker = _background.in_worker
+
+
+def give_way() -> None:
+    """After a call. One that follows another at once would seldom let this thread have the GIL."""
+    if _background.runs_python and not is_current():
+        time.sleep(_TURN_S)
 
 
 def is_current() -> bool:

@@ -108,6 +108,8 @@ class Function:
                 else:
                     results = self._timed(key, choice, choice.ledger, arrays)
             if not isinstance(results, Failure):
+                if self._scope is Scope.WHOLE:
+                    background.give_way()
                 return results
             fallback = self._choice(arrays, History.HOT, str(results))
             if choice.route.strategy is Strategy.COMPILED and self._adapts:
