@@ -260,3 +260,13 @@ def test_calls_give_way_only_while_the_background_thread_runs_python(load, monke
     background.wait()
     serve(x=np.ones((1, 2), "f"))
     assert len(pauses) == 1
+
+
+def test_scalar_results_are_the_callers_own(load):
+    """Their kernel remembers them."""
+    g = Graph()
+    x, y = (g.placeholder(name, np.int32, ()) for name in "xy")
+    g.signature({"x": x, "y": y}, {"sum": g.op("AddV2", x, y)})
+    serve = serving(load, g, tier="general")
+    serve(x=2**31 - 1, y=1)["sum"][...] = 0
+    assert [serve(x=2**31 - 1, y=y)["sum"] for y in (1, -1)] == [-(2**31), 2**31 - 2]

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Hashable, Sequence
-from operator import is_
-from typing import NamedTuple
+from operator import attrgetter, is_
+from typing import Any, NamedTuple
 
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
@@ -19,9 +19,11 @@ from tfbridge.ir import Array, Operation, TensorType, Value, f32, i1, i32, i64
 from tfbridge.microkernels.calls.recording import Recorder, Tape
 
 _VIEWS = traits.RESHAPE | traits.family("Identity Slice Split SplitV StridedSlice Transpose Unpack")
-_SIGHTINGS, _MOST_KEYS, _MOST_TAPES, _MOST_KEY_BYTES = 3, 1024, 64, 1024
+_SIGHTINGS, _RETRY_AFTER = 3, 64
+_MOST_KEYS, _MOST_TAPES, _MOST_KEY_BYTES = 1024, 64, 1024
 # A longer run gains little, and Ctrl-C would have to wait for its end.
 _LONGEST_S = 0.1
+_layout_of = attrgetter("shape", "strides", "dtype")
 
 
 class _Plan(NamedTuple):
@@ -86,7 +88,7 @@ def _segmented(steps: Sequence[Planned], plan: _Plan) -> list[Planned]:
 class _Tapes(NamedTuple):
     """For one set of weights, whose addresses they hold."""
 
-    weights: Sequence[Array]
+    weights: Sequence[Any]
     by_key: dict[Hashable, Tape]
     sightings: dict[Hashable, int]
 
@@ -108,30 +110,33 @@ class _Segment:
         ]
         self._outputs = list(map(plan.slot, self._results))
         self._finished = [slot for each in steps for slot in each.finished if slot in self._inputs]
-        self._tapes = _Tapes((), {}, {})
+        self._tapes = _Tapes([None] * len(self._weights), {}, {})
         self._parts: list[Planned] | None = None
         """What runs instead, once an op has turned out to need NumPy."""
 
     def __call__(self, registers: Registers) -> None:
         if self._parts:
             return run_steps(self._parts, registers)
-        weights, tapes = [registers[slot] for slot in self._weights], self._tapes
-        if len(weights) != len(tapes.weights) or not all(map(is_, weights, tapes.weights)):
-            tapes = self._tapes = _Tapes(weights, {}, {})
-        inputs, sizes = [registers[n] for n in self._inputs], [registers[n] for n in self._sizes]
-        if sizes and max([each.nbytes for each in sizes]) > _MOST_KEY_BYTES:
-            return run_steps(self._steps, registers)
-        key = (*[(x.shape, x.strides, x.dtype) for x in inputs], *[x.tobytes() for x in sizes])
+        read, tapes = registers.__getitem__, self._tapes
+        if not all(map(is_, map(read, self._weights), tapes.weights)):
+            tapes = self._tapes = _Tapes([*map(read, self._weights)], {}, {})
+        inputs = [*map(read, self._inputs)]
+        key = tuple(map(_layout_of, inputs))
+        for sizes in map(read, self._sizes):
+            if sizes.nbytes > _MOST_KEY_BYTES:
+                return run_steps(self._steps, registers)
+            key += (sizes.tobytes(),)
         if (tape := tapes.by_key.get(key)) and self._replay(tape, inputs, registers):
             return None
         if len(tapes.sightings) >= _MOST_KEYS:
             tapes.sightings.clear()
         count = tapes.sightings[key] = tapes.sightings.get(key, 0) + 1
-        if count != _SIGHTINGS or not (recorder := Recorder(inputs, weights)).is_possible:
+        is_due = count % _RETRY_AFTER == _SIGHTINGS
+        if not is_due or not (recorder := Recorder(inputs, tapes.weights)).is_possible:
             return run_steps(self._steps, registers)
         if tape := self._record(recorder, registers):
             if len(tapes.by_key) >= _MOST_TAPES:
-                tapes = self._tapes = _Tapes(weights, {}, {})
+                tapes = self._tapes = _Tapes(tapes.weights, {}, {})
             tapes.by_key[key] = tape
         return None
 

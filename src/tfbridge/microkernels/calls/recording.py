@@ -63,26 +63,24 @@ class Tape(NamedTuple):
 
     launch: Launch
     used_inputs: Sequence[int]
-    arena_floats: int
+    arena_shape: Shape
     statuses: Shape
-    block_floats: Sequence[int]
+    block_shapes: Sequence[Shape]
     results: Sequence[_View | Array]
     held: Sequence[object]
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array] | None:
-        blocks, statuses = (
-            [empty((n,)) for n in self.block_floats],
-            np.zeros(self.statuses, np.int64),
-        )
-        given = [inputs[number] for number in self.used_inputs]
-        self.launch(empty((self.arena_floats,)), statuses, *given, *blocks)
-        if np.count_nonzero(statuses[:, 0]):
+        launch, used, arena_shape, shape, block_shapes, results, _ = self
+        blocks, arena = [*map(empty, block_shapes)], empty(arena_shape)
+        statuses = np.zeros(shape, np.int64) if shape[0] else arena
+        launch(arena, statuses, *[inputs[number] for number in used], *blocks)
+        if shape[0] and np.count_nonzero(statuses[:, 0]):
             return None
         return [
             np.ndarray(x.shape, FLOAT, blocks[x.block], x.offset, x.strides)
             if isinstance(x, _View)
             else x
-            for x in self.results
+            for x in results
         ]
 
 
@@ -194,9 +192,9 @@ class Recorder:
         return Tape(
             self._replay(bases, statuses[1] * WORD),
             [each.input for each in inputs if each.input is not None],
-            arena_bytes // FLOAT_BYTES,
+            (arena_bytes // FLOAT_BYTES,),
             statuses,
-            [(each.stop - each.start) // FLOAT_BYTES for each in given],
+            [((each.stop - each.start) // FLOAT_BYTES,) for each in given],
             views,
             self._held,
         )

@@ -12,6 +12,7 @@ from tfbridge.kernels.common.operands import is_float_type, on_numbers, widened
 from tfbridge.kernels.numpy_registry import Known, Runner, numpy_kernel
 
 Formula = Callable[..., Any]
+_MOST_REMEMBERED = 4096
 
 
 def mapping(op: Operation, formula: Formula, widens: bool = True) -> Runner:
@@ -33,7 +34,26 @@ def mapping(op: Operation, formula: Formula, widens: bool = True) -> Runner:
         expect_one_shape(operands)
         return asarray(formula(*operands), dtype)
 
-    return matching if op.name in traits.SAME_SHAPES else broadcasting
+    run = matching if op.name in traits.SAME_SHAPES else broadcasting
+    is_counting = all(x.type.rank == 0 and x.type.dtype.kind in "ib" for x in op.operands)
+    return _remembering(run) if len(op.operands) == 2 and is_counting else run
+
+
+def _remembering(run: Runner) -> Runner:
+    """For a loop's counters and tests, on which NumPy takes several times as long as a look-up."""
+    results: dict[tuple[int, int], Array] = {}
+
+    def remembered(x: Array, y: Array) -> Any:
+        if x.ndim or y.ndim:
+            return run(x, y)
+        if (result := results.get(key := (x.item(), y.item()))) is None:
+            result = np.asarray(run(x, y))
+            if len(results) < _MOST_REMEMBERED:
+                result.flags.writeable = False
+                results[key] = result
+        return result
+
+    return remembered
 
 
 def _after(convert: Callable[[Array], Array], formula: Formula) -> Formula:
