@@ -42,7 +42,9 @@ class HostContext:
         read_tables: Callable[[], Tables] = dict,
         new_variable: Callable[[str], Cell] = Cell,
         checks: bool = True,
+        threads: int = 1,
     ) -> None:
+        self.threads = threads
         self.checks = checks
         """Whether assertions count."""
         self._new_variable = new_variable

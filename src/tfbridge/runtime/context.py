@@ -24,5 +24,9 @@ class Context:
         self.threads = options.threads or default_threads()
         variable = partial(StoredCell, store=store)
         self.host = HostContext(
-            store.source.confinement, store.source.read_tables, variable, options.checks
+            store.source.confinement,
+            store.source.read_tables,
+            variable,
+            options.checks,
+            self.threads,
         )

@@ -57,8 +57,11 @@ def ragged_range(*operands: Array) -> tuple[Array, Array]:
     expect(len(sizes) <= 1, f"needs starts, limits and deltas of one size, not {sorted(sizes)}")
     starts, limits, deltas = np.broadcast_arrays(*map(np.atleast_1d, operands))
     expect(deltas.all(), "needs deltas other than 0")
-    if starts.dtype.kind == "i":  # Python's integers do not overflow.
-        steps = -((starts.astype(object) - limits.astype(object)) // deltas.astype(object))
+    if starts.dtype.kind == "i":
+        ends = np.stack([starts, limits])
+        is_small = not ends.size or max(-int(ends.min()), int(ends.max())) <= 2**31
+        wide = np.int64 if is_small else object  # Python's integers do not overflow.
+        steps = -((starts.astype(wide) - limits.astype(wide)) // deltas.astype(wide))
     else:
         steps = np.ceil((limits - starts) / deltas)
     if steps.clip(0).sum() > MOST_ELEMENTS:

@@ -29,6 +29,8 @@ _RELEASE = "0.2.1"
 """Later ones round scores differently, and so may cut "000" as "0", "00" and not as "00", "0"."""
 _MESSAGES = "serialized_proto"
 _SPACE = "\u2581"
+# Enough to repay starting a thread, which the library does for each batch.
+_ROWS_A_THREAD = 32
 
 
 def _library() -> Any:
@@ -47,9 +49,13 @@ def _library() -> Any:
 class Tokenizer:
     """A loaded model."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, threads: int) -> None:
+        self._threads = threads
         with _library_faults():
             self.processor = _library().SentencePieceProcessor(model_proto=model)
+
+    def _threads_for(self, batch: list[Any]) -> int:
+        return max(min(self._threads, len(batch) // _ROWS_A_THREAD), 1)
 
     def marks(self, add_bos: Array, add_eos: Array) -> tuple[list[int], list[int]]:
         """The ids to put before a sentence, and those to put after it."""
@@ -78,7 +84,9 @@ class Tokenizer:
                 return list(self.processor.NBestEncode(strings, nbest_size=size, out_type=form))
             sizes = _for_each(nbest_size, len(strings), "nbest_size")
             if {0, 1}.issuperset(sizes):
-                return list(encode(strings, num_threads=1)) if strings else []
+                return (
+                    list(encode(strings, num_threads=self._threads_for(strings))) if strings else []
+                )
             alphas = _for_each(alpha, len(strings), "alpha")
             return [
                 encode(text, enable_sampling=size not in (0, 1), nbest_size=size, alpha=smoothing)
@@ -94,16 +102,14 @@ class Tokenizer:
             number = token if isinstance(token, int) else processor.PieceToId(token)
             return bool(processor.IsControl(number) or (number == space and drops_spaces))
 
-        def text(row: list[Any]) -> Any:
-            if not (row := list(dropwhile(is_silent, row))):
-                return b""
-            # The library knows pieces by a `str` in the first place.
-            return decode(row if isinstance(row[0], int) else ["", *row])
-
         with _library_faults():
             # If a model drops one space at the start, TensorFlow Text drops them all.
             drops_spaces = not processor.IsUnknown(space) and not decode([space])
-            return list(map(text, found))
+            found = [list(dropwhile(is_silent, row)) for row in found]
+            if any(row and isinstance(row[0], int) for row in found):
+                return list(decode(found, num_threads=self._threads_for(found)))
+            # The library knows pieces by a `str` in the first place.
+            return [decode(["", *row]) if row else b"" for row in found]
 
 
 @contextlib.contextmanager
@@ -136,7 +142,7 @@ def load(context: HostContext, known: Known, *, model: str, shared_name: str) ->
 
     def create() -> Tokenizer:
         expect(data, "needs a model")
-        return Tokenizer(data)
+        return Tokenizer(data, context.threads)
 
     return lambda: boxed(context.resource(key, create))
 
