@@ -9,14 +9,17 @@ capitalized, punctuated or not in the vocabulary, and a fifth of the sentences a
 
 import argparse
 import json
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from host_models import child, load, take_turn
 
-MODELS = "bert_tokenizer", "fast_bert_tokenizer", "sentencepiece_tokenizer"
+FROM_ZOO = "bert_tokenizer", "fast_bert_tokenizer", "sentencepiece_tokenizer"
+MODELS = *FROM_ZOO, "sentencepiece_alone"
 BATCH, CALLS_A_TURN, WARM_UP_TURNS = 256, 4, 2
 FOREIGN = "café", "Zürich", "“naïve”", "Москва", "東京", "—"
 
@@ -32,6 +35,23 @@ def sentences(words, rng):
             drawn[rng.integers(len(drawn))] = rng.choice(FOREIGN)
         made.append(f"{' '.join(drawn).capitalize()}.".encode())
     return np.array(made, object)
+
+
+def save_sentencepiece(folder):
+    """Only from text to ids. The zoo's model also goes back, and runs two other splitters."""
+    import huggingface_hub
+    import tensorflow as tf
+    import tensorflow_text
+
+    pieces = Path(huggingface_hub.hf_hub_download("google-t5/t5-small", "spiece.model"))
+    root = tf.Module()
+    root.tokenizer = tensorflow_text.SentencepieceTokenizer(pieces.read_bytes(), add_eos=True)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "text")])
+    def serve(text):
+        return {"ids": root.tokenizer.tokenize(text).to_tensor()}
+
+    tf.saved_model.save(root, str(folder / MODELS[-1] / "model"), serve)
 
 
 def serve_turns(engine, zoo):
@@ -54,11 +74,14 @@ def serve_turns(engine, zoo):
         print(json.dumps(times), flush=True)
 
 
-def report(options):
+def report(options, folder):
+    for name in FROM_ZOO:
+        (folder / name).symlink_to(options.zoo.resolve() / name)
+    subprocess.run([options.tensorflow, __file__, folder, "--task", "save"], check=True)
     print(f"{'Median, ms':34}{'tfbridge':>12}{'TensorFlow':>12}{'ratio':>12}")
     with (
-        child(sys.executable, options.zoo, "tfbridge", __file__) as ours,
-        child(options.tensorflow, options.zoo, "tensorflow", __file__) as theirs,
+        child(sys.executable, folder, "tfbridge", __file__) as ours,
+        child(options.tensorflow, folder, "tensorflow", __file__) as theirs,
     ):
         for name in MODELS:
             turns = [
@@ -79,10 +102,13 @@ def main():
     parser.add_argument("--turns", type=int, default=20, help="for each engine and model")
     parser.add_argument("--task", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.task:
+    if options.task == "save":
+        save_sentencepiece(options.zoo)
+    elif options.task:
         serve_turns(options.task, options.zoo)
     else:
-        report(options)
+        with tempfile.TemporaryDirectory() as folder:
+            report(options, Path(folder))
 
 
 if __name__ == "__main__":
