@@ -261,3 +261,10 @@ def test_a_bias_for_each_head_joins_its_layer(however_small):
     tuned = Tuned(formula, [(None, None, 5)], BITS)
     assert not {"fusion", "AddV2"} & set(tuned.ops)
     tuned.check(normal(2, 4, 5))
+
+
+def test_an_op_that_does_not_broadcast_stays_behind_a_reshape(however_small):
+    def formula(op, x, other):
+        return op("AddN", [op("Reshape", op("Exp", x), (8,)), other])
+
+    Tuned(formula, [(1, 1, 1, 8), (8,)], BITS).check(normal(1, 1, 1, 8), normal(8))

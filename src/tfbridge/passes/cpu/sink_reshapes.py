@@ -44,7 +44,7 @@ def _can_go_before(op: Operation, reshape: Operation, inside: set[Value]) -> boo
     # The last axis may have been split, as into the heads of attention.
     tails = [after[n:] for n in range(len(after)) if len(before) > 1 and before[-1]]
     whole = [each for each in tails if math.prod(size or 0 for size in each) == before[-1]]
-    others = [(), *whole] if op.name != "tf.Select" else [()]
+    others = [(), *whole] if is_bias or op.name in traits.BROADCASTING else []
     return all(each in inside or each.type.shape in others for each in op.operands)
 
 
