@@ -9,10 +9,9 @@ import numpy as np
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
-from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
 from tfbridge.executor.planner import Planner, Reader, are_references, waits
-from tfbridge.executor.steps import Registers
+from tfbridge.executor.steps import STEP_FAULTS, Registers, raise_at
 from tfbridge.executor.tasks import Coroutine, run_to_end
 from tfbridge.ir import Array, Block, Operation, Value
 from tfbridge.ir.registry import Hook
@@ -83,12 +82,8 @@ class CoroutinePlanner(Planner):
                         registers[slot] = None
                 op = end
                 return read(registers)
-            except Invalid as fault:
-                raise fault.at(op) from None
-            except NUMPY_FAULTS as fault:
-                raise Invalid(f"cannot work on its operands: {fault}").at(op) from fault
-            except MemoryError:
-                raise op.error("needs more memory than there is") from None
+            except STEP_FAULTS as fault:
+                raise_at(op, fault)
 
         return run
 

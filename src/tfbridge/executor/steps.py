@@ -1,10 +1,12 @@
 """Steps: what a planned op is, and the loop that runs them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.ir import Operation
+
+STEP_FAULTS = (Invalid, *NUMPY_FAULTS, MemoryError)
 
 Registers = list[Any]
 Step = Callable[[Registers], None]
@@ -28,9 +30,14 @@ def run_steps(steps: Iterable[Planned], registers: Registers) -> None:
             step(registers)
             for slot in finished:
                 registers[slot] = None
-    except Invalid as fault:
+    except STEP_FAULTS as fault:
+        raise_at(op, fault)
+
+
+def raise_at(op: Operation, fault: Exception) -> NoReturn:
+    """One of `STEP_FAULTS`, as the error that the user sees."""
+    if isinstance(fault, Invalid):
         raise fault.at(op) from None
-    except NUMPY_FAULTS as fault:
+    if isinstance(fault, NUMPY_FAULTS):
         raise Invalid(f"cannot work on its operands: {fault}").at(op) from fault
-    except MemoryError:
-        raise op.error("needs more memory than there is") from None
+    raise op.error("needs more memory than there is") from None

@@ -42,7 +42,7 @@ def usual_products(function: Operation) -> int:
 
 
 def loads_microkernels(function: Operation) -> bool:
-    """Whether LLVM is paid for already."""
+    """Whether it uses some microkernel already."""
     return any(function.walk(*tfbridge.MICROKERNEL_OPS))
 
 
