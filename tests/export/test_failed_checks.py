@@ -1,47 +1,14 @@
 """Exports show a failed check in their results, and refuse an assumption that may fail."""
 
-import runpy
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
-import safetensors.numpy
 from support.graph_defs import Graph
 
 import tfbridge
 from tfbridge import cli
 
 F, I = np.float32, np.int32  # noqa: E741
-run = runpy.run_path(Path(__file__).parents[2] / "examples/shapes/run_exported.py")["run"]
-
-
-@pytest.fixture(params=["as_jax", "fixed.mlir", "open.mlirbc", "open.jax"])
-def export(request, tmp_path):
-    """From a graph to a function of its one input, which gives its outputs and then its state."""
-
-    def make(g, size, checks=True):
-        folder, route = g.save(tmp_path / "m"), request.param
-        signature = tfbridge.load(folder, checks=checks).signatures["serving_default"]
-
-        def listed(named):
-            updates = named.get("tfbridge/updates", {})
-            return [*(named[name] for name in signature.outputs), *updates.values()]
-
-        if route == "as_jax":
-            function, params = signature.as_jax()
-            return lambda x: listed(function(params, x))
-        path = tmp_path / route
-        flags = [f"--shape={size}"] * (route == "fixed.mlir") + ["--no-checks"] * (not checks)
-        assert cli.main(["compile", str(folder), "-o", str(path), *flags]) == 0
-        if route != "open.jax":
-            return lambda x: run(path, [x])
-        beside = path.with_suffix(".safetensors")
-        weights = [safetensors.numpy.load_file(beside)] if beside.exists() else []
-        exported = jax.export.deserialize(bytearray(path.read_bytes()))
-        return lambda x: listed(exported.call(*weights, x=x))
-
-    return make
 
 
 def lookup():

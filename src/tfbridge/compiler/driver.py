@@ -74,7 +74,7 @@ def specialize(
     values: Sequence[TensorType | DenseElements],
     options: Options,
     tune_for: str,
-    with_status: bool = True,
+    for_export: bool = False,
     lower: bool = True,
     vector_bits: int = 0,
     interruptible: bool = False,
@@ -82,7 +82,7 @@ def specialize(
     """`values` has a type for each argument, or the contents of a static one.
 
     With `vector_bits`, a program for one device may call the microkernel for such vectors.
-    Without a status, checks stay in it as ops.
+    An export keeps its checks as ops, and does not count on our options for XLA.
     """
     announce("inferring shapes and lowering to StableHLO")
     for_devices = lower and is_for_devices(func.main_of(flattened.module))
@@ -95,10 +95,11 @@ def specialize(
         "tfbridge-lift-constants",
         f"tfbridge-tune{{platform={tune_for} vector-bits={0 if for_devices else vector_bits}}}",
         "tfbridge-serialize-preparation",
+        *(["tfbridge-keep-nans"] if for_export else []),
         *(["tfbridge-shardings-to-shardy"] if for_devices else []),
         *(["symbol-dce", f"tfbridge-lower{{{lowering}}}"] if lower else []),
         *(["tfbridge-align-replicas"] if for_devices else []),
-        *(["tfbridge-checks-to-status"] if with_status else []),
+        *([] if for_export else ["tfbridge-checks-to-status"]),
         "tfbridge-erase-unused-arguments",
         *(["tfbridge-poll-interrupts"] if interruptible and not for_devices else []),
         *(["tfbridge-assign-devices"] if for_devices else []),

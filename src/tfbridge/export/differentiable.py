@@ -47,7 +47,7 @@ class Differentiator:
         bindings = list(map(_binding, flattened.interface.arguments, values, types))
         with jax.core.eval_context():
             main = func.main_of(with_static_shapes(flattened, bindings, self._options.device))
-            run_passes(main, "tfbridge-fence-simplifications")
+            run_passes(main, "tfbridge-keep-nans, tfbridge-fence-simplifications")
         run = partial(self._run_op, _active_ops(main), state)
         return Stager(main, self._options.checks, run)(values)
 

@@ -147,7 +147,7 @@ class Exporter:
             function.bindings(given),
             context.options,
             self.tune_for,
-            with_status=False,
+            for_export=True,
             lower=not is_traced,
         )
         context.weights.add_constants(constants)

@@ -16,7 +16,7 @@ def compiler_options(module: Operation | None, platform: str) -> dict[str, str]:
 
     Eigen is the faster on operands as they lie, but several times slower than YNNPACK, the default,
     on those that it has to read transposed, as gradients do. YNNPACK never gets reductions: its
-    maximum and minimum drop NaN.
+    maximum and minimum drop NaN. `tfbridge-keep-nans` guards exports against that.
     """
     if platform != "cpu" or _LIBRARY_FUSIONS in os.environ.get("XLA_FLAGS", ""):
         return {}

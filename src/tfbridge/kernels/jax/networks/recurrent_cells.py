@@ -41,7 +41,7 @@ def _lstm_step(
     i, f, candidate = gate("i", previous), gate("f", previous, forget_bias), jnp.tanh(gates["c"])
     cell = candidate * i + previous * f
     if cell_clip > 0:
-        cell = jnp.clip(cell, -cell_clip, cell_clip)
+        cell = jnp.where(jnp.abs(cell) > cell_clip, jnp.sign(cell) * cell_clip, cell)
     o, squashed = gate("o", cell), jnp.tanh(cell)
     return tuple(
         each.astype(x.dtype) for each in (i, cell, f, o, candidate, squashed, squashed * o)
