@@ -67,6 +67,24 @@ def transformer():
     return keras.Model(tokens, x), (197, 192)
 
 
+def stacked_gru():
+    """Wide cells that apply the reset gate first, on features and with no mask."""
+    x = features = keras.Input((None, 40))
+    for _ in range(2):
+        x = layers.GRU(256, reset_after=False, return_sequences=True)(x)
+    return keras.Model(features, layers.Dense(30)(x)), (50, 40)
+
+
+def simple_rnn():
+    series = keras.Input((None, 8))
+    return keras.Model(series, layers.Dense(1)(layers.SimpleRNN(32)(series))), (50, 8)
+
+
+def conv_lstm():
+    frames = keras.Input((None, 16, 16, 4))
+    return keras.Model(frames, layers.ConvLSTM2D(16, 3, padding="same")(frames)), (8, 16, 16, 4)
+
+
 def half_precision():
     keras.mixed_precision.set_global_policy("mixed_float16")
     model = keras.applications.MobileNetV2(weights=None)
@@ -94,7 +112,8 @@ def save(folder, model, shape):
 
 
 if __name__ == "__main__":
-    own = {each.__name__: each for each in (video, audio, vocoder, transformer, half_precision)}
+    builders = video, audio, vocoder, transformer, half_precision, stacked_gru, simple_rnn, conv_lstm
+    own = {each.__name__: each for each in builders}
     for name in sys.argv[2:]:
         keras.utils.set_random_seed(0)
         save(Path(sys.argv[1], name), *(own[name]() if name in own else application(name)))

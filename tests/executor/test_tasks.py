@@ -9,11 +9,15 @@ from support.mlir import transformed
 
 import tfbridge
 from tfbridge.dialects import func
-from tfbridge.executor import Executor, coroutine_planner, current_task, op_planner, waits
+from tfbridge.dialects.tf import traits
+from tfbridge.executor import Executor, coroutine_planner, current_task, op_planner
 from tfbridge.files import Confinement
 from tfbridge.kernels.context import HostContext
 
-waits("test.take")(lambda op: True)
+
+@pytest.fixture(autouse=True)
+def taking_waits(monkeypatch):
+    monkeypatch.setattr(traits, "WAITING", {"test.take"})
 
 
 def _key(op):
@@ -129,5 +133,5 @@ def test_replicas_know_their_numbers_and_meet():
     assert run(replicated(f"{put('%own', 'swap', to=1)}\n{take('%got', 'swap')}")) == [3, 2]
 
 
-def test_replicas_that_never_wait_run_in_turn():
+def test_replicas_that_never_wait_run():
     assert run(replicated('%got = "tf.Mul"(%own, %y) : (<f32>, <f32>) -> <f32>')) == [6, 9]

@@ -15,16 +15,9 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects import tf_executor as ops
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.types import is_reference
-from tfbridge.executor.coroutines import (
-    CoroutinePlanner,
-    Results,
-    WaitingBody,
-    WaitingReader,
-    blocking,
-    coroutine_planner,
-)
-from tfbridge.executor.planner import Body, Planner, Reader, op_planner
+from tfbridge.executor.planner import Planner, Results, Starter, coroutine_planner
 from tfbridge.executor.tasks import TaskGroup
 from tfbridge.ir import Array, Operation, Value
 from tfbridge.kernels.cells import dereferenced
@@ -62,18 +55,14 @@ class _Iteration:
     following: _Iteration | None = None
 
 
-@op_planner(ops.GRAPH)
-def _graph(planner: Planner, op: Operation) -> Reader:
-    if planner.executor.may_wait(op):
-        return blocking(planner, op)
+@coroutine_planner(ops.GRAPH)
+def _graph(planner: Planner, op: Operation) -> Starter:
     graph = _Graph(op, planner)
     return lambda registers: _Run(graph, registers).finish()
 
 
-@coroutine_planner(ops.GRAPH)
-def _waiting_graph(planner: CoroutinePlanner, op: Operation) -> WaitingReader:
-    graph = _Graph(op, planner)
-    return lambda registers: _Run(graph, registers).finish_with_tasks()
+def _may_wait(scope: Operation) -> bool:
+    return any(op.name in traits.WAITING for op in calls.reached_ops([scope], set()))
 
 
 class _Graph:
@@ -83,13 +72,9 @@ class _Graph:
         slot = planner.slot
         self.fetch = graph.body.terminator
         nodes = [node for node in graph.body.without_terminator if node.name != ops.SOURCE]
-        self.islands: dict[Operation, Body] = {}
-        self.waiting: dict[Operation, WaitingBody] = {}
-        for node in (node for node in nodes if node.name == ops.ISLAND):
-            if isinstance(planner, CoroutinePlanner) and planner.executor.may_wait(node):
-                self.waiting[node] = planner.waiting_body(node.body, node.results)
-            else:
-                self.islands[node] = planner.body(node.body, node.results)
+        self.islands = {n: planner.body(n.body, n.results) for n in nodes if n.name == ops.ISLAND}
+        self.waiting = set(filter(_may_wait, self.islands if _may_wait(graph) else ()))
+        """These run as tasks, each on a copy of the registers."""
         self.enters = Counter(n.attributes["frame_name"] for n in nodes if n.name == ops.ENTER)
         self.edges: dict[Operation, list[Value]] = {}
         self.users: dict[Value, list[Operation]] = defaultdict(list)
@@ -107,7 +92,6 @@ class _Run:
 
     def __init__(self, graph: _Graph, registers: list[Any]) -> None:
         self._graph = graph
-        self._tasks: TaskGroup
         self._registers = registers
         self._root = _Iteration(_Frame(None, 0))
         self._ready: deque[tuple[Operation, _Iteration]] = deque()
@@ -115,19 +99,21 @@ class _Run:
         for node in graph.edges:
             self._consider(node, self._root)
 
-    def finish(self) -> list[Array]:
-        while self._ready or self._close_a_frame():
+    def finish(self) -> Results:
+        graph, tasks = self._graph, TaskGroup()
+        while self._ready or tasks.pending or self._close_a_frame():
             if self._ready:
-                self._fire(*self._ready.popleft())
-        return self._fetched()
-
-    def finish_with_tasks(self) -> Results:
-        self._tasks = TaskGroup()
-        while self._ready or self._tasks.pending or self._close_a_frame():
-            if self._ready:
-                self._fire(*self._ready.popleft())
-            elif self._tasks.pending:
-                (node, at), results = yield from self._tasks.next_finished()
+                node, at = self._ready.popleft()
+                is_live = all(at.tokens.get(each) is not None for each in graph.edges[node])
+                if not is_live or (island := graph.islands.get(node)) is None:
+                    self._fire(node, at, is_live)
+                elif node in graph.waiting:
+                    tasks.start((node, at), island(self._inputs(node, at).copy(), ()))
+                else:
+                    results = yield from island(self._inputs(node, at), ())
+                    self._send_all(node, [*results, _DONE], at)
+            elif tasks.pending:
+                (node, at), results = yield from tasks.next_finished()
                 self._send_all(node, [*results, _DONE], at)
         return self._fetched()
 
@@ -175,16 +161,11 @@ class _Run:
         awaited = [each for each in inputs if each not in at.tokens]
         return len(awaited) < len(inputs) and all(each.defined_by(ops.SOURCE) for each in awaited)
 
-    def _fire(self, node: Operation, at: _Iteration) -> None:
-        is_live = all(at.tokens.get(each) is not None for each in self._graph.edges[node])
+    def _fire(self, node: Operation, at: _Iteration, is_live: bool) -> None:
         tokens: list[Token] = [None] * len(node.results)
         if node.name == ops.SINK:
             if is_live:
                 self._iterate(node, at)
-            return
-        if is_live and node in self._graph.waiting:
-            island = self._graph.waiting[node](self._inputs(node, at).copy(), ())
-            self._tasks.start((node, at), island)
             return
         if node.name == ops.MERGE:
             tokens = self._merge(node, at)
@@ -219,8 +200,6 @@ class _Run:
         return self._registers
 
     def _compute(self, node: Operation, at: _Iteration) -> Sequence[Token]:
-        if node.name == ops.ISLAND:
-            return self._graph.islands[node](self._inputs(node, at), ())
         if node.name == ops.CONTROL_TRIGGER:
             return []
         data = self._passed(node.operands[0], node.results[0], at)

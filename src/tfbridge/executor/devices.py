@@ -1,32 +1,25 @@
-"""Running the `tf_device` dialect. Regions run in turn, or as tasks if they may wait."""
-
-from collections.abc import Sequence
+"""Running the `tf_device` dialect. Regions that are side by side, and replicas, are tasks."""
 
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
-from tfbridge.executor.coroutines import (
-    CoroutinePlanner,
+from tfbridge.executor.planner import (
+    Planner,
+    Reader,
     Results,
-    WaitingReader,
-    blocking,
+    Starter,
+    are_references,
     coroutine_planner,
+    op_planner,
 )
-from tfbridge.executor.planner import Planner, Reader, are_references, op_planner
 from tfbridge.executor.programs import ServedElsewhere
 from tfbridge.executor.steps import Registers
-from tfbridge.executor.tasks import Replica, Task, TaskGroup, current_task
-from tfbridge.ir import Array, Operation
-
-
-@op_planner(tf_device.LAUNCH, tf_device.CLUSTER)
-def _wrapper(planner: Planner, op: Operation) -> Reader:
-    body = planner.body(op.body, op.results)
-    return lambda registers: body(registers, ())
+from tfbridge.executor.tasks import Replica, TaskGroup
+from tfbridge.ir import Operation
 
 
 @coroutine_planner(tf_device.LAUNCH, tf_device.CLUSTER)
-def _waiting_wrapper(planner: CoroutinePlanner, op: Operation) -> WaitingReader:
-    body = planner.waiting_body(op.body, op.results)
+def _wrapper(planner: Planner, op: Operation) -> Starter:
+    body = planner.body(op.body, op.results)
     return lambda registers: body(registers, ())
 
 
@@ -37,31 +30,10 @@ def _cluster_func(planner: Planner, op: Operation) -> Reader:
     return lambda registers: cluster(read(registers))
 
 
-@op_planner(tf_device.LAUNCH_FUNC)
-def _launch_func(planner: Planner, op: Operation) -> Reader:
-    callee, read = calls.function_of(op, "func"), planner.reader(op.operands)
-    return lambda registers: planner.executor.call(callee, read(registers))
-
-
-@coroutine_planner(tf_device.LAUNCH_FUNC)
-def _waiting_launch_func(planner: CoroutinePlanner, op: Operation) -> WaitingReader:
-    callee, read = calls.function_of(op, "func"), planner.reader(op.operands)
-    return lambda registers: planner.call(callee, read(registers))
-
-
-@op_planner(tf_device.PARALLEL_EXECUTE)
-def _regions_in_turn(planner: Planner, op: Operation) -> Reader:
-    if planner.executor.may_wait(op):
-        return blocking(planner, op)
-    groups = tf_device.region_results(op)
-    bodies = [planner.body(each.entry, own) for each, own in zip(op.regions, groups, strict=True)]
-    return lambda registers: [each for body in bodies for each in body(registers, ())]
-
-
 @coroutine_planner(tf_device.PARALLEL_EXECUTE)
-def _regions_as_tasks(planner: CoroutinePlanner, op: Operation) -> WaitingReader:
+def _parallel_execute(planner: Planner, op: Operation) -> Starter:
     pairs = zip(op.regions, tf_device.region_results(op), strict=True)
-    regions = [(planner.waiting_body(each.entry, own), bool(own)) for each, own in pairs]
+    regions = [(planner.body(each.entry, own), bool(own)) for each, own in pairs]
 
     def run(registers: Registers) -> Results:
         tasks = TaskGroup()
@@ -80,49 +52,20 @@ def _unless_served_elsewhere(region: Results) -> Results:
         return ()
 
 
-@op_planner(tf_device.REPLICATE)
-def _replicas_in_turn(planner: Planner, op: Operation) -> Reader:
-    if planner.executor.may_wait(op):
-        return blocking(planner, op)
-    replicas = _replicas(planner, op)
-    body = planner.body(op.body, op.results[:: len(replicas)])
-
-    def run(registers: Registers) -> Sequence[Array]:
-        rendezvous, results = current_task().rendezvous, []
-        for replica, read in replicas:
-            with Task(replica, rendezvous):
-                results.append(body(registers, read(registers)))
-        return _by_result(results)
-
-    return run
-
-
 @coroutine_planner(tf_device.REPLICATE)
-def _replicas_as_tasks(planner: CoroutinePlanner, op: Operation) -> WaitingReader:
-    replicas = _replicas(planner, op)
-    body = planner.waiting_body(op.body, op.results[:: len(replicas)])
+def _replicate(planner: Planner, op: Operation) -> Starter:
+    replicate, parameters = tf_device.Replicate(op), op.body.arguments
+    references = are_references(parameters)
+    readers = [
+        planner.reader([replicate.operand(each, number) for each in parameters], references)
+        for number in range(replicate.n)
+    ]
+    body = planner.body(op.body, op.results[:: replicate.n])
 
     def run(registers: Registers) -> Results:
         tasks = TaskGroup()
-        for replica, read in replicas:
-            tasks.start(replica.number, body(registers.copy(), read(registers)), replica)
-        return _by_result((yield from tasks.in_order()))
+        for number, read in enumerate(readers):
+            tasks.start(number, body(registers.copy(), read(registers)), Replica(number, replicate))
+        return [each for row in zip(*(yield from tasks.in_order()), strict=True) for each in row]
 
     return run
-
-
-def _replicas(planner: Planner, op: Operation) -> list[tuple[Replica, Reader]]:
-    """Each with what reads its operands."""
-    replicate, parameters = tf_device.Replicate(op), op.body.arguments
-    references = are_references(parameters)
-    return [
-        (
-            Replica(number, replicate),
-            planner.reader([replicate.operand(each, number) for each in parameters], references),
-        )
-        for number in range(replicate.n)
-    ]
-
-
-def _by_result(by_replica: Sequence[Sequence[Array]]) -> list[Array]:
-    return [each for row in zip(*by_replica, strict=True) for each in row]

@@ -3,11 +3,13 @@
 It turns each function into a list of steps once, and then only runs those.
 
 A call has a list of registers, one for each value. A step is a closure that reads and writes them.
+A block runs as a coroutine, so that an op at any depth can wait for another task.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from operator import itemgetter
 from typing import Any
@@ -16,7 +18,7 @@ import numpy as np
 
 from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid
 from tfbridge.dialects.tf.datasets import is_memory_cache
 from tfbridge.dialects.tf.sizes import refuse_huge_tensors
@@ -25,9 +27,17 @@ from tfbridge.dialects.tf.variables import HANDLE, is_handle
 from tfbridge.dialects.tfbridge import LAYER, MICROKERNEL_OPS
 from tfbridge.errors import Error
 from tfbridge.executor.programs import Programs
-from tfbridge.executor.segments import with_segments
-from tfbridge.executor.steps import Instrument, Planned, Registers, Step, run_steps
-from tfbridge.executor.tasks import Task
+from tfbridge.executor.segments import Segmenter
+from tfbridge.executor.steps import (
+    STEP_FAULTS,
+    Instrument,
+    Planned,
+    Registers,
+    Step,
+    raise_at,
+    run_steps,
+)
+from tfbridge.executor.tasks import Coroutine, Task, run_to_end
 from tfbridge.gc_pause import paused_gc
 from tfbridge.ir import Array, Block, Operation, TensorType, Value
 from tfbridge.ir.registry import Hook
@@ -35,14 +45,16 @@ from tfbridge.kernels.cells import dereferenced
 from tfbridge.kernels.context import HostContext
 from tfbridge.kernels.runners import can_run, runner_for
 
+Results = Coroutine[Sequence[Array]]
 Reader = Callable[[Registers], Sequence[Array]]
-Body = Callable[[Registers, Sequence[Array]], Sequence[Array]]
+Starter = Callable[[Registers], Results]
+Body = Callable[[Registers, Sequence[Array]], Results]
 Routine = Callable[[Sequence[Array]], Sequence[Array]]
 
 op_planner = Hook[Callable[["Planner", Operation], Reader]]()
 """For an op that has no kernel, as the executor runs it itself: what computes its results."""
-waits = Hook[Callable[[Operation], bool]]()
-"""Whether an op may wait for another. Regions and islands that hold one get threads."""
+coroutine_planner = Hook[Callable[["Planner", Operation], Starter]]()
+"""As `op_planner`, for an op that may wait, or that runs other ops."""
 
 # A smaller result is not worth freeing early, or sparing a copy.
 _LARGE_BYTES = 1 << 14
@@ -67,15 +79,14 @@ class Executor:
         Runs of those are replayed if it is told the `weights`: the arguments that seldom change.
         """
         self.context = context
-        self.cluster = cluster or self.plan
+        self.cluster = cluster or (lambda function: partial(self.call, function))
         self.instrument = instrument
         self.microkernel = microkernel
         self.weights = weights
         self.programs = programs or Programs()
         self.has_only_kernels = True
         """So far. Kernels need no `Task`."""
-        self._routines: dict[Operation, Routine] = {}
-        self._waiting: dict[Operation, bool] = {}
+        self._plans: dict[Operation, Callable[[Sequence[Array]], Results]] = {}
 
     @np.errstate(all="ignore")
     def run(
@@ -83,12 +94,12 @@ class Executor:
     ) -> list[Array]:
         """The results are the caller's own."""
         try:
-            routine = self._routines.get(function) or self.plan(function)
+            work = (self._plans.get(function) or self.plan(function))([*inputs, *weights])
             if self.has_only_kernels:
-                results = routine([*inputs, *weights])
+                results = run_to_end(work)
             else:
                 with Task():
-                    results = routine([*inputs, *weights])
+                    results = run_to_end(work)
         except RecursionError:
             raise function.error(
                 "calls functions too deeply; does a recursion never end?"
@@ -100,28 +111,14 @@ class Executor:
         return owned
 
     def call(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
-        return self.plan(function)(arguments)
+        """From an op that is no coroutine."""
+        return run_to_end(self.plan(function)(arguments))
 
-    def plan(self, function: Operation) -> Routine:
-        if (routine := self._routines.get(function)) is None:
+    def plan(self, function: Operation) -> Callable[[Sequence[Array]], Results]:
+        if (start := self._plans.get(function)) is None:
             with np.errstate(all="ignore"), paused_gc():
-                routine = self._routines[function] = Planner(self).routine(function)
-        return routine
-
-    def may_wait(self, scope: Operation) -> bool:
-        """Whether an op in `scope`, or in a function that it leads to, may wait for another."""
-        for op in scope.walk():
-            if (test := waits.get(op.name)) and test(op):
-                return True
-            for function in calls.called_functions(op):
-                if function not in self._waiting:
-                    reached = calls.reached_ops([function], {function})
-                    self._waiting[function] = any(
-                        test(each) for each in reached if (test := waits.get(each.name))
-                    )
-                if self._waiting[function]:
-                    return True
-        return False
+                start = self._plans[function] = Planner(self).function(function)
+        return start
 
 
 def _own_planner(op: Operation) -> Callable[[Planner, Operation], Reader] | None:
@@ -135,7 +132,7 @@ def can_execute(op: Operation) -> bool:
     if op.name in traits.DATASET_CACHE:
         return is_memory_cache(op)
     is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
-    return is_frame or _own_planner(op) is not None or can_run(op)
+    return is_frame or bool(coroutine_planner.get(op.name) or _own_planner(op)) or can_run(op)
 
 
 def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
@@ -154,8 +151,9 @@ class Planner:
         self._slots: dict[Value, int] = {}
         self._initial: Registers = []
         """Holds the constants."""
+        self._steps: dict[Operation, Step | None] = {}
 
-    def routine(self, function: Operation) -> Routine:
+    def function(self, function: Operation) -> Callable[[Sequence[Array]], Results]:
         if len(function.regions[0].blocks) != 1:
             raise function.error("must be one block to run on the host")
         refuse_huge_tensors(function)
@@ -174,37 +172,68 @@ class Planner:
     def body(self, block: Block, receivers: Sequence[Value]) -> Body:
         """`receivers` are the values that stand for what it yields."""
         parameters = list(map(self.slot, block.arguments))
-        planned = [(op, self._step(op)) for op in block.without_terminator]
-        last_uses = self._last_uses(block)
-        steps = [Planned(op, step, last_uses.get(op, ())) for op, step in planned if step]
-        if (weights := self.executor.weights) is not None:
-            steps = with_segments(
-                steps, self.slot, self._is_constant, weights, self.executor.instrument
-            )
+        runs: list[list[Operation]] = [[]]
+        coroutines: list[tuple[Operation, Starter]] = []
+        for op in block.without_terminator:
+            if plan := coroutine_planner.get(op.name):
+                self.executor.has_only_kernels = False
+                coroutines.append((op, plan(self, op)))
+                runs.append([])
+            else:
+                runs[-1].append(op)
+                self._steps[op] = self._step(op)
+        last_uses, segmenter = self._last_uses(list(block)), self.segmenter()
+        planned = [self._planned(each, last_uses) for each in runs]
+        *earlier, last = map(segmenter.apply, planned) if segmenter else planned
+        stretches = [
+            (steps, op, start, list(map(self.slot, op.results)), last_uses.get(op, ()))
+            for steps, (op, start) in zip(earlier, coroutines, strict=True)
+        ]
         end = block.terminator
         read = self.reader(end.operands, are_references(receivers))
 
-        def run(registers: Registers, arguments: Sequence[Array]) -> Sequence[Array]:
+        def run(registers: Registers, arguments: Sequence[Array]) -> Results:
             for slot, argument in zip(parameters, arguments, strict=True):
                 registers[slot] = argument
-            run_steps(steps, registers)
             try:
+                for steps, op, start, slots, finished in stretches:  # noqa: B007
+                    run_steps(steps, registers)
+                    for slot, result in zip(slots, (yield from start(registers)), strict=True):
+                        registers[slot] = result
+                    for slot in finished:
+                        registers[slot] = None
+                op = end
+                run_steps(last, registers)
                 return read(registers)
-            except Invalid as fault:
-                raise fault.at(end) from None
+            except STEP_FAULTS as fault:
+                raise_at(op, fault)
 
         return run
 
-    def _is_constant(self, value: Value) -> bool:
+    def segmenter(self) -> Segmenter | None:
+        """For the steps of one block, if the executor replays any."""
+        if (weights := self.executor.weights) is None:
+            return None
+        return Segmenter(self.slot, self.is_constant, weights, self.executor.instrument)
+
+    def steps(self, ops: Sequence[Operation], later: Sequence[Operation]) -> list[Planned]:
+        """For some ops of a block that is planned. What `later` ones take stays in registers."""
+        return self._planned(ops, self._last_uses([*ops, *later]))
+
+    def _planned(
+        self, ops: Sequence[Operation], last_uses: Mapping[Operation, Sequence[int]]
+    ) -> list[Planned]:
+        return [Planned(op, step, last_uses.get(op, ())) for op in ops if (step := self._steps[op])]
+
+    def is_constant(self, value: Value) -> bool:
         return self._initial[self.slot(value)] is not None
 
-    def _last_uses(self, block: Block) -> dict[Operation, list[int]]:
+    def _last_uses(self, ops: Sequence[Operation]) -> dict[Operation, list[int]]:
         """The registers that can be emptied after each op, so that memory is freed early."""
-        last = {each: op for op in block for each in (*inputs_of(op), *op.results)}
+        last = {each: op for op in ops for each in (*inputs_of(op), *op.results)}
         found: dict[Operation, list[int]] = {}
         for value, op in last.items():
-            is_held = value.block is block and self._initial[self.slot(value)] is None
-            if is_held and not _is_small(value):
+            if value.block is op.parent and not self.is_constant(value) and not _is_small(value):
                 found.setdefault(op, []).append(self.slot(value))
         return found
 
@@ -235,7 +264,7 @@ class Planner:
             self.executor.has_only_kernels = False
             return self._storing(op, plan(self, op))
         step = self._kernel_step(op)
-        is_known = all(self._initial[self.slot(each)] is not None for each in op.operands)
+        is_known = all(map(self.is_constant, op.operands))
         is_value = op.spec.pure and not any(map(is_handle, op.results))
         if is_known and (is_value or op.name == HANDLE):
             try:

@@ -8,7 +8,9 @@ them. The kernels and their schedules are the same, and so is every bit of the a
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
 from tfbridge.executor.steps import Instrument, Planned, Registers, run_steps
 from tfbridge.ir import Array, Operation, TensorType, Value, f32, i1, i32, i64
 from tfbridge.microkernels.calls.recording import Recorder, Tape
+from tfbridge.microkernels.calls.repeating import Recurrence, repeated
 
 _VIEWS = traits.RESHAPE | traits.family("Identity Slice Split SplitV StridedSlice Transpose Unpack")
 _SIGHTINGS, _RETRY_AFTER = 3, 64
@@ -26,46 +29,40 @@ _LONGEST_S = 0.1
 _layout_of = attrgetter("shape", "strides", "dtype")
 
 
-class _Plan(NamedTuple):
-    """What the segments of one block share."""
+class Segmenter:
+    """Finds the segments among the steps of one block, which it is given in order."""
 
-    slot: Callable[[Value], int]
-    is_fixed: Callable[[Value], bool]
-    """Whether it is a constant or a weight."""
-    of_shapes: Collection[Value]
-    """The values that follow from shapes alone."""
-    instrument: Instrument | None
+    def __init__(
+        self,
+        slot: Callable[[Value], int],
+        is_constant: Callable[[Value], bool],
+        weights: Collection[Value],
+        instrument: Instrument | None,
+    ) -> None:
+        self.slot, self.instrument = slot, instrument
+        self._is_constant, self._weights = is_constant, weights
+        self.of_shapes: set[Value] = set()
+        """The values that follow from shapes alone."""
 
+    def is_fixed(self, value: Value) -> bool:
+        return value in self._weights or self._is_constant(value)
 
-def with_segments(
-    steps: Sequence[Planned],
-    slot: Callable[[Value], int],
-    is_constant: Callable[[Value], bool],
-    weights: Collection[Value],
-    instrument: Instrument | None,
-) -> list[Planned]:
-    """The same work, with one step for each segment."""
-    of_shapes: set[Value] = set()
-    plan = _Plan(slot, lambda x: x in weights or is_constant(x), of_shapes, instrument)
-    result: list[Planned] = []
-    run: list[Planned] = []
-    for each in steps:
-        op, given = each.op, [x for x in each.op.operands if not is_constant(x)]
-        data = [x for x in given if x not in of_shapes]
-        is_numeric = all(_is_numeric(x) for x in (*op.operands, *op.results))
-        if (
-            is_numeric
-            and op.spec.pure
-            and not op.regions
-            and (op.name in traits.SHAPE_QUERY or not data)
-        ):
-            of_shapes.update(op.results if op.name not in MICROKERNEL_OPS else ())
-        elif not is_numeric or not _moves_floats(op, data):
-            result += *_segmented(run, plan), each
-            run = []
-            continue
-        run.append(each)
-    return result + _segmented(run, plan)
+    def apply(self, steps: Sequence[Planned]) -> list[Planned]:
+        """The same work, with one step for each segment."""
+        result: list[Planned] = []
+        for is_segment, run in groupby(steps, lambda each: self.admits(each.op)):
+            group = list(run)
+            result += _segmented(group, self) if is_segment else group
+        return result
+
+    def admits(self, op: Operation) -> bool:
+        if not all(map(_is_numeric, (*op.operands, *op.results))):
+            return False
+        data = [x for x in op.operands if not self._is_constant(x) and x not in self.of_shapes]
+        if op.spec.pure and not op.regions and (op.name in traits.SHAPE_QUERY or not data):
+            self.of_shapes.update(op.results if op.name not in MICROKERNEL_OPS else ())
+            return True
+        return _moves_floats(op, data)
 
 
 def _is_numeric(value: Value) -> bool:
@@ -78,11 +75,11 @@ def _moves_floats(op: Operation, data: Sequence[Value]) -> bool:
     return op.name in _VIEWS and [each.type.element for each in data] == [f32]
 
 
-def _segmented(steps: Sequence[Planned], plan: _Plan) -> list[Planned]:
+def _segmented(steps: Sequence[Planned], plan: Segmenter) -> list[Planned]:
     kernels = [each.op for each in steps if each.op.name in MICROKERNEL_OPS]
     if len(kernels) < 2:
         return list(steps)
-    return [Planned(kernels[0], _Segment(steps, plan, kernels[0]), ())]
+    return [Planned(kernels[0], Segment(steps, plan, kernels[0]), ())]
 
 
 class _Tapes(NamedTuple):
@@ -93,10 +90,10 @@ class _Tapes(NamedTuple):
     sightings: dict[Hashable, int]
 
 
-class _Segment:
+class Segment:
     """A step that stands for several. Calls from several threads may overlap."""
 
-    def __init__(self, steps: Sequence[Planned], plan: _Plan, first_kernel: Operation) -> None:
+    def __init__(self, steps: Sequence[Planned], plan: Segmenter, first_kernel: Operation) -> None:
         self._steps, self._plan = steps, plan
         self._play = plan.instrument(first_kernel, _play) if plan.instrument else _play
         ops = {each.op for each in steps}
@@ -108,7 +105,7 @@ class _Segment:
         self._results = [
             x for each in steps for x in each.op.results if not ops.issuperset(x.users)
         ]
-        self._outputs = list(map(plan.slot, self._results))
+        self.outputs = list(map(plan.slot, self._results))
         self._finished = [slot for each in steps for slot in each.finished if slot in self._inputs]
         self._tapes = _Tapes([None] * len(self._weights), {}, {})
         self._parts: list[Planned] | None = None
@@ -117,15 +114,9 @@ class _Segment:
     def __call__(self, registers: Registers) -> None:
         if self._parts:
             return run_steps(self._parts, registers)
-        read, tapes = registers.__getitem__, self._tapes
-        if not all(map(is_, map(read, self._weights), tapes.weights)):
-            tapes = self._tapes = _Tapes([*map(read, self._weights)], {}, {})
-        inputs = [*map(read, self._inputs)]
-        key = tuple(map(_layout_of, inputs))
-        for sizes in map(read, self._sizes):
-            if sizes.nbytes > _MOST_KEY_BYTES:
-                return run_steps(self._steps, registers)
-            key += (sizes.tobytes(),)
+        tapes, inputs, key = self._look_up(registers)
+        if key is None:
+            return run_steps(self._steps, registers)
         if (tape := tapes.by_key.get(key)) and self._replay(tape, inputs, registers):
             return None
         if len(tapes.sightings) >= _MOST_KEYS:
@@ -140,12 +131,47 @@ class _Segment:
             tapes.by_key[key] = tape
         return None
 
+    def _look_up(self, registers: Registers) -> tuple[_Tapes, list[Array], Hashable]:
+        """The tapes for the present weights, the inputs, and the key of those if it is small."""
+        read, tapes = registers.__getitem__, self._tapes
+        if not all(map(is_, map(read, self._weights), tapes.weights)):
+            tapes = self._tapes = _Tapes([*map(read, self._weights)], {}, {})
+        inputs = [*map(read, self._inputs)]
+        key = tuple(map(_layout_of, inputs))
+        for sizes in map(read, self._sizes):
+            if sizes.nbytes > _MOST_KEY_BYTES:
+                return tapes, inputs, None
+            key += (sizes.tobytes(),)
+        return tapes, inputs, key
+
+    def recurrence(self, rows: Collection[int], carried: Mapping[int, int]) -> Recurrence:
+        """From registers: those of rows, and for each of the state, that of its next value."""
+        inputs = list(enumerate(self._inputs))
+        return Recurrence(
+            [number for number, slot in inputs if slot in rows],
+            {n: self.outputs.index(carried[slot]) for n, slot in inputs if slot in carried},
+        )
+
+    def repeat(self, registers: Registers, recurrence: Recurrence, most: int) -> list[Array] | None:
+        """Runs a loop's iterations, at most so many. Each output has a row for each of them.
+
+        None if no tape can yet do that.
+        """
+        tapes, inputs, key = self._look_up(registers)
+        if (tape := tapes.by_key.get(key)) is None:
+            return None
+        count = int(min(most, _LONGEST_S / tape.seconds))
+        call: Registers = [partial(repeated, tape, recurrence, count), inputs, None]
+        self._play(call)
+        histories: list[Array] | None = call[2]
+        return histories
+
     def _replay(self, tape: Tape, inputs: Sequence[Array], registers: Registers) -> bool:
         call: Registers = [tape, inputs, None]
         self._play(call)
         if call[2] is None:
             return False
-        for slot, result in zip(self._outputs, call[2], strict=True):
+        for slot, result in zip(self.outputs, call[2], strict=True):
             registers[slot] = result
         for slot in self._finished:
             registers[slot] = None
@@ -164,9 +190,9 @@ class _Segment:
         if first_bad is not None:
             before, (alone, *after) = self._steps[:first_bad], self._steps[first_bad:]
             self._parts = [*_segmented(before, self._plan), alone, *_segmented(after, self._plan)]
-        if first_bad is not None or time.perf_counter() - start > _LONGEST_S:
+        if first_bad is not None or (seconds := time.perf_counter() - start) > _LONGEST_S:
             return None
-        return recorder.tape([registers[each] for each in self._outputs])
+        return recorder.tape([registers[each] for each in self.outputs], seconds)
 
     def _is_repeatable(self, op: Operation, recorder: Recorder, registers: Registers) -> bool:
         for value in op.results:

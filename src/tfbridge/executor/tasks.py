@@ -76,15 +76,16 @@ class Rendezvous:
     def start(self, task: _Started) -> None:
         self._ready.append((task, None))
 
-    def wait(self, group: TaskGroup) -> Any:
-        """Runs tasks until one of `group` has ended, for a caller that is no coroutine."""
+    def finish(self, main: _Started, awaited: Hashable) -> Any:
+        """Runs tasks until `main`, which has just yielded this key, has ended."""
+        self._resume(main, lambda _: awaited, None)
         while True:
             self._run_ready()
             if self.failure is not None:
                 self._waiting.clear()
                 raise self.failure
-            if group in self._queues:
-                return _pop(self._queues, group)
+            if main.group in self._queues:
+                return _pop(self._queues, main.group)[1]
             if DEVICES in self._waiting and not self._threads:
                 self.put(DEVICES, None)
             else:  # A task that waits for no other can say what is missing.
@@ -218,6 +219,12 @@ class TaskGroup:
 
 def run_to_end(work: Coroutine[T]) -> T:
     """With the tasks that it starts."""
-    (group := TaskGroup()).start(None, work)
-    result: T = current_task().rendezvous.wait(group)[1]
+    result: T
+    try:
+        key = next(work)
+    except StopIteration as end:  # Most work never waits, and needs no rendezvous.
+        result = end.value
+    else:
+        task = _Started(work, contextvars.copy_context(), TaskGroup(), None)
+        result = current_task().rendezvous.finish(task, key)
     return result

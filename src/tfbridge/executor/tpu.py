@@ -19,8 +19,14 @@ from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.variables import HANDLE, READ
-from tfbridge.executor.coroutines import Results, WaitingReader, blocking, coroutine_planner
-from tfbridge.executor.planner import Planner, Reader, op_planner, waits
+from tfbridge.executor.planner import (
+    Planner,
+    Reader,
+    Results,
+    Starter,
+    coroutine_planner,
+    op_planner,
+)
 from tfbridge.executor.programs import ELSEWHERE, Channel, Execution, ServedElsewhere, device_of
 from tfbridge.executor.steps import Registers
 from tfbridge.executor.tasks import current_task
@@ -28,13 +34,6 @@ from tfbridge.ir import Array, Operation, Type, Value, from_bytes
 from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.cells import Cell
 from tfbridge.kernels.context import shared_name
-
-op_planner(*traits.WAITING)(blocking)
-
-
-@waits(*traits.WAITING)
-def _always(op: Operation) -> bool:
-    return True
 
 
 @op_planner(ops.COMPILE)
@@ -57,7 +56,7 @@ def _assert_compiled(planner: Planner, op: Operation) -> Reader:
 
 
 @coroutine_planner(ops.EXECUTE, ops.EXECUTE_AND_UPDATE)
-def _execute(planner: Planner, op: Operation) -> WaitingReader:
+def _execute(planner: Planner, op: Operation) -> Starter:
     read, programs = planner.reader(op.operands), planner.executor.programs
     reads, updates = ops.updated_variables(op) if op.name == ops.EXECUTE_AND_UPDATE else ((), {})
     origins = {n: cell for n, each in enumerate(op.operands) if (cell := _origin(planner, each))}
@@ -164,7 +163,7 @@ def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Regist
 
 
 @coroutine_planner(*traits.HOST_RECEIVE)
-def _receive(planner: Planner, op: Operation) -> WaitingReader:
+def _receive(planner: Planner, op: Operation) -> Starter:
     channel, checks = _channel(planner, op, to_host=True), list(map(_checker, op.result_types))
 
     def receive(registers: Registers) -> Results:

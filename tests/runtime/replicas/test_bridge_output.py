@@ -10,7 +10,8 @@ import tfbridge
 from tfbridge import mlir
 from tfbridge.cli import main
 from tfbridge.dialects import tf
-from tfbridge.executor import Planner, coroutine_planner, tasks
+from tfbridge.executor import coroutine_planner, tasks
+from tfbridge.executor.planner import Planner
 
 HOST = {"_xla_outside_compilation": "0"}
 RESOURCE = tf.ResourceType(())

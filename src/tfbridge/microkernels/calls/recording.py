@@ -49,7 +49,7 @@ class _Place(NamedTuple):
     offset: int
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     """A result, in one of the blocks that a replay hands over."""
 
     block: int
@@ -62,15 +62,19 @@ class Tape(NamedTuple):
     """Called with inputs of the recorded layouts, it gives the results, or None if it failed."""
 
     launch: Launch
+    bases: Array
+    """For each word of the commands that is an offset, the buffer that it counts from."""
     used_inputs: Sequence[int]
     arena_shape: Shape
     statuses: Shape
     block_shapes: Sequence[Shape]
-    results: Sequence[_View | Array]
+    results: Sequence[View | Array]
     held: Sequence[object]
+    seconds: float
+    """What the recorded run took."""
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array] | None:
-        launch, used, arena_shape, shape, block_shapes, results, _ = self
+        launch, _, used, arena_shape, shape, block_shapes, results, _, _ = self
         blocks, arena = [*map(empty, block_shapes)], empty(arena_shape)
         statuses = np.zeros(shape, np.int64) if shape[0] else arena
         launch(arena, statuses, *[inputs[number] for number in used], *blocks)
@@ -78,7 +82,7 @@ class Tape(NamedTuple):
             return None
         return [
             np.ndarray(x.shape, FLOAT, blocks[x.block], x.offset, x.strides)
-            if isinstance(x, _View)
+            if isinstance(x, View)
             else x
             for x in results
         ]
@@ -164,7 +168,7 @@ class Recorder:
         region = next((each for each in reversed(found) if address < each.stop), None)
         return region and _Place(region, address - region.start)
 
-    def tape(self, results: Sequence[Array]) -> Tape | None:
+    def tape(self, results: Sequence[Array], seconds: float) -> Tape | None:
         """None if a tape would take too much memory, or this call was not a usual one."""
         places = [self._place(each) if each.size else None for each in results]
         if not self._commands or any(each[0] for each in self._statuses):
@@ -184,35 +188,42 @@ class Recorder:
             return None
         statuses = len(self._statuses), max(map(len, self._statuses), default=1)
         views = [
-            _View(given.index(at.region), x.shape, at.offset, x.strides)
+            View(given.index(at.region), x.shape, at.offset, x.strides)
             if at and at.region.is_block
             else _frozen(x)
             for x, at in zip(results, places, strict=True)
         ]
         return Tape(
-            self._replay(bases, statuses[1] * WORD),
+            *self._replay(bases, statuses[1] * WORD),
             [each.input for each in inputs if each.input is not None],
             (arena_bytes // FLOAT_BYTES,),
             statuses,
             [((each.stop - each.start) // FLOAT_BYTES,) for each in given],
             views,
             self._held,
+            seconds,
         )
 
-    def _replay(self, bases: dict[_Region, tuple[int, int]], status_bytes: int) -> Launch:
-        """Its schedule is the commands, as the launcher reads them."""
+    def _replay(
+        self, bases: dict[_Region, tuple[int, int]], status_bytes: int
+    ) -> tuple[Launch, Array]:
+        """The launch's schedule is the commands, as the launcher reads them."""
         words: list[int] = []
+        counted_from: list[int] = []
         for launch, places in self._commands:
             words += int(launch.target[0]), len(places)
+            counted_from += _ABSOLUTE, _ABSOLUTE
             for each in places:
                 if isinstance(each, int):
-                    words += _STATUS, each * status_bytes
+                    base, offset = _STATUS, each * status_bytes
                 else:
                     base, start = bases.get(each.region, (_ABSOLUTE, each.region.start))
                     if each.region.input is not None:
                         start = each.region.start - self._firsts[each.region.input]
-                    words += base, start + each.offset
-        return replay_of(words, self._commands[0][0])
+                    offset = start + each.offset
+                words += base, offset
+                counted_from += _ABSOLUTE, base
+        return replay_of(words, self._commands[0][0]), np.array(counted_from, np.uint8)
 
 
 def _frozen(array: Array) -> Array:

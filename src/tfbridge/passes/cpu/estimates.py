@@ -3,14 +3,16 @@
 import math
 
 from tfbridge.dialects import tfbridge
-from tfbridge.dialects.tf import calls, traits
-from tfbridge.ir import Operation, Value, bf16, f16, f32
+from tfbridge.dialects.tf import traits
+from tfbridge.ir import Operation, Value, bf16, f16, f32, while_blocks
 
 _FLOATS = (f32, f16, bf16)
 LEAST_PRODUCTS = 4_000_000
 """For fewer multiply-adds in a call, loading the kernels costs more than it gains."""
 USUAL_SIZE = 32
 """What is assumed of an open dimension, and of the turns of a loop."""
+# The multiply-adds that take as long as Python's part in a layer, which a tape saves.
+_OVERHEAD = 150_000
 
 
 def usual_shape(value: Value) -> tuple[int, ...]:
@@ -19,8 +21,11 @@ def usual_shape(value: Value) -> tuple[int, ...]:
 
 def usual_elements(op: Operation) -> int:
     """That it gives in one call of the function."""
-    loops = sum(each.name == calls.WHILE_REGION for each in op.ancestors())
-    return math.prod(usual_shape(op.results[0])) * math.prod([USUAL_SIZE] * loops)
+    return math.prod(usual_shape(op.results[0])) * _usual_runs(op)
+
+
+def _usual_runs(op: Operation) -> int:
+    return math.prod(USUAL_SIZE for each in op.ancestors() if while_blocks(each))
 
 
 def usual_products(function: Operation) -> int:
@@ -37,7 +42,7 @@ def usual_products(function: Operation) -> int:
         else:
             is_transposed = op.attributes.get("adj_x") or op.attributes.get("transpose_a")
             depth = x[-2:][0 if is_transposed else -1]
-        total += depth * usual_elements(op)
+        total += depth * usual_elements(op) + _OVERHEAD * _usual_runs(op)
     return total
 
 

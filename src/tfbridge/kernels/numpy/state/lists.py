@@ -14,6 +14,7 @@ from tfbridge.dialects.tf.spelling import spell_shape
 from tfbridge.ir import Array, Shape
 from tfbridge.ir.types import refine_shape, shapes_compatible
 from tfbridge.kernels.numpy import operands
+from tfbridge.kernels.numpy_registry import boxed, held
 
 Item = Array | None
 """None has not been written."""
@@ -56,6 +57,20 @@ class TensorList:
 
     def holding(self, items: list[Item]) -> TensorList:
         return TensorList(items, self.dtype, self.shape, self.limit)
+
+
+def list_in(handle: Array, dtype: np.dtype[Any] | None = None) -> TensorList:
+    found = held(handle, TensorList, "a list")
+    if dtype is not None and dtype != found.dtype:
+        raise Invalid(f"is for {dtype}, but the list holds {found.dtype}")
+    return found
+
+
+def with_rows(handle: Array, first: int, rows: Array) -> Array:
+    """Sets items that the list has room for."""
+    source = list_in(handle, rows.dtype)
+    merged_shape(source.shape, rows.shape[1:])
+    return boxed(source.spliced(first, len(rows), unstacked(rows)))
 
 
 @lru_cache(1024)

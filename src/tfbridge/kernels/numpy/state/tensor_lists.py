@@ -11,6 +11,7 @@ from tfbridge.kernels.common.operands import DType
 from tfbridge.kernels.numpy.state.lists import (
     Item,
     TensorList,
+    list_in,
     merged_shape,
     pieces,
     position,
@@ -18,18 +19,11 @@ from tfbridge.kernels.numpy.state.lists import (
     unstacked,
     unwritten,
 )
-from tfbridge.kernels.numpy_registry import Known, Runner, boxed, held, numpy_kernel, object_array
+from tfbridge.kernels.numpy_registry import Known, Runner, boxed, numpy_kernel, object_array
 
 
 def _shape(sizes: Array) -> Shape:
     return tuple(None if size < 0 else size for size in sizes.tolist()) if sizes.ndim else None
-
-
-def _list(handle: Array, dtype: DType | None = None) -> TensorList:
-    found = held(handle, TensorList, "a list")
-    if dtype is not None and dtype != found.dtype:
-        raise Invalid(f"is for {dtype}, but the list holds {found.dtype}")
-    return found
 
 
 def _count(number: Array) -> int:
@@ -82,18 +76,18 @@ def split(tensor: Array, element_shape: Array, lengths: Array) -> Array:
 
 @numpy_kernel("TensorListLength")
 def length(handle: Array) -> int:
-    return len(_list(handle).items)
+    return len(list_in(handle).items)
 
 
 @numpy_kernel("TensorListElementShape")
 def shape_of_elements(handle: Array) -> Array:
-    shape = _list(handle).shape
+    shape = list_in(handle).shape
     return np.array(-1 if shape is None else [-1 if size is None else size for size in shape])
 
 
 @numpy_kernel("TensorListPushBack")
 def push_back(handle: Array, tensor: Array) -> Array:
-    source = _list(handle, tensor.dtype)
+    source = list_in(handle, tensor.dtype)
     merged_shape(source.shape, tensor.shape)
     if 0 <= source.limit <= len(source.items):
         raise Invalid(f"adds to a list that is full, with {source.limit} elements")
@@ -108,7 +102,7 @@ def push_back_batch(handles: Array, tensor: Array) -> Array:
 
 @numpy_kernel("TensorListPopBack")
 def pop_back(handle: Array, element_shape: Array) -> tuple[Array, Array]:
-    source = _list(handle)
+    source = list_in(handle)
     if (last := len(source.items) - 1) < 0:
         raise Invalid("takes from a list that is empty")
     item = _item(source, last, element_shape)
@@ -118,7 +112,7 @@ def pop_back(handle: Array, element_shape: Array) -> tuple[Array, Array]:
 @numpy_kernel("TensorListGetItem")
 def get_item(known: Known, *, element_dtype: DType) -> Runner:
     def run(handle: Array, index: Array, element_shape: Array) -> Array:
-        source = _list(handle, element_dtype)
+        source = list_in(handle, element_dtype)
         return _item(source, position(index, len(source.items)), element_shape)
 
     return run
@@ -127,7 +121,7 @@ def get_item(known: Known, *, element_dtype: DType) -> Runner:
 @numpy_kernel("TensorListSetItem")
 def set_item(known: Known, *, resize_if_index_out_of_bounds: bool) -> Runner:
     def run(handle: Array, index: Array, item: Array) -> Array:
-        source = _list(handle, item.dtype)
+        source = list_in(handle, item.dtype)
         merged_shape(source.shape, item.shape)
         count = len(source.items)
         if resize_if_index_out_of_bounds and int(index) >= count:
@@ -139,14 +133,14 @@ def set_item(known: Known, *, resize_if_index_out_of_bounds: bool) -> Runner:
 
 @numpy_kernel("TensorListResize")
 def resize(handle: Array, size: Array) -> Array:
-    source, wanted = _list(handle), _count(size)
+    source, wanted = list_in(handle), _count(size)
     kept = min(count := len(source.items), wanted)
     return boxed(source.spliced(kept, count - kept, [None] * (wanted - kept)))
 
 
 @numpy_kernel("TensorListStack")
 def stack(handle: Array, element_shape: Array, *, element_dtype: DType, num_elements: int) -> Array:
-    source = _list(handle, element_dtype)
+    source = list_in(handle, element_dtype)
     if num_elements not in (-1, len(source.items)):
         raise Invalid(f"expects {num_elements} elements, but the list has {len(source.items)}")
     return stacked(source.items, merged_shape(source.shape, _shape(element_shape)), source.dtype)
@@ -154,14 +148,14 @@ def stack(handle: Array, element_shape: Array, *, element_dtype: DType, num_elem
 
 @numpy_kernel("TensorListGather")
 def gather(handle: Array, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array:
-    source = _list(handle, element_dtype)
+    source = list_in(handle, element_dtype)
     chosen = [source.items[position(each, len(source.items))] for each in indices.flat]
     return stacked(chosen, merged_shape(source.shape, _shape(element_shape)), source.dtype)
 
 
 @numpy_kernel("TensorListScatterIntoExistingList")
 def scatter_into(handle: Array, tensor: Array, indices: Array) -> Array:
-    source = _list(handle, tensor.dtype)
+    source = list_in(handle, tensor.dtype)
     items = source.items + [None] * (int(indices.max(initial=-1)) + 1 - len(source.items))
     for index, row in zip(indices.tolist(), unstacked(tensor), strict=True):
         items[position(index, len(items))] = row
@@ -194,18 +188,18 @@ def _concatenated(source: TensorList, shape: Shape, leading: list[int]) -> tuple
 
 @numpy_kernel("TensorListConcat")
 def concat(handle: Array, *, element_shape: Shape) -> tuple[Array, Array]:
-    return _concatenated(_list(handle), element_shape, [])
+    return _concatenated(list_in(handle), element_shape, [])
 
 
 @numpy_kernel("TensorListConcatV2")
 def concat_v2(handle: Array, element_shape: Array, leading_dims: Array) -> tuple[Array, Array]:
-    return _concatenated(_list(handle), _shape(element_shape), leading_dims.tolist())
+    return _concatenated(list_in(handle), _shape(element_shape), leading_dims.tolist())
 
 
 @numpy_kernel("TensorListConcatLists")
 def concat_lists(first: Array, second: Array, *, element_dtype: DType) -> Array:
     def joined(*pair: object) -> TensorList:
-        one, other = (_list(boxed(each), element_dtype) for each in pair)
+        one, other = (list_in(boxed(each), element_dtype) for each in pair)
         return one.holding(one.items + other.items)
 
     pairs = zip(first.flat, second.flat, strict=True)
