@@ -12,7 +12,7 @@ from jax import lax
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf.calling import Const
 from tfbridge.dialects.tf.slicing import MASKS, Masks, missing_index
-from tfbridge.ir import Array, Operation
+from tfbridge.ir import Array, Operation, is_loop
 from tfbridge.kernels.common.expectations import expect, expect_shape, shown
 from tfbridge.kernels.common.indexing import check_written, checked_subscript, slice_overrun
 from tfbridge.kernels.common.operands import sizes
@@ -20,6 +20,11 @@ from tfbridge.kernels.jax_registry import check, kernel
 
 _Entry = slice | int | jax.Array | EllipsisType | None
 _Bounds = jax.Array | Array
+
+
+def _is_in_loop(op: Operation) -> bool:
+    """StableHLO's loop states no region edges, and may be lowered before its body is."""
+    return any(is_loop(each) or each.name == "stablehlo.while" for each in op.ancestors())
 
 
 def _begin_if_it_decides_the_shape(op: Operation) -> list[int]:
@@ -30,7 +35,7 @@ def _begin_if_it_decides_the_shape(op: Operation) -> list[int]:
         return []
     if tf.constant_array(begin) is not None:
         return [1]
-    if op.enclosing("tf.WhileRegion", "stablehlo.while"):
+    if _is_in_loop(op):
         return []
     if lengths is None:
         return [1] if begin.op is None else []
@@ -73,7 +78,7 @@ def _bounds_unless_only_indices_vary(op: Operation) -> list[int]:
     no_begin, no_end, ellipsis, new_axis, shrinks = (tf.attribute(op, name) for name in MASKS)
     free = no_begin & no_end | ellipsis | new_axis | shrinks
     counts = [each.type.dims[0] for each in vectors if each.type.is_static and each.type.dims]
-    if not counts and not op.enclosing("tf.WhileRegion"):
+    if not counts and not _is_in_loop(op):
         return [1, 2]  # A range, which no mask shows, may follow the indices.
     entries = counts[0] if counts else free.bit_length()
     return [] if shrinks and not ~free & ((1 << entries) - 1) else [1, 2]
@@ -118,7 +123,7 @@ def _bounds_unless_the_gradient_has_the_shape(op: Operation) -> list[int]:
     """The gradient of a loop reads its bounds from lists, whether or not they vary."""
     if (
         set(tf.constant_ints(op.operands[3]) or ()) == {1}
-        and op.enclosing("tf.WhileRegion", "stablehlo.while")
+        and _is_in_loop(op)
         and any(tf.constant_array(each) is None for each in op.operands[1:3])
     ):
         return []
