@@ -92,8 +92,10 @@ def join(
 def _collectives_near(host: str) -> Iterator[None]:
     """Processes that meet on loopback stay there.
 
-    Gloo listens on the address of the machine's name. Up to jax 0.12, no option, variable or public
-    function changes that: only this private one takes a host.
+    Gloo listens on the address of the machine's name, and only jaxlib's private factory takes
+    another. From jax 0.10 to 0.12, no option names a host, and jaxlib's Gloo does not read
+    `GLOO_SOCKET_IFNAME`. A backend for `register_backend_factory` would need this factory too, and
+    the private client of `jax.distributed` besides.
     """
     if not _is_loopback(host):
         yield
