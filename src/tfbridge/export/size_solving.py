@@ -213,8 +213,8 @@ def _asking_for_numbers(
         for symbol in symbols:
             if (fewer := [each for each in needed if each != symbol]) and not fault_with(fewer):
                 needed = fewer
-    elif str(other) == str(fault):
-        return fault  # Open sizes are not to blame.
+    elif _fails_for_any_size(fault, other):
+        return fault
     asked = resized(inputs, lambda size: f"<{size}>" if factored(size)[1] in needed else size)
     flags = " ".join(
         f"--shape {name}={replace(each, bounds=()).text}"
@@ -224,3 +224,12 @@ def _asking_for_numbers(
     which = f"the size{'s' * (len(needed) > 1)} {', '.join(needed)}"
     advice = f"{which} cannot stay open; give {flags}, with a number for each <...>"
     return CompileError([replace(fault.diagnostics[0], notes=(advice,))])
+
+
+def _fails_for_any_size(fault: CompileError, with_numbers: CompileError) -> bool:
+    """Whether the same op fails in the same way with numbers as with symbols.
+
+    An op that cannot work on symbols, and rejects the numbers of a trial, may take other numbers.
+    """
+    is_same_op = fault.diagnostics[0].location == with_numbers.diagnostics[0].location
+    return is_same_op and isinstance(fault, InvalidInput) == isinstance(with_numbers, InvalidInput)

@@ -28,6 +28,7 @@ from tfbridge.reports.tolerances import computing_tolerance, tolerance_of
 # The reference is the plain CPU kernel.
 _ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "", "NO_GCE_CHECK": "true"}
 _LINES_OF_COMPLAINT = 6
+_NO_TENSORFLOW = 69  # The status with which the script says so.
 _GIVEN = ("tf.Const", "tf.ReadVariableOp", "tf.Identity")
 
 
@@ -127,10 +128,10 @@ class Reference:
             done = subprocess.run(command, env=environment, capture_output=True, check=False)
         except OSError as error:
             raise Error(f"cannot start {self.python}: {error.strerror}") from None
-        complaint = done.stderr.decode(errors="replace").strip()
-        if "No module named 'tensorflow" in complaint:
+        if done.returncode == _NO_TENSORFLOW:
             raise Error(f"{self.python} has no TensorFlow; name a Python that does with --python")
         if done.returncode:
+            complaint = done.stderr.decode(errors="replace").strip()
             ending = "\n  ".join(complaint.splitlines()[-_LINES_OF_COMPLAINT:])
             raise Error(f"TensorFlow could not run the model on these inputs:\n  {ending}")
 

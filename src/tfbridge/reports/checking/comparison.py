@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from tfbridge.errors import Error
-from tfbridge.ir import Array, CompileError, Location
+from tfbridge.ir import Array, CompileError
 from tfbridge.ir.locations import CallSiteLoc
 from tfbridge.reports.checking.stages import Change, Outcome
 from tfbridge.reports.difference import difference
@@ -42,19 +42,20 @@ def _ending(outcome: Outcome) -> str:
 
 
 def _is_same_error(first: Error, second: Error) -> bool:
-    """A rewritten op words its complaint in another way, but keeps its location."""
-    return str(first) == str(second) or not _places(first).isdisjoint(_places(second))
+    """A rewritten op words its complaint in another way, but keeps its location.
+
+    An error that has no location is told by its kind alone.
+    """
+    places, others = _places(first), _places(second)
+    return not places.isdisjoint(others) if places and others else type(first) is type(second)
 
 
-def _places(error: Error) -> set[Location | str]:
-    places: set[Location | str] = set()
-    for diagnostic in error.diagnostics[:1] if isinstance(error, CompileError) else ():
-        places.add(diagnostic.message)
-        pending = [diagnostic.location]
-        for each in pending:
-            pending += [each.callee] if isinstance(each, CallSiteLoc) else each.parts()
-            places.add(each.describe() or diagnostic.message)
-    return places
+def _places(error: Error) -> set[str]:
+    """Where the op that failed is, and the ops that it was fused from; not where it is called."""
+    pending = [error.diagnostics[0].location] if isinstance(error, CompileError) else []
+    for each in pending:
+        pending += [each.callee] if isinstance(each, CallSiteLoc) else each.parts()
+    return {each.describe() for each in pending} - {""}
 
 
 def _compare(label: str, old: Array, new: Array, tolerance: float) -> Iterator[str]:
