@@ -6,6 +6,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -25,15 +26,16 @@ _DAMAGE = (
 )
 
 
-def is_array_file(path: str) -> bool:
-    """A pipe is not one, and is left unread."""
-    try:
-        if not Path(path).is_file():
-            return False
-        with Path(path).open("rb") as file:
-            return file.read(6).startswith(_MAGIC)
-    except OSError:
-        return False
+def starts_as(test: Callable[[IO[bytes]], bool], path: str) -> bool:
+    """Whether it is a file that passes the test. A pipe is not one, and is left unread."""
+    with contextlib.suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return test(file)
+    return False
+
+
+is_array_file = partial(starts_as, lambda file: file.read(6).startswith(_MAGIC))
 
 
 class StoredArray(NamedTuple):
@@ -122,17 +124,16 @@ def _opened(path: str, name: str) -> Iterator[IO[bytes]]:
         raise InvalidInput(f"{path} is damaged or cut short: {error}") from None
 
 
-def write_arrays(path: Path, arrays: Mapping[str, StoredArray]) -> None:
-    """As `numpy.savez` does, but under any names."""
-    with files.replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                _write(member, array)
-
-
-def write_only_array(path: Path, array: StoredArray) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, StoredArray], is_archive: bool) -> None:
+    """As `numpy.savez` does, but under any names; or else as `numpy.save`, for an only array."""
     with files.replacing(path) as draft, draft.open("wb") as file:
-        _write(file, array)
+        if not is_archive:
+            _write(file, *arrays.values())
+            return
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    _write(member, array)
 
 
 def _write(file: IO[bytes], array: StoredArray) -> None:

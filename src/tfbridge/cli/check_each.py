@@ -31,7 +31,7 @@ def _tolerance(flags: CommandLine) -> float:
 
 
 class _Wishes:
-    """`-input` and `-shape`. Each goes to every function that has an input of its name."""
+    """The values of `-input` and `-shape`, for every function that has an input of that name."""
 
     def __init__(self, flags: CommandLine) -> None:
         self._given = {flag: flags.values.get(flag, []) for flag in ("shape", "input")}

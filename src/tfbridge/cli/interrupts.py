@@ -30,7 +30,7 @@ def _unwind(number: int, frame: object) -> None:
 
 
 class Terminated(KeyboardInterrupt):
-    """By SIGTERM."""
+    """The interruption that SIGTERM raises."""
 
 
 def _watch(receiver: socket.socket) -> None:

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tfbridge.cli import input_options, model_options
-from tfbridge.cli.array_files import StoredArray, storable, write_arrays, write_only_array
+from tfbridge.cli.array_files import StoredArray, storable, write_arrays
 from tfbridge.cli.bulk import writers
 from tfbridge.cli.bulk.rows import Rows
 from tfbridge.cli.bulk.scoring import Job, plan
@@ -90,10 +90,7 @@ def _write(
         writers.write_lines(path, [outputs])
     else:
         arrays = {name: StoredArray.of(storable(name, array)) for name, array in outputs.items()}
-        if suffix == ".npz":
-            write_arrays(path, arrays)
-        else:
-            write_only_array(path, *arrays.values())
+        write_arrays(path, arrays, is_archive=suffix == ".npz")
 
 
 def _write_batches(job: Job, path: Path | None, suffix: str | None) -> None:

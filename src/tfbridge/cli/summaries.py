@@ -10,7 +10,7 @@ _EDGE_ROWS = 3
 
 
 class Summary:
-    """Its type, its range, and its first and last rows. It may be given a batch at a time."""
+    """An output's type, range, and first and last rows. It may be given a batch at a time."""
 
     def __init__(self, name: str) -> None:
         self._name = name

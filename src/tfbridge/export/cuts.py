@@ -38,7 +38,7 @@ def _short_name(value: Value) -> str:
 
 
 class _Tensors:
-    """Those of a signature, once its calls are inlined, that lie in no loop or branch."""
+    """The tensors of a signature with its calls inlined, but for those in loops and branches."""
 
     def __init__(self, import_module: ImportModule, signature: StoredSignature) -> None:
         self.module = import_module()

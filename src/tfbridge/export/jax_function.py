@@ -37,7 +37,7 @@ Fixed = tuple[DenseElements | None, ...]
 
 
 class JaxFunction:
-    """`function(params, **inputs)` gives a dictionary of outputs."""
+    """A signature in JAX: `function(params, **inputs)` gives a dictionary of outputs."""
 
     def __init__(self, name: str, signature: StoredSignature, function: CompiledFunction) -> None:
         self.__name__ = name

@@ -17,7 +17,10 @@ from tfbridge.runtime.nests import choose_trace, nested
 
 
 class NestedJaxFunction:
-    """`function(params, *arguments)`. Under `jit`, its Python arguments must be static."""
+    """A saved function in JAX: `function(params, *arguments)`.
+
+    Under `jit`, its Python arguments must be static.
+    """
 
     def __init__(
         self,

@@ -67,24 +67,26 @@ class SizeConflict(UnsupportedOp):
         factors = {} if bounds and bounds[0].relation == ">=" else self._needed_factors(ties, known)
         return [] if factors else bounds, factors
 
-    def _needed_bounds(self, ties: Mapping[str, str], known: Sequence[Bound] = ()) -> list[Bound]:
+    def _needed_bounds(self, ties: Mapping[str, str], known: Sequence[Bound]) -> list[Bound]:
         """The loosest limit that resolves it, on one symbol or else on several, if there is one."""
+
+        def holds(group: Sequence[str], relation: str, limit: int) -> bool:
+            bounds = (Bound(each, relation, limit) for each in group)
+            return self.is_resolved_by(ties, [*known, *bounds])
+
         symbols = [each for each in self.symbols if each not in ties]
         groups = [[each] for each in symbols] + [symbols] * (len(symbols) > 1)
         for group, relation in itertools.product(groups, (">=", "<=")):
             lows, highs = zip(*(limits(each, known) for each in group), strict=True)
             allowed = range(max(2, *lows), min(each or _LARGEST_BOUND for each in highs) + 1)
-            if (limit := self._loosest_limit(ties, known, group, relation, allowed)) is not None:
+            if (limit := _loosest(relation, allowed, partial(holds, group, relation))) is not None:
                 for symbol in group if len(group) > 1 else ():
-                    fewer = [each for each in group if each != symbol]
-                    if self._holds_within(ties, known, fewer, relation, limit):
+                    if holds(fewer := [each for each in group if each != symbol], relation, limit):
                         group = fewer
                 return [Bound(each, relation, limit) for each in group]
         return []
 
-    def _needed_factors(
-        self, ties: Mapping[str, str], known: Sequence[Bound] = ()
-    ) -> dict[str, int]:
+    def _needed_factors(self, ties: Mapping[str, str], known: Sequence[Bound]) -> dict[str, int]:
         """The least numbers of which symbols must be multiples, if that resolves it."""
 
         def holds(factors: Mapping[str, int], bounds: Sequence[Bound]) -> bool:
@@ -97,30 +99,12 @@ class SizeConflict(UnsupportedOp):
         factors = least_factors(symbols, partial(holds, bounds=lower))
         return factors if holds(factors, known) else {}
 
-    def _loosest_limit(
-        self,
-        ties: Mapping[str, str],
-        known: Sequence[Bound],
-        symbols: Sequence[str],
-        relation: str,
-        allowed: range,
-    ) -> int | None:
-        holds = partial(self._holds_within, ties, known, symbols, relation)
-        if relation == ">=":
-            return threshold(allowed, holds) if allowed and holds(allowed[-1]) else None
-        limit = threshold(allowed, lambda each: not holds(each)) - 1
-        return limit if limit in allowed else None
 
-    def _holds_within(
-        self,
-        ties: Mapping[str, str],
-        known: Sequence[Bound],
-        symbols: Sequence[str],
-        relation: str,
-        limit: int,
-    ) -> bool:
-        bounds = (Bound(each, relation, limit) for each in symbols)
-        return self.is_resolved_by(ties, [*known, *bounds])
+def _loosest(relation: str, allowed: range, holds: Callable[[int], bool]) -> int | None:
+    if relation == ">=":
+        return threshold(allowed, holds) if allowed and holds(allowed[-1]) else None
+    limit = threshold(allowed, lambda each: not holds(each)) - 1
+    return limit if limit in allowed else None
 
 
 def symbols_of(values: Sequence[Any]) -> list[str]:

@@ -80,7 +80,7 @@ def _factors(sized: Sized) -> set[int]:
 
 
 class _Solver(Generic[T]):
-    """Builds again and again, with what each conflict needs."""
+    """The search for sizes that build: it tries again with what each conflict needs."""
 
     def __init__(self, build: Callable[[Inputs], T], given: Collection[str]) -> None:
         """`given` are the user's symbols, which are neither renamed nor tied to one another."""

@@ -101,7 +101,6 @@ def add_package(name: str, schema: Path) -> None:
 
 
 @cache
-@cache
 def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"{_PACKAGE}.{name}"))
 

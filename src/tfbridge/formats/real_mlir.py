@@ -11,7 +11,16 @@ from jax.interpreters import mlir
 
 from tfbridge.dialects import func
 from tfbridge.errors import Error
-from tfbridge.ir import Block, Builder, Operation, Parser, lookup_symbol, to_text
+from tfbridge.ir import (
+    Block,
+    Builder,
+    Operation,
+    Parser,
+    erase_dead_ops,
+    lookup_symbol,
+    symbol_uses,
+    to_text,
+)
 
 RealModule = Any
 
@@ -53,3 +62,21 @@ def flattened_main(module: Operation) -> Block:
             assert callee is not None
             call.replace(Builder.before(call).clone_block(callee.body, call.operands))
     return main.body
+
+
+def keep_only_main(module: Operation) -> None:
+    """Flattens `@main`, and erases all else but the reducers and comparators that it names."""
+    flattened_main(module)
+    erase_dead_ops(main := func.main_of(module))
+    needed = [main]
+    for function in needed:
+        callees = {lookup_symbol(module, name) for _, name in symbol_uses(function)}
+        needed += [each for each in callees if each is not None and each not in needed]
+    for function in func.functions(module):
+        if function not in needed:
+            function.erase()
+
+
+def custom_calls_to(target: str, scope: Operation) -> list[Operation]:
+    calls = scope.walk("stablehlo.custom_call")
+    return [each for each in calls if each.attributes["call_target_name"] == target]

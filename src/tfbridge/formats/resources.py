@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tfbridge.dialects.tf.variables import qualified_name
 from tfbridge.formats.importing import Session
-from tfbridge.formats.importing.node_ops import resource_name
+from tfbridge.formats.importing.node_ops import qualified, resource_name
 from tfbridge.formats.protos import Message
 from tfbridge.ir import from_bytes
 
@@ -24,8 +24,7 @@ def name_of(node: Message, function: str = "") -> str:
         from_bytes(node.attr[key].s) if key in node.attr else ""
         for key in ("container", "shared_name")
     )
-    place = f"{node.name}@{function}" if function else node.name
-    return qualified_name(container, resource_name(place, shared_name))
+    return qualified_name(container, resource_name(qualified(node.name, function), shared_name))
 
 
 def makes_resource(session: Session, node: Message) -> bool:

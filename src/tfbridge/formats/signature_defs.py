@@ -62,6 +62,14 @@ def read_signatures(meta_graph: Message, session: Session) -> dict[str, StoredSi
     return signatures
 
 
+def write_tensor_infos(proto: Message, signature: StoredSignature) -> None:
+    """Fills the inputs and outputs of a SignatureDef."""
+    for side, infos in ((proto.inputs, signature.inputs), (proto.outputs, signature.outputs)):
+        for key, info in infos.items():
+            side[key].name, side[key].dtype = info.tensor, types.enum_from_type(info.type.element)
+            tensors.write_shape(side[key].tensor_shape, info.type.shape)
+
+
 def _read_signature(name: str, proto: Message, session: Session) -> StoredSignature:
     def flattened(infos: Mapping[str, Message]) -> dict[str, TensorInfo]:
         return dict(pair for key in sorted(infos) for pair in _flatten(key, infos[key], session))

@@ -33,7 +33,7 @@ Stamp = tuple[int, ...] | None
 
 
 class Snapshot(Confinement):
-    """Until `take`, and for any file that it leaves out, reading goes to the folder."""
+    """A copy of a model's files. Until `take`, and for files left out, it reads the folder."""
 
     def __init__(self, graph_file: Path, allowed: Iterable[PathLike] = ()) -> None:
         """Make it before the graph file is read."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from tfbridge.formats import protos
-from tfbridge.formats.importing import CustomOp, Session
+from tfbridge.formats.importing import Session
 from tfbridge.formats.protos import Message
-from tfbridge.ir import Operation, TensorType
 
 
-class StoredGraph:
+class StoredGraph(Session):
     """A graph with its function library.
 
     It pickles as its GraphDef, so that another process can import functions from it.
@@ -23,20 +22,8 @@ class StoredGraph:
         """`added` is a GraphDef of the nodes that call saved functions."""
         self.assets = assets
         self._messages = graph, added, declared_ops
-        self._session = Session(graph, declared_ops.op)
-        self._session.nodes.add(added.node)
-
-    def tensor_type(self, name: str, custom_op: CustomOp | None = None) -> TensorType:
-        return self._session.tensor_type(name, custom_op)
-
-    def import_graph(
-        self,
-        feeds: Sequence[str],
-        fetches: Sequence[str],
-        targets: Sequence[str] = (),
-        custom_op: CustomOp | None = None,
-    ) -> Operation:
-        return self._session.import_graph(feeds, fetches, targets, custom_op)
+        super().__init__(graph, declared_ops.op)
+        self.nodes.add(added.node)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _parsed, (*[each.SerializeToString() for each in self._messages], self.assets)

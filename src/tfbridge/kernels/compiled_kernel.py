@@ -16,7 +16,7 @@ _PROGRAMS_KEPT = 32
 
 
 class CompiledKernel:
-    """Compiled alone for each set of shapes and constant operands."""
+    """An op's JAX kernel, compiled alone for each set of shapes and constant operands."""
 
     def __init__(self, op: Operation, kernel: OpFunction) -> None:
         self._op = op

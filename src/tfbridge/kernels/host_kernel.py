@@ -9,11 +9,12 @@ from tfbridge.dialects.tf.dimensions import spell
 from tfbridge.dialects.tf.types import string
 from tfbridge.errors import plural
 from tfbridge.ir import Array, Operation, Type
+from tfbridge.ir.types import shapes_compatible
 from tfbridge.kernels.jax_registry import collecting_checks
 
 
 class HostKernel:
-    """Takes an array for each operand, and gives a list of results that fit the op's types."""
+    """A user's host kernel, bound to an op. It gives results that fit the op's types."""
 
     def __init__(self, op: Operation, kernel: OpFunction) -> None:
         self._op, self._kernel, self._keywords = op, kernel, kernel.keywords(op)
@@ -58,11 +59,7 @@ def _fitted(result: Any, type: Type) -> Array:
     array = np.array(result, type.dtype)
     if type.element is string:
         array = np.fromiter(map(_as_bytes, array.flat), object, array.size).reshape(array.shape)
-    if (shape := type.shape) is not None and (
-        len(shape) != array.ndim
-        or any(size not in (None, got) for size, got in zip(shape, array.shape, strict=True))
-    ):
-        raise NotSupported(
-            f"has a kernel that gave the shape {spell(array.shape)}, not {spell(shape)}"
-        )
+    if not shapes_compatible(array.shape, type.shape):
+        shapes = f"{spell(array.shape)}, not {spell(type.shape)}"
+        raise NotSupported(f"has a kernel that gave the shape {shapes}")
     return array

@@ -19,7 +19,13 @@ from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.custom_calls import SHAPE_ASSERTION
 from tfbridge.dialects.tf.calling import NUMPY_FAULTS, Invalid, NotSupported, OpFunction
 from tfbridge.dialects.tfbridge import CHECK, DETAIL_LIMIT, PASSED
-from tfbridge.formats.real_mlir import flattened_main, from_real, real_context
+from tfbridge.formats.real_mlir import (
+    custom_calls_to,
+    flattened_main,
+    from_real,
+    keep_only_main,
+    real_context,
+)
 from tfbridge.ir import (
     Array,
     Block,
@@ -31,7 +37,6 @@ from tfbridge.ir import (
     Type,
     Value,
     attribute_key,
-    erase_dead_ops,
     i32,
     insert_symbol,
     lookup_symbol,
@@ -222,16 +227,9 @@ def polymorphic_module(function: Callable[..., Any], specs: Sequence[Any]) -> Op
     text = exported(function, [PORTABLE_PLATFORM], specs, {}).mlir_module()
     with real_context():
         module = from_real(mlir_ir.Module.parse(text))
-    main = flattened_main(module).parent_op
-    assert main is not None
-    for call in main.walk("stablehlo.custom_call"):
-        if call.attributes["call_target_name"] == SHAPE_ASSERTION:
-            call.erase()
-    erase_dead_ops(main)
-    needed = {main, *(lookup_symbol(module, name) for _, name in symbol_uses(main))}
-    for other in func.functions(module):
-        if other not in needed:
-            other.erase()
+    for assertion in custom_calls_to(SHAPE_ASSERTION, module):
+        assertion.erase()
+    keep_only_main(module)
     module.attributes.clear()
     return module
 

@@ -18,6 +18,7 @@ from tfbridge.ir.types import shapes_compatible
 from tfbridge.model import Model
 from tfbridge.model.signatures import PrunedFunction
 from tfbridge.runtime.inputs import as_tensor, completed
+from tfbridge.serving.json_tensors import shared_rows
 from tfbridge.serving.row_proofs import RowProofs
 from tfbridge.serving.status import Code, Refusal
 
@@ -27,7 +28,7 @@ _MOST_OUTPUT_FILTERS = 32
 
 
 class Endpoint:
-    """Like a TensorFlow session, it holds inputs to their dtypes and not to their shapes.
+    """A served signature. Like a TensorFlow session, it holds inputs to dtypes and not shapes.
 
     Making one plans the function and loads its weights.
     """
@@ -81,8 +82,7 @@ class Endpoint:
 
     def keeps_rows_apart(self, arrays: Sequence[Array]) -> bool:
         """Whether it has been proved that each of their rows has an answer of its own."""
-        leading = {array.shape[:1] for array in arrays}
-        if self._proofs is None or len(leading) != 1 or leading <= {(), (0,)}:
+        if self._proofs is None or not shared_rows(arrays):
             return False
         return not self.misfit(arrays) and self._proofs.holds_for(arrays)
 

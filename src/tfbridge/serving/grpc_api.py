@@ -30,7 +30,7 @@ _INFERENCES: dict[str, tuple[str, methods.Method]] = {
 
 
 class GrpcServer:
-    """Messages are received and sent on the event loop, so a slow client holds no thread."""
+    """The gRPC server. Its messages travel on the event loop, so no client holds a thread."""
 
     def __init__(self, service: Service) -> None:
         self._calls = 0

@@ -37,8 +37,7 @@ def predict(version: Version, body: bytes, limits: Limits) -> Work[bytes]:
             _expect_no_strings(value, name)
 
     def reply(outputs: Outputs) -> bytes:
-        leading = {array.shape[:1] for array in outputs.values()}
-        if request.is_by_row and (len(leading) != 1 or leading == {()}):
+        if request.is_by_row and json_tensors.shared_rows(outputs.values()) is None:
             raise InvalidInput(
                 'the outputs do not all have the same rows, so ask with "inputs", not "instances"'
             )

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,10 +76,15 @@ class Request:
         return {key: [row[key] for row in rows] for key in rows[0]}
 
 
+def shared_rows(arrays: Iterable[Array]) -> int | None:
+    """Their first size; None unless they all have the same one."""
+    leading = {array.shape[:1] for array in arrays}
+    return leading.pop()[0] if len(leading) == 1 and leading != {()} else None
+
+
 def response(outputs: Mapping[str, Array], by_row: bool) -> str:
     """`predictions` for a request by row, if every output has the same rows; else `outputs`."""
-    leading = {array.shape[:1] for array in outputs.values()}
-    if by_row and len(leading) == 1 and leading != {()}:
+    if by_row and shared_rows(outputs.values()) is not None:
         return json_text({"predictions": instances(outputs)}) + "\n"
     columns = {name: _plain(array, name.endswith("_bytes")) for name, array in outputs.items()}
     body = next(iter(columns.values())) if len(columns) == 1 else columns

@@ -57,7 +57,7 @@ class _Served:
 
 
 class Manager:
-    """A version is unloaded only once another has taken its place."""
+    """The loader of versions. It unloads one only once another has taken its place."""
 
     def __init__(self, loading: Loading, limits: Limits) -> None:
         self._loading, self._limits = loading, limits

@@ -10,12 +10,6 @@ from tfbridge.serving.methods import Call
 from tfbridge.serving.status import log
 
 
-def rows_of(call: Call) -> int:
-    """Zero if its inputs have no rows in common."""
-    leading = {array.shape[:1] for array in call.arrays}
-    return len(call.arrays[0]) if len(leading) == 1 and leading != {()} else 0
-
-
 def merge_key(call: Call) -> Hashable:
     return call.endpoint, *[array.shape[1:] for array in call.arrays]
 

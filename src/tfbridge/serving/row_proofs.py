@@ -13,7 +13,7 @@ _SHAPES_KEPT = 1024
 
 
 class RowProofs:
-    """They are made in the background, one at a time, so no request waits for one."""
+    """A cache of proofs that rows are independent, made one at a time in the background."""
 
     def __init__(self, signature: str, function: Function) -> None:
         self._signature, self._function = signature, function

@@ -17,7 +17,8 @@ from dataclasses import dataclass, field
 from tfbridge.ir import Array
 from tfbridge.serving.config import Batching, Limits
 from tfbridge.serving.endpoints import Endpoint, Outputs
-from tfbridge.serving.merging import merge_key, rows_of, run_together
+from tfbridge.serving.json_tensors import shared_rows
+from tfbridge.serving.merging import merge_key, run_together
 from tfbridge.serving.methods import Call
 from tfbridge.serving.status import Code, Refusal
 
@@ -80,7 +81,8 @@ class Scheduler:
         """If it is cancelled while it waits, the call never runs."""
         size = sum(map(_bytes_held, call.arrays))
         self._expect_room(size)
-        job = _Job(call, rows_of(call) if self._batching else 0, size, self._loop.create_future())
+        rows = shared_rows(call.arrays) if self._batching else None
+        job = _Job(call, rows or 0, size, self._loop.create_future())
         batch = self._batch_for(job)
         batch.jobs.append(job)
         batch.rows += job.rows

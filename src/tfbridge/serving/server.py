@@ -43,7 +43,7 @@ class Settings:
 
 
 class Server:
-    """Make it in a running event loop."""
+    """The gRPC and REST servers over one set of models. Make it in a running event loop."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tfbridge.dialects.tf.types import enum_from_type
 from tfbridge.errors import Error, InvalidInput, Unsupported, first_few
 from tfbridge.formats.protos import Message
+from tfbridge.formats.signature_defs import write_tensor_infos
 from tfbridge.formats.sources import DEFAULT_SIGNATURE
 from tfbridge.formats.stored_model import StoredModel
-from tfbridge.formats.tensors import write_shape
 from tfbridge.model import Model, load
 from tfbridge.serving import messages
 from tfbridge.serving.config import Loading, ModelConfig
@@ -20,7 +19,7 @@ _NAMES_SHOWN = 20
 
 
 class Version:
-    """Making one finds whatever damage can be found without running the model."""
+    """A loaded version. Making one finds whatever damage shows without running the model."""
 
     def __init__(self, config: ModelConfig, number: int, path: Path, loading: Loading) -> None:
         self.name, self.number = config.name, number
@@ -74,11 +73,7 @@ class Version:
             described.signature_def.MergeFrom(source.meta_graph.signature_def)
             return described
         for name, endpoint in self._endpoints.items():
-            for side in ("inputs", "outputs"):
-                for key, each in getattr(endpoint.stored, side).items():
-                    info = getattr(described.signature_def[name], side)[key]
-                    info.name, info.dtype = each.tensor, enum_from_type(each.type.element)
-                    write_shape(info.tensor_shape, each.type.shape)
+            write_tensor_infos(described.signature_def[name], endpoint.stored)
         return described
 
     def close(self) -> None:

@@ -4,13 +4,14 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfbridge.cli.array_files import is_array_file, open_array
+from tfbridge.cli.array_files import is_array_file, open_array, starts_as
 from tfbridge.cli.bulk.rows import Origin, Rows, Stream
 from tfbridge.cli.input_files import read_value
 from tfbridge.cli.terminal import read_input
@@ -34,14 +35,7 @@ def is_json_lines(path: str) -> bool:
     return bool(_JSON_LINES.search(path))
 
 
-def is_record_file(path: str) -> bool:
-    try:
-        if not Path(path).is_file():
-            return False
-        with Path(path).open("rb") as file:
-            return holds_records(file)
-    except OSError:
-        return False
+is_record_file = partial(starts_as, holds_records)
 
 
 def open_stream(pattern: str, paths: Sequence[str], types: Types) -> Stream:

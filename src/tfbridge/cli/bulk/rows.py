@@ -14,7 +14,7 @@ from tfbridge.ir import Array
 
 
 class Origin(NamedTuple):
-    """For each row, text such as `a.jsonl, line` and the number, from 1, that follows it."""
+    """The source of each row: text such as `a.jsonl, line`, and a number from 1 to follow it."""
 
     labels: Array
     numbers: Array

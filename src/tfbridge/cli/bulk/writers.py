@@ -9,28 +9,25 @@ from pathlib import Path
 from typing import IO
 
 from tfbridge import files
-from tfbridge.cli.array_files import storable, write_arrays, write_only_array
+from tfbridge.cli.array_files import storable, write_arrays
 from tfbridge.cli.bulk.spool import Batches, spooled
 from tfbridge.errors import Error, InvalidInput
 from tfbridge.ir import Array
-from tfbridge.serving.json_tensors import instances, json_text
+from tfbridge.serving.json_tensors import instances, json_text, shared_rows
 
 
 def write_numpy(path: Path, batches: Batches, is_archive: bool) -> None:
     stored = ((rows, {k: storable(k, a) for k, a in each.items()}) for rows, each in batches)
     # Beside the output, since the folder for temporary files may be memory.
     with spooled(stored, path.resolve().parent) as arrays:
-        if is_archive:
-            write_arrays(path, arrays)
-        else:
-            write_only_array(path, *arrays.values())
+        write_arrays(path, arrays, is_archive)
 
 
 def write_lines(path: Path, batches: Iterable[Mapping[str, Array]]) -> None:
     """A line for each row: an item of a response's `predictions`."""
-    with files.replacing(path) as draft, draft.open("w", encoding="ascii") as file:
+    with _text_output(path) as file:
         for outputs in batches:
-            if len(counts := {array.shape[:1] for array in outputs.values()}) != 1 or () in counts:
+            if shared_rows(outputs.values()) is None:
                 raise InvalidInput("the outputs do not all have the same rows; write a .json file")
             file.writelines(f"{json_text(each)}\n" for each in instances(outputs))
 

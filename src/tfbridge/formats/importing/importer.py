@@ -1,7 +1,7 @@
 """Building a module from a graph's nodes and the library functions that they refer to."""
 
 from collections import deque
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 
 from tfbridge.dialects import func
 from tfbridge.dialects.builtin import new_module
@@ -92,16 +92,21 @@ class Importer:
     def add_entry(
         self,
         name: str,
-        nodes: Mapping[str, Node],
+        nodes: NodeTable,
         feeds: Mapping[Edge, Type],
         fetches: Sequence[Edge],
         targets: Sequence[str],
+        replaced: Container[str],
+        prune: bool = True,
     ) -> Operation:
-        """A public function of `nodes`, which must hold all that they and the outputs need."""
+        """A public function. Without `prune`, it has every node but the `replaced`."""
+        targets = [each for each in targets if each not in replaced]
+        roots = [*(edge[0] for edge in fetches if edge not in feeds), *targets]
+        needed = nodes.reach(roots if prune else [*roots, *nodes.protos], feeds, replaced)
         function = self.module.body.append(func.new_function(name, feeds.values()))
         for argument, (node, _) in zip(function.body.arguments, feeds, strict=True):
             argument.location = NameLoc(node)
-        self._fill(function, nodes, feeds, fetches, targets)
+        self._fill(function, needed, feeds, fetches, targets)
         return function
 
     def function(self, name: str, attributes: Mapping[str, Attribute] | None = None) -> SymbolRef:

@@ -14,6 +14,7 @@ from tfbridge.formats.attr_values import opaque_constant
 from tfbridge.formats.importing.node_reading import Attributes, Reading
 from tfbridge.formats.importing.options import ImportOptions
 from tfbridge.formats.importing.topology import Node
+from tfbridge.formats.protos import Message
 from tfbridge.ir import (
     UNIT,
     Attribute,
@@ -51,17 +52,21 @@ def resource_name(node_name: str, shared_name: str) -> str:
     return node_name if shared_name in ("", ANONYMOUS) else shared_name
 
 
-def _qualified(node_name: str, function: str) -> str:
+def qualified(node_name: str, function: str) -> str:
     return f"{node_name}@{function}" if function else node_name
 
 
+def origins_of(node: Message) -> tuple[NameLoc, ...]:
+    """The nodes that a NodeDef says it was made from."""
+    names = (info := node.experimental_debug_info).original_node_names
+    functions = [*info.original_func_names, *[""] * len(names)]
+    return tuple(map(NameLoc, map(qualified, names, functions)))
+
+
 def location_of(node: Node, function: str, with_origins: bool) -> Location:
-    parts = NameLoc(f"{node.op}:"), NameLoc(_qualified(node.name, function))
-    if not with_origins or not (info := node.proto.experimental_debug_info).original_node_names:
-        return FusedLoc(parts)
-    names = info.original_node_names
-    origins = map(_qualified, names, [*info.original_func_names, *[""] * len(names)])
-    return fuse([parts[0], *map(NameLoc, origins), parts[1]])
+    parts = NameLoc(f"{node.op}:"), NameLoc(qualified(node.name, function))
+    origins = origins_of(node.proto) if with_origins else ()
+    return fuse([parts[0], *origins, parts[1]]) if origins else FusedLoc(parts)
 
 
 def full_device_name(device: str) -> str:
@@ -105,7 +110,7 @@ class OpMaker:
             if name == "While" and attributes.get("output_shapes"):
                 attributes["shape_invariant"] = UNIT
         if self._options.name_resources and "shared_name" in reading.definition.attrs:
-            place = _qualified(node.name, function)
+            place = qualified(node.name, function)
             if any(each.is_state for each in reading.definition.outputs):
                 attributes["shared_name"] = resource_name(place, attributes.get("shared_name", ""))
                 if self._options.for_running and (container := attributes.get("container")):

@@ -41,7 +41,7 @@ class Session:
         self,
         feeds: Sequence[str],
         fetches: Sequence[str],
-        targets: Sequence[str],
+        targets: Sequence[str] = (),
         custom_op: CustomOp | None = None,
     ) -> Operation:
         importer = self._running(custom_op)
@@ -100,11 +100,7 @@ class Session:
         replaced = {node for node, _ in fed if self.nodes.node(node).op in _PLACEHOLDERS}
         fetched = list(map(parse_edge, fetches))
         wanted = [parse_edge(each.removeprefix("^"))[0] for each in targets]
-        wanted = [each for each in wanted if each not in replaced]
-        roots = [*(edge[0] for edge in fetched if edge not in fed), *wanted]
-        return importer.add_entry(
-            name, self.nodes.reach(roots, fed, replaced), fed, fetched, wanted
-        )
+        return importer.add_entry(name, self.nodes, fed, fetched, wanted, replaced)
 
     def edge_type(self, importer: Importer, edge: Edge) -> TensorType:
         """What may be fed there."""

@@ -81,13 +81,9 @@ def _main(session: Session, importer: Importer, entry: Entry) -> Operation:
         if is_whole_node:
             replaced.add(node.name)
     fed, fetches = distinct_feeds(feeds), list(map(parse_edge, entry.fetches))
-    targets = [name for name in entry.targets if name not in replaced]
-    roots = [*(edge[0] for edge in fetches if edge not in fed), *targets]
     is_cut = bool(feeds or fetches or entry.targets)
-    if not (entry.prune and is_cut):
-        roots += session.nodes.protos
-    nodes = session.nodes.reach(roots, fed, replaced)
-    main = importer.add_entry(MAIN, nodes, fed, fetches, targets)
+    prune = entry.prune and is_cut
+    main = importer.add_entry(MAIN, session.nodes, fed, fetches, entry.targets, replaced, prune)
     if is_cut:
         name_interface(main, [feed.tensor for feed in entry.feeds], entry.fetches, entry.targets)
     return main
@@ -115,10 +111,8 @@ def _main_from_nodes(session: Session, importer: Importer, entry: Entry) -> Oper
             raise Error(f"the _Retval node '{node.name}' must have one input")
     fetches = [node.inputs[0] for node, _ in results]
     replaced = {node.name for node, _ in (*arguments, *results)}
-    targets = [name for name in entry.targets if name not in replaced]
-    roots = [*session.nodes.protos, *targets, *(edge[0] for edge in fetches if edge not in fed)]
     main = importer.add_entry(
-        MAIN, session.nodes.reach(roots, fed, replaced), fed, fetches, targets
+        MAIN, session.nodes, fed, fetches, entry.targets, replaced, prune=False
     )
     func.set_argument_attributes(main, [_kept(*each) for each in arguments])
     func.set_result_attributes(main, [_kept(*each) for each in results])

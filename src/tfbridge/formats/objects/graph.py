@@ -25,7 +25,7 @@ _DEEPEST_RESOURCE = 32
 
 
 class ObjectGraph:
-    """Objects are known by their numbers. Each part is read only when it is asked for."""
+    """A model's saved objects, by number. Each part is read only when it is asked for."""
 
     def __init__(self, meta_graph: Message, session: Session, store: VariableStore) -> None:
         self._graph = meta_graph.object_graph_def

@@ -16,7 +16,7 @@ from tfbridge.formats.importing.topology import data_inputs
 from tfbridge.formats.names import UniqueNames
 from tfbridge.formats.protos import Message
 from tfbridge.formats.resources import VARIABLE_OPS, name_of
-from tfbridge.formats.signature_defs import INIT_SIGNATURE, StoredSignature
+from tfbridge.formats.signature_defs import INIT_SIGNATURE, StoredSignature, write_tensor_infos
 from tfbridge.ir import Array, Attribute, Type, to_bytes
 
 _LARGEST_MESSAGE = 2**31 - 1
@@ -75,11 +75,7 @@ class SavedModelWriter:
     def add_signature(self, name: str, signature: StoredSignature) -> None:
         proto = self._meta.signature_def[name]
         proto.method_name = "tensorflow/serving/predict"
-        for side, infos in ((proto.inputs, signature.inputs), (proto.outputs, signature.outputs)):
-            for key, info in infos.items():
-                side[key].name = info.tensor
-                side[key].dtype = types.enum_from_type(info.type.element)
-                tensors.write_shape(side[key].tensor_shape, info.type.shape)
+        write_tensor_infos(proto, signature)
         for key, value in signature.defaults.items():
             proto.defaults[key].CopyFrom(tensors.from_array(value))
 

@@ -148,7 +148,7 @@ class Body:
 
 
 class GenericBody(Body):
-    """Types and counts are open, so a node has one result, from which `get_result` picks."""
+    """The body of a generic function. A node has one result, from which `get_result` picks."""
 
     def __init__(self, signatures: Signatures, function: str) -> None:
         super().__init__(signatures, function)

@@ -6,6 +6,7 @@ from tfbridge.dialects.tf import types
 from tfbridge.dialects.tf.graph_attributes import FullTypeAttr
 from tfbridge.errors import Unsupported
 from tfbridge.formats import protos, tensors
+from tfbridge.formats.importing.node_ops import origins_of, qualified
 from tfbridge.formats.protos import Message
 from tfbridge.ir import Attribute, FusedLoc, Location, NameLoc, TensorType, Type
 
@@ -44,14 +45,9 @@ def handle_data_protos(held: Attribute) -> list[Message]:
 
 def read_location(node: Message, function: str) -> Location:
     """The nodes that it was made from. If it names none, it is marked as its own origin."""
-    info = node.experimental_debug_info
-    if not (names := info.original_node_names):
-        return FusedLoc((NameLoc(f"{node.op}:"), _qualified(node.name, function)))
-    return FusedLoc(tuple(map(_qualified, names, [*info.original_func_names, *[""] * len(names)])))
-
-
-def _qualified(node: str, function: str) -> NameLoc:
-    return NameLoc(f"{node}@{function}" if function else node)
+    if not (origins := origins_of(node)):
+        return FusedLoc((NameLoc(f"{node.op}:"), NameLoc(qualified(node.name, function))))
+    return FusedLoc(origins)
 
 
 def write_origins(node: Message, location: Location) -> None:

@@ -12,6 +12,7 @@ from tfbridge.formats.attr_values import read_attribute, read_attributes, write_
 from tfbridge.formats.importing.node_reading import Attributes
 from tfbridge.formats.protos import Message
 from tfbridge.formats.tfg import metadata
+from tfbridge.formats.tfg.bodies import blaming
 from tfbridge.ir import UNIT, Attribute, DenseElements, IntAttr, i32
 
 _PREFIX = "tf."
@@ -98,10 +99,8 @@ def _unprefixed(attributes: Attributes) -> Attributes:
 def write_attributes(values: Message, attributes: Attributes) -> None:
     """Fills a map of AttrValues."""
     for name, attribute in attributes.items():
-        try:
+        with blaming(f"the attribute '{name}'"):
             write_attribute(values[name], attribute, verbatim=True)
-        except Error as error:
-            raise Error(f"in the attribute '{name}', {error}") from None
 
 
 def read_function(function: Message) -> Attributes:

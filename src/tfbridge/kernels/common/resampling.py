@@ -1,6 +1,6 @@
 """The geometry of resizing an image, which the NumPy and JAX kernels share."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from tfbridge.dialects.tf.sizes import check_size
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import Tensor, expect_rank
 from tfbridge.kernels.common.operands import sizes_in
+
+
+class Alignment(TypedDict, total=False):
+    """The attributes that say where the new pixels lie among the old."""
+
+    align_corners: bool
+    half_pixel_centers: bool
 
 
 class Axis(NamedTuple):
@@ -41,13 +48,15 @@ class Axis(NamedTuple):
         return values.astype(np.float32).reshape(values.shape + (1,) * (3 - self.number))
 
 
-def resized_axes(images: Tensor, size: Array, align_corners: bool, half_pixel: bool) -> list[Axis]:
+def resized_axes(
+    images: Tensor, size: Array, align_corners: bool = False, half_pixel_centers: bool = False
+) -> list[Axis]:
     """The height, then the width."""
     expect_rank(images, 4, "images")
-    if align_corners and half_pixel:
+    if align_corners and half_pixel_centers:
         raise Invalid("cannot have both align_corners and half_pixel_centers")
     if 0 in images.shape[1:]:
         raise Invalid(f"cannot resize empty images, of shape {list(images.shape)}")
     new = sizes_in(size, 2, "the size", least=1)
     check_size((images.shape[0], *new, images.shape[3]), images.dtype.itemsize)
-    return [Axis(n, images.shape[n], new[n - 1], align_corners, half_pixel) for n in (1, 2)]
+    return [Axis(n, images.shape[n], new[n - 1], align_corners, half_pixel_centers) for n in (1, 2)]

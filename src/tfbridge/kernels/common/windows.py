@@ -26,6 +26,12 @@ class Sliding(TypedDict):
     explicit_paddings: NotRequired[Ints]
 
 
+class Convolving(Sliding):
+    """The attributes of a convolution."""
+
+    data_format: str
+
+
 class Pooling(TypedDict):
     """The attributes of a pool."""
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tfbridge.kernels.common.operands import Ints
+from tfbridge.kernels.common.formulas.normalization import BatchNorm
 from tfbridge.kernels.common.windows import Pooling
 from tfbridge.kernels.derivatives.registry import (
     Gradients,
@@ -15,6 +15,7 @@ from tfbridge.kernels.derivatives.registry import (
     pullback,
     surrogate,
 )
+from tfbridge.kernels.jax.networks.patches import Moves
 from tfbridge.kernels.jax.operands import Arrays
 
 partial_gradient("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", operands=3, results=1)
@@ -23,20 +24,13 @@ partial_gradient("CTCLoss", "CTCLossV2", results=1)
 
 @surrogate("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 def batch_norm_grad(
-    gradient: jax.Array,
-    x: jax.Array,
-    scale: jax.Array,
-    *saved: jax.Array,
-    epsilon: float,
-    data_format: str,
-    is_training: bool,
+    dy: jax.Array, x: jax.Array, scale: jax.Array, *saved: jax.Array, **options: Unpack[BatchNorm]
 ) -> Any:
     """In training, the statistics are taken for those of `x`, whatever was saved."""
-    options = {"epsilon": epsilon, "data_format": data_format, "is_training": is_training}
     forward = kernel_of("FusedBatchNorm")
     given = lax.stop_gradient(saved[:2])
     statistics = forward(x, scale, scale, *given, exponential_avg_factor=1, **options)[3:]
-    return kernel_of("FusedBatchNormGrad")(gradient, x, scale, *statistics, **options)[:3]
+    return kernel_of("FusedBatchNormGrad")(dy, x, scale, *statistics, **options)[:3]
 
 
 @surrogate("SoftmaxCrossEntropyWithLogits")
@@ -64,12 +58,9 @@ def _register_3d_pool(op_type: str, gradient_op: str) -> None:
 
     @pullback(op_type)
     def pull(
-        gradients: Arrays,
-        results: Arrays,
-        x: jax.Array,
-        *rest: jax.Array,
-        **pooling: Unpack[Pooling],
+        gradients: Arrays, results: Arrays, *operands: jax.Array, **pooling: Unpack[Pooling]
     ) -> Gradients:
+        x, *rest = operands
         pooled = rest[0] if rest else results[0]
         pulled = kernel_of(gradient_op)(x, pooled, *gradients, **pooling)
         return (None, None, pulled) if rest else (pulled,)
@@ -81,13 +72,10 @@ _register_3d_pool("MaxPool3DGradGrad", "MaxPool3DGrad")
 
 
 @pullback("Dilation2D")
-def dilation(
-    gradients: Arrays, _: Arrays, *operands: jax.Array, strides: Ints, rates: Ints, padding: str
-) -> Gradients:
+def dilation(gradients: Arrays, _: Arrays, *operands: Any, **moves: Unpack[Moves]) -> Gradients:
     """A tie goes to the first tap."""
-    window = {"strides": strides, "rates": rates, "padding": padding}
     kernels = (kernel_of(f"Dilation2DBackprop{each}") for each in ("Input", "Filter"))
-    return [each(*operands, *gradients, **window) for each in kernels]
+    return [each(*operands, *gradients, **moves) for each in kernels]
 
 
 @pullback("BlockLSTM", "BlockLSTMV2")

@@ -1,10 +1,13 @@
 """The straight-through estimators that let quantization-aware models train."""
 
+from typing import Unpack
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from tfbridge.dialects.tf.calling import as_results
+from tfbridge.kernels.common.formulas.fake_quantization import Bits
 from tfbridge.kernels.common.scales import along_axis
 from tfbridge.kernels.derivatives.registry import kernel_of, no_gradient, surrogate
 
@@ -23,20 +26,15 @@ def _is_inside(op_type: str, x: jax.Array, *bounds: jax.Array, **attributes: obj
 
 
 @surrogate("FakeQuantWithMinMaxArgs")
-def fake_quantize_in_fixed_range(
-    x: jax.Array, *, min: float, max: float, num_bits: int, narrow_range: bool
-) -> jax.Array:
-    grid = {"min": min, "max": max, "num_bits": num_bits, "narrow_range": narrow_range}
-    return jnp.where(_is_inside("FakeQuantWithMinMaxArgs", x, **grid), x, 0)
+def in_fixed_range(x: jax.Array, *, min: float, max: float, **bits: Unpack[Bits]) -> jax.Array:
+    return jnp.where(_is_inside("FakeQuantWithMinMaxArgs", x, min=min, max=max, **bits), x, 0)
 
 
 @surrogate("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
-def fake_quantize(
-    x: jax.Array, low: jax.Array, high: jax.Array, *, num_bits: int, narrow_range: bool
-) -> jax.Array:
+def fake_quantize(x: jax.Array, low: jax.Array, high: jax.Array, **bits: Unpack[Bits]) -> jax.Array:
     """Outside the nudged range, which holds 0, the gradient goes to the nearer bound."""
     op_type = "FakeQuantWithMinMaxVars" + "PerChannel" * low.ndim
-    is_inside = _is_inside(op_type, x, low, high, num_bits=num_bits, narrow_range=narrow_range)
+    is_inside = _is_inside(op_type, x, low, high, **bits)
     return jnp.where(is_inside, x, jnp.where(x < 0, low, jnp.where(x > 0, high, 0)))
 
 

@@ -23,7 +23,7 @@ from tfbridge.ir import Builder, Operation, TensorType, Type, Value
 
 
 class Ports(NamedTuple):
-    """Of `@main`, which returns the outputs and then the final values."""
+    """The inputs and outputs of `@main`, which returns the outputs and then the final values."""
 
     inputs: dict[str, TensorType]
     outputs: list[str]

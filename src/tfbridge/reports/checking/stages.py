@@ -53,7 +53,7 @@ class Change(NamedTuple):
 
 @dataclass
 class Outcome:
-    """Of one call."""
+    """The outputs and the final state of one call, or its error."""
 
     outputs: dict[str, Array] = field(default_factory=dict)
     state: dict[str, Change] = field(default_factory=dict)

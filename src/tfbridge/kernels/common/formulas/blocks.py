@@ -48,11 +48,8 @@ def batch_to_space_nd(x: Tensor, block_shape: Const, crops: Const) -> Tensor:
     space = [size * block for size, block in zip(x.shape[1:], blocks, strict=False)]
     rest = x.shape[1 + rank :]
     x = x.reshape(*blocks, batch, *x.shape[1:])
-    x = (
-        namespace(x)
-        .moveaxis(x, range(rank), range(2, 2 * rank + 1, 2))
-        .reshape(batch, *space, *rest)
-    )
+    x = namespace(x).moveaxis(x, range(rank), range(2, 2 * rank + 1, 2))
+    x = x.reshape(batch, *space, *rest)
     for axis, (before, after) in enumerate(margins(crops, rank, "crops"), 1):
         size = x.shape[axis]
         expect(before + after <= size, f"cannot crop {before} and {after} from a size of {size}")

@@ -1,6 +1,6 @@
 """Rounding floats to the values that a quantized type could hold."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,6 +19,13 @@ from tfbridge.kernels.common.scales import along_axis, other_axes, scale_to_fit
 
 def _on_wide_floats(op: Operation) -> bool:
     return op.operands[0].type.dtype.itemsize >= 4
+
+
+class Bits(TypedDict):
+    """The attributes that say how many values a grid has."""
+
+    num_bits: int
+    narrow_range: bool
 
 
 class _Grid(NamedTuple):
@@ -41,11 +48,9 @@ def _grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> _Grid
     return _Grid(least, most, step, quotient(last - first, high - low))
 
 
-def _snap(
-    x: Tensor, low: Tensor, high: Tensor, bits: int, narrow: bool, divides: bool = False
-) -> Tensor:
+def _snap(x: Tensor, low: Tensor, high: Tensor, bits: Bits, divides: bool = False) -> Tensor:
     """Whether it `divides` by the step, or multiplies by its inverse, decides where ties go."""
-    grid = _grid(low, high, bits, narrow)
+    grid = _grid(low, high, **bits)
     xp = namespace(x)
     zero = xp.floor(-grid.low * grid.inverse_step + 0.5)
     distance = xp.clip(x, grid.low, grid.high) - grid.low
@@ -53,17 +58,15 @@ def _snap(
     return xp.where((low == 0) & (high == 0), 0, xp.floor(unfused(steps - zero) + 0.5) * grid.step)
 
 
-def _snap_grad(
-    gradient: Tensor, x: Tensor, low: Tensor, high: Tensor, bits: int, narrow: bool
-) -> tuple[Tensor, Tensor, Tensor]:
+def _snap_grad(gradient: Tensor, x: Tensor, low: Tensor, high: Tensor, bits: Bits) -> list[Tensor]:
     """The gradient goes to x inside the range, and to the nearer bound outside it."""
     expect_shape(gradient, x.shape, "gradients")
-    grid, is_unset = _grid(low, high, bits, narrow), (low == 0) & (high == 0)
+    grid, is_unset = _grid(low, high, **bits), (low == 0) & (high == 0)
     inside = is_unset | ((x >= grid.low) & (x <= grid.high))
     axes = tuple(range(x.ndim - low.ndim))
     xp = namespace(gradient)
     below, above = (xp.sum(gradient * each, axes) for each in (x < grid.low, x > grid.high))
-    return gradient * inside, below, above
+    return [gradient * inside, below, above]
 
 
 def _fixed_range(x: Tensor, low: float, high: float) -> tuple[Tensor, Tensor]:
@@ -74,17 +77,15 @@ def _fixed_range(x: Tensor, low: float, high: float) -> tuple[Tensor, Tensor]:
 
 
 @common_kernel("FakeQuantWithMinMaxArgs")
-def fake_quantize(
-    x: Tensor, *, min: float, max: float, num_bits: int, narrow_range: bool
-) -> Tensor:
-    return _snap(x, *_fixed_range(x, min, max), num_bits, narrow_range)
+def fake_quantize(x: Tensor, *, min: float, max: float, **bits: Unpack[Bits]) -> Tensor:
+    return _snap(x, *_fixed_range(x, min, max), bits)
 
 
 @common_kernel("FakeQuantWithMinMaxArgsGradient")
 def fake_quantize_grad(
-    gradient: Tensor, x: Tensor, *, min: float, max: float, num_bits: int, narrow_range: bool
+    gradient: Tensor, x: Tensor, *, min: float, max: float, **bits: Unpack[Bits]
 ) -> Tensor:
-    return _snap_grad(gradient, x, *_fixed_range(x, min, max), num_bits, narrow_range)[0]
+    return _snap_grad(gradient, x, *_fixed_range(x, min, max), bits)[0]
 
 
 def _register_with_range_operands(op_type: str, range_rank: int) -> None:
@@ -94,44 +95,39 @@ def _register_with_range_operands(op_type: str, range_rank: int) -> None:
             expect_shape(bound, x.shape[x.ndim - range_rank :], "min and max")
 
     @common_kernel(op_type)
-    def forward(
-        x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool
-    ) -> Tensor:
+    def forward(x: Tensor, low: Tensor, high: Tensor, **bits: Unpack[Bits]) -> Tensor:
         expect_range(x, low, high)
-        return _snap(x, low, high, num_bits, narrow_range, divides=range_rank == 0)
+        return _snap(x, low, high, bits, divides=range_rank == 0)
 
     @common_kernel(f"{op_type}Gradient")
-    def backward(
-        gradient: Tensor,
-        x: Tensor,
-        low: Tensor,
-        high: Tensor,
-        *,
-        num_bits: int,
-        narrow_range: bool,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(dy: Tensor, x: Tensor, low: Tensor, high: Tensor, **bits: Unpack[Bits]) -> Tensor:
         expect_range(x, low, high)
-        return _snap_grad(gradient, x, low, high, num_bits, narrow_range)
+        return _snap_grad(dy, x, low, high, bits)
 
 
 _register_with_range_operands("FakeQuantWithMinMaxVars", range_rank=0)
 _register_with_range_operands("FakeQuantWithMinMaxVarsPerChannel", range_rank=1)
 
 
+@common_kernel("QuantizeAndDequantizeV3", when=_on_wide_floats)
 @common_kernel("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4", when=_on_wide_floats)
 def quantize_and_dequantize(
     x: Tensor,
     low: Tensor,
     high: Tensor,
+    bits: Const | None = None,
     *,
     signed_input: bool,
-    num_bits: int,
     range_given: bool,
+    num_bits: int = 0,
     round_mode: str = "HALF_TO_EVEN",
     narrow_range: bool = False,
     axis: int = -1,
 ) -> Tensor:
     """The side of the range that needs the coarser scale keeps its bound, and the other widens."""
+    if bits is not None:  # The third version takes their number as an operand.
+        expect_rank(bits, 0, "a number of bits")
+        num_bits = bits.item()
     if not 0 < num_bits < 63 - signed_input:
         raise Invalid(f"cannot quantize to {num_bits} bits")
     xp = namespace(x)
@@ -154,29 +150,6 @@ def quantize_and_dequantize(
         )
     levels = unfused(x * xp.minimum(low_scale, high_scale))
     return (xp.floor(levels + 0.5) if round_mode == "HALF_UP" else xp.round(levels)) * step
-
-
-@common_kernel("QuantizeAndDequantizeV3", when=_on_wide_floats)
-def quantize_and_dequantize_v3(
-    x: Tensor,
-    low: Tensor,
-    high: Tensor,
-    num_bits: Const,
-    *,
-    signed_input: bool,
-    range_given: bool,
-    narrow_range: bool,
-    axis: int,
-) -> Tensor:
-    expect_rank(num_bits, 0, "a number of bits")
-    return quantize_and_dequantize(
-        *(x, low, high),
-        signed_input=signed_input,
-        num_bits=num_bits.item(),
-        range_given=range_given,
-        narrow_range=narrow_range,
-        axis=axis,
-    )
 
 
 @common_kernel("QuantizeAndDequantize", when=_on_wide_floats)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TypedDict, Unpack
+from typing import NotRequired, TypedDict, Unpack
 
 import numpy as np
 
@@ -85,33 +85,32 @@ def normalize(
     return y.astype(x.dtype, copy=False)
 
 
+class BatchNorm(TypedDict):
+    """The attributes of a batch normalization."""
+
+    epsilon: float
+    exponential_avg_factor: NotRequired[float]
+    data_format: str
+    is_training: bool
+
+
 @common_kernel("FusedBatchNorm", "FusedBatchNormV2")
 def batch_norm(
-    x: Tensor,
-    scale: Tensor,
-    offset: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
+    x: Tensor, scale: Tensor, offset: Tensor, *moments: Tensor, **settings: Unpack[BatchNorm]
 ) -> tuple[Tensor, ...]:
     """Gives y, the running mean and variance, and the mean and variance that it normalized by.
 
     Only the running variance has Bessel's correction.
     """
     expect_rank_in(x, "an input", 4, 5)
-    channels = Channels(x, data_format)
-    running = used = mean, variance
-    xp = namespace(x)
-    if is_training:
+    channels, xp = Channels(x, data_format := settings["data_format"]), namespace(x)
+    running = used = mean, variance = moments
+    if settings["is_training"]:
         batch_mean = channels.mean(widened(x))
         used = batch_mean, channels.mean(xp.square(widened(x) - channels.spread(batch_mean)))
         count = xp.asarray(channels.population, batch_mean.dtype)
         running = batch_mean, used[1] * (count / xp.maximum(count - 1, 1))
-        if (weight := exponential_avg_factor) != 1:
+        if (weight := settings["exponential_avg_factor"]) != 1:
             expect_shape(mean, scale.shape, "a mean")
             expect_shape(variance, scale.shape, "a variance")
             running = (
@@ -120,16 +119,8 @@ def batch_norm(
             )
     if x.size == 0:
         running = xp.full_like(scale, np.nan), xp.full_like(scale, np.nan)
-    return normalize(x, scale, offset, *used, epsilon, data_format), *running, *used
-
-
-class BatchNorm(TypedDict):
-    """The attributes of a batch normalization."""
-
-    epsilon: float
-    exponential_avg_factor: float
-    data_format: str
-    is_training: bool
+    y = normalize(x, scale, offset, used[0], used[1], settings["epsilon"], data_format)
+    return y, *running, *used
 
 
 @common_kernel("FusedBatchNormV3")
@@ -140,27 +131,21 @@ def batch_norm_v3(x: Tensor, *vectors: Tensor, **settings: Unpack[BatchNorm]) ->
 
 @common_kernel("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 def batch_norm_grad(
-    gradient: Tensor,
-    x: Tensor,
-    scale: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    _workspace: Tensor | None = None,
-    *,
-    epsilon: float,
-    data_format: str,
-    is_training: bool,
+    gradient: Tensor, x: Tensor, scale: Tensor, *saved: Tensor, **settings: Unpack[BatchNorm]
 ) -> tuple[Tensor, ...]:
-    """Gives the gradients of x, scale and offset, and two empty placeholders."""
+    """Gives the gradients of x, scale and offset, and two empty placeholders.
+
+    `saved` starts with the mean and the variance that x was normalized by.
+    """
     expect_rank_in(x, "an input", 4, 5)
     expect_shape(gradient, x.shape, "a gradient")
-    channels = Channels(x, data_format)
-    spread, dy = channels.spread, widened(gradient)
+    channels, epsilon = Channels(x, settings["data_format"]), settings["epsilon"]
+    spread, dy, (mean, variance) = channels.spread, widened(gradient), saved[:2]
     inverse_deviation = 1 / namespace(x).sqrt(spread(variance, "a variance") + epsilon)
     normal = (widened(x) - spread(mean, "a mean")) * inverse_deviation
     d_scale, d_offset = channels.sum(dy * normal), channels.sum(dy)
     xp = namespace(gradient)
-    if is_training:
+    if settings["is_training"]:
         count = xp.asarray(channels.population, dy.dtype)
         dy = dy - spread(d_offset / count) - normal * spread(d_scale / count)
     dx = dy * (spread(scale, "a scale") * inverse_deviation)

@@ -6,6 +6,7 @@ Positions are worked out in float32, as TensorFlow does, so that ties fall the s
 from collections.abc import Callable
 from functools import partial, reduce
 from operator import iadd
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tfbridge.dialects.tf import Const, Invalid
 from tfbridge.ir import Array
 from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.registry import common_kernel, namespace
-from tfbridge.kernels.common.resampling import Axis, resized_axes
+from tfbridge.kernels.common.resampling import Alignment, Axis, resized_axes
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
 _CUBIC_STEPS = 1024
@@ -38,13 +39,9 @@ Resample = Callable[[Tensor, Axis], Tensor]
 
 
 def resize_by(
-    resample: Resample,
-    images: Tensor,
-    size: Array,
-    align_corners: bool = False,
-    half_pixel_centers: bool = False,
+    resample: Resample, images: Tensor, size: Array, **alignment: Unpack[Alignment]
 ) -> Tensor:
-    height, width = resized_axes(images, size, align_corners, half_pixel_centers)
+    height, width = resized_axes(images, size, **alignment)
     # NumPy is slow to gather columns, so it does that where there are fewer rows.
     rows_first = namespace(images) is np and height.new < height.old
     for axis in (height, width) if rows_first else (width, height):
@@ -88,7 +85,7 @@ def _area(x: Tensor, axis: Axis) -> Tensor:
 
 @common_kernel("ResizeArea")
 def resize_area(images: Tensor, size: Const, *, align_corners: bool) -> Tensor:
-    return resize_by(_area, images.astype(np.float32), size, align_corners)
+    return resize_by(_area, images.astype(np.float32), size, align_corners=align_corners)
 
 
 def _lanczos(radius: int, distance: Array) -> Array:
@@ -114,18 +111,19 @@ _FILTERS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 }
 
 
+class Filtering(TypedDict):
+    """The attributes that choose a filter and its width."""
+
+    kernel_type: str
+    antialias: bool
+
+
 @common_kernel("ScaleAndTranslate")
 def scale_and_translate(
-    images: Tensor,
-    size: Const,
-    scale: Const,
-    translation: Const,
-    *,
-    kernel_type: str,
-    antialias: bool,
+    images: Tensor, size: Const, scale: Const, translation: Const, **options: Unpack[Filtering]
 ) -> Tensor:
     """A new pixel whose centre lies outside the old image is 0."""
-    if kernel_type.lower() not in _FILTERS:
+    if (kernel_type := options["kernel_type"]).lower() not in _FILTERS:
         raise Invalid(f"does not know the filter {kernel_type!r}")
     if scale.shape != (2,) or translation.shape != (2,) or not np.all(scale > 0):
         raise Invalid("needs two positive scales and two translations")
@@ -133,7 +131,7 @@ def scale_and_translate(
 
     def resample(x: Tensor, axis: Axis) -> Tensor:
         step, shift = 1 / scale[axis.number - 1], translation[axis.number - 1]
-        width = max(step, np.float32(1)) if antialias else np.float32(1)
+        width = max(step, np.float32(1)) if options["antialias"] else np.float32(1)
         centres = (np.arange(axis.new, dtype=np.float32)[:, None] + 0.5) * step - step * shift
         taps = np.arange(min(2 * np.ceil(radius * width) + 1, axis.old), dtype=np.float32)
         pixels = np.maximum(np.ceil(centres - radius * width - 0.5), 0) + taps
@@ -145,7 +143,5 @@ def scale_and_translate(
 
 
 @numpy_kernel("ResizeBicubic")
-def resize_bicubic(
-    images: Tensor, size: Const, *, align_corners: bool, half_pixel_centers: bool
-) -> Tensor:
-    return resize_by(cubic, images.astype(np.float32), size, align_corners, half_pixel_centers)
+def resize_bicubic(images: Tensor, size: Const, **alignment: Unpack[Alignment]) -> Tensor:
+    return resize_by(cubic, images.astype(np.float32), size, **alignment)

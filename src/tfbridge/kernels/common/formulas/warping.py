@@ -6,12 +6,8 @@ from functools import partial
 import numpy as np
 
 from tfbridge.dialects.tf import Const, Invalid
-from tfbridge.kernels.common.arithmetic import quotient, rounded
-from tfbridge.kernels.common.expectations import (
-    Tensor,
-    expect_rank,
-    expect_shape,
-)
+from tfbridge.kernels.common.arithmetic import quotient, rounded, unfused
+from tfbridge.kernels.common.expectations import Tensor, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import sizes_in
 from tfbridge.kernels.common.registry import check, common_kernel, namespace
 
@@ -30,10 +26,7 @@ def _bilinear(read: Read, y: Tensor, x: Tensor) -> Tensor:
 
     def between(position: Tensor, at: Callable[[Tensor], Tensor]) -> Tensor:
         start = xp.floor(position)
-        low, high = (
-            at(start).astype(np.float32, copy=False),
-            at(xp.ceil(position)).astype(np.float32, copy=False),
-        )
+        low, high = (at(each).astype(np.float32, copy=False) for each in (start, xp.ceil(position)))
         high -= low
         high *= (position - start)[..., None]
         high += low
@@ -51,11 +44,9 @@ def _crop_positions(start: Tensor, end: Tensor, size: int, count: int) -> Tensor
     if count == 1:
         return (0.5 * (start + end) * (size - 1))[:, None]
     step = quotient((end - start) * (size - 1), count - 1)
-    terms = start[:, None] * (size - 1), step[:, None] * np.arange(count, dtype=np.float32)
+    first, offsets = start[:, None] * (size - 1), step[:, None] * np.arange(count, dtype=np.float32)
     # A fused multiply-add could round the last position to the other side of the image's edge.
-    xp = namespace(start)
-    first, offsets = (xp.where(xp.isnan(each), np.nan, each) for each in terms)
-    return first + offsets
+    return unfused(first) + unfused(offsets)
 
 
 def cropped(

@@ -10,15 +10,11 @@ from tfbridge.kernels.common.expectations import expect_shape
 from tfbridge.kernels.jax_registry import kernel
 
 
-@kernel("PadV2")
-def pad_v2(x: jax.Array, paddings: Const, value: jax.Array) -> jax.Array:
+@kernel("Pad", "PadV2")
+def pad(x: jax.Array, paddings: Const, value: jax.Array | None = None) -> jax.Array:
+    value = jnp.zeros((), x.dtype) if value is None else value
     expect_shape(value, (), "constant_values")
     return lax.pad(x, value, [(before, after, 0) for before, after in margins(paddings, x.ndim)])
-
-
-@kernel("Pad")
-def pad(x: jax.Array, paddings: Const) -> jax.Array:
-    return pad_v2(x, paddings, jnp.zeros((), x.dtype))
 
 
 @kernel("MirrorPadGrad")

@@ -20,12 +20,6 @@ def register_unary(op_type: str, formula: Unary) -> None:
         return formula(widened(x)).astype(x.dtype)
 
 
-def _register_predicate(op_type: str, predicate: Unary) -> None:
-    @kernel(op_type)
-    def apply(x: jax.Array) -> jax.Array:
-        return predicate(x)
-
-
 def _reciprocal(x: jax.Array) -> jax.Array:
     return lax.div(jnp.ones_like(x), x)
 
@@ -63,15 +57,11 @@ _FUNCTIONS: dict[str, Unary] = {
     "Tan": lax.tan,
     "Tanh": lax.tanh,
 }
-_PREDICATES: dict[str, Unary] = {"IsFinite": jnp.isfinite, "IsInf": jnp.isinf, "IsNan": jnp.isnan}
 
 
 for _name, _function in _FUNCTIONS.items():
     register_unary(_name, _function)
-for _name, _function in _PREDICATES.items():
-    _register_predicate(_name, _function)
-
-
-@kernel("PopulationCount")
-def population_count(x: jax.Array) -> jax.Array:
-    return lax.population_count(x).astype(jnp.uint8)
+kernel("IsFinite")(lambda x: jnp.isfinite(x))
+kernel("IsInf")(lambda x: jnp.isinf(x))
+kernel("IsNan")(lambda x: jnp.isnan(x))
+kernel("PopulationCount")(lambda x: lax.population_count(x).astype(jnp.uint8))

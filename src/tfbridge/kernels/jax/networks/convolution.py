@@ -10,8 +10,10 @@ from jax import lax
 
 from tfbridge.dialects.tf import Const
 from tfbridge.dialects.tf.windows import Layout, Slide, slides
+from tfbridge.kernels.common.expectations import Tensor
 from tfbridge.kernels.common.operands import sizes_in, widened
 from tfbridge.kernels.common.windows import (
+    Convolving,
     Sliding,
     batched_format,
     convolution,
@@ -78,15 +80,17 @@ def convolve_batches(
 
 
 @kernel("DepthwiseConv2dNative")
-def convolve_depthwise(
-    x: jax.Array, filters: jax.Array, *, data_format: str, **sliding: Unpack[Sliding]
-) -> jax.Array:
-    grouped = filters.reshape(grouped_filter_shape(x.shape, filters.shape, data_format))
-    return convolve(x, grouped, data_format=data_format, **sliding)
+def convolve_depthwise(x: jax.Array, filters: jax.Array, **conv: Unpack[Convolving]) -> jax.Array:
+    grouped = grouped_filter_shape(x.shape, filters.shape, conv["data_format"])
+    return convolve(x, filters.reshape(grouped), **conv)
 
 
 def _without_slack(
-    forward: Convolve, x: jax.Array, filters: jax.Array, data_format: str, sliding: Sliding
+    forward: Convolve,
+    x: jax.Array,
+    filters: jax.Array,
+    data_format: str,
+    **sliding: Unpack[Sliding],
 ) -> jax.Array:
     """Pads or crops an image of open size to just what the windows cover.
 
@@ -105,63 +109,37 @@ def _without_slack(
     return forward(x, filters, data_format=data_format, **unpadded)
 
 
-def _register_gradients(op_type: str, forward: Convolve) -> None:
-    """The gradients that are given their result's shape as an operand."""
-
-    @kernel(op_type.format("Input"))
-    def input_gradient(
-        sizes: Const,
-        filters: jax.Array,
-        gradient: jax.Array,
-        *,
-        data_format: str,
-        **sliding: Unpack[Sliding],
-    ) -> jax.Array:
-        shape = input_shape(sizes, filters, gradient, data_format)
-        linear = partial(
-            _without_slack, forward, filters=filters, data_format=data_format, sliding=sliding
-        )
-        return pull_back(linear, shape, gradient)
-
-    @kernel(op_type.format("Filter"))
-    def filter_gradient(
-        x: jax.Array,
-        sizes: Const,
-        gradient: jax.Array,
-        *,
-        data_format: str,
-        **sliding: Unpack[Sliding],
-    ) -> jax.Array:
-        linear = partial(
-            _without_slack, forward, widened(x), data_format=data_format, sliding=sliding
-        )
-        return pull_back(linear, sizes_in(sizes, len(data_format), "the filter's sizes"), gradient)
+def _input_gradient(
+    forward: Convolve, sizes: Const, filters: jax.Array, dy: jax.Array, **conv: Unpack[Convolving]
+) -> jax.Array:
+    shape = input_shape(sizes, filters, dy, conv["data_format"])
+    return pull_back(partial(_without_slack, forward, filters=filters, **conv), shape, dy)
 
 
-_register_gradients("Conv2DBackprop{}", convolve)
-_register_gradients("Conv3DBackprop{}V2", convolve)
-_register_gradients("DepthwiseConv2dNativeBackprop{}", convolve_depthwise)
+def _filter_gradient(
+    forward: Convolve, x: jax.Array, sizes: Const, dy: jax.Array, **conv: Unpack[Convolving]
+) -> jax.Array:
+    shape = sizes_in(sizes, len(conv["data_format"]), "the filter's sizes")
+    return pull_back(partial(_without_slack, forward, widened(x), **conv), shape, dy)
 
 
-def _register_gradient_like(op_type: str, operand: int) -> None:
-    """A gradient that is given the input and the filter, and takes the shape of one."""
-
-    @kernel(op_type)
-    def gradient_like(
-        x: jax.Array,
-        filters: jax.Array,
-        gradient: jax.Array,
-        *,
-        data_format: str = "NDHWC",
-        **sliding: Unpack[Sliding],
-    ) -> jax.Array:
-        def linear(varied: jax.Array) -> jax.Array:
-            image, taps = (widened(x), varied) if operand else (varied, filters)
-            return _without_slack(convolve, image, taps, data_format, sliding)
-
-        return pull_back(linear, (x, filters)[operand].shape, gradient)
+kernel("Conv2DBackpropInput", "Conv3DBackpropInputV2")(partial(_input_gradient, convolve))
+kernel("Conv2DBackpropFilter", "Conv3DBackpropFilterV2")(partial(_filter_gradient, convolve))
+kernel("DepthwiseConv2dNativeBackpropInput")(partial(_input_gradient, convolve_depthwise))
+kernel("DepthwiseConv2dNativeBackpropFilter")(partial(_filter_gradient, convolve_depthwise))
 
 
-for _op_type in ("Conv2DBackprop{}V2", "Conv3DBackprop{}"):
-    _register_gradient_like(_op_type.format("Input"), 0)
-    _register_gradient_like(_op_type.format("Filter"), 1)
+@kernel("Conv2DBackpropInputV2", "Conv3DBackpropInput")
+def gradient_like_input(
+    x: Tensor, filters: Tensor, dy: Tensor, *, data_format: str = "NDHWC", **rest: Unpack[Sliding]
+) -> jax.Array:
+    linear = partial(_without_slack, convolve, filters=filters, data_format=data_format, **rest)
+    return pull_back(linear, x.shape, dy)
+
+
+@kernel("Conv2DBackpropFilterV2", "Conv3DBackpropFilter")
+def gradient_like_filter(
+    x: Tensor, filters: Tensor, dy: Tensor, *, data_format: str = "NDHWC", **rest: Unpack[Sliding]
+) -> jax.Array:
+    linear = partial(_without_slack, convolve, widened(x), data_format=data_format, **rest)
+    return pull_back(linear, filters.shape, dy)

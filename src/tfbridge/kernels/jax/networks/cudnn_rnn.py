@@ -207,8 +207,7 @@ def _register(version: str) -> None:
         **kind: Unpack[_Kind],
     ) -> Arrays:
         """The workspaces are empty, since the gradient runs the network again."""
-        dropout = dropout if is_training else 0
-        call = _Call(kind, dropout, time_major, lengths)
+        call = _Call(kind, dropout if is_training else 0, time_major, lengths)
         call.check_lengths(xs)
         workspaces = jnp.zeros(0, xs.dtype), jnp.zeros(0, jnp.int8)
         return *call(xs, h, c, params), *workspaces[: 2 if version else 1]

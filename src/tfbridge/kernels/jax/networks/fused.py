@@ -17,12 +17,11 @@ from tfbridge.kernels.common.formulas.normalization import (
     bias_add,
     normalize,
 )
-from tfbridge.kernels.common.operands import Ints
-from tfbridge.kernels.common.windows import Sliding
+from tfbridge.kernels.common.windows import Convolving, Sliding
 from tfbridge.kernels.jax.images.resizing import resize_bilinear
 from tfbridge.kernels.jax.matrices.products import matmul
 from tfbridge.kernels.jax.networks import activations
-from tfbridge.kernels.jax.networks.convolution import convolve, convolve_depthwise
+from tfbridge.kernels.jax.networks.convolution import Convolve, convolve, convolve_depthwise
 from tfbridge.kernels.jax.operands import Arrays
 from tfbridge.kernels.jax_registry import find_kernel, kernel
 
@@ -72,33 +71,31 @@ def _finish(
     return x
 
 
-def _register_convolution(op_type: str, forward: Callable[..., jax.Array]) -> None:
-    @kernel(op_type, ignores=["num_args"])
-    def fused_convolution(
-        x: jax.Array,
-        filters: jax.Array,
-        arguments: Sequence[jax.Array],
-        host_arguments: Sequence[jax.Array] = (),
-        *,
-        data_format: str,
-        fused_ops: Sequence[str],
-        epsilon: float,
-        leakyrelu_alpha: float,
-        filter_format: str = "HWIO",
-        **sliding: Unpack[Sliding],
-    ) -> jax.Array:
-        if host_arguments or filter_format not in ("HWIO", "OIHW"):
-            raise NotSupported("is not supported in cuDNN's scaled or vectorized forms")
-        if filter_format == "OIHW":
-            expect_rank(filters, 4, "a filter")
-            filters = filters.transpose(2, 3, 1, 0)
-        y = forward(x, filters, data_format=data_format, **sliding)
-        return _finish(y, fused_ops, arguments, epsilon, leakyrelu_alpha, data_format)
+def _fused_convolution(
+    forward: Convolve,
+    x: jax.Array,
+    filters: jax.Array,
+    arguments: Sequence[jax.Array],
+    host_arguments: Sequence[jax.Array] = (),
+    *,
+    fused_ops: Sequence[str],
+    epsilon: float,
+    leakyrelu_alpha: float,
+    filter_format: str = "HWIO",
+    **conv: Unpack[Convolving],
+) -> jax.Array:
+    if host_arguments or filter_format not in ("HWIO", "OIHW"):
+        raise NotSupported("is not supported in cuDNN's scaled or vectorized forms")
+    if filter_format == "OIHW":
+        expect_rank(filters, 4, "a filter")
+        filters = filters.transpose(2, 3, 1, 0)
+    y = forward(x, filters, **conv)
+    return _finish(y, fused_ops, arguments, epsilon, leakyrelu_alpha, conv["data_format"])
 
 
-_register_convolution("_FusedConv2D", convolve)
-_register_convolution("_FusedConv3D", convolve)
-_register_convolution("_FusedDepthwiseConv2dNative", convolve_depthwise)
+_register = partial(kernel, ignores=["num_args"])
+_register("_FusedConv2D", "_FusedConv3D")(partial(_fused_convolution, convolve))
+_register("_FusedDepthwiseConv2dNative")(partial(_fused_convolution, convolve_depthwise))
 
 
 @kernel("_FusedMatMul")
@@ -138,10 +135,9 @@ def compose(x: jax.Array, *, op_names: Sequence[str]) -> jax.Array:
 
 @kernel("FusedPadConv2D")
 def pad_and_convolve(
-    x: jax.Array, paddings: Const, filters: jax.Array, *, mode: str, strides: Ints, padding: str
+    x: jax.Array, paddings: Const, filters: jax.Array, *, mode: str, **sliding: Unpack[Sliding]
 ) -> jax.Array:
-    padded = mirror_pad(x, paddings, mode=mode)
-    return convolve(padded, filters, strides=strides, padding=padding, data_format="NHWC")
+    return convolve(mirror_pad(x, paddings, mode=mode), filters, data_format="NHWC", **sliding)
 
 
 @kernel("FusedResizeAndPadConv2D")
@@ -153,8 +149,7 @@ def resize_pad_and_convolve(
     *,
     resize_align_corners: bool,
     mode: str,
-    strides: Ints,
-    padding: str,
+    **sliding: Unpack[Sliding],
 ) -> jax.Array:
     x = resize_bilinear(x, size, resize_align_corners)
-    return pad_and_convolve(x, paddings, filters, mode=mode, strides=strides, padding=padding)
+    return pad_and_convolve(x, paddings, filters, mode=mode, **sliding)

@@ -29,7 +29,7 @@ def extract_patches(
     return lax.collapse(jnp.moveaxis(patches, 0, -2), images.ndim - 1)
 
 
-class _Moves(TypedDict):
+class Moves(TypedDict):
     """The attributes that move the filter of a dilation."""
 
     strides: Ints
@@ -37,7 +37,7 @@ class _Moves(TypedDict):
     padding: str
 
 
-def _sums(x: jax.Array, filters: jax.Array, moves: _Moves) -> tuple[jax.Array, list[Slide]]:
+def _sums(x: jax.Array, filters: jax.Array, moves: Moves) -> tuple[jax.Array, list[Slide]]:
     """Input plus filter at each tap. Padding and NaN count as the least finite value."""
     expect_rank(filters, 3, "a filter")
     window = _window(x.shape, filters.shape[:2], **moves)
@@ -48,7 +48,7 @@ def _sums(x: jax.Array, filters: jax.Array, moves: _Moves) -> tuple[jax.Array, l
 
 
 @kernel("Dilation2D")
-def dilation(x: jax.Array, filters: jax.Array, **moves: Unpack[_Moves]) -> jax.Array:
+def dilation(x: jax.Array, filters: jax.Array, **moves: Unpack[Moves]) -> jax.Array:
     return jnp.max(_sums(x, filters, moves)[0], axis=0)
 
 
@@ -61,7 +61,7 @@ def _routed(sums: jax.Array, gradient: jax.Array) -> jax.Array:
 
 @kernel("Dilation2DBackpropInput")
 def dilation_input_grad(
-    x: jax.Array, filters: jax.Array, gradient: jax.Array, **moves: Unpack[_Moves]
+    x: jax.Array, filters: jax.Array, gradient: jax.Array, **moves: Unpack[Moves]
 ) -> jax.Array:
     sums, window = _sums(x, filters, moves)
     return pull_back(lambda each: windows_of(each, window, 0), x.shape, _routed(sums, gradient))
@@ -69,7 +69,7 @@ def dilation_input_grad(
 
 @kernel("Dilation2DBackpropFilter")
 def dilation_filter_grad(
-    x: jax.Array, filters: jax.Array, gradient: jax.Array, **moves: Unpack[_Moves]
+    x: jax.Array, filters: jax.Array, gradient: jax.Array, **moves: Unpack[Moves]
 ) -> jax.Array:
     routed = _routed(_sums(x, filters, moves)[0], gradient)
     return jnp.sum(routed, axis=(1, 2, 3)).reshape(filters.shape).astype(x.dtype)

@@ -1,6 +1,8 @@
 """TensorFlow's fused LSTM and GRU cells."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NotRequired, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,14 @@ from tfbridge.kernels.jax.precision import product
 from tfbridge.kernels.jax_registry import check, kernel
 
 
+class _Lstm(TypedDict):
+    """The attributes of an LSTM cell."""
+
+    cell_clip: float
+    use_peephole: bool
+    forget_bias: NotRequired[float]
+
+
 def _gates(x: jax.Array, h: jax.Array, w: jax.Array, b: jax.Array, count: int) -> list[jax.Array]:
     expect_rank(x, 2, "an input")
     expect_rank(h, 2, "a state")
@@ -21,27 +31,20 @@ def _gates(x: jax.Array, h: jax.Array, w: jax.Array, b: jax.Array, count: int) -
     return jnp.split(product(widened(jnp.hstack([x, h])), widened(w)) + b, count, axis=1)
 
 
-def _lstm_step(
-    x: jax.Array,
-    state: Arrays,
-    weights: Arrays,
-    order: str,
-    forget_bias: float,
-    cell_clip: float,
-    use_peephole: bool,
-) -> Arrays:
+def _lstm_step(x: jax.Array, state: Arrays, weights: Arrays, order: str, lstm: _Lstm) -> Arrays:
     (previous, h), (w, *peepholes, b) = state, weights
     expect_shape(previous, h.shape, "a cell state")
     gates = dict(zip(order, _gates(x, h, w, b, 4), strict=True))
 
     def gate(name: str, cell: jax.Array, bias: float = 0) -> jax.Array:
-        peek = cell * peepholes["ifo".index(name)] if use_peephole else 0
+        peek = cell * peepholes["ifo".index(name)] if lstm["use_peephole"] else 0
         return jax.nn.sigmoid(gates[name] + bias + peek)
 
-    i, f, candidate = gate("i", previous), gate("f", previous, forget_bias), jnp.tanh(gates["c"])
+    i, f = gate("i", previous), gate("f", previous, lstm.get("forget_bias", 0))
+    candidate = jnp.tanh(gates["c"])
     cell = candidate * i + previous * f
-    if cell_clip > 0:
-        cell = jnp.where(jnp.abs(cell) > cell_clip, jnp.sign(cell) * cell_clip, cell)
+    if (limit := lstm["cell_clip"]) > 0:
+        cell = jnp.where(jnp.abs(cell) > limit, jnp.sign(cell) * limit, cell)
     o, squashed = gate("o", cell), jnp.tanh(cell)
     return tuple(
         each.astype(x.dtype) for each in (i, cell, f, o, candidate, squashed, squashed * o)
@@ -50,15 +53,9 @@ def _lstm_step(
 
 @kernel("LSTMBlockCell")
 def lstm_cell(
-    x: jax.Array,
-    cell: jax.Array,
-    h: jax.Array,
-    *weights: jax.Array,
-    forget_bias: float,
-    cell_clip: float,
-    use_peephole: bool,
+    x: jax.Array, cell: jax.Array, h: jax.Array, *weights: jax.Array, **lstm: Unpack[_Lstm]
 ) -> Arrays:
-    return _lstm_step(x, (cell, h), weights, "icfo", forget_bias, cell_clip, use_peephole)
+    return _lstm_step(x, (cell, h), weights, "icfo", lstm)
 
 
 def _live_steps(xs: jax.Array, length: jax.Array) -> jax.Array:
@@ -69,33 +66,21 @@ def _live_steps(xs: jax.Array, length: jax.Array) -> jax.Array:
     return jnp.arange(steps)[:, None, None] < length
 
 
-def _register_block_lstm(op_type: str, gate_order: str) -> None:
-    @kernel(op_type)
-    def block_lstm(
-        length: jax.Array,
-        xs: jax.Array,
-        cell: jax.Array,
-        h: jax.Array,
-        *weights: jax.Array,
-        cell_clip: float,
-        use_peephole: bool,
-        forget_bias: float = 0,
-    ) -> Arrays:
-        """From step `length` on, every result is 0."""
-        is_live = _live_steps(xs, length)
+def _block_lstm(
+    order: str, length: jax.Array, xs: jax.Array, *rest: jax.Array, **lstm: Unpack[_Lstm]
+) -> Arrays:
+    """`rest` is the cell, the output and the weights. From step `length` on, every result is 0."""
+    is_live, start, weights = _live_steps(xs, length), rest[:2], rest[2:]
 
-        def step(state: Arrays, x: jax.Array) -> tuple[Arrays, Arrays]:
-            results = _lstm_step(
-                x, state, weights, gate_order, forget_bias, cell_clip, use_peephole
-            )
-            return (results[1], results[-1]), results
+    def step(state: Arrays, x: jax.Array) -> tuple[Arrays, Arrays]:
+        results = _lstm_step(x, state, weights, order, lstm)
+        return (results[1], results[-1]), results
 
-        start: Arrays = cell, h
-        return tuple(jnp.where(is_live, each, 0) for each in lax.scan(step, start, xs)[1])
+    return tuple(jnp.where(is_live, each, 0) for each in lax.scan(step, start, xs)[1])
 
 
-_register_block_lstm("BlockLSTM", "icfo")
-_register_block_lstm("BlockLSTMV2", "ifco")
+kernel("BlockLSTM")(partial(_block_lstm, "icfo"))
+kernel("BlockLSTMV2")(partial(_block_lstm, "ifco"))
 
 
 @kernel("GRUBlockCell")
@@ -145,41 +130,29 @@ def lstm_cell_grad(_: jax.Array, cell: jax.Array, *rest: jax.Array, use_peephole
     return _lstm_step_back(cell, (peek_i, peek_f, peek_o) if use_peephole else None, saved, "icfo")
 
 
-def _register_block_lstm_grad(op_type: str, gate_order: str) -> None:
-    @kernel(op_type)
-    def block_lstm_grad(
-        length: jax.Array,
-        xs: jax.Array,
-        cell: jax.Array,
-        h: jax.Array,
-        w: jax.Array,
-        *rest: jax.Array,
-        use_peephole: bool,
-    ) -> Arrays:
-        """`rest` is three peepholes, the bias, the forward op's results, and two gradients."""
-        peepholes, saved, (hs, *arriving) = rest[:3], rest[4:10], rest[10:]
-        is_live = _live_steps(xs, length)
+def _block_lstm_grad(
+    order: str, length: jax.Array, xs: jax.Array, *rest: jax.Array, use_peephole: bool
+) -> Arrays:
+    """`rest` is the forward op's other operands, its results, and two gradients."""
+    (cell, h, w), saved, (hs, *arriving) = rest[:3], rest[7:13], rest[13:]
+    peepholes, is_live = rest[3:6] if use_peephole else None, _live_steps(xs, length)
 
-        def step(later: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
-            previous, *known, d_cell, dh = given
-            d_cell, gates, *at_peepholes = _lstm_step_back(
-                previous,
-                peepholes if use_peephole else None,
-                (*known, d_cell + later[0], dh + later[1]),
-                gate_order,
-            )
-            dx, dh = jnp.split(product(gates, w.T), [xs.shape[2]], axis=1)
-            return (d_cell, dh), (dx, gates, *at_peepholes)
+    def step(later: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
+        previous, *known, d_cell, dh = given
+        known += d_cell + later[0], dh + later[1]
+        d_cell, gates, *at_peepholes = _lstm_step_back(previous, peepholes, known, order)
+        dx, dh = jnp.split(product(gates, w.T), [xs.shape[2]], axis=1)
+        return (d_cell, dh), (dx, gates, *at_peepholes)
 
-        cells, hs = (jnp.concatenate([a[None], b])[:-1] for a, b in ((cell, saved[1]), (h, hs)))
-        given = cells, *(jnp.where(is_live, each, 0) for each in (*saved, *arriving))
-        zeros: Arrays = jnp.zeros_like(cell), jnp.zeros_like(h)
-        first, stacked = lax.scan(step, zeros, given, reverse=True)
-        dxs, gates, *at_peepholes = stacked
-        gates = gates.reshape(-1, w.shape[1])
-        dw = product(jnp.concatenate([xs, hs], 2).reshape(-1, w.shape[0]).T, gates)
-        return dxs, *first, dw, *(each.sum(0) for each in (*at_peepholes, gates))
+    cells, hs = (jnp.concatenate([a[None], b])[:-1] for a, b in ((cell, saved[1]), (h, hs)))
+    given = cells, *(jnp.where(is_live, each, 0) for each in (*saved, *arriving))
+    zeros: Arrays = jnp.zeros_like(cell), jnp.zeros_like(h)
+    first, stacked = lax.scan(step, zeros, given, reverse=True)
+    dxs, gates, *at_peepholes = stacked
+    gates = gates.reshape(-1, w.shape[1])
+    dw = product(jnp.concatenate([xs, hs], 2).reshape(-1, w.shape[0]).T, gates)
+    return dxs, *first, dw, *(each.sum(0) for each in (*at_peepholes, gates))
 
 
-_register_block_lstm_grad("BlockLSTMGrad", "icfo")
-_register_block_lstm_grad("BlockLSTMGradV2", "ifco")
+kernel("BlockLSTMGrad")(partial(_block_lstm_grad, "icfo"))
+kernel("BlockLSTMGradV2")(partial(_block_lstm_grad, "ifco"))

@@ -11,15 +11,17 @@ from jax.extend.mlir.dialects import stablehlo
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.dialects.stablehlo.custom_calls import (
-    CUSTOM_CALL,
-    SHAPE_ASSERTION,
-    refuse_microkernel_calls,
-)
+from tfbridge.dialects.stablehlo.custom_calls import SHAPE_ASSERTION, refuse_microkernel_calls
 from tfbridge.dialects.tf.calling import Invalid, NotSupported
 from tfbridge.dialects.tf.types import element_of
 from tfbridge.errors import plural
-from tfbridge.formats.real_mlir import flattened_main, from_real, real_context, to_real
+from tfbridge.formats.real_mlir import (
+    custom_calls_to,
+    from_real,
+    keep_only_main,
+    real_context,
+    to_real,
+)
 from tfbridge.ir import (
     Block,
     Builder,
@@ -28,12 +30,10 @@ from tfbridge.ir import (
     TensorType,
     Type,
     Value,
-    erase_dead_ops,
     i32,
     insert_symbol,
     lookup_symbol,
     rename_symbol,
-    symbol_uses,
     to_bytes,
     unique_symbol_name,
 )
@@ -75,9 +75,8 @@ def xla_call_module(
         results = fitted_shapes(shapes, result_shapes)
         return _call_open(wrapped(shapes), operands, results, checks_shapes)
     static = _refined(wrapped(shapes), checks_shapes)
-    for op in static.walk("stablehlo.custom_call"):
-        if op.attributes["call_target_name"] == "ApproxTopK":
-            _sort_exactly(op)
+    for search in custom_calls_to("ApproxTopK", static):
+        _sort_exactly(search)
     refuse_microkernel_calls(static)
     return call_module(static, operands)
 
@@ -106,7 +105,7 @@ def _call_open(
     module: Operation, operands: list[jax.Array], shapes: Shapes, checks_shapes: bool
 ) -> list[jax.Array]:
     """The module also gives its results' real sizes and its assertions, to be checked."""
-    if any(op.attributes["call_target_name"] == "ApproxTopK" for op in module.walk(CUSTOM_CALL)):
+    if custom_calls_to("ApproxTopK", module):
         raise NotSupported("has an approximate search, which needs fixed sizes")
     refuse_microkernel_calls(module)
     main = func.main_of(module)
@@ -122,14 +121,13 @@ def _call_open(
                 expected.append(size)
         type = _type(shape, value.type)
         results.append(value if value.type is type else b.hlo("convert", [value], type))
-    for op in main.walk("stablehlo.custom_call"):
-        if op.attributes["call_target_name"] == SHAPE_ASSERTION:
-            if checks_shapes and op.parent is not main.body:
+    for assertion in custom_calls_to(SHAPE_ASSERTION, main):
+        if checks_shapes:
+            if assertion.parent is not main.body:
                 raise NotSupported("asserts a shape inside a loop or branch, so needs fixed sizes")
-            if checks_shapes:
-                measured.append(op.operands[0])
-                expected.append(True)
-            op.erase()
+            measured.append(assertion.operands[0])
+            expected.append(True)
+        assertion.erase()
     end.set_operands([*results, *measured])
     func.refresh_type(main)
     given = call_module(module, operands, shapes=[*shapes, *[()] * len(measured)])
@@ -181,15 +179,7 @@ def _wrap(module: Operation, types: Sequence[Type], platform_index: int | None) 
     results = b.clone_block(inner.body, arguments)
     b.create(func.RETURN, [each for each in results if each.type.text != _TOKEN])
     func.refresh_type(main)
-    flattened_main(module)
-    erase_dead_ops(main)
-    needed = [main]
-    for function in needed:  # Custom calls name their reducers and comparators.
-        callees = {lookup_symbol(module, name) for _, name in symbol_uses(function)}
-        needed += [each for each in callees if each is not None and each not in needed]
-    for function in func.functions(module):
-        if function not in needed:
-            function.erase()
+    keep_only_main(module)
 
 
 def _sort_exactly(search: Operation) -> None:

@@ -19,23 +19,12 @@ def decoded(kind: str, attribute: str) -> protos.Message:
 
 
 def convolution_dimensions(numbers: protos.Message) -> lax.ConvDimensionNumbers:
-    return lax.ConvDimensionNumbers(
-        (
-            numbers.input_batch_dimension,
-            numbers.input_feature_dimension,
-            *numbers.input_spatial_dimensions,
-        ),
-        (
-            numbers.kernel_output_feature_dimension,
-            numbers.kernel_input_feature_dimension,
-            *numbers.kernel_spatial_dimensions,
-        ),
-        (
-            numbers.output_batch_dimension,
-            numbers.output_feature_dimension,
-            *numbers.output_spatial_dimensions,
-        ),
-    )
+    def axes(role: str, *leading: str) -> tuple[int, ...]:
+        first = (getattr(numbers, f"{role}_{each}_dimension") for each in leading)
+        return *first, *getattr(numbers, f"{role}_spatial_dimensions")
+
+    lhs, result = (axes(role, "batch", "feature") for role in ("input", "output"))
+    return lax.ConvDimensionNumbers(lhs, axes("kernel", "output_feature", "input_feature"), result)
 
 
 def precisions(attribute: str) -> tuple[lax.Precision, lax.Precision]:

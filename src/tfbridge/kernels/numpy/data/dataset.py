@@ -25,7 +25,7 @@ HINTS = (
 
 @dataclass(frozen=True)
 class Dataset:
-    """Each iteration over it starts anew."""
+    """A recipe for a stream of elements. Each iteration over it starts anew."""
 
     op: Operation
     """What made it, and is blamed for its faults."""

@@ -1,17 +1,13 @@
 """Resizing images."""
 
+from typing import Unpack
+
 import numpy as np
 
 from tfbridge.ir import Array
-from tfbridge.kernels.common.expectations import (
-    expect_rank,
-)
-from tfbridge.kernels.common.operands import (
-    Ints,
-    sizes_in,
-    widened,
-)
-from tfbridge.kernels.common.resampling import Axis, resized_axes
+from tfbridge.kernels.common.expectations import expect_rank
+from tfbridge.kernels.common.operands import Ints, sizes_in, widened
+from tfbridge.kernels.common.resampling import Alignment, Axis, resized_axes
 from tfbridge.kernels.numpy.reducing.segments import reduced_by_id
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
@@ -21,10 +17,8 @@ def _take(images: Array, pixels: Array, axis: Axis) -> Array:
 
 
 @numpy_kernel("ResizeBilinear")
-def resize_bilinear(
-    images: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
-) -> Array:
-    height, width = resized_axes(images, size, align_corners, half_pixel_centers)
+def resize_bilinear(images: Array, size: Array, **alignment: Unpack[Alignment]) -> Array:
+    height, width = resized_axes(images, size, **alignment)
     # Gathering columns is the slower, so it is done where there are fewer rows.
     for axis in (height, width) if height.new < height.old else (width, height):
         if axis.old != axis.new:
@@ -43,10 +37,8 @@ def resize_bilinear(
 
 
 @numpy_kernel("ResizeNearestNeighbor")
-def resize_nearest(
-    images: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
-) -> Array:
-    for axis in resized_axes(images, size, align_corners, half_pixel_centers):
+def resize_nearest(images: Array, size: Array, **alignment: Unpack[Alignment]) -> Array:
+    for axis in resized_axes(images, size, **alignment):
         images = _take(images, axis.nearest(), axis)
     return images
 
@@ -58,28 +50,24 @@ def _spread(gradient: Array, pixels: Array, axis: Axis) -> Array:
     return sums.swapaxes(0, axis.number)
 
 
-def _axes_before(gradient: Array, old: Ints, *alignment: bool) -> list[Axis]:
+def _axes_before(gradient: Array, old: Ints, **alignment: Unpack[Alignment]) -> list[Axis]:
     expect_rank(gradient, 4, "a gradient")
     batch, *new, channels = gradient.shape
-    return resized_axes(np.broadcast_to(False, (batch, *old, channels)), np.array(new), *alignment)
+    return resized_axes(np.broadcast_to(False, (batch, *old, channels)), np.array(new), **alignment)
 
 
 @numpy_kernel("ResizeNearestNeighborGrad")
-def resize_nearest_grad(
-    gradient: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
-) -> Array:
+def resize_nearest_grad(gradient: Array, size: Array, **alignment: Unpack[Alignment]) -> Array:
     old = sizes_in(size, 2, "the size", least=1)
-    for axis in _axes_before(gradient, old, align_corners, half_pixel_centers):
+    for axis in _axes_before(gradient, old, **alignment):
         gradient = _spread(widened(gradient), axis.nearest(), axis)
     return gradient
 
 
 @numpy_kernel("ResizeBilinearGrad")
-def resize_bilinear_grad(
-    gradient: Array, images: Array, *, align_corners: bool, half_pixel_centers: bool
-) -> Array:
+def resize_bilinear_grad(gradient: Array, images: Array, **alignment: Unpack[Alignment]) -> Array:
     expect_rank(images, 4, "images")
-    for axis in _axes_before(gradient, images.shape[1:3], align_corners, half_pixel_centers):
+    for axis in _axes_before(gradient, images.shape[1:3], **alignment):
         floor, ceiling = np.floor(positions := axis.positions()), np.ceil(positions)
         high = gradient * axis.along(positions - floor)
         gradient = _spread(gradient - high, floor, axis) + _spread(high, ceiling, axis)

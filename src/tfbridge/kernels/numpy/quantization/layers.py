@@ -1,12 +1,14 @@
 """Activations, pools, resizing and normalization of quantized tensors."""
 
+from typing import Unpack
+
 import numpy as np
 
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.common.arithmetic import truncated_quotient
 from tfbridge.kernels.common.expectations import expect, expect_rank, expect_shape
 from tfbridge.kernels.common.operands import Ints, integers
-from tfbridge.kernels.common.resampling import Axis, resized_axes
+from tfbridge.kernels.common.resampling import Alignment, Axis, resized_axes
 from tfbridge.kernels.common.windows import pool_window, pooled_counts
 from tfbridge.kernels.numpy.networks.pooling import pool
 from tfbridge.kernels.numpy.quantization.ranges import Quantized, Range, typed
@@ -55,10 +57,10 @@ def _neighbours(x: Array, axis: Axis) -> tuple[Array, Array, Array]:
 
 @numpy_kernel("QuantizedResizeBilinear")
 def resize_bilinear(
-    images: Array, size: Array, *ends: Array, align_corners: bool, half_pixel_centers: bool
+    images: Array, size: Array, *ends: Array, **alignment: Unpack[Alignment]
 ) -> Quantized:
     """Integers are rounded to float32, and then blended in fixed point."""
-    height, width = resized_axes(images, size, align_corners, half_pixel_centers)
+    height, width = resized_axes(images, size, **alignment)
     bounds = Range.of(*ends)
     if images.dtype.kind == "f":
         for axis in (width, height) if (height.new, width.new) != images.shape[1:3] else ():

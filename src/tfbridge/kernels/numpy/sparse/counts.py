@@ -17,6 +17,9 @@ from tfbridge.kernels.numpy.reducing.segments import reduced_by_id
 from tfbridge.kernels.numpy.sparse.sparse_tensors import check_inside, sparse
 from tfbridge.kernels.numpy_registry import numpy_kernel
 
+_Rows = tuple[Array, Array, Array | None]
+"""A tensor's values, their weights, and the lengths of its rows unless it is one row."""
+
 
 def _weights_for(values: Array, weights: Array) -> Array:
     """No weights at all count each value once."""
@@ -28,46 +31,16 @@ def _weights_for(values: Array, weights: Array) -> Array:
     return weights.ravel()
 
 
-def _bincount(
-    values: Array, weights: Array, size: Array, binary: bool, lengths: Array | None = None
-) -> Array:
-    """With `lengths`, each row has bins of its own. Values past the last bin are left out."""
-    width, weights, bins = count(size, "a size"), _weights_for(values, weights), values.ravel()
-    totals = zeros([width] if lengths is None else [len(lengths), width], weights.dtype)
-    inside = bins < width
-    if lengths is not None:
-        bins = bins + rows.row_numbers(lengths) * width
-    if binary:
-        totals.reshape(-1)[bins[inside]] = 1
-    else:
-        np.add.at(totals.reshape(-1), bins[inside], weights[inside])
-    return totals
+def _dense_rows(values: Array, weights: Array) -> _Rows:
+    check_rank(values.shape, "values", 1, 2)
+    return values, weights, np.full(len(values), values.shape[1]) if values.ndim == 2 else None
 
 
-@numpy_kernel("Bincount")
-def bincount(values: Array, size: Array, weights: Array) -> Array:
-    return _bincount(values, weights, size, binary=False)
+def _ragged_rows(splits: Array, values: Array, weights: Array) -> _Rows:
+    return values, weights, rows.checked_lengths(splits, values.size)
 
 
-@numpy_kernel("DenseBincount")
-def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
-    check_rank(values.shape, "values", 0, 1, 2)
-    lengths = np.full(len(values), values.shape[1]) if values.ndim == 2 else None
-    return _bincount(values, weights, size, binary_output, lengths)
-
-
-@numpy_kernel("RaggedBincount")
-def ragged_bincount(
-    splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool
-) -> Array:
-    lengths = rows.checked_lengths(splits, values.size)
-    return _bincount(values, weights, size, binary_output, lengths)
-
-
-def _by_row(
-    indices: Array, values: Array, shape: Array, weights: Array
-) -> tuple[Array, Array, Array | None]:
-    """A sparse tensor's values and weights, and the lengths of its rows unless it is a vector."""
+def _sparse_rows(indices: Array, values: Array, shape: Array, weights: Array) -> _Rows:
     sizes, weights = sparse(indices, values, shape).shape, _weights_for(values, weights)
     check_least_rank(sizes, "a sparse tensor", 1)
     check_inside(indices, sizes)
@@ -77,25 +50,39 @@ def _by_row(
     return values[order], weights[order], np.bincount(indices[:, 0], minlength=bounded(sizes[0])[0])
 
 
-@numpy_kernel("SparseBincount")
-def sparse_bincount(
-    indices: Array, values: Array, shape: Array, size: Array, weights: Array, *, binary_output: bool
-) -> Array:
-    values, weights, lengths = _by_row(indices, values, shape, weights)
-    return _bincount(values, weights, size, binary_output, lengths)
+def _bincount(read: Callable[..., _Rows], *operands: Array, binary_output: bool = False) -> Array:
+    """Each row has bins of its own. Values past the last bin are left out."""
+    *tensor, size, weights = operands
+    values, weights, lengths = read(*tensor, weights)
+    width, weights, bins = count(size, "a size"), _weights_for(values, weights), values.ravel()
+    totals = zeros([width] if lengths is None else [len(lengths), width], weights.dtype)
+    inside = bins < width
+    if lengths is not None:
+        bins = bins + rows.row_numbers(lengths) * width
+    if binary_output:
+        totals.reshape(-1)[bins[inside]] = 1
+    else:
+        np.add.at(totals.reshape(-1), bins[inside], weights[inside])
+    return totals
 
 
-def _dense_rows(values: Array, weights: Array) -> tuple[Array, Array, Array | None]:
-    check_rank(values.shape, "values", 1, 2)
-    return values, weights, np.full(len(values), values.shape[1]) if values.ndim == 2 else None
+def _one_row(values: Array, weights: Array) -> _Rows:
+    return values, weights, None
 
 
-def _ragged_rows(splits: Array, values: Array, weights: Array) -> tuple[Array, Array, Array]:
-    return values, weights, rows.checked_lengths(splits, values.size)
+def _rows_or_scalar(values: Array, weights: Array) -> _Rows:
+    check_rank(values.shape, "values", 0, 1, 2)
+    return (_dense_rows if values.ndim else _one_row)(values, weights)
+
+
+numpy_kernel("Bincount")(partial(_bincount, _one_row))
+numpy_kernel("DenseBincount")(partial(_bincount, _rows_or_scalar))
+numpy_kernel("RaggedBincount")(partial(_bincount, _ragged_rows))
+numpy_kernel("SparseBincount")(partial(_bincount, _sparse_rows))
 
 
 def _sparse_counts(
-    read: Callable[..., tuple[Array, Array, Array | None]],
+    read: Callable[..., _Rows],
     *operands: Array,
     minlength: int,
     maxlength: int,
@@ -112,5 +99,5 @@ def _sparse_counts(
     return indices, np.ones_like(totals) if binary_output else totals, np.array(shape)
 
 
-for _name, _read in ("Dense", _dense_rows), ("Ragged", _ragged_rows), ("Sparse", _by_row):
+for _name, _read in ("Dense", _dense_rows), ("Ragged", _ragged_rows), ("Sparse", _sparse_rows):
     numpy_kernel(f"{_name}CountSparseOutput")(partial(_sparse_counts, _read))

@@ -103,7 +103,7 @@ def _listed(array: Array, dtype: DType, shape: tuple[int, ...], what: str) -> li
 
 
 class StaticTable(Table):
-    """It is filled once."""
+    """A table that is filled once."""
 
     is_mutable = False
     is_initialized = False

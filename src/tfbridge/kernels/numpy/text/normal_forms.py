@@ -48,7 +48,7 @@ def _compositions() -> dict[str, str]:
 
 
 class NormalForm:
-    """It decomposes, sorts the combining marks, and perhaps composes. Stray bytes are kept."""
+    """A normalizer: it decomposes, sorts marks, and perhaps composes. Stray bytes are kept."""
 
     def __init__(self, name: str) -> None:
         self._name, self._composes = name, not name.endswith("D")

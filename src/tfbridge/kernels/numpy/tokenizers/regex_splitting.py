@@ -28,7 +28,7 @@ _WORD, _DROPPED, _KEPT, _DOUBTFUL, _RUN = range(5)
 
 
 class _Splitter:
-    """The first group of the delimiter is what ends a token, and perhaps is one itself."""
+    """A compiled delimiter. Its first group ends a token, and perhaps is one itself."""
 
     def __init__(self, delimiter: bytes, keep: bytes) -> None:
         self._delimiter, self._keep = compiled(delimiter), compiled(keep) if keep else None

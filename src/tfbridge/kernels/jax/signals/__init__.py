@@ -1,1 +1,0 @@
-"""Fourier transforms, and the features of audio."""
