@@ -13,10 +13,10 @@ from tfbridge.reports.checking import Checker, Samples
 
 
 def checker_for(module: Operation, flags: CommandLine) -> Checker:
-    wishes = _Wishes(flags)
-    samples = Samples(flags.number("seed") or 0, wishes.of)
+    given = _InputFlags(flags)
+    samples = Samples(flags.number("seed") or 0, given.of)
     checker = Checker(module, samples, Path(flags.input), _tolerance(flags))
-    wishes.check_all_met()
+    given.check_all_met()
     return checker
 
 
@@ -30,7 +30,7 @@ def _tolerance(flags: CommandLine) -> float:
     raise InvalidInput(f"-tolerance takes a number of 0 or more, not '{text}'")
 
 
-class _Wishes:
+class _InputFlags:
     """The values of `-input` and `-shape`, for every function that has an input of that name."""
 
     def __init__(self, flags: CommandLine) -> None:

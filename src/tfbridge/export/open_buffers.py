@@ -51,7 +51,7 @@ def unknown_shape() -> NotSupported:
     return NotSupported("uses a list before anything is written that shows its elements' shape")
 
 
-def stand_in(shape: tuple[Any, ...] | None, type: Type) -> Unwritten | jax.Array:
+def placeholder(shape: tuple[Any, ...] | None, type: Type) -> Unwritten | jax.Array:
     """A value of which only the shape matters. With none, it is an unwritten buffer."""
     return (
         Unwritten(type.shape or (), type.dtype) if shape is None else jnp.zeros(shape, type.dtype)

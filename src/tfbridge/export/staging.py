@@ -23,8 +23,8 @@ from tfbridge.export.assumptions import prove
 from tfbridge.export.open_buffers import (
     Unwritten,
     is_on_buffer,
+    placeholder,
     run_on_buffer,
-    stand_in,
     unknown_shape,
     with_shape,
 )
@@ -154,7 +154,7 @@ class Stager:
             return self._results(blocks[calls.chosen_branch(op, selector)], ())
         shapes = self._shapes_of_branches(op)
         if self._is_probing:
-            return list(map(stand_in, shapes, op.result_types))
+            return list(map(placeholder, shapes, op.result_types))
 
         def branch(block: Block, passed: Any) -> State:
             self._passed = passed

@@ -71,12 +71,12 @@ class Endpoint:
         return [as_tensor(values[k], type, f"the input '{k}'") for k, type in self.types.items()]
 
     def __call__(self, arrays: Sequence[Array]) -> Outputs:
-        misfit = self.misfit(arrays)
+        mismatch = self.shape_mismatch(arrays)
         try:
-            results = (self._for_any_shapes if misfit else self._tuned)(*arrays)
+            results = (self._for_any_shapes if mismatch else self._tuned)(*arrays)
         except Error as error:
-            if misfit:
-                raise InvalidInput(f"{misfit}, which the model cannot take: {error}") from None
+            if mismatch:
+                raise InvalidInput(f"{mismatch}, which the model cannot take: {error}") from None
             raise
         return dict(zip(self.stored.outputs, results, strict=True))
 
@@ -84,9 +84,9 @@ class Endpoint:
         """Whether it has been proved that each of their rows has an answer of its own."""
         if self._proofs is None or not shared_rows(arrays):
             return False
-        return not self.misfit(arrays) and self._proofs.holds_for(arrays)
+        return not self.shape_mismatch(arrays) and self._proofs.holds_for(arrays)
 
-    def misfit(self, arrays: Sequence[Array]) -> str:
+    def shape_mismatch(self, arrays: Sequence[Array]) -> str:
         """How an array differs from the shape that the graph declares; empty if none does."""
         if (shapes := [array.shape for array in arrays]) == self._last_fit:
             return ""

@@ -39,13 +39,13 @@ class _Job:
 
 @dataclass(eq=False)
 class _Batch:
-    """Jobs that will run as one. It is ripe once it is full or has waited long enough."""
+    """Jobs that will run as one. It is ready once it is full or has waited long enough."""
 
     endpoint: Endpoint
     key: Hashable | None
     jobs: list[_Job] = field(default_factory=list)
     rows: int = 0
-    is_ripe: bool = True
+    is_ready: bool = True
     timer: asyncio.TimerHandle | None = None
 
 
@@ -139,20 +139,20 @@ class Scheduler:
             batch = last
         else:
             if last is not None:
-                self._ripen(last)
+                self._release(last)
             rows = sum(each.rows for each in self._waiting if each.endpoint is endpoint)
             if rows >= batching.max_batches * batching.max_rows:
                 raise _full()
             waits = may_merge and batching.timeout_seconds
-            batch = self._open[key] = _Batch(endpoint, key, is_ripe=not waits)
+            batch = self._open[key] = _Batch(endpoint, key, is_ready=not waits)
             self._waiting[batch] = None
-            if not batch.is_ripe:
-                batch.timer = self._loop.call_later(batching.timeout_seconds, self._ripen, batch)
-        batch.is_ripe |= batch.rows + job.rows >= batching.max_rows
+            if not batch.is_ready:
+                batch.timer = self._loop.call_later(batching.timeout_seconds, self._release, batch)
+        batch.is_ready |= batch.rows + job.rows >= batching.max_rows
         return batch
 
-    def _ripen(self, batch: _Batch) -> None:
-        batch.is_ripe = True
+    def _release(self, batch: _Batch) -> None:
+        batch.is_ready = True
         self._dispatch()
 
     def _withdraw(self, job: _Job, batch: _Batch) -> None:
@@ -176,7 +176,7 @@ class Scheduler:
 
     def _dispatch(self) -> None:
         while self.running < self._workers:
-            if (batch := next((each for each in self._waiting if each.is_ripe), None)) is None:
+            if (batch := next((each for each in self._waiting if each.is_ready), None)) is None:
                 return
             self._remove(batch)
             if jobs := [job for job in batch.jobs if not job.result.cancelled()]:

@@ -8,7 +8,7 @@ from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf import Invalid, types
 from tfbridge.dialects.tf.inference import infer_types
 from tfbridge.errors import Error, plural
-from tfbridge.formats.importing.node_reading import Attributes, Reading
+from tfbridge.formats.importing.node_reading import Attributes, TypedNode
 from tfbridge.formats.importing.topology import BACK_EDGE_OPS, Edge, Node
 from tfbridge.ir import Block, Builder, Location, Operation, Type, Value, error_at
 from tfbridge.ir.registry import op_spec
@@ -19,7 +19,7 @@ class PlannedOp:
     """A node together with the op that is to stand for it."""
 
     node: Node
-    reading: Reading
+    reading: TypedNode
     name: str
     attributes: Attributes
     location: Location
@@ -36,7 +36,7 @@ class Body:
         self._arguments = arguments
         self._in_library = in_library
         self._block = Block()
-        self._made: dict[str, tuple[Reading, Operation]] = {}
+        self._made: dict[str, tuple[TypedNode, Operation]] = {}
 
     def add(self, planned: Sequence[PlannedOp], infer_sources: bool) -> None:
         """Producers come before their users, but for back edges."""
@@ -96,7 +96,7 @@ class Body:
         self._made[node.name] = reading, made
 
 
-def output_number(edge: Edge, reading: Reading, in_library: bool = False) -> int:
+def output_number(edge: Edge, reading: TypedNode, in_library: bool = False) -> int:
     name, _, digits = edge[1].rpartition(":")
     span = range(len(reading.result_types) if in_library or not name else 0)
     if in_library and reading.definition.in_registry:

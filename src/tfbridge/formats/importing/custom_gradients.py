@@ -16,7 +16,7 @@ from tfbridge.dialects.tf.names import (
     GRADIENT_TARGETS,
 )
 from tfbridge.formats import protos
-from tfbridge.formats.importing.node_reading import Reading
+from tfbridge.formats.importing.node_reading import TypedNode
 from tfbridge.formats.importing.topology import Node, NodeTable, data_inputs, parse_edge
 from tfbridge.formats.protos import Message
 from tfbridge.ir import from_bytes
@@ -30,7 +30,7 @@ class CustomGradients:
     """The registered gradients of one library."""
 
     def __init__(
-        self, library: Message, objects: Message, read: Callable[[Node], Reading | None]
+        self, library: Message, objects: Message, read: Callable[[Node], TypedNode | None]
     ) -> None:
         self._library, self._objects, self._read = library, objects, read
         self._table = cache(lambda name: NodeTable(self._functions[name].node_def))

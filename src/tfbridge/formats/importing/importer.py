@@ -19,7 +19,7 @@ from tfbridge.formats.importing.node_reading import (
     BOOKKEEPING,
     Attributes,
     NodeReader,
-    Reading,
+    TypedNode,
     shapes_in,
 )
 from tfbridge.formats.importing.options import ImportOptions
@@ -73,7 +73,7 @@ class Importer:
 
     def read(
         self, node: Node, function: str = "", bindings: Attributes | None = None
-    ) -> Reading | None:
+    ) -> TypedNode | None:
         """None for an unknown op, which `finish` reports."""
         try:
             reading = self._reader.read(node, bindings or {})
@@ -83,7 +83,7 @@ class Importer:
             self._unknown.setdefault(node.op, node.name)
         return reading
 
-    def read_known(self, node: Node) -> Reading:
+    def read_known(self, node: Node) -> TypedNode:
         reading = self.read(node)
         self.refuse_unknown_ops()
         assert reading is not None

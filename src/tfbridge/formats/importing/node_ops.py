@@ -11,7 +11,7 @@ from tfbridge.dialects.tf.variables import qualified_name
 from tfbridge.errors import Error
 from tfbridge.formats import tensors
 from tfbridge.formats.attr_values import opaque_constant
-from tfbridge.formats.importing.node_reading import Attributes, Reading
+from tfbridge.formats.importing.node_reading import Attributes, TypedNode
 from tfbridge.formats.importing.options import ImportOptions
 from tfbridge.formats.importing.topology import Node
 from tfbridge.formats.protos import Message
@@ -92,7 +92,7 @@ class OpMaker:
         self._options = options
         self._import_function = import_function
 
-    def call(self, node: Node, reading: Reading) -> tuple[str, Attributes]:
+    def call(self, node: Node, reading: TypedNode) -> tuple[str, Attributes]:
         """For a node whose op type is a function of the library."""
         attributes = self._attributes(node, reading)
         attributes["f"] = self._import_function(node.op, reading.attributes)
@@ -100,7 +100,7 @@ class OpMaker:
         attributes[flag] = attributes.get(flag) is True and not self._options.for_running
         return "tf.LegacyCall", attributes
 
-    def op(self, node: Node, reading: Reading, function: str) -> tuple[str, Attributes]:
+    def op(self, node: Node, reading: TypedNode, function: str) -> tuple[str, Attributes]:
         attributes = self._attributes(node, reading)
         if node.op in EXECUTOR_OPS:
             return EXECUTOR_OPS[node.op], attributes
@@ -124,7 +124,7 @@ class OpMaker:
                     attributes[key] = DenseArray(map(len, groups), i32)
         return f"tf.{name}", attributes
 
-    def _attributes(self, node: Node, reading: Reading) -> Attributes:
+    def _attributes(self, node: Node, reading: TypedNode) -> Attributes:
         attributes: Attributes = {}
         for name, value in reading.attributes.items():
             if isinstance(value, FuncAttr):

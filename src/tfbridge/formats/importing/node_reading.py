@@ -49,7 +49,7 @@ _LAST_VERSION_WITHOUT_UNKNOWN_RANK = 21
 
 
 @dataclass
-class Reading:
+class TypedNode:
     """A node's attributes and the types of its edges, as its op's signature makes them."""
 
     definition: OpDef
@@ -79,7 +79,7 @@ class NodeReader:
         self._skipped = BOOKKEEPING if options.for_running else frozenset()
         self._warned: set[tuple[str, str]] = set()
 
-    def read(self, node: Node, bindings: Mapping[str, Attribute]) -> Reading | None:
+    def read(self, node: Node, bindings: Mapping[str, Attribute]) -> TypedNode | None:
         """None if its op is unknown. `bindings` fill the placeholders of a generic function."""
         attributes = self._attributes(node)
         if bindings:
@@ -92,7 +92,7 @@ class NodeReader:
         outputs = [elements_of(each, attributes) for each in definition.outputs]
         elements = [element for group in outputs for element in group]
         result_types = self._result_types(node.op, attributes, elements)
-        return Reading(definition, attributes, inputs, outputs, result_types)
+        return TypedNode(definition, attributes, inputs, outputs, result_types)
 
     def _attributes(self, node: Node) -> Attributes:
         stored, attributes = node.proto.attr, {}

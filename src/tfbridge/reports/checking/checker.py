@@ -11,7 +11,7 @@ from tfbridge.ir.diagnostics import DIAGNOSTIC_HANDLER, emit
 from tfbridge.ir.passes import Pass
 from tfbridge.reports.checking.comparison import differences, spell
 from tfbridge.reports.checking.samples import Samples
-from tfbridge.reports.checking.stages import Endless, Run, run_stage
+from tfbridge.reports.checking.stages import Run, StepLimitExceeded, run_stage
 
 _INPUT = "the input"
 
@@ -84,7 +84,7 @@ class Checker:
     def _judge(self, name: str, run: Run | Error, stage: str) -> bool:
         """Whether it could be compared."""
         before = self._runs.get(name)
-        if isinstance(run, Endless) and before is not None and before.steps:
+        if isinstance(run, StepLimitExceeded) and before is not None and before.steps:
             raise self._verdict(name, [f"it took {before.steps:,} ops, but now {run}"])
         if isinstance(run, Error):
             return self._warn(f"cannot run '{name}' in {stage}", str(run))

@@ -11,7 +11,7 @@ from tfbridge.ir import Array, TensorType, Type
 from tfbridge.ir.types import shapes_compatible
 
 Given = Callable[[Mapping[str, TensorType]], Mapping[str, Array | tuple[int, ...]]]
-"""For a function's inputs: the value or the shape of those that the user has a wish for."""
+"""For a function's inputs: the value or the shape of those that the user has given."""
 
 # For each call: the size of open dimensions, the rank if that is open, and the range of integers.
 # Only a scalar starts at the range's start, so that a selector or a count takes many values.

@@ -69,7 +69,7 @@ class Run(NamedTuple):
     steps: int
 
 
-class Endless(Error):
+class StepLimitExceeded(Error):
     """A function that runs far more ops than it should need."""
 
 
@@ -144,7 +144,7 @@ class _Runner:
             outcomes.append(outcome := Outcome())
             try:
                 results = call(arrays)
-            except (Unsupported, Endless):
+            except (Unsupported, StepLimitExceeded):
                 raise
             except Error as error:
                 outcome.error = error
@@ -201,7 +201,7 @@ class _Runner:
         def counted(registers: Registers) -> None:
             self._steps += 1
             if self._steps > self._budget:
-                raise Endless(f"it has not ended after {self._budget:,} ops")
+                raise StepLimitExceeded(f"it has not ended after {self._budget:,} ops")
             step(registers)
 
         return counted

@@ -29,7 +29,7 @@ Results: TypeAlias = list[list[Array]]
 """For each list of results of the op, a tensor for each key."""
 
 
-class _Wanted(NamedTuple):
+class _FeatureSpec(NamedTuple):
     """For each key: its dtype if sparse or ragged; if dense, its shape and default or dtype."""
 
     sparse: list[tuple[Any, ...]]
@@ -111,7 +111,7 @@ def _unbatched(indices: Array, values: Array, shape: Array) -> tuple[Array, Arra
     return indices[:, 1:], values, shape[1:]
 
 
-def _parse_features(serialized: Array, wanted: _Wanted, names: Array | None = None) -> Results:
+def _parse_features(serialized: Array, wanted: _FeatureSpec, names: Array | None = None) -> Results:
     found = features_by_key(_batch(serialized, names), wanted.keys())
     sparse = [rows.as_sparse(*read_column(found[key], dtype, key)) for key, dtype in wanted.sparse]
     dense = [_dense(found[key], key, shape, default) for key, shape, default in wanted.dense]
@@ -135,7 +135,7 @@ def parse_example(
     dense_shapes: Sequence[Shape],
     ragged_value_types: Sequence[DType] = (),
 ) -> Results:
-    wanted = _Wanted(
+    wanted = _FeatureSpec(
         _keyed(sparse_keys, sparse_types),
         _keyed(dense_keys, dense_shapes, defaults),
         _keyed(ragged_keys, ragged_value_types),
@@ -156,7 +156,7 @@ def parse_example_v1(
 ) -> Results:
     check_rank(serialized.shape, "examples", 1)
     sparse, dense = _keyed(sparse_keys, sparse_types), _keyed(dense_keys, dense_shapes, defaults)
-    return _parse_features(serialized, _Wanted(sparse, dense, []), names)
+    return _parse_features(serialized, _FeatureSpec(sparse, dense, []), names)
 
 
 @numpy_kernel("ParseSingleExample")
@@ -171,7 +171,7 @@ def parse_single_example(
 ) -> Results:
     check_rank(serialized.shape, "an example", 0)
     sparse, dense = _keyed(sparse_keys, sparse_types), _keyed(dense_keys, dense_shapes, defaults)
-    return _parse_features(serialized, _Wanted(sparse, dense, []))
+    return _parse_features(serialized, _FeatureSpec(sparse, dense, []))
 
 
 def _steps(lists: list[bytes | None], dtype: DType, key: bytes) -> tuple[Column, Array]:
@@ -194,7 +194,7 @@ def _dense_steps(column: Column, counts: Array, shape: Shape, key: bytes) -> tup
     return padded.reshape(len(counts), counts.max(initial=0), *sizes), counts
 
 
-def _parse_lists(serialized: Array, wanted: _Wanted, optional: Collection[bytes]) -> Results:
+def _parse_lists(serialized: Array, wanted: _FeatureSpec, optional: Collection[bytes]) -> Results:
     found = features_by_key(_batch(serialized), wanted.keys(), "feature_lists")
     for key, _, _ in wanted.dense:
         if key not in optional and None in found[key]:
@@ -235,12 +235,12 @@ def parse_sequence_example(
     context_ragged_value_types: Sequence[DType] = (),
     feature_list_ragged_value_types: Sequence[DType] = (),
 ) -> Results:
-    context = _Wanted(
+    context = _FeatureSpec(
         _keyed(context_sparse_keys, context_sparse_types),
         _keyed(context_dense_keys, context_dense_shapes, defaults),
         _keyed(context_ragged_keys, context_ragged_value_types),
     )
-    lists = _Wanted(
+    lists = _FeatureSpec(
         _keyed(list_sparse_keys, feature_list_sparse_types),
         _keyed(list_dense_keys, feature_list_dense_shapes, feature_list_dense_types),
         _keyed(list_ragged_keys, feature_list_ragged_value_types),
@@ -267,9 +267,9 @@ def parse_sequence_example_v1(
     feature_list_dense_shapes: Sequence[Shape],
 ) -> Results:
     sparse = _keyed(context_sparse_keys, context_sparse_types)
-    context = _Wanted(sparse, _keyed(context_dense_keys, context_dense_shapes, defaults), [])
+    context = _FeatureSpec(sparse, _keyed(context_dense_keys, context_dense_shapes, defaults), [])
     dense = _keyed(feature_list_dense_keys, feature_list_dense_shapes, feature_list_dense_types)
-    lists = _Wanted(_keyed(feature_list_sparse_keys, feature_list_sparse_types), dense, [])
+    lists = _FeatureSpec(_keyed(feature_list_sparse_keys, feature_list_sparse_types), dense, [])
     optional = _keys(feature_list_dense_missing_assumed_empty)
     return _parse_features(serialized, context, names) + _parse_lists(serialized, lists, optional)
 
@@ -293,9 +293,9 @@ def parse_single_sequence_example(
 ) -> Results:
     check_rank(serialized.shape, "an example", 0)
     sparse = _keyed(context_sparse_keys, context_sparse_types)
-    context = _Wanted(sparse, _keyed(context_dense_keys, context_dense_shapes, defaults), [])
+    context = _FeatureSpec(sparse, _keyed(context_dense_keys, context_dense_shapes, defaults), [])
     dense = _keyed(list_dense_keys, feature_list_dense_shapes, feature_list_dense_types)
-    lists = _Wanted(_keyed(list_sparse_keys, feature_list_sparse_types), dense, [])
+    lists = _FeatureSpec(_keyed(list_sparse_keys, feature_list_sparse_types), dense, [])
     without_lengths = _parse_lists(serialized, lists, _keys(optional))[:4]
     return _parse_features(serialized, context) + without_lengths
 

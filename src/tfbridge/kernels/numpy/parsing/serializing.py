@@ -21,7 +21,7 @@ from tfbridge.kernels.numpy_registry import boxed, numpy_kernel, object_array
 
 
 @dataclass(frozen=True)
-class _Held:
+class _TensorVariant:
     """A variant that holds a tensor."""
 
     tensor: Array
@@ -42,7 +42,7 @@ def _serialized(tensor: Array, element: Type | None = None, lists_strings: bool 
 
 
 def _parsed(data: object, dtype: DType) -> Array:
-    if isinstance(data, _Held):
+    if isinstance(data, _TensorVariant):
         tensor = data.tensor
     elif not isinstance(data, bytes):
         raise Invalid("needs variants that hold tensors")
@@ -71,11 +71,11 @@ def parse_tensor(serialized: Array, *, out_type: DType) -> Array:
 
 def as_variant(*parts: Array) -> Array:
     """A sparse tensor's indices, values and shape, as an element of a dataset holds them."""
-    return object_array(list(map(_Held, parts)), (3,))
+    return object_array(list(map(_TensorVariant, parts)), (3,))
 
 
 def _packed(op: Operation, parts: list[Sparse]) -> Array:
-    pack = _Held if types.is_variant(op.result.type) else _serialized
+    pack = _TensorVariant if types.is_variant(op.result.type) else _serialized
     return object_array([pack(each) for part in parts for each in part.results()], (-1, 3))
 
 
