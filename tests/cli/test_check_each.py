@@ -8,6 +8,8 @@ import tfbridge
 from tfbridge import cli, ir, mlir
 from tfbridge.dialects import tf
 from tfbridge.ir import passes
+from tfbridge.reports.checking.comparison import differences
+from tfbridge.reports.checking.stages import Outcome
 
 PROGRAM = """func.func @main(%x: <?x3xf32>, %n: <i32>, %r: var<f32>) -> <?x3xf32> {
   %limit = "tf.Const"() {value = dense<3> : <i32>} : () -> <i32>
@@ -156,3 +158,13 @@ def test_bad_flags(check, flags, words):
 def test_from_python():
     with pytest.raises(tfbridge.Error, match="the pass drop changes"):
         mlir.run_pipeline(mlir.parse(expand(PROGRAM)), "cse, drop{op=Neg}", check_each=True)
+
+
+def test_errors_are_told_apart_by_their_place_and_not_by_their_words():
+    def differ(*errors):
+        return list(differences(*(Outcome(error=each) for each in errors), tolerance=0))
+
+    here, there = ir.NameLoc("here"), ir.NameLoc("there")
+    assert not differ(ir.error_at(here, "one"), ir.error_at(ir.fuse([there, here]), "another"))
+    assert differ(ir.error_at(here, "one"), ir.error_at(there, "one"))
+    assert differ(ir.error_at(here, "one"), tfbridge.InvalidInput("one"))

@@ -172,6 +172,14 @@ def test_an_op_with_no_kernel_is_not_blamed_on_open_sizes(compiled, flags):
     assert 'tfbridge.kernel("Expint")' in err and "stay open" not in err
 
 
+def test_an_unsupported_attribute_is_not_blamed_on_open_sizes(compiled):
+    def composed(g, x):
+        return g.op("_UnaryOpsComposition", x, op_names=["Expint"])
+
+    err, _ = compiled(composed, x=(None,))
+    assert "composes 'Expint'" in err and "stay open" not in err
+
+
 def test_a_squeeze_that_depends_on_an_open_size_is_refused(compiled):
     assert (
         "the size b cannot stay open" in compiled(lambda g, x: g.op("Squeeze", x), x=(None, 1))[0]
