@@ -37,10 +37,14 @@ def _parallel_execute(planner: Planner, op: Operation) -> Starter:
 
     def run(registers: Registers) -> Results:
         tasks = TaskGroup()
-        for number, (body, has_results) in enumerate(regions):
-            work = body(registers, ())
-            tasks.start(number, work if has_results else _unless_served_elsewhere(work))
-        return [each for group in (yield from tasks.in_order()) for each in group]
+        first, *others = [
+            body(registers, ()) if has_results else _unless_served_elsewhere(body(registers, ()))
+            for body, has_results in regions
+        ]
+        for number, work in enumerate(others):
+            tasks.start(number, work)
+        groups = (yield from first), *(yield from tasks.in_order())
+        return [each for group in groups for each in group]
 
     return run
 

@@ -193,17 +193,21 @@ class Planner:
         read = self.reader(end.operands, are_references(receivers))
 
         def run(registers: Registers, arguments: Sequence[Array]) -> Results:
-            for slot, argument in zip(parameters, arguments, strict=True):
-                registers[slot] = argument
+            if parameters or arguments:
+                _store(registers, parameters, arguments)
             try:
                 for steps, op, start, slots, finished in stretches:  # noqa: B007
-                    run_steps(steps, registers)
-                    for slot, result in zip(slots, (yield from start(registers)), strict=True):
-                        registers[slot] = result
+                    if steps:
+                        run_steps(steps, registers)
+                    if len(slots) == 1:
+                        (registers[slots[0]],) = yield from start(registers)
+                    else:
+                        _store(registers, slots, (yield from start(registers)))
                     for slot in finished:
                         registers[slot] = None
                 op = end
-                run_steps(last, registers)
+                if last:
+                    run_steps(last, registers)
                 return read(registers)
             except STEP_FAULTS as fault:
                 raise_at(op, fault)
@@ -276,13 +280,9 @@ class Planner:
         return instrument(op, step) if instrument else step
 
     def _storing(self, op: Operation, compute: Reader) -> Step:
-        slots = list(map(self.slot, op.results))
-
-        def step(registers: Registers) -> None:
-            for slot, result in zip(slots, compute(registers), strict=True):
-                registers[slot] = result
-
-        return step
+        if not (slots := list(map(self.slot, op.results))):
+            return compute
+        return lambda registers: _store(registers, slots, compute(registers))
 
     def _kernel_step(self, op: Operation) -> Step:
         known = [self._initial[self.slot(each)] for each in op.operands]
@@ -296,6 +296,11 @@ class Planner:
         if any(map(is_reference, op.operand_types)) or not 0 < len(op.operands) <= _UNROLLED:
             return _any_step(run, self.slot(op.result), read)
         return _unrolled_step(run, self.slot(op.result), *map(self.slot, op.operands))
+
+
+def _store(registers: Registers, slots: Sequence[int], values: Sequence[Array]) -> None:
+    for slot, value in zip(slots, values, strict=True):
+        registers[slot] = value
 
 
 def _any_step(run: Callable[..., Any], result: int, read: Reader) -> Step:

@@ -7,6 +7,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ from tfbridge.kernels.cells import Cell
 ELSEWHERE = object()
 """Sent to the host of a replica that another process runs."""
 
+type_key = attrgetter("dtype", "shape")
 _parsed = lru_cache(maxsize=1024)(parse_device)
 
 

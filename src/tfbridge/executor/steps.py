@@ -9,7 +9,7 @@ from tfbridge.ir import Operation
 STEP_FAULTS = (Invalid, *NUMPY_FAULTS, MemoryError)
 
 Registers = list[Any]
-Step = Callable[[Registers], None]
+Step = Callable[[Registers], object]
 Instrument = Callable[[Operation, Step], Step]
 """Wraps the step of each op that has a kernel, as to time it."""
 

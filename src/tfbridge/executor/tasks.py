@@ -57,8 +57,8 @@ class Rendezvous:
 
     def __init__(self) -> None:
         self.failure: BaseException | None = None
-        self._queues: dict[Hashable, deque[Any]] = {}
-        self._waiting: dict[Hashable, deque[_Started]] = {}
+        self._queues: dict[Hashable, list[Any]] = {}
+        self._waiting: dict[Hashable, list[_Started]] = {}
         self._ready: deque[tuple[_Started, Any]] = deque()
         self._lock = threading.RLock()
         """Held by the thread of a program that runs tasks."""
@@ -71,7 +71,7 @@ class Rendezvous:
         if key in self._waiting:
             self._ready.append((_pop(self._waiting, key), value))
         else:
-            self._queues.setdefault(key, deque()).append(value)
+            self._queues.setdefault(key, []).append(value)
 
     def start(self, task: _Started) -> None:
         self._ready.append((task, None))
@@ -108,7 +108,7 @@ class Rendezvous:
         except BaseException as failure:
             self.fail(failure)
         else:
-            self._waiting.setdefault(key, deque()).append(task)
+            self._waiting.setdefault(key, []).append(task)
 
     def fail(self, failure: BaseException) -> None:
         """No task goes on after it. The first failure is the call's."""
@@ -156,8 +156,8 @@ class Rendezvous:
             self._blocked.remove(key)
 
 
-def _pop(queues: dict[Hashable, deque[T]], key: Hashable) -> T:
-    first = (queue := queues[key]).popleft()
+def _pop(queues: dict[Hashable, list[T]], key: Hashable) -> T:
+    first = (queue := queues[key]).pop(0)
     if not queue:
         del queues[key]
     return first

@@ -6,8 +6,6 @@ The executions of all replicas and cores of a program meet, and the last to arri
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from operator import call
 
 import numpy as np
 
@@ -27,7 +25,14 @@ from tfbridge.executor.planner import (
     coroutine_planner,
     op_planner,
 )
-from tfbridge.executor.programs import ELSEWHERE, Channel, Execution, ServedElsewhere, device_of
+from tfbridge.executor.programs import (
+    ELSEWHERE,
+    Channel,
+    Execution,
+    ServedElsewhere,
+    device_of,
+    type_key,
+)
 from tfbridge.executor.steps import Registers
 from tfbridge.executor.tasks import current_task
 from tfbridge.ir import Array, Operation, Type, Value, from_bytes
@@ -62,7 +67,7 @@ def _execute(planner: Planner, op: Operation) -> Starter:
     origins = {n: cell for n, each in enumerate(op.operands) if (cell := _origin(planner, each))}
     device, stated = _placement(op), _stated_replica(op)
     kept = [n for n in range(len(op.results) + len(updates)) if n not in updates]
-    checks = list(map(_checker, op.result_types))
+    checks = [_checker([type]) for type in op.result_types]
     unused: dict[int | None, frozenset[int]] = {}
 
     def execute(registers: Registers) -> Results:
@@ -82,7 +87,7 @@ def _execute(planner: Planner, op: Operation) -> Starter:
             cells[source].write(results[position])
         for position, check in zip(kept, checks, strict=True):
             if position not in execution.unused:
-                check(results[position])
+                check([results[position]])
         return [results[position] for position in kept]
 
     return execute
@@ -129,13 +134,21 @@ def _stated_replica(op: Operation) -> int | None:
     return next((int(n) for group, _, n in branches if group[:1] == "r" and n.isdecimal()), None)
 
 
-def _checker(type: Type) -> Callable[[Array], Array]:
-    dtype, fits = type.dtype, lru_cache(maxsize=64)(partial(shapes_compatible, type.shape))
+def _checker(types: Sequence[Type]) -> Callable[[Sequence[Array]], Sequence[Array]]:
+    """What refuses values from a device that are not of these types."""
+    accepted: list[object] | None = None
 
-    def check(value: Array) -> Array:
-        if value.dtype != dtype or not fits(value.shape):
-            raise Invalid(f"expects {type}, but the device gives {value.dtype}{list(value.shape)}")
-        return value
+    def check(values: Sequence[Array]) -> Sequence[Array]:
+        nonlocal accepted
+        if (found := [*map(type_key, values)]) != accepted:
+            if len(values) != len(types):
+                raise Invalid(f"expects {len(types)} values, but the device gives {len(values)}")
+            for value, type in zip(values, types, strict=True):
+                if value.dtype != type.dtype or not shapes_compatible(value.shape, type.shape):
+                    given = f"{value.dtype}{list(value.shape)}"
+                    raise Invalid(f"expects {type}, but the device gives {given}")
+            accepted = found
+        return values
 
     return check
 
@@ -164,15 +177,13 @@ def _channel(planner: Planner, op: Operation, to_host: bool) -> Callable[[Regist
 
 @coroutine_planner(*traits.HOST_RECEIVE)
 def _receive(planner: Planner, op: Operation) -> Starter:
-    channel, checks = _channel(planner, op, to_host=True), list(map(_checker, op.result_types))
+    channel, check = _channel(planner, op, to_host=True), _checker(op.result_types)
+    expects_any = bool(op.results)
 
     def receive(registers: Registers) -> Results:
-        message = (yield channel(registers)) if checks else ()
-        if message is ELSEWHERE:
+        if (message := (yield channel(registers)) if expects_any else ()) is ELSEWHERE:
             raise ServedElsewhere("a result of outside compilation stays in another process")
-        if len(message) != len(checks):
-            raise Invalid(f"has {len(checks)} results, but the device sends {len(message)}")
-        return list(map(call, checks, message))
+        return check(message)
 
     return receive
 

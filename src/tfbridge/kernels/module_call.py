@@ -1,5 +1,6 @@
 """Calling a StableHLO module from JAX, through one primitive whose lowering splices it in."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from tfbridge.errors import Unsupported
 from tfbridge.ir import Operation, Type, to_text
 
 Callbacks = Mapping[str, Callable[..., Any]]
-"""What answers each host call of a module, by its key."""
+"""What answers each host call of a module, by its key. Each gives a tuple of the right types."""
 
 _module_p = Primitive("stablehlo_module")
 _module_p.multiple_results = True
@@ -107,6 +108,9 @@ def _tie_host_calls(ctx: Any, module: Any, calls: Mapping[str, _HostCall]) -> No
                 has_side_effect=True,
                 returns_token=False,
             )
+        # JAX's wrapper checks the results, as ours has, and takes longer than a small host op.
+        if inspect.isfunction((registered := ctx.module_context.host_callbacks)[-1]):
+            registered[-1] = call.callback
         for old, new in zip(op.results, results, strict=True):
             old.replace_all_uses_with(new)
         op.erase()

@@ -13,9 +13,9 @@ _device_arrays: dict[int, Any] = {}
 """Behind each live result of `host_view`, by its `id`."""
 
 
-def host_view(device_array: Any) -> Array:
+def host_view(device_array: Any, contents: Array) -> Array:
     """It is read-only. A variable that is given it takes the device's array, with no copy."""
-    view = np.asarray(device_array).view()
+    view = contents.view()
     _device_arrays[id(view)] = device_array
     weakref.finalize(view, _device_arrays.pop, id(view))
     return view

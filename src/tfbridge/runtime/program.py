@@ -56,7 +56,7 @@ class Program:
         except RuntimeError as fault:
             raise Error(f"XLA failed while running: {str(fault)[:1000]}") from fault
         checks = self._plan.checks
-        if checks and (failure := decode_status(int(np.asarray(results.pop())), checks)):
+        if checks and (failure := decode_status(self.view(results.pop()).item(), checks)):
             if failure.kind == ASSUMPTION:
                 return failure
             raise self.error_of(failure)
@@ -91,7 +91,10 @@ class Program:
                 flags[:] = 1
 
     def on_host(self, result: Any) -> Array:
-        return np.array(result)
+        return self.view(result).copy()
+
+    def view(self, result: Any) -> Array:
+        return np.asarray(result)
 
     def error_of(self, failure: Failure) -> Exception:
         return InvalidInput(str(failure))

@@ -6,8 +6,8 @@ import contextlib
 import itertools
 import os
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import jax
 import jaxlib.version
@@ -17,6 +17,7 @@ from jax.extend.mlir import ir as mlir_ir
 from jax.sharding import Sharding
 
 from tfbridge.dialects import func
+from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.errors import Error, Unsupported
 from tfbridge.ir import Array, Operation
 from tfbridge.kernels.module_call import call_module
@@ -72,20 +73,48 @@ def compile_call(
     module: Operation,
     inputs: Iterable[Sharding | None],
     outputs: Sharding,
+    from_host: Collection[int] = (),
 ) -> Executable:
-    """`main` calls the module, and takes the same arguments.
+    """`main` calls the module, and takes the same arguments. Some come `from_host`, as NumPy's.
 
     No buffer is donated: it would be gone even if the call failed, as it does for lack of memory.
     """
     entry = func.main_of(module)
     if any("lapack_" in op.attributes["call_target_name"] for op in module.walk(_CUSTOM_CALL)):
         _load_lapack()
-    pairs = zip(entry.body.argument_types, inputs, strict=False)
-    specs = [jax.ShapeDtypeStruct(t.dims, t.dtype, sharding=sharding) for t, sharding in pairs]
-    staged = jax.jit(main, keep_unused=True, out_shardings=outputs)
-    with jax.enable_x64(True), xla_faults("compiling"):
-        device: Device = next(iter(outputs.device_set))
-        return staged.lower(*specs).compile({**compiler_options(module, device.platform)})
+    types, device = entry.body.argument_types, cast(Device, next(iter(outputs.device_set)))
+    shardings = list(itertools.islice(inputs, len(types)))
+    # A call by `jit` finds this compilation only if its arguments are typed alike.
+    specs = [
+        jax.ShapeDtypeStruct(type.dims, type.dtype, sharding=None if n in from_host else sharding)
+        for n, (type, sharding) in enumerate(zip(types, shardings, strict=True))
+    ]
+    options = compiler_options(module, device.platform)
+    staged = jax.jit(
+        main,
+        in_shardings=shardings,
+        out_shardings=outputs,
+        keep_unused=True,
+        compiler_options=options,
+    )
+    with jax.enable_x64(True), jax.disable_jit(False), xla_faults("compiling"):
+        compiled = staged.lower(*specs).compile()
+    is_jitted = host_calls(module) and None not in shardings
+    return _Jitted(staged, compiled) if is_jitted else compiled
+
+
+class _Jitted(NamedTuple):
+    """For a program with callbacks, which JAX dispatches in C++ only if it is called by `jit`."""
+
+    function: Executable
+    compiled: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.compiled, name)
+
+    def __call__(self, *arguments: Any) -> Sequence[jax.Array]:
+        with jax.disable_jit(False), jax.core.eval_context():  # Whatever the caller is doing.
+            return self.function(*arguments)
 
 
 def _load_lapack() -> None:

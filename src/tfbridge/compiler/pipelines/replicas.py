@@ -53,4 +53,9 @@ def replicas() -> list[str]:
 @pipeline("tfbridge-host-programs")
 def host_programs() -> list[str]:
     """Makes the bridge's output a function for the executor, which runs it op by op."""
-    return ["tfbridge-strip-tpu-system", "tfbridge-structure", "tfbridge-describe-transfers"]
+    return [
+        "tfbridge-strip-tpu-system",
+        "tfbridge-structure",
+        "tfbridge-describe-transfers",
+        "tf-launch-to-device-attribute{keep-placed}",
+    ]

@@ -8,14 +8,17 @@ from tfbridge.passes.executor.split_into_island_per_op import split_into_island_
 
 
 @function_pass("tf-launch-to-device-attribute")
-def launch_to_device_attribute(function: Operation, *, legacy_graph_export: bool = True) -> None:
+def launch_to_device_attribute(
+    function: Operation, *, legacy_graph_export: bool = True, keep_placed: bool = False
+) -> None:
     """Replaces each launch by its ops, which get its device as an attribute.
 
-    With `legacy-graph-export=false`, each op then gets its own island.
+    With `legacy-graph-export=false`, each op then gets its own island. With `keep-placed`, an op
+    that has another device keeps it, and is no error.
     """
     for launch in function.walk(tf_device.LAUNCH, post_order=True):
         for op in launch.walk():
-            if op.spec.dialect == "tf":
+            if op.spec.dialect == "tf" and not (keep_placed and op.attributes.get("device")):
                 _place(op, launch)
         inline_wrapper(launch)
     if not legacy_graph_export:

@@ -69,7 +69,8 @@ class Spread:
             return call_module(module, placed, callbacks)
 
         shardings = [self._sharding(*pair) for pair in pairs]
-        return xla.compile_call(main, module, shardings, self._whole)
+        inputs = [n for n, (each, _) in enumerate(pairs) if each.kind == "input" and self.is_local]
+        return xla.compile_call(main, module, shardings, self._whole, inputs)
 
     def _is_batch(self, argument: Argument, type: Type) -> bool:
         return not self._plan.mesh and argument.kind == "input" and type.dims[:1] > (1,)
@@ -101,13 +102,13 @@ class _SpreadProgram(Program):
         super().__init__(executable, plan, updates, context.weights, self._places)
         self.writes = True  # So it runs alone.
         self._is_local, self._may_miss_signals = spread.is_local, spread.may_miss_signals
+        self._starter = ThreadPoolExecutor(1)
         self._connected = spread.transfers.connected if spread.transfers else contextlib.nullcontext
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
         with self._connected():
             if self._may_miss_signals and threading.current_thread() is threading.main_thread():
-                with ThreadPoolExecutor(1) as pool:
-                    return pool.submit(self._finished, inputs).result()
+                return self._starter.submit(self._finished, inputs).result()
             return self._finished(inputs)
 
     def _finished(self, inputs: Sequence[Any]) -> list[Any]:
@@ -124,7 +125,13 @@ class _SpreadProgram(Program):
 
     def on_host(self, result: Any) -> Array:
         """What goes to the executor is no copy, and may become a variable where it lies."""
-        return host_view(result) if current_hosts.get(None) else super().on_host(result)
+        if current_hosts.get(None):
+            return host_view(result, self.view(result))
+        return super().on_host(result)
+
+    def view(self, result: Any) -> Array:
+        """Every device has all of it, and JAX is slow to find that out."""
+        return np.asarray(result.addressable_data(0))
 
     def error_of(self, failure: Failure) -> Exception:
         fault = current_hosts.get().rendezvous.failure if failure.kind == HOST_FAULT else None

@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from tfbridge.dialects.stablehlo.custom_calls import KEY, RECEIVED, RECV_KEY, SE
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.errors import Unsupported
 from tfbridge.executor import Rendezvous
-from tfbridge.executor.programs import ELSEWHERE, Channel
+from tfbridge.executor.programs import ELSEWHERE, Channel, type_key
 from tfbridge.ir import Array, Operation
 
 
@@ -27,19 +27,11 @@ class Hosts(NamedTuple):
     addresses: Sequence[Hashable]
 
 
-class _Transfer(NamedTuple):
-    """What a host call's attributes say."""
-
-    call: Operation
-    turn_key: str | None
-    send_key: str
-    receive_key: str
-    received: list[tuple[np.dtype, tuple[int, ...]]]
-
-
 current_hosts = contextvars.ContextVar[Hosts]("hosts")
 
-_channel = lru_cache(maxsize=4096)(Channel)  # Making one takes longer than finding it.
+Message = tuple[Channel, Sequence[Array]]
+
+_TRUE = np.broadcast_to(True, ())
 _GOES_ON, _HAS_FAILED = (np.array([each], np.int32).view(np.uint8) for each in (0, 1))
 
 
@@ -48,9 +40,7 @@ class Transfers:
 
     def __init__(self, calls: Sequence[Operation], cores: int, local: Collection[int]) -> None:
         """`local` has the replicas whose first cores belong to this process."""
-        self.callbacks: dict[str, Callable[..., list[Array]]] = {
-            call.attributes[KEY]: partial(self._answer, _transfer(call)) for call in calls
-        }
+        self.callbacks = {call.attributes[KEY]: self._answerer(call) for call in calls}
         self._keys = [call.attributes[SEND_KEY] for call in calls]
         self._cores, self._local = cores, local
         self._hosts: Hosts
@@ -67,47 +57,44 @@ class Transfers:
         with rendezvous.called_back_by(max(len(self._local), 1)), _failing_on_signals(rendezvous):
             yield
 
-    def _answer(
-        self, transfer: _Transfer, device: Array, token: Array, *sent: Array
-    ) -> list[Array]:
+    def _answerer(self, call: Operation) -> Callable[..., tuple[Array, ...]]:
         """An exception cannot pass through a program, where other replicas would wait for ever.
 
         The token says that there was one, and ends the program as a failed check does.
         """
-        (replica, core), call = divmod(int(device), self._cores), transfer.call
-        has_failed = bool(token)
-        if not core and not has_failed:
-            try:
-                received = self._exchange(transfer, self._hosts.addresses[replica], sent)
-                return [_GOES_ON, *map(_as_bytes, received)]
-            except BaseException as fault:
-                has_failed = True
-                self._hosts.rendezvous.fail(fault.at(call) if isinstance(fault, Invalid) else fault)
-        zeros = (np.zeros(type.size, np.uint8) for type in call.result_types[1:])
-        return [_HAS_FAILED if has_failed else _GOES_ON, *zeros]
+        turn_key, send_key, key = (call.attributes.get(k) for k in (TURN_KEY, SEND_KEY, RECV_KEY))
+        types = [(type.dtype, type.shape) for type in call.attributes[RECEIVED]]
 
-    def _exchange(
-        self, transfer: _Transfer, address: Hashable, sent: Sequence[Array]
-    ) -> Sequence[Array]:
-        _, turn_key, send_key, key, types = transfer
-        messages = [(_channel(address, turn_key, True), [np.array(True)])] if turn_key else []
-        if sent:
-            messages.append((_channel(address, send_key, True), list(map(np.array, sent))))
-        awaited = _channel(address, key, False) if types else None
-        received: Sequence[Array] = self._hosts.rendezvous.exchange(messages, awaited)
-        if not types:
-            return ()
-        if [(x.dtype, x.shape) for x in received] != types:
-            given = ", ".join(f"{each.dtype}{list(each.shape)}" for each in received)
-            wanted = ", ".join(map(str, transfer.call.attributes[RECEIVED]))
-            raise Invalid(f"expects {wanted} as '{key}', but gets {given}")
-        return received
+        @lru_cache(maxsize=1024)
+        def channels(address: Hashable) -> tuple[list[Message], Channel, Channel | None]:
+            turn = [(Channel(address, turn_key, True), [_TRUE])] if turn_key else []
+            awaited = Channel(address, key, False) if types else None
+            return turn, Channel(address, send_key, True), awaited
+
+        def answer(device: Array, token: Array, *sent: Array) -> tuple[Array, ...]:
+            (replica, core), has_failed = divmod(device.item(), self._cores), token.item()
+            rendezvous, addresses = self._hosts
+            if not core and not has_failed:
+                try:
+                    turn, outward, awaited = channels(addresses[replica])
+                    messages = [*turn, (outward, [*map(np.array, sent)])] if sent else turn
+                    received = rendezvous.exchange(messages, awaited) or ()
+                    if [*map(type_key, received)] != types:
+                        raise _mismatch(call, received)
+                    return _GOES_ON, *map(_as_bytes, received)
+                except BaseException as fault:
+                    has_failed = True
+                    rendezvous.fail(fault.at(call) if isinstance(fault, Invalid) else fault)
+            zeros = (np.zeros(type.size, np.uint8) for type in call.result_types[1:])
+            return _HAS_FAILED if has_failed else _GOES_ON, *zeros
+
+        return answer
 
 
-def _transfer(call: Operation) -> _Transfer:
-    keys = call.attributes[SEND_KEY], call.attributes[RECV_KEY]
-    received = [(type.dtype, type.shape) for type in call.attributes[RECEIVED]]
-    return _Transfer(call, call.attributes.get(TURN_KEY), *keys, received)
+def _mismatch(call: Operation, received: Sequence[Array]) -> Invalid:
+    given = ", ".join(f"{each.dtype}{list(each.shape)}" for each in received)
+    wanted = ", ".join(map(str, call.attributes[RECEIVED]))
+    return Invalid(f"expects {wanted} as '{call.attributes[RECV_KEY]}', but gets {given}")
 
 
 @contextlib.contextmanager
