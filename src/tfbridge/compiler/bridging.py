@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tfbridge.compiler.annotations import through_bridge
 from tfbridge.compiler.progress import announce
 from tfbridge.compiler.running import run_passes
-from tfbridge.dialects import func, tf_device
+from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.builtin import new_module
 from tfbridge.dialects.tf.names import MAIN
 from tfbridge.dialects.tf.types import element_of
@@ -23,6 +23,8 @@ class Binding(NamedTuple):
     source: int | str
     """The number of an input, or the name of a variable."""
     dtype: str
+    is_stacked: bool = False
+    """Whether the input has a row for each replica, of which this is one's own."""
 
 
 class Role(NamedTuple):
@@ -53,7 +55,15 @@ def program_module(program: TpuProgram, roles: Sequence[Role]) -> Operation:
             values[each] = read(b, named_variable(b, each.source, type))
         else:
             values[each] = main.body.add_argument(type)
-    operands = [[values[each] for each in role.operands] for role in roles]
+    rows = {
+        each: tf.build_op(b, "Unpack", value, num=program.replicas).results
+        for each, value in values.items()
+        if each.is_stacked
+    }
+    operands = [
+        [rows[each][n // program.cores] if each in rows else values[each] for each in role.operands]
+        for n, role in enumerate(roles)
+    ]
     shares = zip(roles, _replicated_call(b, program, operands, module), strict=True)
     b.create(func.RETURN, [own[number] for role, own in shares for number in role.results])
     func.refresh_type(main)

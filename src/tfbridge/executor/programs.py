@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import threading
-import weakref
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -96,7 +94,6 @@ class Programs:
         self._build = build
         self._programs: dict[bytes, Program] = {}
         self._lock = threading.Lock()
-        self._waiting = weakref.WeakKeyDictionary[Rendezvous, dict[bytes, list[_Arrival]]]()
 
     def keys_for(self, op: Operation) -> list[Array]:
         """For each core of a compile op's program."""
@@ -121,14 +118,10 @@ class Programs:
         if runnable.replicas == runnable.cores == 1:
             yield DEVICES
             return runnable.run([[execution]], [program.address(0, 0)])[0]
-        with self._lock:
-            if rendezvous not in self._waiting:
-                self._waiting[rendezvous] = defaultdict(list)
-            arrivals = self._waiting[rendezvous][program.name]
-            arrivals.append(_Arrival(core, execution, ticket))
-            if is_last := len(arrivals) == runnable.replicas * runnable.cores:
-                del self._waiting[rendezvous][program.name]
-        if is_last:
+        arrivals = rendezvous.meetings.setdefault(program.name, [])
+        arrivals.append(_Arrival(core, execution, ticket))
+        if len(arrivals) == runnable.replicas * runnable.cores:
+            del rendezvous.meetings[program.name]
             rows = _in_rows(arrivals, runnable)
             yield DEVICES
             _run(program, rows, rendezvous)

@@ -7,11 +7,10 @@ from. All waiting goes through the call's rendezvous, which therefore knows when
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import Invalid
@@ -57,13 +56,17 @@ class Rendezvous:
 
     def __init__(self) -> None:
         self.failure: BaseException | None = None
+        self.meetings: dict[Hashable, list[Any]] = {}
+        """What the tasks that have come to each have brought, until the last one takes it."""
         self._queues: dict[Hashable, list[Any]] = {}
         self._waiting: dict[Hashable, list[_Started]] = {}
         self._ready: deque[tuple[_Started, Any]] = deque()
         self._lock = threading.RLock()
         """Held by the thread of a program that runs tasks."""
         self._changed: threading.Condition | None = None
-        self._threads = self._exchanges = 0
+        self.threads = 0
+        """While a task runs a program: how many of its threads may `exchange`."""
+        self._exchanges = 0
         self._blocked: list[Hashable] = []
         """What threads of the program wait for."""
 
@@ -86,7 +89,7 @@ class Rendezvous:
                 raise self.failure
             if main.group in self._queues:
                 return _pop(self._queues, main.group)[1]
-            if DEVICES in self._waiting and not self._threads:
+            if DEVICES in self._waiting and not self.threads:
                 self.put(DEVICES, None)
             else:  # A task that waits for no other can say what is missing.
                 key = min(self._waiting, key=lambda each: isinstance(each, TaskGroup))
@@ -117,15 +120,6 @@ class Rendezvous:
             if self._changed:
                 self._changed.notify_all()
 
-    @contextlib.contextmanager
-    def called_back_by(self, threads: int) -> Iterator[None]:
-        """While a task runs a program, of which so many threads may `exchange`."""
-        self._threads = threads
-        try:
-            yield
-        finally:
-            self._threads = 0
-
     def exchange(self, messages: Iterable[tuple[Hashable, Any]], awaited: Hashable | None) -> Any:
         """For a thread of a program: puts, runs the tasks that can go on, and takes."""
         with self._lock:
@@ -147,7 +141,7 @@ class Rendezvous:
         self._blocked.append(key)
         try:
             while self.failure is None and key not in self._queues:
-                all_wait, exchanges = len(self._blocked) >= self._threads, self._exchanges
+                all_wait, exchanges = len(self._blocked) >= self.threads, self._exchanges
                 if all_wait and self._queues.keys().isdisjoint(self._blocked):
                     raise Invalid(_NO_SENDER)
                 if not self._changed.wait(PATIENCE) and exchanges == self._exchanges:

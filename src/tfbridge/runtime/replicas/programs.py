@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -103,13 +103,16 @@ class _SpreadProgram(Program):
         self.writes = True  # So it runs alone.
         self._is_local, self._may_miss_signals = spread.is_local, spread.may_miss_signals
         self._starter = ThreadPoolExecutor(1)
-        self._connected = spread.transfers.connected if spread.transfers else contextlib.nullcontext
+        self._transfers, self._is_alone = spread.transfers, len(spread.devices) == 1
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
-        with self._connected():
-            if self._may_miss_signals and threading.current_thread() is threading.main_thread():
-                return self._starter.submit(self._finished, inputs).result()
-            return self._finished(inputs)
+        run: Callable[[], list[Any]] = partial(self._finished, inputs)
+        if self._may_miss_signals and threading.current_thread() is threading.main_thread():
+            run = partial(self._on_another_thread, run)
+        return self._transfers.run(run) if self._transfers else run()
+
+    def _on_another_thread(self, run: Callable[[], list[Any]]) -> list[Any]:
+        return self._starter.submit(run).result()
 
     def _finished(self, inputs: Sequence[Any]) -> list[Any]:
         if self._is_local:
@@ -131,7 +134,7 @@ class _SpreadProgram(Program):
 
     def view(self, result: Any) -> Array:
         """Every device has all of it, and JAX is slow to find that out."""
-        return np.asarray(result.addressable_data(0))
+        return np.asarray(result if self._is_alone else result.addressable_data(0))
 
     def error_of(self, failure: Failure) -> Exception:
         fault = current_hosts.get().rendezvous.failure if failure.kind == HOST_FAULT else None

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
-import contextlib
 import contextvars
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,6 +28,7 @@ class Hosts(NamedTuple):
 
 current_hosts = contextvars.ContextVar[Hosts]("hosts")
 
+T = TypeVar("T")
 Message = tuple[Channel, Sequence[Array]]
 
 _TRUE = np.broadcast_to(True, ())
@@ -45,17 +45,19 @@ class Transfers:
         self._cores, self._local = cores, local
         self._hosts: Hosts
 
-    @contextlib.contextmanager
-    def connected(self) -> Iterator[None]:
-        """For one run."""
+    def run(self, program: Callable[[], T]) -> T:
+        """With the hosts of the current execution."""
         if (hosts := current_hosts.get(None)) is None:
             raise Unsupported("a program that calls its host can be run only by a TPUExecute")
         rendezvous, addresses = self._hosts = hosts
         for replica, address in enumerate(addresses):
             for key in self._keys if replica not in self._local else ():
                 rendezvous.put(Channel(address, key, to_host=True), ELSEWHERE)
-        with rendezvous.called_back_by(max(len(self._local), 1)), _failing_on_signals(rendezvous):
-            yield
+        rendezvous.threads = max(len(self._local), 1)
+        try:
+            return _failing_on_signals(rendezvous, program)
+        finally:
+            rendezvous.threads = 0
 
     def _answerer(self, call: Operation) -> Callable[..., tuple[Array, ...]]:
         """An exception cannot pass through a program, where other replicas would wait for ever.
@@ -97,8 +99,7 @@ def _mismatch(call: Operation, received: Sequence[Array]) -> Invalid:
     return Invalid(f"expects {wanted} as '{call.attributes[RECV_KEY]}', but gets {given}")
 
 
-@contextlib.contextmanager
-def _failing_on_signals(rendezvous: Rendezvous) -> Iterator[None]:
+def _failing_on_signals(rendezvous: Rendezvous, program: Callable[[], T]) -> T:
     """XLA would turn Ctrl-C in a callback into an error of its own. A second one is let through."""
     # The wrappers in `signal` would take as long as a small program does.
     is_main = threading.current_thread() is threading.main_thread()
@@ -116,7 +117,7 @@ def _failing_on_signals(rendezvous: Rendezvous) -> Iterator[None]:
     try:
         for number in handlers:
             _signal.signal(number, handle)
-        yield
+        return program()
     finally:
         for number, handler in handlers.items():
             if _signal.getsignal(number) is handle:
