@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import contextvars
+import ctypes
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import lru_cache
@@ -31,6 +32,7 @@ current_hosts = contextvars.ContextVar[Hosts]("hosts")
 T = TypeVar("T")
 Message = tuple[Channel, Sequence[Array]]
 
+_thread = threading.local()
 _TRUE = np.broadcast_to(True, ())
 _GOES_ON, _HAS_FAILED = (np.array([each], np.int32).view(np.uint8) for each in (0, 1))
 
@@ -74,6 +76,7 @@ class Transfers:
             return turn, Channel(address, send_key, True), awaited
 
         def answer(device: Array, token: Array, *sent: Array) -> tuple[Array, ...]:
+            _keep_thread_state()
             (replica, core), has_failed = divmod(device.item(), self._cores), token.item()
             rendezvous, addresses = self._hosts
             if not core and not has_failed:
@@ -91,6 +94,13 @@ class Transfers:
             return _HAS_FAILED if has_failed else _GOES_ON, *zeros
 
         return answer
+
+
+def _keep_thread_state() -> None:
+    """Python would make one for each callback on a thread of XLA's, and map a new stack for it."""
+    if not hasattr(_thread, "is_kept"):
+        _thread.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()  # Never released, as in cffi's callbacks.
 
 
 def _mismatch(call: Operation, received: Sequence[Array]) -> Invalid:
