@@ -112,7 +112,16 @@ def save(folder, model, shape):
 
 
 if __name__ == "__main__":
-    builders = video, audio, vocoder, transformer, half_precision, stacked_gru, simple_rnn, conv_lstm
+    builders = (
+        video,
+        audio,
+        vocoder,
+        transformer,
+        half_precision,
+        stacked_gru,
+        simple_rnn,
+        conv_lstm,
+    )
     own = {each.__name__: each for each in builders}
     for name in sys.argv[2:]:
         keras.utils.set_random_seed(0)

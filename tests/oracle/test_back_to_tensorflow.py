@@ -85,6 +85,8 @@ def test_assets_and_tables(tmp_path):
 
 
 def test_verify_names_the_node_inside_a_function(tmp_path, capsys):
+    tf.random.set_seed(None)  # With the seed of an earlier test, the noise would match.
+
     @tf.function
     def noisy(x):
         return x + tf.random.uniform([4], name="noise")

@@ -136,7 +136,7 @@ def _stated_replica(op: Operation) -> int | None:
 
 def _checker(types: Sequence[Type]) -> Callable[[Sequence[Array]], Sequence[Array]]:
     """What refuses values from a device that are not of these types."""
-    accepted: list[object] | None = None
+    accepted: object = None
 
     def check(values: Sequence[Array]) -> Sequence[Array]:
         nonlocal accepted

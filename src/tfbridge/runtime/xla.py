@@ -100,7 +100,7 @@ def compile_call(
     with jax.enable_x64(True), jax.disable_jit(False), xla_faults("compiling"):
         compiled = staged.lower(*specs).compile()
     is_jitted = host_calls(module) and None not in shardings
-    return _Jitted(staged, compiled) if is_jitted else compiled
+    return cast(Executable, _Jitted(staged, compiled) if is_jitted else compiled)
 
 
 class _Jitted(NamedTuple):

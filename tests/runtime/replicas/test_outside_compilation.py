@@ -1,6 +1,7 @@
 import signal
 import threading
 
+import jax
 import numpy as np
 import pytest
 from support.replicated import Replicated, compiled, loop
@@ -28,6 +29,31 @@ def load(folder, compute, replicas=1, cores=1, dtype=np.int32, **options):
     return g.load(folder, {"x": x}, {"y": g.each(y)}, **options)
 
 
+def before_each_answer(monkeypatch, action):
+    answerer = Transfers._answerer
+
+    def watched(*arguments):
+        answer = answerer(*arguments)
+        return lambda *given: action() or answer(*given)
+
+    monkeypatch.setattr(Transfers, "_answerer", watched)
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_it_compiles_once_whatever_the_caller_does_with_jax(tmp_path, caplog, replicas):
+    _, signature = load(tmp_path, lambda g, x: g.op("Neg", with_digit(g, g.op("Neg", x))), replicas)
+
+    def check():
+        assert signature([1, 2])["y"].ravel().tolist() == [11, 21]
+
+    with jax.log_compiles():
+        check()
+        with jax.disable_jit():
+            check()
+        jax.eval_shape(check)
+    assert caplog.text.count("XLA compilation of jit(main)") == 1
+
+
 @pytest.mark.parametrize(("replicas", "cores"), [(1, 1), (2, 1), (1, 2), (2, 2)])
 def test_the_host_runs_once_in_each_turn_of_each_replicas_loop(tmp_path, capfd, replicas, cores):
     def step(body, value):
@@ -47,11 +73,11 @@ def test_a_turn_of_a_loop_calls_the_host_once(tmp_path, monkeypatch, turns):
     def step(body, value):
         return with_digit(body, body.op("Neg", value))
 
-    answer, calls = Transfers._answer, []
-    monkeypatch.setattr(Transfers, "_answer", lambda *given: calls.append(1) or answer(*given))
+    calls = []
+    before_each_answer(monkeypatch, lambda: calls.append(1))
     _, signature = load(tmp_path, lambda g, x: loop(g, g, turns, x, step, np.int32))
     assert signature([2])["y"].tolist() == [[-2111 if turns else 2]]
-    assert len(calls) <= turns + 1
+    assert turns <= len(calls) <= turns + 1
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.complex128, np.bool_, np.int8])
@@ -188,14 +214,13 @@ def test_ctrl_c_during_a_call_of_the_host_stays_a_keyboard_interrupt(tmp_path, m
     def compute(g, x):
         return loop(g, g, turns, x, step, np.int32) if turns else step(g, x)
 
-    answer, once = Transfers._answer, threading.Lock()
+    once = threading.Lock()
 
-    def interrupted(*arguments):
+    def interrupt():
         if once.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        return answer(*arguments)
 
-    monkeypatch.setattr(Transfers, "_answer", interrupted)
+    before_each_answer(monkeypatch, interrupt)
     with pytest.raises(KeyboardInterrupt):
         load(tmp_path, compute)[1]([1])
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -66,11 +66,12 @@ class Transfers:
 
         The token says that there was one, and ends the program as a failed check does.
         """
-        turn_key, send_key, key = (call.attributes.get(k) for k in (TURN_KEY, SEND_KEY, RECV_KEY))
+        send_key, key = call.attributes[SEND_KEY], call.attributes[RECV_KEY]
+        turn_key = call.attributes.get(TURN_KEY)
         types = [(type.dtype, type.shape) for type in call.attributes[RECEIVED]]
 
         @lru_cache(maxsize=1024)
-        def channels(address: Hashable) -> tuple[list[Message], Channel, Channel | None]:
+        def channels(address: Hashable) -> tuple[Sequence[Message], Channel, Channel | None]:
             turn = [(Channel(address, turn_key, True), [_TRUE])] if turn_key else []
             awaited = Channel(address, key, False) if types else None
             return turn, Channel(address, send_key, True), awaited
