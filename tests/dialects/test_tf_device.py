@@ -58,7 +58,7 @@ def test_wrapping_returns_what_is_used_outside():
     ir.verify(module)
 
     assert third.operands == [cluster.result] and second.operands == [launch.result]
-    assert tf_device.wraps_single_op(launch.body) and not tf_device.wraps_single_op(cluster.body)
+    assert launch.body.sole_op is first and cluster.body.sole_op is None
     assert tf_device.region_results(parallel) == [(), parallel.results]
 
 

@@ -15,7 +15,16 @@ from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS
 from tfbridge.dialects.tf.ops.effects import UNORDERED
-from tfbridge.ir import Effect, EffectKind, Operation, Value, effects_of, is_loop, region_edges
+from tfbridge.ir import (
+    Effect,
+    EffectKind,
+    Operation,
+    Value,
+    effects_of,
+    is_effect_free,
+    is_loop,
+    region_edges,
+)
 
 
 class NamedResource(NamedTuple):
@@ -54,15 +63,12 @@ def _anything() -> Accesses:
 
 
 def _is_inert(op: Operation) -> bool:
-    if op.spec.pure or (op.spec.dialect == "tf" and (op.spec.terminator or calls.is_stateless(op))):
-        return True
-    effects = effects_of(op)
-    return effects is not None and not effects
+    is_plain = op.spec.dialect == "tf" and (op.spec.terminator or calls.is_stateless(op))
+    return op.spec.pure or is_plain or is_effect_free(op)
 
 
 def _inner_ops(op: Operation) -> list[Operation]:
-    blocks = (block for region in op.regions for block in region.blocks)
-    return [each for block in blocks for each in block if not each.spec.terminator]
+    return [each for block in op.blocks for each in block if not each.spec.terminator]
 
 
 def _through_handle(effect: Effect) -> Value | None:

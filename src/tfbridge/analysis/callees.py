@@ -1,11 +1,11 @@
 """The functions that an op runs in its place, for the analyses that look into them."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Block, Operation, Region
+from tfbridge.ir.ordering import post_order, reachable
 
 _RUNS_ITS_FUNCTIONS = frozenset(
     {*calls.CALLS, *calls.FUNCTIONAL_CONTROL_FLOW} | {tf_device.CLUSTER_FUNC, "tf.XlaCallModule"}
@@ -29,29 +29,16 @@ def functions_in(scope: Operation) -> list[Operation]:
 
 def functions_reached(scopes: Iterable[Operation]) -> dict[Operation, None]:
     """The functions that the scopes lead to through any attribute, nearest first."""
-    reached: dict[Operation, None] = {}
-    pending = deque(scopes)
-    while pending:
-        scope = pending.popleft()
-        for op in (scope, *scope.walk()):
-            fresh = [each for each in calls.called_functions(op) if each not in reached]
-            reached.update(dict.fromkeys(fresh))
-            pending += fresh
-    return reached
+
+    def called(scope: Operation) -> list[Operation]:
+        return [each for op in (scope, *scope.walk()) for each in calls.called_functions(op)]
+
+    return dict.fromkeys(reachable((each for scope in scopes for each in called(scope)), called))
 
 
 def callees_first(roots: Iterable[Operation]) -> list[Operation]:
     """`roots` and all that they run, each after its callees as far as recursion allows."""
-    order: list[Operation] = []
-    seen: set[Operation] = set()
-    path: list[tuple[Operation | None, Iterator[Operation]]] = [(None, iter(roots))]
-    while path:
-        if callee := next((each for each in path[-1][1] if each not in seen), None):
-            seen.add(callee)
-            path.append((callee, (each for op in callee.walk() for each in functions_run(op))))
-        elif finished := path.pop()[0]:
-            order.append(finished)
-    return order
+    return post_order(roots, lambda f: (each for op in f.walk() for each in functions_run(op)))
 
 
 def module_of(function: Operation) -> Operation:

@@ -7,6 +7,7 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import lists, traits
 from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.ir import Operation, Shape, Value, is_loop, region_selector
+from tfbridge.ir.ordering import reachable
 from tfbridge.ir.region_flow import region_sources
 
 ConstantOperands = Callable[[Operation], Iterable[int]]
@@ -31,13 +32,8 @@ def constant_arguments(function: Operation, constant_operands: ConstantOperands)
 
 
 def constant_values(function: Operation, constant_operands: ConstantOperands) -> set[Value]:
-    pending = [value for op in function.walk() for value in _demands(op, constant_operands)]
-    needed: set[Value] = set()
-    while pending:
-        if (value := pending.pop()) not in needed:
-            needed.add(value)
-            pending += _sources(value)
-    return needed
+    demanded = (value for op in function.walk() for value in _demands(op, constant_operands))
+    return set(reachable(demanded, _sources))
 
 
 def _demands(op: Operation, constant_operands: ConstantOperands) -> Iterator[Value]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.inference import Known
-from tfbridge.ir import Value
+from tfbridge.ir import Operation, Value
 
 _DEEPEST = 8
 """How many ops `hull` looks through."""
@@ -126,15 +126,20 @@ def hull(value: Value, known: Known, depth: int = _DEEPEST) -> Range:
     return ANY
 
 
-def comparisons_in(condition: Value) -> Iterator[tuple[Value, Value, int]]:
-    """Each `a`, `b` and `gap` such that `a + gap <= b` whenever the condition is true."""
+def conjuncts(condition: Value, conjunction: str) -> Iterator[Operation]:
+    """The ops whose results it joins by ops of that name."""
     pending = [condition]
     while pending:
-        if (op := pending.pop().op) is None:
-            continue
-        if op.name == "tf.LogicalAnd":
+        if (op := pending.pop().op) and op.name == conjunction:
             pending += op.operands
-        elif op.name in ("tf.Less", "tf.LessEqual"):
+        elif op:
+            yield op
+
+
+def comparisons_in(condition: Value) -> Iterator[tuple[Value, Value, int]]:
+    """Each `a`, `b` and `gap` such that `a + gap <= b` whenever the condition is true."""
+    for op in conjuncts(condition, "tf.LogicalAnd"):
+        if op.name in ("tf.Less", "tf.LessEqual"):
             yield op.operands[0], op.operands[1], int(op.name == "tf.Less")
         elif op.name in ("tf.Greater", "tf.GreaterEqual"):
             yield op.operands[1], op.operands[0], int(op.name == "tf.Greater")

@@ -63,7 +63,7 @@ class Grouping:
             self._family(value).is_opaque = True
 
     def _hide_boundary(self, holder: Operation) -> None:
-        for block in (block for region in holder.regions for block in region.blocks):
+        for block in holder.blocks:
             for value in (*block.arguments, *(block.last.operands if block.last else ())):
                 self._hide(value)
 

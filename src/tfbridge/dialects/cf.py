@@ -147,10 +147,7 @@ def _merge_with_only_successor(op: Operation, b: Rewriter) -> Rewrite:
     target, block = op.successors[0], op.block
     if target is block or len(_branches_to(target)) > 1:
         return None
-    for argument, value in zip(target.arguments, op.operands, strict=True):
-        argument.replace_uses(value)
-    for moved in target:
-        b.insert(moved)
+    b.move_block(target, op.operands)
     op.erase()
     assert block.parent is not None
     block.parent.blocks.remove(target)

@@ -82,12 +82,17 @@ class Builder:
             self.clone(op, mapping)
         return [mapping.get(value, value) for value in block.terminator.operands]
 
-    def inline_block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        """As `clone_block`, but moves the ops, and leaves `block` empty."""
+    def move_block(self, block: Block, arguments: Sequence[Value] = ()) -> None:
+        """Moves all its ops here, where they use `arguments` for its own."""
         for argument, value in zip(block.arguments, arguments, strict=True):
             argument.replace_uses(value)
-        for op in block.without_terminator:
+        for op in block:
             self.insert(op)
-        results = list(block.terminator.operands)
-        block.terminator.erase()
+
+    def inline_block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
+        """As `clone_block`, but moves the ops, and leaves `block` empty."""
+        end = block.terminator.detach()
+        self.move_block(block, arguments)
+        results = list(end.operands)
+        end.erase()
         return results

@@ -162,6 +162,16 @@ class Operation:
         return self.regions[0].blocks[0]
 
     @property
+    def blocks(self) -> list[Block]:
+        """Those of all its regions."""
+        return [block for region in self.regions for block in region.blocks]
+
+    @property
+    def defined_values(self) -> list[Value]:
+        """Its results, and the arguments of its blocks."""
+        return [*self.results, *(each for block in self.blocks for each in block.arguments)]
+
+    @property
     def is_used(self) -> bool:
         return any(result._uses for result in self.results)
 
@@ -358,6 +368,12 @@ class Block:
         return self.ops[:-1]
 
     @property
+    def sole_op(self) -> Operation | None:
+        """Its op, if it holds one and its terminator gives exactly that op's results."""
+        op, end = self.first, self.last
+        return op if op and end and op.next is end and tuple(end.operands) == op.results else None
+
+    @property
     def parent_op(self) -> Operation | None:
         return self.parent.parent if self.parent else None
 
@@ -405,6 +421,13 @@ class Block:
         while self.last is not None and op.parent is self:
             tail.insert(self.last, before=tail.first)
         return tail
+
+    def end_with(self, name: str, values: Iterable[Value] | None = None) -> Operation:
+        """Swaps its terminator for another, which by default gives the same values."""
+        old = self.terminator
+        new = Operation(name, old.operands if values is None else values, location=old.location)
+        old.erase()
+        return self.append(new)
 
     def symbol(self, name: str) -> Operation | None:
         """The op here with this `sym_name`, in O(1). Rename symbols with `rename_symbol`."""

@@ -1,6 +1,10 @@
 """Which definitions a use may see."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 from tfbridge.ir.core import Block, Operation, Region, Value
+from tfbridge.ir.ordering import post_order
 
 
 def is_inside(value: Value, op: Operation) -> bool:
@@ -15,19 +19,14 @@ def is_available(value: Value, op: Operation) -> bool:
     return beside is not None and (value.op is None or value.op.is_before(beside))
 
 
+def earliest(ops: Iterable[Operation]) -> Operation:
+    """Of some ops of one block."""
+    return reduce(lambda first, other: other if other.is_before(first) else first, ops)
+
+
 def reachable_blocks(region: Region) -> list[Block]:
     """In reverse post-order, so that a block comes after all that dominate it."""
-    order: list[Block] = []
-    seen = {region.entry}
-    stack = [(region.entry, iter(_successors(region.entry)))]
-    while stack:
-        following = next((block for block in stack[-1][1] if block not in seen), None)
-        if following is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(following)
-            stack.append((following, iter(_successors(following))))
-    return order[::-1]
+    return post_order([region.entry], _successors)[::-1]
 
 
 def _successors(block: Block) -> tuple[Block, ...]:

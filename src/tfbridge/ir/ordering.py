@@ -1,10 +1,49 @@
-"""Ordering things that must wait for one another."""
+"""Traversals and orders of any directed graph. None of them recurses."""
 
 import heapq
-from collections.abc import Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
+
+
+def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:
+    """The starts and all that they lead to, breadth first."""
+    found = list(seen := dict.fromkeys(starts))
+    for node in found:
+        for each in neighbours(node):
+            if each not in seen:
+                seen[each] = None
+                found.append(each)
+    return found
+
+
+def post_order(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> list[T]:
+    """The starts and all that they lead to, each after its successors as far as cycles allow."""
+    order, seen = list[T](), set[T]()
+    path: list[tuple[T | None, Iterator[T]]] = [(None, iter(starts))]
+    while path:
+        if (node := next((each for each in path[-1][1] if each not in seen), None)) is not None:
+            seen.add(node)
+            path.append((node, iter(successors(node))))
+        elif (finished := path.pop()[0]) is not None:
+            order.append(finished)
+    return order
+
+
+def connected_components(nodes: Iterable[T], links: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """In the order of their first nodes. A link leads both ways."""
+    neighbours = defaultdict(list)
+    for one, other in links:
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    components, seen = [], set[T]()
+    for node in nodes:
+        if node not in seen:
+            components.append(reachable([node], neighbours.__getitem__))
+            seen.update(components[-1])
+    return components
 
 
 def topological_order(predecessors: Mapping[T, Iterable[T]]) -> list[T]:

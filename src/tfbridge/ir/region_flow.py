@@ -1,6 +1,6 @@
 """How control and values pass between an op and its regions, for analyses that know no op."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from tfbridge.ir.core import Block, Operation, Region, Value
@@ -44,6 +44,12 @@ def while_blocks(op: Operation) -> tuple[Block, Block] | None:
             if source is test and list(handed_on) == list(test.entry.arguments):
                 return test.entry, body.entry
     return None
+
+
+def carriers(loop: Operation, number: int) -> list[Value]:
+    """What holds an operand of such a loop: its blocks' arguments, then its result; else none."""
+    blocks = while_blocks(loop)
+    return [*(block.arguments[number] for block in blocks), loop.results[number]] if blocks else []
 
 
 def region_sources(
@@ -104,6 +110,14 @@ def branch_edges(
         if region.blocks:
             edges.append(RegionEdge(region, None, yielded(region.entry.terminator), results))
     return edges
+
+
+def drop_yielded(op: Operation, unused: Container[Value]) -> None:
+    """Drops results of an op that gives what one of its regions yields, and stops yielding them."""
+    kept = [result for result in op.results if result not in unused]
+    for end in (block.terminator for block in op.blocks):
+        end.set_operands([end.operands[result.index] for result in kept])
+    op.set_results(kept)
 
 
 def while_edges(op: Operation, forwarded: Sequence[Value] | None = None) -> list[RegionEdge]:

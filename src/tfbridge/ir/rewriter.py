@@ -79,13 +79,13 @@ def apply_patterns(
     for _ in range(max_iterations):
         changed = driver.sweep(top_down)
         if simplify_regions:
-            changed |= _erase_unreachable_blocks(scope)
+            changed |= erase_unreachable_blocks(scope)
         if not changed:
             return True
     return False
 
 
-def _erase_unreachable_blocks(scope: Operation) -> bool:
+def erase_unreachable_blocks(scope: Operation) -> bool:
     changed = False
     for region in [r for op in (scope, *scope.walk()) for r in op.regions if len(r.blocks) > 1]:
         reachable = set(reachable_blocks(region))

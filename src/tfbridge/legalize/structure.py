@@ -97,9 +97,7 @@ def _yielded(region: Region) -> list[Value]:
 
 
 def _returning(region: Region, values: Sequence[Value]) -> Region:
-    end = region.entry.terminator
-    HloBuilder.before(end).create("stablehlo.return", values)
-    end.erase()
+    region.entry.end_with("stablehlo.return", values)
     return region.take()
 
 

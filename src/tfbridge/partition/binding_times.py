@@ -74,8 +74,7 @@ class BindingTimeAnalysis:
                 self._record(result, is_data, varies)
 
     def _visit_holder(self, op: Operation) -> None:
-        arguments = [each for region in op.regions for b in region.blocks for each in b.arguments]
-        for value in (*arguments, *op.results):
+        for value in op.defined_values:
             if start := invariant_source(value):
                 self._record(value, start in self.data_dependent, start in self.dynamic_shape)
             else:
@@ -95,9 +94,6 @@ def is_static_tensor(type: Type) -> bool:
 def inferred_types(module: Operation) -> dict[Value, Type]:
     inferred = Propagation(module, strict=True)
     inferred.run({}, _SWEEPS)
-    types: dict[Value, Type] = {}
-    for op in module.walk():
-        arguments = (each for region in op.regions for b in region.blocks for each in b.arguments)
-        types.update((value, value.type) for value in (*op.results, *arguments))
+    types = {value: value.type for op in module.walk() for value in op.defined_values}
     inferred.types.undo()
     return types

@@ -5,7 +5,6 @@ stage of its kind that its operands and the order of side effects allow, which m
 clusters. Ops that give static values have no stage, as each cluster gets its own copy of them.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tfbridge.analysis.producers import inputs_of
@@ -13,6 +12,7 @@ from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_handle, is_string
 from tfbridge.ir import Operation, Value, is_loop, region_edges
+from tfbridge.ir.ordering import connected_components
 from tfbridge.kernels.runners import runs_in_numpy
 from tfbridge.partition.binding_times import BindingTimeAnalysis, is_static_tensor
 from tfbridge.partition.host_ops import host_reason, is_container_op
@@ -131,7 +131,7 @@ class Placement:
         handles = {op: list(filter(is_handle, self._inputs[op])) for op in self._ops}
         links = [(op, each) for op in self._ops for each in self._defining(handles[op])]
         kept = False
-        for group in _groups(self._ops, links):
+        for group in connected_components(self._ops, links):
             enters = any(value.op not in self._inputs for op in group for value in handles[op])
             users = (
                 u for op in group for each in op.results if is_handle(each) for u in each.users
@@ -148,7 +148,11 @@ class Placement:
             for each in self._producers[op]
             if self.stages[op] == self.stages[each]
         ]
-        light = [group for group in _groups(self._ops, links) if self._heavy.isdisjoint(group)]
+        light = [
+            group
+            for group in connected_components(self._ops, links)
+            if self._heavy.isdisjoint(group)
+        ]
         return self._keep([op for group in light for op in group], _LIGHT)
 
     def _keep(self, ops: Sequence[Operation], reason: str) -> bool:
@@ -157,23 +161,3 @@ class Placement:
         self.reasons.update(dict.fromkeys(moved, reason))
         self._heavy.difference_update(moved)
         return bool(moved)
-
-
-def _groups(
-    ops: Sequence[Operation], links: Iterable[tuple[Operation, Operation]]
-) -> list[list[Operation]]:
-    """The connected components."""
-    neighbours = defaultdict(list)
-    for one, other in links:
-        neighbours[one].append(other)
-        neighbours[other].append(one)
-    groups, seen = [], set()
-    for op in ops:
-        if op not in seen:
-            seen.add(op)
-            groups.append(group := [op])
-            for member in group:
-                found = [each for each in dict.fromkeys(neighbours[member]) if each not in seen]
-                seen.update(found)
-                group += found
-    return groups

@@ -17,9 +17,7 @@ def region_as_function(region: Region, name: str, captured: Sequence[Value]) -> 
     arguments = {value: block.add_argument(value.type, value.location) for value in captured}
     for op in block.walk():
         op.remap_operands(arguments)
-    end = block.terminator
-    Builder.before(end).create(func.RETURN, end.operands)
-    end.erase()
+    block.end_with(func.RETURN)
     function = func.new_function(name, (), private=True, location=region.parent.location)
     function.regions[0].blocks.clear()
     function.regions[0].append(block)

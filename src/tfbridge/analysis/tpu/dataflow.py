@@ -5,7 +5,7 @@ from tfbridge.dialects import tf_device, tf_executor
 from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.errors import plural
-from tfbridge.ir import Block, Operation, Value
+from tfbridge.ir import Operation, Value
 
 IDENTITIES = ("tf.Identity", "tf.IdentityN")
 METADATA = "tf.TPUReplicateMetadata"
@@ -82,7 +82,7 @@ def parent_named(op: Operation, name: str) -> Operation | None:
 def launch_of(op: Operation) -> Operation | None:
     """The launch that holds it and nothing else."""
     launch = parent_named(op, tf_device.LAUNCH)
-    return launch if launch is not None and tf_device.wraps_single_op(launch.body) else None
+    return launch if launch and launch.body.sole_op else None
 
 
 def outer_result(value: Value) -> Value:
@@ -91,7 +91,7 @@ def outer_result(value: Value) -> Value:
     parallel = parent_named(end, tf_device.PARALLEL_EXECUTE) if end else None
     if end is None or parallel is None:
         return value
-    return parallel.results[_first_result(parallel, end.block) + value.uses[0][1]]
+    return tf_device.region_results(parallel)[parallel.blocks.index(end.block)][value.uses[0][1]]
 
 
 def drop_parallel_results(parallel_execute: Operation, unused: set[Value]) -> None:
@@ -102,9 +102,3 @@ def drop_parallel_results(parallel_execute: Operation, unused: set[Value]) -> No
         pairs = zip(end.operands, results, strict=True)
         end.set_operands([value for value, result in pairs if result not in unused])
     parallel_execute.set_results(each for each in parallel_execute.results if each not in unused)
-
-
-def _first_result(parallel_execute: Operation, block: Block) -> int:
-    assert block.parent is not None
-    earlier = parallel_execute.regions[: parallel_execute.regions.index(block.parent)]
-    return sum(len(region.entry.terminator.operands) for region in earlier)

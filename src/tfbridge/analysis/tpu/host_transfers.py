@@ -1,12 +1,13 @@
 """The ops through which a device program talks to its host, and the ops that come to run them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.types import string
 from tfbridge.ir import Operation, TensorType
+from tfbridge.ir.ordering import reachable
 
 # On the device
 HOST_COMPUTE = "tf._XlaHostComputeMlir"
@@ -44,19 +45,14 @@ def to_device_key(key: str, number: int = 0) -> str:
 
 def communicating_ops(
     module: Operation, is_transfer: Callable[[Operation], bool]
-) -> Iterator[Operation]:
+) -> list[Operation]:
     """Once each: the transfers, the ops and functions round them, and the users of those."""
     users = defaultdict(list)
-    pending = []
     for op in module.walk():
         for function in calls.called_functions(op):
             users[function].append(op)
-        if is_transfer(op):
-            pending.append(op)
-    seen = set(pending)
-    while pending:
-        yield (op := pending.pop())
-        for outer in users[op] if op.name == func.FUNC else [op.parent_op or module]:
-            if outer not in seen and outer is not module:
-                seen.add(outer)
-                pending.append(outer)
+
+    def outer(op: Operation) -> Iterable[Operation]:
+        return users[op] if op.name == func.FUNC else {op.parent_op or module} - {module}
+
+    return reachable(filter(is_transfer, module.walk()), outer)

@@ -149,6 +149,12 @@ def inline_branch(b: Builder, op: Operation, number: int) -> list[Value]:
     return cast_all(b, b.inline_block(op.regions[number].entry), op.result_types)
 
 
+def inline_copy(b: Builder, function: Operation, call: Operation) -> list[Value]:
+    """Copies a function's one block to `b`, and returns what stands for the call's results."""
+    arguments = cast_all(b, call.operands, function.body.argument_types)
+    return cast_all(b, b.clone_block(function.body, arguments), call.result_types)
+
+
 def cast(b: Builder, value: Value, type: Type) -> Value:
     """`value` itself if it has that type already."""
     return value if value.type is type else b.value("tf.Cast", [value], type, Truncate=False)

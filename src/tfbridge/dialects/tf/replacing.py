@@ -39,13 +39,17 @@ def in_place_of(
     return derive(b, op, name, operands, **attributes).result
 
 
+def can_replace(old: Value, new: Value) -> bool:
+    """Whether the users of `old` accept `new`. Only `tf` ops accept a refined type."""
+    if new.type is old.type:
+        return True
+    is_refined = refine(new.type, old.type) is new.type
+    return is_refined and all(user.spec.dialect == "tf" for user in old.users)
+
+
 def if_substitutable(op: Operation, value: Value) -> Value | None:
-    """`value`, if the users of the op's result accept it. Only `tf` ops accept a refined type."""
-    if value.type is op.result.type:
-        return value
-    if refine(value.type, op.result.type) is not value.type:
-        return None
-    return value if all(user.spec.dialect == "tf" for user in op.users) else None
+    """`value`, if the users of the op's result accept it."""
+    return value if can_replace(op.result, value) else None
 
 
 def integer_constant(values: Dim | Sequence[Dim], result: Value) -> DenseElements | None:

@@ -18,7 +18,6 @@ from tfbridge.dialects.tf_device.structure import (
     returning,
     wrap,
     wrap_in_launch,
-    wraps_single_op,
 )
 
 __all__ = [
@@ -38,5 +37,4 @@ __all__ = [
     "returning",
     "wrap",
     "wrap_in_launch",
-    "wraps_single_op",
 ]

@@ -28,6 +28,7 @@ from tfbridge.ir import (
     spell_types,
     verifier,
 )
+from tfbridge.ir.region_flow import drop_yielded
 from tfbridge.ir.types import shapes_compatible
 
 dialect = Dialect("tf_device")
@@ -143,7 +144,5 @@ def _bypass_cluster(op: Operation, b: Rewriter) -> Rewrite:
         return None
     for result, value in bypassing.items():
         result.replace_uses(value)
-    kept = [result for result in op.results if result not in bypassing]
-    end.set_operands([end.operands[result.index] for result in kept])
-    op.set_results(kept)
+    drop_yielded(op, bypassing)
     return True

@@ -53,13 +53,6 @@ def wrap_in_launch(op: Operation, device: str) -> Operation:
     return wrap(Builder.before(op), LAUNCH, [op], {"device": device}, op.results)
 
 
-def wraps_single_op(block: Block) -> bool:
-    """Whether it holds one op, and returns exactly that op's results."""
-    end = block.terminator
-    only = end.previous
-    return only is not None and only is block.first and only.results == tuple(end.operands)
-
-
 def build_parallel_execute(b: Builder, regions: Sequence[Region]) -> Operation:
     """Its results are what the regions return, one region after another."""
     types = [type for region in regions for type in region.entry.terminator.operand_types]

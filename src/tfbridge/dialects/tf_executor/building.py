@@ -60,14 +60,10 @@ def add_control_inputs(node: Operation, controls: Iterable[Value]) -> None:
 
 def inline_graph(graph: Operation) -> None:
     """Replaces a graph of islands by their ops. Their order already obeys the control edges."""
-    block, fetch = graph.block, graph.body.terminator
+    b, fetch = Builder.before(graph), graph.body.terminator
     for island in graph.body.without_terminator:
-        end = island.body.terminator
-        for output, value in zip(island.results, end.operands, strict=False):
+        for output, value in zip(island.results, b.inline_block(island.body), strict=False):
             output.replace_uses(value)
-        for op in island.body:
-            if op is not end:
-                block.insert(op, graph)
     graph.replace(fetch.operands[: len(graph.results)])
 
 

@@ -92,12 +92,7 @@ def node_inputs(node: Operation) -> list[Value]:
 
 def wrapped_op(island: Operation) -> Operation | None:
     """The op of an island that holds one op and yields just its results; otherwise None."""
-    if island.name != ISLAND:
-        return None
-    op, end = island.body.first, island.body.last
-    if op is None or end is None or op.next is not end:
-        return None
-    return op if tuple(end.operands) == op.results else None
+    return island.body.sole_op if island.name == ISLAND else None
 
 
 def sink_of(source: Operation) -> Operation:

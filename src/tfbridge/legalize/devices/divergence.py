@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.ir import Operation, Value
+from tfbridge.ir.ordering import reachable
 from tfbridge.legalize.native.collectives import GROUPS
 
 REPLICA_ID, ALL_GATHER = "stablehlo.replica_id", "stablehlo.all_gather"
@@ -18,16 +19,15 @@ class Divergence:
     """Divergence analysis of a StableHLO function, with replicas for threads."""
 
     def __init__(self, function: Operation) -> None:
-        self.values: set[Value] = set()
         self.control: set[Operation] = set()
         """The loops and conditionals in which replicas may go different ways."""
         sources = [op for op in function.walk(REPLICA_ID, *COLLECTIVES) if not _unites(op)]
         sources += host_calls(function)
-        pending = [result for op in sources for result in op.results]
-        while pending:
-            if (value := pending.pop()) not in self.values:
-                self.values.add(value)
-                pending += [each for use in value.uses for each in self._reached(*use)]
+        results = (result for op in sources for result in op.results)
+        self.values = set(reachable(results, self._dependents))
+
+    def _dependents(self, value: Value) -> list[Value]:
+        return [each for use in value.uses for each in self._reached(*use)]
 
     def _reached(self, user: Operation, number: int) -> Iterable[Value]:
         owner = user.parent_op if user.spec.terminator else user

@@ -10,9 +10,10 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tfbridge import BUFFER, FIT_BUFFER
-from tfbridge.ir import Builder, Operation, Value
+from tfbridge.ir import Builder, Operation, Value, while_blocks
+from tfbridge.ir.dominance import earliest
+from tfbridge.ir.region_flow import carriers
 from tfbridge.legalize.dynamic import dynamic_lowering, sizes
 from tfbridge.legalize.structure import most_precise
 from tfbridge.passes.state.containers import buffers
@@ -51,28 +52,20 @@ def _first_write(buffer: Value) -> Value | None:
         for user, number in value.uses:
             if user.name == FIT_BUFFER and number == 0:
                 return user.operands[1]
-            if user.name == calls.WHILE_REGION:
-                pending += [user.regions[1].entry.arguments[number], user.results[number]]
-            elif user.name == "tf.Identity":
-                pending.append(user.result)
+            pending += user.results if user.name == "tf.Identity" else carriers(user, number)[1:]
     return None
 
 
 def _first_use(buffer: Operation) -> Operation | None:
     """The first op of its block that uses it, or holds one that does."""
-    users = {each for user in buffer.users for each in (user, *user.ancestors())}
-    op = buffer.next
-    while op is not None and op not in users:
-        op = op.next
-    return op
+    users = [each for user in buffer.users if (each := buffer.block.ancestor_of(user))]
+    return earliest(users) if users else None
 
 
 def _ahead_of(anchor: Operation, wanted: Value) -> Value | None:
     """Copies what gives `wanted` to before `anchor`, as in the first iteration of each loop."""
-    later, op = list[Operation](), anchor
-    while op is not None:
-        later += [op, *op.walk()]
-        op = op.next  # type: ignore[assignment]
+    ops = anchor.block.ops
+    later = [each for op in ops[ops.index(anchor) :] for each in (op, *op.walk())]
     unavailable, needed, pending = set(later), set[Operation](), [wanted]
     initial: dict[Value, Value] = {}
     for value in pending:
@@ -81,7 +74,7 @@ def _ahead_of(anchor: Operation, wanted: Value) -> Value | None:
             return None
         if source not in unavailable or source in needed or value in initial:
             continue
-        if value.op is None and source.name == calls.WHILE_REGION:
+        if value.op is None and while_blocks(source):
             initial[value] = source.operands[value.index]
             pending.append(initial[value])
         elif source.spec.pure and not source.regions:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import CUSTOM_CALL, KEY, host_calls
 from tfbridge.ir import (
@@ -15,12 +16,7 @@ from tfbridge.ir import (
     function_pass,
     ui32,
 )
-from tfbridge.legalize.devices.divergence import (
-    ALL_TO_ALL,
-    COLLECTIVES,
-    PERMUTE,
-    REPLICA_ID,
-)
+from tfbridge.legalize.devices.divergence import ALL_TO_ALL, COLLECTIVES, PERMUTE, REPLICA_ID
 from tfbridge.legalize.devices.host_calls import bytes_type, from_bytes
 from tfbridge.legalize.devices.mesh import REPLICA, Mesh, mesh_of
 from tfbridge.legalize.native.collectives import GROUPS, PAIRS, all_reduce
@@ -84,19 +80,16 @@ def _call_once(call: Operation, mesh: Mesh) -> None:
 
 
 def _run_by_hand(function: Operation, mesh: Mesh) -> None:
-    outer, end = function.body, function.body.terminator
+    outer = function.body
     b = HloBuilder.at_end(Block(outer.argument_types), function.location)
     if asking := list(function.walk(REPLICA_ID)):
         number = _replica_number(b, mesh)
         for op in asking:
             op.replace([number])
-    for argument, inner in zip(outer.arguments, b.block.arguments, strict=True):
-        argument.replace_uses(inner)
-    for op in outer.without_terminator:
-        b.insert(op)
-    b.create(_RETURN, end.operands)
-    whole = mesh.by_hand(HloBuilder.before(end), [REPLICA], outer.arguments, b.block)
-    end.set_operands(whole.results)
+    location = outer.terminator.location
+    b.create(_RETURN, b.inline_block(outer, b.block.arguments))
+    outside = HloBuilder.at_end(outer, location)
+    outside.create(func.RETURN, mesh.by_hand(outside, [REPLICA], outer.arguments, b.block).results)
 
 
 def _replica_number(b: HloBuilder, mesh: Mesh) -> Value:

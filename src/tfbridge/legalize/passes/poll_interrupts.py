@@ -1,11 +1,11 @@
 """A way to end a loop from outside, which XLA lacks."""
 
-from collections.abc import Iterator
-
+from tfbridge.analysis.intervals import conjuncts
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder, ints
 from tfbridge.dialects.tfbridge import INTERRUPT, INTERRUPT_TYPE
-from tfbridge.ir import Operation, Value, i32, module_pass
+from tfbridge.ir import Operation, i32, module_pass
+from tfbridge.legalize.raising.reading import keyword
 
 # A loop with no more iterations than this ends soon enough by itself.
 _MOST_UNPOLLED = 1 << 12
@@ -40,32 +40,16 @@ def poll_interrupts(module: Operation) -> None:
 def _is_short(loop: Operation) -> bool:
     """Whether its condition keeps a counter, which goes up by one, below a nearby constant."""
     condition, body = (region.entry for region in loop.regions)
-    for test in _conjuncts(condition.terminator.operands[0]):
-        if test.name != "stablehlo.compare" or "LT>" not in str(
-            test.attributes["comparison_direction"]
-        ):
+    for test in conjuncts(condition.terminator.operands[0], "stablehlo.and"):
+        if keyword(test, "comparison_direction") != "LT" or test.name != "stablehlo.compare":
             continue
         counter, limit = test.operands
         if counter not in condition.arguments:
             continue
         step = body.terminator.operands[counter.index].defined_by("stablehlo.add")
-        counts = step and step.operands[0] is body.arguments[counter.index]
-        first, last = tf.constant_ints(loop.operands[counter.index]), tf.constant_ints(limit)
-        if (
-            step
-            and counts
-            and tf.constant_ints(step.operands[1]) == [1]
-            and first
-            and last
-            and last[0] - first[0] <= _MOST_UNPOLLED
-        ):
-            return True
+        if step and step.operands[0] is body.arguments[counter.index]:
+            values = loop.operands[counter.index], limit, step.operands[1]
+            first, last, stride = map(tf.constant_ints, values)
+            if first and last and stride == [1] and last[0] - first[0] <= _MOST_UNPOLLED:
+                return True
     return False
-
-
-def _conjuncts(value: Value) -> Iterator[Operation]:
-    pending = [value]
-    while pending:
-        if (op := pending.pop().op) is not None:
-            pending += op.operands if op.name == "stablehlo.and" else ()
-            yield op

@@ -2,8 +2,7 @@
 
 from tfbridge.analysis.constant_arguments import constant_values
 from tfbridge.dialects import func
-from tfbridge.dialects.tf.calls import WHILE_REGION
-from tfbridge.ir import Operation, Value, erase_dead_ops, module_pass
+from tfbridge.ir import Operation, Value, erase_dead_ops, is_loop, module_pass
 from tfbridge.legalize.services import constant_operands
 from tfbridge.passes.signatures import check_not_exported, check_one_block
 
@@ -11,8 +10,9 @@ from tfbridge.passes.signatures import check_not_exported, check_one_block
 def deciding_results(main: Operation) -> list[Value]:
     """The results of its outermost loops that XLA needs as constants."""
     needed = constant_values(main, constant_operands)
-    loops = (op for op in main.body if op.name == WHILE_REGION)
-    return [result for loop in loops for result in loop.results if result in needed]
+    return [
+        result for loop in filter(is_loop, main.body) for result in loop.results if result in needed
+    ]
 
 
 @module_pass("tfbridge-return-deciding-results")

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.ir import Attribute, Builder, DenseElements, Operation, Type, Value, i32, i64
+from tfbridge.ir import Attribute, DenseElements, Operation, Rewriter, Type, Value, i32, i64
 from tfbridge.ir.registry import MultiHook
 from tfbridge.legalize.raising.reading import sizes
 
@@ -18,18 +18,13 @@ idiom = MultiHook[Callable[..., Raised]]()
 """Rules for whole expressions, which are tried first."""
 
 
-class Raiser(Builder):
+class Raiser(Rewriter):
     """A builder of `tf` ops for the rules that raise HLO."""
 
     def __init__(self, op: Operation, plain: bool) -> None:
-        super().__init__(op.block, op, op.location)
+        super().__init__(op)
         self.plain = plain
         """Whether the ops must suit TensorFlow's CPU kernels, rather than read as tf-opt's."""
-        self.created: set[Operation] = set()
-
-    def insert(self, op: Operation) -> Operation:
-        self.created.add(op)
-        return super().insert(op)
 
     def op(self, name: str, /, *operands: Value | Sequence[Value], **attrs: Attribute) -> Value:
         """States every default, as tf-opt does."""

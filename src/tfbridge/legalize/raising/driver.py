@@ -34,7 +34,7 @@ def raise_module(module: Operation, strict: bool) -> None:
 
 def _candidates(holder: Operation) -> Iterator[Operation]:
     """The bodies of reductions and the like belong to their op."""
-    for op in [op for region in holder.regions for block in region.blocks for op in block]:
+    for op in [op for block in holder.blocks for op in block]:
         if is_hlo(op) and not op.spec.terminator:
             yield op
         if op.regions and (not is_hlo(op) or mnemonic(op) in CONTROL_FLOW):
@@ -46,7 +46,7 @@ def _raised(op: Operation, plain: bool) -> Sequence[Value] | None:
     if any(type.rank is not None and type.dtype == object for type in types):
         return None  # Quantized.
     for function in (*idiom.all(mnemonic(op)), *rule.all(mnemonic(op))):
-        b, start = Raiser(op, plain), op.previous
+        b = Raiser(op, plain)
         try:
             outcome = function(b, op, *op.operands)
         except _MALFORMED as fault:
@@ -57,8 +57,8 @@ def _raised(op: Operation, plain: bool) -> Sequence[Value] | None:
                 if value.op in b.created:
                     value.type = result.type
             return values
-        while op.previous is not start and op.previous is not None:
-            op.previous.erase()
+        for unused in reversed(b.created):
+            unused.erase()
     return None
 
 

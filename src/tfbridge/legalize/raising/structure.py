@@ -1,7 +1,7 @@
 """Control flow, calls, and ops that only pass values on."""
 
 from tfbridge.dialects import func, tf
-from tfbridge.ir import Builder, Operation, Value, to_bytes
+from tfbridge.ir import Operation, Value, to_bytes
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.elementwise import UNARY
 from tfbridge.legalize.raising.reading import CONTROL_FLOW, mnemonic, producer
@@ -14,9 +14,7 @@ def control_flow(b: Raiser, op: Operation, *operands: Value) -> Raised:
         return None
     regions = [region.take() for region in op.regions]
     for region in regions:
-        end = region.entry.terminator
-        Builder.before(end).create("tf.Yield", end.operands)
-        end.erase()
+        region.entry.end_with("tf.Yield")
     attributes = {"parallel_iterations": 10} if mnemonic(op) == "while" else {}
     name = f"tf.{mnemonic(op).title()}Region"
     attributes["is_stateless"] = False

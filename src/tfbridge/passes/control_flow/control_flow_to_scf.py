@@ -43,8 +43,7 @@ def _convert_loop(op: Operation, b: Rewriter) -> Rewrite:
     inner = Builder.before(end)
     predicate = inner.value(tensor.EXTRACT, end.operands[:1], i1)
     passed = calls.cast_all(inner, condition.arguments, body.argument_types)
-    inner.create(scf.CONDITION, [predicate, *passed])
-    end.erase()
+    condition.end_with(scf.CONDITION, [predicate, *passed])
     _end_with_yield(body, condition.argument_types)
     initial = calls.cast_all(b, op.operands, condition.argument_types)
     regions = [region.take() for region in op.regions]
@@ -53,7 +52,5 @@ def _convert_loop(op: Operation, b: Rewriter) -> Rewrite:
 
 
 def _end_with_yield(block: Block, types: Sequence[Type]) -> None:
-    end = block.terminator
-    b = Builder.before(end)
-    b.create(scf.YIELD, calls.cast_all(b, end.operands, types))
-    end.erase()
+    b = Builder.before(block.terminator)
+    block.end_with(scf.YIELD, calls.cast_all(b, block.terminator.operands, types))

@@ -45,9 +45,7 @@ def _materialize(op: Operation) -> None:
     for inner in module.walk():
         inner.location = op.location
     _adopt_other_functions(op, module, main)
-    b = Builder.before(op)
-    results = b.clone_block(main.body, calls.cast_all(b, op.operands, signature.inputs))
-    op.replace(calls.cast_all(b, results, op.result_types))
+    op.replace(calls.inline_copy(Builder.before(op), main, op))
 
 
 def _check_types(op: Operation, noun: str, own: Sequence[Type], inner: Sequence[Type]) -> None:

@@ -1,7 +1,5 @@
 """Raising of branches, and of control flow on scalars, to the `tf` dialect."""
 
-from collections.abc import Sequence
-
 from tfbridge.dialects import scf, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Block, Builder, Operation, Region, Value, function_pass
@@ -27,16 +25,10 @@ def raise_control_flow(function: Operation) -> None:
             _convert_loop(op)
 
 
-def _end_with(block: Block, values: Sequence[Value]) -> None:
-    end = block.terminator
-    Builder.before(end).create(calls.YIELD, values)
-    end.erase()
-
-
 def _convert_conditional(op: Operation) -> None:
     for region in op.regions:
         if region.blocks:
-            _end_with(region.entry, region.entry.terminator.operands)
+            region.entry.end_with(calls.YIELD)
         else:
             Builder.at_end(region.append(Block()), op.location).create(calls.YIELD)
     b, regions = Builder.before(op), [region.take() for region in op.regions]
@@ -53,7 +45,7 @@ def _convert_loop(op: Operation) -> None:
         forwarded = [iteration.arguments[n] for n in places]
         passed = calls.cast_all(inner, forwarded, body.argument_types)
         inner.create(calls.YIELD, inner.inline_block(body, passed))
-        _end_with(test, test.terminator.operands[:1])
+        test.end_with(calls.YIELD, test.terminator.operands[:1])
         regions = [op.regions[0].take(), Region(iteration)]
     else:
         # The loop carries the answer and the forwarded values, and tests at the end of each turn.

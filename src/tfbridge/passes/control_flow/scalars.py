@@ -51,8 +51,7 @@ _WIDTHS = (1, 8, 16, 32, 64)
 def scalars_to_tensors(function: Operation) -> None:
     """It leaves `scf` ops with operands that they cannot take."""
     for op in (function, *function.walk()):
-        blocks = (block for region in op.regions for block in region.blocks)
-        for value in (*op.results, *(each for block in blocks for each in block.arguments)):
+        for value in op.defined_values:
             value.type = _as_tensor(op, value.type)
     for op in function.walk(*_converter.names()):
         b, convert = Builder.before(op), _converter.get(op.name)

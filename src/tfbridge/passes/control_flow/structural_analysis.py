@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from tfbridge.dialects import arith, cf, func, scf
 from tfbridge.ir import Block, Builder, Operation, Region, Value, i1
 from tfbridge.ir.dominance import reachable_blocks
+from tfbridge.ir.rewriter import erase_unreachable_blocks
 from tfbridge.passes.control_flow.state_machine import build_state_machine
 
 
@@ -17,20 +18,12 @@ def structure_blocks(function: Operation) -> None:
     region = function.regions[0]
     if len(region.blocks) == 1 and not region.entry.terminator.successors:
         return
-    _drop_unreachable(region)
+    erase_unreachable_blocks(function)
     last = _single_exit(function)
     while _Sweep(region).run():
         pass
     if region.entry.terminator.successors:
         build_state_machine(region, last)
-
-
-def _drop_unreachable(region: Region) -> None:
-    reached = set(reachable_blocks(region))
-    for block in region.blocks:
-        for op in () if block in reached else block.walk():
-            op.set_operands(())
-    region.blocks[:] = [block for block in region.blocks if block in reached]
 
 
 def _single_exit(function: Operation) -> Operation:
@@ -71,11 +64,8 @@ class _Sweep:
         changed = False
         while (end := block.terminator).name == cf.BR and self._is_arm(end.successors[0], block):
             following = end.successors[0]
-            for argument, value in zip(following.arguments, end.operands, strict=True):
-                argument.replace_uses(value)
+            Builder.before(end).move_block(following, end.operands)
             end.erase()
-            for op in following:
-                block.append(op)
             self._gone.add(following)
             changed = True
         return changed

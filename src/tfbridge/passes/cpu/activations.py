@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, Value
+from tfbridge.ir.dominance import earliest
 from tfbridge.microkernels.formulas import scalar_of
 from tfbridge.microkernels.interface import Activation
 
@@ -57,7 +58,7 @@ def activation_after(x: Value) -> Found | None:
     function: tuple[str, _Polynomial] | None = None
     pending, found = set(users), None
     while pending and len(known) <= _MOST_OPS and all(_follows(op, x) for op in pending):
-        op = next(op for op in pending if not any(each.is_before(op) for each in pending - {op}))
+        op = earliest(pending)
         operands = [known.get(each) or _number(each) for each in op.operands]
         if op.name in _FUNCTIONS and function is None:
             function, known[op.result] = (op.name, operands[0]), {(0, 1): 1}

@@ -1,11 +1,11 @@
 """Concatenation in place, for the general tier."""
 
-from functools import reduce
 from itertools import accumulate
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf, tfbridge
 from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, f32, function_pass
+from tfbridge.ir.dominance import earliest
 from tfbridge.passes.cpu.estimates import loads_microkernels
 
 _PLACEABLE = (tfbridge.LAYER, tfbridge.POOL, tfbridge.RESAMPLE, tfbridge.CONCAT)
@@ -57,7 +57,7 @@ def _share_room(whole: Operation) -> None:
     if len(members) == 1:
         del whole.attributes["room"]
         return
-    first = reduce(lambda x, y: x if x.is_before(y) else y, members)
+    first = earliest(members)
     room = first.append_result(whole.result.type)
     for op in (each for each in members if each is not first):
         op.append_operand(room)

@@ -5,6 +5,7 @@ import math
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.ir.dominance import earliest
 
 
 @function_pass("tfbridge-sink-reshapes")
@@ -24,7 +25,7 @@ def _chain(reshape: Operation) -> list[Operation]:
     """The fewest elementwise ops after it that nothing else reads, but for the last."""
     inside, chain, pending = {reshape.result}, [], set(reshape.users)
     while pending and all(op.parent is reshape.parent for op in pending):
-        op = next(op for op in pending if not any(each.is_before(op) for each in pending - {op}))
+        op = earliest(pending)
         if not _can_go_before(op, reshape, inside):
             break
         chain.append(op)

@@ -5,7 +5,7 @@ from collections import deque
 from tfbridge.dialects import func, tf_device
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf_device.structure import inline_wrapper
-from tfbridge.ir import Block, Builder, Operation, module_pass
+from tfbridge.ir import Block, Builder, Operation, Rewriter, module_pass
 from tfbridge.passes.replicas.marks import REPLICAS
 
 _CALLS = (tf_device.CLUSTER_FUNC, tf_device.LAUNCH_FUNC)
@@ -51,13 +51,9 @@ def _join_hosts(module: Operation) -> None:
     hosts: dict[Operation, Operation] = {}
     callees: dict[Operation, None] = {}
     for run in module.walk(tf_device.REMOTE_RUN):
-        b, callee, before = Builder.before(run), calls.function_of(run, "callee"), run.previous
-        arguments = calls.cast_all(b, run.operands, callee.body.argument_types)
-        results = calls.cast_all(b, b.clone_block(callee.body, arguments), run.result_types)
-        op = run.previous
-        while op is not None and op is not before:
-            hosts[op], op = run, op.previous
-        run.replace(results)
+        b, callee = Rewriter(run), calls.function_of(run, "callee")
+        run.replace(calls.inline_copy(b, callee, run))
+        hosts |= dict.fromkeys(b.created, run)
         callees[callee] = None
     for callee in callees:
         if any(callee.walk(tf_device.SEND, tf_device.RECEIVE)):

@@ -1,8 +1,9 @@
 """Copy elimination that keeps the copies between devices."""
 
-from tfbridge.dialects import func, tf
+from tfbridge.dialects import func
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import DEVICE
+from tfbridge.dialects.tf.replacing import can_replace
 from tfbridge.ir import Attribute, Operation, Value, function_pass
 
 
@@ -19,10 +20,7 @@ def tensor_device_copy(function: Operation) -> None:
 
 def _can_stand_for(x: Value, y: Value) -> bool:
     """Not so for a reference, which the op reads, or for a type that the users of `y` refuse."""
-    if x.type is y.type:
-        return True
-    is_refined = x.type.element is y.type.element and tf.refine(x.type, y.type) is x.type
-    return is_refined and all(user.spec.dialect == "tf" for user in y.users)
+    return x.type.element is y.type.element and can_replace(y, x)
 
 
 def _is_copied(x: Value, op: Operation, arguments: dict[Value, Attribute]) -> bool:

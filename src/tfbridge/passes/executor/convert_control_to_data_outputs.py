@@ -1,5 +1,6 @@
 """Pipelining of loops in the executor, by finer dependencies between iterations."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -11,6 +12,7 @@ from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Builder, Operation, TensorType, Value, i32, module_pass
+from tfbridge.ir.ordering import connected_components
 from tfbridge.passes.executor.islands import only_graph
 from tfbridge.passes.executor.verify_for_export import verify_for_export
 
@@ -77,7 +79,7 @@ def _chains(
 ) -> list[Chain] | None:
     """None if some op may touch anything, so that there is nothing to gain."""
     users: dict[Hashable, Chain] = defaultdict(list)
-    keys: dict[Operation, list[Hashable]] = {}
+    positions: dict[Operation, int] = {}
     is_opaque = False
     for island in graph.body:
         if (op := tf_executor.wrapped_op(island)) is None:
@@ -91,28 +93,15 @@ def _chains(
             is_opaque = True
         own = handles(op.operands)
         device = device_of(op) if own and composite.issuperset(own) else ""
-        keys[island] = [(resource, device) for resource in resources]
-        for key in keys[island]:
-            users[key].append(island)
+        for resource in resources:
+            users[resource, device].append(island)
+            positions.setdefault(island, len(positions))
     if is_opaque:
-        return [[island for island, its_keys in keys.items() if its_keys]]
-    return _connected(keys, users)
-
-
-def _connected(keys: dict[Operation, list[Hashable]], users: dict[Hashable, Chain]) -> list[Chain]:
-    chain_of: dict[Operation, Chain] = {}
-    chains: list[Chain] = []
-    for island, its_keys in keys.items():
-        if its_keys and island not in chain_of:
-            chains.append([])
-            pending = [island]
-            while pending:
-                if (member := pending.pop()) not in chain_of:
-                    chain_of[member] = chains[-1]
-                    pending += [each for key in keys[member] for each in users.pop(key, ())]
-        if its_keys:
-            chain_of[island].append(island)
-    return chains
+        return [list(positions)]
+    links = (pair for islands in users.values() for pair in itertools.pairwise(islands))
+    return [
+        sorted(each, key=positions.__getitem__) for each in connected_components(positions, links)
+    ]
 
 
 def _drop_control_outputs(graph: Operation) -> bool:

@@ -1,10 +1,11 @@
 """Dead code elimination for dataflow graphs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf.names import ENTRY_FUNCTION, MAIN
 from tfbridge.ir import EffectKind, Operation, effect_rule, function_pass, symbol_name
+from tfbridge.ir.ordering import reachable
 
 
 @function_pass("tf-executor-graph-pruning")
@@ -20,12 +21,16 @@ def graph_pruning(function: Operation, *, ops_to_preserve: tuple[str, ...] = ())
 
 
 def prune_graph(graph: Operation, preserved: Collection[str] = ()) -> None:
-    nodes = graph.body.ops
-    live: set[Operation] = set()
-    _mark_live(graph.body.terminator, live)
-    for node in nodes:
-        if node not in live and any(_must_stay(op, preserved) for op in (node, *node.walk())):
-            _mark_live(node, live)
+    def inputs(node: Operation) -> Iterator[Operation]:
+        if node.name == tf_executor.SOURCE:
+            yield tf_executor.sink_of(node)
+        yield from (v.op for v in tf_executor.node_inputs(node) if v.op and v.op.parent is body)
+
+    body, nodes = graph.body, graph.body.ops
+    live = set(reachable([body.terminator], inputs))
+    unfetched = (node for node in nodes if node not in live)
+    kept = [n for n in unfetched if any(_must_stay(op, preserved) for op in (n, *n.walk()))]
+    live.update(reachable(kept, lambda node: () if node in live else inputs(node)))
     for node in reversed(nodes):
         if node not in live:
             node.erase()
@@ -35,15 +40,3 @@ def _must_stay(op: Operation, preserved: Collection[str]) -> bool:
     rule = None if op.spec.pure else effect_rule.get(op.name)
     effects = (rule(op) if rule else None) or ()
     return op.name in preserved or any(each.kind is EffectKind.MUST_EXECUTE for each in effects)
-
-
-def _mark_live(root: Operation, live: set[Operation]) -> None:
-    body, pending = root.block, [root]
-    while pending:
-        node = pending.pop()
-        if node in live:
-            continue
-        live.add(node)
-        if node.name == tf_executor.SOURCE:
-            pending.append(tf_executor.sink_of(node))
-        pending += [v.op for v in tf_executor.node_inputs(node) if v.op and v.op.parent is body]

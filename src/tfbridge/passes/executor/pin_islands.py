@@ -13,11 +13,10 @@ def pin_islands(function: Operation) -> None:
     Run tfbridge-unpin-islands afterwards.
     """
     for graph in function.walk(tf_executor.GRAPH):
-        nodes = graph.body.without_terminator
-        if all(node.name == tf_executor.ISLAND for node in nodes):
+        if tf_executor.has_only_islands(graph):
             continue
         pivots: dict[Value, Value] = {}
-        for node in nodes:
+        for node in graph.body.without_terminator:
             if node.name == tf_executor.ISLAND and node.body.without_terminator:
                 _pin(node, pivots)
 

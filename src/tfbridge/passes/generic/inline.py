@@ -228,10 +228,7 @@ def _splice_blocks(
             cf.branch(Builder.before(end), tail, end.operands)
             end.erase()
     entry, *others = body.blocks
-    for argument, value in zip(entry.arguments, arguments, strict=True):
-        argument.replace_uses(value)
-    for op in entry:
-        head.append(op)
+    Builder.at_end(head).move_block(entry, arguments)
     for position, block in enumerate(others, region.blocks.index(tail)):
         region.insert(position, block)
     return list(tail.arguments)

@@ -54,7 +54,7 @@ def sccp(op: Operation) -> None:
             if is_dead(each) and not each.regions:
                 each.erase()
     for holder in (op, *op.walk()):
-        for block in (block for region in holder.regions for block in region.blocks):
+        for block in holder.blocks:
             for argument in block.arguments:
                 substitute(argument, Builder.at_start(block, argument.location))
 

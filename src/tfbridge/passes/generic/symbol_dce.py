@@ -11,21 +11,17 @@ from tfbridge.ir import (
     symbol_table,
     symbol_uses,
 )
+from tfbridge.ir.ordering import reachable
 from tfbridge.ir.symbols import references_in
 
 
 @module_pass("symbol-dce")
 def symbol_dce(module: Operation) -> None:
     """Deletes the private functions and other symbols that nothing public leads to."""
-    pending = list(_roots(module))
+    roots = list(_roots(module))
     if module.parent_op is not None:  # The modules round it may use its `nested` symbols.
-        pending += [op for op in module.body if op.attributes.get("sym_visibility") == "nested"]
-    live = set(pending)
-    while pending:
-        for op in _needed_by(pending.pop()):
-            if op not in live:
-                live.add(op)
-                pending.append(op)
+        roots += [op for op in module.body if op.attributes.get("sym_visibility") == "nested"]
+    live = set(reachable(roots, _needed_by))
     for table in (module, *(op for op in live if op.spec.symbol_table)):
         for op in table.body:
             if op not in live:

@@ -7,6 +7,7 @@ from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import ASSIGN, HANDLE, READ
 from tfbridge.ir import Operation, Type, Value
+from tfbridge.ir.dominance import earliest
 
 WRITES = (ASSIGN, *lists.WRITERS)
 # These do not say what shape the items of their result have.
@@ -66,11 +67,7 @@ def _variables(module: Operation) -> list[Container]:
         users = handle.users
         if not all(user.name in (ASSIGN, READ) for user in users):
             continue
-        first = None
-        for user in users:
-            place = handle.block.ancestor_of(user)
-            if place is not None and (first is None or place.is_before(first)):
-                first = place
-        if first is not None and first.name == ASSIGN:
+        places = [place for user in users if (place := handle.block.ancestor_of(user))]
+        if places and earliest(places).name == ASSIGN:
             found.append(Container([handle.result], users))
     return found

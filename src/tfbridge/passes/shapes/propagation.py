@@ -118,7 +118,7 @@ class Propagation:
                 yield self._loop_region(op) if is_loop(op) else self._conditional_region(op)
                 continue
             if op.regions and not op.spec.symbol_table:
-                yield self._guard(self._block(b) for r in op.regions for b in r.blocks)
+                yield self._guard(map(self._block, op.blocks))
             self._single_op(op)
 
     def _single_op(self, op: Operation) -> None:

@@ -1,15 +1,13 @@
 """Finding the tensors that share a reference variable's buffer, and so see later writes to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
 from tfbridge.dialects import tf, tf_executor
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.types import RefType
 from tfbridge.dialects.tf_executor import ENTER, EXIT, FETCH, MERGE, SINK, SOURCE, SWITCH, SWITCH_N
 from tfbridge.ir import Builder, Operation, TensorType, Value, function_pass
-
-T = TypeVar("T")
+from tfbridge.ir.ordering import reachable
 
 _SHARES_BUFFER = ("tf.Identity", *traits.STOPS_GRADIENT)
 _ONLY_LOOKS = ("tf.RefIdentity", "tf.IsVariableInitialized", "tf.DestroyTemporaryVariable")
@@ -30,11 +28,12 @@ def alias_references(function: Operation) -> None:
     writes = [op for op in graph.walk() if _written(op)]
     resizes = [_node(op, graph) for op in writes if op.attributes.get("validate_shape") is False]
     # A write that changes the size takes a new buffer, and leaves the old one to earlier copies.
-    detached = _closure(resizes, _predecessors)
+    detached = set(reachable(resizes, _predecessors))
     owners = _owners(variables, graph, detached | _read_predicates_once(graph))
     written = {owners.get(value) for op in writes for value in _written(op)}
     aliases = {value for value, owner in owners.items() if owner in written}
-    late = _closure((_node(op, graph) for op in writes), lambda node: _successors(node, graph))
+    writers = (_node(op, graph) for op in writes)
+    late = set(reachable(writers, lambda node: _successors(node, graph)))
 
     def is_seen_late(value: Value) -> bool:
         users = [_node(user, graph) for user in value.users]
@@ -43,18 +42,9 @@ def alias_references(function: Operation) -> None:
     def sources(value: Value) -> Sequence[Value]:
         return _forwarded(value.op)[0] if value.op else ()
 
-    for value in _closure(filter(is_seen_late, aliases), sources):
+    for value in reachable(filter(is_seen_late, aliases), sources):
         if not tf.is_reference(value.type):
             _make_reference(value, graph)
-
-
-def _closure(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        pending += (new := set(neighbours(pending.pop())) - found)
-        found |= new
-    return found
 
 
 def _node(op: Operation, graph: Operation) -> Operation:
@@ -128,13 +118,13 @@ def _owners(
                 yield from (v for v in outputs if node not in detached or tf.is_reference(v.type))
 
     roots = [node.results[0] for node in variables if node and tf_executor.wrapped_op(node)]
-    owners = {value: root for root in roots for value in _closure([root], copies)}
+    owners = {value: root for root in roots for value in reachable([root], copies)}
     mixed = [
         value
         for value, owner in owners.items()
         if value.op and any(owners.get(each) is not owner for each in _forwarded(value.op)[0])
     ]
-    return {value: owners[value] for value in owners.keys() - _closure(mixed, copies)}
+    return {value: owners[value] for value in owners.keys() - reachable(mixed, copies)}
 
 
 def _make_reference(value: Value, graph: Operation) -> None:

@@ -2,13 +2,13 @@
 
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.builtin import MODULE
-from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
 from tfbridge.dialects.tf.variables import READ
-from tfbridge.ir import Operation, Value, module_pass
+from tfbridge.ir import Operation, Value, is_loop, module_pass
+from tfbridge.ir.region_flow import carriers, edges_of
 from tfbridge.passes.state.editing import drop_arguments, receivers
 
-_TRANSPARENT = (func.FUNC, *calls.REGION_CONTROL_FLOW, *WRAPPERS, MODULE)
+_TRANSPARENT = (func.FUNC, *WRAPPERS, MODULE)
 
 
 @module_pass("tf-saved-model-optimize-global-tensors")
@@ -51,20 +51,20 @@ def _may_be_written(handles: list[Value]) -> bool:
 
 def _copies(user: Operation, number: int) -> list[Value] | None:
     """Where `user` hands its operand on to; None if it may write through it."""
-    if any(holder.name not in _TRANSPARENT for holder in user.ancestors()):
+    if not all(each.name in _TRANSPARENT or edges_of(each) for each in user.ancestors()):
         return None
     if user.name == READ:
         return []
     if is_identity(user):
         return [user.results[number]]
-    if user.name == calls.WHILE_REGION:
-        return [user.results[number], *(each.entry.arguments[number] for each in user.regions)]
+    if carried := carriers(user, number):
+        return carried
     if user.spec.terminator:
         # Handing back an argument in its own place, as a loop's body does, tells nothing new.
         operand = user.operands[number]
         holder = user.block.parent_op
-        is_loop = holder is not None and holder.name in (func.FUNC, calls.WHILE_REGION)
-        return [] if is_loop and operand.op is None and operand.index == number else None
+        may_repeat = holder is not None and (holder.name == func.FUNC or is_loop(holder))
+        return [] if may_repeat and operand.op is None and operand.index == number else None
     if not (found := receivers(user, number)):
         return None
     return [*found, *(each for each in user.results if tf.is_resource(each.type))]

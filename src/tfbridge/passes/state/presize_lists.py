@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from tfbridge.analysis.intervals import hull, without_offset
-from tfbridge.dialects.tf import calls, lists
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.forwarding import invariant_source, is_outside
 from tfbridge.dialects.tf.inference import Known
-from tfbridge.ir import Builder, Operation, TensorType, Value, function_pass, i32
+from tfbridge.ir import Builder, Operation, TensorType, Value, function_pass, i32, while_blocks
 from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.state.variables.terms import Term
 
@@ -51,7 +51,7 @@ def presize_lists(function: Operation) -> None:
 def _is_only_use(write: Operation, loop: Operation) -> bool:
     """Whether the loop carries the list from this write to the next, and nowhere else."""
     carried = write.operands[0]
-    if loop.name != calls.WHILE_REGION or carried.op or carried.block is not loop.regions[1].entry:
+    if not (blocks := while_blocks(loop)) or carried.op or carried.block is not blocks[1]:
         return False
     tested = loop.body.arguments[carried.index]
     return (

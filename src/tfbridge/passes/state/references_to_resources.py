@@ -53,7 +53,7 @@ def _convert_function(function: Operation) -> None:
         if _counterpart(op):
             raise op.error("needs a variable that is known at compile time, and is not fed")
         if op.regions or op.name == "tf.Cast":
-            for value in (*op.results, *(a for each in op.regions for a in each.entry.arguments)):
+            for value in op.defined_values:
                 value.type = without_ref(value.type)
     func.refresh_type(function)
 

@@ -6,8 +6,9 @@ from tfbridge.analysis.callees import functions_run
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf.names import DEVICE
-from tfbridge.ir import Operation, Value, module_pass
+from tfbridge.ir import Operation, Value, module_pass, while_blocks
 
 
 @module_pass("tf-resource-device-inference")
@@ -32,13 +33,12 @@ class _Inference:
         for op in function.walk("tf.VarHandleOp"):
             self._record(function, op.result, op.attributes.get("device"), op)
         for op in function.walk():
-            if op.name == "tf.Identity" and not op.attributes.get("device"):
-                if device := self._device(function, op.result):
-                    op.attributes["device"] = device
-            elif op.name == calls.WHILE_REGION:
-                for region in op.regions:
-                    for operand, argument in zip(op.operands, region.entry.arguments, strict=True):
-                        self._record(function, argument, self._device(function, operand), op)
+            is_unplaced_copy = op.name == "tf.Identity" and not device_of(op)
+            if is_unplaced_copy and (device := self._device(function, op.result)):
+                op.attributes["device"] = device
+            for block in while_blocks(op) or ():
+                for operand, argument in zip(op.operands, block.arguments, strict=True):
+                    self._record(function, argument, self._device(function, operand), op)
             for callee in filter(func.has_body, functions_run(op)):
                 pairs = zip(calls.passed_operands(op), callee.body.arguments, strict=False)
                 if sum(self._record(callee, a, self._device(function, v), op) for v, a in pairs):

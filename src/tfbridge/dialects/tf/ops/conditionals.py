@@ -6,11 +6,13 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.building import constant, partitioned_call
 from tfbridge.dialects.tf.dimensions import check_inferred, checks
 from tfbridge.dialects.tf.evaluation import constant_array
+from tfbridge.dialects.tf.forwarding import is_outside
 from tfbridge.dialects.tf.inference import shape_rule
 from tfbridge.dialects.tf.ops.common_rules import scalars
 from tfbridge.dialects.tf.replacing import in_place_of
 from tfbridge.dialects.tf.types import HandleType, zero_array
 from tfbridge.ir import Operation, Rewrite, Rewriter, SymbolRef, canonicalizer, symbol_name
+from tfbridge.ir.region_flow import drop_yielded
 
 shape_rule("tf.ToBool")(scalars)
 checks("tf.ToBool")(check_inferred)
@@ -55,19 +57,13 @@ def _inline_constant_branch(op: Operation, b: Rewriter) -> Rewrite:
 def _drop_common_results(op: Operation, b: Rewriter) -> Rewrite:
     """What every branch yields comes from outside, and needs no conditional."""
     ends = [region.entry.terminator for region in op.regions]
-    kept = []
+    common = set()
     for result, value in zip(op.results, ends[0].operands, strict=True):
-        is_outer = value.block is not ends[0].block
-        if is_outer and all(end.operands[result.index] is value for end in ends):
+        if is_outside(op, value) and all(end.operands[result.index] is value for end in ends):
             result.replace_uses(calls.cast(b, value, result.type))
-        else:
-            kept.append(result)
-    if len(kept) == len(op.results):
-        return None
-    for end in ends:
-        end.set_operands([end.operands[result.index] for result in kept])
-    op.set_results(kept)
-    return True
+            common.add(result)
+    drop_yielded(op, common)
+    return True if common else None
 
 
 @canonicalizer("tf.If", "tf.Case", "tf.While")

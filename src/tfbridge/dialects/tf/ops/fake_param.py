@@ -1,10 +1,9 @@
 """`tf.FakeParam`, which one branch yields in place of a value that only another computes."""
 
-from collections.abc import Sequence
-
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.attributes import ShapeAttr
-from tfbridge.ir import Operation, Rewrite, Rewriter, Value, canonicalizer
+from tfbridge.dialects.tf.forwarding import is_outside
+from tfbridge.ir import Operation, Rewrite, Rewriter, canonicalizer
 
 _HARMLESS_ALLOCATIONS = ("tf.StackV2", "tf.TensorArrayV3", "tf.VarHandleOp")
 
@@ -20,20 +19,14 @@ def _take_value_of_other_branch(op: Operation, b: Rewriter) -> Rewrite:
     ((_, number),) = op.result.uses
     for region in conditional.regions:
         value = region.entry.terminator.operands[number]
-        allocation = value.defined_by(*_HARMLESS_ALLOCATIONS)
-        if (
-            allocation
-            and allocation.parent is region.entry
-            and _are_outside(conditional, allocation.operands)
-        ):
+        allocation = (
+            value.defined_by(*_HARMLESS_ALLOCATIONS) if value.block is region.entry else None
+        )
+        if allocation and all(is_outside(conditional, x) for x in allocation.operands):
             allocation.move_before(conditional)
-        if _are_outside(conditional, [value]):
+        if is_outside(conditional, value):
             return value
     return None
-
-
-def _are_outside(conditional: Operation, values: Sequence[Value]) -> bool:
-    return all(value.block.parent_op is not conditional for value in values)
 
 
 @canonicalizer("tf.FakeParam")

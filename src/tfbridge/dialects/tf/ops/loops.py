@@ -2,8 +2,9 @@
 
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import is_loop_invariant
-from tfbridge.dialects.tf.types import refine
-from tfbridge.ir import Operation, Rewrite, Rewriter, Value, canonicalizer
+from tfbridge.dialects.tf.replacing import can_replace
+from tfbridge.dialects.tf.types import is_reference, refine
+from tfbridge.ir import Operation, Rewrite, Rewriter, canonicalizer
 
 
 @canonicalizer(calls.WHILE_REGION)
@@ -29,8 +30,11 @@ def _drop_idle_values(op: Operation, b: Rewriter) -> Rewrite:
     for number, operand in enumerate(op.operands):
         carriers = condition.arguments[number], body.arguments[number], op.results[number]
         if is_loop_invariant(op, number):
-            for carrier in carriers:
-                changed |= _bypass(carrier, operand)
+            for each in carriers:
+                reads_variable = is_reference(each.type) != is_reference(operand.type)
+                if each.use_count and not reads_variable and can_replace(each, operand):
+                    each.replace_uses(operand)
+                    changed = True
         if any(carrier.use_count for carrier in carriers):
             kept.append(number)
     changed |= len(kept) < len(op.operands)
@@ -42,15 +46,3 @@ def _drop_idle_values(op: Operation, b: Rewriter) -> Rewrite:
     op.set_operands([op.operands[number] for number in kept])
     op.set_results([op.results[number] for number in kept])
     return True if changed else None
-
-
-def _bypass(carrier: Value, operand: Value) -> bool:
-    """Only `tf` ops take a more exact type than they had."""
-    if not carrier.use_count:
-        return False
-    if carrier.type is not operand.type:
-        is_more_exact = refine(carrier.type, operand.type) is operand.type
-        if not is_more_exact or any(user.spec.dialect != "tf" for user in carrier.users):
-            return False
-    carrier.replace_uses(operand)
-    return True

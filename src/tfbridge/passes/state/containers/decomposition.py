@@ -16,16 +16,9 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import is_identity
 from tfbridge.dialects.tf.names import MAIN
-from tfbridge.ir import (
-    Block,
-    Builder,
-    Hook,
-    Operation,
-    Type,
-    Value,
-    is_public,
-    symbol_name,
-)
+from tfbridge.ir import Block, Builder, Hook, Operation, Type, Value, is_public, symbol_name
+from tfbridge.ir.ordering import reachable
+from tfbridge.ir.region_flow import carriers
 from tfbridge.passes.state import editing
 from tfbridge.passes.state.variables.handles import forward_results
 
@@ -119,7 +112,7 @@ class Decomposition:
             elif op.name in editing.FUNCTIONAL:
                 self._functions(op)
             else:
-                for inner in (each for region in op.regions for each in region.blocks):
+                for inner in op.blocks:
                     self.block(inner)
 
     def _is_container(self, type: Type) -> bool:
@@ -256,18 +249,15 @@ def _append_extras(op: Operation, passed: _Passed) -> None:
 
 def handle_uses(handle: Value) -> Iterator[Operation]:
     """The ops that take `handle` first, here and in the functions that it is passed to."""
-    copies, seen = [handle], {handle}
-    for copy in copies:
-        for user, number in copy.uses:
-            found: list[Value] = []
-            if user.name in editing.FUNCTIONAL:
-                found = editing.receivers(user, number)
-                found += [user.results[number]] if user.name in calls.WHILES else []
-            elif user.name == calls.WHILE_REGION:
-                found = [region.entry.arguments[number] for region in user.regions]
-            elif user.name in traits.IDENTITY:
-                found = [user.results[number]]
-            elif number == 0:
-                yield user
-            copies += [each for each in found if each not in seen]
-            seen.update(found)
+
+    def copies(user: Operation, number: int) -> list[Value]:
+        if user.name in traits.IDENTITY or user.name in calls.WHILES:
+            return [*editing.receivers(user, number), user.results[number]]
+        return (
+            editing.receivers(user, number)
+            if user.name in editing.FUNCTIONAL
+            else carriers(user, number)
+        )
+
+    for each in reachable([handle], lambda value: (v for use in value.uses for v in copies(*use))):
+        yield from (user for user, number in each.uses if number == 0 and not copies(user, number))

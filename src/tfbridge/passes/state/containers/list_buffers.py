@@ -11,12 +11,12 @@ import numpy as np
 
 from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import calls, lists
+from tfbridge.dialects.tf import lists
 from tfbridge.dialects.tf.dimensions import leading_size
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import assume, require
 from tfbridge.dialects.tfbridge import RESIZE_BUFFER
-from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i64
+from tfbridge.ir import Builder, Hook, Operation, TensorType, Type, Value, f32, i64, is_loop
 from tfbridge.passes.state.containers import buffers
 from tfbridge.passes.state.containers.buffers import sizes
 from tfbridge.passes.state.containers.decomposition import Decomposition, Parts, Rule
@@ -203,7 +203,7 @@ def _inferred_types(family: Family, open_sizes: bool) -> list[Type]:
 def _keeps_length_known(op: Operation) -> bool:
     """Whether the length is still a formula in open sizes. A scatter is assumed to keep it."""
     if op.name == lists.RESIZE or lists.may_grow_on_write(op):
-        return not op.enclosing(calls.WHILE_REGION)
+        return not any(map(is_loop, op.ancestors()))
     return op.name not in (lists.PUSH, lists.POP, lists.APPEND)
 
 

@@ -8,7 +8,7 @@ from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.dialects.tf.variables import assign, read, require
-from tfbridge.ir import Builder, Hook, Operation, Value, i64
+from tfbridge.ir import Builder, Hook, Operation, Rewriter, Value, i64
 from tfbridge.passes.state.variables.optimizers import OPTIMIZERS
 from tfbridge.passes.state.variables.slots import Slot, for_each_row
 from tfbridge.passes.state.variables.terms import Term
@@ -27,21 +27,13 @@ _SCATTERS = ("Update", "Add", "Sub", "Min", "Max")
 
 def decompose(ops: Iterable[Operation], strict: bool) -> None:
     for op in ops:
-        if rule := _rule.get(op.name):
-            previous = op.previous
-            if (results := rule(Builder.before(op), op, strict)) is not None:
-                _keep_outside_compilation(op, previous)
-                op.replace(results)
-
-
-def _keep_outside_compilation(op: Operation, previous: Operation | None) -> None:
-    if (mark := op.attributes.get(OUTSIDE_COMPILATION)) is None:
-        return
-    made = op.previous
-    while made is not None and made is not previous:
-        if made.spec.pure and not made.spec.constant:
-            made.attributes[OUTSIDE_COMPILATION] = mark
-        made = made.previous
+        if (rule := _rule.get(op.name)) and (
+            results := rule(b := Rewriter(op), op, strict)
+        ) is not None:
+            for made in b.created:
+                if made.spec.pure and not made.spec.constant:
+                    made.attributes |= calls.stored_attributes(op, OUTSIDE_COMPILATION)
+            op.replace(results)
 
 
 @_rule("tf.AssignAddVariableOp", "tf.AssignSubVariableOp")

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from tfbridge.analysis.resource_aliases import handles
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import CASTS, invariant_source, is_loop_invariant
-from tfbridge.ir import Block, Operation, Type, Value
+from tfbridge.ir import Operation, Type, Value, is_loop
+from tfbridge.ir.region_flow import carriers, drop_yielded
 from tfbridge.passes.state.editing import (
     drop_arguments,
     drop_operands,
@@ -19,7 +21,7 @@ IsHandle = Callable[[Type], bool]
 def forward_handles(scope: Operation, is_handle: IsHandle = tf.is_resource) -> None:
     """Through identities, casts and regions. A handle that depends on the path taken stays."""
     for op in scope.walk(*traits.IDENTITY, *CASTS, *calls.REGION_CONTROL_FLOW, post_order=True):
-        if op.name == calls.WHILE_REGION:
+        if is_loop(op):
             _bypass_loop(op, is_handle)
         elif op.regions:
             bypass_conditional(op, is_handle)
@@ -37,18 +39,11 @@ def forward_handles(scope: Operation, is_handle: IsHandle = tf.is_resource) -> N
 
 def bypass_conditional(op: Operation, is_handle: IsHandle = tf.is_resource) -> None:
     """Drops the results for which every branch gives the same handle."""
-    ends, gone = [region.entry.terminator for region in op.regions], set()
-    for result in op.results:
-        if not is_handle(result.type):
-            continue
+    chosen = [result for result in op.results if is_handle(result.type)]
+    for result in chosen:
         if source := invariant_source(result):
             result.replace_uses(source)
-        if not result.use_count:
-            gone.add(result.index)
-    if gone:
-        for end in ends:
-            drop_operands(end, gone)
-        drop_results(op, gone)
+    drop_yielded(op, {result for result in chosen if not result.use_count})
 
 
 def _bypass_loop(loop: Operation, is_handle: IsHandle) -> None:
@@ -62,7 +57,7 @@ def _bypass_loop(loop: Operation, is_handle: IsHandle) -> None:
         return
     yield_only_predicate(loop)
     for number in gone:
-        for copy in (condition.arguments[number], body.arguments[number], loop.results[number]):
+        for copy in carriers(loop, number):
             copy.replace_uses(loop.operands[number])
     drop_operands(body.terminator, gone)
     drop_operands(loop, gone)
@@ -71,23 +66,21 @@ def _bypass_loop(loop: Operation, is_handle: IsHandle) -> None:
         drop_arguments(block, gone)
 
 
-def returned_argument(blocks: Sequence[Block], number: int) -> int | None:
-    """The argument that every one of the function bodies returns at this position."""
-    returned = [block.terminator.operands[number] for block in blocks]
-    positions = {value.index if value.op is None else None for value in returned}
-    return positions.pop() if len(positions) == 1 else None
-
-
 def forward_results(op: Operation, functions: Sequence[Operation]) -> list[Value]:
     """Bypasses the handles that `functions` hand back to `op`, and returns the other ones."""
     passed, unknown = calls.passed_operands(op), []
-    is_loop = op.name in calls.WHILES
-    blocks = [function.body for function in (functions[1:] if is_loop else functions)]
-    for result in op.results:
-        if tf.is_resource(result.type):
-            source = returned_argument(blocks, result.index)
-            if source is None or (is_loop and source != result.index):
-                unknown.append(result)
-            else:
-                result.replace_uses(passed[source])
+    for result in handles(op.results):
+        if (source := _returned_argument(op, functions, result.index)) is None:
+            unknown.append(result)
+        else:
+            result.replace_uses(passed[source])
     return unknown
+
+
+def _returned_argument(op: Operation, functions: Sequence[Operation], number: int) -> int | None:
+    """The argument that is this result of `op` on every path."""
+    if op.name in calls.WHILES:
+        return number if is_loop_invariant(op, number) else None
+    returned = [function.body.terminator.operands[number] for function in functions]
+    positions = {value.index if value.op is None else None for value in returned}
+    return positions.pop() if len(positions) == 1 else None

@@ -19,7 +19,8 @@ from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.formats import shardings
 from tfbridge.formats.shardings import Kind, read_sharding
-from tfbridge.ir import Attribute, Operation, Type, Value, module_pass
+from tfbridge.ir import Attribute, Operation, Type, Value, module_pass, while_blocks
+from tfbridge.ir.region_flow import carriers
 from tfbridge.passes.tpu.topology import logical_core
 
 _ANNOTATION = "tf.XlaSharding"
@@ -225,8 +226,8 @@ def _is_arithmetic(op: Operation) -> bool:
 
 def _continuations(user: Operation, number: int) -> list[Value]:
     """The values that are laid out as the user's operand is."""
-    if user.name == calls.WHILE_REGION:
-        return [region.entry.arguments[number] for region in user.regions]
+    if carried := carriers(user, number):
+        return carried[:-1]
     if _keeps_type(user) or user.name in _KEEPS_INPUT_SHARDING:
         return list(user.results[:1])
     if _is_arithmetic(user):
@@ -237,8 +238,8 @@ def _continuations(user: Operation, number: int) -> list[Value]:
 
 def _origins(op: Operation, number: int) -> Sequence[Value]:
     """The values that are laid out as the op's result is."""
-    if op.name == calls.WHILE_REGION:
-        return [op.regions[1].entry.terminator.operands[number]]
+    if loop := while_blocks(op):
+        return [loop[1].terminator.operands[number]]
     if _keeps_type(op) or _is_arithmetic(op):
         return op.operands
     if (callee := calls.callee(op)) and func.has_body(callee):

@@ -40,7 +40,7 @@ def tpu_cluster_formation(module: Operation) -> None:
             if (block := pending.pop()) in computations:
                 _form_clusters(block, computations[block], effects)
             else:
-                pending += [each for op in block for region in op.regions for each in region.blocks]
+                pending += [each for op in block for each in op.blocks]
         drop_replication_ops(function)
 
 

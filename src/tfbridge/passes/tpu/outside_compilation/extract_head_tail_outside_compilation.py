@@ -10,6 +10,7 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_string
 from tfbridge.dialects.tf_device.structure import returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
+from tfbridge.ir.region_flow import drop_yielded
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.topology import host_device
 
@@ -91,12 +92,8 @@ def _launch(b: Builder, cluster: Operation, ops: Sequence[Operation]) -> None:
 
 
 def _bypass_foreign_results(cluster: Operation) -> None:
-    end = cluster.body.terminator
-    kept: dict[Value, Value] = {}
-    for result, value in zip(cluster.results, returned_values(cluster), strict=True):
-        if value.block is cluster.body:
-            kept[result] = value
-        else:
-            result.replace_uses(value)
-    end.set_operands(kept.values())
-    cluster.set_results(kept)
+    pairs = zip(cluster.results, returned_values(cluster), strict=True)
+    foreign = {result: value for result, value in pairs if value.block is not cluster.body}
+    for result, value in foreign.items():
+        result.replace_uses(value)
+    drop_yielded(cluster, foreign)

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
 
 from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Block, Builder, Operation, Region, Value, module_pass
+from tfbridge.ir.dominance import earliest
 
 
 @module_pass("tf-merge-control-flow")
@@ -28,7 +28,7 @@ def merge_control_flow(module: Operation) -> None:
                 merger = _Merger(block, effects)
                 for group in groups:
                     merger.merge_group(group)
-        blocks = [each for block in blocks for op in block for r in op.regions for each in r.blocks]
+        blocks = [each for block in blocks for op in block for each in op.blocks]
 
 
 def _shared_predicates(block: Block) -> list[list[Operation]]:
@@ -49,7 +49,7 @@ class _Merger:
     def merge_group(self, group: Sequence[Operation]) -> None:
         waiting = set(group)
         while len(waiting) > 1:
-            first = reduce(lambda a, b: a if a.is_before(b) else b, waiting)
+            first = earliest(waiting)
             members, delayed = self._segment(first, waiting)
             waiting.difference_update(members)
             if len(members) > 1:

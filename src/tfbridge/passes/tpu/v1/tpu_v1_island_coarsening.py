@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from tfbridge.analysis.callees import functions_reached
 from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.tpu import dataflow, markers
-from tfbridge.dialects import func, tf_device, tf_executor
+from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, module_pass
-from tfbridge.ir.ordering import topological_order
+from tfbridge.ir.ordering import reachable, topological_order
 from tfbridge.passes.executor.islands import merge_islands
 from tfbridge.passes.tpu.v1.names import SKIP_OUTLINING
 
@@ -50,11 +50,7 @@ def _computation(op: Operation) -> str | None:
 
 
 def _coarsen(graph: Operation, held: Mapping[Operation, set[str]]) -> None:
-    wrapped = {
-        node: node.body.ops[0]
-        for node in graph.body
-        if node.name == tf_executor.ISLAND and tf_device.wraps_single_op(node.body)
-    }
+    wrapped = {node: op for node in graph.body if (op := tf_executor.wrapped_op(node))}
     owners: dict[Operation, str] = {}
     seen: dict[str, None] = {}
     for island, op in wrapped.items():
@@ -105,16 +101,14 @@ def _edge(
     onward: Callable[[Operation], Iterable[Operation | None]],
 ) -> set[Operation]:
     """The ops of these names in one direction, and the identities that lead only to them."""
-    found: set[Operation] = set()
-    pending = list(islands)
-    while pending:
-        for each in onward(pending.pop()):
-            if each is None or each in found or each not in wrapped:
-                continue
-            op = wrapped[each]
-            if op.name in names or (op.name == _IDENTITY and _computation(op) is None):
-                found.add(each)
-                pending.append(each)
+
+    def may_join(island: Operation) -> bool:
+        op = wrapped.get(island)
+        return op is not None and (
+            op.name in names or (op.name == _IDENTITY and _computation(op) is None)
+        )
+
+    found = set(reachable(islands, lambda each: filter(may_join, filter(None, onward(each)))))
     kept = set(islands) | {each for each in found if wrapped[each].name in names}
     identities = [each for each in wrapped if each in found and each not in kept]
     for each in identities if names is _INPUTS else reversed(identities):

@@ -28,10 +28,7 @@ def tpu_v1_island_inlining(module: Operation) -> None:
             function = calls.function_of(call, "f")
             if len(function.regions[0].blocks) != 1:
                 raise call.error("can be inlined only if its function has one block")
-            b = Builder.before(call)
-            arguments = calls.cast_all(b, call.operands, function.body.argument_types)
-            results = b.clone_block(function.body, arguments)
-            call.replace(calls.cast_all(b, results, call.result_types))
+            call.replace(calls.inline_copy(Builder.before(call), function, call))
             inlined.add(function)
     for function in nested.body:
         if function.name == func.FUNC and function not in inlined:
