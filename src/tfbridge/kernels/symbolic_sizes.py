@@ -33,7 +33,6 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {
     "tf.Minimum": jax.core.min_dim,
     "tf.Relu": lambda size: jax.core.max_dim(size, 0),
 }
-_EXTREMES = {"tf.Max": jax.core.max_dim, "tf.Min": jax.core.min_dim}
 _ARITHMETIC = traits.family("BroadcastArgs Cast FloorDiv FloorMod Mul Neg Sub")
 # The operands in which an op's NumPy kernel can work on symbols.
 _MAY_HOLD_SYMBOLS = {
@@ -94,7 +93,9 @@ def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
 def _evaluate(op: Operation, operands: Sequence[Array]) -> list[Any] | None:
     if function := _SYMBOLIC.get(op.name):
         return [np.frompyfunc(function, len(operands), 1)(*operands)]
-    if (extreme := _EXTREMES.get(op.name)) and operands[0].ndim == operands[1].size == 1:
+    if (extreme := _SYMBOLIC.get(traits.COMBINER.get(op.name, ""))) and operands[
+        0
+    ].ndim == operands[1].size == 1:
         found = functools.reduce(extreme, operands[0])
         return [np.full((1,) * tf.attribute(op, "keep_dims"), found, object)]
     if op.name == "tf.Cast" and op.result.type.dtype not in (np.int32, np.int64):

@@ -37,7 +37,7 @@ from tfbridge.legalize.dynamic import dynamic_lowerings
 from tfbridge.legalize.dynamic.buffers import allocate_buffers
 from tfbridge.legalize.dynamic.constraints import Operands
 from tfbridge.legalize.dynamic.control_flow import lower_with_open_types
-from tfbridge.legalize.dynamic.fourier import REAL_TRANSFORMS, pad_short_signal
+from tfbridge.legalize.dynamic.fourier import pad_short_signal
 from tfbridge.legalize.dynamic.polymorphic import lower_by_kernel
 from tfbridge.legalize.dynamic.random import make_stateless
 from tfbridge.legalize.dynamic.shardings import lower_sharding
@@ -102,7 +102,7 @@ class Conversion:
     def _prepare_dynamic_ops(self, function: Operation) -> None:
         allocate_buffers(function)
         scalarize_sizes(function)
-        for op in function.walk(*REAL_TRANSFORMS):
+        for op in function.walk(*traits.REAL_FFT):
             pad_short_signal(op)
         for op in function.walk(*SEEDED):
             if self._may_use_fallback(op):

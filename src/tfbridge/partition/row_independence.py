@@ -9,16 +9,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
-from tfbridge.ir import Array, Block, Operation, Shape, Type, Value, while_blocks
+from tfbridge.dialects import func
+from tfbridge.ir import Block, Operation, Shape, Type, Value, while_blocks
 from tfbridge.partition.row_roles import PROBE_ROWS, Role, Rows, Site, Unproved, Verdict
 from tfbridge.partition.row_rules import result_roles
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 from tfbridge.passes.shapes.propagation import Propagation
 
-_MOST_SIZES = 64
 _SWEEPS = 10
 
 
@@ -64,17 +61,16 @@ class _Interpreter:
 
     def __init__(self) -> None:
         self.roles: dict[Value, Role] = {}
-        self.integers: dict[Value, Array] = {}
-        """The small ones that are known, for a batch of `PROBE_ROWS`."""
+        self._known = PartialEvaluator(jax_kernels=False)
+        """Of a batch of `PROBE_ROWS`."""
 
     def block(self, block: Block) -> list[Role]:
         for op in block.without_terminator:
             self.roles.update(zip(op.results, self._results(op), strict=True))
-            self._evaluate(op)
         return [self.roles.get(each) for each in block.terminator.operands]
 
     def _results(self, op: Operation) -> Sequence[Role]:
-        site = Site(op, self.roles, self.integers)
+        site = Site(op, self.roles, self._known)
         if loop := while_blocks(op):
             return self._loop(site, *loop)
         site.require(not op.regions)
@@ -100,25 +96,3 @@ class _Interpreter:
                 gains_rows = is_new_list and before is None and isinstance(after, Rows)
                 site.require(before == after or gains_rows)
             carried = yielded
-
-    def _evaluate(self, op: Operation) -> None:
-        if op.regions or not op.results or not all(map(_is_small_integer, op.results)):
-            return
-        values: Sequence[Array | None] = ()
-        if op.spec.constant:
-            values = [tf.constant_array(op.results[0])]
-        elif op.name in ("tf.Shape", "tf.ShapeN"):
-            values = [
-                np.array(each.type.shape, result.type.dtype) if each.type.is_static else None
-                for each, result in zip(op.operands, op.results, strict=True)
-            ]
-        elif op.spec.pure and all(each in self.integers for each in op.operands):
-            values = evaluate_with_numpy(op, [self.integers[each] for each in op.operands]) or ()
-        pairs = zip(op.results, values, strict=False)
-        self.integers.update({result: value for result, value in pairs if value is not None})
-
-
-def _is_small_integer(value: Value) -> bool:
-    type = value.type
-    is_small = type.is_static and math.prod(n or 0 for n in type.shape or ()) <= _MOST_SIZES
-    return is_small and not tf.is_resource(type) and type.dtype.kind == "i"

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfbridge.dialects.tf.inference import Known
 from tfbridge.ir import Array, Operation, Value
 
 # Shapes are inferred for this many rows. No rule relies on the number, only on its not being 1.
 PROBE_ROWS = 7
+_MOST_SIZES = 64
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,10 @@ class Unproved(Exception):
 class Site:
     """One op as a rule sees it. Whatever a rule asks for and is not there ends the proof."""
 
-    def __init__(
-        self, op: Operation, roles: Mapping[Value, Role], integers: Mapping[Value, Array]
-    ) -> None:
+    def __init__(self, op: Operation, roles: Mapping[Value, Role], known: Known) -> None:
         self.op = op
         self.roles = [roles.get(each) for each in op.operands]
-        self._integers = integers
+        self._known = known
 
     def require(self, holds: object) -> None:
         if not holds:
@@ -74,8 +74,12 @@ class Site:
         return len(self.shape(number))
 
     def array(self, number: int) -> Array:
-        self.require(self.op.operands[number] in self._integers)
-        return self._integers[self.op.operands[number]]
+        """The value of a small tensor of integers."""
+        type = (operand := self.op.operands[number]).type
+        is_small = type.is_static and type.size <= _MOST_SIZES and type.dtype.kind == "i"
+        if not is_small or (array := self._known.value(operand)) is None:
+            raise Unproved(self.op)
+        return array
 
     def ints(self, number: int) -> list[int]:
         return list(map(int, self.array(number).flat))

@@ -9,6 +9,7 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.einsum import axis_labels
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
+from tfbridge.dialects.tf.slicing import expanded_entries
 from tfbridge.ir import Array
 from tfbridge.partition.row_roles import PROBE_ROWS, Role, Rows, Site, Sizes, Verdict
 
@@ -123,7 +124,7 @@ def _per_example(site: Site) -> Role:
     return Rows(0)
 
 
-@_rule("Conv2DBackpropInput Conv3DBackpropInputV2")
+@_rule(traits.TRANSPOSED_CONVOLUTION)
 def _transposed_convolution(site: Site) -> Role:
     site.require(site.only(2, but=[0]) == 0 and site.batch_entry(0) == 0)
     return Rows(0)
@@ -148,7 +149,7 @@ def _along_last_axis(site: Site) -> Role:
     return _unless(site, site.only(0), [site.rank(0) - 1])
 
 
-@_rule("Cumprod Cumsum CumulativeLogsumexp ReverseV2")
+@_rule(traits.CUMULATIVE | {"tf.ReverseV2"})
 def _along_axes(site: Site) -> Role:
     return _unless(site, site.only(0), site.axes(1, site.rank(0)))
 
@@ -168,7 +169,7 @@ def _matrix_product(site: Site) -> Role:
     return Rows(0)
 
 
-@_rule("BatchMatMul BatchMatMulV2 BatchMatMulV3")
+@_rule(traits.BATCH_MATMUL)
 def _batched_product(site: Site) -> Role:
     rank = max(site.rank(0), site.rank(1))
     if not site.roles[1] and site.axis(0) == site.rank(0) - 2 + tf.attribute(site.op, "adj_x"):
@@ -272,27 +273,16 @@ def _slice(site: Site) -> Role:
 def _strided_slice(site: Site) -> Role:
     axis, strides = site.only(0), site.ints(3)
 
-    def has(mask: str, entry: int) -> bool:
-        return bool(tf.attribute(site.op, f"{mask}_mask") >> entry & 1)
+    def has(mask: str, entry: int | None) -> bool:
+        return entry is not None and bool(tf.attribute(site.op, f"{mask}_mask") >> entry & 1)
 
-    entries = range(len(strides))
-    named = sum(not has("ellipsis", n) and not has("new_axis", n) for n in entries)
-    source = result = 0
-    for entry in entries:
-        if has("ellipsis", entry):
-            span = site.rank(0) - named
-            if axis < source + span:
-                break
-            source, result = source + span, result + span
-        elif has("new_axis", entry):
-            result += 1
-        elif source == axis:
-            site.require(has("end", entry) and not has("shrink_axis", entry))
-            site.require(strides[entry] == 1 and (has("begin", entry) or not site.ints(1)[entry]))
-            break
-        else:
-            source, result = source + 1, result + (not has("shrink_axis", entry))
-    return Rows(result + axis - source)
+    masks = (tf.attribute(site.op, name) for name in ("ellipsis_mask", "new_axis_mask"))
+    entries = expanded_entries(site.rank(0), len(strides), *masks)
+    place = [n for n, entry in enumerate(entries) if not has("new_axis", entry)][axis]
+    if (entry := entries[place]) is not None:
+        site.require(has("end", entry) and not has("shrink_axis", entry))
+        site.require(strides[entry] == 1 and (has("begin", entry) or not site.ints(1)[entry]))
+    return Rows(sum(has("new_axis", n) or not has("shrink_axis", n) for n in entries[:place]))
 
 
 @_rule("GatherV2")

@@ -2,12 +2,12 @@
 
 from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA
 from tfbridge.dialects import tf_device, tf_executor
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.errors import plural
 from tfbridge.ir import Operation, Value
 
-IDENTITIES = ("tf.Identity", "tf.IdentityN")
 METADATA = "tf.TPUReplicateMetadata"
 REPLICATED_INPUT, REPLICATED_OUTPUT = "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput"
 PARTITIONED_INPUT, PARTITIONED_OUTPUT = "tf.TPUPartitionedInputV2", "tf.TPUPartitionedOutputV2"
@@ -20,7 +20,7 @@ RESHARD = "tf.TPUReshardVariables"
 def source_of(value: Value) -> Value:
     """What it is a copy of, behind identities, islands, launches and loops."""
     while True:
-        if (op := value.op) is not None and op.name in IDENTITIES:
+        if (op := value.op) is not None and op.name in traits.PLAIN_IDENTITY:
             value = op.operands[value.index]
         elif op is not None and op.name in (tf_device.LAUNCH, tf_executor.ISLAND):
             value = op.body.terminator.operands[value.index]

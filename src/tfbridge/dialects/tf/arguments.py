@@ -82,6 +82,13 @@ def attribute_or(op: Operation, name: str, otherwise: Attribute) -> Attribute:
     return attribute(op, name) if name in definition_of(op).attrs else otherwise
 
 
+def all_attributes(op: Operation) -> dict[str, Attribute]:
+    """Those that its kind of op stores, with the defaults of any that it leaves out."""
+    return {
+        name: attribute(op, name) for name in definition_of(op).attrs if name in op.spec.properties
+    }
+
+
 def _from_types(op: Operation, definition: OpDef, name: str) -> Attribute:
     for arguments, named in (
         (definition.inputs, named_operands),

@@ -77,6 +77,26 @@ def transpose(b: Builder, x: Value, order: Sequence[int]) -> Value:
     return build(b, "Transpose", x, constant(b, order, i32))
 
 
+def concatenate(b: Builder, parts: Sequence[Value], axis: int = 0) -> Value:
+    return build(b, "ConcatV2", parts, constant(b, axis))
+
+
+def strided_slice(b: Builder, x: Value, *bounds: Sequence[int], **masks: int) -> Value:
+    """From a constant begin, end and strides."""
+    return build(b, "StridedSlice", x, *(constant(b, each) for each in bounds), **masks)
+
+
+def size_along(b: Builder, x: Value, axis: int, element: Type) -> Value:
+    """A scalar, measured at run time."""
+    shape = build(b, "Shape", x, out_type=element)
+    return strided_slice(b, shape, [axis], [axis + 1], [1], shrink_axis_mask=1)
+
+
+def barrier(b: Builder, x: Value) -> Value:
+    """XLA merges nothing across it."""
+    return b.value("tf.XlaOptimizationBarrier", [x], x.type)
+
+
 def partitioned_call(
     b: Builder,
     callee: Attribute,

@@ -34,6 +34,28 @@ def constant_ints(value: Value) -> list[int] | None:
     return flat_ints(constant_array(value))
 
 
+def constant_axes(value: Value, rank: int) -> list[int] | None:
+    """Counted from the front. None unless all lie within the rank."""
+    axes = constant_ints(value)
+    if axes is None or not all(-rank <= axis < rank for axis in axes):
+        return None
+    return [axis % rank for axis in axes]
+
+
+def constant_permutation(transpose: Operation) -> list[int] | None:
+    """None unless it names each axis of the operand once."""
+    x, order = transpose.operands
+    rank = len(constant_ints(order) or ()) if x.type.rank is None else x.type.rank
+    axes = constant_axes(order, rank)
+    return axes if axes is not None and sorted(axes) == list(range(rank)) else None
+
+
+def constant_paddings(pad: Operation) -> Array | None:
+    """None unless there is a pair for each axis of the operand."""
+    edges = constant_array(pad.operands[1])
+    return edges if edges is not None and edges.shape == (pad.operands[0].type.rank, 2) else None
+
+
 def flat_ints(array: Array | None) -> list[int] | None:
     """None unless it is an array of integers."""
     return None if array is None or array.dtype.kind not in "iu" else array.ravel().tolist()

@@ -61,7 +61,7 @@ def resolve_strided_slice(
     slices: list[slice | None] = []
     ranges: list[range | None] = []
     result: list[Dim] = []
-    for entry in _entries(len(shape), len(strides), ellipsis_mask, new_axis_mask):
+    for entry in expanded_entries(len(shape), len(strides), ellipsis_mask, new_axis_mask):
         if entry is not None and new_axis_mask >> entry & 1:
             result.append(1)
             continue
@@ -84,7 +84,9 @@ def resolve_strided_slice(
     return StridedSlice(tuple(ranges), tuple(slices), tuple(result))
 
 
-def _entries(rank: int, count: int, ellipsis_mask: int, new_axis_mask: int) -> list[int | None]:
+def expanded_entries(
+    rank: int, count: int, ellipsis_mask: int, new_axis_mask: int
+) -> list[int | None]:
     """The positions in the masks, with the ellipsis spelled out as a None for each dimension."""
     if ellipsis_mask & (ellipsis_mask - 1):
         raise Invalid("has more than one ellipsis")

@@ -71,11 +71,27 @@ BROADCASTS_SOME_AXES = BROADCASTING | family("""
 """)
 """Where it accepts a size of 1 beside a larger one, it repeats that operand."""
 
-REDUCTION = family("All Any Max Mean Min Prod Sum")
+COMBINER = {
+    "tf.All": "tf.LogicalAnd",
+    "tf.Any": "tf.LogicalOr",
+    "tf.Max": "tf.Maximum",
+    "tf.Min": "tf.Minimum",
+    "tf.Prod": "tf.Mul",
+    "tf.Sum": "tf.AddV2",
+}
+"""For a reduction, the elementwise op that it applies to pairs of elements."""
+REDUCTION = frozenset(COMBINER) | family("Mean")
 """Reduces its first operand over the axes in its second, and has `keep_dims`."""
+CUMULATIVE = family("Cumprod Cumsum CumulativeLogsumexp")
+"""Gives running totals along the axis in its second operand."""
 RESHAPE = family("ExpandDims Reshape Squeeze")
 """Gives the elements of its first operand in the same order, under another shape."""
-LINEAR_LAYER = family("Conv2D Conv3D DepthwiseConv2dNative MatMul")
+CONVOLUTION = family("Conv2D Conv3D DepthwiseConv2dNative")
+"""Slides the filters in its second operand over the images in its first."""
+TRANSPOSED_CONVOLUTION = family("Conv2DBackpropInput Conv3DBackpropInputV2")
+"""Takes the sizes of its result, filters and images."""
+POOL = family("AvgPool AvgPool3D MaxPool MaxPool3D")
+LINEAR_LAYER = CONVOLUTION | family("MatMul")
 """Linear in its first operand, with weights in its second for each channel of the result."""
 MAPS_ELEMENTS = family("""
     AsString CheckNumerics EnsureShape FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars OnesLike
@@ -83,15 +99,15 @@ MAPS_ELEMENTS = family("""
     StringStrip StringToHashBucket* StringToNumber StringUpper ZerosLike
 """)
 """Elementwise on its first operand. Any others are settings."""
-PER_EXAMPLE = family("""
-    AvgPool AvgPool3D Conv2D Conv3D DepthToSpace DepthwiseConv2dNative LRN MaxPool MaxPool3D
-    ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor SpaceToDepth
+PER_EXAMPLE = (CONVOLUTION | POOL) | family("""
+    DepthToSpace LRN ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor SpaceToDepth
 """)
 """Works on each image of the batch that is its first operand."""
 
-IDENTITY = family("DeepCopy Identity IdentityN PreventGradient Snapshot StopGradient")
-"""Each result is the operand of the same number."""
+PLAIN_IDENTITY = family("Identity IdentityN")
 STOPS_GRADIENT = family("PreventGradient StopGradient")
+IDENTITY = PLAIN_IDENTITY | STOPS_GRADIENT | family("DeepCopy Snapshot")
+"""Each result is the operand of the same number."""
 MOVES_ELEMENTS = {
     **dict.fromkeys(IDENTITY | family("Pack"), slice(None)),
     **dict.fromkeys(RESHAPE | family("EnsureShape Gather GatherV2 ReverseV2 Slice"), slice(1)),
@@ -101,13 +117,21 @@ MOVES_ELEMENTS = {
 }
 """Copies the elements of these operands to its results, and never looks at them."""
 
+EXACT = RESHAPE | family("""
+    Abs ConcatV2 Max Maximum MaxPool MaxPool3D Minimum Neg Pad Relu Relu6 SelectV2 Shape Split
+    SplitV StridedSlice Tile Transpose
+""")
+"""Never rounds, so it gives the same values in any wider type."""
+
+INVERSE_REAL_FFT = family("IRFFT IRFFT2D IRFFT3D")
+REAL_FFT = INVERSE_REAL_FFT | family("RFFT RFFT2D RFFT3D")
 SIZE_OPERANDS = {
     **dict.fromkeys(family("AvgPoolGrad AvgPool3DGrad Empty Fill StridedSliceGrad"), (0,)),
-    **dict.fromkeys(family("Conv2DBackpropInput Conv3DBackpropInputV2 *NativeBackpropInput"), (0,)),
+    **dict.fromkeys(TRANSPOSED_CONVOLUTION | family("*NativeBackpropInput"), (0,)),
     **dict.fromkeys(family("StatelessRandomNormalV2 StatelessRandomUniformV2"), (0,)),
     **dict.fromkeys(family("MirrorPad OneHot Pad PadV2 SplitV Tile TopKV2"), (1,)),
     **dict.fromkeys(family("ResizeBicubic ResizeBilinear ResizeNearestNeighbor"), (1,)),
-    **dict.fromkeys(family("RFFT RFFT[23]D IRFFT IRFFT[23]D"), (1,)),
+    **dict.fromkeys(REAL_FFT, (1,)),
     **dict.fromkeys(family("LinSpace ScatterNd UnsortedSegment[MPS]*"), (2,)),
     **dict.fromkeys(family("Slice StridedSlice"), (1, 2)),
 }
@@ -128,9 +152,15 @@ DATA_DEPENDENT_SHAPE = family("DynamicPartition ListDiff Unique UniqueV2 UniqueW
 
 PRODUCT = family("*MatMul* *Conv[23]D* *Conv2d* Conv *Convolution* XlaConv* *Einsum")
 """A matrix product or a convolution: it does many multiplications for each element."""
+BATCH_MATMUL = family("BatchMatMul BatchMatMulV2 BatchMatMulV3")
 GATHER = family("Gather GatherNd GatherV2 RaggedGather ResourceGather* XlaGather")
 """Reads its first operand at indices, which may be out of range."""
 BATCH_NORM = family("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+APPLIES_SCALAR_FUNCTION = family("""
+    XlaReduce XlaReduceWindow XlaScatter XlaSelectAndScatter XlaVariadicReduce XlaVariadicReduceV2
+    XlaVariadicSort
+""")
+"""Its functions take single elements of its operands."""
 STATELESS_RANDOM = family("""
     StatelessRandom* Stateless*TruncatedNormal* StatelessMultinomial StatelessShuffle
     StatelessSampleDistortedBoundingBox _Stateless[BMR]*
@@ -183,6 +213,10 @@ ANONYMOUS_TABLE = family("Anonymous*HashTable*")
 """Makes a new table each time that it runs."""
 DATASET = family("*Dataset*")
 """Makes or uses a `tf.data` dataset."""
+APPLIES_ELEMENT_FUNCTION = family("""
+    FilterDataset MapDataset ParallelMapDataset ParallelMapDatasetV2 ReduceDataset TakeWhileDataset
+""")
+"""Its function's last arguments are an element of the input dataset, then the captured values."""
 DATASET_CACHE = family("CacheDataset*")
 """Keeps a dataset's elements in the file that its second operand names, or else in memory."""
 ITERATOR_STEP = family("IteratorGetNext*")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.ir import Operation
 
 T = TypeVar("T")
 Padding = tuple[int, int]
@@ -77,6 +78,11 @@ class Layout(NamedTuple):
         if any(pairs[self.batch] + pairs[self.feature]):
             raise Invalid("cannot pad along batch or channels")
         return self.pick(pairs)
+
+
+def is_nhwc(op: Operation) -> bool:
+    """An op with no data format counts too."""
+    return bool(op.attributes.get("data_format", "NHWC") == "NHWC")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.stablehlo.builder import HloBuilder
+from tfbridge.dialects.tf.building import concatenate
 from tfbridge.dialects.tfbridge import BUFFER, FIT_BUFFER
 from tfbridge.ir import Builder, Operation, Value, while_blocks
 from tfbridge.ir.dominance import earliest
@@ -42,7 +43,7 @@ def allocate_buffers(function: Operation) -> None:
             )
         length = tf.reshape(b, count, [1]) if capacity is None else buffers.vector(b, capacity)
         zero = tf.constant(b, np.zeros((), type.dtype))
-        op.replace([b.value("tf.BroadcastTo", [zero, buffers.joined(b, length, item_shape)], type)])
+        op.replace([b.value("tf.BroadcastTo", [zero, concatenate(b, [length, item_shape])], type)])
 
 
 def _first_write(buffer: Value) -> Value | None:

@@ -4,15 +4,12 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation
 
-_INVERSE = traits.family("IRFFT IRFFT2D IRFFT3D")
-REAL_TRANSFORMS = _INVERSE | traits.family("RFFT RFFT2D RFFT3D")
-
 
 def pad_short_signal(op: Operation) -> None:
     x, lengths = op.operands[0], tf.constant_ints(op.operands[1])
     if not lengths or x.type.shape is None or len(x.type.shape) < len(lengths):
         return
-    if op.name in _INVERSE:
+    if op.name in traits.INVERSE_REAL_FFT:
         lengths[-1] = lengths[-1] // 2 + 1
     wanted = [*[0] * (len(x.type.shape) - len(lengths)), *lengths]
     pairs = zip(x.type.shape, wanted, strict=True)

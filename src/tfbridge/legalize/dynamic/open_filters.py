@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.stablehlo.builder import FULL_PRECISION, Declined, HloBuilder, ints
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.windows import Layout, Padding
 from tfbridge.ir import Operation, Value
@@ -19,7 +20,7 @@ from tfbridge.legalize.structure import most_precise
 _DEPTHWISE = "tf.DepthwiseConv2dNative"
 
 
-@dynamic_lowering("tf.Conv2D", "tf.Conv3D", _DEPTHWISE)
+@dynamic_lowering(*traits.CONVOLUTION)
 def _convolve(b: HloBuilder, op: Operation) -> Sequence[Value]:
     x, filters = map(most_precise, op.operands)
     layout = Layout.of(letters := tf.attribute(op, "data_format"), len(letters))

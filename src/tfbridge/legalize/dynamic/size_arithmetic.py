@@ -6,7 +6,6 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation, Value
 
-_COMBINERS = {"tf.Prod": "Mul", "tf.Sum": "AddV2", "tf.Max": "Maximum", "tf.Min": "Minimum"}
 _BARRIER = "tf.XlaOptimizationBarrier"
 _LONGEST = 64
 
@@ -40,7 +39,7 @@ def _is_short(x: Value) -> bool:
 
 
 def _by_entries(op: Operation) -> Value | None:
-    if op.name not in (*_COMBINERS, "tf.GatherV2") or not _is_short(op.result):
+    if op.name not in (*traits.COMBINER, "tf.GatherV2") or not _is_short(op.result):
         return None
     x, chosen = op.operands[0], tf.constant_ints(op.operands[1])
     if x.type.rank != 1 or not _is_short(x) or not x.type.size or not chosen:
@@ -49,8 +48,8 @@ def _by_entries(op: Operation) -> Value | None:
         return None
     b = Builder.before(op)
     entries = tf.build_op(b, "Unpack", x, num=x.type.size).results
-    if op.name in _COMBINERS:
-        whole = reduce(lambda p, q: tf.build(b, _COMBINERS[op.name], p, q), entries)
+    if op.name in traits.COMBINER:
+        whole = reduce(lambda p, q: tf.build(b, traits.COMBINER[op.name], p, q), entries)
     else:
         whole = tf.build(b, "Pack", [entries[n] for n in chosen])
     return tf.build(b, "Reshape", whole, tf.constant(b, op.result.type.dims))

@@ -1,10 +1,13 @@
 """What the rewrites of convolutions and pools share."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.windows import Layout, Slide, output_size
+from tfbridge.dialects.tf.building import strided_slice
+from tfbridge.dialects.tf.evaluation import constant_paddings
+from tfbridge.dialects.tf.windows import Layout, Slide
 from tfbridge.ir import Builder, Operation, Type, Value, f32, f64
 from tfbridge.microkernels.windows import Window
 
@@ -12,45 +15,55 @@ CHANNELS_LAST = {4: "NHWC", 5: "NDHWC"}
 """By rank."""
 
 
+def window_of(op: Operation, taps: Sequence[int] | None = None) -> Window | None:
+    """Of a convolution with these taps, or else of a pool. Its channels must be last."""
+    rank = len(data_format := tf.attribute(op, "data_format"))
+    if data_format != CHANNELS_LAST.get(rank):
+        return None
+    layout, explicit = Layout.of(data_format, rank), op.attributes.get("explicit_paddings", ())
+    try:
+        taps = layout.steps(tf.attribute(op, "ksize"), "ksize") if taps is None else tuple(taps)
+        strides = layout.steps(tf.attribute(op, "strides"), "strides")
+        dilations = layout.steps(op.attributes.get("dilations") or (1,) * rank, "dilations")
+        edges = layout.paddings(tf.attribute(op, "padding"), explicit)
+    except tf.Invalid:
+        return None
+    return Window(taps, strides, dilations, tuple(int(n) for each in edges for n in each or ()))
+
+
+def pool_window(op: Operation) -> Window | None:
+    """For SAME or VALID padding."""
+    window = None if tf.attribute(op, "padding") == "EXPLICIT" else window_of(op)
+    return window if window and op.operands[0].type.rank == len(window.taps) + 2 else None
+
+
 def plain_window(op: Operation, groups: int = 1, types: Sequence[Type] = ()) -> Window | None:
     """For a valid convolution in float32 or float64, whose channels are last and known.
 
     `types` are those of the image, filters and result, where the op does not have them so.
     """
-    types = types or (*op.operand_types, op.result.type)
-    rank = len(data_format := tf.attribute(op, "data_format"))
-    if data_format != CHANNELS_LAST.get(rank) or not types[1].is_static:
+    types, rank = types or (*op.operand_types, op.result.type), len(tf.attribute(op, "data_format"))
+    if any(t.rank != rank or 0 in (t.shape or ()) or t.element not in (f32, f64) for t in types):
         return None
-    if not all(
-        t.rank == rank and 0 not in (t.shape or ()) and t.element in (f32, f64) for t in types
-    ):
+    if not types[1].is_static or (window := window_of(op, types[1].dims[:-2])) is None:
         return None
-    (batch, *sizes, channels), (*taps, depth, outputs) = types[0].shape or (), types[1].dims
-    layout, explicit = Layout.of(data_format, rank), op.attributes.get("explicit_paddings", ())
+    (batch, *sizes, channels), (depth, outputs) = types[0].shape or (), types[1].dims[-2:]
     try:
-        strides = layout.steps(tf.attribute(op, "strides"), "strides")
-        dilations = layout.steps(tf.attribute(op, "dilations") or (1,) * rank, "dilations")
-        edges = layout.paddings(tf.attribute(op, "padding"), explicit)
-        sizes = list(map(output_size, sizes, taps, strides, dilations, edges))
+        moves = window.slides([size or 0 for size in sizes])
+        sizes = [size and move.output for size, move in zip(sizes, moves, strict=True)]
     except tf.Invalid:
         return None
     outputs *= depth if op.name == "tf.DepthwiseConv2dNative" else 1
-    if channels != groups * depth or types[2].shape != (batch, *sizes, outputs):
-        return None
-    return Window(tuple(taps), strides, dilations, tuple(int(n) for e in edges for n in e or ()))
+    fits = channels == groups * depth and types[2].shape == (batch, *sizes, outputs)
+    return window if fits else None
 
 
 def unpadded(image: Value) -> tuple[Value, tuple[int, ...]]:
     """The image before any zeros were put round it, and the `Window.zeros`."""
     if (pad := image.defined_by("tf.Pad")) is None:
         return image, ()
-    inner, edges = pad.operands[0], tf.constant_array(pad.operands[1])
-    if (
-        not (shape := inner.type.shape)
-        or 0 in shape
-        or edges is None
-        or edges.shape != (len(shape), 2)
-    ):
+    inner, edges = pad.operands[0], constant_paddings(pad)
+    if not (shape := inner.type.shape) or 0 in shape or edges is None:
         return image, ()
     pairs = zip(shape, edges.tolist(), strict=True)
     is_as_declared = tuple(size and size + sum(each) for size, each in pairs) == image.type.shape
@@ -101,5 +114,10 @@ def shifted(b: Builder, image: Value, moves: Sequence[Slide], tap: Sequence[int]
     starts = [offset * move.dilation for offset, move in zip(tap, moves, strict=True)]
     stops = [at + (m.output - 1) * m.stride + 1 for at, m in zip(starts, moves, strict=True)]
     bounds = [0, *starts, 0], [0, *stops, 0], [1, *(m.stride for m in moves), 1]
-    constants = (tf.constant(b, each) for each in bounds)
-    return tf.build(b, "StridedSlice", image, *constants, begin_mask=0b1001, end_mask=0b1001)
+    return strided_slice(b, image, *bounds, begin_mask=0b1001, end_mask=0b1001)
+
+
+def each_tap(b: Builder, image: Value, moves: Sequence[Slide]) -> Iterator[Value]:
+    """`shifted`, for the taps in row-major order."""
+    taps = itertools.product(*(range(move.taps) for move in moves))
+    return (shifted(b, image, moves, tap) for tap in taps)

@@ -1,11 +1,10 @@
 """A CPU form for depthwise convolutions that XLA compiles."""
 
-import itertools
 import math
 
 from tfbridge.dialects import tf
 from tfbridge.ir import Builder, Operation, Value, function_pass
-from tfbridge.passes.cpu.convolutions import depthwise_slides, padded, shifted, total
+from tfbridge.passes.cpu.convolutions import depthwise_slides, each_tap, padded, total
 
 # Each tap is code of its own, so compile time grows with their number.
 _MOST_TAPS = 49
@@ -23,13 +22,9 @@ def depthwise_to_shifts(function: Operation) -> None:
         multiplier = op.result.type.dims[3] // channels
         image = padded(b, _repeated_channels(b, image, multiplier), moves)
         rows = tf.reshape(b, filters, [-1, channels * multiplier])
-        taps = list(itertools.product(*(range(move.taps) for move in moves)))
-        weights = tf.build_op(b, "Unpack", rows, num=len(taps)).results
-        terms = [
-            tf.build(b, "Mul", shifted(b, image, moves, tap), weight)
-            for tap, weight in zip(taps, weights, strict=True)
-        ]
-        op.replace([total(b, terms)])
+        weights = tf.build_op(b, "Unpack", rows, num=math.prod(filters.type.dims[:2])).results
+        pairs = zip(each_tap(b, image, moves), weights, strict=True)
+        op.replace([total(b, [tf.build(b, "Mul", *pair) for pair in pairs])])
 
 
 def _repeated_channels(b: Builder, image: Value, times: int) -> Value:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Array, Builder, Operation, Value, erase_dead_ops, function_pass
+from tfbridge.ir.ordering import reachable
 from tfbridge.passes.cpu.convolutions import CHANNELS_LAST
+from tfbridge.passes.shapes.partial_evaluation import PartialEvaluator
 
-_CONVOLUTIONS = ("tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative")
-_LINEAR = {"tf.AddV2", "tf.ConcatV2", "tf.Pack", "tf.Reshape", "tf.StridedSlice", "tf.Sub"}
+_REMAINDER = "tf.FloorMod"
+"""Works out how much fills up the last block."""
 
 
 @function_pass("tfbridge-dilate-convolutions")
@@ -33,7 +35,7 @@ def _chain(end: Operation) -> list[Operation] | None:
         if value.op.name == "tf.SpaceToBatchND" or not value.op.operands:
             break
         value = value.op.operands[0]
-    names = ["" if op.name in _CONVOLUTIONS else op.name[3:] for op in chain]
+    names = ["" if op.name in traits.CONVOLUTION else op.name[3:] for op in chain]
     if names not in (["SpaceToBatchND", ""], ["SpaceToBatchND", "ExpandDims", "", "Squeeze"]):
         return None
     convolution, block = chain[len(chain) // 2], tf.constant_ints(end.operands[1])
@@ -53,28 +55,24 @@ def _chain(end: Operation) -> list[Operation] | None:
 
 def _net_padding(start: Operation, end: Operation) -> Array | None:
     """What is padded and not cropped, if that is constant. Else the ops would have to check it."""
-    found = _linear_part([start.operands[2], end.operands[2]])
-    if found is None or not (found[1] or _is_valid(start, end)):
+    amounts = start.operands[2], end.operands[2]
+    terms = reachable(amounts, lambda x: x.op.operands if x.op and x.op.name != _REMAINDER else ())
+    remainders = [each for each in terms if each.defined_by(_REMAINDER)]
+    if not all(map(_is_linear, terms)) or not (remainders or _is_valid(start, end)):
         return None
-    ops, remainders = found
     # Being linear, it is constant if it is the same at the origin and one step along each axis.
-    zeros = {each: np.zeros(each.type.dims, each.type.dtype) for each in remainders}
+    zeros = {each.op: np.zeros(each.type.dims, each.type.dtype) for each in remainders}
     trials = [zeros] + [
-        zeros | {each: step.reshape(each.type.dims)}
+        zeros | {each.op: step.reshape(each.type.dims)}
         for each in remainders
         for step in np.eye(each.type.size, dtype=each.type.dtype)
     ]
     nets = []
-    for values in map(dict, trials):
-        for op in ops:
-            operands = [values[each] for each in op.operands]
-            constant = tf.constant_array(op.result)
-            if not (
-                results := evaluate_with_numpy(op, operands) if constant is None else [constant]
-            ):
-                return None
-            values[op.result] = results[0]
-        edges, crops = (values[each.operands[2]] for each in (start, end))
+    for trial in trials:
+        known = PartialEvaluator(trial.get, jax_kernels=False)
+        edges, crops = map(known.value, amounts)
+        if edges is None or crops is None:
+            return None
         if not edges.shape == crops.shape == (start.operands[1].type.size, 2) or crops.min() < 0:
             return None
         nets.append(edges - crops)
@@ -88,44 +86,24 @@ def _is_valid(start: Operation, end: Operation) -> bool:
     )
 
 
-def _linear_part(roots: list[Value]) -> tuple[list[Operation], list[Value]] | None:
-    """The ops that give them, in order, from constants and the remainders that fill up blocks."""
-    ops: dict[Operation, None] = {}
-    remainders: dict[Value, None] = {}
-    pending = list(roots)
-    while pending:
-        if (op := pending[-1].op) is None or not pending[-1].type.is_static:
-            return None
-        if op.name == "tf.FloorMod":
-            remainders[pending.pop()] = None
-            continue
-        counted = {"tf.Reshape": 1, "tf.StridedSlice": 1, "tf.ConcatV2": -1}.get(op.name)
-        settings = op.operands[counted:] if counted else ()
-        if not (op.spec.constant or op.name in _LINEAR) or any(
-            tf.constant_array(x) is None for x in settings
-        ):
-            return None
-        if waiting := [x for x in op.operands if x.op not in ops and x not in remainders]:
-            pending += waiting
-        else:
-            ops[op] = None
-            pending.pop()
-    return list(ops), list(remainders)
+def _is_linear(value: Value) -> bool:
+    """Whether it is a constant, a remainder, or linear in its op's operands."""
+    if (op := value.op) is None or not value.type.is_static:
+        return False
+    if moved := traits.MOVES_ELEMENTS.get(op.name):
+        settings = list(op.operands)
+        del settings[moved]
+        return all(tf.constant_array(each) is not None for each in settings)
+    return op.spec.constant or op.name in (*traits.ADDITION, "tf.Sub", _REMAINDER)
 
 
 def _dilated(chain: list[Operation], edges: Array, end: Operation) -> Value:
     convolution, x = chain[len(chain) // 2], chain[0].operands[0]
-    b, block = (
-        Builder(end.block, end, convolution.location),
-        tf.constant_ints(end.operands[1]) or [],
-    )
-    pairs = edges.tolist()
+    b = Builder(end.block, end, convolution.location)
+    block, pairs = tf.constant_ints(end.operands[1]) or [], edges.tolist()
     if len(chain) == 4:
-        x, block, pairs = (
-            tf.build(b, "ExpandDims", x, tf.constant(b, 1)),
-            [1, *block],
-            [[0, 0], *pairs],
-        )
+        x = tf.build(b, "ExpandDims", x, tf.constant(b, 1))
+        block, pairs = [1, *block], [[0, 0], *pairs]
     x = tf.build(b, "Pad", x, tf.constant(b, [[0, 0], *pairs, [0, 0]]))
     form = {each: tf.attribute(convolution, each) for each in ("padding", "strides", "data_format")}
     y = tf.build(b, convolution.name, x, convolution.operands[1], dilations=(1, *block, 1), **form)

@@ -4,6 +4,7 @@ import numpy as np
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf, tfbridge
+from tfbridge.dialects.tf.evaluation import constant_axes
 from tfbridge.ir import Builder, FloatAttr, Operation, Value, erase_dead_ops, f32, function_pass
 from tfbridge.microkernels.interface import MOST_GATED_CHANNELS, tile_for
 from tfbridge.passes.cpu.estimates import LEAST_PRODUCTS, is_worth_microkernels, usual_shape
@@ -34,17 +35,12 @@ def form_layers(
         return
     fixed = FixedValues(function)
     for op in [op for op in function.walk(*LINEAR_OPS) if op.result not in fixed]:
-        if layer := _layer(op, fixed):
+        if (layer := linear_layer(op, fixed)) and not layer.streams_image:
             absorb_epilogue(layer)
             _form_layer(layer, vector_bits, op)
         elif _is_plain_product(op):
             _form_product(op)
     erase_dead_ops(function)
-
-
-def _layer(op: Operation, fixed: FixedValues) -> Layer | None:
-    layer = linear_layer(op, fixed)
-    return None if layer is None or layer.streams_image else layer
 
 
 def _form_layer(layer: Layer, vector_bits: int, linear: Operation) -> None:
@@ -83,10 +79,8 @@ def _ungated(layer: Layer) -> tuple[Value, Value | None]:
     if not product or not window or layer.image.use_count > 1:
         return layer.image, None
     channels = usual_shape(layer.image)[-1]
-    is_pointwise = {*window.taps, *window.strides} == {1} and not any(
-        window.paddings + window.zeros
-    )
-    if is_pointwise and channels <= MOST_GATED_CHANNELS:
+    is_padded = any(window.paddings + window.zeros)
+    if {*window.taps, *window.strides} == {1} and not is_padded and channels <= MOST_GATED_CHANNELS:
         for image, gate in (product.operands, product.operands[::-1]):
             is_row = (gate.type.shape or ())[1:] == (*window.taps, channels)
             if is_row and image.type is layer.image.type:
@@ -97,8 +91,7 @@ def _ungated(layer: Layer) -> tuple[Value, Value | None]:
 def _global_mean(layer: Layer) -> Operation | None:
     """Of the whole of each image that the layer gives."""
     for user in layer.result.users if layer.result.type.rank == 4 and layer.window else ():
-        axes = tf.constant_ints(user.operands[1]) if user.name == "tf.Mean" else None
-        if axes and sorted(axis + 4 * (axis < 0) for axis in axes) == [1, 2]:
+        if user.name == "tf.Mean" and sorted(constant_axes(user.operands[1], 4) or ()) == [1, 2]:
             return user
     return None
 
@@ -111,11 +104,8 @@ def _is_plain_product(op: Operation) -> bool:
     return ranks == [2, 2] if op.name == "tf.MatMul" else min(ranks) >= 2
 
 
-def _transposed(op: Operation) -> list[bool]:
-    return [bool(op.attributes.get(name)) for name in PRODUCTS[op.name]]
-
-
 def _form_product(op: Operation) -> None:
-    flags = dict(zip(("transpose_x", "transpose_y"), _transposed(op), strict=True))
+    x, y = (bool(op.attributes.get(name)) for name in PRODUCTS[op.name])
+    flags = {"transpose_x": x, "transpose_y": y}
     b = Builder.before(op)
     op.replace([b.value(tfbridge.PRODUCT, op.operands, op.result.type, source=op.name, **flags)])

@@ -4,14 +4,12 @@ import math
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf, tfbridge
-from tfbridge.dialects.tf.windows import Layout
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, f32, function_pass
-from tfbridge.microkernels.windows import Window
-from tfbridge.passes.cpu.convolutions import CHANNELS_LAST
+from tfbridge.passes.cpu.convolutions import window_of
 from tfbridge.passes.cpu.estimates import LEAST_PRODUCTS, is_worth_microkernels
 from tfbridge.passes.cpu.sizes import Size, SymbolicShapes, product
 
-TRANSPOSED_CONVOLUTIONS = ("tf.Conv2DBackpropInput", "tf.Conv3DBackpropInputV2")
 RESIZES = ("tf.ResizeBilinear", "tf.ResizeNearestNeighbor")
 
 
@@ -23,7 +21,7 @@ def form_resamplings(function: Operation, *, least_work: int = LEAST_PRODUCTS) -
     the sums of those that overlap.
     `least-work` is as in `tfbridge-form-layers`.
     """
-    ops = list(function.walk(*TRANSPOSED_CONVOLUTIONS, *RESIZES, "tf.Tile"))
+    ops = list(function.walk(*traits.TRANSPOSED_CONVOLUTION, *RESIZES, "tf.Tile"))
     if not ops or not is_worth_microkernels(function, least_work):
         return
     fixed, shapes = FixedValues(function), SymbolicShapes(function)
@@ -32,7 +30,7 @@ def form_resamplings(function: Operation, *, least_work: int = LEAST_PRODUCTS) -
         if op.name in RESIZES and op.operands[0].type.element is f32:
             flags = {x: tf.attribute(op, x) for x in ("align_corners", "half_pixel_centers")}
             _replace(op, list(op.operands), is_linear=op.name == RESIZES[0], **flags)
-        elif op.name in TRANSPOSED_CONVOLUTIONS and op.operands[1] in fixed:
+        elif op.name in traits.TRANSPOSED_CONVOLUTION and op.operands[1] in fixed:
             _form_transposed(op)
     for expansion, reshape, factors in repeats:
         image = expansion.operands[0]
@@ -70,23 +68,15 @@ def _repeat(
 
 def _form_transposed(op: Operation) -> None:
     sizes, filters, image = op.operands
-    rank, padding = len(data_format := tf.attribute(op, "data_format")), tf.attribute(op, "padding")
-    if data_format != CHANNELS_LAST.get(rank) or not filters.type.is_static:
-        return
-    if {image.type.rank, filters.type.rank} != {rank} or not filters.type.size:
+    rank = len(tf.attribute(op, "data_format"))
+    if {image.type.rank, filters.type.rank} != {rank} or not filters.type.is_static:
         return
     *taps, outputs, channels = filters.type.dims
-    layout, explicit = Layout.of(data_format, rank), op.attributes.get("explicit_paddings", ())
-    try:
-        strides = layout.steps(tf.attribute(op, "strides"), "strides")
-        dilations = layout.steps(tf.attribute(op, "dilations") or (1,) * rank, "dilations")
-        edges = layout.paddings(padding, explicit)
-    except tf.Invalid:
+    if not filters.type.size or (window := window_of(op, taps)) is None:
         return
     # Filters for fewer channels than the result has are those of groups.
     if (image.type.shape or ())[-1] != channels or (op.result.type.shape or (0,))[-1] != outputs:
         return
     b = Builder.before(op)
     matrix = tf.transpose(b, tf.reshape(b, filters, [-1, channels]), [1, 0])
-    window = Window(tuple(taps), strides, dilations, tuple(int(n) for e in edges for n in e or ()))
     _replace(op, [tf.build(b, "BatchMatMulV2", image, matrix), sizes], **window.attributes())

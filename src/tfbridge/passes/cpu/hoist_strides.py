@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tfbridge.dialects.tf import traits
-from tfbridge.dialects.tf.windows import Slide
+from tfbridge.dialects.tf.windows import Slide, is_nhwc
 from tfbridge.ir import Builder, Operation, Type, Value, erase_dead_ops, function_pass
 from tfbridge.passes.cpu.convolutions import plain_window, shifted, slides_over
 
@@ -63,7 +63,7 @@ def _is_image(op: Operation, operand: int) -> bool:
 def _is_by_pixel(op: Operation) -> bool:
     """Each operand is a whole image, or the same for all of an image's pixels."""
     types = op.operand_types
-    if any(t.shape is None for t in types) or op.attributes.get("data_format", "NHWC") != "NHWC":
+    if any(t.shape is None for t in types) or not is_nhwc(op):
         return False
     return all(t is op.result.type or set((t.shape or ())[-3:-1]) <= {1} for t in types)
 

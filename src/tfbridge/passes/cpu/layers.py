@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.windows import is_nhwc
 from tfbridge.errors import Error
 from tfbridge.ir import Builder, Operation, Value, f32
 from tfbridge.microkernels.interface import (
@@ -27,7 +28,7 @@ from tfbridge.passes.cpu.estimates import usual_shape
 
 PRODUCTS = {"tf.MatMul": ("transpose_a", "transpose_b"), "tf.BatchMatMulV2": ("adj_x", "adj_y")}
 """With the attributes that transpose their operands."""
-LINEAR_OPS = (*PRODUCTS, "tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative")
+LINEAR_OPS = (*PRODUCTS, *traits.CONVOLUTION)
 _NARROWEST, _LEAST_PANEL_COLUMNS = tile_for(min(TILES), 1), 4
 
 
@@ -177,7 +178,7 @@ def _addend(value: Value, user: Operation) -> Value | None:
         return None
     if user.name in traits.ADDITION:
         return user.operands[user.operands[0] is value]
-    is_bias = user.name == "tf.BiasAdd" and tf.attribute(user, "data_format") == "NHWC"
+    is_bias = user.name == "tf.BiasAdd" and is_nhwc(user)
     return user.operands[1] if is_bias and user.operands[0] is value else None
 
 

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.evaluation import constant_axes, constant_paddings
 from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, function_pass
 from tfbridge.passes.cpu.convolutions import CHANNELS_LAST
-from tfbridge.passes.cpu.form_pools import POOLS
-from tfbridge.passes.cpu.form_resamplings import TRANSPOSED_CONVOLUTIONS
 from tfbridge.passes.optimize.layout import formats
 
 _IMAGE_OPERANDS = {
-    **dict.fromkeys([*traits.LINEAR_LAYER - {"tf.MatMul"}, *POOLS, *traits.BATCH_NORM], 0),
-    **dict.fromkeys(TRANSPOSED_CONVOLUTIONS, 2),
+    **dict.fromkeys(traits.CONVOLUTION | traits.POOL | traits.BATCH_NORM, 0),
+    **dict.fromkeys(traits.TRANSPOSED_CONVOLUTION, 2),
 }
 _CHANNELS_FIRST = {4: "NCHW", 5: "NCDHW"}
 
@@ -41,7 +40,7 @@ def _has_channels_first(op: Operation) -> bool:
     rank = op.operands[_IMAGE_OPERANDS[op.name]].type.rank or 0
     if tf.attribute(op, "data_format") != _CHANNELS_FIRST.get(rank):
         return False
-    sizes = op.operands[0].type.shape if op.name in TRANSPOSED_CONVOLUTIONS else (rank,)
+    sizes = op.operands[0].type.shape if op.name in traits.TRANSPOSED_CONVOLUTION else (rank,)
     are_whole = all(len(each) % rank == 0 for each in formats.per_axis_attributes(op).values())
     return are_whole and sizes == (rank,) and op.results[0].type.rank == rank
 
@@ -77,7 +76,7 @@ def _switch(op: Operation, moved: dict[Value, Value]) -> None:
         op.attributes[name] = formats.permuted(values, _order(rank))
     op.attributes["data_format"] = CHANNELS_LAST[rank]
     op.set_operand(number, _last(b, op.operands[number], rank, moved))
-    if op.name in TRANSPOSED_CONVOLUTIONS:
+    if op.name in traits.TRANSPOSED_CONVOLUTION:
         order, axis = tf.constant(b, _order(rank)), tf.constant(b, 0)
         op.set_operand(0, tf.build(b, "GatherV2", op.operands[0], order, axis))
     _restore(op, moved)
@@ -88,12 +87,12 @@ def _follow(op: Operation, moved: dict[Value, Value]) -> None:
     b, x = Builder.before(op), next(each for each in op.operands if each in moved)
     rank, last = x.type.rank or 0, op.operands[-1]
     order, ranks = _order(rank), [each.type.rank for each in op.operands]
-    if op.name in traits.REDUCTION and (axes := _renumbered(last, order)):
+    axes = _renumbered(last, order) if op.name in (*traits.REDUCTION, "tf.ConcatV2") else None
+    if op.name in traits.REDUCTION and axes:
         keeps = tf.attribute(op, "keep_dims")
         left = [axis for at, axis in enumerate(order) if at not in axes]
-        if op.result.type.rank == (rank if keeps else len(left)) and (
-            keeps or left == sorted(left)
-        ):
+        is_in_order = keeps or left == sorted(left)
+        if is_in_order and op.result.type.rank == (rank if keeps else len(left)):
             op.set_operands([moved[x], tf.constant(b, axes)])
             if keeps:
                 _restore(op, moved)
@@ -103,20 +102,12 @@ def _follow(op: Operation, moved: dict[Value, Value]) -> None:
     if op.name == "tf.BiasAdd" and tf.attribute(op, "data_format") == "NCHW":
         op.attributes["data_format"] = "NHWC"
         op.set_operand(0, moved[x])
-    elif op.name in traits.ELEMENTWISE and op.name != "tf.Select":
+    elif op.name in traits.ELEMENTWISE:
         op.set_operands([_last(b, each, rank, moved) for each in op.operands])
-    elif (
-        op.name == "tf.ConcatV2"
-        and set(ranks[:-1]) == {rank}
-        and (axes := _renumbered(last, order))
-    ):
+    elif op.name == "tf.ConcatV2" and axes and set(ranks[:-1]) == {rank}:
         parts = [_last(b, each, rank, moved) for each in op.operands[:-1]]
         op.set_operands([*parts, tf.constant(b, axes[0])])
-    elif (
-        op.name == "tf.Pad"
-        and (edges := tf.constant_array(last)) is not None
-        and len(edges) == rank
-    ):
+    elif op.name == "tf.Pad" and (edges := constant_paddings(op)) is not None:
         op.set_operands([moved[x], tf.constant(b, edges[order])])
     else:
         return
@@ -124,7 +115,5 @@ def _follow(op: Operation, moved: dict[Value, Value]) -> None:
 
 
 def _renumbered(axes: Value, order: Sequence[int]) -> list[int] | None:
-    given, rank = tf.constant_ints(axes), len(order)
-    if given is None or not all(-rank <= axis < rank for axis in given):
-        return None
-    return [order.index(axis % rank) for axis in given]
+    given = constant_axes(axes, len(order))
+    return given and [order.index(axis) for axis in given]

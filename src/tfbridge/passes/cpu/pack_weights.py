@@ -2,6 +2,7 @@
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.building import barrier
 from tfbridge.ir import Builder, Operation, Value, f32, f64, function_pass
 from tfbridge.passes.cpu.layers import PRODUCTS
 
@@ -29,16 +30,12 @@ def pack_weights(function: Operation) -> None:
                 op.set_operand(1, _transposed(b, weights))
                 op.attributes[flags[1]] = False
         elif is_large and x.type.dims[0] <= _FEW_ROWS:
-            product = tf.build(b, "MatMul", weights, _held(b, _transposed(b, x)))
-            op.replace([_transposed(b, _held(b, product))])
+            # Without barriers XLA would fold the transposes back into the product.
+            product = tf.build(b, "MatMul", weights, barrier(b, _transposed(b, x)))
+            op.replace([_transposed(b, barrier(b, product))])
         else:
             op.replace([tf.build(b, "MatMul", x, _transposed(b, weights))])
 
 
 def _transposed(b: Builder, x: Value) -> Value:
     return tf.transpose(b, x, [1, 0])
-
-
-def _held(b: Builder, x: Value) -> Value:
-    """Or XLA would fold the transposes back into the product."""
-    return b.value("tf.XlaOptimizationBarrier", [x], x.type)

@@ -1,15 +1,14 @@
 """A CPU form for pooling, in place of XLA's `reduce_window`."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.windows import Layout, Slide, slides
+from tfbridge.dialects.tf.windows import Slide
 from tfbridge.ir import Builder, Operation, Value, f32, f64, function_pass
-from tfbridge.passes.cpu.convolutions import padded, shifted, total
+from tfbridge.passes.cpu.convolutions import each_tap, padded, pool_window, slides_over, total
 
 _MOST_TAPS = 16
 
@@ -24,32 +23,19 @@ def pools_to_shifts(function: Operation) -> None:
 
 
 def _small_window(op: Operation) -> list[Slide] | None:
-    types, layout = (op.operands[0].type, op.result.type), Layout.of("NHWC", 4)
+    types = op.operands[0].type, op.result.type
     if not all(t.is_static and t.size and t.element in (f32, f64) for t in types):
         return None
-    options = {name: tf.attribute(op, name) for name in ("strides", "padding")}
-    if tf.attribute(op, "data_format") != "NHWC" or options["padding"] == "EXPLICIT":
-        return None
-    try:
-        taps = layout.steps(tf.attribute(op, "ksize"), "ksize")
-        return (
-            slides(layout, types[0].dims, taps, **options)
-            if math.prod(taps) <= _MOST_TAPS
-            else None
-        )
-    except tf.Invalid:
-        return None
-
-
-def _taps(b: Builder, image: Value, moves: Sequence[Slide]) -> list[Value]:
-    offsets = itertools.product(*(range(move.taps) for move in moves))
-    return [shifted(b, image, moves, offset) for offset in offsets]
+    window = pool_window(op)
+    return (
+        slides_over(window, types[0]) if window and math.prod(window.taps) <= _MOST_TAPS else None
+    )
 
 
 def _maximum(b: Builder, image: Value, moves: Sequence[Slide]) -> Value:
     """As TensorFlow's, it passes over NaN and never goes below the least finite value."""
     greatest = floor = tf.constant(b, np.finfo(image.type.dtype).min, image.type.element)
-    for tap in _taps(b, padded(b, image, moves, floor), moves):
+    for tap in list(each_tap(b, padded(b, image, moves, floor), moves)):
         greatest = tf.build(b, "SelectV2", tf.build(b, "Greater", tap, greatest), tap, greatest)
     return greatest
 
@@ -57,4 +43,4 @@ def _maximum(b: Builder, image: Value, moves: Sequence[Slide]) -> Value:
 def _average(b: Builder, image: Value, moves: Sequence[Slide]) -> Value:
     rows, columns = (move.elements_covered for move in moves)
     counts = tf.constant(b, np.outer(rows, columns)[..., None], image.type.element)
-    return tf.build(b, "RealDiv", total(b, _taps(b, padded(b, image, moves), moves)), counts)
+    return tf.build(b, "RealDiv", total(b, [*each_tap(b, padded(b, image, moves), moves)]), counts)

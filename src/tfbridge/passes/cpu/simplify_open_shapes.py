@@ -4,6 +4,8 @@ from functools import reduce
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.building import size_along
+from tfbridge.dialects.tf.windows import is_nhwc
 from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, function_pass
 from tfbridge.microkernels import formulas
 from tfbridge.passes.cpu.sizes import INFERRED, Size, Sizes, SymbolicShapes, product
@@ -46,7 +48,7 @@ def _without_reshapes(reshape: Operation, shapes: SymbolicShapes) -> Value | Non
     if addition:
         y, bias = addition.operands
         is_bias = bias.type.shape in ((wanted[-1].factor,), (1, wanted[-1].factor))
-        if not is_bias or addition.attributes.get("data_format", "NHWC") != "NHWC":
+        if not is_bias or not is_nhwc(addition):
             return None
     if (matmul := y.defined_by("tf.MatMul")) is None or y.use_count != 1 or len(wanted) < 2:
         return None
@@ -97,10 +99,8 @@ def _successor(
     fusible = {*formulas.OPS, *(["tf.BatchMatMulV2"] if value.defined_by("tf.Softmax") else [])}
     if value.op is None or end is None or any(each.name not in fusible for each in users):
         return None
-    earlier, size = (
-        [x for x in users if x.parent is end.parent and x.is_before(end)],
-        Size(1, (symbol,)),
-    )
+    earlier = [x for x in users if x.parent is end.parent and x.is_before(end)]
+    size = Size(1, (symbol,))
     alike = [each for each in earlier if size in (shapes.shape(each.result) or ())]
     if not alike:
         return None
@@ -116,9 +116,7 @@ def _spelled(b: Builder, sizes: Sizes, like: Value, shapes: SymbolicShapes) -> V
         while later := _successor(value, symbol, like, shapes):
             value, axis = later
         shapes.symbols[symbol] = value, axis
-        bounds = (tf.constant(b, [each]) for each in (axis, axis + 1, 1))
-        shape = tf.build(b, "Shape", value, out_type=element)
-        return tf.build(b, "StridedSlice", shape, *bounds, shrink_axis_mask=1)
+        return size_along(b, value, axis, element)
 
     def scalar(size: Size) -> Value:
         factors = list(map(measured, size.symbols))

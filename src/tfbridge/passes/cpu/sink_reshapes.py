@@ -4,6 +4,7 @@ import math
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.windows import is_nhwc
 from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.ir.dominance import earliest
 
@@ -38,7 +39,7 @@ def _chain(reshape: Operation) -> list[Operation]:
 
 
 def _can_go_before(op: Operation, reshape: Operation, inside: set[Value]) -> bool:
-    is_bias = op.name == "tf.BiasAdd" and tf.attribute(op, "data_format") == "NHWC"
+    is_bias = op.name == "tf.BiasAdd" and is_nhwc(op)
     if not (is_bias or op.name in traits.ELEMENTWISE) or op.result.type is not reshape.result.type:
         return False
     before, after = (each.type.shape or () for each in (reshape.operands[0], reshape.result))

@@ -6,8 +6,16 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.evaluation import (
+    constant_axes,
+    constant_paddings,
+    constant_permutation,
+    evaluate_with_numpy,
+)
 from tfbridge.ir import Operation, Value, i32, i64
 
 # A longer vector of integers is data, and no shape.
@@ -102,31 +110,24 @@ class SymbolicShapes:
         if op.name in traits.UNARY or op.name in ("tf.BiasAdd", "tf.Softmax"):
             return first
         if op.name in traits.BROADCASTING:
-            return self._broadcast(op)
-        if op.name == "tf.Transpose" and (order := tf.constant_ints(op.operands[1])):
-            return (
-                [first[axis] for axis in order] if sorted(order) == [*range(len(first))] else None
-            )
-        if op.name in traits.REDUCTION and first:
-            if (axes := tf.constant_ints(op.operands[1])) is None:
-                return None
-            reduced = {axis % len(first) for axis in axes}
+            shapes = [shape for each in op.operands if (shape := self.shape(each)) is not None]
+            return _broadcast(shapes) if len(shapes) == len(op.operands) else None
+        if op.name == "tf.Transpose" and (order := constant_permutation(op)):
+            return [first[axis] for axis in order]
+        if (
+            op.name in traits.REDUCTION
+            and (reduced := constant_axes(op.operands[1], len(first))) is not None
+        ):
             if tf.attribute(op, "keep_dims"):
                 return [ONE if axis in reduced else size for axis, size in enumerate(first)]
             return [size for axis, size in enumerate(first) if axis not in reduced]
-        if op.name == "tf.Pad" and len(edges := tf.constant_ints(op.operands[1]) or ()) == 2 * len(
-            first
-        ):
-            return [None if any(edges[2 * n : 2 * n + 2]) else x for n, x in enumerate(first)]
+        if op.name == "tf.Pad" and (edges := constant_paddings(op)) is not None:
+            return [None if any(pair) else x for pair, x in zip(edges, first, strict=True)]
         if op.name == "tf.ConcatV2" and first and (axes := tf.constant_ints(op.operands[-1])):
             return [None if n == axes[0] % len(first) else x for n, x in enumerate(first)]
         if op.name == "tf.BatchMatMulV2" and (second := self.shape(op.operands[1])):
             return _multiplied(op, first, second)
         return None
-
-    def _broadcast(self, op: Operation) -> list[Size | None] | None:
-        shapes = [shape for each in op.operands if (shape := self.shape(each)) is not None]
-        return _broadcast(shapes) if len(shapes) == len(op.operands) else None
 
     def _computed(self, op: Operation) -> Sizes | None:
         if op.name == "tf.Shape":
@@ -158,10 +159,8 @@ def _broadcast(shapes: Sequence[Sizes]) -> list[Size | None]:
 def _multiplied(op: Operation, x: Sizes, y: Sizes) -> list[Size | None] | None:
     if min(len(x), len(y)) < 2:
         return None
-    rows, columns = (
-        x[-2 + bool(op.attributes.get("adj_x"))],
-        y[-1 - bool(op.attributes.get("adj_y"))],
-    )
+    rows = x[-1 if op.attributes.get("adj_x") else -2]
+    columns = y[-2 if op.attributes.get("adj_y") else -1]
     return [*_broadcast([x[:-2], y[:-2]]), rows, columns]
 
 
@@ -195,22 +194,14 @@ def _selected(op: Operation, sizes: Sizes, numbers: list[list[int]]) -> Sizes | 
     """The result of an op that takes a vector of sizes, and then constants."""
     if op.name == "tf.Prod":
         return (product(sizes),) if numbers[0] in ([0], [-1]) else None
-    if op.name in ("tf.Gather", "tf.GatherV2"):
-        is_valid = all(0 <= n < len(sizes) for n in numbers[0]) and numbers[1:] in ([], [[0]])
-        is_plain = is_valid and not op.attributes.get("batch_dims")
-        return tuple(sizes[n] for n in numbers[0]) if is_plain else None
     if op.name == "tf.UnsortedSegmentProd" and len(numbers[0]) == len(sizes):
         owned, count = list(zip(numbers[0], sizes, strict=True)), op.result.type.size
         if numbers[1] != [count] or any(owner >= count for owner in numbers[0]):
             return None
         return tuple(product(size for owner, size in owned if owner == n) for n in range(count))
-    if op.name != "tf.StridedSlice" or list(map(len, numbers)) != [1, 1, 1] or numbers[2] != [1]:
+    if traits.MOVES_ELEMENTS.get(op.name) != slice(1):
         return None
-    names = ("begin", "end", "shrink_axis", "ellipsis", "new_axis")
-    no_begin, no_end, shrinks, *others = (tf.attribute(op, f"{name}_mask") for name in names)
-    (begin,), (end,), _ = numbers
-    if any(others) or (shrinks and (no_begin or not -len(sizes) <= begin < len(sizes))):
-        return None
-    if shrinks & 1:
-        return (sizes[begin],)
-    return sizes[None if no_begin & 1 else begin : None if no_end & 1 else end]
+    # Given the places of the sizes, the op's own kernel says which it takes.
+    pairs = zip([range(len(sizes)), *numbers], op.operand_types, strict=True)
+    taken = evaluate_with_numpy(op, [np.array(n, t.dtype).reshape(t.dims) for n, t in pairs])
+    return tuple(sizes[place] for place in taken[0].flat) if taken else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.building import strided_slice
 from tfbridge.dialects.tf.windows import Padding, Slide
 from tfbridge.ir import Builder, Operation, Value, function_pass
 from tfbridge.passes.cpu.convolutions import plain_window, slides_over
@@ -76,8 +77,7 @@ def _interleaved(b: Builder, image: Value, filters: Value, moves: list[Slide]) -
 
 def _convolve(b: Builder, image: Value, filters: Value, *phases: _Phase) -> Value:
     starts, steps = [each.taps.start for each in phases], [each.taps.step for each in phases]
-    bounds = (tf.constant(b, each) for each in (starts, [0, 0], steps))
-    taps = tf.build(b, "StridedSlice", filters, *bounds, end_mask=0b11)
+    taps = strided_slice(b, filters, starts, [0, 0], steps, end_mask=0b11)
     edges = [max(edge, 0) for each in phases for edge in each.padding]
     padding = {"padding": "EXPLICIT", "explicit_paddings": (0, 0, *edges, 0, 0)}
     full = tf.build(b, "Conv2D", image, taps, strides=(1,) * 4, **padding)
@@ -88,6 +88,5 @@ def _cropped(b: Builder, image: Value, edges: list[Padding]) -> Value:
     if not any(map(any, edges)):
         return image
     starts, stops = zip(*[(0, 0), *((before, -after) for before, after in edges)], strict=True)
-    bounds = (tf.constant(b, each) for each in (starts, stops, [1] * len(starts)))
     to_the_end = sum(1 << axis for axis, stop in enumerate(stops) if not stop)
-    return tf.build(b, "StridedSlice", image, *bounds, end_mask=to_the_end)
+    return strided_slice(b, image, starts, stops, [1] * len(starts), end_mask=to_the_end)

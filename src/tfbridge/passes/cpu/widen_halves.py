@@ -6,17 +6,16 @@ from tfbridge.dialects.tf import traits
 from tfbridge.ir import Builder, Operation, Value, bf16, erase_dead_ops, f16, f32, function_pass
 from tfbridge.microkernels import formulas
 from tfbridge.passes.cpu.estimates import LEAST_PRODUCTS, is_worth_microkernels
-from tfbridge.passes.cpu.form_pools import POOLS
-from tfbridge.passes.cpu.form_resamplings import TRANSPOSED_CONVOLUTIONS
 from tfbridge.passes.cpu.layers import LINEAR_OPS
 
 _HALVES = (f16, bf16)
-_EXACT = traits.RESHAPE | traits.family("""
-    Abs ConcatV2 Max Maximum MaxPool MaxPool3D Minimum Neg Pad Relu Relu6 SelectV2 Shape Split
-    SplitV StridedSlice Tile Transpose
-""")
-"""They give values that their operands hold, which need no rounding."""
-_ROUNDED = {*LINEAR_OPS, *TRANSPOSED_CONVOLUTIONS, *POOLS, *formulas.OPS, *traits.BATCH_NORM}
+_ROUNDED = {
+    *LINEAR_OPS,
+    *traits.TRANSPOSED_CONVOLUTION,
+    *traits.POOL,
+    *formulas.OPS,
+    *traits.BATCH_NORM,
+}
 
 
 @function_pass("tfbridge-widen-halves")
@@ -26,14 +25,14 @@ def widen_halves(function: Operation, *, least_work: int = LEAST_PRODUCTS) -> No
     Each result is still rounded to its type, by a `tfbridge.round`. Weights are widened once, when
     they are prepared. `least-work` is as in `tfbridge-form-layers`.
     """
-    ops = [op for op in function.walk(*_EXACT, *_ROUNDED, "tf.Cast") if _is_on_halves(op)]
+    ops = [op for op in function.walk(*traits.EXACT, *_ROUNDED, "tf.Cast") if _is_on_halves(op)]
     if not ops or not is_worth_microkernels(function, least_work):
         return
     fixed, wide = FixedValues(function), dict[Value, Value]()
     for op in [op for op in ops if op.results[0] not in fixed]:
         if op.name == "tf.Cast":
             _widen_cast(op, wide)
-        elif op.name not in _EXACT or any(each in wide for each in op.operands):
+        elif op.name not in traits.EXACT or any(each in wide for each in op.operands):
             _widen(op, wide)
     erase_dead_ops(function)
 
@@ -60,7 +59,7 @@ def _widen(op: Operation, wide: dict[Value, Value]) -> None:
         narrow, users = result.type, result.users
         result.type = narrow.with_element(f32)
         rounded = result
-        if op.name not in _EXACT:
+        if op.name not in traits.EXACT:
             rounded = b.value(tfbridge.ROUND, [result], result.type, to=narrow.element)
         wide[cast := b.value("tf.Cast", [rounded], narrow)] = rounded
         result.replace_uses(cast, users.__contains__)

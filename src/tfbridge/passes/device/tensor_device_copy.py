@@ -12,7 +12,7 @@ def tensor_device_copy(function: Operation) -> None:
     """Drops each Identity and IdentityN that does not copy from one device to another."""
     pairs = zip(function.body.arguments, func.argument_attributes(function), strict=True)
     arguments: dict[Value, Attribute] = {x: each.get(DEVICE) for x, each in pairs}
-    for op in function.walk("tf.Identity", "tf.IdentityN"):
+    for op in function.walk(*traits.PLAIN_IDENTITY):
         ends = zip(op.operands, op.results, strict=True)
         if all(_can_stand_for(x, y) and not _is_copied(x, op, arguments) for x, y in ends):
             op.replace(list(op.operands))

@@ -9,7 +9,7 @@ from tfbridge.analysis.callees import functions_run
 from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, handles
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf, tf_executor
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.ir import Builder, Operation, TensorType, Value, i32, module_pass
 from tfbridge.ir.ordering import connected_components
@@ -68,7 +68,7 @@ def _composite_handles(graph: CallGraph) -> set[Value]:
                 composite.add(function.body.arguments[number])
         for island in only_graph(function).body:
             op = tf_executor.wrapped_op(island)
-            if op and op.name in ("tf.Identity", "tf.IdentityN"):
+            if op and op.name in traits.PLAIN_IDENTITY:
                 pairs = zip(op.operands, island.results, strict=False)
                 composite.update([copy for source, copy in pairs if source in composite])
     return composite

@@ -2,6 +2,7 @@
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.evaluation import constant_permutation
 from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set
 
 _patterns = pattern_set()
@@ -11,12 +12,6 @@ _patterns = pattern_set()
 def cancel_layout_changes(function: Operation) -> None:
     """Merges runs of reshapes and of transposes, and drops those that change nothing."""
     apply_patterns(function, _patterns, folding=False)
-
-
-def _order(op: Operation) -> list[int] | None:
-    order, type = tf.constant_ints(op.operands[1]), op.operands[0].type
-    is_valid = type.rank is not None and order is not None and sorted(order) == [*range(type.rank)]
-    return order if is_valid else None
 
 
 @_patterns(*traits.RESHAPE)
@@ -36,7 +31,7 @@ def _merge_reshapes(op: Operation, b: Rewriter) -> Rewrite:
 
 @_patterns("tf.Transpose")
 def _merge_transposes(op: Operation, b: Rewriter) -> Rewrite:
-    if (order := _order(op)) is None:
+    if (order := constant_permutation(op)) is None or op.operands[0].type.rank is None:
         return b.decline("its rank or permutation is unknown")
     x = op.operands[0]
     if order == sorted(order) and x.type is op.result.type:
@@ -45,6 +40,10 @@ def _merge_transposes(op: Operation, b: Rewriter) -> Rewrite:
         moved = [axis for axis in order if x.type.dims[axis] != 1]
         if moved == sorted(moved):  # No element changes its place.
             return tf.reshape(b, x, op.result.type.dims)
-    if (inner := x.defined_by("tf.Transpose")) and (first := _order(inner)):
+    if (
+        (inner := x.defined_by("tf.Transpose"))
+        and (first := constant_permutation(inner))
+        and inner.operands[0].type.rank
+    ):
         return tf.transpose(b, inner.operands[0], [first[axis] for axis in order])
     return None

@@ -3,8 +3,10 @@
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.arguments import all_attributes
 from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.replacing import in_place_of
+from tfbridge.dialects.tf.windows import is_nhwc
 from tfbridge.ir import (
     Array,
     Operation,
@@ -16,15 +18,6 @@ from tfbridge.ir import (
     function_pass,
     i64,
     pattern_set,
-)
-
-_CONVOLUTION_SETTINGS = (
-    "data_format",
-    "dilations",
-    "explicit_paddings",
-    "padding",
-    "strides",
-    "use_cudnn_on_gpu",
 )
 
 _patterns = pattern_set()
@@ -40,16 +33,12 @@ def _sole_producer(value: Value, *names: str) -> Operation | None:
     return value.defined_by(*names) if value.use_count == 1 else None
 
 
-def _is_channels_last(op: Operation) -> bool:
-    return bool(op.attributes.get("data_format", "NHWC") == "NHWC")
-
-
 def _channel_scales(value: Value, convolution: Operation) -> Array | None:
     """A constant that scales the channels of `convolution`, whose filter is constant too."""
     scales, weights = tf.constant_array(value), tf.constant_array(convolution.operands[1])
     if scales is None or weights is None or value.type.element is not f32 or scales.ndim > 4:
         return None
-    per_channel = _is_channels_last(convolution) and scales.shape[-1:] == weights.shape[-1:]
+    per_channel = is_nhwc(convolution) and scales.shape[-1:] == weights.shape[-1:]
     fits = scales.size == 1 or (per_channel and scales.size == weights.shape[-1])
     return scales.reshape(-1) if fits else None
 
@@ -62,7 +51,7 @@ def _scale_filter(op: Operation, b: Rewriter) -> Rewrite:
         return None
     x, weights = convolution.operands
     scaled = tf.constant(b, np.multiply(np.asarray(tf.constant_array(weights)), scales))
-    settings = {name: tf.attribute(convolution, name) for name in _CONVOLUTION_SETTINGS}
+    settings = all_attributes(convolution)
     fused = b.create("tf.Conv2D", [x, scaled], op.result_types, settings)
     copy_placement(convolution, fused)
     return fused.results
@@ -72,7 +61,7 @@ def _scale_filter(op: Operation, b: Rewriter) -> Rewrite:
 def _scale_before_bias(op: Operation, b: Rewriter) -> Rewrite:
     """(conv + bias) * s is conv * s + bias * s, which lets the scale reach the filter."""
     added, scale = _sole_producer(op.operands[0], "tf.BiasAdd", "tf.AddV2"), op.operands[1]
-    if added is None or not _is_channels_last(added):
+    if added is None or not is_nhwc(added):
         return None
     convolution = _sole_producer(added.operands[0], "tf.Conv2D")
     bias, scales = tf.constant_array(added.operands[1]), tf.constant_array(scale)

@@ -3,36 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from tfbridge.dialects import func, tf
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import origin_in
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value
 
-_SCALAR_COMPUTATIONS = (
-    "tf.XlaReduce",
-    "tf.XlaReduceWindow",
-    "tf.XlaScatter",
-    "tf.XlaSelectAndScatter",
-    "tf.XlaVariadicReduce",
-    "tf.XlaVariadicReduceV2",
-    "tf.XlaVariadicSort",
-)
-# Their function's last arguments are an element of the input dataset, then the captured values.
-_DATASETS = (
-    "tf.FilterDataset",
-    "tf.MapDataset",
-    "tf.ParallelMapDataset",
-    "tf.ParallelMapDatasetV2",
-    "tf.ReduceDataset",
-    "tf.TakeWhileDataset",
-)
 HOST_COMPUTE = "tf.XlaHostCompute"
-ATTACHING_OPS = (*_SCALAR_COMPUTATIONS, *_DATASETS, HOST_COMPUTE)
+ATTACHING_OPS = (*traits.APPLIES_SCALAR_FUNCTION, *traits.APPLIES_ELEMENT_FUNCTION, HOST_COMPUTE)
 
 
 def argument_types(op: Operation, function: Operation) -> list[Type]:
     """What one of `ATTACHING_OPS` gives to one of its functions."""
     declared = list(func.function_type(function).inputs)
-    if op.name in _SCALAR_COMPUTATIONS:
+    if op.name in traits.APPLIES_SCALAR_FUNCTION:
         return [type.with_shape(()) for type in declared]
     if op.name == HOST_COMPUTE:
         return op.operand_types if len(op.operands) == len(declared) else declared

@@ -6,10 +6,11 @@ import numpy as np
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.building import size_along
 from tfbridge.dialects.tf.forwarding import invariant_source
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.dialects.tf.variables import assume
-from tfbridge.ir import Builder, Operation, Type, Value, function_pass, is_loop
+from tfbridge.ir import Builder, Operation, Value, function_pass, is_loop
 
 Bound = int | Value
 
@@ -68,12 +69,12 @@ def _rewrite(op: Operation, varying: set[Value]) -> None:
             continue
         axis = _axis(entry, len(begin), masks)
         if "shrink_axis_mask" in flags and not flags & {"ellipsis_mask", "new_axis_mask"}:
-            count, start = 1, _from_the_front(b, start, _size(b, x, axis, element))
+            count, start = 1, _from_the_front(b, start, size_along(b, x, axis, element))
         elif flags or start not in varying or (length := _length(start, end[entry])) is None:
             continue
         else:
             count = length
-            _assume_inside(b, start, count, _size(b, x, axis, element))
+            _assume_inside(b, start, count, size_along(b, x, axis, element))
         positions = tf.build(b, "AddV2", start, tf.constant(b, np.arange(count), element))
         x = tf.build(b, "GatherV2", x, positions, tf.constant(b, axis))
         begin[entry], end[entry] = 0, count
@@ -87,12 +88,6 @@ def _axis(entry: int, count: int, masks: dict[str, int]) -> int:
     if masks["ellipsis_mask"] & ((1 << entry) - 1):
         return -sum(n >= entry for n in indexing)
     return sum(n < entry for n in indexing)
-
-
-def _size(b: Builder, x: Value, axis: int, element: Type) -> Value:
-    shape = tf.build(b, "Shape", x, out_type=element)
-    bounds = (tf.constant(b, [each]) for each in (axis, axis + 1, 1))
-    return tf.build(b, "StridedSlice", shape, *bounds, shrink_axis_mask=1)
 
 
 def _assume_inside(b: Builder, start: Value, count: int, size: Value) -> None:

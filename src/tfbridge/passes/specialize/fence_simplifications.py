@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.building import barrier
 from tfbridge.dialects.tf.traits import family
-from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.ir import Builder, Operation, function_pass
 from tfbridge.kernels.common.operands import is_float_type
 
 _SQUARES = family("Mul Pow Square SquaredDifference")
@@ -37,13 +38,12 @@ def fence_simplifications(function: Operation) -> None:
     for op in function.walk(*_SQUARES, "tf.Abs"):
         is_scaling = op.name == "tf.Mul" and _has_constant(op)
         if op.result.type.dtype.kind == "i" and not is_scaling:
-            uses, fenced = list(op.result.uses), _fenced(Builder.after(op), op.result)
-            for user, number in uses:
-                user.set_operand(number, fenced)
+            users = op.users
+            op.result.replace_uses(barrier(Builder.after(op), op.result), users.__contains__)
     for op in function.walk(*_MERGED_WITH, *_SUMS):
         if is_float_type(op.operands[0].type.dtype):
             for number in list(_merged_operands(op)):
-                op.set_operand(number, _fenced(Builder.before(op), op.operands[number]))
+                op.set_operand(number, barrier(Builder.before(op), op.operands[number]))
 
 
 def _merged_operands(op: Operation) -> Iterator[int]:
@@ -63,7 +63,3 @@ def _merges(op: Operation, producer: Operation) -> bool:
 
 def _has_constant(op: Operation) -> bool:
     return any(tf.constant_array(each) is not None for each in op.operands)
-
-
-def _fenced(b: Builder, x: Value) -> Value:
-    return b.value("tf.XlaOptimizationBarrier", [x], x.type)

@@ -1,12 +1,12 @@
 """Giving stateful random ops the streams that TensorFlow's CPU kernels give them."""
 
 import hashlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tfbridge.dialects.tf import attribute, build, build_op, constant, constant_array
+from tfbridge.dialects.tf.building import concatenate
 from tfbridge.dialects.tf.types import element_of
 from tfbridge.dialects.tf.variables import READ, SHARED_COUNTER, assign, named_variable, read
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
@@ -83,7 +83,7 @@ def draw_with_key(b: Builder, op: Operation, key: Value, counter: Value) -> tupl
     """The stateless form of a `SEEDED` op, and how many blocks of the stream it uses up."""
     first, *rest = op.operands
     if op.name in _FOR_EACH_PARAMETER:
-        first = _joined(b, [first, build(b, "Shape", rest[0], out_type=first.type.element)])
+        first = concatenate(b, [first, build(b, "Shape", rest[0], out_type=first.type.element)])
     return _draw(b, op, SEEDED[op.name], [first, key, counter, constant(b, PHILOX), *rest])
 
 
@@ -113,7 +113,7 @@ def _draw(b: Builder, op: Operation, name: str, operands: list[Value]) -> tuple[
 
 def _leading_size(b: Builder, x: Value) -> Value:
     """It is 1 for a scalar."""
-    sizes = _joined(b, [build(b, "Shape", x, out_type=i64), constant(b, [1], i64)])
+    sizes = concatenate(b, [build(b, "Shape", x, out_type=i64), constant(b, [1], i64)])
     return build(b, "Slice", sizes, constant(b, [0]), constant(b, [1]))
 
 
@@ -140,7 +140,7 @@ class _Generator(NamedTuple):
     def write_skipping(self, b: Builder, handle: Value, blocks: Value) -> None:
         low = build(b, "AddV2", self.low, build(b, "Cast", blocks, DstT=_U64))
         carry = build(b, "Cast", build(b, "Less", low, self.low), DstT=_U64)
-        state = _joined(b, [low, build(b, "AddV2", self.high, carry), self.rest])
+        state = concatenate(b, [low, build(b, "AddV2", self.high, carry), self.rest])
         assign(b, handle, build(b, "Cast", state, DstT=i64))
 
 
@@ -150,7 +150,7 @@ def _draw_from_generator(op: Operation) -> None:
     state = _Generator.read(b, handle)
     key = build(b, "Slice", state.rest, constant(b, [0]), constant(b, [1]))
     alg = build(b, "Cast", algorithm, DstT=i32)
-    operands = [shape, key, _joined(b, [state.low, state.high]), alg, *parameters]
+    operands = [shape, key, concatenate(b, [state.low, state.high]), alg, *parameters]
     drawn, blocks = _draw(b, op, _ON_GENERATOR[op.name], operands)
     state.write_skipping(b, handle, blocks)
     op.replace([drawn])
@@ -167,9 +167,5 @@ def _skip(op: Operation) -> None:
         )
     state = _Generator.read(b, handle)
     state.write_skipping(b, handle, _arithmetic(b, size, Mul=STRIDE))
-    before = [build(b, "Cast", _joined(b, state), DstT=i64), constant(b, [0]), constant(b, [3])]
+    before = [build(b, "Cast", concatenate(b, state), DstT=i64), constant(b, [0]), constant(b, [3])]
     op.replace([b.value("tf.Slice", before, type) for type in op.result_types])
-
-
-def _joined(b: Builder, vectors: Sequence[Value]) -> Value:
-    return build(b, "ConcatV2", vectors, constant(b, 0))

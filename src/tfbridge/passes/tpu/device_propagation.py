@@ -1,12 +1,13 @@
 """Forward propagation of TPU placement along a graph's edges."""
 
 from tfbridge.dialects import func, tf_executor
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.devices import device_of, is_tpu
 from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.dialects.tf_executor import ENTER, EXIT, ISLAND, MERGE, SINK, SOURCE, SWITCH
 from tfbridge.ir import Operation, Value, function_pass
 
-_FOLLOW_INPUTS = {"tf.Identity", "tf.IdentityN", "tf.Shape", ENTER, EXIT, MERGE, SWITCH, SINK}
+_FOLLOW_INPUTS = {*traits.PLAIN_IDENTITY, "tf.Shape", ENTER, EXIT, MERGE, SWITCH, SINK}
 
 
 @function_pass("tf-tpu-device-propagation")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tfbridge.dialects import func, tf, tf_device
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.windows import is_nhwc
 from tfbridge.ir import Builder, Operation, Type, Value, i64, module_pass, symbol_name, symbol_uses
 
 _CONVOLUTION, _FILTER_GRADIENT = "tf.Conv2D", "tf.Conv2DBackpropFilter"
@@ -141,7 +142,7 @@ def _geometry(op: Operation) -> tuple[int, tuple[int, ...], bool] | None:
     filter = (op.operands[1] if op.name == _CONVOLUTION else op.result).type
     strides, padding = tuple(op.attributes["strides"]), op.attributes["padding"]
     is_plain = (
-        op.attributes.get("data_format", "NHWC") == "NHWC"
+        is_nhwc(op)
         and set(op.attributes.get("dilations", (1,))) == {1}
         and padding in ("SAME", "VALID")
         and filter.is_static

@@ -1,5 +1,6 @@
 """Decompositions, solvers and Fourier transforms."""
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
@@ -105,9 +106,6 @@ def _tridiagonal_shape(op: Operation, known: Known) -> Shape:
     return check_least_rank(op.operands[-1].type.shape, "'rhs'", 2)
 
 
-_TO_HALF_SPECTRUM = [f"tf.RFFT{suffix}" for suffix in _FFT_RANKS]
-
-
 def _fft_rank(op: Operation) -> int:
     return _FFT_RANKS[op.name.partition("FFT")[2]]
 
@@ -117,7 +115,7 @@ def _fft_shape(op: Operation, known: Known) -> Shape:
     return check_least_rank(op.operands[0].type.shape, "'input'", _fft_rank(op))
 
 
-@shape_rule(*[f"tf.{stem}{suffix}" for stem in ("RFFT", "IRFFT") for suffix in _FFT_RANKS])
+@shape_rule(*traits.REAL_FFT)
 def _real_fft_shape(op: Operation, known: Known) -> Shape:
     rank, lengths = _fft_rank(op), known.ints(op.operands[1])
     if (shape := check_least_rank(op.operands[0].type.shape, "'input'", rank)) is None:
@@ -127,5 +125,5 @@ def _real_fft_shape(op: Operation, known: Known) -> Shape:
     if len(lengths) != rank or min(lengths) < 0:
         raise Invalid(f"needs {rank} entries of 0 or more in 'fft_length', not {lengths}")
     *outer, last = lengths
-    is_halved = op.name in _TO_HALF_SPECTRUM and last > 0
+    is_halved = op.name not in traits.INVERSE_REAL_FFT and last > 0
     return (*shape[:-rank], *outer, last // 2 + 1 if is_halved else last)

@@ -1,6 +1,7 @@
 """Matrix products and Einsum."""
 
-from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.arguments import all_attributes, attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
@@ -48,7 +49,7 @@ def _batches_and_matrices(op: Operation) -> tuple[Shape, Dims, Dims] | None:
     return batch, _oriented(x, attribute(op, "adj_x")), _oriented(y, attribute(op, "adj_y"))
 
 
-@shape_rule("tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3")
+@shape_rule(*traits.BATCH_MATMUL)
 def _batch_matmul_shape(op: Operation, known: Known) -> Shape:
     if (parts := _batches_and_matrices(op)) is None:
         return None
@@ -73,8 +74,7 @@ def _simplify_batch_matmul(op: Operation, b: Rewriter) -> Rewrite:
         name, attributes = "tf.MatMul", {"transpose_a": adj_x, "transpose_b": adj_y}
         attributes |= {"grad_a": attribute(op, "grad_x"), "grad_b": attribute(op, "grad_y")}
     elif op.name == "tf.BatchMatMul" and all(type.is_static for type in op.operand_types):
-        name = "tf.BatchMatMulV2"
-        attributes = {key: attribute(op, key) for key in ("adj_x", "adj_y", "grad_x", "grad_y")}
+        name, attributes = "tf.BatchMatMulV2", all_attributes(op)
     else:
         return None
     return in_place_of(op, b, name, op.operands, **attributes)

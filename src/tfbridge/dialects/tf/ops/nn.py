@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute, attribute_or
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
@@ -83,7 +84,7 @@ def _normalized_shape(op: Operation, name: str, vectors: Sequence[Value]) -> tup
     return layout.arrange(x[0], layout.pick(x), channels), channels
 
 
-@shape_rule(*tf_names("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 _FusedBatchNormEx"))
+@shape_rule(*traits.BATCH_NORM, "tf._FusedBatchNormEx")
 def _batch_norm_shape(op: Operation, known: Known) -> list[Shape]:
     end = 3 if attribute(op, "is_training") else 5  # Training may come with empty statistics.
     shape, channels = _normalized_shape(op, "x", op.operands[1:end])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.dimensions import check_rank, checks, shape_in_operand
 from tfbridge.dialects.tf.inference import Known, shape_rule
@@ -21,7 +22,7 @@ def _pooled(op: Operation, ksize: Sequence[int] | None, strides: Sequence[int] |
     return layout.arrange(x[0], spatial, None if channels is None else -(-channels // step))
 
 
-@shape_rule(*tf_names("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolWithArgmax"))
+@shape_rule(*traits.POOL, "tf.MaxPoolWithArgmax")
 def _pool_shape(op: Operation, known: Known) -> list[Shape]:
     return [_pooled(op, attribute(op, "ksize"), attribute(op, "strides"))] * len(op.results)
 

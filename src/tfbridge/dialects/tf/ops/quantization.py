@@ -1,6 +1,6 @@
 """Real and simulated quantization."""
 
-from tfbridge.dialects.tf.arguments import attribute, named_operands
+from tfbridge.dialects.tf.arguments import all_attributes, attribute, named_operands
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
@@ -28,7 +28,6 @@ _UNIFORM = """
     UniformQuantizedConvolution UniformQuantizedConvolutionHybrid UniformQuantizedDot
     UniformQuantizedDotHybrid UniformRequantize
 """
-_ROUND_TRIP_ATTRIBUTES = "signed_input num_bits range_given round_mode narrow_range axis"
 
 shape_rule(*tf_names(_SAME_SHAPE))(shape_of_operand(0))
 
@@ -95,5 +94,4 @@ def _verify_scales(op: Operation) -> None:
 def _upgrade_round_trip(op: Operation, b: Rewriter) -> Rewrite:
     if GRADIENT_MARK in op.attributes:
         return b.decline("the later version has another gradient")
-    attributes = {name: attribute(op, name) for name in _ROUND_TRIP_ATTRIBUTES.split()}
-    return in_place_of(op, b, "tf.QuantizeAndDequantizeV4", op.operands, **attributes)
+    return in_place_of(op, b, "tf.QuantizeAndDequantizeV4", op.operands, **all_attributes(op))

@@ -14,11 +14,9 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.ir import Operation, Shape, Value, folder
 
-_CUMULATIVE = tf_names("Cumprod Cumsum CumulativeLogsumexp")
 _UNSORTED_SEGMENTS = [f"tf.UnsortedSegment{kind}" for kind in ("Max", "Min", "Prod", "Sum")]
 
 
@@ -65,10 +63,10 @@ def _arg_extreme_shape(op: Operation, known: Known) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
 
 
-shape_rule(*_CUMULATIVE)(shape_of_operand(0))
+shape_rule(*traits.CUMULATIVE)(shape_of_operand(0))
 
 
-@checks(*_CUMULATIVE)
+@checks(*traits.CUMULATIVE)
 def _verify_cumulative(op: Operation) -> None:
     check_rank(op.operands[1].type.shape, "'axis'", 0)
     _verify_axes(op)

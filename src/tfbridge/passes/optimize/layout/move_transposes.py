@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.evaluation import constant_axes, constant_permutation
 from tfbridge.errors import Error
 from tfbridge.ir import Builder, Operation, Value, fold, function_pass
 from tfbridge.passes.optimize.layout import formats
@@ -56,8 +57,7 @@ def _shared_permutation(op: Operation, others: Iterable[Operation | None]) -> _P
     for other in others:
         if other is None or other.name != "tf.Transpose" or other.parent is not op.parent:
             return None
-        order = tf.constant_ints(other.operands[1])
-        if not order or sorted(order) != [*range(len(order))] or (shared and shared.order != order):
+        if not (order := constant_permutation(other)) or (shared and shared.order != order):
             return None
         shared = _Permutation(other.operands[1], order)
     return shared
@@ -151,8 +151,7 @@ def _adapt_paddings(op: Operation, order: list[int]) -> list[int] | None:
 
 
 def _adapt_reduction(op: Operation, order: list[int]) -> list[int] | None:
-    axes, rank = tf.constant_ints(op.operands[1]), len(order)
-    if axes is None or not all(-rank <= axis < rank for axis in axes):
+    if (axes := constant_axes(op.operands[1], len(order))) is None:
         return None
     reduced = [order[axis] for axis in axes]
     op.set_operand(1, tf.constant(Builder.before(op), reduced))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calls import copy_placement
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import (
@@ -38,7 +39,7 @@ def unroll_batch_matmul(function: Operation) -> None:
     apply_patterns(function, _patterns, top_down=False)
 
 
-@_patterns("tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3")
+@_patterns(*traits.BATCH_MATMUL)
 def _unroll(op: Operation, b: Rewriter) -> Rewrite:
     x, y = op.operand_types
     if not x.element is y.element is op.result.type.element:

@@ -5,6 +5,7 @@ A buffer has a known rank. Its sizes are static, except in a function that keeps
 
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.building import concatenate
 from tfbridge.dialects.tfbridge import BUFFER, FIT_BUFFER
 from tfbridge.ir import Builder, Operation, TensorType, Type, Value, i32
 
@@ -14,10 +15,6 @@ _SUMS = (*traits.ADDITION, "tf.LogicalOr")
 
 def vector(b: Builder, *entries: int) -> Value:
     return tf.constant(b, entries, i32)
-
-
-def joined(b: Builder, *parts: Value) -> Value:
-    return tf.build(b, "ConcatV2", parts, tf.constant(b, 0))
 
 
 def sizes(type: Type) -> tuple[int | None, ...]:
@@ -53,7 +50,7 @@ def padded(b: Builder, buffer: Value, capacity: int) -> Value:
     count, *item = sizes(buffer.type)
     assert count is not None
     if buffer.type.is_static:
-        return joined(b, buffer, zeros(b, buffer.type.with_shape((capacity - count, *item))))
+        return concatenate(b, [buffer, zeros(b, buffer.type.with_shape((capacity - count, *item)))])
     amounts = tf.constant(b, [[0, capacity - count], *[[0, 0]] * len(item)])
     return b.value("tf.Pad", [buffer, amounts], buffer.type.with_shape((capacity, *item)))
 
@@ -87,7 +84,7 @@ def rows(b: Builder, buffer: Value, start: Value, count: int, name: str = "tf.Sl
     type = buffer.type.with_shape((count, *sizes(buffer.type)[1:]))
     if type.is_static:
         return b.value(name, [buffer, start, vector(b, *type.dims)], type)
-    lengths = joined(b, vector(b, count), measured(b, buffer, slice(1, None)))
+    lengths = concatenate(b, [vector(b, count), measured(b, buffer, slice(1, None))])
     return b.value(name, [buffer, start, lengths], type)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from tfbridge.analysis.list_families import Families, Family
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import lists
+from tfbridge.dialects.tf.building import concatenate
 from tfbridge.dialects.tf.dimensions import leading_size
 from tfbridge.dialects.tf.inference import Known
 from tfbridge.dialects.tf.variables import assume, require
@@ -99,7 +100,7 @@ class ListBuffers(Decomposition):
         """In the form of a length."""
         return Term(b, tf.reshape(b, self._exactly(b, scalar, ()), [1]))
 
-    def get(self, op: Operation, rows: Sequence[Value], index: Term) -> Value:
+    def get(self, rows: Sequence[Value], index: Term) -> Value:
         # An index that has been checked needs no second check, which a Slice would make.
         name = "tf.XlaDynamicSlice" if self.strict else "tf.Slice"
         *parts, last = (buffers.get_row(index.b, each, index.value, name) for each in rows)
@@ -324,14 +325,14 @@ def _pop(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     if self.strict:
         require(b, (_scalar(length) > 0).value, "pops from an empty list or stack")
     rows, last = [buffers.copy(b, first), *others], length - _length(b, 1)
-    return [self.updated(op, rows, last), self.get(op, rows, last)]
+    return [self.updated(op, rows, last), self.get(rows, last)]
 
 
 @_rule(lists.GET)
 def _get(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     (rows, length), index = self.open(b, op), self.index(b, op.operands[1])
     self.check_index("reads", index, length)
-    return [self.get(op, rows, index)]
+    return [self.get(rows, index)]
 
 
 @_rule(lists.SET)
@@ -378,7 +379,7 @@ def _concat(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
     if not rows.type.is_static:
         pieces, each = (buffers.measured(b, rows, slice(axis, axis + 1)) for axis in (0, 1))
         total = tf.build(b, "Mul", pieces, each)
-        shape = buffers.joined(b, total, buffers.measured(b, rows, slice(2, None)))
+        shape = concatenate(b, [total, buffers.measured(b, rows, slice(2, None))])
         lengths = tf.build(b, "BroadcastTo", tf.build(b, "Cast", each, DstT=i64), pieces)
         return [tf.build(b, "Reshape", rows, shape), lengths]
     count, length, *rest = rows.type.dims
@@ -400,7 +401,7 @@ def _append(self: ListBuffers, b: Builder, op: Operation) -> Sequence[Value]:
         capacity = _static_rows(op, front)
         positions = Term(b, buffers.vector(b, *range(capacity)))
         sources = select(positions < split, positions, positions - split + capacity)
-        rows.append(buffers.gather(b, buffers.joined(b, front, back), sources.value))
+        rows.append(buffers.gather(b, concatenate(b, [front, back]), sources.value))
     return [self.updated(op, rows, length)]
 
 

@@ -1,9 +1,8 @@
 """Uniformity analysis for a cluster's arguments, recorded for XLA."""
 
-from tfbridge.analysis.tpu.dataflow import IDENTITIES
 from tfbridge.analysis.tpu.markers import MIRRORED_VARIABLES, SAME_ACROSS_REPLICAS
 from tfbridge.dialects import func, tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, module_pass
 from tfbridge.ir.dominance import is_inside
@@ -29,6 +28,6 @@ def annotate_parameter_replication(module: Operation) -> None:
 
 
 def _source(value: Value) -> Value:
-    while op := value.defined_by(READ, *IDENTITIES):
+    while op := value.defined_by(READ, *traits.PLAIN_IDENTITY):
         value = op.operands[value.index]
     return value

@@ -1,8 +1,7 @@
 """Copy propagation within clusters."""
 
-from tfbridge.analysis.tpu.dataflow import IDENTITIES
 from tfbridge.dialects import tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.ir import Operation, module_pass
 
 
@@ -10,7 +9,7 @@ from tfbridge.ir import Operation, module_pass
 def tpu_identity_pruning(module: Operation) -> None:
     """Bypasses Identity and IdentityN in clusters, and in the functions that they reach."""
     for op in calls.reached_ops(module.walk(tf_device.CLUSTER), set()):
-        if op.name in IDENTITIES and _users_accept_operands(op):
+        if op.name in traits.PLAIN_IDENTITY and _users_accept_operands(op):
             op.replace(list(op.operands))
 
 

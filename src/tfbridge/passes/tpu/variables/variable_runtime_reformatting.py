@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE_AND_UPDATE, IDENTITIES, launch_of
+from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE_AND_UPDATE, launch_of
 from tfbridge.analysis.tpu.markers import MIRRORED_VARIABLES, core_alias
 from tfbridge.dialects import tf, tf_device
-from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.devices import device_of
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, TensorType, Value, module_pass
@@ -65,7 +65,7 @@ def _reformat(loop: Operation, replicate: Replicate, names: Iterator[str]) -> No
 def _behind_identities(value: Value) -> list[Value]:
     """It, and then each value that it is a copy of."""
     chain = [value]
-    while identity := chain[-1].defined_by(*IDENTITIES):
+    while identity := chain[-1].defined_by(*traits.PLAIN_IDENTITY):
         chain.append(identity.operands[chain[-1].index])
     return chain
 

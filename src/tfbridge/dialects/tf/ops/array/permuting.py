@@ -12,7 +12,7 @@ from tfbridge.dialects.tf.dimensions import (
     merged,
     unknown_sizes,
 )
-from tfbridge.dialects.tf.evaluation import constant_ints
+from tfbridge.dialects.tf.evaluation import constant_ints, constant_permutation
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand
 from tfbridge.dialects.tf.replacing import if_substitutable
@@ -64,14 +64,6 @@ def _transpose_rule(op: Operation, known: Known) -> Inferred:
     return carrying(x, tuple(shape[axis] for axis in _permutation(axes)))
 
 
-def _constant_permutation(op: Operation) -> list[int] | None:
-    perm = constant_ints(op.operands[1])
-    try:
-        return None if perm is None else _permutation(perm)
-    except Invalid:
-        return None
-
-
 def _is_ordinary(element: Type) -> bool:
     """Whether every device can transpose it."""
     if isinstance(element, IntegerType):
@@ -82,7 +74,7 @@ def _is_ordinary(element: Type) -> bool:
 @folder("tf.Transpose")
 def _drop_idle_transposes(op: Operation) -> Value | None:
     x = op.operands[0]
-    if (outer := _constant_permutation(op)) is None:
+    if (outer := constant_permutation(op)) is None:
         return None
     if outer == sorted(outer):
         return x if x.type is op.result.type else None
@@ -90,7 +82,7 @@ def _drop_idle_transposes(op: Operation) -> Value | None:
     # In different blocks they may be on different devices, with the layout changed on purpose.
     if first is None or (first.parent is not op.parent and _is_ordinary(x.type.element)):
         return None
-    inner = _constant_permutation(first)
+    inner = constant_permutation(first)
     if inner is None or len(inner) != len(outer) or [inner[a] for a in outer] != sorted(outer):
         return None
     return if_substitutable(op, first.operands[0])

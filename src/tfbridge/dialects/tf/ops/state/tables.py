@@ -1,6 +1,6 @@
 """Lookup tables."""
 
-from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.arguments import all_attributes
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import scalars
 from tfbridge.dialects.tf.replacing import derive
@@ -8,13 +8,6 @@ from tfbridge.dialects.tf.types import resource
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer
 
 _HAVE_V2 = ("tf.InitializeTableFromTextFile", "tf.LookupTableFind", "tf.LookupTableSize")
-_TABLE_ATTRIBUTES = (
-    "container",
-    "shared_name",
-    "use_node_name_sharing",
-    "key_dtype",
-    "value_dtype",
-)
 
 shape_rule(
     *("tf.HashTableV2", "tf.MutableHashTableV2", "tf.MutableHashTableOfTensorsV2"),
@@ -36,7 +29,7 @@ def _hash_table_to_v2(op: Operation, b: Rewriter) -> Rewrite:
     users = [user for user in op.users if user.name in _HAVE_V2 and user.operands[0] is op.result]
     if not users:
         return None
-    kept = {name: attribute(op, name) for name in _TABLE_ATTRIBUTES}
+    kept = all_attributes(op)
     if len(users) < op.result.use_count and not kept["shared_name"]:
         return b.decline("without a shared name, the other users would see another table")
     handle = derive(b, op, "tf.HashTableV2", (), [TensorType((), resource)], **kept).result
@@ -44,8 +37,7 @@ def _hash_table_to_v2(op: Operation, b: Rewriter) -> Rewrite:
         b.move_before(user)
         operands = [handle, *user.operands[1:]]
         new = b.create(f"{user.name}V2", operands, user.result_types, user.attributes)
-        for name in new.spec.properties:
-            new.attributes[name] = attribute(new, name)
+        new.attributes |= all_attributes(new)
         user.replace(new.results)
     if not op.is_used:
         op.erase()

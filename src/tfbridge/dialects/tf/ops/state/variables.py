@@ -1,6 +1,6 @@
 """Resource variables, and the reference variables of TensorFlow 1."""
 
-from tfbridge.dialects.tf.arguments import attribute
+from tfbridge.dialects.tf.arguments import all_attributes, attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import check_rank, checks, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
@@ -119,8 +119,7 @@ def _legacy_variable_rule(op: Operation, known: Known) -> Shape:
 
 @canonicalizer("tf.Variable")
 def _variable_to_v2(op: Operation, b: Rewriter) -> Rewrite:
-    kept = {name: attribute(op, name) for name in ("shape", "container", "shared_name")}
-    return in_place_of(op, b, "tf.VariableV2", (), **kept)
+    return in_place_of(op, b, "tf.VariableV2", (), **all_attributes(op))
 
 
 @shape_rule("tf.Assign")

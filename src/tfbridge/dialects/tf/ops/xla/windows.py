@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects import func
-from tfbridge.dialects.tf.arguments import attribute, named_operands
+from tfbridge.dialects.tf.arguments import all_attributes, attribute, named_operands
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.calls import function_of
 from tfbridge.dialects.tf.dimensions import (
@@ -111,8 +111,9 @@ def _conv_rule(op: Operation, known: Known) -> Shape:
 
 @canonicalizer("tf.XlaConv")
 def _conv_to_v2(op: Operation, b: Rewriter) -> Rewrite:
-    kept = {name: attribute(op, name) for name in ("dimension_numbers", "precision_config")}
-    return in_place_of(op, b, "tf.XlaConvV2", op.operands, batch_group_count=1, **kept)
+    return in_place_of(
+        op, b, "tf.XlaConvV2", op.operands, batch_group_count=1, **all_attributes(op)
+    )
 
 
 @checks("tf.XlaReduceWindow")
