@@ -34,8 +34,7 @@ def test_reading_a_model():
     assert saved.bound_inputs(serve) == {1: weights}
     assert saved.global_tensors(module) == [weights] and saved.is_mutable(weights)
     assert saved.initializers(module) == [setup]
-    assert saved.initializer(module, saved.INIT_OP) is setup
-    assert saved.initializer(module, saved.RESTORE_OP) is None
+    assert setup.attributes[saved.INITIALIZER_TYPE] == saved.INIT_OP
 
 
 def test_an_initializer_that_does_nothing_is_dropped():

@@ -8,13 +8,13 @@ from tfbridge.analysis.callees import callees_first, functions_in, functions_run
 from tfbridge.analysis.resource_aliases import (
     UNKNOWN_RESOURCE,
     ResourceAliasAnalysis,
-    handles,
     names_shared_resource,
 )
 from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.forwarding import WRAPPERS
 from tfbridge.dialects.tf.ops.effects import UNORDERED
+from tfbridge.dialects.tf.types import handles
 from tfbridge.ir import (
     Effect,
     EffectKind,

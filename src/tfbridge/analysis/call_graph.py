@@ -1,9 +1,10 @@
 """Which functions of a module refer to which."""
 
-from collections.abc import Iterator
+from itertools import filterfalse
 
 from tfbridge.dialects import func
 from tfbridge.ir import Operation, symbol_uses
+from tfbridge.ir.ordering import post_order, reachable
 
 
 class CallGraph:
@@ -34,30 +35,17 @@ class CallGraph:
     def top_down(self) -> list[Operation]:
         return self.bottom_up[::-1]
 
-    def _components(self) -> Iterator[list[Operation]]:
-        """Tarjan's strongly connected components, without recursion."""
-        finished = len(self.callees)
-        lowest: dict[Operation, int] = {}
-        open_functions: list[Operation] = []
-        path: list[tuple[Operation, int, Iterator[Operation]]] = []
-
-        def enter(function: Operation) -> None:
-            lowest[function] = len(open_functions)
-            path.append((function, len(open_functions), iter(self.callees[function])))
-            open_functions.append(function)
-
-        for root in reversed(self.callees):
-            if root not in lowest:
-                enter(root)
-            while path:
-                function, position, pending = path[-1]
-                if unseen := next((each for each in pending if each not in lowest), None):
-                    enter(unseen)
-                    continue
-                path.pop()
-                lowest[function] = min(lowest[each] for each in (function, *self.callees[function]))
-                if lowest[function] == position:
-                    component = open_functions[position:]
-                    del open_functions[position:]
-                    lowest.update(dict.fromkeys(component, finished))
-                    yield component
+    def _components(self) -> list[list[Operation]]:
+        """Kosaraju's strongly connected components, callees first."""
+        callers: dict[Operation, list[Operation]] = {each: [] for each in self.callees}
+        for caller, callees in self.callees.items():
+            for callee in callees:
+                callers[callee].append(caller)
+        components, placed = [], set[Operation]()
+        for root in reversed(post_order(reversed(self.callees), self.callees.__getitem__)):
+            if root not in placed:
+                components.append(
+                    reachable([root], lambda f: filterfalse(placed.__contains__, callers[f]))
+                )
+                placed.update(components[-1])
+        return components[::-1]

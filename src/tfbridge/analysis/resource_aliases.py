@@ -9,6 +9,7 @@ from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_outside
 from tfbridge.dialects.tf.names import ANONYMOUS, RESOURCE_ID
+from tfbridge.dialects.tf.types import handles
 from tfbridge.ir import (
     Block,
     EffectKind,
@@ -30,10 +31,6 @@ _NAMED_HANDLES = ("tf.VarHandleOp", "tf.SummaryWriter")
 T = TypeVar("T")
 Ids = frozenset[int]
 _UNKNOWN: Ids = frozenset({UNKNOWN_RESOURCE})
-
-
-def handles(values: Iterable[Value]) -> list[Value]:
-    return [value for value in values if tf.is_resource(value.type)]
 
 
 def names_shared_resource(op: Operation) -> bool:

@@ -502,6 +502,14 @@ class Region:
     def entry(self) -> Block:
         return self.blocks[0]
 
+    @classmethod
+    def holding(cls, *ops: Operation) -> Region:
+        """With one block, to which the ops move."""
+        block = Block()
+        for op in ops:
+            block.append(op)
+        return cls(block)
+
     def append(self, block: Block) -> Block:
         return self.insert(len(self.blocks), block)
 

@@ -158,8 +158,8 @@ class Conversion:
             yield self._native
         if self.static_only:
             return
-        if self._may_use_fallback(op) and (lower := dynamic_lowerings().get(op.name)):
-            yield lower
+        if self._may_use_fallback(op) and (dynamic := dynamic_lowerings().get(op.name)):
+            yield lambda b, op: dynamic(b, op, *map(most_precise, op.operands))
         if kernel:
             yield self._polymorphic_kernel
 

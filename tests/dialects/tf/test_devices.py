@@ -2,7 +2,7 @@ import pytest
 from support.mlir import parse
 
 from tfbridge import Error
-from tfbridge.dialects.tf.devices import DeviceName, is_tpu, module_devices, parse_device
+from tfbridge.dialects.tf.devices import DeviceName, device_type, module_devices, parse_device
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_names_are_parsed_and_spelled(text, name):
 @pytest.mark.parametrize("text", ["TPU_REPLICATED_CORE_0", "/job:", "/task:x", "/cpu:0/"])
 def test_what_is_not_a_name(text):
     assert parse_device(text) is None
-    assert not is_tpu(text)
+    assert device_type(text) is None
 
 
 @pytest.mark.parametrize("listed", ['["/cpu:0"]', '{"/cpu:0" = {}}'])

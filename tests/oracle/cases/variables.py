@@ -5,13 +5,13 @@ from oracle.cases import Variable, cases
 from oracle.cases.drawing import f32, i32, indices, normal, values
 
 from tfbridge.dialects import tf
-from tfbridge.passes.state.variables.optimizers import OPTIMIZERS
+from tfbridge.passes.state.variables.optimizers import optimizer
 
 SHAPE = (4, 3)
 REPEATED = [2, 0, 2, 3]
 APPLY_OPS = [
     op
-    for name in OPTIMIZERS
+    for name in optimizer.names()
     for op in (f"ResourceApply{name}", f"ResourceSparseApply{name}")
     if tf.op_def(op)
 ]

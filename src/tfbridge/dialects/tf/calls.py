@@ -1,6 +1,6 @@
 """Calls, conditionals and loops in all their spellings, and the functions that they run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import IS_STATEFUL
@@ -8,9 +8,11 @@ from tfbridge.ir import (
     UNIT,
     Array,
     Attribute,
+    Block,
     Builder,
     DenseElements,
     Operation,
+    Region,
     SymbolRef,
     TensorType,
     Type,
@@ -193,6 +195,19 @@ def loop_attributes(loop: Operation) -> dict[str, Attribute]:
         "parallel_iterations": loop.attributes.get("parallel_iterations", 10),
         **stored_attributes(loop, "shape_invariant"),
     }
+
+
+def new_loop(
+    b: Builder,
+    start: Sequence[Value],
+    attributes: Mapping[str, Attribute],
+    types: Sequence[Type] | None = None,
+) -> tuple[Operation, Builder, Builder]:
+    """A WhileRegion, and builders in its empty condition and body."""
+    types = [value.type for value in start] if types is None else types
+    test, body = Block(types), Block(types)
+    loop = b.create(WHILE_REGION, start, types, attributes, [Region(test), Region(body)])
+    return loop, Builder.at_end(test, b.location), Builder.at_end(body, b.location)
 
 
 def copy_placement(source: Operation, target: Operation) -> None:

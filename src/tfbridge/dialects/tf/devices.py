@@ -75,9 +75,10 @@ def device_of_value(value: Value) -> str:
     return str(func.argument_attributes(function)[value.index].get(DEVICE, ""))
 
 
-def is_tpu(device: Attribute) -> bool:
+def device_type(device: Attribute) -> str | None:
+    """Such as "TPU"; None if it is left open, or this is no device name."""
     name = parse_device(device) if isinstance(device, str) else None
-    return name is not None and name.type == "TPU"
+    return None if name is None else name.type
 
 
 def module_devices(module: Operation) -> list[DeviceName]:
@@ -108,8 +109,3 @@ def may_use_gpu(op: Operation) -> bool:
     """Whether its device is a GPU, or leaves the type open."""
     name = parse_device(device_of(op))
     return name is not None and name.type in (None, "GPU")
-
-
-def is_gpu(device: str) -> bool:
-    name = parse_device(device)
-    return name is not None and name.type == "GPU"

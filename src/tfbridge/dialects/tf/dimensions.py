@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
+from tfbridge.dialects.tf.arguments import definition_of, named_operands
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Inferred, Known, infer_types
 from tfbridge.dialects.tf.types import HandleType, compatible, without_ref
@@ -68,6 +69,30 @@ def check_least_rank(shape: Shape, what: str, rank: int) -> Shape:
     if shape is not None and len(shape) < rank:
         raise Invalid(f"needs {what} of rank {rank} or more, but its shape is {spell(shape)}")
     return shape
+
+
+def operand_shape(op: Operation, number: int, rank: int, *other_ranks: int) -> Dims:
+    """`check_rank`, of an operand under the name that the op table gives it."""
+    return check_rank(op.operands[number].type.shape, _name(op, number), rank, *other_ranks)
+
+
+def batched_shape(op: Operation, number: int, rank: int) -> Shape:
+    """`check_least_rank`, likewise."""
+    return check_least_rank(op.operands[number].type.shape, _name(op, number), rank)
+
+
+def _name(op: Operation, operand: int) -> str:
+    return f"'{definition_of(op).inputs[operand].name}'"
+
+
+def checks_ranks(*names: str, **ranks: int) -> None:
+    """Registers a verifier of the ranks of operands, by their names."""
+
+    @checks(*names)
+    def check(op: Operation) -> None:
+        operands = named_operands(op)
+        for name, rank in ranks.items():
+            check_rank(operands[name].type.shape, f"'{name}'", rank)
 
 
 def check_not_negative(values: Sequence[int], what: str) -> None:

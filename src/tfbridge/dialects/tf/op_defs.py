@@ -171,10 +171,6 @@ def _declaration(row: Mapping[str, Any]) -> Declaration:
     return Declaration(inputs, outputs, row["properties"], derived, traits, row["regions"])
 
 
-def tf_names(words: str) -> list[str]:
-    return [f"tf.{word}" for word in words.split()]
-
-
 def has_trait(name: str, trait: str) -> bool:
     """False for an op that is not known."""
     definition = op_def(name)

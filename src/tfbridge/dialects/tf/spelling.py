@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from tfbridge.ir import Shape, Type
+from tfbridge.ir.types import spell_dims
 
 
 def spell_shape(shape: Shape) -> str:
-    if shape is None:
-        return "[any shape]"
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+    return "[any shape]" if shape is None else f"[{', '.join(spell_dims(shape))}]"
 
 
 def spell_dtype(dtype: np.dtype[Any]) -> str:

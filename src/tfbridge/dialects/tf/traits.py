@@ -93,10 +93,12 @@ TRANSPOSED_CONVOLUTION = family("Conv2DBackpropInput Conv3DBackpropInputV2")
 POOL = family("AvgPool AvgPool3D MaxPool MaxPool3D")
 LINEAR_LAYER = CONVOLUTION | family("MatMul")
 """Linear in its first operand, with weights in its second for each channel of the result."""
-MAPS_ELEMENTS = family("""
-    AsString CheckNumerics EnsureShape FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars OnesLike
-    RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace StringLength StringLower
-    StringStrip StringToHashBucket* StringToNumber StringUpper ZerosLike
+MAPS_STRINGS = family("""
+    AsString RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace StringLength
+    StringLower StringStrip StringToHashBucket* StringToNumber StringUpper
+""")
+MAPS_ELEMENTS = MAPS_STRINGS | family("""
+    CheckNumerics EnsureShape FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars OnesLike ZerosLike
 """)
 """Elementwise on its first operand. Any others are settings."""
 PER_EXAMPLE = (CONVOLUTION | POOL) | family("""

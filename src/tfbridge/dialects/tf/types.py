@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -190,6 +191,10 @@ def is_reference(type: Type) -> bool:
 
 def is_resource(type: Type) -> bool:
     return isinstance(type.element, ResourceType)
+
+
+def handles(values: Iterable[ir.Value]) -> list[ir.Value]:
+    return [value for value in values if is_resource(value.type)]
 
 
 def is_variant(type: Type) -> bool:

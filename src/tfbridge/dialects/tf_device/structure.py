@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from tfbridge.errors import plural
-from tfbridge.ir import Attribute, Block, Builder, Location, Operation, Region, Value
+from tfbridge.ir import Attribute, Builder, Location, Operation, Region, Value
 
 CLUSTER, CLUSTER_FUNC = "tf_device.cluster", "tf_device.cluster_func"
 LAUNCH, LAUNCH_FUNC = "tf_device.launch", "tf_device.launch_func"
@@ -14,11 +14,7 @@ RETURN = "tf_device.return"
 
 def returning(ops: Iterable[Operation], results: Iterable[Value], location: Location) -> Region:
     """A region that `ops` are moved into, and that returns `results`."""
-    block = Block()
-    for op in ops:
-        block.append(op)
-    block.append(Operation(RETURN, results, location=location))
-    return Region(block)
+    return Region.holding(*ops, Operation(RETURN, results, location=location))
 
 
 def wrap(

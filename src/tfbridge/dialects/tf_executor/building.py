@@ -17,13 +17,8 @@ def build_island(
     b: Builder, ops: Iterable[Operation], outputs: Sequence[Value], controls: Iterable[Value] = ()
 ) -> Operation:
     """Moves `ops` into a new island that yields `outputs`. Their uses are left as they are."""
-    body = Block()
-    types = [*(value.type for value in outputs), control]
-    island = b.create(ISLAND, controls, types, regions=[Region(body)])
-    for op in ops:
-        body.append(op)
-    body.append(Operation(YIELD, outputs, location=b.location))
-    return island
+    body = Region.holding(*ops, Operation(YIELD, outputs, location=b.location))
+    return b.create(ISLAND, controls, [*(value.type for value in outputs), control], regions=[body])
 
 
 def wrap(b: Builder, op: Operation, controls: Iterable[Value] = ()) -> Operation:

@@ -1,10 +1,11 @@
 """The ops of the `tf_saved_model` dialect and their rules."""
 
-from tfbridge.dialects.func import FUNC, RETURN, has_body
+from tfbridge.dialects.func import FUNC
 from tfbridge.dialects.tf_saved_model.structure import (
     ASSET,
     GLOBAL_TENSOR,
     SESSION_INITIALIZER,
+    does_nothing,
     exported_names,
     is_mutable,
 )
@@ -73,14 +74,10 @@ def _verify_session_initializer(op: Operation) -> None:
 @canonicalizer(SESSION_INITIALIZER)
 def _drop_idle_initializers(op: Operation, b: Rewriter) -> Rewrite:
     references = op.attributes["initializers"]
-    idle = {r: f for r in references if (f := lookup_symbol(op, r)) and _does_nothing(f)}
+    idle = {r: f for r in references if (f := lookup_symbol(op, r)) and does_nothing(f)}
     if references and not idle:
         return None
     for function in idle.values():
         function.erase()
     op.attributes["initializers"] = tuple(each for each in references if each not in idle)
     return True if op.attributes["initializers"] else ()
-
-
-def _does_nothing(function: Operation) -> bool:
-    return has_body(function) and all(op.name in (RETURN, "tf.NoOp") for op in function.body)

@@ -1,6 +1,6 @@
 """The dialect's names, and reading a module that follows its conventions."""
 
-from tfbridge.dialects.func import FUNC, argument_attributes
+from tfbridge.dialects.func import FUNC, RETURN, argument_attributes, has_body
 from tfbridge.dialects.tf.types import ResourceType, string
 from tfbridge.ir import Operation, TensorType, lookup_symbol
 
@@ -74,7 +74,5 @@ def initializers(module: Operation) -> list[Operation]:
     return [function for each in references if (function := lookup_symbol(module, each))]
 
 
-def initializer(module: Operation, type: str) -> Operation | None:
-    """The one whose type is `RESTORE_OP` or `INIT_OP`."""
-    found = (each for each in initializers(module) if each.attributes.get(INITIALIZER_TYPE) == type)
-    return next(found, None)
+def does_nothing(function: Operation) -> bool:
+    return has_body(function) and all(op.name in (RETURN, "tf.NoOp") for op in function.body)

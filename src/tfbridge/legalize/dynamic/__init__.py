@@ -8,14 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
-from tfbridge.dialects.stablehlo.builder import HloBuilder
-from tfbridge.ir import Hook, Operation, Value
+from tfbridge.ir import Hook, Value
 from tfbridge.ir.loading import import_submodules
 
-DynamicLowerings: TypeAlias = Hook[Callable[[HloBuilder, Operation], Sequence[Value]]]
+DynamicLowerings: TypeAlias = Hook[Callable[..., Sequence[Value]]]
 
 dynamic_lowering: DynamicLowerings = Hook()
-"""Registers `f(builder, op)`, which raises `Declined` for what it leaves."""
+"""Registers `f(builder, op, *operands)`, which raises `Declined` for what it leaves."""
 
 
 @cache

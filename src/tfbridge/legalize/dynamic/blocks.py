@@ -17,12 +17,11 @@ from tfbridge.legalize.dynamic import dynamic_lowering, sizes
 from tfbridge.legalize.dynamic.constraints import Operands
 from tfbridge.legalize.dynamic.polymorphic import lower_by_kernel
 from tfbridge.legalize.dynamic.sizes import Size
-from tfbridge.legalize.structure import most_precise
 
 
 @dynamic_lowering("tf.SpaceToBatchND")
-def _space_to_batch(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, (before, after) = most_precise(op.operands[0]), _margins(b, op)
+def _space_to_batch(b: HloBuilder, op: Operation, x: Value, *block: Value) -> Sequence[Value]:
+    before, after = _margins(b, op, x, *block)
     rows = zip(sizes.shape_of(b, x), before, after, strict=True)
     shape = [
         size if isinstance(low, int) else b.add(b.add(low, high), size) for size, low, high in rows
@@ -30,13 +29,13 @@ def _space_to_batch(b: HloBuilder, op: Operation) -> Sequence[Value]:
     edges = [sizes.as_vector(b, each) for each in (before, after, [0] * len(before))]
     zero = b.scalar(0, x.type.element)
     padded = b.hlo("dynamic_pad", [x, zero, *edges], sizes.type_with(x.type, shape))
-    return [_without_margins(b, op, padded)]
+    return [_without_margins(b, op, padded, *block)]
 
 
 @dynamic_lowering("tf.BatchToSpaceND")
-def _batch_to_space(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    before, after = _margins(b, op)
-    whole = _without_margins(b, op, most_precise(op.operands[0]))
+def _batch_to_space(b: HloBuilder, op: Operation, x: Value, *block: Value) -> Sequence[Value]:
+    before, after = _margins(b, op, x, *block)
+    whole = _without_margins(b, op, x, *block)
     lengths = [
         size if isinstance(low, int) else b.subtract(sizes.as_value(b, size), b.add(low, high))
         for size, low, high in zip(sizes.shape_of(b, whole), before, after, strict=True)
@@ -44,9 +43,10 @@ def _batch_to_space(b: HloBuilder, op: Operation) -> Sequence[Value]:
     return [sizes.sliced(b, whole, before, lengths)]
 
 
-def _margins(b: HloBuilder, op: Operation) -> tuple[list[Size], list[Size]]:
+def _margins(
+    b: HloBuilder, op: Operation, x: Value, blocks: Value, margins: Value
+) -> tuple[list[Size], list[Size]]:
     """Before and after each dimension. They are the number 0 outside the blocks."""
-    x, blocks, margins = map(most_precise, op.operands)
     if (counts := tf.constant_ints(blocks)) is None or tf.constant_array(margins) is not None:
         raise Declined("needs a constant block shape")
     entries, rest = sizes.entries_of(b, margins), len(sizes.dims_of(x)) - 1 - len(counts)
@@ -57,8 +57,9 @@ def _margins(b: HloBuilder, op: Operation) -> tuple[list[Size], list[Size]]:
     return [0, *entries[::2], *[0] * rest], [0, *entries[1::2], *[0] * rest]
 
 
-def _without_margins(b: HloBuilder, op: Operation, x: Value) -> Value:
-    _, blocks, margins = map(most_precise, op.operands)
+def _without_margins(
+    b: HloBuilder, op: Operation, x: Value, blocks: Value, margins: Value
+) -> Value:
     counts = tf.constant_array(blocks)
     assert counts is not None
     constants = {1: counts, 2: np.zeros(margins.type.dims, margins.type.dtype)}

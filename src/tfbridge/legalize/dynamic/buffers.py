@@ -16,7 +16,6 @@ from tfbridge.ir import Builder, Operation, Value, while_blocks
 from tfbridge.ir.dominance import earliest
 from tfbridge.ir.region_flow import carriers
 from tfbridge.legalize.dynamic import dynamic_lowering, sizes
-from tfbridge.legalize.structure import most_precise
 from tfbridge.passes.state.containers import buffers
 
 
@@ -97,8 +96,7 @@ def _ahead_of(anchor: Operation, wanted: Value) -> Value | None:
 
 
 @dynamic_lowering(FIT_BUFFER)
-def _fit(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    buffer, rows = map(most_precise, op.operands)
+def _fit(b: HloBuilder, op: Operation, buffer: Value, rows: Value) -> Sequence[Value]:
     for held, given in list(zip(*(sizes.shape_of(b, x) for x in (buffer, rows)), strict=True))[1:]:
         if held != given:
             holds = b.compare("EQ", sizes.as_value(b, held), given)

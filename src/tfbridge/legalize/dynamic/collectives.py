@@ -9,7 +9,6 @@ from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.ir import Array, Operation, Value
 from tfbridge.legalize.dynamic import dynamic_lowering, sizes
 from tfbridge.legalize.native.collectives import reduce_across
-from tfbridge.legalize.structure import most_precise
 
 
 def _groups(size: Value, key: Value) -> Array:
@@ -25,8 +24,9 @@ def _groups(size: Value, key: Value) -> Array:
 
 
 @dynamic_lowering("tf.CollectiveReduceV2")
-def _reduce(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, size, key, *_ = map(most_precise, op.operands)
+def _reduce(
+    b: HloBuilder, op: Operation, x: Value, size: Value, key: Value, *_: Value
+) -> Sequence[Value]:
     sizes.dims_of(x)
     groups = _groups(size, key)
     total = reduce_across(b, x, groups, reduce_op=op.attributes["merge_op"])

@@ -1,9 +1,11 @@
 """Branches and loops whose values have open sizes."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.types import relax_shape
 from tfbridge.ir import Operation, Type, Value
 from tfbridge.legalize.structure import most_precise, stored_type, structural_lowering
 
@@ -28,11 +30,9 @@ def lower_with_open_types(b: HloBuilder, op: Operation) -> Sequence[Value]:
 
 
 def _loosest(types: Sequence[Type]) -> Type:
-    shapes = [type.shape for type in types if type.shape is not None]
-    if len(shapes) < len(types) or len(set(map(len, shapes))) > 1:
+    if (shape := reduce(relax_shape, (type.shape for type in types))) is None:
         raise Declined(f"needs one known rank among {', '.join(map(str, dict.fromkeys(types)))}")
-    columns = zip(*shapes, strict=True)
-    return types[0].with_shape(tuple(each[0] if len(set(each)) == 1 else None for each in columns))
+    return types[0].with_shape(shape)
 
 
 def _converted(b: HloBuilder, x: Value, type: Type) -> Value:

@@ -12,7 +12,7 @@ from tfbridge.formats.shardings import Kind
 from tfbridge.ir import Attribute, Operation, Value, from_bytes, to_bytes
 from tfbridge.ir.types import OpaqueType
 from tfbridge.legalize.dynamic import dynamic_lowering
-from tfbridge.legalize.structure import most_precise, stored_type
+from tfbridge.legalize.structure import stored_type
 
 _TOKEN = OpaqueType("!stablehlo.token")
 _INFEED, _OUTFEED = "stablehlo.infeed", "stablehlo.outfeed"
@@ -57,8 +57,7 @@ def _with_token(text: str) -> str:
 
 
 @dynamic_lowering("tf.OutfeedEnqueue", "tf.OutfeedEnqueueTuple")
-def _outfeed(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    values = list(map(most_precise, op.operands))
+def _outfeed(b: HloBuilder, op: Operation, *values: Value) -> Sequence[Value]:
     if any(stored_type(value.type).rank is None for value in values):
         raise Declined("needs operands of known rank")
     b.create(_OUTFEED, [*values, _token(b, op)], [_TOKEN], {"outfeed_config": ""})

@@ -15,14 +15,12 @@ from tfbridge.legalize.dynamic import dynamic_lowering, sizes
 from tfbridge.legalize.dynamic.sizes import Size
 from tfbridge.legalize.native.operands import require
 from tfbridge.legalize.native.products import dimension_numbers
-from tfbridge.legalize.structure import most_precise
 
 _DEPTHWISE = "tf.DepthwiseConv2dNative"
 
 
 @dynamic_lowering(*traits.CONVOLUTION)
-def _convolve(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, filters = map(most_precise, op.operands)
+def _convolve(b: HloBuilder, op: Operation, x: Value, filters: Value) -> Sequence[Value]:
     layout = Layout.of(letters := tf.attribute(op, "data_format"), len(letters))
     if None not in sizes.dims_of(filters)[:-2]:
         raise Declined("has a filter of known height and width")
@@ -64,13 +62,8 @@ def _grouped(b: HloBuilder, op: Operation, channels: Size, filters: Value) -> tu
     groups = next((each for each in (channels, inputs) if isinstance(each, int)), None)
     if groups is None:
         raise Declined("needs to know how many channels it has")
-    shape = [
-        *taps,
-        1,
-        groups * outputs if isinstance(outputs, int) else b.multiply(outputs, groups),
-    ]
-    type = sizes.type_with(filters.type, shape)
-    return b.hlo("dynamic_reshape", [filters, sizes.as_vector(b, shape)], type), groups
+    total = groups * outputs if isinstance(outputs, int) else b.multiply(outputs, groups)
+    return sizes.reshape(b, filters, [*taps, 1, total]), groups
 
 
 def _padding(

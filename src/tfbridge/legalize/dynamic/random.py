@@ -8,7 +8,6 @@ from tfbridge.dialects import tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.ir import OpaqueAttribute, Operation, TensorType, Value, i64, numeric_type
 from tfbridge.legalize.dynamic import dynamic_lowering
-from tfbridge.legalize.structure import most_precise
 from tfbridge.passes.state.seed_random_ops import draw_with_key
 
 _DISTRIBUTIONS = {"tf.RandomUniform": "UNIFORM", "tf.RandomStandardNormal": "NORMAL"}
@@ -22,8 +21,7 @@ def _rng(b: HloBuilder, name: str, bounds: Sequence[Value], shape: Value) -> Val
 
 
 @dynamic_lowering(*_DISTRIBUTIONS)
-def _draw(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    shape = most_precise(op.operands[0])
+def _draw(b: HloBuilder, op: Operation, shape: Value) -> Sequence[Value]:
     if shape.type.rank != 1 or not shape.type.is_static:
         raise Declined("needs to know the rank of its result")
     bounds = [b.scalar(bound, op.result.type.element) for bound in (0, 1)]

@@ -8,7 +8,7 @@ from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, Value
 from tfbridge.kernels.common.operands import axis_in
 from tfbridge.legalize.dynamic import dynamic_lowering, sizes
-from tfbridge.legalize.structure import most_precise, stored_type
+from tfbridge.legalize.structure import stored_type
 
 
 def _cut(b: HloBuilder, x: Value, axis: int, length: Value) -> Value:
@@ -18,10 +18,9 @@ def _cut(b: HloBuilder, x: Value, axis: int, length: Value) -> Value:
 
 
 @dynamic_lowering(*traits.DATA_DEPENDENT_SHAPE)
-def _search(b: HloBuilder, op: Operation) -> Sequence[Value]:
+def _search(b: HloBuilder, op: Operation, *operands: Value) -> Sequence[Value]:
     from tfbridge.kernels.padded_searches import trace_padded
 
-    operands = list(map(most_precise, op.operands))
     if not all(stored_type(each.type).is_static for each in operands):
         raise Declined("needs static shapes")
     if (traced := trace_padded(op, [each.type for each in operands])) is None:
@@ -32,8 +31,7 @@ def _search(b: HloBuilder, op: Operation) -> Sequence[Value]:
 
 
 @dynamic_lowering("tf.XlaSetDynamicDimensionSize")
-def _set_size(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, axis, size = map(most_precise, op.operands)
+def _set_size(b: HloBuilder, op: Operation, x: Value, axis: Value, size: Value) -> Sequence[Value]:
     if (known := tf.constant_array(axis)) is None:
         raise Declined("needs the value of operand 1 at compile time")
     return [_cut(b, x, axis_in(known, len(sizes.dims_of(x))), sizes.entries_of(b, size)[0])]

@@ -10,7 +10,6 @@ from tfbridge.ir.types import index
 from tfbridge.legalize.dynamic import dynamic_lowering, sizes
 from tfbridge.legalize.dynamic.sizes import Size
 from tfbridge.legalize.native.operands import kind_of
-from tfbridge.legalize.structure import most_precise
 
 
 def _stated_shape(b: HloBuilder, shape: Value, result: Value | None = None) -> list[Size]:
@@ -35,42 +34,33 @@ def _or_else(b: HloBuilder, size: Size, rest: Value) -> Size:
 
 
 @dynamic_lowering("tf.Reshape")
-def _reshape(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, shape = map(most_precise, op.operands)
+def _reshape(b: HloBuilder, op: Operation, x: Value, shape: Value) -> Sequence[Value]:
     stated, count = _stated_shape(b, shape, op.result), sizes.product(b, sizes.shape_of(b, x))
     others = b.maximum(b.subtract(0, sizes.product(b, stated)), 1)
     wanted = [_or_else(b, size, b.divide(count, others)) for size in stated]
     room = sizes.product(b, wanted)
     message = f"'{op.name}' cannot give {{0}} elements a shape that holds {{1}}"
     sizes.assert_shapes(b, b.compare("EQ", count, room), message, count, room)
-    type = sizes.type_with(x.type, wanted)
-    return [b.hlo("dynamic_reshape", [x, sizes.as_vector(b, wanted)], type)]
+    return [sizes.reshape(b, x, wanted)]
 
 
 @dynamic_lowering("tf.ExpandDims", "tf.Squeeze")
-def _reshape_as_declared(b: HloBuilder, op: Operation) -> Sequence[Value]:
+def _reshape_as_declared(b: HloBuilder, op: Operation, x: Value, *_: Value) -> Sequence[Value]:
     """A static result says what neither an axis at run time nor an open size does."""
-    x, type = most_precise(op.operands[0]), op.result.type
-    if not type.is_static or x.type.rank is None:
+    if not (type := op.result.type).is_static or x.type.rank is None:
         raise Declined("needs known ranks")
-    if x.type.is_static:
-        return [b.reshape(x, type.dims)]
-    return [
-        b.hlo("dynamic_reshape", [x, sizes.as_vector(b, type.dims)], x.type.with_shape(type.dims))
-    ]
+    return [b.reshape(x, type.dims) if x.type.is_static else sizes.reshape(b, x, type.dims)]
 
 
 @dynamic_lowering("tf.BroadcastTo")
-def _broadcast_to(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, shape = map(most_precise, op.operands)
+def _broadcast_to(b: HloBuilder, op: Operation, x: Value, shape: Value) -> Sequence[Value]:
     if len(wanted := _stated_shape(b, shape, op.result)) < len(sizes.dims_of(x)):
         raise Invalid(f"cannot broadcast {x.type} to a shape of rank {len(wanted)}")
     return [sizes.broadcast_to(b, x, wanted)]
 
 
 @dynamic_lowering("tf.Slice")
-def _slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, begin, size = map(most_precise, op.operands)
+def _slice(b: HloBuilder, op: Operation, x: Value, begin: Value, size: Value) -> Sequence[Value]:
     whole, starts = sizes.shape_of(b, x), _stated_shape(b, begin)
     if not len(whole) == len(starts) == len(stated := _stated_shape(b, size, op.result)):
         raise Invalid(f"needs a begin and a size for each of {len(whole)} dimensions")
@@ -82,8 +72,9 @@ def _slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
 
 
 @dynamic_lowering("tf.XlaDynamicSlice")
-def _clamped_slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, begin, size = map(most_precise, op.operands)
+def _clamped_slice(
+    b: HloBuilder, op: Operation, x: Value, begin: Value, size: Value
+) -> Sequence[Value]:
     whole, starts = sizes.shape_of(b, x), sizes.entries_of(b, begin)
     if not len(whole) == len(starts) == len(lengths := _stated_shape(b, size, op.result)):
         raise Invalid(f"needs a start and a size for each of {len(whole)} dimensions")
@@ -95,8 +86,9 @@ def _clamped_slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
 
 
 @dynamic_lowering("tf.XlaDynamicUpdateSlice")
-def _update_slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, update, begin = map(most_precise, op.operands)
+def _update_slice(
+    b: HloBuilder, op: Operation, x: Value, update: Value, begin: Value
+) -> Sequence[Value]:
     starts = sizes.entries_of(b, begin)
     if not len(sizes.dims_of(x)) == len(sizes.dims_of(update)) == len(starts):
         raise Invalid("needs an update of its operand's rank, and a start for each dimension")
@@ -104,9 +96,10 @@ def _update_slice(b: HloBuilder, op: Operation) -> Sequence[Value]:
 
 
 @dynamic_lowering("tf.Range")
-def _range(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    start, limit, delta = operands = list(map(most_precise, op.operands))
-    if any(each.type.shape != () for each in operands):
+def _range(
+    b: HloBuilder, op: Operation, start: Value, limit: Value, delta: Value
+) -> Sequence[Value]:
+    if any(each.type.shape != () for each in (start, limit, delta)):
         raise Declined("needs scalars")
     wide = f64 if kind_of(start) == "f" else i64
     span = b.subtract(b.convert(limit, wide), b.convert(start, wide))
@@ -128,8 +121,8 @@ def _range(b: HloBuilder, op: Operation) -> Sequence[Value]:
 
 
 @dynamic_lowering("tf.Shape")
-def _shape(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    x, element = most_precise(op.operands[0]), op.result.type.element
+def _shape(b: HloBuilder, op: Operation, x: Value) -> Sequence[Value]:
+    element = op.result.type.element
     if x.type.rank is not None:
         return [b.convert(sizes.as_vector(b, sizes.shape_of(b, x)), element)]
     extents = b.value("shape.shape_of", [x], TensorType((None,), index))

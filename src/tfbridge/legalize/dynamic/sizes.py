@@ -100,6 +100,10 @@ def broadcast_together(b: HloBuilder, operands: Sequence[Value]) -> list[Value]:
     return [spread[x] for x in operands]
 
 
+def reshape(b: HloBuilder, x: Value, shape: Sequence[Size]) -> Value:
+    return b.hlo("dynamic_reshape", [x, as_vector(b, shape)], type_with(x.type, shape))
+
+
 def sliced(b: HloBuilder, x: Value, starts: Sequence[Size], lengths: Sequence[Size]) -> Value:
     first = as_vector(b, starts)
     bounds = [first, b.add(first, as_vector(b, lengths)), b.constant(1, first.type)]

@@ -3,48 +3,28 @@
 from collections.abc import Sequence
 
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.counterparts import MNEMONICS
 from tfbridge.ir import Operation, Value
 from tfbridge.legalize.dynamic import dynamic_lowering
 from tfbridge.legalize.native.operands import kind_of
-from tfbridge.legalize.structure import most_precise
 
-# The op, what it becomes, and the kinds of element for which the two agree.
-_CHLO = {
-    f"tf.{name}": (f"chlo.{mnemonic}", kinds)
-    for name, mnemonic, kinds in [
-        ("Acos", "acos", "f"),
-        ("Acosh", "acosh", "f"),
-        ("Asin", "asin", "f"),
-        ("Asinh", "asinh", "f"),
-        ("Atan", "atan", "f"),
-        ("Atan2", "broadcast_atan2", "f"),
-        ("Atanh", "atanh", "f"),
-        ("BitwiseAnd", "broadcast_and", "iu"),
-        ("BitwiseOr", "broadcast_or", "iu"),
-        ("BitwiseXor", "broadcast_xor", "iu"),
-        ("Complex", "broadcast_complex", "f"),
-        ("Conj", "conj", "c"),
-        ("Cosh", "cosh", "f"),
-        ("Digamma", "digamma", "f"),
-        ("Div", "broadcast_divide", "iu"),
-        ("FloorDiv", "broadcast_divide", "u"),
-        ("FloorMod", "broadcast_remainder", "u"),
-        ("IsInf", "is_inf", "f"),
-        ("Lgamma", "lgamma", "f"),
-        ("Mod", "broadcast_remainder", "iuf"),
-        ("NextAfter", "broadcast_next_after", "f"),
-        ("Polygamma", "broadcast_polygamma", "f"),
-        ("Sinh", "sinh", "f"),
-        ("Tan", "tan", "f"),
-        ("Zeta", "broadcast_zeta", "f"),
-    ]
+# The ops that are one CHLO op, by the kinds of element for which the two agree.
+_FAMILIES = {
+    "c": "Conj",
+    "f": """Acos Acosh Asin Asinh Atan Atan2 Atanh Complex Cosh Digamma IsInf Lgamma NextAfter
+        Polygamma Sinh Tan Zeta""",
+    "iu": "BitwiseAnd BitwiseOr BitwiseXor Div",
+    "iuf": "Mod",
+    "u": "FloorDiv FloorMod",
 }
+_KINDS = {name: kinds for kinds, names in _FAMILIES.items() for name in traits.family(names)}
 
 
-@dynamic_lowering(*_CHLO)
-def _to_chlo(b: HloBuilder, op: Operation) -> Sequence[Value]:
-    (name, kinds), operands = _CHLO[op.name], list(map(most_precise, op.operands))
+@dynamic_lowering(*_KINDS)
+def _to_chlo(b: HloBuilder, op: Operation, *operands: Value) -> Sequence[Value]:
     kind = "c" if operands[0].type.dtype.kind == "c" else kind_of(operands[0])
-    if kind not in kinds or all(x.type.rank is not None for x in operands):
+    if kind not in _KINDS[op.name] or all(x.type.rank is not None for x in operands):
         raise Declined("needs operands of known rank")
-    return [b.value(name, operands, op.result.type)]
+    prefix = "chlo.broadcast_" if len(operands) > 1 else "chlo."
+    return [b.value(prefix + MNEMONICS[op.spec.mnemonic], operands, op.result.type)]

@@ -9,55 +9,27 @@ import numpy as np
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
 from tfbridge.dialects.tf import dimensions
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.counterparts import COMPARISONS, MNEMONICS
 from tfbridge.ir import ComplexType, Value, i1, numeric_type
 from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import kind_of, require, widened
 
-# The op, what it becomes, and the kinds of element for which the two agree.
-_UNARY = [
-    ("Abs", "stablehlo.abs", "if"),
-    ("Ceil", "stablehlo.ceil", "f"),
-    ("Cos", "stablehlo.cosine", "f"),
-    ("Erf", "chlo.erf", "f"),
-    ("Erfc", "chlo.erfc", "f"),
-    ("Exp", "stablehlo.exponential", "f"),
-    ("Expm1", "stablehlo.exponential_minus_one", "f"),
-    ("Floor", "stablehlo.floor", "f"),
-    ("Log", "stablehlo.log", "f"),
-    ("Log1p", "stablehlo.log_plus_one", "f"),
-    ("LogicalNot", "stablehlo.not", "b"),
-    ("Neg", "stablehlo.negate", "if"),
-    ("Round", "stablehlo.round_nearest_even", "f"),
-    ("Rsqrt", "stablehlo.rsqrt", "f"),
-    ("Sigmoid", "stablehlo.logistic", "f"),
-    ("Sin", "stablehlo.sine", "f"),
-    ("Sqrt", "stablehlo.sqrt", "f"),
-    ("Tanh", "stablehlo.tanh", "f"),
-]
-_BINARY = [
-    ("Add", "add", "iuf"),
-    ("AddV2", "add", "iuf"),
-    ("Div", "divide", "f"),
-    ("LogicalAnd", "and", "b"),
-    ("LogicalOr", "or", "b"),
-    ("Maximum", "maximum", "iuf"),
-    ("Minimum", "minimum", "iuf"),
-    ("Mul", "multiply", "iuf"),
-    ("Pow", "power", "f"),
-    ("RealDiv", "divide", "f"),
-    ("Sub", "subtract", "iuf"),
-]
-_COMPARISONS = {
-    "Equal": "EQ",
-    "Greater": "GT",
-    "GreaterEqual": "GE",
-    "Less": "LT",
-    "LessEqual": "LE",
-    "NotEqual": "NE",
+# The ops that are one HLO op, by the kinds of element for which the two agree.
+_UNARY = {
+    "b": "LogicalNot",
+    "f": "Ceil Cos Erf Erfc Exp Expm1 Floor Log Log1p Round Rsqrt Sigmoid Sin Sqrt Tanh",
+    "if": "Abs Neg",
+}
+_BINARY = {
+    "b": "LogicalAnd LogicalOr",
+    "f": "Div Pow RealDiv",
+    "iuf": "Add AddV2 Maximum Minimum Mul Sub",
 }
 
 
-def _unary(name: str, kinds: str) -> Callable[..., Value]:
+def _unary(mnemonic: str, kinds: str) -> Callable[..., Value]:
+    name = f"chlo.{mnemonic}" if mnemonic in ("erf", "erfc") else f"stablehlo.{mnemonic}"
+
     def lower(b: HloBuilder, x: Value) -> Value:
         require(kinds, x)
         return b.value(name, [x], x.type)
@@ -81,12 +53,12 @@ def _comparison(direction: str) -> Callable[..., Value]:
     return lower
 
 
-for _op_type, _target, _kinds in _UNARY:
-    lowering(_op_type, any_shape=True)(_unary(_target, _kinds))
-for _op_type, _target, _kinds in _BINARY:
-    lowering(_op_type, any_shape=True)(_binary(_target, _kinds))
-for _op_type, _target in _COMPARISONS.items():
-    lowering(_op_type, any_shape=True)(_comparison(_target))
+for _make, _table in ((_unary, _UNARY), (_binary, _BINARY)):
+    for _kinds, _op_types in _table.items():
+        for _op_type in _op_types.split():
+            lowering(_op_type, any_shape=True)(_make(MNEMONICS[_op_type], _kinds))
+for _direction, _op_type in COMPARISONS.items():
+    lowering(_op_type, any_shape=True)(_comparison(_direction))
 
 
 @lowering("Square", any_shape=True)

@@ -3,103 +3,30 @@
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.counterparts import BINARY, COMPARISONS, LOGICAL, UNARY
 from tfbridge.ir import ComplexType, IntegerType, Operation, Value, f32, f64, i1, i32, i64
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.reading import (
     COMMUTATIVE,
     broadcasts_as_numpy,
-    constant_of,
     keyword,
     mnemonic,
     producer,
 )
 
-UNARY = {
-    "abs": "Abs",
-    "acos": "Acos",
-    "acosh": "Acosh",
-    "asin": "Asin",
-    "asinh": "Asinh",
-    "atan": "Atan",
-    "atanh": "Atanh",
-    "bessel_i1e": "BesselI1e",
-    "ceil": "Ceil",
-    "conj": "Conj",
-    "cosh": "Cosh",
-    "cosine": "Cos",
-    "digamma": "Digamma",
-    "erf": "Erf",
-    "erf_inv": "Erfinv",
-    "erfc": "Erfc",
-    "exponential": "Exp",
-    "exponential_minus_one": "Expm1",
-    "floor": "Floor",
-    "is_finite": "IsFinite",
-    "is_inf": "IsInf",
-    "lgamma": "Lgamma",
-    "log": "Log",
-    "log_plus_one": "Log1p",
-    "logistic": "Sigmoid",
-    "negate": "Neg",
-    "round_nearest_even": "Round",
-    "rsqrt": "Rsqrt",
-    "sign": "Sign",
-    "sine": "Sin",
-    "sinh": "Sinh",
-    "sqrt": "Sqrt",
-    "square": "Square",
-    "tan": "Tan",
-    "tanh": "Tanh",
-}
-_BINARY = {
-    "add": "AddV2",
-    "and": "BitwiseAnd",
-    "atan2": "Atan2",
-    "complex": "Complex",
-    "divide": "Div",
-    "maximum": "Maximum",
-    "minimum": "Minimum",
-    "multiply": "Mul",
-    "next_after": "NextAfter",
-    "or": "BitwiseOr",
-    "polygamma": "Polygamma",
-    "power": "Pow",
-    "remainder": "Mod",
-    "shift_left": "LeftShift",
-    "shift_right_arithmetic": "RightShift",
-    "shift_right_logical": "RightShift",
-    "subtract": "Sub",
-    "xor": "BitwiseXor",
-    "zeta": "Zeta",
-}
 _SHIFTS = ("shift_left", "shift_right_arithmetic", "shift_right_logical")
-_LOGICAL = {
-    "add": "LogicalOr",
-    "and": "LogicalAnd",
-    "maximum": "LogicalOr",
-    "minimum": "LogicalAnd",
-    "multiply": "LogicalAnd",
-    "or": "LogicalOr",
-    "xor": "NotEqual",
-}
-_COMPARISONS = {
-    "EQ": "Equal",
-    "GE": "GreaterEqual",
-    "GT": "Greater",
-    "LE": "LessEqual",
-    "LT": "Less",
-    "NE": "NotEqual",
-}
 
 
 def combine(b: Raiser, name: str, x: Value, y: Value) -> Value:
     """The op for a binary mnemonic that takes and gives one type."""
-    return b.op(_LOGICAL[name] if x.type.element is i1 else _BINARY[name], x, y)
+    return b.op(LOGICAL[name] if x.type.element is i1 else BINARY[name], x, y)
 
 
 @rule("constant")
 def constant(b: Raiser, op: Operation) -> Raised:
-    return tf.constant(b, op.attributes["value"]) if constant_of(op.result) is not None else None
+    return (
+        tf.constant(b, op.attributes["value"]) if tf.constant_array(op.result) is not None else None
+    )
 
 
 @rule("abs", "real", "imag")
@@ -163,13 +90,13 @@ def _binary_operands(op: Operation) -> list[Value] | None:
     return list(op.operands) if broadcasts_as_numpy(op) else None
 
 
-@rule(*_BINARY, *(f"broadcast_{name}" for name in _BINARY))
+@rule(*BINARY, *(f"broadcast_{name}" for name in BINARY))
 def binary(b: Raiser, op: Operation, *_: Value) -> Raised:
     if (operands := _binary_operands(op)) is None:
         return None
     (x, y), name = operands, mnemonic(op).removeprefix("broadcast_")
     element = x.type.element
-    if name in COMMUTATIVE and constant_of(x) is not None and constant_of(y) is None:
+    if name in COMMUTATIVE and tf.constant_array(x) is not None and tf.constant_array(y) is None:
         x, y = y, x
     if name == "complex":
         return b.op("Complex", x, y, Tout=op.result.type.element)
@@ -207,7 +134,7 @@ def _shift(b: Raiser, name: str, x: Value, count: Value, element: IntegerType) -
 def compare(b: Raiser, op: Operation, *_: Value) -> Raised:
     if (operands := _binary_operands(op)) is None or keyword(op, "compare_type") == "TOTALORDER":
         return None
-    name = _COMPARISONS[keyword(op, "comparison_direction")]
+    name = COMPARISONS[keyword(op, "comparison_direction")]
     if operands[0].type.element is i1 and name not in ("Equal", "NotEqual"):
         operands = [b.cast(each, i32) for each in operands]
     return b.op(name, *operands)

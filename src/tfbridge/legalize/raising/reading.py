@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfbridge.dialects import tf
 from tfbridge.dialects.tf.windows import Slide
-from tfbridge.ir import Array, DenseElements, Operation, Type, Value
+from tfbridge.ir import DenseElements, Operation, Type, Value
 
 CONTROL_FLOW = ("while", "if", "case")
 COMMUTATIVE = ("add", "multiply", "maximum", "minimum", "and", "or", "xor", "EQ", "NE")
@@ -83,11 +84,6 @@ def others(rank: int, *axes: Sequence[int]) -> list[int]:
     return [axis for axis in range(rank) if not any(axis in each for each in axes)]
 
 
-def constant_of(value: Value) -> Array | None:
-    stored = value.op.attributes.get("value") if value.op and value.op.spec.constant else None
-    return stored.array if isinstance(stored, DenseElements) else None
-
-
 def unspread(value: Value) -> Value:
     """What is under any broadcasts and reshapes."""
     while op := producer(value, "broadcast_in_dim", "reshape"):
@@ -103,7 +99,7 @@ def broadcasts_as_numpy(op: Operation) -> bool:
 
 
 def is_filled(value: Value, number: float) -> bool:
-    array = constant_of(unspread(value))
+    array = tf.constant_array(unspread(value))
     return array is not None and bool((array == number).all())
 
 
@@ -133,5 +129,5 @@ def is_iota(value: Value, axis: int) -> bool:
         mapped = integers(op, "broadcast_dimensions", [axis])
         fits = mapped == [axis] and sizes(op.operands[0]) == [shape[axis]]
         return fits and is_iota(op.operands[0], 0)
-    array = constant_of(value)
+    array = tf.constant_array(value)
     return array is not None and bool((np.moveaxis(array, axis, -1) == range(shape[axis])).all())

@@ -1,6 +1,8 @@
 """Reductions, and the search for the largest elements."""
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.counterparts import BINARY, LOGICAL
 from tfbridge.ir import FloatType, Operation, Value, i1, i32, lookup_symbol
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
 from tfbridge.legalize.raising.elementwise import combine
@@ -18,13 +20,11 @@ from tfbridge.legalize.raising.reading import (
 )
 from tfbridge.passes.optimize.layout.formats import inverse
 
-_NUMERIC = {"add": "Sum", "multiply": "Prod", "maximum": "Max", "minimum": "Min"}
-_LOGICAL = dict.fromkeys(("or", "add", "maximum"), "Any")
-_LOGICAL |= dict.fromkeys(("and", "multiply", "minimum"), "All")
+_REDUCERS = {combiner[3:]: name[3:] for name, combiner in traits.COMBINER.items()}
 
 
 def reducer_name(name: str, x: Value) -> str | None:
-    return (_LOGICAL if x.type.element is i1 else _NUMERIC).get(name)
+    return _REDUCERS.get((LOGICAL if x.type.element is i1 else BINARY).get(name, ""))
 
 
 def is_neutral(initial: Value, reducer: str) -> bool:

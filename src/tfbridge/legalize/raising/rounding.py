@@ -1,9 +1,10 @@
 """Rounding, and the expressions by which JAX rounds and takes floored quotients."""
 
+from tfbridge.dialects import tf
 from tfbridge.ir import Operation, Value
 from tfbridge.legalize.raising.builder import Raised, Raiser, idiom, rule
 from tfbridge.legalize.raising.matching import Tree, match
-from tfbridge.legalize.raising.reading import broadcasts_as_numpy, constant_of, producer, unspread
+from tfbridge.legalize.raising.reading import broadcasts_as_numpy, producer, unspread
 
 _FLOOR: Tree = ("floor", "x")
 _FRACTION: Tree = ("subtract", "x", _FLOOR)
@@ -13,7 +14,7 @@ _REST: Tree = ("remainder", "x", "y")
 
 
 def _is_positive(value: Value) -> bool:
-    array = constant_of(unspread(value))
+    array = tf.constant_array(unspread(value))
     return array is not None and bool((array > 0).all())
 
 
@@ -32,7 +33,7 @@ def floored_remainder(b: Raiser, op: Operation, *_: Value) -> Raised:
     if found := under(("NE", ("LT", _REST, 0), ("LT", "y", 0))):
         return b.op("FloorMod", found["x"], found["y"])
     if (found := under(("LT", _REST, 0))) and _is_positive(divisor := found["y"]):
-        if (array := constant_of(divisor)) is not None:
+        if (array := tf.constant_array(divisor)) is not None:
             divisor = b.const(array, divisor.type.element)
         return b.op("FloorMod", found["x"], divisor)
     return None
@@ -51,7 +52,7 @@ def floored_quotient(b: Raiser, op: Operation, x: Value) -> Raised:
         if not found or not _is_positive(found["y"]):
             return None
     if "reciprocal" in found:
-        divisor, reciprocal = constant_of(found["y"]), constant_of(found["reciprocal"])
+        divisor, reciprocal = tf.constant_array(found["y"]), tf.constant_array(found["reciprocal"])
         if divisor is None or reciprocal is None or (divisor * reciprocal != 1).any():
             return None
     return None if b.plain else b.op("FloorDiv", found["x"], found["y"])

@@ -1,9 +1,9 @@
 """Control flow, calls, and ops that only pass values on."""
 
 from tfbridge.dialects import func, tf
+from tfbridge.dialects.tf.counterparts import UNARY
 from tfbridge.ir import Operation, Value, to_bytes
 from tfbridge.legalize.raising.builder import Raised, Raiser, rule
-from tfbridge.legalize.raising.elementwise import UNARY
 from tfbridge.legalize.raising.reading import CONTROL_FLOW, mnemonic, producer
 from tfbridge.legalize.raising.reductions import top_k
 

@@ -2,7 +2,7 @@
 
 from tfbridge.dialects import scf, tf
 from tfbridge.dialects.tf import calls
-from tfbridge.ir import Block, Builder, Operation, Region, Value, function_pass
+from tfbridge.ir import Block, Builder, Operation, Value, function_pass
 from tfbridge.passes.control_flow.scalars import scalars_to_tensors
 from tfbridge.passes.control_flow.structural_analysis import structure_blocks
 
@@ -37,29 +37,24 @@ def _convert_conditional(op: Operation) -> None:
 
 def _convert_loop(op: Operation) -> None:
     b, (test, body) = Builder.before(op), (region.entry for region in op.regions)
+    attributes = calls.loop_attributes(op)
     sources = [_uncast(each) for each in test.terminator.operands[1:]]
     if all(each.op is None and each.block is test for each in sources):
-        initial, places = list(op.operands), [each.index for each in sources]
-        iteration = Block(test.argument_types)
-        inner = Builder.at_end(iteration, op.location)
-        forwarded = [iteration.arguments[n] for n in places]
-        passed = calls.cast_all(inner, forwarded, body.argument_types)
-        inner.create(calls.YIELD, inner.inline_block(body, passed))
-        test.end_with(calls.YIELD, test.terminator.operands[:1])
-        regions = [op.regions[0].take(), Region(iteration)]
+        places, types = [each.index for each in sources], test.argument_types
+        loop, condition, step = calls.new_loop(b, op.operands, attributes, types)
+        condition.create(calls.YIELD, condition.inline_block(test, condition.block.arguments)[:1])
+        forwarded = [step.block.arguments[n] for n in places]
+        passed = calls.cast_all(step, forwarded, body.argument_types)
+        step.create(calls.YIELD, step.inline_block(body, passed))
     else:
         # The loop carries the answer and the forwarded values, and tests at the end of each turn.
         initial = b.clone_block(test, calls.cast_all(b, op.operands, test.argument_types))
-        types, places = [each.type for each in initial], list(range(1, len(initial)))
-        iteration, condition = Block(types), Block(types)
-        Builder.at_end(condition, op.location).create(calls.YIELD, condition.arguments[:1])
-        inner = Builder.at_end(iteration, op.location)
-        passed = calls.cast_all(inner, iteration.arguments[1:], body.argument_types)
-        yielded = calls.cast_all(inner, inner.inline_block(body, passed), test.argument_types)
-        inner.create(calls.YIELD, inner.inline_block(test, yielded))
-        regions = [Region(condition), Region(iteration)]
-    attributes = calls.loop_attributes(op)
-    loop = b.create(calls.WHILE_REGION, initial, iteration.argument_types, attributes, regions)
+        places = list(range(1, len(initial)))
+        loop, condition, step = calls.new_loop(b, initial, attributes)
+        condition.create(calls.YIELD, condition.block.arguments[:1])
+        passed = calls.cast_all(step, step.block.arguments[1:], body.argument_types)
+        yielded = calls.cast_all(step, step.inline_block(body, passed), test.argument_types)
+        step.create(calls.YIELD, step.inline_block(test, yielded))
     op.replace(calls.cast_all(b, [loop.results[n] for n in places], op.result_types))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfbridge.dialects import arith, func, tensor, tf
 from tfbridge.dialects.tf import build, calls, constant
+from tfbridge.dialects.tf.counterparts import COMPARISONS
 from tfbridge.dialects.tf.types import element_of
 from tfbridge.ir import (
     Builder,
@@ -37,14 +38,6 @@ _ON_NUMBERS = {
 }
 _ON_BITS = {"arith.muli": "LogicalAnd", "arith.andi": "LogicalAnd", "arith.ori": "LogicalOr"}
 """The other operations on one bit are all exclusive or."""
-_COMPARISONS = {
-    "eq": "Equal",
-    "ne": "NotEqual",
-    "lt": "Less",
-    "le": "LessEqual",
-    "gt": "Greater",
-    "ge": "GreaterEqual",
-}
 _WIDTHS = (1, 8, 16, 32, 64)
 
 
@@ -96,7 +89,7 @@ def _compare(b: Builder, op: Operation) -> Value:
     operands = [_signed(b, each) for each in op.operands]
     if predicate.startswith("u"):
         operands = [build(b, "Cast", each, DstT=element_of(np.uint64)) for each in operands]
-    return build(b, _COMPARISONS[predicate[-2:]], *operands)
+    return build(b, COMPARISONS[predicate[-2:].upper()], *operands)
 
 
 @_converter(arith.INDEX_CAST)

@@ -1,11 +1,10 @@
 """Any graph of blocks as one loop, each turn of which runs the block that a counter names."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tfbridge.dialects import arith, cf, scf, tf
 from tfbridge.dialects.tf import calls
+from tfbridge.dialects.tf.types import zero_array
 from tfbridge.dialects.tf.variables import LOCAL
 from tfbridge.ir import Block, Builder, Operation, Region, TensorType, Type, Value, i32
 
@@ -32,8 +31,9 @@ def build_state_machine(region: Region, last: Operation) -> None:
                 [tf.constant(b, numbers[target], i32), *map(passed.__getitem__, carried)]
             )
         if end.name == cf.COND_BR:
-            regions = [_yielding(b, each) for each in outcomes]
-            outcomes[0] = list(b.create(scf.IF, end.operands[:1], types, regions=regions).results)
+            ends = (Operation(scf.YIELD, each, location=b.location) for each in outcomes)
+            chosen = b.create(scf.IF, end.operands[:1], types, regions=map(Region.holding, ends))
+            outcomes[0] = list(chosen.results)
         end.erase()
         return outcomes[0]
 
@@ -46,11 +46,8 @@ def build_state_machine(region: Region, last: Operation) -> None:
         state = current | {each: each for each in own}
         for op in block.walk():
             op.remap_operands(state)
-        following, case = jump(block, state), Block()
-        for op in block:
-            case.append(op)
-        Builder.at_end(case, location).create(calls.YIELD, following)
-        cases.append(Region(case))
+        end = Operation(calls.YIELD, jump(block, state), location=location)
+        cases.append(Region.holding(*block, end))
     b = Builder.at_end(body, location)
     stateful = {"is_stateless": False}
     step = b.create(calls.CASE_REGION, body.arguments[:1], types, stateful, cases)
@@ -77,12 +74,6 @@ def _crossing(block: Block) -> list[Value]:
     return [*block.arguments, *leaves]
 
 
-def _yielding(b: Builder, values: Sequence[Value]) -> Region:
-    block = Block()
-    Builder.at_end(block, b.location).create(scf.YIELD, values)
-    return Region(block)
-
-
 def _placeholder(b: Builder, type: Type) -> Value:
     """Stands for a value until its block has run. Nothing reads it."""
     if not isinstance(type, TensorType):
@@ -92,5 +83,5 @@ def _placeholder(b: Builder, type: Type) -> Value:
     if tf.is_variant(type):
         return b.value("tf.OptionalNone", (), type)
     shape = [size or 0 for size in type.shape or ()]
-    blank = np.full(shape, b"" if type.dtype == object else 0, type.dtype)
+    blank = np.full(shape, zero_array(type.dtype))
     return calls.cast(b, tf.constant(b, blank, type.element), type)

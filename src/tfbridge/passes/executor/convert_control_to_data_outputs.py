@@ -6,11 +6,12 @@ from collections.abc import Hashable
 
 from tfbridge.analysis.call_graph import CallGraph
 from tfbridge.analysis.callees import functions_run
-from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, handles
+from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf, tf_executor
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.devices import device_of
+from tfbridge.dialects.tf.types import handles
 from tfbridge.ir import Builder, Operation, TensorType, Value, i32, module_pass
 from tfbridge.ir.ordering import connected_components
 from tfbridge.passes.executor.islands import only_graph

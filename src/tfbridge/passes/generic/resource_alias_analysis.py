@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis, handles
+from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
 from tfbridge.dialects import func
+from tfbridge.dialects.tf.types import handles
 from tfbridge.ir import Operation, Value, module_pass
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tfbridge.dialects import func, tf_saved_model
 from tfbridge.dialects.tf.variables import RESOURCE_NAME
+from tfbridge.dialects.tf_saved_model.structure import does_nothing
 from tfbridge.dialects.tfbridge import NAME
 from tfbridge.ir import Attribute, Operation, is_public, module_pass, symbol_name
 from tfbridge.passes.state.promote_resources_to_args import promote_resources_to_args
@@ -20,7 +21,7 @@ def promote_global_tensors(module: Operation) -> None:
     and outputs keep their names in `tfbridge.name`. An initializer that does something stays, as a
     function to call first.
     """
-    idle = [op for op in tf_saved_model.initializers(module) if _does_nothing(op)]
+    idle = [op for op in tf_saved_model.initializers(module) if does_nothing(op)]
     public = [op for op in func.functions(module) if is_public(op) and func.has_body(op)]
     for function in public:
         _unbind(function)
@@ -30,10 +31,6 @@ def promote_global_tensors(module: Operation) -> None:
     module.attributes.pop(tf_saved_model.SEMANTICS, None)
     if names := [symbol_name(each) for each in public if each not in idle]:
         promote_resources_to_args(module, functions=names, strict=True)
-
-
-def _does_nothing(function: Operation) -> bool:
-    return all(op.name == "tf.NoOp" for op in function.body.without_terminator)
 
 
 def _unbind(function: Operation) -> None:

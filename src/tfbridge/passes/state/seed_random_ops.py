@@ -11,6 +11,7 @@ from tfbridge.dialects.tf.types import element_of
 from tfbridge.dialects.tf.variables import READ, SHARED_COUNTER, assign, named_variable, read
 from tfbridge.ir import Builder, NameLoc, Operation, TensorType, Value, function_pass, i32, i64
 from tfbridge.kernels.common.sampling import AUTO_SELECT, PHILOX, STRIDE
+from tfbridge.passes.state.variables.terms import Term
 
 _COUNTER_TYPE = TensorType((2,), i64)
 _U64 = element_of(np.uint64)
@@ -103,24 +104,18 @@ def _draw(b: Builder, op: Operation, name: str, operands: list[Value]) -> tuple[
     size = build(b, "Size", drawn, out_type=i64)
     if op.name == "tf.RandomShuffle":  # A word for each row but the last, if there is any value.
         rows = build(b, "Minimum", _leading_size(b, drawn), size)
-        return drawn, _arithmetic(b, rows, AddV2=2, FloorDiv=4)
+        return drawn, ((Term(b, rows) + 2) // 4).value
     if op.name == "tf.Multinomial":  # Two words for each sample, with rows rounded up to a block.
-        samples = build(b, "Cast", op.operands[1], DstT=i64)
-        words = _arithmetic(b, samples, AddV2=3, FloorDiv=4, Mul=8)
-        size = build(b, "Mul", _leading_size(b, drawn), words)
-    return drawn, _arithmetic(b, size, Mul=STRIDE)
+        samples = Term(b, build(b, "Cast", op.operands[1], DstT=i64))
+        words = (samples + 3) // 4 * 8
+        size = build(b, "Mul", _leading_size(b, drawn), words.value)
+    return drawn, (Term(b, size) * STRIDE).value
 
 
 def _leading_size(b: Builder, x: Value) -> Value:
     """It is 1 for a scalar."""
     sizes = concatenate(b, [build(b, "Shape", x, out_type=i64), constant(b, [1], i64)])
     return build(b, "Slice", sizes, constant(b, [0]), constant(b, [1]))
-
-
-def _arithmetic(b: Builder, x: Value, **steps: int) -> Value:
-    for name, amount in steps.items():
-        x = build(b, name, x, constant(b, amount, x.type.element))
-    return x
 
 
 class _Generator(NamedTuple):
@@ -166,6 +161,6 @@ def _skip(op: Operation) -> None:
             "create the generator with alg='philox'",
         )
     state = _Generator.read(b, handle)
-    state.write_skipping(b, handle, _arithmetic(b, size, Mul=STRIDE))
+    state.write_skipping(b, handle, (Term(b, size) * STRIDE).value)
     before = [build(b, "Cast", concatenate(b, state), DstT=i64), constant(b, [0]), constant(b, [3])]
     op.replace([b.value("tf.Slice", before, type) for type in op.result_types])

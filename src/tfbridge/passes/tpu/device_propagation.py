@@ -2,7 +2,7 @@
 
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf import traits
-from tfbridge.dialects.tf.devices import device_of, is_tpu
+from tfbridge.dialects.tf.devices import device_of, device_type
 from tfbridge.dialects.tf.names import DEVICE
 from tfbridge.dialects.tf_executor import ENTER, EXIT, ISLAND, MERGE, SINK, SOURCE, SWITCH
 from tfbridge.ir import Operation, Value, function_pass
@@ -22,7 +22,9 @@ def tpu_device_propagation(function: Operation) -> None:
     if any(node.name == ISLAND and not tf_executor.wrapped_op(node) for node in graph.body):
         return
     arguments = zip(function.body.arguments, func.argument_attributes(function), strict=True)
-    tpus: dict[Value, str] = {v: its[DEVICE] for v, its in arguments if is_tpu(its.get(DEVICE))}
+    tpus: dict[Value, str] = {
+        v: its[DEVICE] for v, its in arguments if device_type(its.get(DEVICE)) == "TPU"
+    }
     _propagate(graph, tpus)
     results = zip(graph.body.terminator.operands, func.result_attributes(function), strict=False)
     func.set_result_attributes(
@@ -46,7 +48,7 @@ def _propagate(graph: Operation, tpus: dict[Value, str]) -> None:
             if op.name == SINK and (source := op.operands[0].op):
                 source.attributes["device"] = tpu
                 pending.append(source)
-        if is_tpu(device_of(op)):
+        if device_type(device_of(op)) == "TPU":
             for output in node.results[:-1]:
                 tpus[output] = device_of(op)
                 pending += filter(None, map(graph.body.ancestor_of, output.users))

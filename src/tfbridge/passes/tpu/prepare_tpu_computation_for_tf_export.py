@@ -7,18 +7,8 @@ from tfbridge.analysis.tpu.markers import SHARDING, XLA_SHARDING, required
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.attributes import ShapeAttr
-from tfbridge.dialects.tf.ops.xla.host_compute import HOST_FUNCTION
-from tfbridge.errors import Error
-from tfbridge.ir import (
-    Attribute,
-    Block,
-    Builder,
-    Operation,
-    SymbolRef,
-    insert_symbol,
-    module_pass,
-    parse_module,
-)
+from tfbridge.dialects.tf.ops.xla.host_compute import host_function
+from tfbridge.ir import Attribute, Block, Builder, Operation, SymbolRef, insert_symbol, module_pass
 
 _GRAPH_HOST_COMPUTE = "tf.XlaHostCompute"
 _TRANSFERS = (_GRAPH_HOST_COMPUTE, transfers.SEND_TO_HOST, transfers.RECEIVE_FROM_HOST)
@@ -67,20 +57,16 @@ def _rewrite_host_compute(op: Operation) -> None:
         "tpu_core": 0,
         **calls.stored_attributes(op, "send_key", "recv_key"),
     }
-    if text := op.attributes.get("host_mlir_module"):
-        name = insert_symbol(op, _shape_graph(op, text))
+    if function := host_function(op):
+        name = insert_symbol(op, _shape_graph(op, function))
         attributes["shape_inference_graph"] = SymbolRef(name)
     new = Builder.before(op).create(_GRAPH_HOST_COMPUTE, op.operands, op.result_types, attributes)
     op.replace(new.results)
 
 
-def _shape_graph(op: Operation, text: str) -> Operation:
+def _shape_graph(op: Operation, function: Operation) -> Operation:
     """The host's function, fed by a receive and ending in a send, as shape inference wants it."""
-    try:
-        function = parse_module(text, "host_mlir_module").body.symbol(HOST_FUNCTION)
-    except Error as error:
-        raise op.error("has a host_mlir_module that does not parse", str(error)) from None
-    if function is None or function.name != func.FUNC or not func.has_body(function):
+    if not func.has_body(function):
         raise op.error("needs a function called host_func in its host_mlir_module")
     body, end = function.body, function.body.terminator
     b = Builder.at_start(body, op.location)

@@ -30,7 +30,7 @@ REDUCE = "{reducer = @declared, dimensions_to_reduce = [0], operandSegmentSizes 
         ("x:5xf32", "k = 0 : 1xi32; y = StridedSlice(x, k, k, k) -> *xf32", "stride of 0"),
         ("x:5x6xf32 p:3xi32", "y = Transpose(x, p) -> *xf32", "permutation of shape [2]"),
         ("x:5xf32", "k = -2 : 1xi32; y = Tile(x, k) -> *xf32", "negative value -2"),
-        ("x:5xf32 s:1xi32", "y = Fill(s, x) -> *xf32", "a value of rank 0"),
+        ("x:5xf32 s:1xi32", "y = Fill(s, x) -> *xf32", "'value' of rank 0"),
         ("x:5xf32 k:i32", "a = 1 : i32; y = GatherV2(x, k, a) -> *xf32", "axis 1, which is outside"),
         ("x:f32", "k = 2 : i32; y = DynamicStitch(k, x) -> *xf32", "no data for row 0"),
         ("x:*xf32 b:2xi32 c:3x2xi32", "y = BatchToSpaceND(x, b, c) -> *xf32", "crops of shape [2, 2]"),

@@ -9,6 +9,7 @@ from tfbridge.dialects.tf.types import subtype
 from tfbridge.ir import Operation, Shape, Value
 
 _Rule = Callable[[Operation, Known], Shape]
+_ListRule = Callable[[Operation, Known], list[Inferred]]
 
 
 def scalars(op: Operation, known: Known) -> list[Inferred]:
@@ -33,8 +34,17 @@ def like_each_operand(op: Operation, known: Known) -> list[Inferred]:
     return [carrying(operand, operand.type.shape) for operand in op.operands]
 
 
+def fixed_shapes(*shapes: Shape) -> _ListRule:
+    """For as many of them as the op has results."""
+    return lambda op, known: list(shapes[: len(op.results)])
+
+
 def as_stated(op: Operation, known: Known) -> Shape:
     return stated_shape(op)
+
+
+def as_listed_in(name: str) -> _ListRule:
+    return lambda op, known: stated_shapes(op, name)
 
 
 def stated_shape(op: Operation, name: str = "shape") -> Shape:

@@ -7,12 +7,13 @@ from tfbridge.dialects.tf.dimensions import (
     check_inferred,
     check_rank,
     checks,
+    checks_ranks,
     merged_size,
+    operand_shape,
     product,
     shape_in_operand,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.dialects.tf.ops.sliding import (
     layout_of,
@@ -20,6 +21,7 @@ from tfbridge.dialects.tf.ops.sliding import (
     spatial_steps,
     window_counts,
 )
+from tfbridge.dialects.tf.traits import family
 from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import Dim, Operation, Shape
 
@@ -39,8 +41,8 @@ def _check_groups(channels: Dim, per_group: Dim) -> None:
 @shape_rule("tf.Conv2D", "tf.Conv3D", "tf._FusedConv2D")
 def _convolution_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
-    x = check_rank(op.operands[0].type.shape, "'input'", layout.rank)
-    *window, per_group, channels = check_rank(op.operands[1].type.shape, "'filter'", layout.rank)
+    x = operand_shape(op, 0, layout.rank)
+    *window, per_group, channels = operand_shape(op, 1, layout.rank)
     _check_groups(x[layout.feature], per_group)
     return _convolved(op, layout, x, tuple(window), channels)
 
@@ -61,10 +63,7 @@ def _verify_convolution(op: Operation) -> None:
 @shape_rule("tf.DepthwiseConv2dNative")
 def _depthwise_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
-    x, weights = (
-        check_rank(op.operands[0].type.shape, "'input'", 4),
-        check_rank(op.operands[1].type.shape, "'filter'", 4),
-    )
+    x, weights = operand_shape(op, 0, 4), operand_shape(op, 1, 4)
     channels = merged_size(x[layout.feature], weights[2], "the channels of input and filter")
     return _convolved(op, layout, x, weights[:2], product([channels, weights[3]]))
 
@@ -72,18 +71,19 @@ def _depthwise_shape(op: Operation, known: Known) -> Shape:
 @shape_rule("tf.Conv2DBackpropInput")
 def _input_gradient_shape(op: Operation, known: Known) -> Shape:
     layout, sizes = layout_of(op), known.as_shape(op.operands[0])
-    weights = check_rank(op.operands[1].type.shape, "'filter'", 4)
-    batch = check_rank(op.operands[2].type.shape, "'out_backprop'", 4)[0]
+    weights = operand_shape(op, 1, 4)
+    batch = operand_shape(op, 2, 4)[0]
     if sizes is not None and len(sizes) == 2:
         return layout.arrange(batch, sizes, weights[2])
     first, *rest = shape_in_operand(op, known, 0, 4)
     return (batch if first is None else first, *rest)
 
 
+checks_ranks("tf.Conv2DBackpropInput", filter=4, out_backprop=4)
+
+
 @checks("tf.Conv2DBackpropInput")
 def _verify_input_gradient(op: Operation) -> None:
-    check_rank(op.operands[1].type.shape, "'filter'", 4)
-    check_rank(op.operands[2].type.shape, "'out_backprop'", 4)
     check_rank(op.result.type.shape, "'output'", 4)
     _verify_window_attributes(op)
 
@@ -94,18 +94,18 @@ def _stated_input_shape(op: Operation, known: Known) -> Shape:
 
 
 @shape_rule(
-    *tf_names("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter")
+    *family("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter")
 )
 def _stated_filter_shape(op: Operation, known: Known) -> Shape:
     return shape_in_operand(op, known, 1, layout_of(op).rank)
 
 
-shape_rule(*tf_names("Conv2DBackpropInputV2 Conv3DBackpropInput Dilation2DBackpropInput"))(
+shape_rule(*family("Conv2DBackpropInputV2 Conv3DBackpropInput Dilation2DBackpropInput"))(
     shape_of_operand(0)
 )
 
 
-shape_rule(*tf_names("Conv2DBackpropFilterV2 Conv3DBackpropFilter Dilation2DBackpropFilter"))(
+shape_rule(*family("Conv2DBackpropFilterV2 Conv3DBackpropFilter Dilation2DBackpropFilter"))(
     shape_of_operand(1)
 )
 
@@ -113,10 +113,7 @@ shape_rule(*tf_names("Conv2DBackpropFilterV2 Conv3DBackpropFilter Dilation2DBack
 @shape_rule("tf.Dilation2D")
 def _dilation_shape(op: Operation, known: Known) -> Shape:
     layout = layout_of(op)
-    x, weights = (
-        check_rank(op.operands[0].type.shape, "'input'", 4),
-        check_rank(op.operands[1].type.shape, "'filter'", 3),
-    )
+    x, weights = operand_shape(op, 0, 4), operand_shape(op, 1, 3)
     strides, rates = attribute(op, "strides"), attribute(op, "rates")
     channels = merged_size(x[3], weights[2], "the channels of input and filter")
     return layout.arrange(x[0], window_counts(op, layout, x, weights[:2], strides, rates), channels)

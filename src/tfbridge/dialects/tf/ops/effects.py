@@ -7,9 +7,9 @@ from tfbridge.dialects.tf.calls import REGION_CONTROL_FLOW
 from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.dialects.tf.op_defs import op_def
 from tfbridge.dialects.tf.traits import matching
-from tfbridge.dialects.tf.types import is_resource
+from tfbridge.dialects.tf.types import handles
 from tfbridge.dialects.tfbridge import CALLS_STATEFUL
-from tfbridge.ir import Effect, EffectKind, Operation, Value, effect_rule, lookup_symbol
+from tfbridge.ir import Effect, EffectKind, Operation, effect_rule, lookup_symbol
 from tfbridge.ir.effects import effects_inside
 from tfbridge.ir.symbols import references_in
 
@@ -23,15 +23,11 @@ UNORDERED = "unordered"
 Rule = Callable[[Operation], Sequence[Effect]]
 
 
-def _handles(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if is_resource(value.type)]
-
-
 def _accesses(resource: str, *kinds: EffectKind) -> Rule:
     """Through each resource operand; failing those, through the first, as TF1's handles are."""
     return lambda op: [
         Effect(kind, resource, handle)
-        for handle in _handles(op.operands) or op.operands[:1]
+        for handle in handles(op.operands) or op.operands[:1]
         for kind in kinds
     ]
 
@@ -90,29 +86,29 @@ def _draws_alone(op: Operation) -> list[Effect]:
 
 
 def _passed_variables(op: Operation) -> list[Effect]:
-    handles = _handles(op.operands)
-    return [Effect(kind, VARIABLE, handle) for handle in handles for kind in (READ, WRITE)]
+    variables = handles(op.operands)
+    return [Effect(kind, VARIABLE, handle) for handle in variables for kind in (READ, WRITE)]
 
 
 def _updated_in_place(op: Operation) -> list[Effect]:
-    handles = _handles(op.operands)
+    variables = handles(op.operands)
     outputs = dict(enumerate(op.attributes.get("device_var_updates_indices", ())))
-    written = [handle for number, handle in enumerate(handles) if outputs.get(number, 0) >= 0]
-    return [Effect(READ, VARIABLE, each) for each in handles] + [
+    written = [handle for number, handle in enumerate(variables) if outputs.get(number, 0) >= 0]
+    return [Effect(READ, VARIABLE, each) for each in variables] + [
         Effect(WRITE, VARIABLE, each) for each in written
     ]
 
 
 def _collective(op: Operation) -> list[Effect]:
     """Ordering tokens, or the promise of unique instance keys, replace the global order."""
-    if op.attributes.get("is_stateless") is True or _handles(op.operands):
+    if op.attributes.get("is_stateless") is True or handles(op.operands):
         return [Effect(WRITE, UNORDERED), *_passed_variables(op)]
     return [Effect(WRITE, "collective order")]
 
 
 def _deletes_multi_device_iterator(op: Operation) -> list[Effect]:
-    handles = enumerate(_handles(op.operands))
-    return [Effect(READ if number else FREE, "iterator", handle) for number, handle in handles]
+    numbered = enumerate(handles(op.operands))
+    return [Effect(READ if number else FREE, "iterator", handle) for number, handle in numbered]
 
 
 _RENDEZVOUS = "send_device", "send_device_incarnation", "recv_device", "tensor_name"
@@ -226,7 +222,7 @@ def _from_table(op: Operation) -> list[Effect] | None:
 
 @effect_rule("tf.If", "tf.While", "tf.Case")
 def _functional_control_flow(op: Operation) -> Sequence[Effect] | None:
-    return () if op.attributes.get("is_stateless") is True and not _handles(op.operands) else None
+    return () if op.attributes.get("is_stateless") is True and not handles(op.operands) else None
 
 
 @effect_rule(*REGION_CONTROL_FLOW)

@@ -2,11 +2,11 @@
 
 from tfbridge.dialects.tf.arguments import attribute_or
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.dialects.tf.dimensions import check_rank, known_size, merged_size, shape_in_operand
+from tfbridge.dialects.tf.dimensions import known_size, merged_size, operand_shape, shape_in_operand
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.dialects.tf.replacing import derive
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, TensorType, canonicalizer, i32
 
 _SAME_SHAPE = "AdjustContrastv2 AdjustHue AdjustSaturation DrawBoundingBoxesV2 HSVToRGB RGBToHSV"
@@ -15,12 +15,12 @@ _RESIZES = """
     ScaleAndTranslate
 """
 
-shape_rule(*tf_names(_SAME_SHAPE))(shape_of_operand(0))
+shape_rule(*family(_SAME_SHAPE))(shape_of_operand(0))
 
 
-@shape_rule(*tf_names(_RESIZES))
+@shape_rule(*family(_RESIZES))
 def _resize_shape(op: Operation, known: Known) -> Shape:
-    batch, _, _, channels = check_rank(op.operands[0].type.shape, "'images'", 4)
+    batch, _, _, channels = operand_shape(op, 0, 4)
     if 0 in (size := shape_in_operand(op, known, 1, 2)):
         raise Invalid("cannot make images with no pixels")
     return (batch, *size, channels)
@@ -31,23 +31,15 @@ shape_rule("tf.ResizeBicubicGrad", "tf.ResizeBilinearGrad")(shape_of_operand(1))
 
 @shape_rule("tf.ImageProjectiveTransformV2", "tf.ImageProjectiveTransformV3")
 def _transform_shape(op: Operation, known: Known) -> Shape:
-    batch, _, _, channels = check_rank(op.operands[0].type.shape, "'images'", 4)
+    batch, _, _, channels = operand_shape(op, 0, 4)
     return (batch, *shape_in_operand(op, known, 2, 2), channels)
 
 
 @shape_rule("tf.CropAndResize")
 def _crop_shape(op: Operation, known: Known) -> Shape:
-    image, boxes, indices, _ = op.operands
-    counts = (
-        check_rank(boxes.type.shape, "'boxes'", 2)[0],
-        check_rank(indices.type.shape, "'box_ind'", 1)[0],
-    )
+    counts = operand_shape(op, 1, 2)[0], operand_shape(op, 2, 1)[0]
     count = merged_size(*counts, "the numbers of boxes and of their indices")
-    return (
-        count,
-        *shape_in_operand(op, known, 3, 2),
-        check_rank(image.type.shape, "'image'", 4)[3],
-    )
+    return count, *shape_in_operand(op, known, 3, 2), operand_shape(op, 0, 4)[3]
 
 
 shape_rule("tf.CropAndResizeGradBoxes")(shape_of_operand(2))

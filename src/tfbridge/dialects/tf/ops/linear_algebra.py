@@ -5,23 +5,23 @@ from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
+    batched_shape,
     broadcast,
-    check_least_rank,
     checks,
     merged,
     merged_size,
 )
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Dim, Operation, Shape
 
 _FFT_RANKS = {"": 1, "2D": 2, "3D": 3}
 _LARGEST_QR_SIDE = 2**31 - 1
 
 
-def _matrices(op: Operation, operand: int = 0, name: str = "input") -> tuple[Shape, Dim, Dim]:
+def _matrices(op: Operation, operand: int = 0) -> tuple[Shape, Dim, Dim]:
     """The batch dimensions, the rows and the columns of an operand."""
-    shape = check_least_rank(op.operands[operand].type.shape, f"'{name}'", 2)
+    shape = batched_shape(op, operand, 2)
     return (None, None, None) if shape is None else (shape[:-2], shape[-2], shape[-1])
 
 
@@ -39,7 +39,7 @@ def _smaller(first: Dim, second: Dim) -> Dim:
 
 
 @shape_rule(
-    *tf_names("Cholesky CholeskyGrad MatrixExponential MatrixInverse MatrixLogarithm"),
+    *family("Cholesky CholeskyGrad MatrixExponential MatrixInverse MatrixLogarithm"),
     "tf.MatrixSquareRoot",
 )
 def _square_shape(op: Operation, known: Known) -> list[Shape]:
@@ -92,7 +92,7 @@ def _svd_shape(op: Operation, known: Known) -> list[Shape]:
 @shape_rule("tf.MatrixSolve", "tf.MatrixSolveLs", "tf.MatrixTriangularSolve")
 def _solve_shape(op: Operation, known: Known) -> list[Shape]:
     batch, rows, columns = _matrices(op)
-    rhs_batch, rhs_rows, count = _matrices(op, 1, "rhs")
+    rhs_batch, rhs_rows, count = _matrices(op, 1)
     rows = merged_size(rows, rhs_rows, "the rows of 'matrix' and of 'rhs'")
     if op.name != "tf.MatrixSolveLs":
         columns = merged_size(rows, columns, "the sides of its matrices")
@@ -103,7 +103,7 @@ def _solve_shape(op: Operation, known: Known) -> list[Shape]:
 
 @shape_rule("tf.TridiagonalMatMul", "tf.TridiagonalSolve")
 def _tridiagonal_shape(op: Operation, known: Known) -> Shape:
-    return check_least_rank(op.operands[-1].type.shape, "'rhs'", 2)
+    return batched_shape(op, -1, 2)
 
 
 def _fft_rank(op: Operation) -> int:
@@ -112,13 +112,13 @@ def _fft_rank(op: Operation) -> int:
 
 @shape_rule(*[f"tf.{stem}{suffix}" for stem in ("FFT", "IFFT") for suffix in _FFT_RANKS])
 def _fft_shape(op: Operation, known: Known) -> Shape:
-    return check_least_rank(op.operands[0].type.shape, "'input'", _fft_rank(op))
+    return batched_shape(op, 0, _fft_rank(op))
 
 
 @shape_rule(*traits.REAL_FFT)
 def _real_fft_shape(op: Operation, known: Known) -> Shape:
     rank, lengths = _fft_rank(op), known.ints(op.operands[1])
-    if (shape := check_least_rank(op.operands[0].type.shape, "'input'", rank)) is None:
+    if (shape := batched_shape(op, 0, rank)) is None:
         return None
     if lengths is None:
         return shape[:-rank] + (None,) * rank

@@ -5,11 +5,11 @@ from tfbridge.dialects.tf.arguments import all_attributes, attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
+    batched_shape,
     broadcast,
-    check_least_rank,
-    check_rank,
     checks,
     merged_size,
+    operand_shape,
 )
 from tfbridge.dialects.tf.einsum import einsum_shape
 from tfbridge.dialects.tf.inference import Known, shape_rule
@@ -30,16 +30,13 @@ def _product(x: Dims, y: Dims) -> Dims:
 @shape_rule("tf.MatMul", "tf.SparseMatMul", "tf._FusedMatMul")
 def _matmul_shape(op: Operation, known: Known) -> Shape:
     return _product(
-        _oriented(check_rank(op.operands[0].type.shape, "'a'", 2), attribute(op, "transpose_a")),
-        _oriented(check_rank(op.operands[1].type.shape, "'b'", 2), attribute(op, "transpose_b")),
+        _oriented(operand_shape(op, 0, 2), attribute(op, "transpose_a")),
+        _oriented(operand_shape(op, 1, 2), attribute(op, "transpose_b")),
     )
 
 
 def _batches_and_matrices(op: Operation) -> tuple[Shape, Dims, Dims] | None:
-    x, y = (
-        check_least_rank(op.operands[0].type.shape, "'x'", 2),
-        check_least_rank(op.operands[1].type.shape, "'y'", 2),
-    )
+    x, y = batched_shape(op, 0, 2), batched_shape(op, 1, 2)
     if x is None or y is None:
         return None
     if op.name == "tf.BatchMatMul":

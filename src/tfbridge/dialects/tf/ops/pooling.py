@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.arguments import attribute
-from tfbridge.dialects.tf.dimensions import check_rank, checks, shape_in_operand
+from tfbridge.dialects.tf.dimensions import checks_ranks, operand_shape, shape_in_operand
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.sliding import layout_of, spatial_steps, window_counts
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Shape
 
 
 def _pooled(op: Operation, ksize: Sequence[int] | None, strides: Sequence[int] | None) -> Shape:
     layout = layout_of(op)
-    x = check_rank(op.operands[0].type.shape, "'input'", layout.rank)
+    x = operand_shape(op, 0, layout.rank)
     if ksize is None or strides is None:
         return (None,) * layout.rank
     spatial = window_counts(op, layout, x, spatial_steps(layout, ksize, "ksize"), strides)
@@ -37,17 +37,14 @@ def _average_gradient_shape(op: Operation, known: Known) -> Shape:
     return shape_in_operand(op, known, 0, layout_of(op).rank)
 
 
-@shape_rule(*tf_names("MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax"))
+@shape_rule(*family("MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax"))
 def _max_gradient_shape(op: Operation, known: Known) -> Shape:
-    return check_rank(op.operands[0].type.shape, "'orig_input'", layout_of(op).rank)
+    return operand_shape(op, 0, layout_of(op).rank)
 
 
-@shape_rule(*tf_names("MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2"))
+@shape_rule(*family("MaxPool3DGradGrad MaxPoolGradGrad MaxPoolGradGradV2"))
 def _second_gradient_shape(op: Operation, known: Known) -> Shape:
-    return check_rank(op.operands[1].type.shape, "'orig_output'", layout_of(op).rank)
+    return operand_shape(op, 1, layout_of(op).rank)
 
 
-@checks("tf.MaxPoolGrad")
-def _verify_max_gradient(op: Operation) -> None:
-    for operand, name in zip(op.operands, ("orig_input", "orig_output", "grad"), strict=True):
-        check_rank(operand.type.shape, f"'{name}'", 4)
+checks_ranks("tf.MaxPoolGrad", orig_input=4, orig_output=4, grad=4)

@@ -4,17 +4,18 @@ from tfbridge.dialects.tf.arguments import all_attributes, attribute, named_oper
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
-    check_least_rank,
+    batched_shape,
     check_rank,
     checks,
+    checks_ranks,
     merged,
     merged_size,
 )
 from tfbridge.dialects.tf.forwarding import GRADIENT_MARK
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
 from tfbridge.dialects.tf.replacing import in_place_of
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Rewrite, Rewriter, Shape, canonicalizer
 
 _SAME_SHAPE = """
@@ -29,7 +30,7 @@ _UNIFORM = """
     UniformQuantizedDotHybrid UniformRequantize
 """
 
-shape_rule(*tf_names(_SAME_SHAPE))(shape_of_operand(0))
+shape_rule(*family(_SAME_SHAPE))(shape_of_operand(0))
 
 
 @shape_rule(
@@ -64,21 +65,18 @@ def _verify_range(op: Operation) -> None:
         raise Invalid(f"needs 'min' below 'max', but they are {low:g} and {high:g}")
 
 
-@checks("tf.FakeQuantWithMinMaxVars")
-def _verify_scalar_limits(op: Operation) -> None:
-    check_rank(op.operands[1].type.shape, "'min'", 0)
-    check_rank(op.operands[2].type.shape, "'max'", 0)
+checks_ranks("tf.FakeQuantWithMinMaxVars", min=0, max=0)
 
 
 @checks("tf.FakeQuantWithMinMaxVarsPerChannel")
 def _verify_channel_limits(op: Operation) -> None:
-    shape = check_least_rank(op.operands[0].type.shape, "'inputs'", 1) or (None,)
+    shape = batched_shape(op, 0, 1) or (None,)
     for operand, name in zip(op.operands[1:], ("min", "max"), strict=True):
         (length,) = check_rank(operand.type.shape, f"'{name}'", 1)
         merged_size(shape[-1], length, f"the number of channels and the length of '{name}'")
 
 
-@checks(*tf_names(_UNIFORM))
+@checks(*family(_UNIFORM))
 def _verify_scales(op: Operation) -> None:
     operands = named_operands(op)
     for prefix in [name.removesuffix("scales") for name in operands if name.endswith("scales")]:

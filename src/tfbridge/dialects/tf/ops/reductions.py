@@ -5,10 +5,10 @@ from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     axis_in,
-    check_least_rank,
+    batched_shape,
     check_operands,
-    check_rank,
     checks,
+    checks_ranks,
     known_size,
     merged,
 )
@@ -66,10 +66,8 @@ def _arg_extreme_shape(op: Operation, known: Known) -> Shape:
 shape_rule(*traits.CUMULATIVE)(shape_of_operand(0))
 
 
-@checks(*traits.CUMULATIVE)
-def _verify_cumulative(op: Operation) -> None:
-    check_rank(op.operands[1].type.shape, "'axis'", 0)
-    _verify_axes(op)
+checks_ranks(*traits.CUMULATIVE, axis=0)
+checks(*traits.CUMULATIVE)(_verify_axes)
 
 
 @shape_rule(*_UNSORTED_SEGMENTS)
@@ -82,10 +80,8 @@ def _unsorted_segment_shape(op: Operation, known: Known) -> Shape:
     return (count, *data[len(ids) :])
 
 
-@checks(*_UNSORTED_SEGMENTS)
-def _verify_unsorted_segment(op: Operation) -> None:
-    check_rank(op.operands[2].type.shape, "'num_segments'", 0)
-    check_operands(op)
+checks_ranks(*_UNSORTED_SEGMENTS, num_segments=0)
+checks(*_UNSORTED_SEGMENTS)(check_operands)
 
 
 @shape_rule(
@@ -93,7 +89,7 @@ def _verify_unsorted_segment(op: Operation) -> None:
     *[f"tf.SparseSegment{kind}" for kind in ("Mean", "SqrtN", "Sum")],
 )
 def _segment_shape(op: Operation, known: Known) -> Shape:
-    data = check_least_rank(op.operands[0].type.shape, "'data'", 1)
+    data = batched_shape(op, 0, 1)
     return None if data is None else (None, *data[1:])
 
 
@@ -103,5 +99,5 @@ def _segment_shape(op: Operation, known: Known) -> Shape:
     *[f"tf.SparseSegment{kind}Grad" for kind in ("Mean", "SqrtN", "Sum")],
 )
 def _counted_segment_shape(op: Operation, known: Known) -> Shape:
-    data = check_least_rank(op.operands[0].type.shape, "'data'", 1)
+    data = batched_shape(op, 0, 1)
     return None if data is None else (known_size(known, op.operands[-1], "num_segments"), *data[1:])

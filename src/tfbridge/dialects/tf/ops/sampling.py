@@ -1,10 +1,10 @@
 """Random numbers."""
 
 from tfbridge.dialects.tf.arguments import named_operands
-from tfbridge.dialects.tf.dimensions import check_rank, checks, known_size
+from tfbridge.dialects.tf.dimensions import checks_ranks, known_size, operand_shape
 from tfbridge.dialects.tf.inference import Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
+from tfbridge.dialects.tf.ops.common_rules import fixed_shapes, scalars, shape_of_operand
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Shape
 
 _TAKE_A_SHAPE = """
@@ -17,17 +17,15 @@ _TAKE_A_SHAPE = """
     StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2
     StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal _StatelessRandomPoissonV2
 """
-_STATE_SHAPES: dict[str, list[Shape]] = {
-    "tf.RngReadAndSkip": [(3,)],
-    "tf.StatelessRandomGetAlg": [()],
-    "tf.StatelessRandomGetKeyCounter": [(1,), (2,)],
-    "tf.StatelessRandomGetKeyCounterAlg": [(1,), (2,), ()],
-}
 
+checks_ranks("tf.RandomUniform", shape=1)
+shape_rule("tf.RngReadAndSkip")(fixed_shapes((3,)))
+shape_rule("tf.StatelessRandomGetAlg")(scalars)
+shape_rule(*family("StatelessRandomGetKeyCounter*"))(fixed_shapes((1,), (2,), ()))
 shape_rule("tf.RandomShuffle", "tf.StatelessShuffle")(shape_of_operand(0))
 
 
-@shape_rule(*tf_names(_TAKE_A_SHAPE))
+@shape_rule(*family(_TAKE_A_SHAPE))
 def _sample_shape(op: Operation, known: Known) -> Shape:
     return known.as_shape(named_operands(op)["shape"])
 
@@ -45,15 +43,5 @@ def _samples_per_parameter_shape(op: Operation, known: Known) -> Shape:
 
 @shape_rule("tf.Multinomial", "tf.StatelessMultinomial", "tf._StatelessMultinomialV2")
 def _multinomial_shape(op: Operation, known: Known) -> Shape:
-    batch = check_rank(op.operands[0].type.shape, "'logits'", 2)[0]
+    batch = operand_shape(op, 0, 2)[0]
     return batch, known_size(known, named_operands(op)["num_samples"], "num_samples")
-
-
-@shape_rule(*_STATE_SHAPES)
-def _state_shape(op: Operation, known: Known) -> list[Shape]:
-    return _STATE_SHAPES[op.name]
-
-
-@checks("tf.RandomUniform")
-def _verify_uniform(op: Operation) -> None:
-    check_rank(op.operands[0].type.shape, "'shape'", 1)

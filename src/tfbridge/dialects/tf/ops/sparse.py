@@ -3,8 +3,8 @@
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.dimensions import check_rank, leading_size
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.op_defs import tf_names
-from tfbridge.dialects.tf.ops.common_rules import shape_of_operand, sizes_in_operand
+from tfbridge.dialects.tf.ops.common_rules import fixed_shapes, shape_of_operand, sizes_in_operand
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Shape
 
 _MAKE_SPARSE = """
@@ -15,13 +15,8 @@ _MAKE_SPARSE = """
 """
 
 
-@shape_rule(*tf_names(_MAKE_SPARSE))
-def _sparse_result_rule(op: Operation, known: Known) -> list[Inferred]:
-    """Indices, values and, for most, the dense shape."""
-    shapes: list[Inferred] = [(None, None), (None,), (None,)]
-    return shapes[: len(op.results)]
-
-
+# Indices, values and, for most, the dense shape.
+shape_rule(*family(_MAKE_SPARSE))(fixed_shapes((None, None), (None,), (None,)))
 shape_rule("tf.SparseToDense")(sizes_in_operand(1))
 
 

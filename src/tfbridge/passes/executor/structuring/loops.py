@@ -8,14 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tfbridge.dialects import tf, tf_executor
-from tfbridge.dialects.tf.calls import WHILE_REGION, YIELD
+from tfbridge.dialects.tf.calls import YIELD, new_loop
 from tfbridge.dialects.tf_executor import ENTER, EXIT, LOOP_COND, MERGE, SINK, SOURCE
 from tfbridge.ir import (
     UNIT,
     Block,
     Builder,
     Operation,
-    Region,
     TensorType,
     Value,
     erase_dead_ops,
@@ -198,13 +197,6 @@ def _build_loop(b: Builder, start: list[Value], parts: _Parts, parallel: int) ->
     return state
 
 
-def _empty_loop(b: Builder, start: Sequence[Value]) -> tuple[Operation, Builder, Builder]:
-    types = [value.type for value in start]
-    test, body = Block(types), Block(types)
-    loop = b.create(WHILE_REGION, start, types, regions=[Region(test), Region(body)])
-    return loop, Builder.at_end(test, b.location), Builder.at_end(body, b.location)
-
-
 def _build_plain_loop(
     b: Builder, start: list[Value], parts: _Parts
 ) -> tuple[Operation, list[Value]]:
@@ -215,7 +207,7 @@ def _build_plain_loop(
             return list(variables)
         return [*variables, *b.clone_block(parts.header, variables)[1:]]
 
-    loop, test, body = _empty_loop(b, start)
+    loop, test, body = new_loop(b, start, {})
     test.create(YIELD, test.clone_block(parts.header, test.block.arguments)[:1])
     body.create(YIELD, body.inline_block(parts.body, with_extras(body, body.block.arguments)))
     return loop, with_extras(b, loop.results)
@@ -230,7 +222,7 @@ def _build_rotated_loop(
         predicate, *extras = b.clone_block(parts.header, variables)
         return [*variables, *extras, predicate]
 
-    loop, test, body = _empty_loop(b, with_header(b, start))
+    loop, test, body = new_loop(b, with_header(b, start), {})
     test.create(YIELD, test.block.arguments[-1:])
     body.create(YIELD, with_header(body, body.inline_block(parts.body, body.block.arguments[:-1])))
     return loop, list(loop.results[:-1])

@@ -1,7 +1,7 @@
 """Fusion into TensorFlow's own `_FusedConv2D` and `_FusedMatMul`."""
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf.devices import device_of, is_gpu
+from tfbridge.dialects.tf.devices import device_of, device_type
 from tfbridge.ir import (
     Attribute,
     Builder,
@@ -35,7 +35,7 @@ def fused_kernel_matcher(function: Operation) -> None:
 
 
 def _has_kernel(op: Operation, steps: list[Operation]) -> bool:
-    element, on_gpu = op.result.type.element, is_gpu(device_of(op))
+    element, on_gpu = op.result.type.element, device_type(device_of(op)) == "GPU"
     if op.name == "tf.MatMul":
         return element in (bf16, f32) and not on_gpu
     if tf.attribute(op, "data_format") != tf.attribute(steps[0], "data_format"):

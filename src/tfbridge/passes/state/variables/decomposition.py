@@ -9,7 +9,7 @@ from tfbridge.dialects.tf.replacing import derive
 from tfbridge.dialects.tf.slicing import MASKS
 from tfbridge.dialects.tf.variables import assign, read, require
 from tfbridge.ir import Builder, Hook, Operation, Rewriter, Value, i64
-from tfbridge.passes.state.variables.optimizers import OPTIMIZERS
+from tfbridge.passes.state.variables.optimizers import optimizer
 from tfbridge.passes.state.variables.slots import Slot, for_each_row
 from tfbridge.passes.state.variables.terms import Term
 
@@ -44,10 +44,11 @@ def _accumulate(b: Builder, op: Operation, strict: bool) -> Sequence[Value]:
     return ()
 
 
-@_rule(*(f"tf.Resource{kind}Apply{name}" for kind in ("", "Sparse") for name in OPTIMIZERS))
+@_rule(*(f"tf.Resource{kind}Apply{name}" for kind in ("", "Sparse") for name in optimizer.names()))
 def _apply_optimizer(b: Builder, op: Operation, strict: bool) -> Sequence[Value]:
     name, operands = op.name.partition("Apply")[2], tf.named_operands(op)
-    formula, indices = OPTIMIZERS[name], operands.pop("indices", None)
+    formula, indices = optimizer.get(name), operands.pop("indices", None)
+    assert formula is not None
     flags = ("use_nesterov", "update_slots", "multiply_linear_by_lr")
     options = {f: tf.attribute(op, f) for f in flags if f in formula.__annotations__}
     gradient = operands.get("grad") or operands["delta"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from tfbridge.analysis.resource_aliases import handles
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls, traits
 from tfbridge.dialects.tf.forwarding import CASTS, invariant_source, is_loop_invariant
+from tfbridge.dialects.tf.types import handles
 from tfbridge.ir import Operation, Type, Value, is_loop
 from tfbridge.ir.region_flow import carriers, drop_yielded
 from tfbridge.passes.state.editing import (

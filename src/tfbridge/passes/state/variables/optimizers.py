@@ -1,33 +1,23 @@
 """The updates of TensorFlow's optimizers. Operands are positional, and attributes are keywords."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from tfbridge.dialects import tf
+from tfbridge.ir import Hook
 from tfbridge.passes.state.variables.slots import Slot
 from tfbridge.passes.state.variables.terms import Term, select
 
-F = TypeVar("F", bound=Callable[..., None])
-
-OPTIMIZERS: dict[str, Callable[..., None]] = {}
+optimizer = Hook[Callable[..., None]]()
 """By what follows `Apply` in the names of the dense and the sparse op."""
 
 
-def _optimizer(name: str) -> Callable[[F], F]:
-    def register(formula: F) -> F:
-        OPTIMIZERS[name] = formula
-        return formula
-
-    return register
-
-
-@_optimizer("GradientDescent")
+@optimizer("GradientDescent")
 def _gradient_descent(var: Slot, lr: Term, grad: Term) -> None:
     old = var.read()
     var.assign(old - grad * lr)
 
 
-@_optimizer("Momentum")
+@optimizer("Momentum")
 def _momentum(
     var: Slot, accum: Slot, lr: Term, grad: Term, momentum: Term, *, use_nesterov: bool
 ) -> None:
@@ -35,7 +25,7 @@ def _momentum(
     var.subtract(grad * lr + velocity * (momentum * lr) if use_nesterov else velocity * lr)
 
 
-@_optimizer("KerasMomentum")
+@optimizer("KerasMomentum")
 def _keras_momentum(
     var: Slot, accum: Slot, lr: Term, grad: Term, momentum: Term, *, use_nesterov: bool
 ) -> None:
@@ -43,14 +33,14 @@ def _keras_momentum(
     var.add(velocity * momentum - step if use_nesterov else velocity)
 
 
-@_optimizer("Adagrad")
+@optimizer("Adagrad")
 def _adagrad(var: Slot, accum: Slot, lr: Term, grad: Term, *, update_slots: bool) -> None:
     total = accum.read() + grad * grad if update_slots else accum.read()
     var.subtract(lr * grad / total.sqrt())
     accum.assign(total)
 
 
-@_optimizer("AdagradV2")
+@optimizer("AdagradV2")
 def _adagrad_v2(
     var: Slot, accum: Slot, lr: Term, epsilon: Term, grad: Term, *, update_slots: bool
 ) -> None:
@@ -59,7 +49,7 @@ def _adagrad_v2(
     accum.assign(total)
 
 
-@_optimizer("AdagradDA")
+@optimizer("AdagradDA")
 def _adagrad_dual_averaging(
     var: Slot, sums: Slot, squares: Slot, grad: Term, lr: Term, l1: Term, l2: Term, step: Term
 ) -> None:
@@ -70,7 +60,7 @@ def _adagrad_dual_averaging(
     var.assign(-lr * shrunk / (l2 * steps * lr + energy.sqrt()))
 
 
-@_optimizer("Adadelta")
+@optimizer("Adadelta")
 def _adadelta(
     var: Slot, accum: Slot, updates: Slot, lr: Term, rho: Term, epsilon: Term, grad: Term
 ) -> None:
@@ -90,7 +80,7 @@ def _adam_moments(m: Slot, v: Slot, *operands: Term) -> tuple[Term, Term, Term, 
     return one, rate, mean, beta2 * v.read() + (one - beta2) * grad.square()
 
 
-@_optimizer("Adam")
+@optimizer("Adam")
 def _adam(var: Slot, m: Slot, v: Slot, *operands: Term, use_nesterov: bool) -> None:
     *rates, beta1, beta2, epsilon, grad = operands
     one, rate, mean, energy = _adam_moments(m, v, *rates, beta1, beta2, grad)
@@ -100,7 +90,7 @@ def _adam(var: Slot, m: Slot, v: Slot, *operands: Term, use_nesterov: bool) -> N
     v.assign(energy)
 
 
-@_optimizer("AdamWithAmsgrad")
+@optimizer("AdamWithAmsgrad")
 def _amsgrad(var: Slot, m: Slot, v: Slot, peak: Slot, *operands: Term) -> None:
     *rates, epsilon, grad = operands
     _, rate, mean, energy = _adam_moments(m, v, *rates, grad)
@@ -110,7 +100,7 @@ def _amsgrad(var: Slot, m: Slot, v: Slot, peak: Slot, *operands: Term) -> None:
     v.assign(energy)
 
 
-@_optimizer("AdaMax")
+@optimizer("AdaMax")
 def _adamax(var: Slot, m: Slot, v: Slot, *operands: Term) -> None:
     beta1_power, lr, beta1, beta2, epsilon, grad = operands
     old = m.read()
@@ -119,7 +109,7 @@ def _adamax(var: Slot, m: Slot, v: Slot, *operands: Term) -> None:
     var.subtract(lr / (1 - beta1_power) * (mean / (norm + epsilon)))
 
 
-@_optimizer("RMSProp")
+@optimizer("RMSProp")
 def _rms_prop(var: Slot, ms: Slot, mom: Slot, *operands: Term) -> None:
     lr, rho, momentum, epsilon, grad = operands
     one = grad.lift(1)
@@ -128,7 +118,7 @@ def _rms_prop(var: Slot, ms: Slot, mom: Slot, *operands: Term) -> None:
     var.subtract(step)
 
 
-@_optimizer("CenteredRMSProp")
+@optimizer("CenteredRMSProp")
 def _centered_rms_prop(var: Slot, mg: Slot, ms: Slot, mom: Slot, *operands: Term) -> None:
     lr, rho, momentum, epsilon, grad = operands
     one = grad.lift(1)
@@ -145,14 +135,14 @@ def _signed_step(m: Slot, decay: Term, beta: Term, grad: Term) -> Term:
     return decay * (grad.sign() * mean.sign())
 
 
-@_optimizer("AddSign")
+@optimizer("AddSign")
 def _add_sign(
     var: Slot, m: Slot, lr: Term, alpha: Term, decay: Term, beta: Term, grad: Term
 ) -> None:
     var.subtract(lr * (alpha + _signed_step(m, decay, beta, grad)) * grad)
 
 
-@_optimizer("PowerSign")
+@optimizer("PowerSign")
 def _power_sign(
     var: Slot, m: Slot, lr: Term, logbase: Term, decay: Term, beta: Term, grad: Term
 ) -> None:
@@ -167,12 +157,12 @@ def _proximal_step(
     var.assign(select(l1 > zero, shrunk, moved) / one.apply("Add", lr * l2))
 
 
-@_optimizer("ProximalGradientDescent")
+@optimizer("ProximalGradientDescent")
 def _proximal_descent(var: Slot, lr: Term, l1: Term, l2: Term, grad: Term) -> None:
     _proximal_step(var, lr, l1, l2, grad, grad.lift(1), grad.lift(0))
 
 
-@_optimizer("ProximalAdagrad")
+@optimizer("ProximalAdagrad")
 def _proximal_adagrad(var: Slot, accum: Slot, lr: Term, l1: Term, l2: Term, grad: Term) -> None:
     one, zero = grad.lift(1), grad.lift(0)
     total = accum.read() + grad.square()
@@ -180,8 +170,7 @@ def _proximal_adagrad(var: Slot, accum: Slot, lr: Term, l1: Term, l2: Term, grad
     accum.assign(total)
 
 
-@_optimizer("Ftrl")
-@_optimizer("FtrlV2")
+@optimizer("Ftrl", "FtrlV2")
 def _ftrl(
     var: Slot, accum: Slot, linear: Slot, *operands: Term, multiply_linear_by_lr: bool
 ) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.variables import assign, read, shaped_like
-from tfbridge.ir import Block, Builder, Region, TensorType, Value, i32
+from tfbridge.ir import Builder, Value
 from tfbridge.passes.state.variables.terms import Term
 
 
@@ -51,18 +51,15 @@ def for_each_row(
     b: Builder, indices: Value, rows: Value, update: Callable[[Value, Term], None]
 ) -> None:
     """Builds a loop of `update(indices[i], rows[i])`, so that a repeated index counts again."""
-    count, counter = Term(b, tf.build(b, "Size", indices)), TensorType((), i32)
-    condition, body = Block([counter]), Block([counter])
-    inner = Builder.at_end(condition, b.location)
-    more = (Term(inner, condition.arguments[0]) < count).value
-    inner.create(calls.YIELD, [calls.cast(inner, more, calls.PREDICATE)])
-    inner = Builder.at_end(body, b.location)
-    position = Term(inner, body.arguments[0])
+    count = Term(b, tf.build(b, "Size", indices))
+    attributes = {"is_stateless": False, "parallel_iterations": 1}
+    _, test, body = calls.new_loop(b, [tf.constant(b, 0)], attributes)
+    remains = Term(test, test.block.arguments[0]) < count
+    test.create(calls.YIELD, [calls.cast(test, remains.value, calls.PREDICATE)])
+
+    position = Term(body, body.block.arguments[0])
     index, row = (
-        Term(inner, each).apply("GatherV2", position, position.lift(0)) for each in (indices, rows)
+        Term(body, x).apply("GatherV2", position, position.lift(0)) for x in (indices, rows)
     )
     update(index.value, row)
-    inner.create(calls.YIELD, [(position + 1).value])
-    attributes = {"is_stateless": False, "parallel_iterations": 1}
-    regions = [Region(condition), Region(body)]
-    b.create(calls.WHILE_REGION, [tf.constant(b, 0)], [counter], attributes, regions)
+    body.create(calls.YIELD, [(position + 1).value])

@@ -57,7 +57,7 @@ class Term:
     __add__, __radd__ = _operator("AddV2"), _operator("AddV2", swapped=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", swapped=True)
-    __truediv__, __pow__ = _operator("Div"), _operator("Pow")
+    __truediv__, __floordiv__, __pow__ = _operator("Div"), _operator("FloorDiv"), _operator("Pow")
     __lt__, __le__ = _operator("Less"), _operator("LessEqual")
     __gt__, __ge__ = _operator("Greater"), _operator("GreaterEqual")
     __and__, __or__ = _operator("LogicalAnd"), _operator("LogicalOr")

@@ -3,7 +3,7 @@
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
 from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE, launch_of, only_user
 from tfbridge.dialects import tf_device
-from tfbridge.dialects.tf.devices import device_of, device_of_value, parse_device
+from tfbridge.dialects.tf.devices import device_of, device_of_value, device_type
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, TensorType, Value, i64, module_pass
 from tfbridge.ir.dominance import is_available, is_inside
@@ -70,5 +70,4 @@ def _comes_from_host(value: Value, aliases: ResourceAliasAnalysis) -> bool:
         return False
     handles = aliases.aliases(producer.operands[0])
     origins = [each for each in handles if each.op is None or not each.op.operands]
-    devices = [parse_device(device_of_value(each)) for each in origins]
-    return all(device is not None and device.type == "CPU" for device in devices)
+    return all(device_type(device_of_value(each)) == "CPU" for each in origins)

@@ -1,7 +1,7 @@
 """Store sinking, with replicas in the place of a loop's iterations."""
 
-from tfbridge.analysis.resource_aliases import handles
 from tfbridge.dialects import tf_device
+from tfbridge.dialects.tf.types import handles
 from tfbridge.dialects.tf.variables import ASSIGN
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Operation, Value, function_pass

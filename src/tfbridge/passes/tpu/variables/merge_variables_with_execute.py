@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, ResourceAliasAnalysis, handles
+from tfbridge.analysis.resource_aliases import UNKNOWN_RESOURCE, ResourceAliasAnalysis
 from tfbridge.analysis.tpu.dataflow import (
     EXECUTE,
     EXECUTE_AND_UPDATE,
@@ -15,6 +15,7 @@ from tfbridge.analysis.tpu.dataflow import (
 )
 from tfbridge.dialects import tf, tf_device
 from tfbridge.dialects.tf.devices import device_of, device_of_value
+from tfbridge.dialects.tf.types import handles
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Builder, Operation, Value, module_pass
 

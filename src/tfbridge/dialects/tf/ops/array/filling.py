@@ -9,16 +9,13 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     check_not_negative,
     check_operands,
-    check_rank,
     checks,
+    checks_ranks,
     inserted,
     known_int,
+    operand_shape,
 )
-from tfbridge.dialects.tf.evaluation import (
-    constant_array,
-    constant_ints,
-    evaluate_with_numpy,
-)
+from tfbridge.dialects.tf.evaluation import constant_array, constant_ints, evaluate_with_numpy
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import like_first_operand, sizes_in_operand
 from tfbridge.ir import Array, DenseElements, Dim, FloatType, IntegerType, Operation, Shape, folder
@@ -30,11 +27,7 @@ shape_rule("tf.ZerosLike", "tf.OnesLike")(like_first_operand)
 shape_rule("tf.Fill", "tf.Empty")(sizes_in_operand(0))
 
 
-@checks("tf.Fill")
-def _check_fill(op: Operation) -> None:
-    dims, value = op.operands
-    check_rank(dims.type.shape, "dims", 1)
-    check_rank(value.type.shape, "a value", 0)
+checks_ranks("tf.Fill", dims=1, value=0)
 
 
 @folder("tf.Fill")
@@ -118,13 +111,9 @@ def one_hot_shape(indices: Shape, depth: int | None, axis: int) -> Shape:
 
 @shape_rule("tf.OneHot")
 def _one_hot_rule(op: Operation, known: Known) -> Shape:
-    indices, depth, on_value, off_value = op.operands
-    for what, scalar in (
-        ("a depth", depth),
-        ("an on value", on_value),
-        ("an off value", off_value),
-    ):
-        check_rank(scalar.type.shape, what, 0)
+    indices, depth, *_ = op.operands
+    for scalar in (1, 2, 3):
+        operand_shape(op, scalar, 0)
     return one_hot_shape(indices.type.shape, known_int(known, depth), attribute(op, "axis"))
 
 

@@ -4,8 +4,7 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.dimensions import (
     Dims,
     check_not_negative,
-    check_rank,
-    checks,
+    checks_ranks,
     merged,
     total,
     unknown_sizes,
@@ -14,11 +13,7 @@ from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.ir import Array, Operation, Shape
 
 _PADS = ("tf.Pad", "tf.PadV2", "tf.MirrorPad", "tf.MirrorPadGrad")
-
-
-@checks(*_PADS)
-def _check_pad(op: Operation) -> None:
-    check_rank(op.operands[1].type.shape, "paddings", 2)
+checks_ranks(*_PADS, paddings=2)
 
 
 def padded(shape: Dims, paddings: Array, sign: int = 1) -> Dims:

@@ -8,18 +8,13 @@ from tfbridge.dialects.tf.dimensions import (
     unknown_sizes,
 )
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
+from tfbridge.dialects.tf.ops.common_rules import fixed_shapes, shape_of_operand
 from tfbridge.ir import Operation, Shape
 
 
 @shape_rule("tf.Where")
 def _where_rule(op: Operation, known: Known) -> Shape:
     return (None, op.operands[0].type.rank)
-
-
-@shape_rule("tf.ListDiff")
-def _list_diff_rule(op: Operation, known: Known) -> list[Inferred]:
-    return [(None,), (None,)]
 
 
 @shape_rule("tf.Unique", "tf.UniqueV2", "tf.UniqueWithCounts", "tf.UniqueWithCountsV2")
@@ -35,6 +30,7 @@ def _unique_rule(op: Operation, known: Known) -> list[Inferred]:
     return shapes[: len(op.results)]
 
 
+shape_rule("tf.ListDiff")(fixed_shapes((None,), (None,)))
 shape_rule("tf.LowerBound", "tf.UpperBound")(shape_of_operand(1))
 
 

@@ -2,18 +2,17 @@
 
 from tfbridge.dialects.tf.dimensions import carrying, joined, leading_size, merged
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.common_rules import held_shape, scalars, stated_shape
+from tfbridge.dialects.tf.ops.common_rules import fixed_shapes, held_shape, scalars, stated_shape
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Shape
 
 _HANDLE = (2,)
 """These handles are vectors, from the days when they held a container and a name."""
 
 shape_rule(*(f"tf.TensorArray{verb}V3" for verb in ("Write", "Scatter", "Split", "Size")))(scalars)
-
-
-@shape_rule("tf.TensorArrayV3", "tf.TensorArrayGradV3", "tf.TensorArrayGradWithShape")
-def _new_array_rule(op: Operation, known: Known) -> list[Inferred]:
-    return [_HANDLE, ()]
+shape_rule(*family("TensorArrayV3 TensorArrayGradV3 TensorArrayGradWithShape"))(
+    fixed_shapes(_HANDLE, ())
+)
 
 
 @shape_rule("tf.TensorArrayReadV3")

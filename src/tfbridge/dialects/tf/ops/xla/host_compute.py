@@ -7,13 +7,16 @@ from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.calls import find_function
 from tfbridge.dialects.tf.dimensions import checks
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.ops.common_rules import as_stated, stated_shapes
+from tfbridge.dialects.tf.ops.common_rules import as_listed_in, as_stated, stated_shapes
+from tfbridge.dialects.tf.traits import family
 from tfbridge.errors import plural
 from tfbridge.ir import CompileError, FunctionType, Operation, parse_module, spell_attribute
 
 HOST_FUNCTION = "host_func"
 
 shape_rule("tf.XlaRecv", "tf.XlaRecvFromHost", "tf.XlaCustomCall", "tf.InfeedDequeue")(as_stated)
+shape_rule("tf.XlaCustomCallV2")(as_listed_in("result_shapes"))
+shape_rule(*family("InfeedDequeueTuple OutfeedDequeueTuple*"))(as_listed_in("shapes"))
 
 
 def host_function(op: Operation) -> Operation | None:
@@ -62,16 +65,6 @@ def _host_compute_rule(op: Operation, known: Known) -> list[Inferred]:
     """A graph for shape inference overrides the stated shapes."""
     if find_function(op, op.attributes.get("shape_inference_graph")):
         return [None] * len(op.results)
-    return stated_shapes(op, "shapes")
-
-
-@shape_rule("tf.XlaCustomCallV2")
-def _custom_call_rule(op: Operation, known: Known) -> list[Inferred]:
-    return stated_shapes(op, "result_shapes")
-
-
-@shape_rule("tf.InfeedDequeueTuple", "tf.OutfeedDequeueTuple", "tf.OutfeedDequeueTupleV2")
-def _dequeue_rule(op: Operation, known: Known) -> list[Inferred]:
     return stated_shapes(op, "shapes")
 
 
