@@ -4,7 +4,7 @@ An op that it runs by itself, and not by a kernel, registers with `op_planner`. 
 registers with `coroutine_planner`, and yields the key that it waits for at the rendezvous.
 """
 
-from tfbridge.executor import control_flow, dataflow, devices, tpu  # noqa: F401
+from tfbridge.executor import control_flow  # noqa: F401
 from tfbridge.executor.planner import Executor, Routine, can_execute, coroutine_planner, op_planner
 from tfbridge.executor.state import writes_state
 from tfbridge.executor.steps import Instrument, Registers, Step

@@ -9,7 +9,7 @@ A block runs as a coroutine, so that an op at any depth can wait for another tas
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from operator import itemgetter
 from typing import Any
@@ -56,6 +56,10 @@ op_planner = Hook[Callable[["Planner", Operation], Reader]]()
 coroutine_planner = Hook[Callable[["Planner", Operation], Starter]]()
 """As `op_planner`, for an op that may wait, or that runs other ops."""
 
+_DIALECT_PLANNERS = {
+    "tf_device": "tfbridge.executor.devices",
+    "tf_executor": "tfbridge.executor.dataflow",
+}
 # A smaller result is not worth freeing early, or sparing a copy.
 _LARGE_BYTES = 1 << 14
 _UNROLLED = 3
@@ -121,10 +125,15 @@ class Executor:
         return start
 
 
-def _own_planner(op: Operation) -> Callable[[Planner, Operation], Reader] | None:
-    if op.name in traits.DATASET:  # Few models have any, and their kernels are slow to load.
+@cache
+def _load_planners(name: str) -> None:
+    """Most models have none of these ops, and what plans them is slow to import."""
+    if name in traits.DATASET:
         import_module("tfbridge.executor.datasets")
-    return op_planner.get(op.name)
+    elif name in traits.TPU or name in traits.HOST_TRANSFER:
+        import_module("tfbridge.executor.tpu")
+    elif module := _DIALECT_PLANNERS.get(name.partition(".")[0]):
+        import_module(module)
 
 
 def can_execute(op: Operation) -> bool:
@@ -132,7 +141,10 @@ def can_execute(op: Operation) -> bool:
     if op.name in traits.DATASET_CACHE:
         return is_memory_cache(op)
     is_frame = op.spec.constant or op.spec.terminator or op.spec.dialect == "tf_executor"
-    return is_frame or bool(coroutine_planner.get(op.name) or _own_planner(op)) or can_run(op)
+    _load_planners(op.name)
+    return bool(
+        is_frame or coroutine_planner.get(op.name) or op_planner.get(op.name) or can_run(op)
+    )
 
 
 def _is_fresh(result: Array, others: Sequence[Array]) -> bool:
@@ -175,6 +187,7 @@ class Planner:
         runs: list[list[Operation]] = [[]]
         coroutines: list[tuple[Operation, Starter]] = []
         for op in block.without_terminator:
+            _load_planners(op.name)
             if plan := coroutine_planner.get(op.name):
                 self.executor.has_only_kernels = False
                 coroutines.append((op, plan(self, op)))
@@ -264,7 +277,7 @@ class Planner:
                 value = np.ascontiguousarray(value)  # A splat has no strides.
             self._initial[self.slot(op.result)] = value.view()
             return None
-        if plan := _own_planner(op):
+        if plan := op_planner.get(op.name):
             self.executor.has_only_kernels = False
             return self._storing(op, plan(self, op))
         step = self._kernel_step(op)

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from tfbridge import files
 from tfbridge.dialects import func, tf, tf_saved_model
@@ -55,8 +55,7 @@ from tfbridge.ir import (
 )
 
 
-@dataclass(frozen=True)
-class _Variable:
+class _Variable(NamedTuple):
     """A variable of a model that is MLIR text."""
 
     type: TensorType
@@ -70,8 +69,7 @@ class _Variable:
         """There are no mapped pages to let go of."""
 
 
-@dataclass(frozen=True)
-class _Port:
+class _Port(NamedTuple):
     """An argument or a result of a function, which stands where a graph has a tensor's name."""
 
     function: str

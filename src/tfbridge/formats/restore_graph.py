@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tfbridge.dialects.tf import types
 from tfbridge.formats import tensors
@@ -25,8 +26,7 @@ _MOST_CALLS = 100_000
 _DEEPEST_CALL = 50
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(NamedTuple):
     """An entry of the checkpoint."""
 
     key: str
@@ -93,12 +93,13 @@ class _Scope:
     def __init__(self, walk: _Walk, nodes: NodeTable, arguments: Mapping[Edge, _Origin]) -> None:
         self._walk = walk
         self._nodes = nodes
+        self._visited: Mapping[str, Node] = {}
         self._known: dict[Edge, _Origin] = dict(arguments)
         self._results: dict[str, list[_Origin]] = {}
         self._strings: dict[Edge, list[str]] = {}
 
     def visit(self, nodes: Mapping[str, Node]) -> None:
-        walk = self._walk
+        walk, self._visited = self._walk, nodes
         for node in nodes.values():
             if node.op in _ASSIGNMENTS or node.op in _TABLE_IMPORTS:
                 self._note(node)
@@ -127,7 +128,7 @@ class _Scope:
         path: dict[Edge, None] = {}
         while edge not in self._known and edge not in path:
             path[edge] = None
-            node = self._nodes.node(edge[0])
+            node = self._visited.get(edge[0]) or self._nodes.node(edge[0])
             if node.inputs and (node.op == "Identity" or _narrows_to_bfloat16(node)):
                 edge = node.inputs[0]
             elif node.op in _READS and not reads:

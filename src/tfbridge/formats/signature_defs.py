@@ -21,8 +21,7 @@ SPARSE_PARTS = ("indices", "values", "dense_shape")
 _SPARSE_SPEC, _RAGGED_SPEC = 1, 3
 
 
-@dataclass(frozen=True)
-class TensorInfo:
+class TensorInfo(NamedTuple):
     """An input or output of a signature: the name of a tensor, and its type."""
 
     tensor: str

@@ -1,8 +1,8 @@
 """What an op does besides computing its results. Every pass that drops or moves ops asks here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from tfbridge.ir.core import Operation, Value
 from tfbridge.ir.registry import Hook
@@ -19,8 +19,7 @@ class EffectKind(Enum):
     """Never pruned. By itself it orders the op against nothing."""
 
 
-@dataclass(frozen=True, slots=True)
-class Effect:
+class Effect(NamedTuple):
     """One side effect of an op, on one resource."""
 
     kind: EffectKind

@@ -28,3 +28,12 @@ def _modules_in(folder: str, package: str) -> Iterator[tuple[str, str]]:
 def import_submodules(package: str) -> None:
     for module in submodules(package):
         importlib.import_module(module)
+
+
+def read_source(path: str) -> bytes:
+    """Several times as fast as `Path.read_bytes`, which shows over a thousand small files."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(file, os.fstat(file).st_size)
+    finally:
+        os.close(file)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfbridge.errors import InvalidInput
 from tfbridge.gc_pause import paused_gc
@@ -30,8 +30,7 @@ class Step:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Nested:
+class Nested(NamedTuple):
     """Steps to run on each directly nested op of one name."""
 
     anchor: str

@@ -5,8 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from tfbridge.errors import Error, InvalidInput, did_you_mean
 from tfbridge.ir.loading import submodules
@@ -20,8 +19,7 @@ _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 _WANTED = {bool: "true or false", int: "an integer"}
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     """A registered pass or pipeline: its flag, its function and its options."""
 
     flag: str

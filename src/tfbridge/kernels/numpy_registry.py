@@ -6,7 +6,6 @@ import importlib
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from tfbridge.dialects.tf.calling import Invalid, OpFunction, as_results
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.ir import Array, Operation, to_bytes
-from tfbridge.ir.loading import submodules
+from tfbridge.ir.loading import read_source, submodules
 from tfbridge.kernels.user_registry import user_kernels
 
 if TYPE_CHECKING:  # It loads protobuf, which folding has no need of.
@@ -155,7 +154,7 @@ def _likely_homes(op_type: bytes) -> Iterator[str]:
 @cache
 def _sources() -> dict[str, bytes]:
     """Reading them all takes far less time than importing them does."""
-    return {module: Path(path).read_bytes() for module, path in _modules().items()}
+    return {module: read_source(path) for module, path in _modules().items()}
 
 
 def _modules() -> dict[str, str]:

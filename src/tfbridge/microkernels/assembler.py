@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +46,7 @@ class Output(NamedTuple):
     """Those of them that it depends on other than through a reduction."""
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     """Equal fusions give equal programs, which share their plans."""
 
     code: bytes

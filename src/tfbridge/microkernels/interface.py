@@ -8,9 +8,9 @@ are a `Work`. No two threads of one call have the same `seat`, which is below th
 from enum import IntEnum
 from typing import NamedTuple
 
-from tfbridge.dialects.stablehlo.custom_calls import MICROKERNEL_TARGET
+from tfbridge.dialects.tfbridge import LAYER
 
-TARGET = MICROKERNEL_TARGET
+TARGET = LAYER
 """Of the custom call. It takes a `Schedule` as a vector of i64, then the buffers of `OPERANDS`."""
 
 HANDLER, LAUNCH = "tfbridge_layer", "tfbridge_launch"

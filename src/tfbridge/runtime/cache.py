@@ -25,6 +25,7 @@ import google_crc32c
 from tfbridge import files
 from tfbridge.compiler.dumps import dump_folder
 from tfbridge.errors import Error, printable
+from tfbridge.ir.loading import read_source
 
 DEFAULT_LIMIT_MB = 2048
 
@@ -56,12 +57,7 @@ def source_digest() -> str:
         inner[:] = sorted(set(inner) - {"__pycache__"})
         for name in sorted(names):
             if name.endswith((".py", ".tsv", ".txt")):
-                file = os.open(f"{folder}/{name}", os.O_RDONLY)  # Twice as fast as `open`.
-                try:
-                    while data := os.read(file, 1 << 16):
-                        state.update(data)
-                finally:
-                    os.close(file)
+                state.update(read_source(f"{folder}/{name}"))
     return state.hexdigest()
 
 

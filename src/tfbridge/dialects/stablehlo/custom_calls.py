@@ -2,11 +2,11 @@
 
 import re
 
-from tfbridge.dialects.tfbridge import MICROKERNEL_OPS
+from tfbridge.dialects.tfbridge import LAYER, MICROKERNEL_OPS
 from tfbridge.ir import UNKNOWN, NameLoc, Operation
 
 CUSTOM_CALL = "stablehlo.custom_call"
-HOST_TARGET, MICROKERNEL_TARGET = "tfbridge.host_call", "tfbridge.layer"
+HOST_TARGET, MICROKERNEL_TARGET = "tfbridge.host_call", LAYER
 KEY = "backend_config"
 SEND_KEY, RECV_KEY, RECEIVED = "tfbridge.send_key", "tfbridge.recv_key", "tfbridge.received"
 """On a call to the host: its two channels, and the types that it gets back."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.attributes import GpuDeviceMetadata
@@ -21,8 +21,7 @@ _PART = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class DeviceName:
+class DeviceName(NamedTuple):
     """A parsed device name. None stands for a part that the name leaves open."""
 
     job: str | None = None
@@ -40,8 +39,8 @@ class DeviceName:
 
     def completed_by(self, other: DeviceName) -> DeviceName:
         """With the parts that it leaves open taken from `other`."""
-        own = {name: part for name, part in vars(self).items() if part is not None}
-        return replace(other, **own)
+        own = {name: part for name, part in self._asdict().items() if part is not None}
+        return other._replace(**own)
 
 
 def parse_device(text: str) -> DeviceName | None:

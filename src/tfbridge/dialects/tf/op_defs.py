@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfbridge.dialects.tf.types import resource
 from tfbridge.ir import Attribute, Parser, Type
@@ -27,8 +27,7 @@ def _parse(text: str) -> Attribute:
     return Parser(text).attribute()
 
 
-@dataclass(frozen=True)
-class ArgDef:
+class ArgDef(NamedTuple):
     """One named operand or result, or a list of them."""
 
     name: str
@@ -73,8 +72,7 @@ class AttrDef:
         return self._row.get("minimum")
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(NamedTuple):
     """How TensorFlow's MLIR dialect declares an op. It leaves out over half of the registry."""
 
     inputs: tuple[ArgDef, ...]

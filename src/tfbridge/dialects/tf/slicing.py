@@ -1,8 +1,7 @@
 """What the operands and masks of a StridedSlice select."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.errors import plural
@@ -24,8 +23,7 @@ MASKS = tuple(Masks.__annotations__)
 _WHOLE = slice(None, None, 1)
 
 
-@dataclass(frozen=True)
-class StridedSlice:
+class StridedSlice(NamedTuple):
     """A strided slice with its masks resolved.
 
     Take `ranges` from the input's dimensions, then reshape what is taken to `shape`.

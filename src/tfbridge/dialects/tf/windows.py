@@ -6,7 +6,6 @@ Shape rules, native lowerings and kernels of convolutions and pools all go by it
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from tfbridge.dialects.tf.calling import Invalid
@@ -85,8 +84,7 @@ def is_nhwc(op: Operation) -> bool:
     return bool(op.attributes.get("data_format", "NHWC") == "NHWC")
 
 
-@dataclass(frozen=True)
-class Slide:
+class Slide(NamedTuple):
     """A window of `taps` elements that moves along one dimension of `size`."""
 
     size: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfbridge.dialects.tf_device.structure import REPLICATE
 from tfbridge.ir import (
@@ -23,8 +23,7 @@ from tfbridge.ir import (
 SIZES = "operandSegmentSizes"
 
 
-@dataclass(frozen=True)
-class Replicate:
+class Replicate(NamedTuple):
     """A view of a `tf_device.replicate`.
 
     A replicated argument has an operand for each replica; a packed one has one for all.

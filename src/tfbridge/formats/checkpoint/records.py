@@ -1,6 +1,6 @@
 """One tensor as the bytes of a shard."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from tfbridge.formats.varints import read_varints, varints
 from tfbridge.ir import Array, TensorType, Type
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     """The stored bytes of one tensor, with its type and checksum."""
 
     type: TensorType

@@ -1,7 +1,6 @@
 """The op that stands for a node: its name, attributes and location."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from tfbridge.dialects import tf_executor
 from tfbridge.dialects.tf import FuncAttr, TensorProtoAttr, op_def, types
@@ -75,7 +74,7 @@ def full_device_name(device: str) -> str:
         return ""
     if (name := parse_device(device)) is None:
         raise Error(f"'{device}' is not a device name such as /job:a/task:0/device:CPU:0")
-    return str(replace(name, type=name.type or "CPU", id=name.id or 0))
+    return str(name._replace(type=name.type or "CPU", id=name.id or 0))
 
 
 def printable_constant(constant: DenseElements) -> DenseElements | TensorProtoAttr:

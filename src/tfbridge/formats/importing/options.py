@@ -1,7 +1,7 @@
 """The choices that an import has."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfbridge.ir import Attribute, Type
 
@@ -9,8 +9,7 @@ CustomOp = Callable[[str, Mapping[str, Attribute]], Sequence[Type] | None]
 """From an op type that nothing defines and a node's attributes, to its results' element types."""
 
 
-@dataclass(frozen=True)
-class ImportOptions:
+class ImportOptions(NamedTuple):
     """The settings of one import."""
 
     for_running: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.names import DEVICE, ENTRY_FUNCTION, MAIN
@@ -19,8 +20,7 @@ from tfbridge.ir import Operation, Shape, TensorType, Type
 _LEGACY_INPUT = "LegacyFedInput"
 
 
-@dataclass(frozen=True)
-class Feed:
+class Feed(NamedTuple):
     """A tensor that becomes an argument of `@main`, and what is stated of its type."""
 
     tensor: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
 
@@ -38,7 +38,7 @@ def logical_core(device: str) -> int | None:
 
 
 def host_of(device: DeviceName) -> str:
-    return str(replace(device, type="CPU", id=0))
+    return str(device._replace(type="CPU", id=0))
 
 
 @dataclass(frozen=True)
