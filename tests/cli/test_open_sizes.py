@@ -117,6 +117,16 @@ def test_a_call_beyond_a_bound_fails(compiled, flags):
     np.testing.assert_equal([run(path, [np.ones(n, F)])[0] for n in (1, 4, 5)], [np.nan, 4, np.nan])
 
 
+def test_a_call_with_sizes_that_were_not_traced_fails(compiled):
+    def build(g, x):
+        return g.op("Cast", g.op("Maximum", size(g, x, 1), g.constant(2)), DstT=F)
+
+    _, path = compiled(build, "--shape=x=n,2*n", x=(None, None))
+    shapes = [(2, 4), (0, 0), (2, 6), (2, 5)]
+    found = [run(path, [np.ones(shape, F)])[0] for shape in shapes]
+    np.testing.assert_equal(found, [4, np.nan, np.nan, np.nan])
+
+
 def test_the_error_names_the_op_and_the_one_size(compiled):
     def build(g, x):
         return g.op("Split", g.constant(1), x, num_split=2, name="halves")[0]

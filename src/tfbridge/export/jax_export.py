@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
+from tfbridge.dialects import func
+from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.errors import Unsupported
-from tfbridge.export.open_sizes import Inputs, Sized, bounds_of, factored, limits
-from tfbridge.ir import Operation, Type
+from tfbridge.export.open_sizes import Bound, Inputs, Sized, bounds_of, factored, limits
+from tfbridge.ir import Operation, Type, Value, i1
 from tfbridge.kernels import tracing
+from tfbridge.legalize.dynamic.sizes import size_of
 
 Spec = jax.ShapeDtypeStruct
 
@@ -35,18 +37,6 @@ def input_specs(inputs: Inputs) -> dict[str, Spec]:
     }
 
 
-def within_bounds(inputs: Inputs, arguments: Sequence[Any]) -> jax.Array | None:
-    """Whether the sizes keep their bounds, which the trace takes for granted. None without any."""
-    sizes = (n for each in arguments for n in jnp.shape(each) if jax.export.is_symbolic_dim(n))
-    tests = []
-    for size in dict.fromkeys(sizes):
-        factor, symbol = factored(str(size))
-        low, high = limits(symbol, bounds_of(inputs))
-        tests += [jnp.asarray(size) >= factor * low] if low > 1 else []
-        tests += [] if high is None else [jnp.asarray(size) <= factor * high]
-    return functools.reduce(jnp.logical_and, tests) if tests else None
-
-
 @contextlib.contextmanager
 def _export_faults() -> Iterator[None]:
     try:
@@ -66,7 +56,40 @@ def serialized(
         return bytes(tracing.exported(function, _PLATFORMS, positional, named).serialize())
 
 
-def polymorphic_module(function: Callable[..., Any], specs: Sequence[Spec]) -> Operation:
-    """A module of one function, without JAX's checks that the arguments' sizes agree."""
+def polymorphic_module(
+    function: Callable[..., Any], specs: Sequence[Spec], bounds: Sequence[Bound]
+) -> Operation:
+    """A module of one function, which tests its own sizes, since JAX's assertions are not pure.
+
+    `function` gets the outcome as `fits`.
+    """
     with _export_faults():
-        return tracing.polymorphic_module(function, specs)
+        module = tracing.polymorphic_module(
+            lambda fits, *arguments: function(*arguments, fits=fits), [Spec((), bool), *specs]
+        )
+    main = func.main_of(module)
+    fits, *arguments = main.body.arguments
+    b = HloBuilder.at_start(main.body)
+    tests = _size_tests(b, arguments, specs, bounds)
+    fits.replace_uses(reduce(partial(b.binary, "and"), tests, b.scalar(True, i1)))
+    func.erase_arguments(main, [0])
+    return module
+
+
+def _size_tests(
+    b: HloBuilder, arguments: Sequence[Value], specs: Sequence[Spec], bounds: Sequence[Bound]
+) -> Iterator[Value]:
+    """What the trace takes for granted: each symbol has one whole value, within its bounds."""
+    symbols: dict[str, Value] = {}
+    for argument, spec in zip(arguments, specs, strict=True):
+        for axis, stated in enumerate(spec.shape):
+            if not isinstance(size := size_of(b, argument, axis), Value):
+                continue
+            factor, symbol = factored(str(stated))
+            if is_first := symbol not in symbols:
+                value = symbols[symbol] = size if factor == 1 else b.divide(size, factor)
+                low, high = limits(symbol, bounds)
+                yield b.compare("GE", value, low)
+                yield from [] if high is None else [b.compare("LE", value, high)]
+            if factor > 1 or not is_first:
+                yield b.compare("EQ", size, b.multiply(symbols[symbol], factor))

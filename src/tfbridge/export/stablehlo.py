@@ -35,10 +35,9 @@ from tfbridge.export.jax_export import (
     polymorphic_module,
     serialized,
     spec_of,
-    within_bounds,
 )
 from tfbridge.export.jax_function import named_results
-from tfbridge.export.open_sizes import Inputs, Sized, open_inputs
+from tfbridge.export.open_sizes import Inputs, Sized, bounds_of, open_inputs
 from tfbridge.export.size_solving import with_named_sizes
 from tfbridge.export.staging import Stager
 from tfbridge.formats.real_mlir import RealModule, real_context, run_real_passes, to_real
@@ -132,9 +131,9 @@ class Exporter:
             return inputs, module, plan
         announce("tracing the kernels")
         main = func.main_of(module)
-        traced, specs = self._traced(main, plan, inputs), _specs(main, plan, inputs)
+        traced, specs = self._traced(main, plan), _specs(main, plan, inputs)
         if self.format != "exported":
-            return inputs, polymorphic_module(traced, specs), plan
+            return inputs, polymorphic_module(traced, specs, bounds_of(inputs)), plan
         with kernel_settings():
             jax.eval_shape(traced, *specs)
         return inputs, module, plan
@@ -171,18 +170,16 @@ class Exporter:
                 func.add_argument(main, new.type)
         return plan._replace(arguments=arguments)
 
-    def _traced(
-        self, main: Operation, plan: Plan, inputs: Inputs
-    ) -> Callable[..., list[jax.Array]]:
+    def _traced(self, main: Operation, plan: Plan) -> Callable[..., list[jax.Array]]:
         """A JAX function of the plan's arguments."""
         stager = Stager(main, self.function.context.options.checks)
 
-        def traced(*arguments: Any) -> list[jax.Array]:
+        def traced(*arguments: Any, fits: jax.Array | None = None) -> list[jax.Array]:
             pairs = zip(plan.arguments, arguments, strict=True)
             state = {each.name: value for each, value in pairs if each.kind == "state"}
             results, passed = stager(arguments)
-            # Even with no checks: beyond a bound, a result could be wrong for valid inputs.
-            if (fits := within_bounds(inputs, arguments)) is not None:
+            # Even with no checks: at other sizes, a result could be wrong for valid inputs.
+            if fits is not None:
                 passed = fits if passed is None else passed & fits
             return guarded(results, passed, [state.get(name) for name in self._updates])
 
@@ -237,7 +234,7 @@ class Exporter:
         self, main: Operation, plan: Plan, inputs: Inputs, residents: Mapping[Argument, _Resident]
     ) -> bytes:
         """It is called as `as_jax` is, with the file of weights for parameters if there is one."""
-        names, traced = list(inputs), self._traced(main, plan, inputs)
+        names, traced = list(inputs), self._traced(main, plan)
         keys = {each.name: key for each, (_, key) in residents.items() if key}
 
         def argument(each: Argument, given: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:
