@@ -141,8 +141,8 @@ def test_the_clusters_of_a_host_model_are_compiled_once_hot(load, eager):
 
 
 def test_calls_that_are_quicker_than_xla_can_be_stay_as_they_are(load, eager, compilations, monkeypatch):  # fmt: skip
-    monkeypatch.setattr("tfbridge.runtime.function._XLA_CALL_S", float("inf"))
-    monkeypatch.setattr("tfbridge.runtime.function._QUICK_CALLS", 2)
+    monkeypatch.setattr("tfbridge.runtime.tiering._XLA_CALL_S", float("inf"))
+    monkeypatch.setattr("tfbridge.runtime.tiering._QUICK_CALLS", 2)
     serve, x = serving(load, linear_model()), np.ones((1, 2), "f")
     for _ in range(5):
         assert serve(x=x)["y"].tolist() == [[14, 26]]

@@ -27,14 +27,12 @@ from tfbridge.runtime.independence import Independence, independence
 from tfbridge.runtime.lru import LruTable
 from tfbridge.runtime.partitioned import PartitionedFunction
 from tfbridge.runtime.routing import History, Route, Scope, Strategy, choose_route
-from tfbridge.runtime.tiering import Audit, Ledger
+from tfbridge.runtime.tiering import Audit, Ledger, Pace
 
 # Each holds machine code; one that is dropped comes back from the disk cache.
 _PROGRAMS_KEPT = 128
 _SHAPES_KEPT = 1024
 _LARGEST_STATIC = 4096
-# Merely calling a program takes XLA this long. So many quicker calls in a row rule it out.
-_XLA_CALL_S, _QUICK_CALLS = 35e-6, 100
 _shape_of = attrgetter("shape")
 _UNLOCKED = contextlib.nullcontext()
 
@@ -79,7 +77,7 @@ class Function:
         self.compiled = CompiledFunction(self._artifacts)
         self.general = GeneralFunction(self._artifacts)
         self._divided: dict[Strategy, Runner] = {}
-        self._quick_calls = 0
+        self._pace = Pace()
         self._static_inputs: Sequence[int] = ()
         self._static_variables: Sequence[str] = ()
         self.after_fork()
@@ -247,8 +245,7 @@ class Function:
         if isinstance(ledger, Audit):
             verdict = ledger.after(seconds, was_compiled=runner is choice.runner)
         elif choice.route.strategy is Strategy.GENERAL:
-            self._quick_calls = self._quick_calls + 1 if seconds < _XLA_CALL_S else 0
-            if self._quick_calls >= _QUICK_CALLS and self.general.program().is_straight:
+            if self._pace.outruns_xla(seconds) and self.general.program().is_straight:
                 self._others.put(key, choice._replace(ledger=None))
             elif ledger.after_general(seconds, microkernel_clock.seconds):
                 self._others.put(key, choice._replace(ledger=None))

@@ -12,6 +12,19 @@ _LEAST_SHARE = 0.2
 _TRIAL_CALLS = 8
 # A program from `warm_up` serves so long before it is doubted. Far slower rivals get two calls.
 _TRUSTED_S, _HOPELESS = 0.5, 2
+# Merely calling a program takes XLA this long. So many quicker calls in a row rule it out.
+_XLA_CALL_S, _QUICK_CALLS = 35e-6, 100
+
+
+class Pace:
+    """How quick a function's last calls in the general tier were, whatever their shapes."""
+
+    def __init__(self) -> None:
+        self._quick_calls = 0
+
+    def outruns_xla(self, seconds: float) -> bool:
+        self._quick_calls = self._quick_calls + 1 if seconds < _XLA_CALL_S else 0
+        return self._quick_calls >= _QUICK_CALLS
 
 
 class Ledger:
