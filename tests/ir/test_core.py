@@ -118,3 +118,23 @@ def test_a_replacement_inherits_the_location():
     module = parse('%0 = "t.old"() : () -> i32 loc("node")')
     ir.apply_patterns(module, patterns)
     assert (module.body.first.name, module.body.first.location) == ("t.new", ir.NameLoc("node"))
+
+
+def test_a_replacement_takes_the_place_and_the_uses():
+    b = ir.Builder.at_end(block := ir.Block([ir.i32]))
+    old = b.create("t.old", (), [ir.f32])
+    user = b.create("t.user", old.results)
+    new = old.replace_with("t.new", block.arguments, {"n": 1})
+    assert block.ops == [new, user] and new.result_types == [ir.f32]
+    assert new.result.only_user("t.user") is user and new.result.only_user("t.other") is None
+    new.erase_if_unused()
+    user.erase_if_unused()
+    assert block.ops == [new]
+
+
+def test_a_required_attribute_must_be_of_its_class():
+    op = ir.Operation("t.a", attributes={"n": 1})
+    assert (op.required("n", int), op.required("flag", bool, False)) == (1, False)
+    for name in ("n", "absent"):
+        with pytest.raises(ir.CompileError, match=f"needs a string as its attribute {name}"):
+            op.required(name, str)

@@ -61,11 +61,7 @@ def edges(op: Operation) -> list[Edge]:
 
 
 def _parse_edge(p: Parser) -> Edge:
-    target, values = p.successor(), []
-    if p.accept("("):
-        values = p.typed_operands()
-        p.expect(")")
-    return target, values
+    return p.successor(), p.enclosed("(", p.typed_operands, ")") if p.peek("(") else []
 
 
 @op_parser(BR)

@@ -128,10 +128,9 @@ def _storage(p: Parser) -> Storage:
     if not 0 < int(width) <= _MAX_STORAGE_BITS:
         raise p.error(f"a storage type has 1 to {_MAX_STORAGE_BITS} bits", at=start)
     whole = Storage.whole(IntegerType(int(width), "ui" if sign.startswith("u") else "i"))
-    if not p.accept("<"):
+    if not p.peek("<"):
         return whole
-    low, high = _pair(p)
-    p.expect(">")
+    low, high = p.enclosed("<", lambda: _pair(p), ">")
     if not whole.low <= low < high <= whole.high:
         raise p.error(f"{low}:{high} is not a range within that of {whole}", at=start)
     return Storage(whole.type, low, high)

@@ -136,9 +136,7 @@ def _verify_while(op: Operation) -> None:
 
 @op_parser(CONDITION)
 def _parse_condition(p: Parser, name: str) -> Operation:
-    p.expect("(")
-    condition = p.resolve(p.use(), i1)
-    p.expect(")")
+    condition = p.resolve(p.enclosed("(", p.use, ")"), i1)
     attributes = p.optional_dictionary()
     return Operation(name, [condition, *p.typed_operands()], (), attributes)
 

@@ -33,7 +33,7 @@ from tfbridge.export.size_conflicts import SizeConflict
 from tfbridge.ir import CompileError
 from tfbridge.kernels.interpreter import MissingKernel
 from tfbridge.kernels.symbol_names import symbols_in
-from tfbridge.legalize.dynamic.size_search import parted
+from tfbridge.legalize.dynamic.size_search import split_ties
 
 T = TypeVar("T")
 Ties = dict[str, str]
@@ -166,7 +166,7 @@ class _Solver(Generic[T]):
             return conflict.is_resolved_by(self._ties([*settled, *pending, *parts, rest]), bounds)
 
         while pending:
-            parts, rest = parted(pending.pop(), holds)
+            parts, rest = split_ties(pending.pop(), holds)
             settled += [*parts, rest]
         return self._ties(settled)
 

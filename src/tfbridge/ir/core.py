@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
-from tfbridge.ir.attributes import Attribute
+from tfbridge.ir.attributes import Attribute, SymbolRef
 from tfbridge.ir.diagnostics import CompileError, emit, error_at
 from tfbridge.ir.locations import UNKNOWN, Location
 from tfbridge.ir.registry import op_spec
-from tfbridge.ir.types import Type
+from tfbridge.ir.types import FunctionType, TensorType, Type
 
 # Ops are numbered sparsely, so that an insertion finds a free number between its neighbours.
 _ORDER_GAP = 1 << 48
 _ORDER_STEP = 1 << 24
+
+T = TypeVar("T")
+_NOUNS: dict[type, str] = {
+    bool: "true or false",
+    dict: "a dictionary",
+    int: "an integer",
+    str: "a string",
+    tuple: "a list",
+    FunctionType: "a function type",
+    SymbolRef: "a symbol",
+    TensorType: "a tensor type",
+}
 
 
 class Value:
@@ -52,6 +64,10 @@ class Value:
     def defined_by(self, *names: str) -> Operation | None:
         """The defining op, if it has one of these names."""
         return self.op if self.op is not None and self.op.name in names else None
+
+    def only_user(self, *names: str) -> Operation | None:
+        """The op with its only use, if that has one of these names."""
+        return user if len(self._uses) == 1 and (user := self.users[0]).name in names else None
 
     def replace_uses(self, new: Value, where: Callable[[Operation], bool] | None = None) -> None:
         """Points the uses, or only those in ops that `where` accepts, at `new`."""
@@ -179,6 +195,12 @@ class Operation:
     def users(self) -> list[Operation]:
         return list({user: None for result in self.results for user, _ in result._uses})
 
+    def required(self, name: str, kind: type[T], default: T | None = None) -> T:
+        """An attribute that must be of this class. With no default, it must be there."""
+        if not isinstance(value := self.attributes.get(name, default), kind):
+            raise self.error(f"needs {_NOUNS[kind]} as its attribute {name}")
+        return value
+
     # Operands
 
     def set_operand(self, number: int, value: Value) -> None:
@@ -226,6 +248,20 @@ class Operation:
         """Points the uses of its results at `values`, and erases it."""
         self.replace_uses(values)
         self.erase()
+
+    def replace_with(
+        self,
+        name: str,
+        operands: Iterable[Value],
+        attributes: Mapping[str, Attribute] | None = None,
+        regions: Iterable[Region] = (),
+    ) -> Operation:
+        """Puts a new op in its place, with the same result types and location."""
+        new = Operation(
+            name, operands, self.result_types, attributes, regions, location=self.location
+        )
+        self.replace(self.block.insert(new, self).results)
+        return new
 
     # Position
 
@@ -283,6 +319,11 @@ class Operation:
             op.set_operands(())
             op.detach()
         assert not self.is_used, f"{self.name} was erased while in use"
+
+    def erase_if_unused(self) -> None:
+        """Whatever its effects."""
+        if not self.is_used:
+            self.erase()
 
     # Traversal
 

@@ -93,9 +93,8 @@ def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array] | None:
 def _evaluate(op: Operation, operands: Sequence[Array]) -> list[Any] | None:
     if function := _SYMBOLIC.get(op.name):
         return [np.frompyfunc(function, len(operands), 1)(*operands)]
-    if (extreme := _SYMBOLIC.get(traits.COMBINER.get(op.name, ""))) and operands[
-        0
-    ].ndim == operands[1].size == 1:
+    extreme = _SYMBOLIC.get(traits.COMBINER.get(op.name, ""))
+    if extreme and operands[0].ndim == operands[1].size == 1:
         found = functools.reduce(extreme, operands[0])
         return [np.full((1,) * tf.attribute(op, "keep_dims"), found, object)]
     if op.name == "tf.Cast" and op.result.type.dtype not in (np.int32, np.int64):

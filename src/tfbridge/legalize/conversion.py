@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.stablehlo.builder import Declined, HloBuilder
@@ -153,7 +154,7 @@ class Conversion:
         if has_native and not (self.fallback and has_kernel_first):
             yield self._native
         if kernel := self._kernel_of(op):
-            yield self._kernel
+            yield partial(self._kernel, kernel)
         if has_native and self.fallback and has_kernel_first:
             yield self._native
         if self.static_only:
@@ -161,7 +162,7 @@ class Conversion:
         if self._may_use_fallback(op) and (dynamic := dynamic_lowerings().get(op.name)):
             yield lambda b, op: dynamic(b, op, *map(most_precise, op.operands))
         if kernel:
-            yield self._polymorphic_kernel
+            yield partial(self._polymorphic_kernel, kernel)
 
     def _convert_op(self, op: Operation) -> None:
         if is_dead(op):
@@ -226,18 +227,16 @@ class Conversion:
                 raise Declined("needs operands of known rank")
         return results
 
-    def _kernel(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
+    def _kernel(self, kernel: OpFunction, b: HloBuilder, op: Operation) -> Sequence[Value]:
         from tfbridge.kernels.tracing import trace
 
-        kernel = find_kernel(op.name)
-        assert kernel is not None
         values, constants = self._operands(op, kernel)
         traced = trace(op, kernel, [value.type for value in values], constants)
         return traced.splice(b, [v for number, v in enumerate(values) if number not in constants])
 
-    def _polymorphic_kernel(self, b: HloBuilder, op: Operation) -> Sequence[Value]:
-        kernel = find_kernel(op.name)
-        assert kernel is not None
+    def _polymorphic_kernel(
+        self, kernel: OpFunction, b: HloBuilder, op: Operation
+    ) -> Sequence[Value]:
         values, constants, entries = list(map(most_precise, op.operands)), {}, {}
         for number in kernel.constant_operands(op):
             if (array := tf.constant_array(values[number])) is not None:

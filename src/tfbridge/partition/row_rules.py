@@ -10,14 +10,14 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.einsum import axis_labels
 from tfbridge.dialects.tf.evaluation import evaluate_with_numpy
 from tfbridge.dialects.tf.slicing import expanded_entries
-from tfbridge.ir import Array
-from tfbridge.partition.row_roles import PROBE_ROWS, Role, Rows, Site, Sizes, Verdict
+from tfbridge.ir import Array, Hook
+from tfbridge.partition.row_roles import PROBE_ROWS, Role, Rows, Site, Sizes, Unproved, Verdict
 
 
 def result_roles(site: Site) -> Sequence[Role]:
     """For an op without regions."""
     op = site.op
-    site.require(op.spec.pure or op.name in traits.ONLY_READS or op.name in _RULES)
+    site.require(op.spec.pure or op.name in traits.ONLY_READS or _rule.get(op.name))
     if not any(site.roles):
         return [None] * len(op.results)
     if op.name in traits.IDENTITY:
@@ -26,8 +26,9 @@ def result_roles(site: Site) -> Sequence[Role]:
         return [_shape(site, number) for number in range(len(op.operands))]
     if all(isinstance(each, Sizes | None) for each in site.roles) and op.name not in _FILLS:
         return _arithmetic_on_sizes(site)
-    site.require(op.name in _RULES)
-    role = _RULES[op.name](site)
+    if (rule := _rule.get(op.name)) is None:
+        raise Unproved(op)
+    role = rule(site)
     return role if isinstance(role, list) else [role] * len(op.results)
 
 
@@ -65,18 +66,9 @@ def _arithmetic_on_sizes(site: Site) -> list[Role]:
 
 # Rules
 
-_Rule = Callable[[Site], Role | list[Role]]
-_RULES: dict[str, _Rule] = {}
+_rule = Hook[Callable[[Site], Role | list[Role]]]()
 _FILLS = traits.family("BroadcastTo Fill Tile TensorListReserve")
 """Those that can make rows out of sizes and shared values alone."""
-
-
-def _rule(ops: str | frozenset[str]) -> Callable[[_Rule], _Rule]:
-    def register(rule: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(traits.family(ops) if isinstance(ops, str) else ops, rule))
-        return rule
-
-    return register
 
 
 def _without(site: Site, axis: int, dropped: Sequence[int]) -> Rows:
@@ -89,12 +81,12 @@ def _unless(site: Site, axis: int, worked_on: Sequence[int]) -> Rows:
     return Rows(axis)
 
 
-@_rule(traits.ELEMENTWISE)
+@_rule(*traits.ELEMENTWISE)
 def _elementwise(site: Site) -> Role:
     return site.aligned(range(len(site.roles)))
 
 
-@_rule(traits.MAPS_ELEMENTS)
+@_rule(*traits.MAPS_ELEMENTS)
 def _mapped(site: Site) -> Role:
     axis = site.only(0)
     if site.op.name == "tf.EnsureShape" and (shape := tf.attribute(site.op, "shape").shape):
@@ -102,19 +94,19 @@ def _mapped(site: Site) -> Role:
     return Rows(axis)
 
 
-@_rule("LookupTableFindV2")
+@_rule("tf.LookupTableFindV2")
 def _lookup(site: Site) -> Role:
     site.require(site.rank(2) == 0 and site.op.results[0].type.rank == site.rank(1))
     return Rows(site.only(1))
 
 
-@_rule("Select")
+@_rule("tf.Select")
 def _select(site: Site) -> Role:
     site.require(site.rank(0) in (0, site.rank(1)) or site.roles == [Rows(0)] * 3)
     return site.aligned([0, 1, 2] if site.rank(0) in (0, site.rank(1)) else [1, 2])
 
 
-@_rule(traits.PER_EXAMPLE)
+@_rule(*traits.PER_EXAMPLE)
 def _per_example(site: Site) -> Role:
     attributes = site.op.attributes
     site.require(site.only(0) == 0 and site.rank(0) > 1)
@@ -124,13 +116,13 @@ def _per_example(site: Site) -> Role:
     return Rows(0)
 
 
-@_rule(traits.TRANSPOSED_CONVOLUTION)
+@_rule(*traits.TRANSPOSED_CONVOLUTION)
 def _transposed_convolution(site: Site) -> Role:
     site.require(site.only(2, but=[0]) == 0 and site.batch_entry(0) == 0)
     return Rows(0)
 
 
-@_rule(traits.BATCH_NORM)
+@_rule(*traits.BATCH_NORM)
 def _batch_norm(site: Site) -> list[Role]:
     statistics = site.op.results[1:]
     site.require(not tf.attribute(site.op, "is_training") and site.only(0) == 0)
@@ -138,23 +130,23 @@ def _batch_norm(site: Site) -> list[Role]:
     return [Rows(0), *[None] * len(statistics)]
 
 
-@_rule("BiasAdd")
+@_rule("tf.BiasAdd")
 def _bias_add(site: Site) -> Role:
     is_first = tf.attribute(site.op, "data_format") == "NCHW"
     return _unless(site, site.only(0), [1 if is_first else site.rank(0) - 1])
 
 
-@_rule("LogSoftmax Softmax TopKV2")
+@_rule("tf.LogSoftmax", "tf.Softmax", "tf.TopKV2")
 def _along_last_axis(site: Site) -> Role:
     return _unless(site, site.only(0), [site.rank(0) - 1])
 
 
-@_rule(traits.CUMULATIVE | {"tf.ReverseV2"})
+@_rule(*traits.CUMULATIVE, "tf.ReverseV2")
 def _along_axes(site: Site) -> Role:
     return _unless(site, site.only(0), site.axes(1, site.rank(0)))
 
 
-@_rule(traits.REDUCTION | traits.family("ArgMax ArgMin"))
+@_rule(*traits.REDUCTION, "tf.ArgMax", "tf.ArgMin")
 def _reduction(site: Site) -> Role:
     axis, axes = site.only(0), site.axes(1, site.rank(0))
     if site.op.name == "tf.All" and axis in axes:
@@ -163,13 +155,13 @@ def _reduction(site: Site) -> Role:
     return (_unless if keeps else _without)(site, axis, axes)
 
 
-@_rule("MatMul")
+@_rule("tf.MatMul")
 def _matrix_product(site: Site) -> Role:
     site.require(site.only(0) == int(tf.attribute(site.op, "transpose_a")))
     return Rows(0)
 
 
-@_rule(traits.BATCH_MATMUL)
+@_rule(*traits.BATCH_MATMUL)
 def _batched_product(site: Site) -> Role:
     rank = max(site.rank(0), site.rank(1))
     if not site.roles[1] and site.axis(0) == site.rank(0) - 2 + tf.attribute(site.op, "adj_x"):
@@ -177,7 +169,7 @@ def _batched_product(site: Site) -> Role:
     return _unless(site, site.aligned([0, 1]).axis, [rank - 2, rank - 1])
 
 
-@_rule("Einsum")
+@_rule("tf.Einsum")
 def _einsum(site: Site) -> Role:
     shapes = list(map(site.shape, range(len(site.roles))))
     *terms, result = axis_labels(tf.attribute(site.op, "equation"), shapes)
@@ -192,7 +184,7 @@ def _einsum(site: Site) -> Role:
     return Rows(result.index(label))
 
 
-@_rule("Reshape")
+@_rule("tf.Reshape")
 def _reshape(site: Site) -> Role:
     """The axes before the rows must hold as many elements as they did."""
     axis, sizes = site.only(0, but=[1]), site.ints(1)
@@ -208,57 +200,57 @@ def _reshape(site: Site) -> Role:
     return Rows(new_axis)
 
 
-@_rule("ExpandDims")
+@_rule("tf.ExpandDims")
 def _expand_dims(site: Site) -> Role:
     axis = site.only(0)
     return Rows(axis + (site.axes(1, site.rank(0) + 1)[0] <= axis))
 
 
-@_rule("Squeeze")
+@_rule("tf.Squeeze")
 def _squeeze(site: Site) -> Role:
     site.require(axes := tf.attribute(site.op, "squeeze_dims"))  # Or a batch of 1 loses its axis.
     return _without(site, site.only(0), [each % site.rank(0) for each in axes])
 
 
-@_rule("Transpose")
+@_rule("tf.Transpose")
 def _transpose(site: Site) -> Role:
     axis, order = site.only(0), site.axes(1, site.rank(0))
     site.require(axis in order)
     return Rows(order.index(axis))
 
 
-@_rule("ConcatV2")
+@_rule("tf.ConcatV2")
 def _concatenate(site: Site) -> Role:
     site.require(len(set(site.roles[:-1])) == 1)
     return _unless(site, site.axis(0), site.axes(-1, site.rank(0)))
 
 
-@_rule("Pack")
+@_rule("tf.Pack")
 def _pack(site: Site) -> Role:
     site.require(len(set(site.roles)) == 1)
     axis = site.axis(0)
     return Rows(axis + (tf.attribute(site.op, "axis") % (site.rank(0) + 1) <= axis))
 
 
-@_rule("Unpack")
+@_rule("tf.Unpack")
 def _unpack(site: Site) -> Role:
     return _without(site, site.only(0), [tf.attribute(site.op, "axis") % site.rank(0)])
 
 
-@_rule("Split SplitV")
+@_rule("tf.Split", "tf.SplitV")
 def _split(site: Site) -> Role:
     value, axis = (1, 0) if site.op.name == "tf.Split" else (0, 2)
     return _unless(site, site.only(value), site.axes(axis, site.rank(value)))
 
 
-@_rule("MirrorPad Pad PadV2")
+@_rule("tf.MirrorPad", "tf.Pad", "tf.PadV2")
 def _pad(site: Site) -> Role:
     axis = site.only(0)
     site.require(site.ints(1)[2 * axis : 2 * axis + 2] == [0, 0])
     return Rows(axis)
 
 
-@_rule("Slice")
+@_rule("tf.Slice")
 def _slice(site: Site) -> Role:
     axis = site.only(0, but=[2])
     site.require(site.ints(1)[axis : axis + 1] == [0])
@@ -269,7 +261,7 @@ def _slice(site: Site) -> Role:
     return Rows(axis)
 
 
-@_rule("StridedSlice")
+@_rule("tf.StridedSlice")
 def _strided_slice(site: Site) -> Role:
     axis, strides = site.only(0), site.ints(3)
 
@@ -285,7 +277,7 @@ def _strided_slice(site: Site) -> Role:
     return Rows(sum(has("new_axis", n) or not has("shrink_axis", n) for n in entries[:place]))
 
 
-@_rule("GatherV2")
+@_rule("tf.GatherV2")
 def _gather(site: Site) -> Role:
     along, batch_dims = site.axes(2, site.rank(0))[0], tf.attribute(site.op, "batch_dims")
     if batch_dims:
@@ -297,19 +289,19 @@ def _gather(site: Site) -> Role:
     return Rows(axis if axis < along else axis + site.rank(1) - 1)
 
 
-@_rule("OneHot")
+@_rule("tf.OneHot")
 def _one_hot(site: Site) -> Role:
     axis = site.only(0)
     return Rows(axis + (0 <= tf.attribute(site.op, "axis") <= axis))
 
 
-@_rule("Fill")
+@_rule("tf.Fill")
 def _fill(site: Site) -> Role:
     site.require(not site.roles[1])
     return Rows(site.batch_entry(0))
 
 
-@_rule("BroadcastTo")
+@_rule("tf.BroadcastTo")
 def _broadcast(site: Site) -> Role:
     axis, sizes = site.batch_entry(1), site.ints(1)
     own = axis - len(sizes) + site.rank(0)
@@ -320,7 +312,7 @@ def _broadcast(site: Site) -> Role:
     return Rows(axis)
 
 
-@_rule("Tile")
+@_rule("tf.Tile")
 def _tile(site: Site) -> Role:
     if site.roles[0]:
         axis = site.only(0)
@@ -331,7 +323,7 @@ def _tile(site: Site) -> Role:
     return Rows(axis)
 
 
-@_rule("ParseExampleV2")
+@_rule("tf.ParseExampleV2")
 def _parse_examples(site: Site) -> list[Role]:
     """Sparse and ragged features, and those padded to the longest, span the batch."""
     op = site.op
@@ -341,23 +333,23 @@ def _parse_examples(site: Site) -> list[Role]:
     return [Rows(0)] * len(shapes)
 
 
-@_rule("TensorListReserve")
+@_rule("tf.TensorListReserve")
 def _new_list(site: Site) -> Role:
     site.require(not site.roles[1])
     return Rows(site.batch_entry(0)) if site.roles[0] else None
 
 
-@_rule("TensorListFromTensor")
+@_rule("tf.TensorListFromTensor")
 def _list_from_tensor(site: Site) -> Role:
     return _without(site, site.only(0, but=[1]), [0])
 
 
-@_rule("TensorListGetItem")
+@_rule("tf.TensorListGetItem")
 def _get_item(site: Site) -> Role:
     return Rows(site.only(0, but=[2]))
 
 
-@_rule("TensorListSetItem")
+@_rule("tf.TensorListSetItem")
 def _set_item(site: Site) -> Role:
     source = site.op.operands[0].op
     # The argument of a loop: `_loop` lets none but a new list gain rows.
@@ -366,6 +358,6 @@ def _set_item(site: Site) -> Role:
     return Rows(site.only(2, but=[0]))
 
 
-@_rule("TensorListStack")
+@_rule("tf.TensorListStack")
 def _stack_list(site: Site) -> Role:
     return Rows(site.only(0, but=[1]) + 1)

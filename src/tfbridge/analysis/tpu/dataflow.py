@@ -47,14 +47,9 @@ def updated_variables(execute: Operation) -> tuple[list[int], dict[int, int]]:
     return reads, stored
 
 
-def only_user(value: Value, *names: str) -> Operation | None:
-    """The op with its only use, if that has one of these names."""
-    return user if value.use_count == 1 and (user := value.users[0]).name in names else None
-
-
 def only_assignment(value: Value) -> Operation | None:
     """The assignment that stores it, if it has no other use."""
-    assign = only_user(value, ASSIGN)
+    assign = value.only_user(ASSIGN)
     return assign if assign is not None and assign.operands[1] is value else None
 
 
@@ -87,7 +82,7 @@ def launch_of(op: Operation) -> Operation | None:
 
 def outer_result(value: Value) -> Value:
     """What a `parallel_execute` gives for it, if its only use is to be returned from one."""
-    end = only_user(value, tf_device.RETURN)
+    end = value.only_user(tf_device.RETURN)
     parallel = parent_named(end, tf_device.PARALLEL_EXECUTE) if end else None
     if end is None or parallel is None:
         return value

@@ -1,10 +1,6 @@
 """The names of the attributes through which the bridge's passes speak to each other."""
 
-from typing import TypeVar
-
 from tfbridge.ir import Operation
-
-T = TypeVar("T")
 
 # On the ops of a computation, and then on its cluster
 LEGACY_REPLICATE = "_tpu_replicate"
@@ -31,22 +27,13 @@ SHARDING = "mhlo.sharding"
 SAME_ACROSS_REPLICAS = "mhlo.is_same_data_across_replicas"
 
 _DEVICE_TYPES = ("", "CPU", "GPU", "TPU")
-_NOUNS: dict[type, str] = {int: "an integer", str: "a string", tuple: "a list", bool: "a boolean"}
-
-
-def required(op: Operation, name: str, kind: type[T]) -> T:
-    """An attribute that must be there, as an `int`, `str`, `tuple` or `bool`."""
-    value = op.attributes.get(name)
-    if not isinstance(value, kind):
-        raise op.error(f"needs {_NOUNS[kind]} as its attribute {name}")
-    return value
 
 
 def check_markers(op: Operation) -> None:
     """An op names both its computation and a type of device, or else neither."""
     if (REPLICATION_INFO in op.attributes) != (COMPILE_DEVICE_TYPE in op.attributes):
         raise op.error(f"needs both {REPLICATION_INFO} and {COMPILE_DEVICE_TYPE}, or neither")
-    if REPLICATION_INFO in op.attributes and not required(op, REPLICATION_INFO, str):
+    if REPLICATION_INFO in op.attributes and not op.required(REPLICATION_INFO, str):
         raise op.error(f"needs the name of its computation in {REPLICATION_INFO}")
     device_type = op.attributes.get(COMPILE_DEVICE_TYPE, "")
     if device_type not in _DEVICE_TYPES:

@@ -46,11 +46,8 @@ dialect.declare("return", results=0, terminator=True, pure=True, parents=(FUNC,)
 
 @verifier(FUNC)
 def verify_signature(op: Operation) -> None:
-    signature = op.attributes.get("function_type")
-    if not isinstance(op.attributes.get("sym_name"), str):
-        raise op.error("needs a string attribute sym_name")
-    if not isinstance(signature, FunctionType):
-        raise op.error("needs a function type as its attribute function_type")
+    op.required("sym_name", str)
+    signature = op.required("function_type", FunctionType)
     if op.attributes.get("sym_visibility", "public") not in VISIBILITIES:
         raise op.error("must be public, private or nested")
     if not has_body(op) and is_public(op):
@@ -95,9 +92,7 @@ def _verify_return(op: Operation) -> None:
 
 @verifier(CALL)
 def _verify_call(op: Operation) -> None:
-    reference = op.attributes.get("callee")
-    if not isinstance(reference, SymbolRef):
-        raise op.error("needs a symbol as its attribute callee")
+    reference = op.required("callee", SymbolRef)
     callee = lookup_symbol(op, reference)
     if callee is None or callee.name != FUNC:
         raise op.error(f"calls @{reference.name}, but no function has that name")

@@ -1,6 +1,7 @@
 """Making functions and editing their signatures. Call sites are the caller's to update."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, repeat
 
 from tfbridge.ir import (
     UNKNOWN,
@@ -79,6 +80,22 @@ def set_argument_attributes(function: Operation, attributes: Iterable[Attributes
 
 def set_result_attributes(function: Operation, attributes: Iterable[Attributes]) -> None:
     _store(function, "res_attrs", tuple(attributes))
+
+
+def mark_arguments(function: Operation, name: str, values: Iterable[Attribute | None]) -> None:
+    """Gives the first arguments the attribute `name`, but for those whose value is None."""
+    set_argument_attributes(function, _marked(argument_attributes(function), name, values))
+
+
+def mark_results(function: Operation, name: str, values: Iterable[Attribute | None]) -> None:
+    set_result_attributes(function, _marked(result_attributes(function), name, values))
+
+
+def _marked(
+    given: Sequence[Attributes], name: str, values: Iterable[Attribute]
+) -> list[Attributes]:
+    pairs = zip(given, chain(values, repeat(None)), strict=False)
+    return [each if value is None else {**each, name: value} for each, value in pairs]
 
 
 def _store(function: Operation, key: str, dictionaries: tuple[Attributes, ...]) -> None:

@@ -42,11 +42,7 @@ def register_common_forms(dialect: str, elementwise: Iterable[str], plain: Itera
 
 def parse_operands_and_types(p: Parser, name: str) -> Operation:
     """`%a, %b {attributes} : type`, with one type for all or a function type."""
-    if p.accept("("):
-        uses = p.uses()
-        p.expect(")")
-    else:
-        uses = p.uses()
+    uses = p.enclosed("(", p.uses, ")") if p.peek("(") else p.uses()
     attributes = p.optional_dictionary()
     p.expect(":")
     *leading, last = p.types()

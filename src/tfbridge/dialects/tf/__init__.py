@@ -1,7 +1,7 @@
 """TensorFlow's ops. Passes use this as `tf.build(...)`, `tf.constant_array(...)` and so on."""
 
 from tfbridge.dialects.tf import dialect as dialect
-from tfbridge.dialects.tf.arguments import attribute, named_operands, named_results
+from tfbridge.dialects.tf.arguments import attribute, named_operands
 from tfbridge.dialects.tf.attributes import FuncAttr, ShapeAttr
 from tfbridge.dialects.tf.building import build, build_op, constant, reshape, transpose
 from tfbridge.dialects.tf.calling import Const, Invalid
@@ -48,7 +48,6 @@ __all__ = [
     "is_resource",
     "is_variant",
     "named_operands",
-    "named_results",
     "op_def",
     "refine",
     "reshape",

@@ -93,10 +93,7 @@ def _parse_tensor_proto(p: Parser) -> TensorProtoAttr:
 
 @attribute_parser("tf_type.placeholder")
 def _parse_placeholder(p: Parser) -> PlaceholderAttr:
-    p.expect("<")
-    name = p.string()
-    p.expect(">")
-    return PlaceholderAttr(name)
+    return PlaceholderAttr(p.enclosed("<", p.string, ">"))
 
 
 @attribute_parser("tf_type.version")
@@ -129,7 +126,4 @@ def _parse_full_type(p: Parser) -> FullTypeAttr:
         value = None if p.peek(",") or p.peek(">") else p.attribute()
         return FullTypeAttr(kind, tuple(arguments), value)
 
-    p.expect("<")
-    parsed = term()
-    p.expect(">")
-    return parsed
+    return p.enclosed("<", term, ">")

@@ -82,6 +82,9 @@ COMBINER = {
 """For a reduction, the elementwise op that it applies to pairs of elements."""
 REDUCTION = frozenset(COMBINER) | family("Mean")
 """Reduces its first operand over the axes in its second, and has `keep_dims`."""
+SPARSE_SEGMENT = family("SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum")
+COUNTED_SPARSE_SEGMENT = family("SparseSegment*WithNumSegments")
+"""Both combine the rows of their first operand that their second picks."""
 CUMULATIVE = family("Cumprod Cumsum CumulativeLogsumexp")
 """Gives running totals along the axis in its second operand."""
 RESHAPE = family("ExpandDims Reshape Squeeze")
@@ -265,6 +268,7 @@ TPU_EXECUTE = family("TPUExecute TPUExecuteAndUpdateVariables")
 """Runs one core's part of a compiled program."""
 WAITING = TPU_EXECUTE | HOST_RECEIVE
 """Waits for an op that no edge leads from, so the two cannot be put in an order."""
+EMBEDDING_ENQUEUE = family("EnqueueTPUEmbedding*TensorBatch")
 TPU_EMBEDDING = family("*TPUEmbedding*")
 """Needs the embedding hardware of a TPU."""
 EMBEDDING_TRANSFER = family("EnqueueTPUEmbedding* RecvTPUEmbedding* SendTPUEmbedding*")

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 from tfbridge.dialects.tf.calling import Invalid
+from tfbridge.dialects.tf.windows import Layout
 from tfbridge.ir import to_bytes
 
 Axes = tuple[int, ...]
@@ -11,29 +12,19 @@ Axes = tuple[int, ...]
 _FIELD_NUMBERS = range(1, 13)
 
 
-class ConvolutionLayout(NamedTuple):
-    """The axes of one operand or result of a convolution.
-
-    For a kernel, `batch` is the output features and `feature` is the input features.
-    """
-
-    batch: int
-    feature: int
-    spatial: Axes
-
-
 class ConvolutionDimensions(NamedTuple):
     """XLA's dimension numbers of a convolution."""
 
-    input: ConvolutionLayout
-    kernel: ConvolutionLayout
-    output: ConvolutionLayout
+    input: Layout
+    kernel: Layout
+    """Its `batch` is the output features, and its `feature` the input features."""
+    output: Layout
 
     @classmethod
     def parse(cls, serialized: str) -> Self:
         fields = _Fields(serialized)
         layouts = (
-            ConvolutionLayout(fields.one(batch), fields.one(feature), fields.all(spatial))
+            Layout(fields.one(batch), fields.one(feature), fields.all(spatial))
             for batch, feature, spatial in ((7, 8, 11), (4, 3, 6), (9, 10, 12))
         )
         return cls(*layouts)

@@ -13,6 +13,7 @@ from tfbridge.dialects.tf_device.structure import (
     REPLICATE,
     RETURN,
     SEND,
+    bypass_results,
 )
 from tfbridge.errors import plural
 from tfbridge.ir import (
@@ -28,7 +29,6 @@ from tfbridge.ir import (
     spell_types,
     verifier,
 )
-from tfbridge.ir.region_flow import drop_yielded
 from tfbridge.ir.types import shapes_compatible
 
 dialect = Dialect("tf_device")
@@ -47,9 +47,7 @@ dialect.declare("return", results=0, terminator=True, pure=True)
 @verifier(LAUNCH, LAUNCH_FUNC, CLUSTER_FUNC, REMOTE_RUN, SEND, RECEIVE)
 def _verify_attributes(op: Operation) -> None:
     for name in sorted(op.spec.properties):
-        kind, noun = (SymbolRef, "symbol") if name in ("func", "callee") else (str, "string")
-        if not isinstance(op.attributes.get(name), kind):
-            raise op.error(f"needs a {noun} as its attribute {name}")
+        op.required(name, SymbolRef if name in ("func", "callee") else str)
 
 
 @verifier(CLUSTER_FUNC)
@@ -84,12 +82,10 @@ def _agree(first: Type, second: Type) -> bool:
 
 @verifier(REPLICATE)
 def _verify_replica_counts(op: Operation) -> None:
-    n, devices = op.attributes.get("n"), op.attributes.get("devices", {})
+    n = op.attributes.get("n")
     if not isinstance(n, int) or getattr(n, "type", None) is not i32 or n < 2:
         raise op.error("needs a number of replicas, n, that is an i32 of 2 or more")
-    if not isinstance(devices, dict):
-        raise op.error("needs a dictionary as its attribute devices")
-    for alias, names in devices.items():
+    for alias, names in op.required("devices", dict, {}).items():
         if not isinstance(names, tuple) or not all(isinstance(each, str) for each in names):
             raise op.error(f"needs a list of device names for {alias}")
         if len(names) != n:
@@ -135,14 +131,4 @@ def _bypass_cluster(op: Operation, b: Rewriter) -> Rewrite:
     end = op.body.terminator
     if len(end.operands) != len(op.results):
         return None
-    bypassing = {
-        result: value
-        for result, value in zip(op.results, end.operands, strict=True)
-        if value.block is not op.body and value.type.element.text == "!tf_type.string"
-    }
-    if not bypassing:
-        return None
-    for result, value in bypassing.items():
-        result.replace_uses(value)
-    drop_yielded(op, bypassing)
-    return True
+    return bypass_results(op, lambda value: value.type.element.text == "!tf_type.string") or None

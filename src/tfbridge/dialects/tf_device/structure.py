@@ -1,9 +1,10 @@
 """The names of the ops, and building and reading those that wrap other ops."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tfbridge.errors import plural
 from tfbridge.ir import Attribute, Builder, Location, Operation, Region, Value
+from tfbridge.ir.region_flow import drop_yielded
 
 CLUSTER, CLUSTER_FUNC = "tf_device.cluster", "tf_device.cluster_func"
 LAUNCH, LAUNCH_FUNC = "tf_device.launch", "tf_device.launch_func"
@@ -73,6 +74,16 @@ def returned_values(wrapper: Operation) -> Sequence[Value]:
         count = plural(len(wrapper.results), "result")
         raise wrapper.error(f"has {count}, but returns {len(values)}")
     return values
+
+
+def bypass_results(wrapper: Operation, where: Callable[[Value], bool] = lambda _: True) -> bool:
+    """Drops the results that only hand back a value from outside. Says whether there were any."""
+    pairs = zip(wrapper.results, returned_values(wrapper), strict=True)
+    foreign = {result: x for result, x in pairs if x.block is not wrapper.body and where(x)}
+    for result, value in foreign.items():
+        result.replace_uses(value)
+    drop_yielded(wrapper, foreign)
+    return bool(foreign)
 
 
 def inline_wrapper(wrapper: Operation) -> None:

@@ -23,24 +23,24 @@ def build_island(
 
 def wrap(b: Builder, op: Operation, controls: Iterable[Value] = ()) -> Operation:
     """Moves `op` into a new island at its location, which takes over the uses of its results."""
-    uses = [result.uses for result in op.results]
-    island = build_island(Builder(b.block, b.anchor, op.location), [op], op.results, controls)
-    for output, its_uses in zip(island.results, uses, strict=False):
-        for user, number in its_uses:
-            user.set_operand(number, output)
-    return island
+    return _enclose(Builder(b.block, b.anchor, op.location), [op], op.results, controls)
 
 
 def enclose(b: Builder, ops: Sequence[Operation]) -> Operation:
     """As `wrap`, for ops in order. Of several, the island yields the results used elsewhere."""
     if len(ops) == 1:
-        return wrap(b, ops[0], ())
+        return wrap(b, ops[0])
     inside = {each for op in ops for each in (op, *op.walk())}
     outputs = [value for op in ops for value in op.results if not inside.issuperset(value.users)]
-    island = build_island(b, ops, outputs, ())
-    inside.add(island.body.terminator)
+    return _enclose(b, ops, outputs, ())
+
+
+def _enclose(
+    b: Builder, ops: Sequence[Operation], outputs: Sequence[Value], controls: Iterable[Value]
+) -> Operation:
+    island = build_island(b, ops, outputs, controls)
     for value, output in zip(outputs, island.results, strict=False):
-        value.replace_uses(output, lambda user: user not in inside)
+        value.replace_uses(output, lambda user: not island.contains(user))
     return island
 
 

@@ -258,9 +258,7 @@ def _print_output_type(p: Printer, op: Operation) -> None:
 
 @op_parser(SINK)
 def _parse_sink(p: Parser, name: str) -> Operation:
-    p.expect("[")
-    source = p.resolve(p.use(), token)
-    p.expect("]")
+    source = p.resolve(p.enclosed("[", p.use, "]"), token)
     data, *controls = p.separated(p.use)
     p.expect(":")
     operands = [source, p.resolve(data, _one_type(p, name)), *_controls(p, controls)]

@@ -132,12 +132,9 @@ def _verify_frame_crossing(op: Operation) -> None:
 
 @verifier(ENTER)
 def _verify_enter(op: Operation) -> None:
-    if not isinstance(op.attributes.get("frame_name"), str):
-        raise op.error("needs a string attribute frame_name")
-    if not isinstance(op.attributes.get("is_constant", False), bool):
-        raise op.error("needs true or false as its attribute is_constant")
-    if not isinstance(op.attributes.get("parallel_iterations", 1), int):
-        raise op.error("needs an integer as its attribute parallel_iterations")
+    op.required("frame_name", str)
+    op.required("is_constant", bool, False)
+    op.required("parallel_iterations", int, 1)
 
 
 @verifier(LOOP_COND)

@@ -35,15 +35,12 @@ for _mnemonic, _properties in (
 @verifier(ASSET, GLOBAL_TENSOR)
 def _verify_names(op: Operation) -> None:
     for name in ("sym_name", "filename") if op.name == ASSET else ("sym_name",):
-        if not isinstance(op.attributes.get(name), str):
-            raise op.error(f"needs a string as its attribute {name}")
+        op.required(name, str)
 
 
 @verifier(GLOBAL_TENSOR)
 def _verify_global_tensor(op: Operation) -> None:
-    type = op.attributes.get("type")
-    if not isinstance(type, TensorType):
-        raise op.error("needs a tensor type as its attribute type")
+    type = op.required("type", TensorType)
     if "value" in op.attributes:
         held = getattr(op.attributes["value"], "type", None)
         if not isinstance(held, TensorType):

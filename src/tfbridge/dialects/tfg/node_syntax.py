@@ -127,9 +127,7 @@ def _parse_node(p: Parser, name: str) -> Operation:
     uses, tokens, clauses = parse_data(p), _parse_controls(p), {}
     for keyword, key in _CLAUSES.items():
         if p.accept_keyword(keyword):
-            p.expect("(")
-            clauses[key] = p.string()
-            p.expect(")")
+            clauses[key] = p.enclosed("(", p.string, ")")
     op = _finish(p, name, uses, tokens)
     op.attributes |= clauses
     return op
@@ -150,9 +148,7 @@ def _print_node(p: Printer, op: Operation) -> None:
 
 @op_parser(GET_RESULT)
 def _parse_get_result(p: Parser, name: str) -> Operation:
-    p.expect("(")
-    node = p.resolve(p.use(), opaque_tensor)
-    p.expect(")")
+    node = p.resolve(p.enclosed("(", p.use, ")"), opaque_tensor)
     attributes, output = p.optional_dictionary(), p.string()
     p.expect(":")
     attributes |= {"name": output, "number": IntAttr(p.integer(), i32)}

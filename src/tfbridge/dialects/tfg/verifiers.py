@@ -129,8 +129,8 @@ def _check_steering(op: Operation, form: Form) -> None:
         _check_tensor(op, f"operand {number}", op.operands[number:], element)
     if len(controls(op.results)) != 1:
         raise op.error("needs one control, as its last result")
-    if form is WHILE and not isinstance(op.attributes.get("parallel_iterations"), int):
-        raise op.error("needs an integer attribute parallel_iterations")
+    if form is WHILE:
+        op.required("parallel_iterations", int)
 
 
 def _check_attributes(

@@ -159,6 +159,12 @@ class Scanner:
             items.append(item())
         return items
 
+    def enclosed(self, opening: str, item: Callable[[], T], closing: str) -> T:
+        self.expect(opening)
+        found = item()
+        self.expect(closing)
+        return found
+
     def delimited(self, opening: str, item: Callable[[], T], closing: str) -> list[T]:
         """Any number of items with commas between them, in brackets."""
         self.expect(opening)

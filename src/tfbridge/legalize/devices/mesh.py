@@ -71,7 +71,7 @@ class Mesh(NamedTuple):
                 count, step = count // size, step * size
         return cuts
 
-    def by_hand(
+    def manual_computation(
         self, b: Builder, axes: Collection[str], given: Sequence[Value], body: Block
     ) -> Operation:
         """Has each device along `axes` run `body` on the whole of what it is `given`.

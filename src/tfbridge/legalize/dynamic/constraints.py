@@ -17,7 +17,7 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.dialects.tf.inference import Known, infer_types
 from tfbridge.ir import Array, Block, Builder, Dim, Operation, Shape, Type, Value
-from tfbridge.legalize.dynamic.size_search import parted, threshold
+from tfbridge.legalize.dynamic.size_search import split_ties, threshold
 
 # A prime, and above any bound that an attribute is likely to set.
 _LARGE = 1_000_003
@@ -189,7 +189,7 @@ def _tied_class(trial: _Trial, own: SizeClass, classes: Sequence[SizeClass]) -> 
 def tightened(
     classes: Sequence[SizeClass], operands: Operands, suffice: _Judge
 ) -> list[SizeClass] | None:
-    """Classes that `suffice` for the kernel: it joins them all, then parts what can be parted."""
+    """Classes that `suffice` for the kernel: it joins them all, then splits what it can."""
     fixed, varying = ([each for each in classes if bool(each.step) is v] for v in (False, True))
     if not varying:
         return None
@@ -205,13 +205,13 @@ def _candidates(
     classes: list[SizeClass], operands: Operands, accepts: _Judge
 ) -> Iterator[list[SizeClass]]:
     if accepts([_joined(classes)]):
-        yield _parted(classes, accepts)
+        yield _untied(classes, accepts)
     ample = [replace(each, least=each.least + each.step * _AMPLE) for each in classes]
     if accepts([_joined(ample)]):
-        yield _with_least_bounds(_parted(ample, accepts), accepts)
+        yield _with_least_bounds(_untied(ample, accepts), accepts)
     for size in sorted(operands.fixed_sizes()):
         if accepts([_joined(classes, size)]):
-            yield _parted(classes, accepts, size)
+            yield _untied(classes, accepts, size)
 
 
 def _are_needed(found: list[SizeClass], before: list[SizeClass], accepts: _Judge) -> bool:
@@ -227,13 +227,15 @@ def _are_needed(found: list[SizeClass], before: list[SizeClass], accepts: _Judge
     return True
 
 
-def _parted(classes: list[SizeClass], accepts: _Judge, size: int = 0) -> list[SizeClass]:
+def _untied(classes: list[SizeClass], accepts: _Judge, size: int = 0) -> list[SizeClass]:
     """Those that cannot have a size of their own share one, which is `size` unless that is 0."""
 
     def joined(groups: list[list[SizeClass]], rest: list[SizeClass]) -> list[SizeClass]:
         return [*map(_joined, groups), *([_joined(rest, size)] if rest else [])]
 
-    return joined(*parted(classes, lambda *parts: accepts(joined(*parts)), may_all_leave=size > 0))
+    return joined(
+        *split_ties(classes, lambda *parts: accepts(joined(*parts)), may_all_leave=size > 0)
+    )
 
 
 def _with_least_bounds(classes: list[SizeClass], accepts: _Judge) -> list[SizeClass]:

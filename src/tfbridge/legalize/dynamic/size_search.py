@@ -18,7 +18,7 @@ _MOST_TRIALS = 256
 _AMPLE_FACTORS = ({2: 5}, {2: 6, 3: 2, 5: 1, 7: 1}, {2: 10, 3: 3, 5: 3, 7: 2, 11: 1, 13: 1})
 
 
-def parted(
+def split_ties(
     tied: Sequence[T], holds: Callable[[list[list[T]], list[T]], bool], may_all_leave: bool = False
 ) -> tuple[list[list[T]], list[T]]:
     """Of sizes that work when all are equal: the groups that can have their own, and the rest.

@@ -12,7 +12,7 @@ from tfbridge.legalize.native import lowering
 from tfbridge.legalize.native.operands import widened
 
 GROUPS, PAIRS = "replica_groups", "source_target_pairs"
-EVERYBODY = np.zeros((0, 0), np.int64)
+ALL_REPLICAS = np.zeros((0, 0), np.int64)
 
 _COMBINERS = {"Add": "add", "Mean": "add", "Mul": "multiply", "Min": "minimum", "Max": "maximum"}
 
@@ -31,7 +31,7 @@ def _combining(
     return b.create(f"stablehlo.{name}", [x], [x.type.with_shape(shape)], attributes, [body]).result
 
 
-def all_reduce(b: HloBuilder, x: Value, how: str, groups: Array = EVERYBODY) -> Value:
+def all_reduce(b: HloBuilder, x: Value, how: str, groups: Array = ALL_REPLICAS) -> Value:
     return _combining(b, "all_reduce", x, x.type.shape, how, groups)
 
 
@@ -105,7 +105,7 @@ def replica_id(b: HloBuilder) -> Value:
 
 
 @lowering("TPUReplicatedInput", ignores=["is_mirrored_variable", "index", "is_packed"])
-def own_input(b: HloBuilder, values: Sequence[Value]) -> Value:
+def select_by_replica(b: HloBuilder, values: Sequence[Value]) -> Value:
     if any(each.type is not values[0].type for each in values):
         raise Invalid("needs inputs of one shape for all replicas")
     branches = [b.region((), lambda _, value=value: value) for value in values]
@@ -113,13 +113,13 @@ def own_input(b: HloBuilder, values: Sequence[Value]) -> Value:
 
 
 @lowering("TPUReplicatedOutput")
-def all_outputs(b: HloBuilder, x: Value, *, num_replicas: int) -> list[Value]:
+def all_gather(b: HloBuilder, x: Value, *, num_replicas: int) -> list[Value]:
     shape = x.type.dims
     stacked = b.hlo(
         "all_gather",
         [b.reshape(x, (1, *shape))],
         x.type.with_shape((num_replicas, *shape)),
-        replica_groups=_matrix(EVERYBODY),
+        replica_groups=_matrix(ALL_REPLICAS),
         all_gather_dim=0,
     )
     rows = (b.slice_along(stacked, 0, range(n, n + 1)) for n in range(num_replicas))

@@ -7,7 +7,7 @@ from tfbridge.ir import Operation, function_pass
 from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, WHILE, Divergence
 from tfbridge.legalize.devices.host_calls import FAULT
 from tfbridge.legalize.devices.mesh import mesh_of
-from tfbridge.legalize.passes.checks_to_status import IN_STEP
+from tfbridge.legalize.passes.checks_to_status import LOCKSTEP
 
 
 @function_pass("tfbridge-align-replicas")
@@ -27,8 +27,8 @@ def align_replicas(function: Operation) -> None:
         if gather.operands[0] not in divergence.values:
             b = HloBuilder.before(gather)
             gather.replace([b.broadcast(gather.operands[0], gather.result.type.dims)])
-    function.attributes[IN_STEP] = True
+    function.attributes[LOCKSTEP] = True
     meeting = {holder for op in function.walk(*COLLECTIVES) for holder in op.ancestors()}
     for loop in function.walk(WHILE):
         if loop in meeting or divergence.control.isdisjoint((loop, *loop.ancestors())):
-            loop.attributes[IN_STEP] = True
+            loop.attributes[LOCKSTEP] = True

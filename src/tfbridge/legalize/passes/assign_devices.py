@@ -27,7 +27,7 @@ _NUMBER = TensorType((), ui32)
 
 @function_pass("tfbridge-assign-devices")
 def assign_devices(function: Operation) -> None:
-    """Restates replicas as one axis of a Shardy mesh, along which the function is run by hand.
+    """Restates replicas as one axis of a Shardy mesh, which is partitioned manually.
 
     Collectives then name devices. Of the cores that reach a host call together, one makes it.
     """
@@ -43,17 +43,17 @@ def assign_devices(function: Operation) -> None:
         if op.name not in (ALL_TO_ALL, PERMUTE):
             op.attributes["use_global_device_ids"] = UNIT
     if mesh.replicas > 1:
-        _run_by_hand(function, mesh)
+        _partition_manually(function, mesh)
 
 
 def _name_devices(op: Operation, mesh: Mesh) -> None:
-    name, everybody = PAIRS if op.name == PERMUTE else GROUPS, np.arange(mesh.replicas)
+    name, replicas = PAIRS if op.name == PERMUTE else GROUPS, np.arange(mesh.replicas)
     rows = op.attributes[name].array
     if op.name == PERMUTE:
-        fits = bool(np.isin(rows, everybody).all())
+        fits = bool(np.isin(rows, replicas).all())
     else:
-        rows = rows if rows.size else everybody[None]
-        fits = np.array_equal(np.sort(rows, None), everybody)
+        rows = rows if rows.size else replicas[None]
+        fits = np.array_equal(np.sort(rows, None), replicas)
         fits &= op.attributes.get("split_count", rows.shape[1]) == rows.shape[1]
     if not fits:
         raise op.error(f"has the {name} {rows.tolist()}, which do not fit {mesh.replicas} replicas")
@@ -75,11 +75,11 @@ def _call_once(call: Operation, mesh: Mesh) -> None:
         data = tuple(all_reduce(b, each, "maximum", groups) for each in data)
         b.create(_RETURN, data)
         axes = mesh.core_axes if mesh.replicas > 1 else mesh.axes
-        data = mesh.by_hand(outer, axes, call.operands, b.block).results
+        data = mesh.manual_computation(outer, axes, call.operands, b.block).results
     call.replace([from_bytes(outer, *pair) for pair in zip(data, call.result_types, strict=True)])
 
 
-def _run_by_hand(function: Operation, mesh: Mesh) -> None:
+def _partition_manually(function: Operation, mesh: Mesh) -> None:
     outer = function.body
     b = HloBuilder.at_end(Block(outer.argument_types), function.location)
     if asking := list(function.walk(REPLICA_ID)):
@@ -89,7 +89,9 @@ def _run_by_hand(function: Operation, mesh: Mesh) -> None:
     location = outer.terminator.location
     b.create(_RETURN, b.inline_block(outer, b.block.arguments))
     outside = HloBuilder.at_end(outer, location)
-    outside.create(func.RETURN, mesh.by_hand(outside, [REPLICA], outer.arguments, b.block).results)
+    outside.create(
+        func.RETURN, mesh.manual_computation(outside, [REPLICA], outer.arguments, b.block).results
+    )
 
 
 def _replica_number(b: HloBuilder, mesh: Mesh) -> Value:
@@ -98,4 +100,4 @@ def _replica_number(b: HloBuilder, mesh: Mesh) -> Value:
         return b.hlo("partition_id", (), _NUMBER)
     inner = HloBuilder.at_end(Block(), b.location)
     inner.create(_RETURN, [inner.divide(inner.hlo("partition_id", (), _NUMBER), mesh.cores)])
-    return mesh.by_hand(b, mesh.core_axes, (), inner.block).result
+    return mesh.manual_computation(b, mesh.core_axes, (), inner.block).result

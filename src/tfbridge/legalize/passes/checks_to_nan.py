@@ -7,7 +7,7 @@ from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tfbridge import PASSED, failure_value, refuse_assumptions
 from tfbridge.ir import Operation, Value, erase_dead_ops, function_pass, i1
-from tfbridge.legalize.passes.checks_to_status import Threader
+from tfbridge.legalize.passes.checks_to_status import StatusThreader
 
 
 @function_pass("tfbridge-checks-to-nan")
@@ -32,7 +32,7 @@ def checks_to_nan(function: Operation) -> None:
     erase_dead_ops(function)
 
 
-class _FlagThreader(Threader):
+class _FlagThreader(StatusThreader):
     """Its status is a boolean. Many targets have no 64-bit integers, which tell checks apart."""
 
     def start(self, b: HloBuilder) -> Value:

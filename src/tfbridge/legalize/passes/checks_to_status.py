@@ -5,13 +5,14 @@ from __future__ import annotations
 from tfbridge.dialects import func
 from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.status import FAILED_BELOW, SPACING
+from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, HOST_FAULT, PASSED
 from tfbridge.ir import Block, Operation, Value, function_pass, i64
 from tfbridge.legalize.native.collectives import all_reduce
 
 CHECKS = "tfbridge.checks"
 """On the status result: for each check, its place, its message, and its kind."""
-IN_STEP = "tfbridge.in_step"
+LOCKSTEP = "tfbridge.in_step"
 """On a function or a loop that all replicas must leave together, with one status."""
 
 
@@ -21,7 +22,7 @@ def checks_to_status(function: Operation) -> None:
 
     A loop stops once a check has failed, and variables then keep the values they came with.
     """
-    threader = Threader(function)
+    threader = StatusThreader(function)
     if (status := threader.thread(function.body, None)) is None:
         return
     end = function.body.terminator
@@ -30,17 +31,17 @@ def checks_to_status(function: Operation) -> None:
     passed = threader.has_passed(b, status)
     attributes = func.argument_attributes(function)
     for argument in function.body.arguments:
-        number = attributes[argument.index].get("tf.aliasing_output")
+        number = attributes[argument.index].get(ALIASING_OUTPUT)
         if number is not None and end.operands[number].type is argument.type:
             end.set_operand(number, b.select(passed, end.operands[number], argument))
     func.add_result(function, status, {CHECKS: tuple(threader.checks)})
 
 
 def _agreed(b: HloBuilder, op: Operation, status: Value) -> Value:
-    return all_reduce(b, status, "minimum") if IN_STEP in op.attributes else status
+    return all_reduce(b, status, "minimum") if LOCKSTEP in op.attributes else status
 
 
-class Threader:
+class StatusThreader:
     """Carries a status from check to check, and through loops and branches."""
 
     def __init__(self, function: Operation) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from tfbridge.analysis.tpu import host_transfers as transfers
-from tfbridge.analysis.tpu.markers import SHARDING, required
+from tfbridge.analysis.tpu.markers import SHARDING
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.formats import protos
@@ -119,7 +119,7 @@ class _Lowering:
 
     def _lower_transfer(self, op: Operation, token: Value) -> Value:
         names = ("send_key", "recv_key") if op.name == transfers.HOST_COMPUTE else ("key", "key")
-        send_key, receive_key = (required(op, name, str) for name in names)
+        send_key, receive_key = (op.required(name, str) for name in names)
         b = Builder.before(op)
         sends = [
             self._create(b, op, "send", [value, token], [], transfers.to_host_key(send_key, number))

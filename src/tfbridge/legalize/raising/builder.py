@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.arguments import definition_of
 from tfbridge.ir import Attribute, DenseElements, Operation, Rewriter, Type, Value, i32, i64
 from tfbridge.ir.registry import MultiHook
 from tfbridge.legalize.raising.reading import sizes
@@ -28,8 +29,8 @@ class Raiser(Rewriter):
 
     def op(self, name: str, /, *operands: Value | Sequence[Value], **attrs: Attribute) -> Value:
         """States every default, as tf-opt does."""
-        op, definition = tf.build_op(self, name, *operands, **attrs), tf.op_def(name)
-        assert definition is not None
+        op = tf.build_op(self, name, *operands, **attrs)
+        definition = definition_of(op)
         for key in op.spec.properties.intersection(definition.attrs) - definition.structural_attrs:
             if (default := definition.attrs[key].default) is not None:
                 op.attributes.setdefault(key, default)

@@ -1,12 +1,13 @@
 """Auto-clustering: the pass that acts on what `placement.py` decides."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tfbridge.analysis.callees import callees_first
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.dialects import func, tf_device, tf_executor
 from tfbridge.ir import Block, Builder, Operation, Value, erase_dead_ops, is_public, module_pass
+from tfbridge.ir.ordering import post_order
 from tfbridge.partition.binding_times import BindingTimeAnalysis
 from tfbridge.partition.host_ops import HOST_REASON
 from tfbridge.partition.placement import Placement
@@ -80,19 +81,13 @@ def _form(block: Block, placement: Placement) -> list[Operation]:
 def _copy_static(cluster: Operation, binding_times: BindingTimeAnalysis) -> None:
     """Weights and the work on them go inside, where they stay resident and are prepared once."""
 
-    def uncopied(values: Sequence[Value]) -> list[Value]:
-        wanted = (each for each in values if each in binding_times.static and each not in copies)
-        return [each for each in wanted if not each.defined_by("tf.Const")]
+    def static_ops(values: Sequence[Value]) -> Iterator[Operation]:
+        sources = (each.op for each in values if each in binding_times.static)
+        return (op for op in sources if op and op.name != "tf.Const")
 
-    copies: dict[Value, Value] = {}
-    b, ops = Builder.at_start(cluster.body), list(cluster.walk())
-    pending = uncopied(cluster.regions[0].captured_values())[::-1]
-    while pending:
-        source = pending[-1].op
-        assert source is not None
-        if needed := uncopied(source.operands):
-            pending += needed
-        elif pending.pop() not in copies:
-            b.clone(source, copies)
+    b, ops, copies = Builder.at_start(cluster.body), list(cluster.walk()), dict[Value, Value]()
+    used = static_ops(cluster.regions[0].captured_values())
+    for source in post_order(used, lambda op: static_ops(op.operands[::-1])):
+        b.clone(source, copies)
     for op in ops:
         op.remap_operands(copies)

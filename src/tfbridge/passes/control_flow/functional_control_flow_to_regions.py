@@ -32,18 +32,17 @@ def functional_control_flow_to_regions(
         else:
             converted = _convert_conditional(op)
         calls.copy_placement(op, converted)
-        op.replace(converted.results)
 
 
 def _convert_conditional(op: Operation) -> Operation:
     functions = calls.branch_functions(op)
     regions = [_calling_region(op, function, op.operands[1:]) for function in functions]
     attributes: dict[str, Attribute] = {"is_stateless": calls.is_stateless(op)}
-    b, name, selector = Builder.before(op), calls.CASE_REGION, op.operands[0]
+    name, selector = calls.CASE_REGION, op.operands[0]
     if op.name in calls.IFS:
         name, selector = calls.IF_REGION, _as_predicate(op, selector)
         attributes["_then_func_name"], attributes["_else_func_name"] = map(symbol_name, functions)
-    return b.create(name, [selector], op.result_types, attributes, regions)
+    return op.replace_with(name, [selector], attributes, regions)
 
 
 def _convert_loop(op: Operation, pass_through: bool) -> Operation:
@@ -52,8 +51,7 @@ def _convert_loop(op: Operation, pass_through: bool) -> Operation:
     forwarded = condition.entry.arguments if pass_through else []
     end.set_operands([_as_predicate(end, end.operands[0]), *forwarded])
     attributes = calls.loop_attributes(op)
-    b = Builder.before(op)
-    return b.create(calls.WHILE_REGION, op.operands, op.result_types, attributes, [condition, body])
+    return op.replace_with(calls.WHILE_REGION, op.operands, attributes, [condition, body])
 
 
 def _convert_generator(op: Operation) -> Operation:
@@ -61,8 +59,7 @@ def _convert_generator(op: Operation) -> Operation:
         _calling_region(op, calls.function_of(op, name)) for name in calls.GENERATOR_FUNCTIONS
     ]
     attributes = calls.stored_attributes(op, *calls.GENERATOR_ATTRIBUTES)
-    b = Builder.before(op)
-    return b.create(calls.GENERATOR_REGION, op.operands, op.result_types, attributes, regions)
+    return op.replace_with(calls.GENERATOR_REGION, op.operands, attributes, regions)
 
 
 def _calling_region(

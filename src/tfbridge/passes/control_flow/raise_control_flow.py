@@ -31,8 +31,7 @@ def _convert_conditional(op: Operation) -> None:
             region.entry.end_with(calls.YIELD)
         else:
             Builder.at_end(region.append(Block()), op.location).create(calls.YIELD)
-    b, regions = Builder.before(op), [region.take() for region in op.regions]
-    op.replace(b.create(calls.IF_REGION, op.operands, op.result_types, _STATEFUL, regions).results)
+    op.replace_with(calls.IF_REGION, op.operands, _STATEFUL, [each.take() for each in op.regions])
 
 
 def _convert_loop(op: Operation) -> None:

@@ -43,8 +43,8 @@ def region_control_flow_to_functional(module: Operation) -> None:
         calls.copy_placement(op, converted)
         converted.attributes["_xla_propagate_compile_time_consts"] = True
         op.replace(converted.results[: len(op.results)])
-        if selector is not None and not selector.is_used:
-            selector.erase()
+        if selector is not None:
+            selector.erase_if_unused()
 
 
 class _Outliner:

@@ -38,8 +38,13 @@ def build_state_machine(region: Region, last: Operation) -> None:
         return outcomes[0]
 
     types = [_COUNTER, *(each.type for each in carried)]
-    test, body = Block(types), Block(types)
-    current = dict(zip(carried, body.arguments[1:], strict=True))
+    b = Builder.before(entry.terminator)
+    initial = jump(entry, {each: _placeholder(b, each.type) for each in carried})
+    stateful = {"is_stateless": False}
+    attributes = {**stateful, "parallel_iterations": 1}
+    loop, test, body = calls.new_loop(Builder.at_end(entry, location), initial, attributes, types)
+    counter, *others = body.block.arguments
+    current = dict(zip(carried, others, strict=True))
     cases = []
     for block in blocks:
         own = {each for each in carried if each.op is not None and each.block is block}
@@ -48,19 +53,10 @@ def build_state_machine(region: Region, last: Operation) -> None:
             op.remap_operands(state)
         end = Operation(calls.YIELD, jump(block, state), location=location)
         cases.append(Region.holding(*block, end))
-    b = Builder.at_end(body, location)
-    stateful = {"is_stateless": False}
-    step = b.create(calls.CASE_REGION, body.arguments[:1], types, stateful, cases)
-    b.create(calls.YIELD, step.results)
-    b = Builder.at_end(test, location)
-    b.create(calls.YIELD, [tf.build(b, "NotEqual", test.arguments[0], tf.constant(b, _DONE))])
-
-    b = Builder.before(entry.terminator)
-    initial = jump(entry, {each: _placeholder(b, each.type) for each in carried})
-    attributes = {**stateful, "parallel_iterations": 1}
-    loop = Builder.at_end(entry, location).create(
-        calls.WHILE_REGION, initial, types, attributes, [Region(test), Region(body)]
-    )
+    step = body.create(calls.CASE_REGION, [counter], types, stateful, cases)
+    body.create(calls.YIELD, step.results)
+    goes_on = tf.build(test, "NotEqual", test.block.arguments[0], tf.constant(test, _DONE))
+    test.create(calls.YIELD, [goes_on])
     for op in final:
         entry.append(op)
     for value, result in zip(carried, loop.results[1:], strict=True):

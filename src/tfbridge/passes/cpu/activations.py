@@ -39,7 +39,7 @@ _FUNCTIONS = {name for _, _, name, _ in _FORMULAS}
 _TOLERANCE, _MOST_OPS = 4e-7, 12
 
 
-class Found(NamedTuple):
+class ActivationMatch(NamedTuple):
     """An activation, and the value that it gives."""
 
     activation: Activation
@@ -47,13 +47,13 @@ class Found(NamedTuple):
     result: Value
 
 
-def activation_after(x: Value) -> Found | None:
+def activation_after(x: Value) -> ActivationMatch | None:
     """Nothing else may use `x`, or any step on the way."""
     users = x.users
     if len(users) == 1 and users[0].name in _SINGLE_OPS and _follows(users[0], x):
         op = users[0]
         slope = float(tf.attribute(op, "alpha")) if op.name == "tf.LeakyRelu" else 0.0
-        return Found(_SINGLE_OPS[op.name], slope, op.result)
+        return ActivationMatch(_SINGLE_OPS[op.name], slope, op.result)
     known: dict[Value, _Polynomial] = {x: {_X: 1}}
     function: tuple[str, _Polynomial] | None = None
     pending, found = set(users), None
@@ -74,7 +74,7 @@ def activation_after(x: Value) -> Found | None:
                 and _agree(argument, function[1])
                 and _agree(whole, known[op.result])
             ):
-                found = Found(activation, 0.0, op.result)
+                found = ActivationMatch(activation, 0.0, op.result)
         pending.update(op.users)
     return found
 

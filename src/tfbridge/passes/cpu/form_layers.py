@@ -106,6 +106,5 @@ def _is_plain_product(op: Operation) -> bool:
 
 def _form_product(op: Operation) -> None:
     x, y = (bool(op.attributes.get(name)) for name in PRODUCTS[op.name])
-    flags = {"transpose_x": x, "transpose_y": y}
-    b = Builder.before(op)
-    op.replace([b.value(tfbridge.PRODUCT, op.operands, op.result.type, source=op.name, **flags)])
+    attributes = {"source": op.name, "transpose_x": x, "transpose_y": y}
+    op.replace_with(tfbridge.PRODUCT, op.operands, attributes)

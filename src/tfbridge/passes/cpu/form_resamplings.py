@@ -42,8 +42,7 @@ def form_resamplings(function: Operation, *, least_work: int = LEAST_PRODUCTS) -
 
 
 def _replace(op: Operation, operands: list[Value], **attributes: object) -> None:
-    b = Builder.before(op)
-    op.replace([b.value(tfbridge.RESAMPLE, operands, op.result.type, source=op.name, **attributes)])
+    op.replace_with(tfbridge.RESAMPLE, operands, {"source": op.name, **attributes})
 
 
 def _repeat(

@@ -1,7 +1,7 @@
 """Attention for the general tier: two products and what lies between them, in one kernel."""
 
 from tfbridge.dialects import tfbridge
-from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.ir import Operation, Value, function_pass
 from tfbridge.microkernels.bytecode import FIRST_INPUT
 from tfbridge.microkernels.interface import ATTENTION_BUFFERS, MOST_BUFFERS
 
@@ -43,10 +43,9 @@ def _fuse(scoring: Operation, fusion: Operation, number: int, mixing: Operation)
         "transpose_values": mixing.attributes["transpose_y"],
     }
     operands = [*scoring.operands, mixing.operands[1], *others]
-    b, region = Builder(mixing.block, mixing, scoring.location), fusion.regions[0].take()
-    fused = b.create(
-        tfbridge.ATTENTION, operands, mixing.result_types, attributes, regions=[region]
+    fused = mixing.replace_with(
+        tfbridge.ATTENTION, operands, attributes, [fusion.regions[0].take()]
     )
-    mixing.replace(fused.results)
+    fused.location = scoring.location
     fusion.erase()
     scoring.erase()

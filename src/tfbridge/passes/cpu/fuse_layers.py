@@ -83,8 +83,7 @@ def _fills_tiles(layer: Layer) -> bool:
 
 def _call(layer: Layer, tile: Tile, linear: Operation) -> None:
     assert layer.result.op is not None
-    b = Builder.before(layer.result.op)
-    b.location = linear.location
+    b = Builder(layer.result.block, layer.result.op, linear.location)
     bias = layer.bias or tf.constant(b, np.zeros(layer.outputs), f32)
     operands = [
         tf.constant(b, layer_schedule(_shape(layer), tile).flattened(), i64),

@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf, tfbridge
-from tfbridge.ir import Builder, Operation, Value, erase_dead_ops, f32, function_pass
+from tfbridge.ir import Operation, Value, erase_dead_ops, f32, function_pass
 from tfbridge.ir.dominance import earliest
 from tfbridge.passes.cpu.estimates import loads_microkernels
 
@@ -42,9 +42,7 @@ def _joins_channels(op: Operation) -> bool:
 def _formed(op: Operation) -> Operation:
     parts = op.operands[:-1]
     attributes = {"source": op.name, "is_placed": (False,) * len(parts)}
-    formed = Builder.before(op).create(tfbridge.CONCAT, parts, op.result_types, attributes)
-    op.replace(formed.results)
-    return formed
+    return op.replace_with(tfbridge.CONCAT, parts, attributes)
 
 
 def _share_room(whole: Operation) -> None:

@@ -36,19 +36,12 @@ def _run_remotely(host: str, ops: Sequence[Operation], following: Operation | No
                 f"needs a value from {host}, which has more to do after this op",
                 "run tf-cross-host-transfer first",
             )
-    devices = [device_of_value(value) for value in wrapper.body.terminator.operands]
+    devices = [device_of_value(value) or None for value in wrapper.body.terminator.operands]
     captured = wrapper.regions[0].captured_values()
     function = region_as_function(wrapper.regions[0], re.sub("[/:]", "_", host), captured)
     del function.attributes["sym_visibility"]
     function.attributes["host"] = host
-    func.set_argument_attributes(function, [_placement(device_of_value(each)) for each in captured])
-    func.set_result_attributes(function, map(_placement, devices))
+    func.mark_arguments(function, DEVICE, [device_of_value(each) or None for each in captured])
+    func.mark_results(function, DEVICE, devices)
     attributes = {"host": host, "callee": SymbolRef(insert_symbol(wrapper, function, following))}
-    run = Builder.before(wrapper).create(
-        tf_device.REMOTE_RUN, captured, wrapper.result_types, attributes
-    )
-    wrapper.replace(run.results)
-
-
-def _placement(device: str) -> dict[str, str]:
-    return {DEVICE: device} if device else {}
+    wrapper.replace_with(tf_device.REMOTE_RUN, captured, attributes)

@@ -19,5 +19,4 @@ def _copy_to_users(constant: Operation) -> None:
                 copies[device] = Builder.before(constant).clone(constant)
                 copies[device].attributes["device"] = device
             user.set_operand(number, copies[device].result)
-    if not constant.is_used:
-        constant.erase()
+    constant.erase_if_unused()

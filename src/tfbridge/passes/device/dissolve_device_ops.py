@@ -65,10 +65,9 @@ def _join_hosts(module: Operation) -> None:
             send = sent.get(op.attributes["key"])
             if send is None or send.block is not op.block:
                 raise op.error("has no send of its key beside it, nor in a function run from there")
-            identity = Builder.before(op).create("tf.Identity", send.operands, op.result_types)
+            identity = op.replace_with("tf.Identity", send.operands)
             if op in hosts:
                 hosts[identity] = hosts[op]
-            op.replace(identity.results)
         for op in sent.values():
             op.erase()
         for block in blocks:

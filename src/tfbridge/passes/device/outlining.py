@@ -1,6 +1,6 @@
 """Turning the body of a cluster or a launch into a function."""
 
-from tfbridge.ir import Builder, Operation, SymbolRef, insert_symbol
+from tfbridge.ir import Operation, SymbolRef, insert_symbol
 from tfbridge.passes.outlining import region_as_function
 
 FUNCTION_NAME = "_cluster_outlined_function_name"
@@ -16,5 +16,4 @@ def outline(op: Operation, call_name: str) -> None:
     function = region_as_function(op.regions[0], name, captured)
     attributes = {key: value for key, value in op.attributes.items() if key != FUNCTION_NAME}
     attributes["func"] = SymbolRef(insert_symbol(op, function))
-    call = Builder.before(op).create(call_name, captured, op.result_types, attributes)
-    op.replace(call.results)
+    op.replace_with(call_name, captured, attributes)

@@ -1,9 +1,9 @@
 """Binding of embedding ops to TPU cores, once replicas have been unrolled."""
 
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.devices import module_devices
 from tfbridge.ir import Operation, function_pass, symbol_table
 from tfbridge.passes.device.replicate_to_island import REPLICA_ID
-from tfbridge.passes.tpu.embedding.ops import ENQUEUES
 
 _ORDINAL, _UNSET = "device_ordinal", -1
 
@@ -14,12 +14,11 @@ def replica_id_to_device_ordinal(function: Operation) -> None:
 
     A function's only enqueue goes to device 0.
     """
-    ops = [op for op in function.walk(*ENQUEUES) if REPLICA_ID in op.attributes]
+    ops = [op for op in function.walk(*traits.EMBEDDING_ENQUEUE) if REPLICA_ID in op.attributes]
     devices = module_devices(symbol_table(function)) if ops else []
     tpu_count = sum(device.type == "TPU" for device in devices)
     for op in ops if tpu_count else ():
-        if not isinstance(replica := op.attributes[REPLICA_ID], int):
-            raise op.error(f"needs an integer as its attribute {REPLICA_ID}")
+        replica = op.required(REPLICA_ID, int)
         if len(ops) == 1:
             op.attributes[_ORDINAL] = 0
         elif op.attributes.get(_ORDINAL, _UNSET) == _UNSET:

@@ -3,11 +3,11 @@
 from tfbridge.analysis.tpu.host_transfers import DEVICE_ORDINAL
 from tfbridge.analysis.tpu.markers import core_alias
 from tfbridge.dialects import tf, tf_device
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.devices import device_of, parse_device
 from tfbridge.dialects.tf_device import Replicate
 from tfbridge.ir import Builder, Operation, Value, function_pass, i64
 from tfbridge.passes.device.unrolling import branch_island, replace_by_branches, wrapped_ops
-from tfbridge.passes.tpu.embedding.ops import ENQUEUES
 
 REPLICA_ID = "_xla_replica_id"
 
@@ -32,7 +32,7 @@ def _replica_island(replicate: Replicate, replica: int) -> Operation:
     for argument in replicate.op.body.arguments:
         copies[argument].replace_uses(replicate.operand(argument, replica))
     for op in body.walk():
-        if op.name in ENQUEUES:
+        if op.name in traits.EMBEDDING_ENQUEUE:
             op.attributes[REPLICA_ID] = replica
         elif op.name == DEVICE_ORDINAL:
             ordinal = tf.constant(Builder.before(op), _ordinal(replicate, replica, op), i64)

@@ -25,10 +25,10 @@ def cse(op: Operation) -> None:
 
     Also drops the ops that were dead to begin with.
     """
-    sharer = _Sharer()
+    numbering = _ValueNumbering()
     for region in op.regions:
-        sharer.region(region, {})
-    for each in reversed(sharer.redundant):
+        numbering.region(region, {})
+    for each in reversed(numbering.redundant):
         if each.parent is not None:
             each.erase()
 
@@ -44,7 +44,7 @@ _Known = dict[Hashable, Operation]
 """The ops that dominate the current one, in order, so that leaving a scope pops the last ones."""
 
 
-class _Sharer:
+class _ValueNumbering:
     """Value numbering, scoped by dominance."""
 
     def __init__(self) -> None:

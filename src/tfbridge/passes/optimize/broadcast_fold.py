@@ -1,9 +1,9 @@
 """Folding of explicit broadcasts into the ops that broadcast implicitly."""
 
-import numpy as np
+from contextlib import suppress
 
 from tfbridge.dialects import tf
-from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf import dimensions, traits
 from tfbridge.ir import Operation, Rewrite, Rewriter, apply_patterns, function_pass, pattern_set
 
 _patterns = pattern_set()
@@ -29,13 +29,6 @@ def _split(dims: tuple[int, ...], fixed: int) -> tuple[tuple[int, ...], tuple[in
     return dims[:at], dims[at:]
 
 
-def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
-    try:
-        return np.broadcast_shapes(first, second)
-    except ValueError:
-        return None
-
-
 @_patterns("tf.*")
 def _bypass_broadcast(op: Operation, b: Rewriter) -> Rewrite:
     if len(op.operands) != 2 or len(op.results) != 1 or (fixed := _fixed_axes(op)) is None:
@@ -49,7 +42,8 @@ def _bypass_broadcast(op: Operation, b: Rewriter) -> Rewrite:
             continue
         (narrow, matrix), (other, _), (wanted, _) = (_split(type.dims, fixed) for type in types)
         keeps_matrix = not fixed or (matrix and (operand.type.shape or ())[-fixed:] == matrix)
-        if keeps_matrix and _broadcast(narrow, other) == wanted:
-            op.set_operand(number, source)
-            return True
+        with suppress(tf.Invalid):
+            if keeps_matrix and dimensions.broadcast(narrow, other) == wanted:
+                op.set_operand(number, source)
+                return True
     return None

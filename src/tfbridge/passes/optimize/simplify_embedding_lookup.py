@@ -1,13 +1,8 @@
 """A peephole for the graph that `tf.nn.embedding_lookup_sparse` builds."""
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Operation, function_pass, i32, i64
-
-_COMBINERS = [
-    f"tf.SparseSegment{kind}{counted}"
-    for kind in ("Sum", "Mean", "SqrtN")
-    for counted in ("", "WithNumSegments")
-]
 
 
 @function_pass("tfbridge-simplify-embedding-lookup")
@@ -16,7 +11,7 @@ def simplify_embedding_lookup(function: Operation) -> None:
 
     `embedding_lookup_sparse` takes that detour only to send less between machines.
     """
-    for op in function.walk(*_COMBINERS):
+    for op in function.walk(*traits.SPARSE_SEGMENT, *traits.COUNTED_SPARSE_SEGMENT):
         rows, places, *rest = op.operands
         gather, unique = rows.defined_by("tf.GatherV2"), places.defined_by("tf.Unique")
         if gather is None or unique is None or unique.results != (gather.operands[1], places):

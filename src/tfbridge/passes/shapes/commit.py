@@ -78,8 +78,7 @@ def _return_exact_types(end: Operation, types: list[Type]) -> None:
             b, truncates = Builder(end.block, end, cast.location), cast.attributes.get("Truncate")
             source = b.value("tf.Cast", [source], type, Truncate=bool(truncates))
         end.set_operand(number, source)
-        if not cast.is_used:
-            cast.erase()
+        cast.erase_if_unused()
 
 
 def _keep_declared_element_shapes(inferred: Propagation) -> None:

@@ -34,8 +34,7 @@ def _bypass(op: Operation) -> None:
         result.replace_uses(
             operand, None if result.type is operand.type else partial(_takes_any_shape, result)
         )
-    if not op.is_used:
-        op.erase()
+    op.erase_if_unused()
 
 
 def _takes_any_shape(value: Value, user: Operation) -> bool:

@@ -95,9 +95,8 @@ class _Marker:
     def finish(self, name: str, function: str, arguments: list[int], targets: list[int]) -> None:
         function = "" if self._lacks_operand else function
         gradient = CustomGradient(name, function, len(self._outputs), arguments, targets)
-        uses, operands = [list(each.uses) for each in self._outputs], self._outputs + self._others
+        operands = self._outputs + self._others
         types = [without_ref(each.type) for each in operands]
         mark = Builder.after(self._op).create("tf.IdentityN", operands, types, gradient.attributes)
-        for result, result_uses in zip(mark.results, uses, strict=False):
-            for user, number in result_uses:
-                user.set_operand(number, result)
+        for output, result in zip(self._outputs, mark.results, strict=False):
+            output.replace_uses(result, lambda user: user is not mark)

@@ -27,5 +27,4 @@ def mask_reduced_searches(function: Operation) -> None:
         mask = tf.reshape(b, x, [-1, 1])
         neutral = tf.constant(b, _NEUTRAL[op.name], i64)
         op.set_operand(0, tf.build(b, "SelectV2", mask, positions, neutral))
-        if not search.is_used:
-            search.erase()
+        search.erase_if_unused()

@@ -1,6 +1,7 @@
 """Full loop unrolling, as a way to static shapes."""
 
 from tfbridge.analysis.list_families import Families
+from tfbridge.analysis.producers import inputs_of
 from tfbridge.dialects import func, tf
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Builder, Operation, module_pass
@@ -39,8 +40,7 @@ def _unroll_some(function: Operation) -> bool:
 
 def _is_dynamic(loop: Operation) -> bool:
     """Whether the fault is its own, and not that of the values that it starts with."""
-    given = (*loop.operands, *(v for region in loop.regions for v in region.captured_values()))
-    return all(value.type.is_static for value in given) and any(
+    return all(value.type.is_static for value in inputs_of(loop)) and any(
         not type.is_static and not tf.is_resource(type)
         for op in (loop, *loop.walk())
         for type in op.result_types

@@ -1,10 +1,13 @@
 """Mutability analysis for a SavedModel's variables, which freezing relies on."""
 
+from collections.abc import Iterator
+
 from tfbridge.dialects import func, tf, tf_saved_model
 from tfbridge.dialects.builtin import MODULE
 from tfbridge.dialects.tf.forwarding import WRAPPERS, is_identity
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.ir import Operation, Value, is_loop, module_pass
+from tfbridge.ir.ordering import reachable
 from tfbridge.ir.region_flow import carriers, edges_of
 from tfbridge.passes.state.editing import drop_arguments, receivers
 
@@ -39,14 +42,10 @@ def optimize_global_tensors(module: Operation) -> None:
 
 
 def _may_be_written(handles: list[Value]) -> bool:
-    seen = set(handles)
-    for handle in handles:
-        for user, number in handle.uses:
-            if (copies := _copies(user, number)) is None:
-                return True
-            handles += [each for each in copies if each not in seen]
-            seen.update(copies)
-    return False
+    def copies(handle: Value) -> Iterator[Value]:
+        return (each for use in handle.uses for each in _copies(*use) or ())
+
+    return any(_copies(*use) is None for each in reachable(handles, copies) for use in each.uses)
 
 
 def _copies(user: Operation, number: int) -> list[Value] | None:

@@ -45,13 +45,12 @@ class _Inference:
                     yield callee
 
     def _mark_arguments(self, function: Operation) -> None:
-        marked = []
+        devices = []
         attributes = func.argument_attributes(function)
         for argument, stated in zip(function.body.arguments, attributes, strict=True):
             self._record(function, argument, stated.get(DEVICE), function)
-            device = self._device(function, argument)
-            marked.append({**stated, DEVICE: device} if device else stated)
-        func.set_argument_attributes(function, marked)
+            devices.append(self._device(function, argument))
+        func.mark_arguments(function, DEVICE, devices)
 
     def _keys(self, function: Operation, value: Value) -> list[tuple[Operation, int]]:
         if not tf.is_resource(value.type) or self._aliases.is_unknown(value):

@@ -55,7 +55,7 @@ def _share_handles(function: Operation) -> None:
         b.insert(op)
     for op in function.walk(HANDLE):
         if op.attributes["shared_name"] == ANONYMOUS:
-            op.replace([Builder.before(op).value(LOCAL, (), op.result.type)])
+            op.replace_with(LOCAL, ())
 
 
 def _validate_shapes(function: Operation) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 
+from tfbridge.analysis.producers import sort_by_uses
 from tfbridge.dialects import func, tf, tf_executor, tfg
 from tfbridge.dialects.func.signatures import Attributes
 from tfbridge.dialects.tf.graph_attributes import versions_attribute
@@ -19,7 +20,6 @@ from tfbridge.ir import (
     symbol_name,
     unique_symbol_name,
 )
-from tfbridge.passes.tfg.toposort import sort_block
 
 
 @module_pass("tfe-legalize-tfg")
@@ -86,8 +86,8 @@ def _fill(function: Operation, holder: Operation, library: Container[str]) -> No
             replacements.update(zip(node.results, results, strict=True))
     for old, new in replacements.items():
         old.replace_uses(new)
-    if cuts := sort_block(nodes, eager=True):
-        raise cuts[0].error("waits for a cycle of nodes that no NextIteration breaks")
+    if stuck := sort_by_uses(nodes.ops, None):
+        raise stuck[0].error("waits for a cycle of nodes that no NextIteration breaks")
     b = Builder.at_end(function.body, holder.location)
     graph = tf_executor.build_graph(b, nodes, [replacements.get(v, v) for v in fetches])
     b.create(func.RETURN, graph.results)

@@ -27,13 +27,8 @@ def tpu_device_propagation(function: Operation) -> None:
     }
     _propagate(graph, tpus)
     results = zip(graph.body.terminator.operands, func.result_attributes(function), strict=False)
-    func.set_result_attributes(
-        function,
-        [
-            {**its, DEVICE: tpus[v]} if v in tpus and not its.get(DEVICE) else its
-            for v, its in results
-        ],
-    )
+    devices = [None if its.get(DEVICE) else tpus.get(value) for value, its in results]
+    func.mark_results(function, DEVICE, devices)
 
 
 def _propagate(graph: Operation, tpus: dict[Value, str]) -> None:

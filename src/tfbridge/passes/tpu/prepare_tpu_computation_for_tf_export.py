@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tfbridge.analysis.tpu import host_transfers as transfers
-from tfbridge.analysis.tpu.markers import SHARDING, XLA_SHARDING, required
+from tfbridge.analysis.tpu.markers import SHARDING, XLA_SHARDING
 from tfbridge.dialects import func
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.attributes import ShapeAttr
@@ -30,9 +30,9 @@ def prepare_tpu_computation_for_tf_export(module: Operation) -> None:
         if op.attributes.get("manual_sharding") is not True:  # XlaHostCompute cannot say this.
             _rewrite_host_compute(op)
     for op in module.walk(transfers.SEND_TO_HOST):
-        op.attributes["key"] = transfers.to_host_key(required(op, "key", str))
+        op.attributes["key"] = transfers.to_host_key(op.required("key", str))
     for op in module.walk(transfers.RECEIVE_FROM_HOST):
-        op.attributes["key"] = transfers.to_device_key(required(op, "key", str))
+        op.attributes["key"] = transfers.to_device_key(op.required("key", str))
     _chain_tokens(module)
 
 
@@ -60,8 +60,7 @@ def _rewrite_host_compute(op: Operation) -> None:
     if function := host_function(op):
         name = insert_symbol(op, _shape_graph(op, function))
         attributes["shape_inference_graph"] = SymbolRef(name)
-    new = Builder.before(op).create(_GRAPH_HOST_COMPUTE, op.operands, op.result_types, attributes)
-    op.replace(new.results)
+    op.replace_with(_GRAPH_HOST_COMPUTE, op.operands, attributes)
 
 
 def _shape_graph(op: Operation, function: Operation) -> Operation:
@@ -72,7 +71,7 @@ def _shape_graph(op: Operation, function: Operation) -> Operation:
     b = Builder.at_start(body, op.location)
     key = b.value(transfers.PROGRAM_KEY, (), transfers.PROGRAM_KEY_TYPE)
     sending, returning = (
-        {"key": required(op, name, str), "device_ordinal": 0} for name in ("send_key", "recv_key")
+        {"key": op.required(name, str), "device_ordinal": 0} for name in ("send_key", "recv_key")
     )
     receive = b.create(transfers.RECEIVE_AT_HOST, [key], body.argument_types, sending)
     for argument, value in zip(body.arguments, receive.results, strict=True):

@@ -88,7 +88,7 @@ class _Plan:
     def _unfold_gradient(self, op: Operation) -> None:
         (rows, columns), block, depths = self._blocks, self.block, self.filter[2:]
         op.set_operand(1, tf.constant(Builder.before(op), self._folded_filter))
-        uses, type, b = op.result.uses, op.result.type, Builder.after(op)
+        users, type, b = op.users, op.result.type, Builder.after(op)
         op.result.type = type.with_shape(self._folded_filter)
         split = tf.reshape(b, op.result, [rows, columns, block, block, *depths], i64)
         swapped = tf.transpose(b, split, _SWAP_MIDDLE)
@@ -96,8 +96,7 @@ class _Plan:
         size = tf.constant(b, self.filter)
         begin = tf.constant(b, [*(front for front, _ in self.filter_padding), 0, 0], i64)
         gradient = b.value("tf.Slice", [padded, begin, size], type)
-        for user, number in uses:
-            user.set_operand(number, gradient)
+        op.result.replace_uses(gradient, users.__contains__)
 
 
 def _plan(argument: Value) -> _Plan | None:
@@ -105,7 +104,7 @@ def _plan(argument: Value) -> _Plan | None:
     if type.rank != 4 or not type.is_static or max(type.dims[0], type.dims[3]) > _LARGE_ENOUGH:
         return None
     image, steps, pads = argument, [], [(0, 0), (0, 0)]
-    while image.use_count == 1 and (step := image.users[0]).name in ("tf.Cast", "tf.Pad"):
+    while step := image.only_user("tf.Cast", "tf.Pad"):
         if step.name == "tf.Pad":
             amounts = tf.constant_array(step.operands[1])
             if amounts is None or amounts.shape != (4, 2) or amounts[[0, 3]].any():

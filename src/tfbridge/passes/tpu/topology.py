@@ -12,7 +12,6 @@ from tfbridge.analysis.tpu.markers import (
     DEVICE_ASSIGNMENT,
     REPLICATED_CORE,
     TOPOLOGY,
-    required,
 )
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import DeviceName, module_devices, parse_device
@@ -61,9 +60,9 @@ class Assignment:
 
 def assign_devices(cluster: Operation, replicas: int = 1) -> Assignment:
     """For a cluster or a `cluster_func`, with the attributes of its `TPUReplicateMetadata`."""
-    cores = required(cluster, CORES_PER_REPLICA, int)
-    topology = required(cluster, TOPOLOGY, str)
-    wanted = required(cluster, DEVICE_ASSIGNMENT, tuple)
+    cores = cluster.required(CORES_PER_REPLICA, int)
+    topology = cluster.required(TOPOLOGY, str)
+    wanted = cluster.required(DEVICE_ASSIGNMENT, tuple)
     if not all(isinstance(each, int) for each in wanted):
         raise cluster.error(f"needs only integers in its {DEVICE_ASSIGNMENT}")
     if cores < 1:

@@ -7,7 +7,5 @@ from tfbridge.ir import Operation, Rewrite, Rewriter, canonicalizer
 @canonicalizer("tf.Assert")
 def _drop_assertion_that_holds(op: Operation, b: Rewriter) -> Rewrite:
     condition = constant_array(op.operands[0])
-    if condition is None or condition.size != 1 or not condition.item():
-        return None
-    op.erase()
-    return True
+    holds = condition is not None and condition.size == 1 and condition.item()
+    return () if holds else None

@@ -15,9 +15,8 @@ def _check_tensors(op: Operation) -> None:
     for value in (*op.operands, *op.results):
         if not isinstance(value.type, TensorType):
             raise op.error(f"works on tensors, but has a value of type {value.type}")
-    needs_flag = "is_stateless" in op.spec.properties
-    if needs_flag and not isinstance(op.attributes.get("is_stateless"), bool):
-        raise op.error("needs true or false as its attribute is_stateless")
+    if "is_stateless" in op.spec.properties:
+        op.required("is_stateless", bool)
 
 
 def _check_selector(op: Operation) -> None:

@@ -15,9 +15,11 @@ from tfbridge.dialects.tf.dimensions import (
 from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Known, shape_rule
 from tfbridge.dialects.tf.ops.common_rules import shape_of_operand
+from tfbridge.dialects.tf.traits import family
 from tfbridge.ir import Operation, Shape, Value, folder
 
 _UNSORTED_SEGMENTS = [f"tf.UnsortedSegment{kind}" for kind in ("Max", "Min", "Prod", "Sum")]
+_SORTED_SEGMENTS = family("SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum")
 
 
 @shape_rule(*traits.REDUCTION, "tf.EuclideanNorm", "tf.ReduceJoin")
@@ -84,20 +86,13 @@ checks_ranks(*_UNSORTED_SEGMENTS, num_segments=0)
 checks(*_UNSORTED_SEGMENTS)(check_operands)
 
 
-@shape_rule(
-    *[f"tf.Segment{kind}" for kind in ("Max", "Mean", "Min", "Prod", "Sum")],
-    *[f"tf.SparseSegment{kind}" for kind in ("Mean", "SqrtN", "Sum")],
-)
+@shape_rule(*_SORTED_SEGMENTS, *traits.SPARSE_SEGMENT)
 def _segment_shape(op: Operation, known: Known) -> Shape:
     data = batched_shape(op, 0, 1)
     return None if data is None else (None, *data[1:])
 
 
-@shape_rule(
-    *[f"tf.Segment{kind}V2" for kind in ("Max", "Min", "Prod", "Sum")],
-    *[f"tf.SparseSegment{kind}WithNumSegments" for kind in ("Mean", "SqrtN", "Sum")],
-    *[f"tf.SparseSegment{kind}Grad" for kind in ("Mean", "SqrtN", "Sum")],
-)
+@shape_rule(*family("Segment*V2 SparseSegment*Grad"), *traits.COUNTED_SPARSE_SEGMENT)
 def _counted_segment_shape(op: Operation, known: Known) -> Shape:
     data = batched_shape(op, 0, 1)
     return None if data is None else (known_size(known, op.operands[-1], "num_segments"), *data[1:])

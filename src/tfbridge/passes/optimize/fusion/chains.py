@@ -7,10 +7,8 @@ from tfbridge.ir import Operation, Value
 
 def sole_user(value: Value, *names: str) -> Operation | None:
     """Its only user, if that has one of these names, is in its block and is not placed apart."""
-    if value.use_count != 1 or value.op is None:
-        return None
-    (user,) = value.users
-    if user.name not in names or user.parent is not value.op.parent:
+    user = value.only_user(*names)
+    if user is None or value.op is None or user.parent is not value.op.parent:
         return None
     return user if len({device_of(user), device_of(value.op)} - {""}) < 2 else None
 

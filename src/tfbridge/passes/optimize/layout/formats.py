@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from tfbridge.dialects import tf
+from tfbridge.dialects.tf.arguments import definition_of
 from tfbridge.errors import Error
 from tfbridge.ir import Builder, Operation, Type, Value
 
@@ -52,9 +53,7 @@ def transpose_result(b: Builder, result: Value, permutation: Value, order: Seque
 
 def per_axis_attributes(op: Operation) -> dict[str, tuple[int, ...]]:
     """Those that follow the data format, with the defaults of any that the op leaves out."""
-    definition = tf.op_def(op.name)
-    assert definition is not None
-    return {name: tf.attribute(op, name) for name in _PER_AXIS if name in definition.attrs}
+    return {name: tf.attribute(op, name) for name in _PER_AXIS if name in definition_of(op).attrs}
 
 
 def can_switch_format(op: Operation, images: Sequence[Value]) -> bool:

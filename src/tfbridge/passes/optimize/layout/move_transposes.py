@@ -116,8 +116,7 @@ def _bypass(op: Operation, number: int) -> None:
     assert transpose is not None
     op.set_operand(number, transpose.operands[0])
     formats.forget_shapes(op)
-    if not transpose.is_used:
-        transpose.erase()
+    transpose.erase_if_unused()
 
 
 def _cancel(transpose: Operation) -> None:

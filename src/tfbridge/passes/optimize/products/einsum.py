@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfbridge.dialects import arith, tf
 from tfbridge.dialects.tf.devices import device_of
-from tfbridge.dialects.tf.dimensions import product
+from tfbridge.dialects.tf.dimensions import broadcast, product
 from tfbridge.dialects.tf.einsum import Label, axis_labels
 from tfbridge.dialects.tf.replacing import derive
 from tfbridge.ir import (
@@ -92,10 +92,6 @@ def _is_spellable(shape: Sequence[Dim]) -> bool:
     return None not in shape or (shape.count(None) == 1 and 0 not in shape)
 
 
-def _broadcast(first: Dim, second: Dim) -> Dim:
-    return second if first == 1 or (first is None and second != 1) else first
-
-
 class _Expansion:
     """Builds the ops that stand for one Einsum."""
 
@@ -127,7 +123,7 @@ class _Expansion:
             self._merge(right, [*_singly(batch), inner, columns]),
         ]
         shape = [
-            *map(_broadcast, x.sizes(batch), y.sizes(batch)),
+            *(broadcast(tuple(x.sizes(batch)), tuple(y.sizes(batch))) or ()),
             *(product(x.sizes(group)) for group in row_groups),
             product(y.sizes(columns)),
         ]

@@ -19,12 +19,9 @@ def annotate_parameter_replication(module: Operation) -> None:
             continue
         numbers = set(replicate.attributes.get(MIRRORED_VARIABLES, ()))
         mirrored = {each for each in replicate.body.arguments if each.index in numbers}
-        function = calls.function_of(cluster, "func")
-        attributes = [dict(each) for each in func.argument_attributes(function)]
-        for source, each in zip(map(_source, cluster.operands), attributes, strict=False):
-            if source in mirrored or not is_inside(source, replicate):
-                each[SAME_ACROSS_REPLICAS] = True
-        func.set_argument_attributes(function, attributes)
+        sources = map(_source, cluster.operands)
+        are_same = (each in mirrored or not is_inside(each, replicate) or None for each in sources)
+        func.mark_arguments(calls.function_of(cluster, "func"), SAME_ACROSS_REPLICAS, are_same)
 
 
 def _source(value: Value) -> Value:

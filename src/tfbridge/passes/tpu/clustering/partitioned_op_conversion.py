@@ -2,7 +2,7 @@
 
 from tfbridge.analysis.tpu.dataflow import PARTITIONED_INPUT, PARTITIONED_OUTPUT
 from tfbridge.dialects import tf
-from tfbridge.ir import Builder, Operation, function_pass
+from tfbridge.ir import Operation, function_pass
 
 _SUCCESSORS = {
     "tf.TPUPartitionedInput": PARTITIONED_INPUT,
@@ -16,8 +16,7 @@ def tpu_partitioned_op_conversion(function: Operation) -> None:
     for op in function.walk(*_SUCCESSORS):
         attributes = {**op.attributes, "partition_dims": _partition_dims(op)}
         attributes.pop("partition_dim", None)
-        b = Builder.before(op)
-        op.replace(b.create(_SUCCESSORS[op.name], op.operands, op.result_types, attributes).results)
+        op.replace_with(_SUCCESSORS[op.name], op.operands, attributes)
 
 
 def _partition_dims(op: Operation) -> tuple[int, ...]:

@@ -26,8 +26,7 @@ def tpu_reorder_replicate_partitioned_inputs(function: Operation) -> None:
             _check_alike(op, replicas)
             _swap(op, replicas[0], [shards_of(each, cores.get(op.block)) for each in replicas])
     for op in function.walk(PARTITIONED_INPUT):
-        if not op.is_used:
-            op.erase()
+        op.erase_if_unused()
 
 
 def _check_alike(op: Operation, replicas: list[Operation]) -> None:

@@ -8,7 +8,6 @@ from tfbridge.analysis.tpu.dataflow import (
     REPLICATED_INPUT,
     REPLICATED_OUTPUT,
     is_packed,
-    only_user,
 )
 from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, MIRRORED_VARIABLES
 from tfbridge.dialects import tf_device
@@ -45,8 +44,7 @@ def replicate_cluster(cluster: Operation, replicas: int) -> None:
     for op in b.insert(cluster).walk():
         op.remap_operands(mapping)
     for op in partitioned:
-        if not op.is_used:
-            op.erase()
+        op.erase_if_unused()
     returned = [each for r in cluster.results for each in _hand_out(b, replicate, r, splits[r])]
     b.create(tf_device.RETURN, returned)
 
@@ -56,9 +54,9 @@ def drop_replication_ops(function: Operation) -> None:
     ops = list(function.walk(REPLICATED_INPUT, REPLICATED_OUTPUT))
     for op in reversed(ops):
         if len(op.operands) == len(op.results) == 1:
-            op.replace(list(op.operands))
-        elif not op.is_used:
-            op.erase()
+            op.replace(op.operands)
+        else:
+            op.erase_if_unused()
     for op in ops:
         if op.parent is not None:
             raise op.error("is in use, but belongs to no TPU computation with as many replicas")
@@ -86,15 +84,16 @@ def _inputs(cluster: Operation, replicas: int) -> tuple[list[Operation], list[Op
 
 def _partitioned_outputs(result: Value, replicas: int) -> list[Operation]:
     """The op that splits each replica's result, freed of identities; or none."""
-    output = only_user(result, REPLICATED_OUTPUT)
+    output = result.only_user(REPLICATED_OUTPUT)
     if output is None:
         return []
     found = []
     for value in output.results:
-        identities: list[Operation] = []
-        while identity := only_user(identities[-1].result if identities else value, "tf.Identity"):
+        identities, last = [], value
+        while identity := last.only_user("tf.Identity"):
             identities.append(identity)
-        if split := only_user(identities[-1].result if identities else value, PARTITIONED_OUTPUT):
+            last = identity.result
+        if split := last.only_user(PARTITIONED_OUTPUT):
             split.set_operand(0, value)
             for each in reversed(identities):
                 each.erase()

@@ -1,7 +1,7 @@
 """Sharding inference at the boundary of a cluster."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tfbridge.analysis.tpu import markers
@@ -9,7 +9,6 @@ from tfbridge.analysis.tpu.dataflow import (
     PARTITIONED_INPUT,
     PARTITIONED_OUTPUT,
     only_assignment,
-    only_user,
     outer_result,
 )
 from tfbridge.dialects import func, tf, tf_device
@@ -19,7 +18,7 @@ from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tf.variables import READ
 from tfbridge.formats import shardings
 from tfbridge.formats.shardings import Kind, read_sharding
-from tfbridge.ir import Attribute, Operation, Type, Value, module_pass, while_blocks
+from tfbridge.ir import Operation, Type, Value, module_pass, while_blocks
 from tfbridge.ir.region_flow import carriers
 from tfbridge.passes.tpu.topology import logical_core
 
@@ -40,7 +39,7 @@ def tpu_sharding_identification(module: Operation, *, strict: bool = False) -> N
     With `strict`, so they are where a shape is open, as the host might fail to split it evenly.
     """
     for cluster in module.walk(tf_device.CLUSTER_FUNC):
-        cores = markers.required(cluster, markers.CORES_PER_REPLICA, int)
+        cores = cluster.required(markers.CORES_PER_REPLICA, int)
         _Identification(cluster, calls.function_of(cluster, "func"), cores, strict).record()
 
 
@@ -65,8 +64,8 @@ class _Identification:
             inputs, outputs = self._identify(spmd=False, look_inside=False)
         cluster.attributes[markers.INPUT_SHARDINGS] = tuple(inputs)
         cluster.attributes[markers.OUTPUT_SHARDINGS] = tuple(outputs)
-        func.set_argument_attributes(function, _with(func.argument_attributes(function), inputs))
-        func.set_result_attributes(function, _with(func.result_attributes(function), outputs))
+        func.mark_arguments(function, markers.SHARDING, inputs)
+        func.mark_results(function, markers.SHARDING, outputs)
 
     def _identify(self, spmd: bool, look_inside: bool) -> tuple[list[str], list[str]]:
         cluster, function = self.cluster, self.function
@@ -194,11 +193,6 @@ class _Walk:
         return found
 
 
-def _with(dictionaries: Sequence[Attribute], found: list[str]) -> Iterator[Attribute]:
-    for number, each in enumerate(dictionaries):
-        yield {**each, markers.SHARDING: found[number]} if number < len(found) else each
-
-
 def _fits(attribute: str, type: Type) -> bool:
     sharding = read_sharding(attribute)
     return sharding is None or type.rank is None or len(sharding.tiles) <= type.rank
@@ -213,7 +207,7 @@ def _partitioned_target(result: Value) -> Operation | None:
     result = outer_result(result)
     if assign := only_assignment(result):
         return assign.operands[0].defined_by(PARTITIONED_INPUT)
-    return only_user(result, PARTITIONED_OUTPUT)
+    return result.only_user(PARTITIONED_OUTPUT)
 
 
 def _keeps_type(op: Operation) -> bool:

@@ -6,12 +6,7 @@ from functools import cmp_to_key
 from tfbridge.analysis.producers import producers_beside
 from tfbridge.analysis.side_effects import SideEffectAnalysis
 from tfbridge.analysis.tpu.dataflow import METADATA
-from tfbridge.analysis.tpu.markers import (
-    COMPILE_DEVICE_TYPE,
-    REPLICATION_INFO,
-    check_markers,
-    required,
-)
+from tfbridge.analysis.tpu.markers import COMPILE_DEVICE_TYPE, REPLICATION_INFO, check_markers
 from tfbridge.dialects import func, tf_device
 from tfbridge.ir import Block, Builder, Operation, module_pass
 from tfbridge.passes.tpu.clustering.cleanup_cluster_attributes import drop_placement
@@ -47,7 +42,7 @@ def tpu_cluster_formation(module: Operation) -> None:
 def _take_metadata(module: Operation) -> _Computations:
     computations: _Computations = defaultdict(dict)
     for op in (op for function in func.functions(module) for op in function.walk(METADATA)):
-        if not (name := required(op, REPLICATION_INFO, str)):
+        if not (name := op.required(REPLICATION_INFO, str)):
             raise op.error(f"needs the name of its computation in {REPLICATION_INFO}")
         if computations[op.block].setdefault(name, op) is not op:
             raise op.error(f"is the second one for the computation '{name}'")

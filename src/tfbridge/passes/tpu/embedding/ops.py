@@ -2,6 +2,3 @@
 
 RECEIVE_ACTIVATIONS = "tf.RecvTPUEmbeddingActivations"
 SEND_GRADIENTS = "tf.SendTPUEmbeddingGradients"
-ENQUEUES = tuple(
-    f"tf.EnqueueTPUEmbedding{kind}TensorBatch" for kind in ("Sparse", "Ragged", "Arbitrary")
-)

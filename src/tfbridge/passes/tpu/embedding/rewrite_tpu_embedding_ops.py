@@ -1,6 +1,5 @@
 """Lowering of the TPU embedding ops that run inside a program."""
 
-from tfbridge.analysis.tpu.markers import required
 from tfbridge.dialects.tf.types import VariantType
 from tfbridge.ir import Builder, DenseArray, Operation, Region, TensorType, function_pass, i32
 from tfbridge.passes.tpu.embedding.ops import RECEIVE_ACTIVATIONS, SEND_GRADIENTS
@@ -22,12 +21,10 @@ def rewrite_tpu_embedding_ops(function: Operation) -> None:
             "tf.XlaRecvTPUEmbeddingDeduplicationData",
             (),
             TensorType((), VariantType()),
-            config=required(source, "config", str),
+            config=source.required("config", str),
         )
         for op in ops.values():
             attributes = dict(op.attributes)
             if op.name == SEND_GRADIENTS:
-                attributes[_SIZES] = DenseArray([*required(op, _SIZES, tuple), 1], i32)
-            name = op.name.replace("tf.", "tf.Xla")
-            new = Builder.before(op).create(name, [*op.operands, data], op.result_types, attributes)
-            op.replace(new.results)
+                attributes[_SIZES] = DenseArray([*op.required(_SIZES, tuple), 1], i32)
+            op.replace_with(op.name.replace("tf.", "tf.Xla"), [*op.operands, data], attributes)

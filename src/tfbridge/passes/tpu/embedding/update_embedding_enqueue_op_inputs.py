@@ -1,9 +1,11 @@
 """Inference of whether each TPU embedding layer is being trained."""
 
 from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
+from tfbridge.dialects.tf import traits
+from tfbridge.dialects.tf.calls import stored_attributes
 from tfbridge.dialects.tf.types import string
 from tfbridge.ir import Builder, DenseElements, Operation, TensorType, function_pass
-from tfbridge.passes.tpu.embedding.ops import ENQUEUES, RECEIVE_ACTIVATIONS, SEND_GRADIENTS
+from tfbridge.passes.tpu.embedding.ops import RECEIVE_ACTIVATIONS, SEND_GRADIENTS
 
 _LAYER = "_tpu_embedding_layer"
 
@@ -11,7 +13,7 @@ _LAYER = "_tpu_embedding_layer"
 @function_pass("tf-tpu-update-embedding-enqueue-op-inputs")
 def update_embedding_enqueue_op_inputs(function: Operation) -> None:
     """Sets the mode of each enqueue op: "train" if its layer sends gradients, else "inference"."""
-    enqueues = _by_layer(function, *ENQUEUES)
+    enqueues = _by_layer(function, *traits.EMBEDDING_ENQUEUE)
     receives, sends = _by_layer(function, RECEIVE_ACTIVATIONS), _by_layer(function, SEND_GRADIENTS)
     if enqueues and len(enqueues) != len(receives):
         raise function.error(
@@ -21,10 +23,9 @@ def update_embedding_enqueue_op_inputs(function: Operation) -> None:
         if layer not in receives:
             raise enqueue.error(f"feeds the layer '{layer}', which has no {RECEIVE_ACTIVATIONS}")
         mode = DenseElements(b"train" if layer in sends else b"inference", TensorType((), string))
-        constant = Builder.before(enqueue).create("tf.Const", (), [mode.type], {"value": mode})
-        if OUTSIDE_COMPILATION in enqueue.attributes:
-            constant.attributes[OUTSIDE_COMPILATION] = enqueue.attributes[OUTSIDE_COMPILATION]
-        enqueue.set_operand(len(enqueue.operands) - 1, constant.result)
+        marks = stored_attributes(enqueue, OUTSIDE_COMPILATION)
+        constant = Builder.before(enqueue).value("tf.Const", (), mode.type, value=mode, **marks)
+        enqueue.set_operand(len(enqueue.operands) - 1, constant)
 
 
 def _by_layer(function: Operation, *names: str) -> dict[str, Operation]:

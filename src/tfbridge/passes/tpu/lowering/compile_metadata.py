@@ -24,10 +24,10 @@ def build_metadata(cluster: Operation, assignment: Assignment) -> Message:
     metadata = protos.TPUCompileMetadataProto(
         num_replicas=len(assignment.tpus),
         num_cores_per_replica=len(assignment.tpus[0]),
-        use_spmd_for_xla_partitioning=markers.required(cluster, markers.USE_SPMD, bool),
+        use_spmd_for_xla_partitioning=cluster.required(markers.USE_SPMD, bool),
         use_shardy_partitioner=cluster.attributes.get("use_shardy_partitioner") is True,
     )
-    marker = markers.required(cluster, _STEP_MARKER, str)
+    marker = cluster.required(_STEP_MARKER, str)
     try:
         metadata.step_marker_location = marker or "STEP_MARK_AT_ENTRY"
     except ValueError:
@@ -73,7 +73,7 @@ def _is_on(sharding: Message, core: int) -> bool:
 
 def _parse_into(message: Message, op: Operation, name: str) -> Message:
     try:
-        message.ParseFromString(to_bytes(markers.required(op, name, str)))
+        message.ParseFromString(to_bytes(op.required(name, str)))
     except DecodeError:
         raise op.error(f"needs a {message.DESCRIPTOR.name} as its attribute {name}") from None
     return message
@@ -102,7 +102,7 @@ def _add_arguments(metadata: Message, cluster: Operation) -> None:
 
 
 def _shardings(cluster: Operation, name: str, count: int) -> list[Message]:
-    listed = markers.required(cluster, name, tuple)
+    listed = cluster.required(name, tuple)
     if len(listed) != count:
         raise cluster.error(f"needs {plural(count, 'sharding')} in {name}, but has {len(listed)}")
     for number, each in enumerate(listed):

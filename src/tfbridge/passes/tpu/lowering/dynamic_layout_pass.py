@@ -1,7 +1,7 @@
 """An optimization of the copies that feed a TPU program."""
 
 from tfbridge.analysis.resource_aliases import ResourceAliasAnalysis
-from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE, launch_of, only_user
+from tfbridge.analysis.tpu.dataflow import COMPILE, EXECUTE, launch_of
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf.devices import device_of, device_of_value, device_type
 from tfbridge.dialects.tf_device import Replicate
@@ -19,7 +19,7 @@ def tpu_dynamic_layout(module: Operation) -> None:
     aliases = ResourceAliasAnalysis(module)
     for compile in module.walk(COMPILE):
         launch = launch_of(compile)
-        users = [only_user(program, EXECUTE) for program in launch.results[1:]] if launch else []
+        users = [program.only_user(EXECUTE) for program in launch.results[1:]] if launch else []
         executes = [each for each in users if each and launch_of(each)]
         if len(executes) < len(users):
             continue

@@ -47,8 +47,7 @@ def tpu_rewrite(module: Operation, *, tpu_compile_metadata_debug: bool = False) 
             waiting = placeholders.pop(cluster.attributes[markers.REPLICATION_INFO], [])
             _rewrite(cluster, waiting, tpu_compile_metadata_debug)
         for op in function.walk(_RESULT_PLACEHOLDER):
-            if not op.is_used:
-                op.erase()
+            op.erase_if_unused()
         if clusters:
             _drop_partitioning(function)
 

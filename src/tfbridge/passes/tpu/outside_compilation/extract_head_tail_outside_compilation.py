@@ -8,9 +8,8 @@ from tfbridge.analysis.tpu.markers import OUTSIDE_COMPILATION
 from tfbridge.dialects import tf_device
 from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.variables import is_string
-from tfbridge.dialects.tf_device.structure import returned_values
+from tfbridge.dialects.tf_device.structure import bypass_results, returned_values
 from tfbridge.ir import Builder, Operation, Value, module_pass
-from tfbridge.ir.region_flow import drop_yielded
 from tfbridge.passes.tpu.outside_compilation.marks import is_marked
 from tfbridge.passes.tpu.topology import host_device
 
@@ -32,7 +31,7 @@ def extract_head_tail_outside_compilation(module: Operation, *, strict: bool = F
             _extract_head(cluster, effects)
             _extract_tail(cluster, effects, strict and bool(cluster.enclosing(tf_device.REPLICATE)))
     for cluster in clusters:
-        _bypass_foreign_results(cluster)
+        bypass_results(cluster)
 
 
 def _is_embedding(op: Operation) -> bool:
@@ -89,11 +88,3 @@ def _launch(b: Builder, cluster: Operation, ops: Sequence[Operation]) -> None:
         del op.attributes[OUTSIDE_COMPILATION]
         op.attributes.pop("device", None)
     tf_device.wrap(b, tf_device.LAUNCH, ops, {"device": host_device(cluster)})
-
-
-def _bypass_foreign_results(cluster: Operation) -> None:
-    pairs = zip(cluster.results, returned_values(cluster), strict=True)
-    foreign = {result: value for result, value in pairs if value.block is not cluster.body}
-    for result, value in foreign.items():
-        result.replace_uses(value)
-    drop_yielded(cluster, foreign)

@@ -81,12 +81,10 @@ def _run_in_parallel(cluster: Operation, launch: Operation, others: list[Operati
         op.body.terminator.set_operands(returned.values())
         op.set_results(returned)
     results = [*launch.results, *cluster.results]
-    uses = [result.uses for result in results]
     b = Builder.after(cluster)
     sides = (launch, *others, cluster)
     parallel = tf_device.build_parallel_execute(
         b, [tf_device.returning([op], op.results, cluster.location) for op in sides]
     )
-    for result, its_uses in zip(parallel.results, uses, strict=True):
-        for user, number in its_uses:
-            user.set_operand(number, result)
+    for old, new in zip(results, parallel.results, strict=True):
+        old.replace_uses(new, lambda user: not parallel.contains(user))

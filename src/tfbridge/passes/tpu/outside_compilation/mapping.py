@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING, required
+from tfbridge.analysis.tpu.markers import CORES_PER_REPLICA, XLA_SHARDING
 from tfbridge.dialects.tf.attributes import ShapeAttr
 from tfbridge.ir import Attribute, Builder, Operation, Type, Value
 
@@ -21,7 +21,7 @@ class MappedValues:
         self, op: Operation, cluster: Operation, inputs: Sequence[Value], outputs: Sequence[Value]
     ) -> None:
         self._op, self._inputs = op, inputs
-        self._cores = required(cluster, CORES_PER_REPLICA, int)
+        self._cores = cluster.required(CORES_PER_REPLICA, int)
         self._full_types = [each.type for each in outputs]
         self.output_types = [self._shard_type(each.type) for each in outputs]
         self._input_types = [self._shard_type(each.type) for each in inputs]

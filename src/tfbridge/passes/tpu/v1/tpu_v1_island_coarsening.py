@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tfbridge.analysis.callees import functions_reached
-from tfbridge.analysis.producers import producers_beside
+from tfbridge.analysis.producers import sort_by_uses
 from tfbridge.analysis.tpu import dataflow, markers
 from tfbridge.dialects import func, tf_executor
 from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, module_pass
-from tfbridge.ir.ordering import reachable, topological_order
+from tfbridge.ir.ordering import reachable
 from tfbridge.passes.executor.islands import merge_islands
 from tfbridge.passes.tpu.v1.names import SKIP_OUTLINING
 
@@ -43,7 +43,7 @@ def tpu_v1_island_coarsening(module: Operation) -> None:
 
 def _computation(op: Operation) -> str | None:
     if markers.COMPILATION_STATUS in op.attributes:
-        return markers.required(op, markers.COMPILATION_STATUS, str)
+        return op.required(markers.COMPILATION_STATUS, str)
     if op.attributes.get(markers.COMPILE_DEVICE_TYPE) != "TPU":
         return None
     return str(op.attributes.get(markers.REPLICATION_INFO, _UNREPLICATED))
@@ -71,7 +71,11 @@ def _coarsen(graph: Operation, held: Mapping[Operation, set[str]]) -> None:
     for islands in _grouped(wrapped, owners).values():
         if len(islands) > 1:
             _merge(islands)
-    _sort(graph)
+    if sort_by_uses(graph.body.without_terminator, graph.body.terminator):
+        raise graph.error(
+            "has a node outside a TPU computation that both uses it and feeds it",
+            "move that node into the computation, with outside compilation if it needs the host",
+        )
 
 
 def _grouped(wrapped: Wrapped, owners: Mapping[Operation, str]) -> dict[str, list[Operation]]:
@@ -124,16 +128,3 @@ def _merge(islands: Sequence[Operation]) -> None:
         is_plain = _computation(op) is None and markers.XLA_SHARDING not in op.attributes
         if op.name == _IDENTITY and is_plain and op.operand_types == op.result_types:
             op.replace(op.operands)
-
-
-def _sort(graph: Operation) -> None:
-    """Puts each node after those that it uses, and otherwise keeps their order."""
-    nodes = graph.body.without_terminator
-    order = topological_order({node: producers_beside(node) for node in nodes})
-    for node in order:
-        node.move_before(graph.body.terminator)
-    if len(order) < len(nodes):
-        raise graph.error(
-            "has a node outside a TPU computation that both uses it and feeds it",
-            "move that node into the computation, with outside compilation if it needs the host",
-        )

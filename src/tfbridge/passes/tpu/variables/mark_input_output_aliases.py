@@ -15,12 +15,8 @@ def mark_input_output_aliases(module: Operation) -> None:
     XLA may then write that result into the argument's buffer.
     """
     for cluster in module.walk(tf_device.CLUSTER_FUNC):
-        function, aliases = calls.function_of(cluster, "func"), _aliases(cluster)
-        attributes = [
-            {**each, ALIASING_OUTPUT: aliases[number]} if number in aliases else each
-            for number, each in enumerate(func.argument_attributes(function))
-        ]
-        func.set_argument_attributes(function, attributes)
+        outputs = map(_aliases(cluster).get, range(len(cluster.operands)))
+        func.mark_arguments(calls.function_of(cluster, "func"), ALIASING_OUTPUT, outputs)
 
 
 def _aliases(cluster: Operation) -> dict[int, int]:

@@ -140,5 +140,4 @@ def _merge(
     launch.body.terminator.set_operands(merged.results)
     execute.erase()
     for read in reads:
-        if not read.is_used:
-            read.erase()
+        read.erase_if_unused()

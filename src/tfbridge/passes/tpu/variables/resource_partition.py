@@ -78,5 +78,4 @@ def _check_host_can_read(variable: Operation) -> None:
 
 def _erase(access: Operation, variable: Operation) -> None:
     access.erase()
-    if not variable.is_used:
-        variable.erase()
+    variable.erase_if_unused()

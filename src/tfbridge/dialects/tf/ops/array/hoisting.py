@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfbridge.dialects.tf.arguments import attribute
 from tfbridge.dialects.tf.building import constant
 from tfbridge.dialects.tf.dimensions import CONSTANTS, known_int
-from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.op_defs import has_trait
 from tfbridge.dialects.tf.replacing import derive, in_place_of
 from tfbridge.ir import FloatType, Operation, Rewrite, Rewriter, Value, canonicalizer
 
@@ -16,8 +16,7 @@ _NEUTRAL = {"tf.Sub": 0, "tf.Mul": 1, "tf.RealDiv": 1}
 def _kind(ops: Iterator[Operation | None], trait: str) -> str | None:
     """The name that all the ops share, if it has the trait. It stops at the first that differs."""
     first = next(ops, None)
-    definition = op_def(first.name) if first and first.spec.dialect == "tf" else None
-    if first is None or definition is None or not definition.has_trait(trait):
+    if first is None or not has_trait(first.name, trait):
         return None
     return first.name if all(op and op.name == first.name for op in ops) else None
 

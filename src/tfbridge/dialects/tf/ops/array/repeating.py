@@ -19,7 +19,7 @@ from tfbridge.dialects.tf.dimensions import (
 )
 from tfbridge.dialects.tf.evaluation import constant_ints
 from tfbridge.dialects.tf.inference import Inferred, Known, shape_rule
-from tfbridge.dialects.tf.op_defs import op_def
+from tfbridge.dialects.tf.op_defs import has_trait
 from tfbridge.dialects.tf.replacing import if_substitutable, inexact_canonicalizer
 from tfbridge.ir import (
     DenseElements,
@@ -84,8 +84,7 @@ def _leave_tiling_to_broadcast(op: Operation, b: Rewriter) -> Rewrite:
 
 def _supplies_sizes(user: Operation, tiled: Value, sizes: dict[int, int]) -> bool:
     """`sizes` are keyed by axes counted from the end."""
-    definition = op_def(user.name) if user.spec.dialect == "tf" else None
-    if definition is None or not definition.has_trait("ResultsBroadcastableShape"):
+    if not has_trait(user.name, "ResultsBroadcastableShape"):
         return False
     shapes = [operand.type.shape or () for operand in user.operands if operand is not tiled]
     return all(

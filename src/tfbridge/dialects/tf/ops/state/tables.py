@@ -39,6 +39,5 @@ def _hash_table_to_v2(op: Operation, b: Rewriter) -> Rewrite:
         new = b.create(f"{user.name}V2", operands, user.result_types, user.attributes)
         new.attributes |= all_attributes(new)
         user.replace(new.results)
-    if not op.is_used:
-        op.erase()
+    op.erase_if_unused()
     return True
