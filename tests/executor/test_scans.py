@@ -139,3 +139,136 @@ def test_an_index_out_of_range_is_the_loops_own_error(tmp_path, repeats, changes
     check(signature, request(2, 20))
     with pytest.raises(tfbridge.InvalidInput, match=message):
         signature(**request(2, 20, **changes))
+
+
+def looping(folder, step, extra=()):
+    """`step(op, c)` gives the next `h`, and the next of each `extra` start, by name.
+
+    The body has `t`, `x`, `ids`, `lengths`, and a TensorArray of the rows of `x` and one to fill.
+    """
+    g = Graph()
+    inputs = {"x": g.placeholder("x", F, (None, None, WIDTH))}
+    inputs |= {name: g.placeholder(name, I, (None,)) for name in ("ids", "lengths")}
+    inputs["h"] = g.placeholder("h", F, (None, WIDTH))
+    zero, shape = g.constant(0), (None, WIDTH)
+    stop = g.op("GatherV2", g.op("Shape", inputs["x"]), g.constant(1), zero)
+    (rows, flow), (out, out_flow) = (
+        g.op("TensorArrayV3", stop, dtype=F, element_shape=shape) for _ in range(2)
+    )
+    places, by_time = (
+        g.op("Range", zero, stop, g.constant(1)),
+        g.op("Transpose", inputs["x"], g.constant([1, 0, 2])),
+    )
+    flow = g.op("TensorArrayScatterV3", rows, places, by_time, flow)
+    fixed = {"stop": stop, "rows": rows, "flow": flow, "out": out}
+    fixed |= {name: inputs[name] for name in ("x", "ids", "lengths")}
+    varying = {"t": zero, "h": inputs["h"], "out_flow": out_flow}
+    varying |= {name: g.constant(value) for name, value in dict(extra).items()}
+    start = varying | fixed
+    types = {name: g.elements[each] for name, each in start.items()}
+    test, body = g.function("test", **types), g.function("body", **types)
+    test.returns(test.op("Less", "t", "stop"))
+    new = step(body.op, body.constant)
+    new["t"] = body.op("AddV2", "t", body.constant(1))
+    new["out_flow"] = body.op("TensorArrayWriteV3", "out", "t", new["h"], "out_flow")
+    body.returns(*(new.get(name, name) for name in start))
+    ends = dict(zip(start, g.op("While", [*start.values()], cond=test, body=body), strict=True))
+    outputs = {name: ends[name] for name in ("t", "h", *dict(extra))}
+    outputs["all"] = g.op("TensorArrayGatherV3", out, places, ends["out_flow"], dtype=F)
+    g.signature(inputs, outputs)
+    return tfbridge.load(g.save(folder), tier="general").signatures["serving_default"]
+
+
+def cell(op, c, row):
+    both = op("ConcatV2", [row, "h"], c(1))
+    return op("Tanh", op("MatMul", both, c(np.concatenate([W, U]))))
+
+
+def dynamic_rnn(op, c):
+    new = cell(op, c, op("TensorArrayReadV3", "rows", "t", "flow", dtype=F))
+    return {"h": op("Select", op("GreaterEqual", "t", "lengths"), "h", new)}
+
+
+def column(op, c, **masks):
+    begin, end = (op("Pack", [c(0), t]) for t in ("t", op("AddV2", "t", c(1))))
+    return op("StridedSlice", "x", begin, end, c([1, 1]), **masks)
+
+
+def attention(op, c):
+    scores = op("Softmax", op("BatchMatMulV2", op("ExpandDims", "h", c(1)), "x", adj_y=True))
+    context = op("Reshape", op("BatchMatMulV2", scores, "x"), op("Shape", "h"))
+    row = column(op, c, begin_mask=1, end_mask=1, shrink_axis_mask=2)
+    return {"h": cell(op, c, op("AddV2", row, context))}
+
+
+def embedding(op, c):
+    ids = op("AddV2", op("GatherV2", "ids", "t", c(0)), "lengths")
+    return {"h": cell(op, c, op("GatherV2", c(np.tile(W, (8, 1))), ids, c(0)))}
+
+
+def growing(op, c):
+    """What runs ahead has another shape in each iteration."""
+    so_far = op("GatherV2", "x", op("Range", c(0), op("AddV2", "t", c(1)), c(1)), c(1))
+    weights = op("BatchMatMulV2", op("ExpandDims", "h", c(1)), so_far, adj_y=True)
+    return {"h": cell(op, c, op("Squeeze", op("BatchMatMulV2", weights, so_far), squeeze_dims=[1]))}
+
+
+def votes(op, c):
+    """Two values that only follow the recurrence, of which one lags behind the other."""
+    h = dynamic_rnn(op, c)["h"]
+    vote = op("Sum", op("ArgMax", h, c(1), output_type=I), c(0))
+    return {"h": h, "total": op("AddV2", "total", op("Mul", vote, "t")), "earlier": "total"}
+
+
+def feedback(op, c):
+    """The recurrence passes through NumPy, so it is no scan."""
+    return {"h": cell(op, c, op("GatherV2", c(W), op("ArgMax", "h", c(1)), c(0)))}
+
+
+def sequence(batch, steps):
+    given = {name: each for name, each in request(batch, steps).items() if name in ("x", "h")}
+    ids, lengths = rng.integers(0, 50, steps, I), rng.integers(0, steps, batch, I)
+    return given | {"ids": ids, "lengths": lengths}
+
+
+@pytest.mark.parametrize(
+    ("step", "extra", "is_repeated"),
+    [
+        (dynamic_rnn, {}, True),
+        (attention, {}, True),
+        (embedding, {}, True),
+        (votes, {"total": 0, "earlier": 0}, True),
+        (growing, {}, False),
+        (feedback, {}, False),
+    ],
+)
+def test_work_before_and_after_the_recurrence(
+    tmp_path, repeats, monkeypatch, step, extra, is_repeated
+):
+    monkeypatch.setattr("tfbridge.executor.scans._MOST_ITERATIONS", 13)
+    signature = looping(tmp_path, step, extra)
+    for given in (sequence(1, 14), sequence(3, 30)):
+        repeats.clear()
+        scanned = signature(**given)
+        assert bool(repeats) == is_repeated
+        with monkeypatch.context() as patch:
+            patch.setattr("tfbridge.executor.scans._LEAST_ITERATIONS", 100)
+            np.testing.assert_equal(dict(scanned), dict(signature(**given)))
+
+
+def test_lengths_stop_rows_as_in_numpy(tmp_path, repeats):
+    given = sequence(5, 20)
+    h, outputs = given["h"], []
+    for t in range(20):
+        new = np.tanh(given["x"][:, t] @ W + h @ U)
+        outputs.append(h := np.where((t >= given["lengths"])[:, None], h, new))
+    np.testing.assert_allclose(looping(tmp_path, dynamic_rnn)(**given)["all"], outputs, atol=1e-3)
+
+
+def test_faults_ahead_of_the_recurrence_and_in_it(tmp_path, repeats):
+    given = sequence(2, 20)
+    given["ids"][15] = 1000
+    with pytest.raises(tfbridge.InvalidInput, match=r"'tf.GatherV2' got the index 10\d\d"):
+        looping(tmp_path / "a", embedding)(**given)
+    with pytest.raises(tfbridge.InvalidInput, match=r"'tf.Select'"):
+        looping(tmp_path / "b", dynamic_rnn)(**given | {"lengths": I([3])})

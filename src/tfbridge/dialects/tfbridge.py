@@ -71,7 +71,9 @@ A room is memory for a whole concatenation. A layer, pool, resampling or concate
 the start and stop of its channels, and how many there are. The first such op gives the room as its
 last result, and the others take it as their last operand.
 """
-MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION, ATTENTION, RESAMPLE, CONCAT)
+SELECT = "tfbridge.select"
+"""As `tf.Select`, but the condition comes last."""
+MICROKERNEL_OPS = (LAYER, PRODUCT, POOL, FUSION, ATTENTION, RESAMPLE, CONCAT, SELECT)
 
 INTERRUPT = "tfbridge.interrupt"
 """On the argument whose bytes a program's long loops poll. They end if those are not zero."""
@@ -89,6 +91,7 @@ dialect.declare("resize_buffer", operands=2, results=1, pure=True)
 for _name in ("layer", "pool", "resample", "concat"):
     dialect.declare(_name, pure=True)
 dialect.declare("product", operands=2, results=1, pure=True)
+dialect.declare("select", operands=3, results=1, pure=True)
 for _name in ("fusion", "attention"):
     dialect.declare(_name, regions=1, single_block=True, isolated=True, pure=True)
 dialect.declare("round", operands=1, results=1, pure=True)
@@ -107,7 +110,7 @@ def _verify_buffer(op: Operation) -> None:
         raise op.error("takes a capacity and perhaps a shape, and gives a tensor with rows")
 
 
-@verifier(LAYER, PRODUCT, POOL, ATTENTION, RESAMPLE, CONCAT)
+@verifier(LAYER, PRODUCT, POOL, ATTENTION, RESAMPLE, CONCAT, SELECT)
 def _verify_microkernel_op(op: Operation) -> None:
     if not op.operands or not op.results:
         raise op.error("needs an operand and a result")

@@ -8,7 +8,7 @@ A block runs as a coroutine, so that an op at any depth can wait for another tas
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
 from operator import itemgetter
@@ -195,7 +195,10 @@ class Planner:
             else:
                 runs[-1].append(op)
                 self._steps[op] = self._step(op)
-        last_uses, segmenter = self._last_uses(list(block)), self.segmenter()
+        last_uses, segmenter = (
+            self._last_uses(block, lambda value: value.block is block),
+            self.segmenter(),
+        )
         planned = [self._planned(each, last_uses) for each in runs]
         *earlier, last = map(segmenter.apply, planned) if segmenter else planned
         stretches = [
@@ -233,9 +236,10 @@ class Planner:
             return None
         return Segmenter(self.slot, self.is_constant, weights, self.executor.instrument)
 
-    def steps(self, ops: Sequence[Operation], later: Sequence[Operation]) -> list[Planned]:
-        """For some ops of a block that is planned. What `later` ones take stays in registers."""
-        return self._planned(ops, self._last_uses([*ops, *later]))
+    def steps(self, ops: Sequence[Operation], kept: Iterable[Value]) -> list[Planned]:
+        """For some ops of a block that is planned. They empty only their own results' registers."""
+        own = {each for op in ops for each in op.results}.difference(kept)
+        return self._planned(ops, self._last_uses(ops, own.__contains__))
 
     def _planned(
         self, ops: Sequence[Operation], last_uses: Mapping[Operation, Sequence[int]]
@@ -245,12 +249,14 @@ class Planner:
     def is_constant(self, value: Value) -> bool:
         return self._initial[self.slot(value)] is not None
 
-    def _last_uses(self, ops: Sequence[Operation]) -> dict[Operation, list[int]]:
+    def _last_uses(
+        self, ops: Iterable[Operation], is_own: Callable[[Value], bool]
+    ) -> dict[Operation, list[int]]:
         """The registers that can be emptied after each op, so that memory is freed early."""
         last = {each: op for op in ops for each in (*inputs_of(op), *op.results)}
         found: dict[Operation, list[int]] = {}
         for value, op in last.items():
-            if value.block is op.parent and not self.is_constant(value) and not _is_small(value):
+            if is_own(value) and not self.is_constant(value) and not _is_small(value):
                 found.setdefault(op, []).append(self.slot(value))
         return found
 

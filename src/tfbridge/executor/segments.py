@@ -23,6 +23,8 @@ from tfbridge.microkernels.calls.repeating import Recurrence, repeated
 
 _VIEWS = traits.RESHAPE | traits.family("Identity Slice Split SplitV StridedSlice Transpose Unpack")
 _SIGHTINGS, _RETRY_AFTER = 3, 64
+# With so many iterations to go, a loop does not wait for sightings.
+_WORTH_RECORDING = 8
 _MOST_KEYS, _MOST_TAPES, _MOST_KEY_BYTES = 1024, 64, 1024
 # A longer run gains little, and Ctrl-C would have to wait for its end.
 _LONGEST_S = 0.1
@@ -40,12 +42,12 @@ class Segmenter:
         instrument: Instrument | None,
     ) -> None:
         self.slot, self.instrument = slot, instrument
-        self._is_constant, self._weights = is_constant, weights
+        self.is_constant, self._weights = is_constant, weights
         self.of_shapes: set[Value] = set()
         """The values that follow from shapes alone."""
 
     def is_fixed(self, value: Value) -> bool:
-        return value in self._weights or self._is_constant(value)
+        return value in self._weights or self.is_constant(value)
 
     def apply(self, steps: Sequence[Planned]) -> list[Planned]:
         """The same work, with one step for each segment."""
@@ -58,7 +60,7 @@ class Segmenter:
     def admits(self, op: Operation) -> bool:
         if not all(map(_is_numeric, (*op.operands, *op.results))):
             return False
-        data = [x for x in op.operands if not self._is_constant(x) and x not in self.of_shapes]
+        data = [x for x in op.operands if not self.is_constant(x) and x not in self.of_shapes]
         if op.spec.pure and not op.regions and (op.name in traits.SHAPE_QUERY or not data):
             self.of_shapes.update(op.results if op.name not in MICROKERNEL_OPS else ())
             return True
@@ -76,10 +78,15 @@ def _moves_floats(op: Operation, data: Sequence[Value]) -> bool:
 
 
 def _segmented(steps: Sequence[Planned], plan: Segmenter) -> list[Planned]:
-    kernels = [each.op for each in steps if each.op.name in MICROKERNEL_OPS]
-    if len(kernels) < 2:
+    if sum(each.op.name in MICROKERNEL_OPS for each in steps) < 2:
         return list(steps)
-    return [Planned(kernels[0], Segment(steps, plan, kernels[0]), ())]
+    ops = {each.op for each in steps}
+    results = [x for each in steps for x in each.op.results if not ops.issuperset(x.users)]
+    return [Planned(_first_kernel(steps), Segment(steps, plan, results), ())]
+
+
+def _first_kernel(steps: Sequence[Planned]) -> Operation:
+    return next(each.op for each in steps if each.op.name in MICROKERNEL_OPS)
 
 
 class _Tapes(NamedTuple):
@@ -93,18 +100,15 @@ class _Tapes(NamedTuple):
 class Segment:
     """A step that stands for several. Calls from several threads may overlap."""
 
-    def __init__(self, steps: Sequence[Planned], plan: Segmenter, first_kernel: Operation) -> None:
-        self._steps, self._plan = steps, plan
-        self._play = plan.instrument(first_kernel, _play) if plan.instrument else _play
+    def __init__(self, steps: Sequence[Planned], plan: Segmenter, results: Sequence[Value]) -> None:
+        self._steps, self._plan, self._results = steps, plan, results
+        self._play = plan.instrument(_first_kernel(steps), _play) if plan.instrument else _play
         ops = {each.op for each in steps}
         outside = {x: None for each in steps for x in each.op.operands if x.op not in ops}
         self._weights = [plan.slot(x) for x in outside if plan.is_fixed(x)]
         inputs = [x for x in outside if not plan.is_fixed(x)]
         self._inputs = list(map(plan.slot, inputs))
         self._sizes = [plan.slot(x) for x in inputs if x in plan.of_shapes]
-        self._results = [
-            x for each in steps for x in each.op.results if not ops.issuperset(x.users)
-        ]
         self.outputs = list(map(plan.slot, self._results))
         self._finished = [slot for each in steps for slot in each.finished if slot in self._inputs]
         self._tapes = _Tapes([None] * len(self._weights), {}, {})
@@ -159,6 +163,8 @@ class Segment:
         """
         tapes, inputs, key = self._look_up(registers)
         if (tape := tapes.by_key.get(key)) is None:
+            if most >= _WORTH_RECORDING:
+                tapes.sightings[key] = max(tapes.sightings.get(key, 0), _SIGHTINGS - 1)
             return None
         count = int(min(most, _LONGEST_S / tape.seconds))
         call: Registers = [partial(repeated, tape, recurrence, count), inputs, None]

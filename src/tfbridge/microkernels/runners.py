@@ -7,7 +7,7 @@ from tfbridge.dialects import tfbridge
 from tfbridge.dialects.tf.calling import Invalid
 from tfbridge.ir import Array, Operation
 from tfbridge.microkernels.calls.attention import attention_runner
-from tfbridge.microkernels.calls.fusions import fusion_runner
+from tfbridge.microkernels.calls.fusions import fusion_runner, select_runner
 from tfbridge.microkernels.calls.layers import layer_runner
 from tfbridge.microkernels.calls.machine import Machine
 from tfbridge.microkernels.calls.pools import pool_runner
@@ -27,6 +27,7 @@ _RUNNERS: dict[str, Callable[[Operation, Machine], Callable[..., Any]]] = {
     tfbridge.POOL: pool_runner,
     tfbridge.PRODUCT: product_runner,
     tfbridge.RESAMPLE: resample_runner,
+    tfbridge.SELECT: select_runner,
 }
 
 

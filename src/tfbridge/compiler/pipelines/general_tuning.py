@@ -28,6 +28,7 @@ def tune_general(*, vector_bits: int = 0) -> list[str]:
         "tfbridge-form-pools",
         "tfbridge-fuse-elementwise",
         "tfbridge-fuse-attention",
+        "tfbridge-form-selects",
         "tfbridge-place-concatenations",
     ]
     return [

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfbridge.dialects.tf.calling import Invalid
-from tfbridge.ir import Array, Operation, TensorType, Value, f32
+from tfbridge.dialects.tf.ops.selection import selected_shape
+from tfbridge.ir import Array, Operation, TensorType, Value, f32, i1
 from tfbridge.microkernels.assembler import Program, assemble
 from tfbridge.microkernels.bytecode import MOST_LANES, STACK_BYTES, FusionSchedule
 from tfbridge.microkernels.calls.buffers import FLOAT, empty
@@ -104,6 +105,19 @@ def copied(array: Array, machine: Machine) -> Array:
 
 def dense(array: Array, machine: Machine) -> Array:
     return array if array.flags.c_contiguous and array.dtype == FLOAT else copied(array, machine)
+
+
+def select_runner(op: Operation, machine: Machine) -> Callable[..., Array]:
+    values = [Value(TensorType((None,), element)) for element in (i1, f32, f32)]
+    broadcasting = Operation("tf.SelectV2", values, [values[1].type])
+    kernel = _kernel(assemble([broadcasting], values, broadcasting.results), machine)
+
+    def run(then: Array, otherwise: Array, condition: Array) -> Array:
+        selected_shape(condition.shape, then.shape, otherwise.shape)
+        inputs = condition[..., *[None] * (then.ndim - condition.ndim)], then, otherwise
+        return (kernel.run(inputs) or [np.where(*inputs)])[0]
+
+    return run
 
 
 def fusion_runner(op: Operation, machine: Machine) -> Callable[..., Array | list[Array]]:

@@ -11,6 +11,7 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _MOST_ARENA_BYTES = 64 << 20
 _MOST_HELD_BYTES = 1 << 20
 # The buffers of a replay, by number. The tape's place in them stands for no base at all.
 _ABSOLUTE, _ARENA, _STATUS, _FIRST_INPUT = range(4)
+_start = attrgetter("start")
 
 
 class _Region(NamedTuple):
@@ -164,9 +166,10 @@ class Recorder:
 
     def _place(self, array: Array) -> _Place | None:
         address = _address(array)
-        found = self._regions[: bisect_right(self._regions, address, key=_start)]
-        region = next((each for each in reversed(found) if address < each.stop), None)
-        return region and _Place(region, address - region.start)
+        for number in reversed(range(bisect_right(self._regions, address, key=_start))):
+            if address < (region := self._regions[number]).stop:
+                return _Place(region, address - region.start)
+        return None
 
     def tape(self, results: Sequence[Array], seconds: float) -> Tape | None:
         """None if a tape would take too much memory, or this call was not a usual one."""
@@ -236,7 +239,3 @@ def _frozen(array: Array) -> Array:
 
 def _address(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
-
-
-def _start(region: _Region) -> int:
-    return region.start

@@ -181,6 +181,8 @@ def _concatenated(shapes: tuple[Shape, ...]) -> tuple[Shape, list[int]]:
 
 
 def _copy(machine: Machine, part: Array, place: Array) -> None:
+    if part.ndim == 2:
+        part, place = part[None], place[None]
     _resample(machine, _as_it_is(part.ndim), part, out=lambda _: place)
 
 

@@ -28,6 +28,10 @@ def _usual_runs(op: Operation) -> int:
     return math.prod(USUAL_SIZE for each in op.ancestors() if while_blocks(each))
 
 
+def is_in_loop(op: Operation) -> bool:
+    return _usual_runs(op) > 1
+
+
 def usual_products(function: Operation) -> int:
     """The multiply-adds of its float convolutions and products, in one call."""
     total = 0

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tfbridge
+from tfbridge.dialects.tf import traits
 from tfbridge.ir import Block, Builder, Dim, Operation, Region, Value, erase_dead_ops, function_pass
 from tfbridge.microkernels import formulas
 from tfbridge.microkernels.bytecode import FIRST_INPUT
@@ -103,7 +104,8 @@ def _is_worth_a_call(ops: Sequence[Operation]) -> bool:
     """Next to another kernel it always is, as both can then be replayed in one call."""
     op = ops[0]
     is_large = math.prod(usual_shape(op.operands[0])) >= _LEAST_ELEMENTS_ALONE
-    is_next = any(x.op and x.op.name in tfbridge.MICROKERNEL_OPS for x in op.operands)
+    sources = (x.op.operands[0] if x.op and x.op.name in traits.RESHAPE else x for x in op.operands)
+    is_next = any(x.defined_by(*tfbridge.MICROKERNEL_OPS) for x in sources)
     return len(ops) > 1 or is_large or is_next or op.name in {*formulas.ALONG_ROWS, tfbridge.ROUND}
 
 

@@ -6,7 +6,7 @@ from tfbridge.analysis.weights import FixedValues
 from tfbridge.dialects import tf, tfbridge
 from tfbridge.ir import Operation, Value, erase_dead_ops, f32, function_pass
 from tfbridge.ir.dominance import earliest
-from tfbridge.passes.cpu.estimates import loads_microkernels
+from tfbridge.passes.cpu.estimates import is_in_loop, loads_microkernels
 
 _PLACEABLE = (tfbridge.LAYER, tfbridge.POOL, tfbridge.RESAMPLE, tfbridge.CONCAT)
 
@@ -23,7 +23,7 @@ def place_concatenations(function: Operation) -> None:
     ops = [op for op in function.walk("tf.ConcatV2") if op.result not in fixed]
     formed = [_formed(op) for op in ops if _joins_channels(op)]
     for op in reversed(formed):
-        if "room" not in op.attributes:
+        if "room" not in op.attributes and op.results[0].type.rank != 2:
             _share_room(op)
     erase_dead_ops(function)
 
@@ -36,7 +36,9 @@ def _joins_channels(op: Operation) -> bool:
     *parts, axis = op.operands
     rank = op.result.type.rank or 0
     are_images = all(x.type.element is f32 and x.type.rank == rank and _channels(x) for x in parts)
-    return rank > 2 and are_images and tf.constant_ints(axis) in ([-1], [rank - 1])
+    # NumPy joins rows sooner, but in a loop it would keep a tape from holding the whole body.
+    is_worth = rank > 2 or (rank == 2 and is_in_loop(op))
+    return is_worth and are_images and tf.constant_ints(axis) in ([-1], [rank - 1])
 
 
 def _formed(op: Operation) -> Operation:
