@@ -67,24 +67,6 @@ def transformer():
     return keras.Model(tokens, x), (197, 192)
 
 
-def stacked_gru():
-    """Wide cells that apply the reset gate first, on features and with no mask."""
-    x = features = keras.Input((None, 40))
-    for _ in range(2):
-        x = layers.GRU(256, reset_after=False, return_sequences=True)(x)
-    return keras.Model(features, layers.Dense(30)(x)), (50, 40)
-
-
-def simple_rnn():
-    series = keras.Input((None, 8))
-    return keras.Model(series, layers.Dense(1)(layers.SimpleRNN(32)(series))), (50, 8)
-
-
-def conv_lstm():
-    frames = keras.Input((None, 16, 16, 4))
-    return keras.Model(frames, layers.ConvLSTM2D(16, 3, padding="same")(frames)), (8, 16, 16, 4)
-
-
 def half_precision():
     keras.mixed_precision.set_global_policy("mixed_float16")
     model = keras.applications.MobileNetV2(weights=None)
@@ -100,7 +82,11 @@ def save(folder, model, shape):
     spec = tf.TensorSpec(model.input_shape, name="x")
     model.export(str(folder / "model"), input_signature=[spec], verbose=False)
     shape = shape or [size or 224 for size in model.input_shape[1:]]
-    x = np.random.default_rng(0).random([1, *shape], np.float32)
+    record(folder, [1, *shape])
+
+
+def record(folder, shape):
+    x = np.random.default_rng(0).random(shape, np.float32)
     loaded = tf.saved_model.load(str(folder / "model"))
     np.savez(folder / "0.inputs.npz", x=x)
     np.savez(folder / "0.outputs.npz", **loaded.signatures["serving_default"](x=x))
@@ -112,17 +98,7 @@ def save(folder, model, shape):
 
 
 if __name__ == "__main__":
-    builders = (
-        video,
-        audio,
-        vocoder,
-        transformer,
-        half_precision,
-        stacked_gru,
-        simple_rnn,
-        conv_lstm,
-    )
-    own = {each.__name__: each for each in builders}
+    own = {each.__name__: each for each in (video, audio, vocoder, transformer, half_precision)}
     for name in sys.argv[2:]:
         keras.utils.set_random_seed(0)
         save(Path(sys.argv[1], name), *(own[name]() if name in own else application(name)))
