@@ -10,10 +10,13 @@ from tfbridge.ir import (
     Dialect,
     Effect,
     Operation,
+    RegionEdge,
     Type,
     Value,
     constant_builder,
     effect_rule,
+    region_edges,
+    region_flow,
 )
 
 _ELEMENTWISE = """
@@ -96,6 +99,7 @@ def declare_hlo_dialect(name: str) -> Dialect:
     syntax.register_common_forms(name, _ELEMENTWISE.split(), _WITHOUT_ATTRIBUTES.split())
     long_forms.register_long_forms(name)
     effect_rule(f"{name}.custom_call")(_effects_of_custom_call)
+    region_edges(f"{name}.if", f"{name}.case", f"{name}.while")(_control_flow_edges)
 
     @constant_builder(f"{name}.*")
     def build_constant(b: Builder, value: Attribute, type: Type) -> Value | None:
@@ -103,6 +107,17 @@ def declare_hlo_dialect(name: str) -> Dialect:
         return b.value(f"{name}.constant", (), type, value=value) if fits else None
 
     return dialect
+
+
+def _control_flow_edges(op: Operation) -> list[RegionEdge]:
+    """We do not verify these ops, so one that is malformed has none."""
+    ends = [each.entry.last if len(each.blocks) == 1 else None for each in op.regions]
+    given = [len(each.operands) if each else None for each in ends]
+    if op.spec.mnemonic != "while":
+        return region_flow.branch_edges(op) if set(given) == {len(op.results)} else []
+    counts = {len(op.operands), len(op.results), *(len(each.arguments) for each in op.blocks)}
+    is_valid = len(counts) == 1 and given == [1, len(op.results)]
+    return region_flow.while_edges(op, op.body.arguments) if is_valid else []
 
 
 def _effects_of_custom_call(op: Operation) -> Sequence[Effect] | None:

@@ -4,7 +4,8 @@ from tfbridge.dialects.stablehlo.builder import HloBuilder
 from tfbridge.dialects.stablehlo.custom_calls import host_calls
 from tfbridge.dialects.tfbridge import HOST_FAULT
 from tfbridge.ir import Operation, function_pass
-from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, WHILE, Divergence
+from tfbridge.ir.region_flow import is_loop
+from tfbridge.legalize.devices.divergence import ALL_GATHER, COLLECTIVES, Divergence
 from tfbridge.legalize.devices.host_calls import FAULT
 from tfbridge.legalize.devices.mesh import mesh_of
 from tfbridge.legalize.passes.checks_to_status import LOCKSTEP
@@ -29,6 +30,6 @@ def align_replicas(function: Operation) -> None:
             gather.replace([b.broadcast(gather.operands[0], gather.result.type.dims)])
     function.attributes[LOCKSTEP] = True
     meeting = {holder for op in function.walk(*COLLECTIVES) for holder in op.ancestors()}
-    for loop in function.walk(WHILE):
+    for loop in filter(is_loop, function.walk()):
         if loop in meeting or divergence.control.isdisjoint((loop, *loop.ancestors())):
             loop.attributes[LOCKSTEP] = True

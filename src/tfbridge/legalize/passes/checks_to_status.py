@@ -8,6 +8,7 @@ from tfbridge.dialects.status import FAILED_BELOW, SPACING
 from tfbridge.dialects.tf.names import ALIASING_OUTPUT
 from tfbridge.dialects.tfbridge import ASSUMPTION, CHECK, HOST_FAULT, PASSED
 from tfbridge.ir import Block, Operation, Value, function_pass, i64
+from tfbridge.ir.region_flow import edges_of, is_loop
 from tfbridge.legalize.native.collectives import all_reduce
 
 CHECKS = "tfbridge.checks"
@@ -68,9 +69,9 @@ class StatusThreader:
                 op.erase()
             elif op in self._holders:
                 start = status or self.start(HloBuilder.before(op))
-                if op.name == "stablehlo.while":
+                if is_loop(op):
                     status = self._loop(op, start)
-                elif op.name in ("stablehlo.if", "stablehlo.case"):
+                elif edges_of(op):
                     status = self._branches(op, start)
                 else:
                     raise op.error("holds a run-time check, which cannot leave it")

@@ -23,8 +23,7 @@ _Bounds = jax.Array | Array
 
 
 def _is_in_loop(op: Operation) -> bool:
-    """StableHLO's loop states no region edges, and may be lowered before its body is."""
-    return any(is_loop(each) or each.name == "stablehlo.while" for each in op.ancestors())
+    return any(map(is_loop, op.ancestors()))
 
 
 def _begin_if_it_decides_the_shape(op: Operation) -> list[int]:
