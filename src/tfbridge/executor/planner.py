@@ -183,7 +183,9 @@ class Planner:
 
     def body(self, block: Block, receivers: Sequence[Value]) -> Body:
         """`receivers` are the values that stand for what it yields."""
-        parameters = list(map(self.slot, block.arguments))
+        first, count = len(self._initial), len(list(map(self.slot, block.arguments)))
+        parameters = slice(first, first + count)
+        assert len(self._initial) == first + count, "a block is planned once"
         runs: list[list[Operation]] = [[]]
         coroutines: list[tuple[Operation, Starter]] = []
         for op in block.without_terminator:
@@ -195,10 +197,8 @@ class Planner:
             else:
                 runs[-1].append(op)
                 self._steps[op] = self._step(op)
-        last_uses, segmenter = (
-            self._last_uses(block, lambda value: value.block is block),
-            self.segmenter(),
-        )
+        last_uses = self._last_uses(block, lambda value: value.block is block)
+        segmenter = self.segmenter()
         planned = [self._planned(each, last_uses) for each in runs]
         *earlier, last = map(segmenter.apply, planned) if segmenter else planned
         stretches = [
@@ -209,8 +209,9 @@ class Planner:
         read = self.reader(end.operands, are_references(receivers))
 
         def run(registers: Registers, arguments: Sequence[Array]) -> Results:
-            if parameters or arguments:
-                _store(registers, parameters, arguments)
+            if len(arguments) != count:
+                raise Invalid(f"gives {len(arguments)} values to a block that takes {count}")
+            registers[parameters] = arguments
             try:
                 for steps, op, start, slots, finished in stretches:  # noqa: B007
                     if steps:
