@@ -7,6 +7,7 @@ tape could not repeat.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from tfbridge.microkernels.calls.buffers import FLOAT, empty, is_free, new_block
 from tfbridge.microkernels.calls.machine import Launch, replay_of
 from tfbridge.microkernels.calls.shapes import Shape
 from tfbridge.microkernels.interface import CACHE_LINE, FLOAT_BYTES, MOST_BUFFERS, WORD
+from tfbridge.microkernels.objects import ARRAY_DATA
 from tfbridge.microkernels.scheduling import ceil
 
 _MOST_SLACK = 8
@@ -31,6 +33,7 @@ _MOST_ARENA_BYTES = 64 << 20
 _MOST_HELD_BYTES = 1 << 20
 # The buffers of a replay, by number. The tape's place in them stands for no base at all.
 _ABSOLUTE, _ARENA, _STATUS, _FIRST_INPUT = range(4)
+_DATA = FLOAT, np.dtype(bool)
 _start = attrgetter("start")
 
 
@@ -96,10 +99,10 @@ class Recorder:
     def __init__(self, inputs: Sequence[Array], constants: Sequence[Array]) -> None:
         self.is_whole = True
         """Whether a tape could repeat all that has happened."""
-        self._regions = [_Region(*byte_bounds(x), n) for n, x in enumerate(inputs) if x.size]
+        self._regions = [_Region(*_bounds(x), n) for n, x in enumerate(inputs) if x.size]
         self._firsts = list(map(_address, inputs))
         """With a negative stride, an input does not start at its lowest byte."""
-        self._regions += [_Region(*byte_bounds(x)) for x in constants if x.size]
+        self._regions += [_Region(*_bounds(x)) for x in constants if x.size]
         self._regions.sort(key=_start)
         # A buffer could not be told apart from another input in the same memory.
         self.is_possible = not any(
@@ -141,20 +144,20 @@ class Recorder:
     def note_constant(self, array: Array) -> None:
         """It is the same on every call with these layouts."""
         if isinstance(array, np.ndarray) and array.size and self._place(array) is None:
-            insort(self._regions, _Region(*byte_bounds(array)), key=_start)
+            insort(self._regions, _Region(*_bounds(array)), key=_start)
             self._held.append(array)
             self._held_bytes += array.nbytes
 
     def note_launch(self, launch: Launch, arrays: Sequence[Array]) -> None:
-        places: list[_Place | int] = []
-        for each in (launch.schedule, *arrays):
-            status = [n for n, words in enumerate(self._statuses) if words is each]
-            if not status and each.dtype not in (FLOAT, np.bool_):
-                self.note_constant(each)  # A schedule or a program.
-            place = status[0] if status else self._place(each)
-            self.is_whole &= place is not None
-            places.append(0 if place is None else place)
-        self._commands.append((launch, places))
+        given = launch.schedule, *arrays
+        found: dict[int, _Place | int] = {id(words): n for n, words in enumerate(self._statuses)}
+        for each in given:
+            if id(each) not in found:
+                if each.dtype not in _DATA:
+                    self.note_constant(each)  # A schedule or a program.
+                self.is_whole &= (place := self._place(each)) is not None
+                found[id(each)] = place or 0
+        self._commands.append((launch, [found[id(each)] for each in given]))
 
     def holds(self, array: Array) -> bool:
         """Whether it is in known memory."""
@@ -237,5 +240,13 @@ def _frozen(array: Array) -> Array:
     return array
 
 
+def _bounds(array: Array) -> tuple[int, int]:
+    if array.flags.c_contiguous:
+        return (start := _address(array)), start + array.nbytes
+    return byte_bounds(array)
+
+
 def _address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    """Read as the launcher does, since NumPy takes several times as long to say."""
+    array = np.asarray(array)
+    return ctypes.c_size_t.from_address(id(array) + ARRAY_DATA).value
