@@ -43,7 +43,7 @@ class Spread:
         self.can_be_stored = jax.process_count(kind) == 1
         self.transfers: Transfers | None = None
         self.may_miss_signals = False
-        """XLA keeps the thread that starts a lone device's program, and may call back on others."""
+        """XLA may keep the thread that starts a program, and call back only on others."""
         axes = self._mesh.axes
         self._grid = jax.sharding.Mesh(np.reshape(self.devices, list(axes.values())), list(axes))
         self._whole = NamedSharding(self._grid, PartitionSpec())
@@ -58,7 +58,7 @@ class Spread:
             local = [n for n, each in enumerate(self.devices[::cores]) if each.process_index == me]
             self.transfers = Transfers(calls, cores, local)
             callbacks = self.transfers.callbacks
-            self.may_miss_signals = len(self.devices) == 1 and any(module.walk("stablehlo.while"))
+            self.may_miss_signals = any(module.walk("stablehlo.while"))
 
         def main(*arguments: jax.Array) -> Any:
             # Only inside a program may the shares of a batch be unequal.
