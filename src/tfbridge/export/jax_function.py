@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from tfbridge.compiler.driver import flatten
-from tfbridge.compiler.plans import HIDDEN, Argument
+from tfbridge.compiler.plans import HIDDEN, INITIALIZED, Argument
 from tfbridge.dialects import func
 from tfbridge.dialects.tf.spelling import spell_dtype, spell_shape, spell_type
 from tfbridge.dialects.tf.types import type_of
@@ -52,7 +52,7 @@ class JaxFunction:
         self._constants = {
             each.name: _known(self._stored(each.name))
             for each in self._arguments
-            if each.kind == "weight" and each.is_static
+            if each.kind == "weight" and (each.is_static or each.name.startswith(INITIALIZED))
         }
         store = self._context.weights.store
         taken = {each.name for each in self._arguments if each.kind != "input"}

@@ -129,6 +129,14 @@ def test_an_assignment_is_validated_though_it_is_the_first_access(g):
     assert g.run(value) == [[1, 2]]
 
 
+def test_a_variable_with_no_value_takes_any_shape(g):
+    v, _ = variable(g, "v", [1.0, 2.0])
+    write = g.op("AssignVariableOp", v, g.placeholder("x", np.float32), validate_shape=True)
+    value = read(g, v)
+    g.run(targets=[write], x=np.float32([1, 2, 3]))
+    assert g.run(value) == [[1, 2, 3]]
+
+
 def test_reference_is_read_when_its_consumer_runs(g):
     v = g.op("VariableV2", name="v", dtype=np.float32, shape=(2,))
     is_set, init = g.op("IsVariableInitialized", v), g.op("Assign", v, g.constant([1.0, 2.0]))

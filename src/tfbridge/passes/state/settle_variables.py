@@ -1,8 +1,11 @@
 """Normalization of variables, which prepares them for promotion to arguments."""
 
+from collections.abc import Sequence
+
 from tfbridge.dialects import tf
 from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.names import ANONYMOUS
+from tfbridge.dialects.tf.spelling import spell_shape
 from tfbridge.dialects.tf.variables import (
     ASSIGN,
     HANDLE,
@@ -14,9 +17,10 @@ from tfbridge.dialects.tf.variables import (
     local_variable,
     named_variable,
     read,
+    require,
     shaped_like,
 )
-from tfbridge.ir import Builder, Operation, Value, function_pass
+from tfbridge.ir import Builder, Dim, Operation, Value, function_pass
 from tfbridge.passes.state.variables.handles import forward_handles
 from tfbridge.passes.state.variables.open_shapes import forget_variable_shapes
 
@@ -68,9 +72,29 @@ def _validate_shapes(function: Operation) -> None:
             if handle in has_value:
                 old = b.value(READ, [handle], value.type.with_shape(None))
                 op.set_operand(1, shaped_like(b, value, old))
-            elif held := tf.subtype(handle.type):
-                op.set_operand(1, tf.build(b, "EnsureShape", value, shape=tf.ShapeAttr(held.shape)))
+            elif (held := tf.subtype(handle.type)) and held.shape is not None:
+                _require_shape_if_set(b, handle, value, held.shape)
         has_value.add(handle)
+
+
+def _require_shape_if_set(b: Builder, handle: Value, value: Value, shape: Sequence[Dim]) -> None:
+    """Where the shape fits, all of this folds away."""
+    rank, zero = len(shape), tf.constant(b, 0)
+    axes = [axis for axis, size in enumerate(shape) if size is not None]
+    fits = tf.build(b, "Equal", tf.build(b, "Rank", value), tf.constant(b, rank))
+    if axes:
+        sizes = [tf.build(b, "Shape", value), tf.constant(b, [-1] * rank)]
+        found = tf.build(
+            b, "GatherV2", tf.build(b, "ConcatV2", sizes, zero), tf.constant(b, axes), zero
+        )
+        same = tf.build(b, "Equal", found, tf.constant(b, [shape[axis] for axis in axes]))
+        fits = tf.build(b, "LogicalAnd", fits, tf.build(b, "All", same, zero))
+    is_set = tf.build(b, IS_INITIALIZED, handle) if handle.defined_by(HANDLE, LOCAL) else None
+    is_unset = tf.build(b, "LogicalNot", is_set) if is_set else fits
+    holds = tf.build(b, "Select", fits, fits, is_unset)
+    require(
+        b, holds, f"the variable has the shape {spell_shape(tuple(shape))}, and is given another"
+    )
 
 
 def _track_initialization(variable: Operation) -> None:
