@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -112,7 +112,11 @@ class _SpreadProgram(Program):
         return self._transfers.run(run) if self._transfers else run()
 
     def _on_another_thread(self, run: Callable[[], list[Any]]) -> list[Any]:
-        return self._starter.submit(run).result()
+        started = self._starter.submit(run)
+        try:
+            return started.result()
+        finally:
+            wait([started])  # After a second Ctrl-C, it must not meet the hosts of the next call.
 
     def _finished(self, inputs: Sequence[Any]) -> list[Any]:
         if self._is_local:
