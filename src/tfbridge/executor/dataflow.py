@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tfbridge.dialects import tf_executor as ops
-from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf import calls
 from tfbridge.dialects.tf.types import is_reference
 from tfbridge.executor.planner import Planner, Results, Starter, coroutine_planner
 from tfbridge.executor.tasks import TaskGroup
@@ -61,10 +61,6 @@ def _graph(planner: Planner, op: Operation) -> Starter:
     return lambda registers: _Run(graph, registers).finish()
 
 
-def _may_wait(scope: Operation) -> bool:
-    return any(op.name in traits.WAITING for op in calls.reached_ops([scope], set()))
-
-
 class _Graph:
     """The edges of a graph, and the steps of its islands."""
 
@@ -73,7 +69,7 @@ class _Graph:
         self.fetch = graph.body.terminator
         nodes = [node for node in graph.body.without_terminator if node.name != ops.SOURCE]
         self.islands = {n: planner.body(n.body, n.results) for n in nodes if n.name == ops.ISLAND}
-        self.waiting = set(filter(_may_wait, self.islands if _may_wait(graph) else ()))
+        self.waiting = set(filter(calls.may_wait, self.islands if calls.may_wait(graph) else ()))
         """These run as tasks, each on a copy of the registers."""
         self.enters = Counter(n.attributes["frame_name"] for n in nodes if n.name == ops.ENTER)
         self.edges: dict[Operation, list[Value]] = {}

@@ -14,6 +14,7 @@ from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.forwarding import is_outside
 from tfbridge.executor.segments import Segmenter
 from tfbridge.ir import Block, Operation, Value, f32, i32, i64
+from tfbridge.ir.ordering import reachable
 
 _INDEX_TYPES = (i32, i64)
 
@@ -100,10 +101,8 @@ def scan_form(loop: Operation, segmenter: Segmenter) -> ScanForm | None:
 def _producers(
     values: Iterable[Value], among: Collection[Operation], order: Sequence[Operation]
 ) -> list[Operation]:
-    needed = {each.op for each in values}
-    for op in reversed(order):
-        if op in needed and op in among:
-            needed.update(each.op for each in op.operands)
+    sources = reachable(values, lambda x: x.op.operands if x.op and x.op in among else ())
+    needed = {each.op for each in sources}
     return [op for op in order if op in needed and op in among]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tfbridge.dialects import func
+from tfbridge.dialects.tf import traits
 from tfbridge.dialects.tf.names import IS_STATEFUL
 from tfbridge.ir import (
     UNIT,
@@ -119,6 +120,11 @@ def reached_ops(scopes: Iterable[Operation], seen: set[Operation]) -> Iterator[O
                 pending += [each for each in called if each not in seen]
                 seen.update(called)
             yield op
+
+
+def may_wait(scope: Operation) -> bool:
+    """Whether an op in it, or in a function that it leads to, may wait for another."""
+    return any(op.name in traits.WAITING for op in reached_ops([scope], set()))
 
 
 def mark_if_stateful(function: Operation) -> None:

@@ -1,7 +1,7 @@
 """The way out of the executor dialect, for graphs with no TF1 control flow left."""
 
 from tfbridge.dialects import tf_executor
-from tfbridge.dialects.tf import calls, traits
+from tfbridge.dialects.tf import calls
 from tfbridge.ir import Operation, function_pass
 
 
@@ -17,7 +17,9 @@ def executor_to_functional_conversion(
     graphs = list(function.walk(tf_executor.GRAPH, post_order=True))
     if allow_partial_conversion:
         graphs = [
-            each for each in graphs if tf_executor.has_only_islands(each) and not _waits(each)
+            each
+            for each in graphs
+            if tf_executor.has_only_islands(each) and not calls.may_wait(each)
         ]
     for graph in graphs:
         for node in graph.body.without_terminator:
@@ -28,7 +30,3 @@ def executor_to_functional_conversion(
                 )
     for graph in graphs:
         tf_executor.inline_graph(graph)
-
-
-def _waits(graph: Operation) -> bool:
-    return any(op.name in traits.WAITING for op in calls.reached_ops([graph], set()))
